@@ -6,7 +6,7 @@ scores best there. Deep CCA needs: pip install "cca-zoo[deep]".
 """
 
 import argparse
-import time
+import sys
 from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
@@ -148,17 +148,26 @@ def probes(t_ns, z, truth, scored_from_ns):
 
 
 def scores(case, seed, rivals):
+    """For each method: its pair AUC, and the two readers' R² where there is a truth."""
     t_ns, views, fitted = offline_views(case.recording)
-    cut_ns, began = t_ns[fitted], time.process_time()
     our_t_ns, z, one, other = streamed(case.recording, seed)
-    pace = (t_ns[-1] - t_ns[0]) / 1e9 / (time.process_time() - began)
+    cut_ns = t_ns[fitted]
     results = {"coincide": (pair_auc(our_t_ns, one, other, cut_ns), our_t_ns, z)}
     for name, method in rivals.items():
         one, other = method(views, fitted, seed)
         best = max(pair_auc(t_ns, one[:, :k], other[:, :k], cut_ns) for k in range(1, COMPONENTS + 1))
         results[name] = best, t_ns, (one + other) / 2
     for name, (auc, stamps, z) in results.items():
-        yield name, [auc, *(probes(stamps, z, case.truth, cut_ns) if case.truth else [np.nan] * 2), pace]
+        yield name, [auc, *(probes(stamps, z, case.truth, cut_ns) if case.truth else [np.nan] * 2)]
+
+
+def table_row(rig, method, figures):
+    """`figures` has the shape (seeds, cases, 3)."""
+    auc, linear, neighbours = figures.mean((0, 1))
+    aucs = figures[..., 0].mean(1)
+    cases = ", ".join(f"{a:.3f}/{b:.2f}/{c:.2f}" for a, b, c in figures.mean(0))
+    cells = rig, method, f"{auc:.4f}", f"{aucs.min():.4f} to {aucs.max():.4f}", f"{linear:.2f}", f"{neighbours:.2f}"
+    return f"| {' | '.join(cells)} | {cases} |"
 
 
 def main():
@@ -178,16 +187,9 @@ def main():
             for case in RIGS[rig](options.data, seed, options.overrides):
                 for method, figures in scores(case, seed, rivals):
                     table[method][seed].append(figures)
+                    print(rig, seed, method, np.round(figures, 4), file=sys.stderr)
         for method, by_seed in table.items():
-            figures = np.array(list(by_seed.values()))
-            auc, linear, neighbours, pace = figures.mean((0, 1))
-            aucs, cases = (
-                figures[..., 0].mean(1),
-                ", ".join(f"{a:.3f}/{b:.2f}/{c:.2f}" for a, b, c, _ in figures.mean(0)),
-            )
-            name = f"{method}, {pace:.0f} × real time" if method == "coincide" else method
-            spread = f"{aucs.min():.3f} to {aucs.max():.3f}"
-            print(f"| {rig} | {name} | {auc:.3f} | {spread} | {linear:.2f} | {neighbours:.2f} | {cases} |", flush=True)
+            print(table_row(rig, method, np.array(list(by_seed.values()))), flush=True)
 
 
 if __name__ == "__main__":

@@ -28,6 +28,7 @@ def command(shapes: tuple[str, ...], seconds: float, overrides: tuple[str, ...])
 
     from coincide.config import load_config
     from coincide.daemon.bench import measure
+    from coincide.fusion.learning.pace import diet
     from coincide.fusion.values import Form
 
     forms = {}
@@ -50,6 +51,6 @@ def command(shapes: tuple[str, ...], seconds: float, overrides: tuple[str, ...])
     click.echo(f"  {'a plain eager loop':20}{speeds.eager_steps_per_s:12,.0f} steps/s")
     for name, rate in speeds.steps_per_s.items():
         click.echo(f"  {name:20}{rate:12,.0f} steps/s, {rate / speeds.eager_steps_per_s:.1f} times that loop")
-    wanted = config.learning.steps_per_s
+    wanted = diet(config.learning, forms.values()).steps_per_s
     pace = speeds.steps_per_s["as configured"] / wanted
     click.echo(f"At learning.steps_per_s = {wanted:g}, learning keeps up with data at {pace:.1f} times real time.")

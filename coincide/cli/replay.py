@@ -1,3 +1,4 @@
+import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -5,6 +6,7 @@ from typing import TYPE_CHECKING
 import click
 
 from coincide.cli import _options, _recordings
+from coincide.daemon.cores import training_threads
 
 if TYPE_CHECKING:
     from coincide.adapters.recordings import Recording
@@ -51,6 +53,7 @@ def command(
 
     No row depends on what came after it, and the same seed gives the same rows, bit for bit, on the same CPU.
     """
+    os.environ.update(training_threads())  # read once, when NumPy and torch are imported
     from coincide.adapters.checkpoints import read_checkpoint
     from coincide.adapters.recordings.marks import read_marks
     from coincide.daemon.replay import columns, replay, trials

@@ -12,12 +12,13 @@ from coincide.config import RigConfig
 from coincide.config.learning import LearningSettings
 from coincide.fusion.lags import Lags
 from coincide.fusion.learning import pace
+from coincide.fusion.learning.batches import Batch
 from coincide.fusion.learning.devices import generator_on, resolve_device
 from coincide.fusion.learning.model import Model
-from coincide.fusion.learning.objectives import OBJECTIVES
+from coincide.fusion.learning.objectives import OBJECTIVES, Pairs
 from coincide.fusion.learning.store import Store
-from coincide.fusion.learning.towers import Tower
-from coincide.fusion.learning.trainer import Batch, Towers, Trainer, pairs_of
+from coincide.fusion.learning.towers import Tower, Towers
+from coincide.fusion.learning.trainer import Trainer
 from coincide.fusion.timing.images import is_image
 from coincide.fusion.values import NS_PER_S, Form, Track, Tuples
 
@@ -38,7 +39,7 @@ class Speeds(NamedTuple):
 
 def measure(config: RigConfig, forms: Mapping[str, Form], each_s: float) -> Speeds:
     settings, forms = config.learning, dict(sorted(forms.items()))
-    device, size = resolve_device(settings.device), pace.batch_size(settings, forms.values())
+    device, size = resolve_device(settings.device), pace.diet(settings, forms.values()).batch_size
     lags, store = Lags.of(RigConfig(), _PERIOD_NS), Store(device)
     store.add(1, _made_up(forms, _TUPLES))
 
@@ -83,7 +84,7 @@ def _eager_step(
     def step() -> float:
         inputs, present, together, apart = next(draw())
         batch = Batch(tuple(x.to(device) for x in inputs), present.to(device), together.to(device), apart.to(device))
-        loss = OBJECTIVES[settings.loss](pairs_of(towers(batch.inputs), batch))
+        loss = OBJECTIVES[settings.loss](Pairs(towers(batch.inputs), batch))
         optimiser.zero_grad()
         loss.backward()
         optimiser.step()

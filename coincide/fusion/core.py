@@ -233,7 +233,8 @@ class Core:
         sensors = {name: fields | judging["sensors"].get(name, {}) for name, fields in timing["sensors"].items()}
         report = {key: self._report.get(key) for key in ("loss", "exam_auc", "moved", "drift", "device", "batch_size")}
         steps = self._report.get("steps", self._lineage.steps)
-        learning = report | self._tutor.status() | {"steps": steps, "candidates": dict(self._candidates)}
+        progress = {"steps": steps, "settled": steps >= SETTLING_STEPS, "candidates": dict(self._candidates)}
+        learning = report | self._tutor.status() | progress
         place = {"model": self._lineage.version, "space": self._lineage.space, "frozen": self.frozen}
         return timing | judging | place | {"sensors": sensors, "learning": learning, "marks": self._marks.status()}
 

@@ -15,19 +15,19 @@ def episodes(session):
 
 @pytest.mark.parametrize("kind", FAULT_KINDS)
 def test_a_faulty_sensor_is_named_and_left_out(kind):
-    sound = linear_rig(0, 100, sensors=3, noise=0.05)
-    simulation = sound.with_fault("b", Fault(kind, 60, 80))
-    session = start(simulation).play(as_tuples(simulation), stop_s=79)
+    sound = linear_rig(0, 160, sensors=3, noise=0.05)
+    simulation = sound.with_fault("b", Fault(kind, 120, 140))
+    session = start(simulation).play(as_tuples(simulation), stop_s=139)
     assert session.monitor.alarm.sensor == "b"
-    assert session.monitor.alarm.since_ns / NS_PER_S == pytest.approx(59.5, abs=1.5)
+    assert session.monitor.alarm.since_ns / NS_PER_S == pytest.approx(119.5, abs=1.5)
     assert session.monitor.status()["sensors"]["b"] == {"weight": 0, "shares": True, "disagrees": True}
 
-    session.play(as_tuples(simulation), start_s=79)
+    session.play(as_tuples(simulation), start_s=139)
     assert session.said("disagrees", "agrees") == [
-        ("disagrees", "b", pytest.approx(62, abs=1)),
-        ("agrees", "b", pytest.approx(86, abs=3)),
+        ("disagrees", "b", pytest.approx(122, abs=1)),
+        ("agrees", "b", pytest.approx(146, abs=3)),
     ]
-    during, unspoiled = (session.t_s > 63) & (session.t_s < 80), watch(sound).z
+    during, unspoiled = (session.t_s > 123) & (session.t_s < 140), watch(sound).z
     assert np.abs(session.z - unspoiled)[during].mean() < 0.1 * unspoiled.std()
 
 
@@ -53,9 +53,9 @@ def test_two_culprits_among_many_have_an_episode_each():
 
 
 def test_a_long_fault_does_not_dull_the_alarm():
-    simulation = linear_rig(4, 250).with_fault("b", Fault("noise", 60, 200)).with_fault("a", Fault("noise", 240))
+    simulation = linear_rig(4, 310).with_fault("b", Fault("noise", 120, 260)).with_fault("a", Fault("noise", 300))
     times = [t_s for *_, t_s in watch(simulation).said("disagrees", "agrees")]
-    assert times == pytest.approx([62, 206, 242], abs=2)
+    assert times == pytest.approx([122, 266, 302], abs=2)
 
 
 def test_wild_values_for_a_moment_are_no_fault():
@@ -67,9 +67,9 @@ def test_wild_values_for_a_moment_are_no_fault():
 
 
 def test_sensitivity_trades_patience_for_speed():
-    simulation = linear_rig(6, 80, noise=0.03).with_fault("b", Fault("noise", 60))
+    simulation = linear_rig(6, 140, noise=0.03).with_fault("b", Fault("noise", 120))
     delays = [
-        [t_s - 60 for *_, t_s in watch(simulation, alarm={"sensitivity": sensitivity}).said("disagrees")]
+        [t_s - 120 for *_, t_s in watch(simulation, alarm={"sensitivity": sensitivity}).said("disagrees")]
         for sensitivity in (2, 1, 0.25, 0)
     ]
     assert 0 < delays[0][0] < delays[1][0] < 3 < delays[2][0]

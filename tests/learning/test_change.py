@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from coincide.adapters.simulated import Fault
+from coincide.fusion.learning import course
 from coincide.fusion.values import Block
 from tests.learning.rigs import Run, cheap, r2, small_rig
 
@@ -23,7 +24,7 @@ def with_readings(rig, sensor, change):
 
 def assert_consumers_carry_on(rig, run, sensor, start_s, stop_s):
     assert len({rows.space for rows in run.rows if rows.t_ns[0] > 60e9}) == 1
-    assert r2(rig, run.between(80, 120), run.between(start_s, stop_s, sensor)) > 0.85
+    assert r2(rig, run.between(70, 100), run.between(start_s, stop_s, sensor)) > 0.85
 
 
 @pytest.mark.parametrize(
@@ -96,7 +97,8 @@ def test_an_idle_night_raises_no_alarm_and_washes_nothing_out():
     assert_consumers_carry_on(rig, run, None, 422, 440)
 
 
-def test_a_regime_works_at_once_after_being_away_ten_times_as_long():
+def test_a_regime_works_at_once_after_being_away_ten_times_as_long(monkeypatch):
+    monkeypatch.setattr(course, "SETTLING_STEPS", 450)  # this learner takes a quarter of the usual steps
     rig = small_rig(1115, rates_hz=(10,), channels=(96,), regimes=[(100, 1), (1100, 0)])
     config = cheap(rig, learning=SOON | {"steps_per_s": 3}, memory={"budget_mib": 16})
     run = Run(config).play(rig)
@@ -105,8 +107,6 @@ def test_a_regime_works_at_once_after_being_away_ten_times_as_long():
     assert [event.sensor for event in run.told("relearned")] == [None]
     first_seconds = [rows.agreement for rows in run.rows if 1100e9 < rows.t_ns[0] < 1105e9]
     assert np.concatenate(first_seconds).mean() > 0.95
-    assert r2(rig, run.between(1105, 1115), run.between(1100, 1105)) > 0.7
-    # A consumer from before the other regime either still works, or was told that the coordinates are new.
-    was_told = any(event.t_ns > 100e9 for event in run.told("space"))
-    assert was_told or r2(rig, run.between(70, 100), run.between(1100, 1105)) > 0.8
+    assert_consumers_carry_on(rig, run, None, 1100, 1105)
+    assert not run.told("hum")
     assert not [event for event in run.told("disagrees") if event.t_ns > 1000e9]

@@ -4,13 +4,14 @@ import torch
 
 from coincide.config.learning import LearningSettings, TowerSettings
 from coincide.fusion.learning.anchors import Anchors
+from coincide.fusion.learning.batches import Batch
 from coincide.fusion.learning.course import Course, anchors_of
 from coincide.fusion.learning.devices import generator_on
 from coincide.fusion.learning.exam import Exam
 from coincide.fusion.learning.objectives import OBJECTIVES, Pairs, siamese
 from coincide.fusion.learning.store import Store
-from coincide.fusion.learning.towers import Tower
-from coincide.fusion.learning.trainer import Towers, Trainer
+from coincide.fusion.learning.towers import Tower, Towers
+from coincide.fusion.learning.trainer import Trainer
 from coincide.fusion.values import Form, Track, Tuples
 from tests.learning.rigs import LAGS, PERIOD_NS
 
@@ -41,7 +42,7 @@ class Bench:
 
     def train(self, steps, **options):
         trainer = Trainer(self.towers, self.settings, self.generator, **options)
-        trainer.anchors = anchors_of(trainer.averaged, next(self.draw(1)))
+        trainer.hold(anchors_of(trainer.averaged, next(self.draw(1))), 0.01)
         for batch in self.draw(steps):
             trainer.step(batch)
         return trainer
@@ -56,9 +57,9 @@ class Bench:
 
 
 def test_the_siamese_loss_is_equation_5():
-    estimates = torch.tensor([[[[0.0], [3.0]]], [[[1.0], [3.5]]]])
+    estimates = torch.tensor([[[0.0], [3.0]], [[1.0], [3.5]]])
     everyone = torch.ones(2, 1, 2, dtype=torch.bool)
-    pairs = Pairs(estimates, everyone, everyone[0], ~torch.eye(2, dtype=torch.bool)[None])
+    pairs = Pairs(estimates, Batch((), everyone, everyone[0], ~torch.eye(2, dtype=torch.bool)[None]))
     true, false = (1 / (1 + np.exp(-np.square(gaps))) for gaps in ([1, 0.5], [3.5, 2]))
     expected = 2 * np.mean((0.5 - true) ** 2) + 3 * np.mean((1 - false) ** 2)
     assert siamese(pairs, alpha=2, beta=3).item() == pytest.approx(expected)
@@ -66,11 +67,11 @@ def test_the_siamese_loss_is_equation_5():
 
 @pytest.mark.parametrize("loss", OBJECTIVES)
 def test_an_absent_sensor_has_no_say_in_the_loss(loss):
-    estimates = torch.randn(3, 2, 4, 2, generator=torch.Generator().manual_seed(0), requires_grad=True)
+    estimates = torch.randn(3, 8, 2, generator=torch.Generator().manual_seed(0), requires_grad=True)
     present = torch.ones(3, 2, 4, dtype=torch.bool)
     present[1, 0] = False
-    OBJECTIVES[loss](Pairs(estimates, present, present[0], ~torch.eye(4, dtype=torch.bool))).backward()
-    assert torch.equal(estimates.grad.abs().sum(-1) > 0, present)
+    OBJECTIVES[loss](Pairs(estimates, Batch((), present, present[0], ~torch.eye(4, dtype=torch.bool)))).backward()
+    assert torch.equal(estimates.grad.abs().sum(-1) > 0, present.flatten(1))
 
 
 @pytest.mark.parametrize(

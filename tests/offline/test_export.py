@@ -11,8 +11,7 @@ from coincide.cli import main
 from coincide.config import RigConfig
 from coincide.fusion.core import Core, saved_from
 from coincide.fusion.learning.model import Model
-from coincide.fusion.learning.towers import Tower
-from coincide.fusion.learning.trainer import Towers
+from coincide.fusion.learning.towers import Tower, Towers
 from coincide.fusion.values import Form
 
 SENSORS = {

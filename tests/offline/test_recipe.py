@@ -4,8 +4,7 @@ import torch
 
 from coincide.config.fit import FitSettings
 from coincide.config.learning import TowerSettings
-from coincide.fusion.learning.towers import Tower
-from coincide.fusion.learning.trainer import Towers
+from coincide.fusion.learning.towers import Tower, Towers
 from coincide.fusion.offline import recipe
 from coincide.fusion.values import Form
 

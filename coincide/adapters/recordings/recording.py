@@ -17,7 +17,7 @@ from coincide.adapters.recordings.stream import BLOCK_BYTES
 from coincide.config import RigConfig
 from coincide.fusion.values import NS_PER_S, Array, Block, Reception, Stamps, Tree, to_ns
 
-SLICE_NS = NS_PER_S // 10
+SLICE_NS = NS_PER_S // 5
 
 Result = TypeVar("Result")
 

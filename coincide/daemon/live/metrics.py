@@ -8,10 +8,9 @@ from prometheus_client import CollectorRegistry, Metric, ProcessCollector
 from prometheus_client.registry import Collector
 
 from coincide.adapters.wire.limits import REJECT_REASONS
+from coincide.fusion.judging.verdict import VERDICTS
 from coincide.fusion.timing.outcomes import DROP_REASONS, WRONG_SHAPE
 from coincide.fusion.values import Tree
-
-VERDICTS = ("learning", "shared", "nothing-shared", "cannot-tell")
 
 Series = list[tuple[dict[str, str], float | None]]
 Family = tuple[str, str, Series | float | None]
@@ -79,6 +78,9 @@ def _judging(status: Tree) -> Iterator[Family]:
 def _learning(status: Tree) -> Iterator[Family]:
     learning, learner = status["learning"], status["service"]["learner"]
     yield "model_version", "The model being served; 0 until the first is trained.", status["model"]
+    yield "space_settled", "1 once the coordinates are held still.", learning["settled"]
+    yield "space_moved_ratio", "How far the latest version moved the embedding, per its spread.", learning["moved"]
+    yield "space_drift_ratio", "The same since the space settled. Past 0.7 it is a new space.", learning["drift"]
     yield "frozen", "1 while learning is switched off.", status["frozen"]
     yield "training_steps_total", "Training steps behind the latest candidate.", learning["steps"]
     yield "buffer_bytes", "The size of the replay buffer.", learning["buffer_bytes"]

@@ -7,7 +7,6 @@
 
 import asyncio
 import logging
-import math
 import os
 import secrets
 import signal
@@ -21,6 +20,7 @@ from typing import Protocol
 
 from coincide.adapters.wire.trees import unpack
 from coincide.config import RigConfig
+from coincide.daemon.cores import training_threads
 from coincide.daemon.live import learner_process
 from coincide.daemon.live.learner_process import LENGTH, REPORT_EVERY_S, envelope
 from coincide.errors import UserError
@@ -30,7 +30,6 @@ COMMAND = (sys.executable, "-P", "-m", learner_process.__name__)
 FIRST_DELAY_S = 0.25
 LONGEST_DELAY_S = 60.0
 FIRST_PATIENCE_S = 60.0
-MAX_THREADS = 8
 END_REASONS = ("failed", "killed", "hung")
 
 log = logging.getLogger(__name__)
@@ -190,24 +189,14 @@ class Supervisor:
 
 
 async def _spawn(connection: socket.socket) -> asyncio.subprocess.Process:
-    threads = max(1, min(_usable_cores() - 1, MAX_THREADS))
     return await asyncio.create_subprocess_exec(
         *COMMAND,
         str(connection.fileno()),
         pass_fds=[connection.fileno()],
         stdin=asyncio.subprocess.DEVNULL,
-        env={"OMP_NUM_THREADS": str(threads), **os.environ, "PYTHONPATH": os.pathsep.join(sys.path)},
+        env={**os.environ, **training_threads(), "PYTHONPATH": os.pathsep.join(sys.path)},
         process_group=0,  # Ctrl-C is for the daemon, which ends the learner itself
     )
-
-
-def _usable_cores() -> int:
-    """A container sees every core of its host, but may use only its quota."""
-    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
-    with suppress(OSError, ValueError):
-        quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()
-        cores = min(cores, math.ceil(int(quota) / int(period)))
-    return cores
 
 
 def resident_bytes(pid: int) -> int:

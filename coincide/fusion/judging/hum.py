@@ -6,7 +6,6 @@ on a steady hop may always meet the hum at one phase; so a window is also slid b
 
 import numpy as np
 
-from coincide.fusion.judging.average import Average
 from coincide.fusion.judging.trials import Embedder
 from coincide.fusion.values import NS_PER_S, Array, Event, Stamps, Track, Tuples
 
@@ -21,7 +20,10 @@ MAX_PROBE_NS = 4 * NS_PER_S
 MIN_CYCLES = 3
 """An alias with fewer in a probe cannot be told from the signal."""
 EVERY_LAGS = 10
-MEMORY_PROBES = 4
+PROBES = 5
+"""The median of so many counts, since a fast signal now and then looks like hum in one."""
+LEAST_CONTRAST = 6
+"""Hum must explain this many times what chance terms would."""
 WARN_SHARE, CLEAR_SHARE = 0.25, 0.1
 """Of an estimate's variance, in at least two sensors."""
 
@@ -29,7 +31,7 @@ WARN_SHARE, CLEAR_SHARE = 0.25, 0.1
 class HumWatch:
     def __init__(self, sensors: tuple[str, ...]) -> None:
         self._sensors = sensors
-        self._shares = Average((len(sensors), len(MAINS_HZ)), MEMORY_PROBES)
+        self._shares = np.zeros((len(sensors), PROBES, len(MAINS_HZ)))
         self._due_lags = float(EVERY_LAGS)
         self._t_ns: list[Stamps] = []
         self._estimates: list[Array] = []
@@ -61,10 +63,10 @@ class HumWatch:
         if present.sum() > PROBE_POINTS // 2 and np.ptp(t_ns) <= MAX_PROBE_NS and variance > 0:
             t_s = (t_ns[present] - t_ns[0]) / NS_PER_S
             powers = np.array([_hum_power(t_s, series[present], mains_hz) for mains_hz in MAINS_HZ])
-            self._shares.add(np.minimum(powers / variance, 1), (np.arange(len(self._sensors)) == sensor)[:, None])
+            self._shares[sensor] = [powers / variance, *self._shares[sensor, :-1]]
 
     def _events(self, now_ns: int) -> list[Event]:
-        shares = self._shares.mean * (self._shares.age_lags > 1)
+        shares = np.median(self._shares, axis=1)
         common = np.sort(shares, axis=0)[-2]
         if common.max() < CLEAR_SHARE:
             self.mains_hz = None
@@ -100,5 +102,6 @@ def _hum_power(t_s: Array, series: Array, mains_hz: int) -> float:
     directions, strengths, _ = np.linalg.svd(waves, full_matrices=False)
     directions = directions[:, strengths**2 > len(t_s) / 8]
     explained = ((directions.T @ rest) ** 2).sum()
-    by_chance = ((rest**2).sum() - explained) / (len(t_s) - slow.shape[1] - directions.shape[1])
-    return float(explained - by_chance * directions.shape[1]) / len(t_s)
+    terms = directions.shape[1]
+    by_chance = ((rest**2).sum() - explained) * terms / (len(t_s) - slow.shape[1] - terms)
+    return float(explained - by_chance) / len(t_s) if explained > LEAST_CONTRAST * by_chance else 0.0

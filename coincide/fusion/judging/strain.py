@@ -33,6 +33,8 @@ SPELL_LAGS, SPELLS, MIN_SPELLS = 2.5, 128, 4
 """The peak strain of each of so many recent spells is kept. A pair is armed once it has a few."""
 USUAL_PEAK, HEADROOM = 0.9, 2.5
 """The limit is at least this multiple of that quantile of the peaks: a restless rig needs more evidence."""
+DOUBTFUL_SPELLS = 8
+"""With so few the limit is doubled, and it falls fast as more come: a young model has bad spells still to show."""
 
 
 class Strain:
@@ -71,7 +73,8 @@ class Strain:
 
         # A moment's artefact stays in view for as long as a window lasts.
         least = max(LEAST_LIMIT_LAGS + window_lags, LEAST_LIMIT_POINTS * points.lags_each)
-        limit = np.maximum(least, HEADROOM * self._usual_peak) / (self._sensitivity or 1)
+        doubt = 1 + (DOUBTFUL_SPELLS / np.maximum(self._spells, MIN_SPELLS)) ** 2
+        limit = doubt * np.maximum(least, HEADROOM * self._usual_peak) / (self._sensitivity or 1)
         was_armed = self.armed
         self.armed = watched & (valued | self.broken) & (self._spells >= MIN_SPELLS)
         self.armed &= self._sensitivity > 0

@@ -65,9 +65,10 @@ def window_convolutions(shape: tuple[int, ...], filters: int, hidden: Sequence[i
     while steps >= 4 and (not layers or steps > _MOST_STEPS):
         stride = min(8, max(2, steps // _MOST_STEPS))
         width = filters * (2 if layers else 1)
-        layers += [WindowConvolution(channels, width, stride), nn.GELU()]
+        layers += [WindowConvolution(channels, width, stride), nn.SiLU()]  # as good as GELU here, and far cheaper
         steps, channels = steps // stride - 1, width
-    return nn.Sequential(*layers, nn.Flatten(), *dense(steps * channels, hidden))
+    bounded = nn.LayerNorm(hidden[-1], elementwise_affine=False)  # or an artefact would throw the estimate far out
+    return nn.Sequential(*layers, nn.Flatten(), *dense(steps * channels, hidden), bounded)
 
 
 class ColoursFirst(nn.Module):

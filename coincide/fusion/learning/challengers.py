@@ -15,12 +15,13 @@ import torch
 from coincide.config import RigConfig
 from coincide.fusion.lags import Lags
 from coincide.fusion.learning.anchors import Anchors
-from coincide.fusion.learning.course import MOST_COMPARABLE_DRIFT, Course, anchors_of, sample_size
+from coincide.fusion.learning.batches import Batch, joined
+from coincide.fusion.learning.course import FIRM_HOLD, MOST_COMPARABLE_DRIFT, Course, anchors_of, sample_size
 from coincide.fusion.learning.exam import Exam, surely_above
 from coincide.fusion.learning.pace import SLICE_STEPS
 from coincide.fusion.learning.store import Store
-from coincide.fusion.learning.towers import Tower
-from coincide.fusion.learning.trainer import Batch, Towers, Trainer
+from coincide.fusion.learning.towers import Tower, Towers
+from coincide.fusion.learning.trainer import Trainer
 
 _REGAINED_SHARE = 0.85  # of the usual AUC's margin over chance
 _HARMLESS_AUC = 0.55  # a model that is usually no better than this has nothing to lose
@@ -69,8 +70,11 @@ class Contest:
 
     def _free_all(self, strangers: Collection[str]) -> Generator[None, None, Outcome]:
         trainer = Trainer(self._towers(strangers), self.config.learning, self.generator)
-        anchors = anchors_of(trainer.averaged, self._sample(self.history, trainer.live))
-        trainer.anchors = anchors
+        old, new = (self._sample(store, trainer.live) for store in (self.history, self.suspect_data))
+        anchors = anchors_of(trainer.averaged, old)
+        # Under the old scaling a new regime can be so large that its gradients drown the anchors'.
+        trainer.follow(joined([old, new]), 1.0)
+        trainer.hold(anchors, FIRM_HOLD)
         yield from self._train(trainer, [self.suspect_data, self.history])
         outcome = self._judge(trainer.averaged, None, is_new=False)
         if outcome.towers:

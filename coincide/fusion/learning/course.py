@@ -9,8 +9,10 @@ from torch import Tensor
 
 from coincide.config.learning import LearningSettings
 from coincide.fusion.learning.anchors import Anchors
+from coincide.fusion.learning.batches import SIZE_STEP, Batch
 from coincide.fusion.learning.exam import Exam, significantly_worse
-from coincide.fusion.learning.trainer import GROUP_ROWS, Batch, Towers, Trainer
+from coincide.fusion.learning.towers import Towers
+from coincide.fusion.learning.trainer import Trainer
 from coincide.fusion.values import Tree
 
 SETTLING_STEPS = 2500
@@ -18,11 +20,14 @@ SETTLING_STEPS = 2500
 MOST_COMPARABLE_DRIFT = 0.7
 """A consumer has then lost about half of the variance."""
 
+_LIGHT_HOLD, FIRM_HOLD = 0.01, 0.5
+_FREE_DRIFT = 0.3  # up to here the hold is light; it is firm well before the space would have to change
 _FULL_RATE_STEPS = 5000
 _LEAST_PACE = 0.2
 _APPRENTICE_STEPS = 9000
 _MOST_ANCHORS = 1024
 _MOST_ANCHOR_VALUES = 1 << 21
+_MOVEMENT_ANCHORS = 128  # enough for a figure that decides nothing
 _LEAST_SCALING_SHARE = 0.01
 _COLLAPSED_SPREAD = 1e-3
 
@@ -44,6 +49,7 @@ class Course:
         self.steps: int = state.get("steps", 0)
         self._rounds: int = state.get("rounds", 0)
         self._apprentice: str | None = state.get("apprentice")
+        self._drift: float = state.get("drift", 0.0)
         self._start_trainer()
         if "trainer" in state:
             self.trainer.resume(state["trainer"])
@@ -64,7 +70,8 @@ class Course:
         sample = next(draw(1, sample_size(self.served)))
         if not self._anchors or not self._is_settled:
             self._anchors = anchors_of(self.served, sample)
-        self.trainer.anchors = self._anchors if self._is_settled and not self._apprentice else None
+        firmness = min(_LIGHT_HOLD * max(1.0, self._drift / _FREE_DRIFT) ** 6, FIRM_HOLD)
+        self.trainer.hold(self._anchors if self._is_settled and not self._apprentice else None, firmness)
         self._rounds += 1
         self.trainer.follow(sample, 1.0 if self.is_first else max(_LEAST_SCALING_SHARE, 2 / (self._rounds + 2)))
 
@@ -98,13 +105,18 @@ class Course:
         return report | self._serve(candidate, anchors, estimates)
 
     def _serve(self, candidate: Towers, anchors: Anchors, estimates: Tensor) -> Tree:
-        moved = 0.0 if self.is_first else anchors._replace(targets=self.served(anchors.inputs)).movement(estimates)
+        moved = 0.0 if self.is_first else self._moved(candidate, anchors)
         drift = 0.0 if self.is_first or self._apprentice else anchors.movement(estimates)
         new_space = self.is_first or drift > MOST_COMPARABLE_DRIFT
         if new_space:
             self._anchors = None
+        self._drift = 0.0 if new_space else drift
         self.served, self.is_first = copy.deepcopy(candidate), False
         return {"moved": moved, "drift": drift, "new_space": new_space}
+
+    def _moved(self, candidate: Towers, anchors: Anchors) -> float:
+        few = anchors.some(_MOVEMENT_ANCHORS, self._generator)
+        return few._replace(targets=self.served(few.inputs)).movement(candidate(few.inputs))
 
     def to_tree(self) -> Tree:
         return {
@@ -112,6 +124,7 @@ class Course:
             "rounds": self._rounds,
             "usual_auc": self.usual_auc,
             "apprentice": self._apprentice,
+            "drift": self._drift,
             "trainer": self.trainer.to_tree(),
             "anchors": self._anchors and self._anchors.to_tree(),
         }
@@ -126,7 +139,7 @@ def restarted(state: Tree, apprentice: str | None = None) -> Tree:
 def sample_size(towers: Towers) -> int:
     """How many tuples to take for scaling and for anchors."""
     values = sum(math.prod(form.input_shape) for form in towers.forms.values())
-    return max(4, min(_MOST_ANCHORS, _MOST_ANCHOR_VALUES // values) // GROUP_ROWS) * GROUP_ROWS
+    return max(4, min(_MOST_ANCHORS, _MOST_ANCHOR_VALUES // values) // SIZE_STEP) * SIZE_STEP
 
 
 @torch.no_grad()

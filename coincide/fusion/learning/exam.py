@@ -7,7 +7,7 @@ import torch
 
 from coincide.fusion.lags import Lags
 from coincide.fusion.learning.model import Model
-from coincide.fusion.learning.trainer import Towers
+from coincide.fusion.learning.towers import Towers
 from coincide.fusion.values import Array, Tuples
 
 EXAM_ROWS = 256

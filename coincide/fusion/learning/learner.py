@@ -19,17 +19,17 @@ from coincide.config import RigConfig
 from coincide.fusion import runs
 from coincide.fusion.lags import Lags
 from coincide.fusion.learning import pace
+from coincide.fusion.learning.batches import SIZE_STEP, Batch
 from coincide.fusion.learning.buffer import surplus
 from coincide.fusion.learning.challengers import Contest
 from coincide.fusion.learning.course import Course, restarted
 from coincide.fusion.learning.devices import generator_on, resolve_device
 from coincide.fusion.learning.exam import Exam
 from coincide.fusion.learning.store import Store
-from coincide.fusion.learning.towers import Tower
-from coincide.fusion.learning.trainer import GROUP_ROWS, Batch, Towers
+from coincide.fusion.learning.towers import Tower, Towers
 from coincide.fusion.values import Tree
 
-_LEAST_BATCH_SIZE = 2 * GROUP_ROWS
+_LEAST_BATCH_SIZE = 2 * SIZE_STEP
 _LEAST_ROUND_STEPS = 2 * pace.SLICE_STEPS
 
 _Job = Generator[None, None, Tree]
@@ -106,7 +106,7 @@ class Learner:
             self._store.remove(number)
 
     def _shrink(self, *, batch_first: bool) -> None:
-        if batch_first and (half := self._batch_size // 2 // GROUP_ROWS * GROUP_ROWS) >= _LEAST_BATCH_SIZE:
+        if batch_first and (half := self._batch_size // 2 // SIZE_STEP * SIZE_STEP) >= _LEAST_BATCH_SIZE:
             self._most_batch_size = half
             message = f"The GPU ran out of memory, so batches now hold {half} tuples."
         else:
@@ -118,9 +118,13 @@ class Learner:
         self._replies.append({"kind": "shrunk", "message": message})
 
     @property
-    def _batch_size(self) -> int:
+    def _diet(self) -> pace.Diet:
         forms = self._course.served.forms if self._course else self._store.forms
-        return min(pace.batch_size(self._config.learning, forms.values()), self._most_batch_size)
+        return pace.diet(self._config.learning, forms.values())
+
+    @property
+    def _batch_size(self) -> int:
+        return min(self._diet.batch_size, self._most_batch_size)
 
     def _draw(self, towers: Towers, count: int, size: int) -> Iterator[Batch]:
         return self._store.batches(towers.forms, Lags(*self._lesson["lags"]), count, size, self._generator)
@@ -169,7 +173,7 @@ class Learner:
             suspect_data=data,
             exam=Exam(runs.from_tree(letter["exam"]), lags),
             lags=lags,
-            steps=pace.challenge_steps(self._config.learning, runs.span_ns(tuples)),
+            steps=pace.challenge_steps(self._diet, runs.span_ns(tuples)),
             batch_size=self._batch_size,
             generator=self._generator,
         )

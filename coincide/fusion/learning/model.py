@@ -10,8 +10,7 @@ import torch
 from numpy.typing import NDArray
 
 from coincide.fusion.learning.shortcut import Shortcut
-from coincide.fusion.learning.towers import Tower
-from coincide.fusion.learning.trainer import Towers
+from coincide.fusion.learning.towers import Tower, Towers
 from coincide.fusion.values import Array, Track, Tree, Tuples
 
 # In one call of a tower: more would leave the cache, and windows would swell in memory.

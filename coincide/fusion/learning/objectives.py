@@ -1,46 +1,42 @@
 """What the towers are trained for. An objective is a function from `Pairs` to a loss."""
 
 from collections.abc import Callable
-from functools import cached_property
 
+import torch
 from torch import Tensor
 
 from coincide.config.learning import Loss
+from coincide.fusion.learning.batches import Batch
 
 
 class Pairs:
     """The true and false pairs in a batch of estimates.
 
-    Rows come in groups, and false pairs are made within a group. Each sensor is paired with one other, `turn` places
-    along a ring, so a step costs in proportion to the number of sensors and not to its square. Absent sensors get a
-    weight of zero instead of being cut out: shapes never depend on data, so a GPU never waits for the host.
+    Rows come in groups, and pairs are made within a group: true ones on its diagonal, false ones off it. Each sensor is
+    paired with one other, `turn` places along a ring, so a step costs in proportion to the number of sensors and not to
+    its square. Absent sensors get a weight of zero instead of being cut out: shapes never depend on data, so a GPU
+    never waits for the host.
     """
 
-    def __init__(self, estimates: Tensor, present: Tensor, together: Tensor, apart: Tensor, turn: int = 1) -> None:
-        """Shapes: `estimates` (sensors, groups, rows, dims), `present` (sensors, groups, rows), and as in `Batch`."""
+    def __init__(self, estimates: Tensor, batch: Batch, turn: int = 1) -> None:
+        """`estimates` are of the batch's inputs: (sensors, groups * rows, dims)."""
+        _, present, together, apart = batch
+        estimates = estimates.unflatten(1, together.shape)
         if len(estimates) == 2:
-            self.first, self.second, here, there = estimates[:1], estimates[1:], present[:1], present[1:]
+            (first, second), (here, there) = estimates, present
         else:
-            self.first, self.second, here, there = estimates, estimates.roll(turn, 0), present, present.roll(turn, 0)
-        self.is_true = here & there & together
+            first, second, here, there = estimates, estimates.roll(turn, 0), present, present.roll(turn, 0)
+        self.estimates, self.coincident = estimates, present & together
+        self.distances = torch.cdist(first, second).square()
+        """Squared, of shape (..., rows, rows), as are the masks and their weights."""
+        self.is_true = (here & there & together).diag_embed()
         self.is_false = here[..., :, None] & there[..., None, :] & apart
+        self.true_weights, self.false_weights = _weights(self.is_true), _weights(self.is_false)
 
-    @cached_property
-    def true_distances(self) -> Tensor:
-        """Squared, of shape (sensor pairs, groups, rows)."""
-        return (self.first - self.second).square().sum(-1)
 
-    @cached_property
-    def cross_distances(self) -> Tensor:
-        """Squared, between all rows of a group: (sensor pairs, groups, rows, rows)."""
-        lengths = self.first.square().sum(-1)[..., :, None] + self.second.square().sum(-1)[..., None, :]
-        return (lengths - 2 * self.first @ self.second.mT).clamp(min=0)
-
-    def mean_true(self, values: Tensor) -> Tensor:
-        return (values * self.is_true).sum() / self.is_true.sum().clamp(min=1)
-
-    def mean_false(self, values: Tensor) -> Tensor:
-        return (values * self.is_false).sum() / self.is_false.sum().clamp(min=1)
+def _weights(mask: Tensor) -> Tensor:
+    """Those of a mean over the mask."""
+    return mask / mask.sum().clamp(min=1)
 
 
 Objective = Callable[[Pairs], Tensor]
@@ -48,34 +44,33 @@ Objective = Callable[[Pairs], Tensor]
 
 def siamese(pairs: Pairs, alpha: float = 1.0, beta: float = 1.0) -> Tensor:
     """Equation 5 of Shaham and Lederman, less its weight penalty, which is the optimiser's business."""
-    true = pairs.mean_true((0.5 - pairs.true_distances.sigmoid()).square())
-    false = pairs.mean_false((1 - pairs.cross_distances.sigmoid()).square())
-    return alpha * true + beta * false
+    errors = pairs.distances.sigmoid() - torch.where(pairs.is_true, 0.5, 1.0)
+    return (errors.square() * (alpha * pairs.true_weights + beta * pairs.false_weights)).sum()
 
 
 def cca(pairs: Pairs) -> Tensor:
-    """The Eckart-Young loss of Chapman et al. (2024), whose minimum spans the leading canonical directions."""
-    weights = pairs.is_true.flatten(1)[..., None].float()
-    weights = weights / weights.sum(1, keepdim=True).clamp(min=1)
-    first, second = pairs.first.flatten(1, 2), pairs.second.flatten(1, 2)
-    # One centre for both, so that the estimates are drawn to the same place and not only made to correlate.
-    centre = (weights * (first + second)).sum(1, keepdim=True) / 2
-    first, second = first - centre, second - centre
-    between = 2 * (weights * first * second).sum((1, 2))
-    within = (weights * first).mT @ first + (weights * second).mT @ second
-    return (within.square().sum((1, 2)) - 2 * between).mean()
+    """The Eckart-Young loss of Chapman et al. (2024), whose minimum spans the leading canonical directions.
+
+    Up to a constant it is the distance within true pairs, plus how far the estimates are from being white. They share
+    one centre, so they are drawn to the same place and not only made to correlate.
+    """
+    estimates, weights = pairs.estimates.flatten(0, 2), _weights(pairs.coincident.flatten())
+    offsets = estimates - weights @ estimates
+    white = torch.eye(offsets.shape[1], device=offsets.device)
+    misfit = torch.addmm(white, offsets.T * weights, offsets, alpha=-2)
+    return 2 * (pairs.distances * pairs.true_weights).sum() + misfit.square().sum()
 
 
-def ranking(pairs: Pairs, tail: float = 3.0) -> Tensor:
+def ranking(pairs: Pairs) -> Tensor:
     """Picks each row's true partner from among the false ones: InfoNCE with a heavy-tailed kernel.
 
     Unlike the sigmoid it never saturates, so it goes on to weaker common variables once the strongest is learned.
     The heavy tail keeps a few spoiled pairs from ruling the gradient.
     """
-    true = -tail * pairs.true_distances.log1p()
-    false = (-tail * pairs.cross_distances.log1p()).exp() * pairs.is_false
-    rivals = (true.exp() + false.sum(-1) + 1e-12).log() + (true.exp() + false.sum(-2) + 1e-12).log()
-    return pairs.mean_true(rivals / 2 - true)
+    remoteness = 3 * pairs.distances.log1p()
+    pull = (-remoteness).exp() * (pairs.is_true | pairs.is_false)
+    rivals = (pull.sum(-1, keepdim=True) * pull.sum(-2, keepdim=True) + 1e-24).log()
+    return (remoteness.add(rivals, alpha=0.5) * pairs.true_weights).sum()
 
 
 def default(pairs: Pairs) -> Tensor:

@@ -29,7 +29,7 @@ class Scaler(nn.Module):
         # Whole lines at a time: broadcasting over just three colours is five times slower.
         lines, repeats = (x.flatten(-2), x.shape[-2]) if x.ndim > self.centre.ndim + 1 else (x, 1)
         centre, gain = (self.centre.tile(repeats), self.gain.tile(repeats)) if repeats > 1 else (self.centre, self.gain)
-        return (lines.float() - centre).mul_(gain).clamp_(-LIMIT, LIMIT).reshape(x.shape)
+        return lines.to(torch.float32, copy=True).sub_(centre).mul_(gain).clamp_(-LIMIT, LIMIT).reshape(x.shape)
 
     def follow(self, x: Tensor, share: float) -> None:
         """Moves that share of the way towards the statistics of `x`."""

@@ -12,7 +12,8 @@ from torch import Tensor
 
 from coincide.fusion import runs
 from coincide.fusion.lags import Lags
-from coincide.fusion.learning.trainer import GROUP_ROWS, Batch
+from coincide.fusion.learning.batches import Batch
+from coincide.fusion.learning.pace import group_rows
 from coincide.fusion.values import Array, Form, Tuples
 
 _RECENT_SHARE = 0.15  # of the groups, drawn from the last two chunks
@@ -124,7 +125,8 @@ class Store:
         recent_share: float = _RECENT_SHARE,
     ) -> Iterator[Batch]:
         """Each group's rows come from one stretch of a chunk, as long as the greatest lag."""
-        chunk, rows = self._draw((count, size // GROUP_ROWS), lags, generator, recent_share)
+        each = group_rows(forms.values(), size)
+        chunk, rows = self._draw((count, size // each, each), lags, generator, recent_share)
         t_ns = self._t_ns.values[rows]
         lag_ns = (t_ns[..., :, None] - t_ns[..., None, :]).abs()
         apart = (lag_ns >= lags.least_ns) & (lag_ns <= lags.greatest_ns)
@@ -137,12 +139,12 @@ class Store:
             yield Batch(inputs, ends[step] >= 0, together, apart[step])
 
     def _draw(
-        self, shape: tuple[int, int], lags: Lags, generator: torch.Generator, recent_share: float
+        self, shape: tuple[int, int, int], lags: Lags, generator: torch.Generator, recent_share: float
     ) -> tuple[Tensor, Tensor]:
         """For each group, the place of its chunk among all chunks, and its rows."""
 
-        def uniform(*last: int) -> Tensor:
-            return torch.rand(*shape, *last, generator=generator, device=self.device)
+        def uniform(rows: int) -> Tensor:
+            return torch.rand(*shape[:2], rows, generator=generator, device=self.device)
 
         spans = np.array(list(self._t_ns.spans.values()))
         shares = np.minimum(1, [lags.greatest_ns / self._spans_ns[number] for number in self._t_ns.spans])
@@ -153,7 +155,7 @@ class Store:
         chunk = torch.bucketize(middle, stops, right=True)
         width = widths[chunk]
         first = (middle - width // 2).clamp(starts[chunk], stops[chunk] - width)
-        return chunk, first + (uniform(GROUP_ROWS) * width).long().minimum(width - 1)
+        return chunk, first + (uniform(shape[2]) * width).long().minimum(width - 1)
 
     def _holds(self, name: str, form: Form) -> bool:
         sensor = self._sensors.get(name)

@@ -1,7 +1,7 @@
 """A tower maps one sensor's sample or window to its estimate of the common variable."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Self
 
 import torch
@@ -18,7 +18,7 @@ from coincide.fusion.values import Array, Form, Tree
 _MOST_WHITENED = 512  # inputs
 _MOST_BANDS = 128
 _NOISE = {"linear": 0.0, "mlp": 0.05, "gated": 0.05, "window": 0.1, "image": 0.0}
-_GAIN_JITTER = 0.2
+_GAIN_JITTER = 0.1
 _FLAT_KINDS = ("linear", "mlp", "gated")
 
 
@@ -112,6 +112,40 @@ class Tower(nn.Module):
         tower = cls.seeded(form_from_tree(tree["form"]), TowerSettings(**tree["settings"]), len(weights["head.bias"]))
         tower.load_state_dict({name: torch.tensor(array) for name, array in weights.items()})
         return tower
+
+
+class Towers(nn.Module):
+    """One tower for each sensor, in the order of their names."""
+
+    def __init__(self, towers: Mapping[str, Tower]) -> None:
+        super().__init__()
+        self.by_name = dict(sorted(towers.items()))
+        self.in_order = nn.ModuleList(self.by_name.values())  # a ModuleDict would refuse a sensor named "train"
+
+    @property
+    def forms(self) -> dict[str, Form]:
+        return {name: tower.form for name, tower in self.by_name.items()}
+
+    def __iter__(self) -> Iterator[Tower]:
+        return iter(self.by_name.values())
+
+    def forward(self, inputs: tuple[Tensor, ...], generator: torch.Generator | None = None) -> Tensor:
+        """Estimates of shape (sensors, n, dims)."""
+        return torch.stack([tower(x, generator) for tower, x in zip(self, inputs, strict=True)])
+
+    @torch.no_grad()
+    def turn(self, rotation: Tensor, shift: Tensor) -> None:
+        """Changes the coordinates of all estimates to `z @ rotation + shift`."""
+        for tower in self:
+            tower.head.weight.copy_(rotation.T @ tower.head.weight)
+            tower.head.bias.copy_(tower.head.bias @ rotation + shift)
+
+    def to_tree(self) -> Tree:
+        return {name: tower.to_tree() for name, tower in self.by_name.items()}
+
+    @classmethod
+    def from_tree(cls, tree: Tree) -> Self:
+        return cls({name: Tower.from_tree(tower) for name, tower in tree.items()})
 
 
 def to_array(tensor: Tensor) -> Array:

@@ -1,10 +1,10 @@
 """Gradient steps on a set of towers. The trainer sees only batches, so streams and offline fits share it."""
 
 import copy
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
-from typing import NamedTuple, Protocol, Self
+from typing import Protocol
 
 import torch
 from torch import Tensor, nn
@@ -12,69 +12,16 @@ from torch import Tensor, nn
 from coincide.config.learning import LearningSettings
 from coincide.fusion.learning.adamw import AdamW
 from coincide.fusion.learning.anchors import Anchors
+from coincide.fusion.learning.batches import Batch
 from coincide.fusion.learning.graphs import GraphedStep
 from coincide.fusion.learning.objectives import OBJECTIVES, Objective, Pairs
-from coincide.fusion.learning.towers import Tower
-from coincide.fusion.values import Form, Tree
-
-GROUP_ROWS = 16
+from coincide.fusion.learning.towers import Towers
+from coincide.fusion.values import Tree
 
 _WEIGHT_DECAY = 0.3
 _AVERAGED_STEPS = 200
 _WARM_UP_STEPS = 20
-_HOLD = 0.01  # the weight of staying near the anchors
 _ANCHOR_SHARE = 8  # one anchor for this many rows
-
-
-class Batch(NamedTuple):
-    """Groups of tuples, all on one device."""
-
-    inputs: tuple[Tensor, ...]
-    """For each tower: (groups * rows, *input_shape). Where a sensor is absent, any finite values."""
-    present: Tensor
-    """(sensors, groups, rows)."""
-    together: Tensor
-    """(groups, rows): whether the row's readings were taken at the same moment."""
-    apart: Tensor
-    """(groups, rows, rows): whether one sensor at the first row and another at the second make a false pair."""
-
-
-class Towers(nn.Module):
-    """One tower for each sensor, in the order of their names."""
-
-    def __init__(self, towers: Mapping[str, Tower]) -> None:
-        super().__init__()
-        self.by_name = dict(sorted(towers.items()))
-        self.in_order = nn.ModuleList(self.by_name.values())  # a ModuleDict would refuse a sensor named "train"
-
-    @property
-    def forms(self) -> dict[str, Form]:
-        return {name: tower.form for name, tower in self.by_name.items()}
-
-    def __iter__(self) -> Iterator[Tower]:
-        return iter(self.by_name.values())
-
-    def forward(self, inputs: tuple[Tensor, ...], generator: torch.Generator | None = None) -> Tensor:
-        """Estimates of shape (sensors, n, dims)."""
-        return torch.stack([tower(x, generator) for tower, x in zip(self, inputs, strict=True)])
-
-    @torch.no_grad()
-    def turn(self, rotation: Tensor, shift: Tensor) -> None:
-        """Changes the coordinates of all estimates to `z @ rotation + shift`."""
-        for tower in self:
-            tower.head.weight.copy_(rotation.T @ tower.head.weight)
-            tower.head.bias.copy_(tower.head.bias @ rotation + shift)
-
-    def to_tree(self) -> Tree:
-        return {name: tower.to_tree() for name, tower in self.by_name.items()}
-
-    @classmethod
-    def from_tree(cls, tree: Tree) -> Self:
-        return cls({name: Tower.from_tree(tower) for name, tower in tree.items()})
-
-
-def pairs_of(estimates: Tensor, batch: Batch, turn: int = 1) -> Pairs:
-    return Pairs(estimates.unflatten(1, batch.together.shape), batch.present, batch.together, batch.apart, turn)
 
 
 def _weights_of(towers: Towers, names: Sequence[str]) -> list[Tensor]:
@@ -105,7 +52,7 @@ class Trainer:
         self.averaged = copy.deepcopy(towers).eval()
         self.free = [name for name in towers.by_name if free is None or name in free]
         self.anchors: Anchors | None = None
-        """Estimates that training should not stray from."""
+        """Estimates that training should not stray from. Set by `hold`."""
         self.network: nn.Module = self.live
         """What a step calls: `live`, or a wrapper of it such as DistributedDataParallel."""
         self.steps = 0
@@ -117,11 +64,17 @@ class Trainer:
         self.device = self._weights[0].device
         self.loss = torch.zeros((), device=self.device)
         """A moving average, left on the device so that no step waits for it."""
+        self._firmness = torch.zeros((), device=self.device)
         on_cuda = self.device.type == "cuda"
         fused = settings.fused_optimiser if on_cuda else self.device.type == "cpu"
         self._adamw = AdamW(self._weights, weight_decay, fused=fused)
         self.optimiser: Optimiser = self._adamw
         self._graphed = GraphedStep(generator) if on_cuda and settings.cuda_graphs else None
+
+    def hold(self, anchors: Anchors | None, firmness: float) -> None:
+        """From now on, straying from the anchors adds that many times its squared distance to the loss."""
+        self.anchors = anchors
+        self._firmness.fill_(firmness)
 
     def step(self, batch: Batch, pace: float = 1.0) -> None:
         """One update, at `pace` times the learning rate."""
@@ -149,9 +102,9 @@ class Trainer:
             inputs = tuple(torch.cat(both) for both in zip(inputs, anchors.inputs, strict=True))
         with self._precision():
             estimates = self.network(inputs, self._generator).float()
-        loss = self._objective(pairs_of(estimates[:, :rows], batch, turn))
+        loss = self._objective(Pairs(estimates[:, :rows], batch, turn))
         if anchors:
-            loss = loss + _HOLD * anchors.straying(estimates[:, rows:])
+            loss = loss + self._firmness * anchors.straying(estimates[:, rows:])
         loss.backward()
         self.optimiser.step()
         self.loss.lerp_(loss.detach(), 0.02)

@@ -87,7 +87,8 @@ class Tutor:
                 stored.append(trusted)
         if stored:
             count, span_ns = sum(len(run.t_ns) for run in stored), sum(map(runs.span_ns, stored))
-            steps = pace.lesson_steps(self._config.learning, count, span_ns, self._lineage.steps)
+            diet = pace.diet(self._config.learning, self._forms.values())
+            steps = pace.lesson_steps(diet, count, span_ns, self._lineage.steps)
             unseen = self._quarantine.unseen()
             exam = unseen and runs.to_tree(runs.thin(unseen, EXAM_ROWS))
             until_ns = int(stored[-1].t_ns[-1])

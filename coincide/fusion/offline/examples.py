@@ -7,9 +7,9 @@ import numpy as np
 import torch
 
 from coincide.config.learning import LearningSettings
+from coincide.fusion.learning.batches import SIZE_STEP, Batch
 from coincide.fusion.learning.devices import resolve_device
-from coincide.fusion.learning.pace import batch_size
-from coincide.fusion.learning.trainer import GROUP_ROWS, Batch
+from coincide.fusion.learning.pace import diet
 from coincide.fusion.timing.images import is_image
 from coincide.fusion.values import Array, Form
 
@@ -41,7 +41,7 @@ def from_arrays(
 ) -> Examples:
     """Row i of each of `true` is coincident. Without `false` rows, false pairs are made by mixing those at random."""
     forms = {f"{index:03}": form_of(x.shape[1:]) for index, x in enumerate(true)}
-    size, device = batch_size(settings, forms.values()), resolve_device(settings.device, "device")
+    size, device = diet(settings, forms.values()).batch_size, resolve_device(settings.device, "device")
     sets = [true] if false is None else [true, false]
     # The last rows are held out, not random ones, whose neighbours in a time series would give them away.
     cuts = [len(each[0]) - min(MOST_HELD_OUT, max(2, int(HELD_OUT_SHARE * len(each[0])))) for each in sets]
@@ -64,13 +64,13 @@ def from_arrays(
 def _shuffled(rows: range, size: int, rng: np.random.Generator) -> Iterator[Array]:
     """Pass after pass over the rows, each in a new order."""
     size = min(size, len(rows))
-    size -= size % GROUP_ROWS if size > GROUP_ROWS else 0
+    size -= size % SIZE_STEP if size > SIZE_STEP else 0
     while True:
         yield from (rows.start + rng.permutation(len(rows)))[: len(rows) // size * size].reshape(-1, size)
 
 
 def _mixed(inputs: tuple[torch.Tensor, ...]) -> Batch:
-    rows = min(GROUP_ROWS, len(inputs[0]))
+    rows = min(SIZE_STEP, len(inputs[0]))
     together = torch.ones(len(inputs[0]) // rows, rows, dtype=torch.bool, device=inputs[0].device)
     return Batch(inputs, together.expand(len(inputs), -1, -1), together, ~together.diag_embed())
 

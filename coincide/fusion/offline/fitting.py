@@ -18,10 +18,11 @@ from torch.nn.parallel import DistributedDataParallel
 from coincide.config.fit import FitSettings
 from coincide.config.learning import LearningSettings, TowerSettings
 from coincide.errors import UserError
+from coincide.fusion.learning.batches import Batch, joined
 from coincide.fusion.learning.devices import generator_on
 from coincide.fusion.learning.objectives import Objective, Pairs
-from coincide.fusion.learning.towers import Tower
-from coincide.fusion.learning.trainer import Batch, Towers, Trainer, pairs_of
+from coincide.fusion.learning.towers import Tower, Towers
+from coincide.fusion.learning.trainer import Trainer
 from coincide.fusion.offline import recipe
 from coincide.fusion.offline.examples import Examples
 from coincide.fusion.timing.images import is_image
@@ -67,9 +68,7 @@ class Fitting:
         """A batch as large as the examples, or of about `most_rows` if that is fewer."""
         first = next(self.examples.batches)
         count = min(most_rows, self.examples.rows) // first.together.numel()
-        inputs, present, together, apart = zip(first, *islice(self.examples.batches, max(count - 1, 0)), strict=True)
-        joined = tuple(map(torch.cat, zip(*inputs, strict=True)))
-        return Batch(joined, torch.cat(present, 1), torch.cat(together), torch.cat(apart))
+        return joined([first, *islice(self.examples.batches, max(count - 1, 0))])
 
     def train(self, towers: Towers, progress: Progress = lambda done, steps, loss: None) -> Towers:
         settings = self._settings
@@ -96,8 +95,8 @@ class Fitting:
     def held_out_distances(self, towers: Towers) -> tuple[Array, Array]:
         """The squared distances within the true pairs and within the false ones, each in rising order."""
         pairs = self._held_out_pairs(towers)
-        true = torch.cat([each.true_distances[each.is_true] for each in pairs])
-        false = torch.cat([each.cross_distances[each.is_false] for each in pairs])
+        true = torch.cat([each.distances[each.is_true] for each in pairs])
+        false = torch.cat([each.distances[each.is_false] for each in pairs])
         return np.sort(true.cpu().numpy()), np.sort(false.cpu().numpy())
 
     def held_out_auc(self, towers: Towers) -> float:
@@ -111,7 +110,7 @@ class Fitting:
 
     @torch.no_grad()
     def _held_out_pairs(self, towers: Towers) -> list[Pairs]:
-        return [pairs_of(towers.eval()(batch.inputs), batch) for batch in self.examples.held_out]
+        return [Pairs(towers.eval()(batch.inputs), batch) for batch in self.examples.held_out]
 
     def _usual_steps(self) -> int:
         most = _MOST_IMAGE_STEPS if any(is_image(form.shape) for form in self.examples.forms.values()) else _MOST_STEPS
@@ -141,7 +140,7 @@ class Fitting:
         batches = [self.sample(rows // parts) for _ in range(parts)]
         descend = recipe.lbfgs(
             list(towers.parameters()),
-            lambda: (objective(pairs_of(towers(batch.inputs), batch)) / len(batches) for batch in batches),
+            lambda: (objective(Pairs(towers(batch.inputs), batch)) / len(batches) for batch in batches),
         )
         for stint in stints:
             descend(stint)

@@ -13,7 +13,7 @@ from coincide.fusion import runs
 from coincide.fusion.lags import Lags
 from coincide.fusion.learning.buffer import ReplayBuffer
 from coincide.fusion.learning.devices import generator_on
-from coincide.fusion.learning.pace import SLICE_STEPS, batch_size
+from coincide.fusion.learning.pace import SLICE_STEPS, diet
 from coincide.fusion.learning.store import Store
 from coincide.fusion.offline.examples import HELD_OUT_SHARE, MOST_HELD_OUT, Examples
 from coincide.fusion.values import NS_PER_S, Array, Tuples
@@ -60,7 +60,7 @@ class History:
             for store, mask in zip((training, held_out), masks, strict=True):
                 for start, stop in np.flatnonzero(np.diff(mask, prepend=False, append=False)).reshape(-1, 2):
                     store.add(len(store.sizes), runs.select(chunk, slice(start, stop)))
-        size, generator = batch_size(self._config.learning, forms.values()), generator_on(device, seed)
+        size, generator = diet(self._config.learning, forms.values()).batch_size, generator_on(device, seed)
         exam = list(held_out.batches(forms, lags, max(1, MOST_HELD_OUT // size), size, generator, recent_share=0))
         if not any(batch.apart.any() for batch in exam):
             raise UserError("The recording has no unbroken stretch that outlasts learning.min_lag_s. Lower that.")

@@ -8,9 +8,10 @@ import torch
 from torch import Tensor
 
 from coincide.config.learning import TowerSettings
+from coincide.fusion.learning.batches import Batch
 from coincide.fusion.learning.devices import generator_on
-from coincide.fusion.learning.objectives import Objective
-from coincide.fusion.learning.trainer import Batch, Towers, pairs_of
+from coincide.fusion.learning.objectives import Objective, Pairs
+from coincide.fusion.learning.towers import Towers
 from coincide.fusion.offline.fitting import Fitting
 from coincide.fusion.offline.recipe import lbfgs
 
@@ -69,5 +70,5 @@ def _tune_lengths(towers: Towers, batch: Batch, objective: Objective) -> None:
     # Directions on which the sensors differ start short: otherwise the sigmoid would be saturated from the outset.
     spread = z[:, batch.together.flatten()].var(0).mean(0)
     log_lengths = (-0.5 * (2 * len(spread) * spread + 1e-3).log()).requires_grad_()
-    lbfgs([log_lengths], lambda: [objective(pairs_of(z * log_lengths.exp(), batch))])(_TUNING_ITERATIONS)
+    lbfgs([log_lengths], lambda: [objective(Pairs(z * log_lengths.exp(), batch))])(_TUNING_ITERATIONS)
     towers.turn(log_lengths.exp().diag(), torch.zeros_like(log_lengths))

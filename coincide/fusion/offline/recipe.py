@@ -11,8 +11,7 @@ from coincide.config.fit import FitSettings
 from coincide.config.learning import Loss
 from coincide.errors import UserError
 from coincide.fusion.learning.objectives import OBJECTIVES, Objective, siamese
-from coincide.fusion.learning.towers import Tower
-from coincide.fusion.learning.trainer import Towers
+from coincide.fusion.learning.towers import Tower, Towers
 
 _PRETRAINING_RATE = 1e-3
 _STARTING_VARIANCE = 0.25
