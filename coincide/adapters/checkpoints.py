@@ -52,7 +52,7 @@ def write_checkpoint(path: Path, tree: Tree) -> None:
     text = json.dumps(header).encode()
     text += b" " * (-len(text) % 8)
     # Not safetensors' own writer: in some releases it holds the GIL and a second copy of the data, and it never syncs.
-    with _replacing(path) as partial, partial.open("wb") as file:
+    with _durably_replacing(path) as partial, partial.open("wb") as file:
         file.write(len(text).to_bytes(8, "little") + text)
         file.writelines(_bytes_of(arrays[name]) for name in widest_first)
 
@@ -192,7 +192,7 @@ def _bytes_of(array: Array) -> memoryview:
 
 
 @contextmanager
-def _replacing(path: Path) -> Iterator[Path]:
+def _durably_replacing(path: Path) -> Iterator[Path]:
     """A file to write, which then takes the place of `path` in a way that survives a power cut."""
     partial = path.with_name(f"{path.name}.partial")
     try:

@@ -1,5 +1,3 @@
-"""`coincide bench`."""
-
 import math
 import re
 
@@ -27,7 +25,7 @@ def command(shapes: tuple[str, ...], seconds: float, overrides: tuple[str, ...])
     import torch
 
     from coincide.config import load_config
-    from coincide.daemon.bench import measure
+    from coincide.daemon.tools.bench import measure
     from coincide.fusion.learning.pace import diet
     from coincide.fusion.values import Form
 

@@ -1,5 +1,3 @@
-"""`coincide ctl`."""
-
 import json
 import sys
 from pathlib import Path

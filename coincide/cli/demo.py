@@ -1,5 +1,3 @@
-"""`coincide demo`."""
-
 import signal
 import sys
 

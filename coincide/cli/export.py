@@ -1,5 +1,3 @@
-"""`coincide export`."""
-
 from pathlib import Path
 
 import click

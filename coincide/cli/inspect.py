@@ -37,7 +37,7 @@ def command(
     """
     from coincide.adapters.recordings.choice import every_stream
     from coincide.daemon.replay.inspection import description
-    from coincide.daemon.replay.telling import printable
+    from coincide.daemon.text import printable
 
     settings = _recordings.as_settings(rate, time_column=time_column, time_unit=time_unit)
     problems = []
@@ -47,7 +47,7 @@ def command(
             continue
         for name, channels, source in every_stream(path, overrides, settings):
             try:
-                click.echo(printable("\n".join(description(name, channels, source))))
+                click.echo("\n".join(map(printable, description(name, channels, source))))
             except UserError as error:  # the other streams may be sound
                 problems.append(str(error))
     if problems:
@@ -58,7 +58,7 @@ def _survey(path: Path, overrides: tuple[str, ...], listen_s: float) -> None:
     from rich.console import Console
 
     from coincide.config import load_config
-    from coincide.daemon.survey import show, survey
+    from coincide.daemon.tools.survey import show, survey
 
     config = load_config(path, overrides)
     click.echo(f"{path} is valid. Sensors: {', '.join(config.sensors) or 'none'}.")

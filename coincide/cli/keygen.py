@@ -1,5 +1,3 @@
-"""`coincide keygen`."""
-
 from pathlib import Path
 
 import click

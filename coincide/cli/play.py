@@ -1,5 +1,3 @@
-"""`coincide play`."""
-
 import logging
 import math
 from collections.abc import Callable
@@ -46,7 +44,7 @@ def command(
     there, and waits for one that falls behind, so nothing is lost.
     """
     from coincide.adapters.capture.reader import Capture, is_capture
-    from coincide.daemon import player
+    from coincide.daemon.tools import player
 
     logging.basicConfig(format="%(message)s", level=logging.INFO)
     recording, files = open_recording(), click.get_current_context().params["files"]

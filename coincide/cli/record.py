@@ -1,5 +1,3 @@
-"""`coincide record`."""
-
 from pathlib import Path
 
 import click
@@ -21,8 +19,10 @@ def command(config_path: Path, out: Path | None, seconds: float | None, override
     import asyncio
 
     from coincide.config import load_config
-    from coincide.daemon.logs import printable, start_logging
-    from coincide.daemon.recording_session import record
+    from coincide.daemon.live.listening import listen
+    from coincide.daemon.logs import start_logging
+    from coincide.daemon.text import printable
+    from coincide.fusion.timing.timeline import Timeline
 
     config = load_config(config_path, overrides)
     if not (folder := out or config.record.folder):
@@ -31,10 +31,11 @@ def command(config_path: Path, out: Path | None, seconds: float | None, override
         raise UserError(f"{config_path} has no sensors. Give each a table such as [sensors.ecg], with its endpoint")
     start_logging(config.log)
     config = config.model_copy(update={"record": config.record.model_copy(update={"folder": folder})})
-    status = asyncio.run(record(config, seconds))
-    for name, sensor in status["sensors"].items():
+    click.echo(f"Recording to {folder}", err=True)
+    timeline = Timeline(config, stamps_only=True)  # it times the steps, and says what is wrong with a sensor
+    recording = asyncio.run(listen(config, timeline, seconds, logs=True))["recording"]
+    for name, sensor in timeline.status()["sensors"].items():
         click.echo(f"{name}: {sensor['received']} samples, {sum(sensor['rejected'].values())} messages rejected")
-    recording = status["recording"]
     click.echo(f"Recorded {recording['messages']} messages in {folder}")
     if recording["unrecorded"]:
         cause = printable(recording["problem"] or "the disk was full or too slow")

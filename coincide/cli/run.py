@@ -1,5 +1,3 @@
-"""`coincide run`."""
-
 from pathlib import Path
 
 import click

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from coincide.config.service import LogSettings
+from coincide.daemon.text import printable
 from coincide.fusion.values import Event
 
 BURST = 20
@@ -96,11 +97,6 @@ class LineFormatter(logging.Formatter):
         note = f" ({suppressed} more like this were left out)" if suppressed else ""
         indented_trace = (f"    {line}" for line in trace.splitlines()) if trace else ()
         return "\n".join(map(printable, [f"{time} {level:<7} {message}{note}", *indented_trace]))
-
-
-def printable(text: str) -> str:
-    """The text with its control characters spelled out."""
-    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
 
 
 class BackgroundWriter(logging.Handler):

@@ -154,9 +154,12 @@ class Core:
             self._tell("refused", f"A candidate was not served: {report['refused']}. {remedy}", value=report["refused"])
         self._report |= report
         if "model" in letter:
+            is_first = self._lineage.version == 0
             self._lineage.advance(letter["model"], letter["course"], new_space=report["new_space"])
             self._follow_marks()
-            if report["new_space"]:
+            if is_first:
+                self._tell("space", "The first model is trained, and rows begin.", value=self._lineage.space)
+            elif report["new_space"]:
                 self._tell_space()
 
     def _take_challenger(self, letter: Tree) -> None:

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 NS_PER_S = 1_000_000_000
+NS_PER_UNIT = {"s": NS_PER_S, "ms": 1_000_000, "us": 1000, "ns": 1}
 
 Array = NDArray[Any]
 Stamps = NDArray[np.int64]

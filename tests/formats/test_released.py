@@ -2,7 +2,12 @@
 
 from pathlib import Path
 
+import numpy as np
+
 from coincide.adapters.checkpoints import read_checkpoint
+from coincide.adapters.recordings import open_recording
+from coincide.daemon.replay import align
+from coincide.fusion import runs
 from tests.learning.rigs import Run, cheap, r2, small_rig
 
 HERE = Path(__file__).parent
@@ -17,3 +22,13 @@ def test_a_checkpoint_of_format_1_serves_and_learns_on():
     assert set(run.rows[0].similarity) == {"early"}
     assert run.rows[-1].model > run.rows[0].model
     assert r2(rig, run.between(60, 85), run.between(85, 90)) > 0.7
+
+
+def test_a_capture_of_format_1_gives_its_tuples():
+    # It holds 40 samples of each sensor, at 10 Hz, whose values count them.
+    batches = []
+    align(open_recording([HERE / "capture-1.mcap"], overrides=["sensors.b.offset_s=auto"]), [batches.append])
+    tuples = runs.join(batches)
+    np.testing.assert_array_equal(tuples.t_ns, np.arange(40) * 10**8)
+    np.testing.assert_array_equal(tuples.tracks["a"].samples, np.arange(40)[:, None] * [1, -1])
+    np.testing.assert_array_equal(tuples.tracks["b"].samples, np.arange(40))

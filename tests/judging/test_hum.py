@@ -4,6 +4,7 @@ import pytest
 from coincide.adapters.simulated import vector_rig
 from coincide.fusion.values import NS_PER_S, Form, Track
 from tests.judging.bench import as_tuples, linear_rig, start, watch
+from tests.learning.rigs import Run, cheap, small_rig
 
 
 def with_hum(simulation, hum_hz):
@@ -36,3 +37,10 @@ def test_hum_is_found_in_windows_whose_hop_hides_it(hum_hz):
     tracks = {name: Track(Form((1,), 50, 250.0), track.samples, ends, t_ns) for name, track in samples.tracks.items()}
     tuples = samples._replace(t_ns=t_ns, period_ns=10 * samples.period_ns, tracks=tracks)
     assert len(start(simulation, tuples).play(tuples).said("hum")) == (hum_hz > 50)
+
+
+@pytest.mark.parametrize(("settings", "warnings"), [({}, 1), ({"notch_hz": 50}, 0)])
+def test_real_towers_learn_hum_unless_it_is_notched(settings, warnings):
+    rig = with_hum(small_rig(100, rates_hz=(128,), jitter=0), 50.02)
+    run = Run(cheap(rig, sensors=dict.fromkeys("ab", settings))).play(rig)
+    assert len(run.told("hum")) == warnings

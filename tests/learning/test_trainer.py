@@ -30,7 +30,7 @@ def readings(seed, count=1000):
 
 class Bench:
     def __init__(self, device="cpu", **settings):
-        self.settings, self.device = LearningSettings(rate=0.02, **settings), torch.device(device)
+        self.settings, self.device = LearningSettings(**{"rate": 0.02} | settings), torch.device(device)
         self.generator, self.store = generator_on(self.device, 0), Store(self.device)
         self.store.add(1, readings(0))
         small = TowerSettings(hidden=[8])
@@ -131,6 +131,23 @@ def test_a_spoiled_candidate_is_not_served(reason, spoil):
     course.begin_round(bench.draw)
     course.train(bench.draw(150))
     assert course.end_round(bench.exam)["refused"] is None
+
+
+def test_a_drifted_space_is_pulled_back_before_it_has_to_change(monkeypatch):
+    monkeypatch.setattr("coincide.fusion.learning.course.SETTLING_STEPS", 100)
+    bench = Bench(rate=0.005)
+    course = bench.course()
+    # The sensors now agree in another channel, so the loss alone would give the old coordinates up.
+    tuples = readings(2)
+    tracks = {name: track._replace(samples=track.samples[:, ::-1].copy()) for name, track in tuples.tracks.items()}
+    bench.store.add(2, tuples._replace(tracks=tracks))
+    bench.store.remove(1)
+    drifts = []
+    for _ in range(30):
+        course.train(bench.draw(10))
+        drifts.append(course.end_round(None)["drift"])
+        course.begin_round(bench.draw)
+    assert 0.3 < max(drifts) < 0.7
 
 
 def test_a_space_that_is_no_longer_comparable_is_declared_new():

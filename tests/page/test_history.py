@@ -69,6 +69,17 @@ def test_the_picture_finds_the_ring_and_holds_it_still():
         history.add(second(number))
 
 
+def test_the_picture_shows_an_angle_and_not_its_wider_harmonics():
+    angles = np.arange(600)[:, None] / 12 * [1, 2, 3]
+    z = np.hstack([np.cos(angles), np.sin(angles)]) * np.tile([1, 1.2, 1.1], 2)
+    rows = second(0)._replace(t_ns=np.arange(600) * 10**8, z=z, sensors={"a": z})
+    history = History()
+    history.add(rows)
+    across, up = Snapshots(history).take(STATUS)["rows"]["z"]
+    turned = np.unwrap(np.arctan2(up, across))
+    assert abs(turned[-1] - turned[0]) == pytest.approx(angles[-1, 0], abs=0.3)
+
+
 @pytest.mark.parametrize("dims", [1, 2, 7])
 def test_a_new_space_may_have_any_width_and_an_absent_sensor_is_null(dims):
     history = played(History(), [second(0)])

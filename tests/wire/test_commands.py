@@ -14,9 +14,9 @@ from click.testing import CliRunner
 from coincide.adapters.capture.reader import Capture
 from coincide.cli import main
 from coincide.config.rig import RigConfig
-from coincide.daemon import player
 from coincide.daemon.live.outlet import Outlet
-from coincide.daemon.tailing import table_lines
+from coincide.daemon.tools import player
+from coincide.daemon.tools.tailing import table_lines
 from coincide.fusion.values import Event, Rows
 from tests.wire.rig import listening, until
 

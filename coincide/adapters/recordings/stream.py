@@ -10,11 +10,10 @@ from typing import NamedTuple
 import numpy as np
 
 from coincide.config import SensorConfig
-from coincide.fusion.values import NS_PER_S, Block, Stamps
+from coincide.fusion.values import NS_PER_S, NS_PER_UNIT, Block, Stamps
 
 BLOCK_SAMPLES = 4096
 BLOCK_BYTES = 4 << 20
-NS_PER_UNIT = {"s": NS_PER_S, "ms": 1_000_000, "us": 1000, "ns": 1}
 MAX_STAMP_NS = 2**63 - 1
 
 

@@ -3,9 +3,8 @@
 import numpy as np
 
 from coincide.adapters.wire.limits import Rejected, quoted
-from coincide.fusion.values import NS_PER_S, Array, Stamps
+from coincide.fusion.values import NS_PER_S, NS_PER_UNIT, Array, Stamps
 
-_NS_PER_UNIT = {"s": NS_PER_S, "ms": 1_000_000, "us": 1000, "ns": 1}
 _INT64 = range(-(1 << 63), 1 << 63)
 
 
@@ -13,7 +12,7 @@ def to_stamps(times: Array, unit: str, rate_hz: float | None) -> Stamps:
     """`times` has one axis, and at least one entry."""
     if unit == "samples" and rate_hz is None:
         raise Rejected("the time counts samples, but their rate is unknown. Set the sensor's rate_hz")
-    scale = _NS_PER_UNIT.get(unit) or NS_PER_S / (rate_hz or 1)
+    scale = NS_PER_UNIT.get(unit) or NS_PER_S / (rate_hz or 1)
     least, greatest = times.min().item() * scale, times.max().item() * scale
     if times.dtype.kind == "b" or not (_INT64.start <= least and greatest < _INT64.stop):
         raise Rejected(f"the time {quoted(times[0].item())} {unit} does not fit in int64 nanoseconds. Check time_unit")

@@ -28,6 +28,12 @@ BREATH_S = 0.001
 """After a long drain. An HTTP answer takes several turns of the event loop, and would wait a drain for each."""
 
 
+def steady_clock() -> Callable[[], int]:
+    """Unix time in nanoseconds as of now, which never jumps when the system's clock is set."""
+    epoch_ns = time.time_ns() - time.monotonic_ns()
+    return lambda: epoch_ns + time.monotonic_ns()
+
+
 class Sink(Protocol):
     """What the intake needs of a timeline."""
 

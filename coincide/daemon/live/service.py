@@ -11,6 +11,7 @@ import secrets
 import signal
 from collections.abc import Coroutine
 from contextlib import closing
+from importlib import import_module
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -40,6 +41,8 @@ def serve(config: RigConfig, *, model: Path | None = None, frozen: bool = False)
     """Runs the daemon until SIGTERM or SIGINT. Returns whether it ended well; if not, the log says why."""
     with StateFolder(config.state_dir, config.checkpoint.keep) as folder, closing(Saver(folder)) as saver:
         core = Core(config, saver.load(model), seed=secrets.randbits(63), frozen=frozen)
+        if any(sensor.band_hz or sensor.notch_hz or sensor.window_s for sensor in config.sensors.values()):
+            import_module("scipy.signal")  # now, and not for a second with samples waiting
         # A step is too short to gain from threads, and the other cores are the learner's.
         torch.set_num_threads(1)
         threadpool_limits(1)

@@ -11,7 +11,7 @@ from typing import Self
 import zmq
 
 from coincide.config import RigConfig
-from coincide.daemon.live.intake import Intake
+from coincide.daemon.live.intake import Intake, steady_clock
 from coincide.daemon.live.outlet import Outlet
 from coincide.daemon.logs import log_event
 from coincide.daemon.page.history import History
@@ -27,7 +27,7 @@ class Serving:
     def __init__(self, config: RigConfig, core: Core, run: str, post: Callable[[list[Tree]], None]) -> None:
         self._config, self._core, self._run, self._post = config, core, run, post
         self._loop = asyncio.get_running_loop()
-        self._epoch_ns = time.time_ns() - time.monotonic_ns()
+        self._now_ns = steady_clock()
         self._timer: asyncio.TimerHandle | None = None
         self._timer_ns: float = math.inf
         self._steps = self._rows = 0
@@ -70,10 +70,6 @@ class Serving:
             "busy_s": {"embed": self._embed_s, "publish": self._publish_s, "digest": self._digest_s},
             **self._intake.status(),
         }
-
-    def _now_ns(self) -> int:
-        """Unix time as of the start, which never jumps when the system's clock is set."""
-        return self._epoch_ns + time.monotonic_ns()
 
     def _step(self, now_ns: int) -> None:
         began = time.perf_counter()

@@ -2,7 +2,7 @@
 
 import time
 
-from coincide.daemon.logs import printable
+from coincide.daemon.text import printable
 from coincide.fusion.values import Tree
 
 SHOWN_EVENTS = 5

@@ -2,10 +2,13 @@
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.linalg import eigh
 
 from coincide.daemon.page.history import LATEST_ROWS, History
 from coincide.daemon.page.trend import Trend
 from coincide.fusion.values import NS_PER_S, Array, Tree
+
+_SPEED_FLOOR = 0.3  # of the mean squared step, so that a direction that hardly moves is not taken for a slow one
 
 
 class Snapshots:
@@ -42,13 +45,20 @@ class Snapshots:
         }
 
     def _turn_to(self, centred: Array, space: str) -> None:
-        """Follows the plane of greatest variance by a step of subspace iteration, with no turn within the plane."""
+        """Follows the plane in which the rows move widely and slowly, with no turn within that plane.
+
+        Towers spread an angle over its harmonics, all about as wide. The slowest pair is the angle itself: a ring.
+        """
+        steps = np.diff(centred, axis=0)
+        spread, haste = centred.T @ centred, steps.T @ steps
+        haste += (_SPEED_FLOOR * haste.trace() / len(haste) + 1e-12) * np.eye(len(haste))
         if space != self._space:
-            strongest = np.linalg.eigh(centred.T @ centred).eigenvectors[:, :-3:-1]
-            self._space, self._axes = space, np.pad(strongest, ((0, 0), (0, 2 - strongest.shape[1])))
-        pulled = centred.T @ (centred @ self._axes)
-        left, _, right = np.linalg.svd(pulled + (1e-6 * np.abs(pulled).max() or 1) * self._axes, full_matrices=False)
-        self._axes = left @ right
+            slowest = eigh(spread, haste)[1][:, :-3:-1]
+            self._space, self._axes = space, np.pad(slowest, ((0, 0), (0, 2 - slowest.shape[1])))
+        pulled = np.linalg.solve(haste, spread @ self._axes)  # a step of subspace iteration
+        plane = np.linalg.qr(pulled + (1e-6 * np.abs(pulled).max() or 1) * self._axes).Q
+        left, _, right = np.linalg.svd(plane.T @ self._axes, full_matrices=False)
+        self._axes = plane @ left @ right
 
 
 def rounded(values: ArrayLike, decimals: int = 3) -> list[object]:

@@ -60,13 +60,7 @@ def align(recording: Recording, observers: Sequence[Callable[[Tuples], object]] 
     # An automatic offset is found from the signals.
     stamps_only = all(sensor.offset_s != "auto" for sensor in recording.config.sensors.values())
     timeline, events = Timeline(recording.config, recording.timeline_state, stamps_only=stamps_only), []
-
-    def step(now_ns: int) -> list[Tuples]:
-        runs = timeline.advance(now_ns)
-        timeline.digest(now_ns)
-        return runs
-
-    for runs in recording.drive(timeline, step, stamps_only=stamps_only):
+    for runs in recording.drive(timeline, timeline.step, stamps_only=stamps_only):
         _hand_over(runs, observers)
         events += timeline.take_events()
     _hand_over(timeline.finish(), observers)

@@ -11,7 +11,7 @@ from rich.progress import Progress, TaskID
 from rich.table import Table
 
 from coincide.adapters.recordings import Recording
-from coincide.daemon import logs
+from coincide.daemon.text import printable
 from coincide.fusion.values import NS_PER_S, Tree
 
 MAX_EVENTS_SHOWN = 12
@@ -42,11 +42,6 @@ def progress_bar(recording: Recording, verb: str) -> Iterator[None]:
         yield
 
 
-def printable(text: str) -> str:
-    """A file's names and cells may hold what a terminal would obey."""
-    return "\n".join(map(logs.printable, text.split("\n")))
-
-
 def moment(t_ns: int) -> str:
     """A date if the clock looks like Unix time, else seconds."""
     if t_ns < _YEAR_2000_NS // 2:
@@ -74,7 +69,7 @@ def closing_words(summary: Tree, output: str) -> str:
             )
         score = f" Pair AUC on unseen data: {summary['pair_auc']:.3f} (0.5 is chance)." if summary["pair_auc"] else ""
         lines.append(f"Verdict: {verdict}: {_VERDICTS[verdict]}.{score}")
-    return printable("\n".join(lines))
+    return "\n".join(map(printable, lines))
 
 
 def _sensor_line(name: str, sensor: Tree) -> str:

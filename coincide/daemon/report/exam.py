@@ -107,14 +107,7 @@ class Exam:
 
 def _aligned(recording: Recording, timeline_state: Tree) -> Iterator[Tuples]:
     timeline = Timeline(recording.config, timeline_state)
-
-    def step(now_ns: int) -> list[Tuples]:
-        batches = timeline.advance(now_ns)
-        timeline.digest(now_ns)
-        timeline.take_events()
-        return batches
-
-    for batches in recording.drive(timeline, step):
+    for batches in recording.drive(timeline, timeline.step):
         yield from batches
     yield from timeline.finish()
 

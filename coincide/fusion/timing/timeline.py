@@ -130,6 +130,12 @@ class Timeline:
         for finding in self._doctor.review(now_ns):
             self._report("diagnosis", self._streams[finding.sensor], finding.message, finding.cause)
 
+    def step(self, now_ns: int) -> list[Tuples]:
+        """Both at once, for a driver with nothing to send on in between."""
+        runs = self.advance(now_ns)
+        self.digest(now_ns)
+        return runs
+
     def take_events(self) -> list[Event]:
         events, self._events = self._events, []
         return events

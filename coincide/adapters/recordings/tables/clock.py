@@ -8,13 +8,13 @@ from statistics import median
 from typing import NamedTuple
 
 from coincide.adapters.recordings.names import HEADER_ROW_JOINER, channels_named, closest_matches, without_unit
-from coincide.adapters.recordings.stream import NS_PER_UNIT, unit_ns
+from coincide.adapters.recordings.stream import unit_ns
 from coincide.adapters.recordings.tables import dates, numbers
 from coincide.adapters.recordings.tables.layout import Layout, Row
 from coincide.config import SensorConfig
 from coincide.config.text import suggestion
 from coincide.errors import UserError
-from coincide.fusion.values import NS_PER_S
+from coincide.fusion.values import NS_PER_S, NS_PER_UNIT
 
 _TIME_WORDS = frozenset(
     {"t", "ts", "time", "times", "timestamp", "timestamps", "stamp", "date", "datetime", "epoch", "unix", "utc"}

@@ -12,8 +12,8 @@ from coincide.adapters.recordings import open_recording
 from coincide.adapters.recordings.names import sensor_name
 from coincide.config import RigConfig, SensorConfig
 from coincide.config.load import EVERY_SENSOR, Draft
-from coincide.daemon.replay.telling import printable
-from coincide.daemon.survey import shape_words, suggested_window_s, survey
+from coincide.daemon.text import printable
+from coincide.daemon.tools.survey import shape_words, suggested_window_s, survey
 from coincide.errors import UserError
 from coincide.fusion.timing.timeline import Timeline
 from coincide.fusion.values import NS_PER_S, Tree

@@ -101,8 +101,7 @@ class _Share:
     def _step(self, now_ns: int) -> list[Tuples]:
         if self._played < self._start:
             return []
-        batches = self._timeline.advance(now_ns)
-        self._timeline.digest(now_ns)
+        batches = self._timeline.step(now_ns)
         self.deadline_ns = self._timeline.deadline_ns
         return batches
 

@@ -9,7 +9,7 @@ import msgspec
 import numpy as np
 
 from coincide.client import Subscriber
-from coincide.daemon.logs import printable
+from coincide.daemon.text import printable
 from coincide.fusion.values import NS_PER_S, Tree
 
 ROW_EVERY_S = 0.2

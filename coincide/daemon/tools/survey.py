@@ -2,24 +2,21 @@
 
 import asyncio
 import math
-import time
 from collections.abc import Iterator
 from typing import NamedTuple
 
-import zmq
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
 from coincide.config import RigConfig
-from coincide.daemon.live.intake import Intake
-from coincide.daemon.replay.telling import printable
+from coincide.daemon.live.listening import listen
+from coincide.daemon.text import printable
 from coincide.errors import UserError
 from coincide.fusion.timing.durations import span
 from coincide.fusion.timing.timeline import Timeline
 from coincide.fusion.values import NS_PER_S, Tree
 
-POLL_S = 0.05
 FEW_VALUES = 3
 """A sample with no more than this says little without its neighbours."""
 
@@ -39,31 +36,12 @@ def survey(config: RigConfig, listen_s: float = 5.0) -> Survey:
         raise UserError("The config has no sensor to listen to. Add a [sensors.NAME] table, or run `coincide init`.")
     timeline = Timeline(config)
     unrecorded = config.record.model_copy(update={"folder": None})
-    asyncio.run(_listen(config.model_copy(update={"record": unrecorded}), timeline, listen_s))
+    asyncio.run(listen(config.model_copy(update={"record": unrecorded}), timeline, listen_s))
     status = timeline.status()
     if not status["diagnosis"] and not status["tuples"]:  # too brief for the running diagnosis
         timeline.finish()
         status = timeline.status()
     return Survey(config, status, {name: reception.other_topics for name, reception in timeline.reception.items()})
-
-
-async def _listen(config: RigConfig, timeline: Timeline, listen_s: float) -> None:
-    epoch_ns = time.time_ns() - time.monotonic_ns()
-
-    def step(now_ns: int) -> None:
-        timeline.advance(now_ns)
-        timeline.digest(now_ns)
-
-    with zmq.Context() as context:
-        intake = Intake(config, context, timeline, lambda: epoch_ns + time.monotonic_ns(), step)
-        intake.start()
-        try:
-            until = time.monotonic() + listen_s
-            while time.monotonic() < until:
-                await asyncio.sleep(POLL_S)
-                intake.poll()
-        finally:
-            intake.close()
 
 
 def show(found: Survey, console: Console) -> None:

@@ -1,0 +1,19 @@
+"""The examples on the page of the estimators, as they stand."""
+
+import numpy as np
+
+from tests.docs.examples import blocks
+from tests.docs.references import DOCS
+
+
+def test_the_examples_do_what_they_say():
+    common, recipe, similarity = blocks(DOCS / "python.md", "python")
+    exec(common + recipe, names := {})
+    assert names["model"].pair_auc_ > 0.9
+    assert np.abs(names["common"][names["rows"]] - names["common"][3000:3005, None]).max() < 0.1
+    assert names["paper"].get_params()["optimiser"] == "lbfgs"
+
+    exec(similarity, names := {})
+    classes = names["classes"]
+    pairs = np.column_stack([np.arange(149), np.arange(1, 150)])
+    assert names["network"].score(names["x"][pairs], classes[:-1] == classes[1:]) > 0.9
