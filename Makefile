@@ -1,6 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
+# Packages are installed uncompiled, which is quick. Without a cache, every start would compile torch again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test lint docs install
 
 demo: $(BIN)/.product
