@@ -174,7 +174,10 @@ class Core:
         self._monitor.restart(sensor)
         self._follow_marks()
         what = f"The tower of {sensor} was" if sensor else "All towers were"
-        self._tell("relearned", f"{what} relearned, with pair AUC {auc} on unseen data.", sensor, auc)
+        message = f"{what} relearned, with pair AUC {auc} on unseen data."
+        if sensor and letter["new_space"]:
+            message += " Relearning another sensor also restored agreement, so which one changed is unknown."
+        self._tell("relearned", message, sensor, auc)
         if letter["new_space"]:
             self._tell_space()
 

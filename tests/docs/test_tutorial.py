@@ -57,6 +57,8 @@ def test_going_live_and_breaking_a_sensor(folder):
         stack.enter_context(started(folder, "python", "send.py"))
         lines = stack.enter_context(started(folder, "python", "listen.py")).stdout
         assert any(line.startswith("shared") and ask(folder / "state", "status")["armed"] for line in lines)
+        space = ask(folder / "state", "status")["space"]
         (folder / "miswired").touch()
         assert any(line.startswith("EVENT disagrees") for line in lines)
-        assert any(line.startswith("EVENT relearned") for line in lines)
+        assert any(line.startswith("EVENT relearned The tower of power") for line in lines)
+        assert ask(folder / "state", "status")["space"] == space

@@ -43,6 +43,15 @@ def test_a_changed_sensor_is_relearned_into_the_old_coordinates(rig):
     assert_consumers_carry_on(rig, run, "b", 195, 220)
 
 
+def test_a_change_that_either_sensor_could_have_made_starts_a_new_space():
+    mirrored = with_readings(small_rig(190), "b", lambda t, x: np.where(t < 120, x, 2 * x.mean(0) - x))
+    run = play(mirrored)
+    (relearned,) = run.told("relearned")
+    assert "which one changed" in relearned.message
+    assert run.told("space")[-1].t_ns == relearned.t_ns
+    assert run.rows[-1].space != run.rows[0].space
+
+
 def test_a_broken_sensor_is_neither_learned_nor_adopted():
     rig = small_rig(200).with_fault("b", Fault("unrelated", 120, 200))
     run = play(rig)

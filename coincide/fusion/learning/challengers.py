@@ -60,7 +60,10 @@ class Contest:
         if not any(outcome.towers for outcome in outcomes) and self.history.sizes:
             outcome = yield from self._free_all(strangers)
             outcomes.append(outcome)
-        return max(outcomes, key=lambda outcome: (bool(outcome.towers), outcome.auc), default=Outcome(None, None, 0.5))
+        best = max(outcomes, key=lambda outcome: (bool(outcome.towers), outcome.auc), default=Outcome(None, None, 0.5))
+        # A reversed polarity can be undone at either sensor, and undoing it at the sound one mirrors the space.
+        best.new_space |= self._conflict([outcome.towers for outcome in outcomes if outcome.towers])
+        return best
 
     def _free_one(self, name: str) -> Generator[None, None, Outcome]:
         trainer = Trainer(self._towers([name]), self.config.learning, self.generator, free=[name])
@@ -80,6 +83,14 @@ class Contest:
         if outcome.towers:
             outcome.new_space = not _turn_to_face(outcome.towers, anchors)
         return outcome
+
+    @torch.no_grad()
+    def _conflict(self, winners: Sequence[Towers]) -> bool:
+        """Whether they put the same moments in different places, so that not all can have kept the coordinates."""
+        if len(winners) < 2:
+            return False
+        anchors = anchors_of(winners[0], self._sample(self.suspect_data, winners[0]))
+        return any(anchors.movement(rival(anchors.inputs)) > MOST_COMPARABLE_DRIFT for rival in winners[1:])
 
     def _towers(self, changed: Collection[str]) -> Towers:
         """A copy of the served towers, with new ones for those of these sensors whose form they cannot read."""
