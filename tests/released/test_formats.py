@@ -1,0 +1,59 @@
+"""What a release stored opens in every later one. These files are never rewritten: a new version gets a new file."""
+
+from pathlib import Path
+
+import numpy as np
+
+from coincide.adapters.checkpoints import read_checkpoint
+from coincide.adapters.recordings import open_recording
+from coincide.daemon.replay import align
+from coincide.fusion import runs
+from tests.learning.rigs import Run, cheap, r2, small_rig
+
+HERE = Path(__file__).parent
+
+
+def test_a_checkpoint_of_format_1_serves_and_learns_on():
+    # It holds the first 60 s of this rig, and a moment named "early".
+    rig, saved = small_rig(90), read_checkpoint(HERE / "checkpoint-1.safetensors")
+    run = Run(cheap(rig), saved).play(rig, 60)
+    assert run.rows[0].space == saved["lineage"]["space"]
+    assert run.rows[0].verdict == "shared"
+    assert set(run.rows[0].similarity) == {"early"}
+    assert run.rows[-1].model > run.rows[0].model
+    assert r2(rig, run.between(60, 85), run.between(85, 90)) > 0.7
+
+
+def test_a_capture_of_format_1_gives_its_tuples():
+    # It holds 40 samples of each sensor, at 10 Hz, whose values count them.
+    batches = []
+    align(open_recording([HERE / "capture-1.mcap"], overrides=["sensors.b.offset_s=auto"]), [batches.append])
+    tuples = runs.join(batches)
+    np.testing.assert_array_equal(tuples.t_ns, np.arange(40) * 10**8)
+    np.testing.assert_array_equal(tuples.tracks["a"].samples, np.arange(40)[:, None] * [1, -1])
+    np.testing.assert_array_equal(tuples.tracks["b"].samples, np.arange(40))
+
+
+def test_a_settled_checkpoint_of_format_1_gives_the_rows_that_its_release_gave():
+    # It holds the first 120 s of this rig, with a window on b, two named moments and a relation.
+    rig, saved = small_rig(130), read_checkpoint(HERE / "checkpoint-1-settled.safetensors")
+    config = cheap(rig, {"b": {"window_s": 0.5, "filters": 2, "hidden": [8]}})
+    run = Run(config, saved, frozen=True).play(rig, 120, 123)
+    with np.load(HERE / "checkpoint-1-settled-rows.npz") as then:
+        np.testing.assert_allclose(np.concatenate([rows.z for rows in run.rows]), then["z"], atol=1e-4)
+        np.testing.assert_allclose(np.concatenate([rows.agreement for rows in run.rows]), then["agreement"], atol=0.02)
+        np.testing.assert_allclose(np.concatenate([r.similarity["one"] for r in run.rows]), then["one"], atol=0.05)
+    status = run.core.status()
+    assert (status["space"], status["model"], status["armed"]) == ("391aefc1f3577a8a", 1020, True)
+    assert (status["learning"]["buffer_tuples"], status["learning"]["steps"]) == (2175, 3105)
+    assert len(status["marks"]["relations"]) == 1
+    run.core.rollback()
+
+
+def test_a_capture_of_format_1_keeps_what_the_daemon_knew_when_it_began():
+    # The daemon had made four segments before, with b as the lead, and had found b's clock 0.7 s ahead.
+    batches = []
+    summary = align(open_recording([HERE / "capture-1-resumed.mcap"]), [batches.append])
+    tuples = runs.join(batches)
+    assert (summary["lead"], tuples.segment, len(tuples.t_ns)) == ("b", 5, 60)
+    np.testing.assert_array_equal(tuples.tracks["a"].samples, tuples.tracks["b"].samples)
