@@ -12,10 +12,10 @@ from typing import NamedTuple
 import click
 import numpy as np
 
-from coincide.adapters.simulated import vector_rig
 from coincide.config import RigConfig
-from coincide.fusion.timing.timeline import Timeline
+from coincide.fusion.alignment.timeline import Timeline
 from coincide.fusion.values import NS_PER_S, Block, to_ns
+from coincide.simulation import vector_rig
 
 PERIOD_NS, TOLERANCE_S, ROS_QUEUE = 10_000_000, 0.01, 10
 
@@ -68,7 +68,7 @@ def ours(messages):
     blocks = [(now_ns, "ab"[sensor], Block(t_ns, t_ns)) for now_ns, sensor, t_ns in messages]
     runs, cpu_s = drive(Timeline(config, stamps_only=True), blocks)
     pairs = []
-    for a, b in (run.tracks.values() for run in runs if len(run.tracks) == 2):
+    for a, b in (run.sensors.values() for run in runs if len(run.sensors) == 2):
         both = a.present & b.present
         pairs += zip(a.t_ns[both].tolist(), b.t_ns[both].tolist(), strict=True)
     return {"pairs": pairs, "cpu_s": cpu_s}

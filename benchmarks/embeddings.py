@@ -21,11 +21,11 @@ from sklearn.neighbors import KNeighborsRegressor
 from torch import nn
 
 from coincide.adapters.recordings import Recording, open_recording
-from coincide.adapters.simulated import picture_and_tone, spinning_figures, vector_rig
 from coincide.config import load_config
-from coincide.daemon.replay import replay
 from coincide.fusion import runs
-from coincide.fusion.timing.timeline import Timeline
+from coincide.fusion.alignment.timeline import Timeline
+from coincide.offline.replay import replay
+from coincide.simulation import picture_and_tone, spinning_figures, vector_rig
 
 FITTED_SHARE = 0.7
 COMPONENTS = 8
@@ -91,10 +91,10 @@ def offline_views(recording):
     """The stamps of the complete tuples, and each sensor's inputs, flattened and standardised."""
     timeline = Timeline(recording.config)
     tuples = runs.join([run for step in recording.drive(timeline, timeline.advance) for run in step])
-    tuples = runs.thin(runs.select(tuples, runs.presence(tuples, list(tuples.tracks)).all(0)), MOST_ROWS)
+    tuples = runs.thin(runs.select(tuples, runs.presence(tuples, list(tuples.sensors)).all(0)), MOST_ROWS)
     fitted, views = int(FITTED_SHARE * len(tuples.t_ns)), []
-    for track in tuples.tracks.values():
-        x = track.inputs(track.ends)
+    for batch in tuples.sensors.values():
+        x = batch.inputs(batch.ends)
         x = (x[:, ::2, ::2] if x.dtype == np.uint8 else x).reshape(len(x), -1).astype(np.float32)
         views.append((x - x[:fitted].mean(0)) / (x[:fitted].std(0) + 1e-6))
     return tuples.t_ns, views, fitted

@@ -9,9 +9,9 @@ import subprocess
 import sys
 import time
 
-from coincide.adapters.simulated import vector_rig
 from coincide.config.memory import MIB
-from coincide.daemon.live.supervisor import resident_bytes
+from coincide.daemon.supervisor import resident_bytes
+from coincide.simulation import vector_rig
 
 COLUMNS = ("Ten times the", "Serving, µs a tuple", "Training, ms a step", "Memory beyond the libraries, MiB")
 WARM_UP_S = 25
@@ -37,7 +37,7 @@ def rows(scale):
 
 def costs(measure_s, sensors=2, channels=64, rate_hz=250, window_s=None, budget_mib=1024):
     from coincide.fusion.core import Core
-    from coincide.fusion.learning.learner import Learner
+    from coincide.fusion.training.learner import Learner
 
     rig = vector_rig(0, WARM_UP_S + measure_s, sensors=sensors, rates_hz=[rate_hz], channels=[channels], jitter=0)
     config = rig.config(

@@ -14,8 +14,8 @@ import zmq
 
 from coincide.adapters.wire import native
 from coincide.config import RigConfig
-from coincide.daemon.live.intake import Intake
-from coincide.daemon.live.outlet import Outlet
+from coincide.daemon.input_poller import InputPoller
+from coincide.daemon.output_publisher import OutputPublisher
 from coincide.fusion.values import Reception, Rows
 
 CHANNELS = 64
@@ -94,9 +94,9 @@ def intake_on(senders, **tables):
     config, tally = RigConfig.model_validate({"sensors": sensors, **tables}), Tally()
     with (
         zmq.Context() as context,
-        contextlib.closing(Intake(config, context, tally, time.time_ns, tally.step)) as intake,
+        contextlib.closing(InputPoller(config, context, tally, time.time_ns, tally.step)) as poller,
     ):
-        intake.start()
+        poller.start()
         yield tally
 
 
@@ -126,16 +126,19 @@ def lone_row_us():
     rows = Rows(np.zeros(1, np.int64), z, z[:, 0], {"a": z, "b": z}, 1, "space", 0, "shared", {})
     with tempfile.TemporaryDirectory() as folder, zmq.Context() as context:
         config = RigConfig.model_validate({"output": {"bind": f"ipc://{folder}/out"}})
-        with contextlib.closing(Outlet(config, context, "run")) as outlet, context.socket(zmq.SUB) as subscriber:
+        with (
+            contextlib.closing(OutputPublisher(config, context, "run")) as publisher,
+            context.socket(zmq.SUB) as subscriber,
+        ):
             subscriber.subscribe("")
             subscriber.connect(config.output.bind)
             while not subscriber.poll(10):
-                outlet.rows(rows)
+                publisher.rows(rows)
             costs = []
             for _ in range(LONE_MESSAGES):
                 subscriber.recv_multipart()
                 began_ns = time.thread_time_ns()
-                outlet.rows(rows)
+                publisher.rows(rows)
                 costs.append(time.thread_time_ns() - began_ns)
     return np.median(costs) / 1000
 

@@ -17,7 +17,7 @@ import numpy as np
 import zmq
 
 from coincide.adapters.wire.trees import unpack
-from coincide.daemon.live.control import ask
+from coincide.daemon.control import ask
 from coincide.errors import UserError
 from coincide.fusion.values import to_ns
 

@@ -12,13 +12,13 @@ import msgspec
 import numpy as np
 
 from coincide.adapters.recordings import Recording
-from coincide.adapters.simulated import spinning_figures
-from coincide.daemon.page.history import LATEST_ROWS, History
+from coincide.daemon.page.history import LATEST_ROWS, PageHistory
 from coincide.daemon.page.snapshot import Snapshots
 from coincide.daemon.page.trend import MOST_POINTS
-from coincide.daemon.replay import replay
-from coincide.daemon.report import Report
 from coincide.fusion.values import Rows
+from coincide.offline.replay import replay
+from coincide.offline.report import Report
+from coincide.simulation import spinning_figures
 
 STATUS = {"agreement_threshold": 0.9, "pair_auc": 0.95, "alarm": None}
 FIGURES_S = 90
@@ -30,7 +30,7 @@ def cpu_s(action, times):
 
 def cost(sensors):
     """At its worst: full trends, and every row in a run of its own."""
-    history, rng = History(), np.random.default_rng(0)
+    history, rng = PageHistory(), np.random.default_rng(0)
     for t_ns in range(2 * max(LATEST_ROWS, MOST_POINTS)):
         z = rng.standard_normal((1, 16), np.float32)
         own = dict.fromkeys(map(str, range(sensors)), z)

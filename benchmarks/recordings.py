@@ -13,8 +13,8 @@ import soundfile
 import wfdb
 from PIL import Image
 
-from coincide.adapters.simulated import vector_rig
-from tests.recordings.files import Ros, write_edf, write_npz, write_xdf
+from coincide.simulation import vector_rig
+from tests.adapters.recordings.files import Ros, write_edf, write_npz, write_xdf
 
 READ = """
 import sys

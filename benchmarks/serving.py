@@ -13,10 +13,10 @@ import numpy as np
 
 from benchmarks import baselines, growth
 from benchmarks.live_rig import LiveRig, frames
-from coincide.adapters.simulated import spinning_figures, vector_rig
 from coincide.adapters.wire.trees import unpack
 from coincide.config.memory import MIB
-from coincide.daemon.live.supervisor import resident_bytes
+from coincide.daemon.supervisor import resident_bytes
+from coincide.simulation import spinning_figures, vector_rig
 
 SENSORS = ("a", "b")
 PERIOD_NS = 1_000_000

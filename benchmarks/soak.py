@@ -16,9 +16,9 @@ import msgpack
 import numpy as np
 
 from benchmarks.live_rig import LAP_S, LiveRig
-from coincide.adapters.simulated import vector_rig
 from coincide.config.memory import MIB
-from coincide.daemon.live.supervisor import resident_bytes
+from coincide.daemon.supervisor import resident_bytes
+from coincide.simulation import vector_rig
 
 READINGS = 8
 MEMORY_SLACK = 0.02

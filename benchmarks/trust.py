@@ -14,11 +14,11 @@ import numpy as np
 from scipy.stats import beta, chi2
 
 from coincide.adapters.recordings import open_recording
-from coincide.adapters.simulated import FAULT_KINDS, Fault, vector_rig
-from coincide.daemon.replay import replay
-from coincide.daemon.replay.trials import negative_control, with_fault
 from coincide.fusion.lockstep import Lockstep
 from coincide.fusion.values import NS_PER_S
+from coincide.offline.fault_injection import negative_control, with_fault
+from coincide.offline.replay import replay
+from coincide.simulation import FAULT_KINDS, Fault, vector_rig
 
 SMALL_RIG = {"rates_hz": (16,), "channels": (12, 16)}
 SMALL_TOWER = {"tower": "mlp", "hidden": [32]}

@@ -8,14 +8,14 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from coincide.fusion.offline.common_variable import CommonVariable
-    from coincide.fusion.similarity.network import SimilarityNetwork
+    from coincide.estimators.common_variable import CommonVariable
+    from coincide.estimators.similarity_network import SimilarityNetwork
 
 __all__ = ["CommonVariable", "SimilarityNetwork"]
 
 _HOMES = {
-    "CommonVariable": "coincide.fusion.offline.common_variable",
-    "SimilarityNetwork": "coincide.fusion.similarity.network",
+    "CommonVariable": "coincide.estimators.common_variable",
+    "SimilarityNetwork": "coincide.estimators.similarity_network",
 }
 
 

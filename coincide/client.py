@@ -14,8 +14,8 @@ import zmq
 from numpy.typing import ArrayLike
 
 from coincide.adapters.wire import native, sockets
-from coincide.adapters.wire.outbound import Outbound
 from coincide.adapters.wire.security import present_keys
+from coincide.adapters.wire.sender_socket import SenderSocket
 from coincide.adapters.wire.trees import unpack
 from coincide.errors import UserError
 
@@ -51,7 +51,7 @@ class Publisher:
         server_key: str | Path | None = None,
         allow_insecure: bool = False,
     ) -> None:
-        self._outbound = Outbound(
+        self._sender_socket = SenderSocket(
             endpoint,
             "Publisher",
             to="sub",
@@ -85,15 +85,15 @@ class Publisher:
         message = native.encode(sensor, array, **fields)
         if seq == 0:
             self.wait(sensor, self._wait_s)
-        self._outbound.send(message)
+        self._sender_socket.send(message)
         self._sent[sensor] += 1
 
     def wait(self, sensor: str, timeout_s: float | None = None) -> bool:
         """Waits until someone has subscribed to the sensor, and says whether they have."""
-        return self._outbound.wait(sensor.encode(), timeout_s)
+        return self._sender_socket.wait(sensor.encode(), timeout_s)
 
     def close(self) -> None:
-        self._outbound.close(linger_s=5)
+        self._sender_socket.close(linger_s=5)
 
     def __enter__(self) -> Self:
         return self

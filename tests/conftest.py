@@ -13,7 +13,7 @@ settings.load_profile("seeded")
 @pytest.fixture(scope="session")
 def daemon():
     """A daemon that has a model. A test that changes it leaves it serving and learning."""
-    from tests.service.plant import Plant  # NumPy must not be imported before the threads are set
+    from tests.daemon.plant import Plant  # NumPy must not be imported before the threads are set
 
     with Plant() as plant:
         plant.start()

@@ -12,7 +12,7 @@ from scipy.spatial import KDTree
 
 from benchmarks.papers.rivals import alternating_diffusion, deep_cca
 from coincide import CommonVariable
-from coincide.adapters.simulated import picture_and_tone, spinning_figures
+from coincide.simulation import picture_and_tone, spinning_figures
 
 TRAINING_ROWS, TEST_ROWS, RATE_HZ = 10_000, 2_000, 10
 TRAINING_PICTURES, TRAINING_TURNS, TEST_TURNS = 7_000, 3, 6
@@ -69,8 +69,8 @@ def common_variable(name, rig, seed, stride):
     fitted = models(name, data.train, data.test, seed, stride)
     embeddings = {method: model.transform(rows) for method, model, rows in fitted}
     if name == "figures":
-        recipe, train, test = RECIPES[name], thinned(data.train, stride), thinned(data.test, stride)
-        z = deep_cca(train, test, recipe["hidden"], recipe["dims"], DEEP_CCA_STEPS, seed)
+        paper_training, train, test = RECIPES[name], thinned(data.train, stride), thinned(data.test, stride)
+        z = deep_cca(train, test, paper_training["hidden"], paper_training["dims"], DEEP_CCA_STEPS, seed)
         embeddings["deep CCA"] = z[:1]  # its two outputs are correlated, but do not share coordinates
     embeddings["alternating diffusion"] = [alternating_diffusion(data.test)]
 

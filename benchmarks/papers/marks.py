@@ -9,12 +9,12 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from coincide.adapters.recordings import Recording
-from coincide.adapters.simulated import vector_rig
-from coincide.daemon.replay import replay
 from coincide.fusion import runs
-from coincide.fusion.similarity.marks import Marks
-from coincide.fusion.timing.timeline import Timeline
+from coincide.fusion.alignment.timeline import Timeline
+from coincide.fusion.readouts.marks import Marks
 from coincide.fusion.values import Block, to_ns
+from coincide.offline.replay import replay
+from coincide.simulation import vector_rig
 
 REGIMES = 3
 DURATION_S = 240

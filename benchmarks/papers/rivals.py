@@ -5,8 +5,8 @@ import torch
 
 from coincide.config.fit import FitSettings
 from coincide.config.learning import LearningSettings, TowerSettings
-from coincide.fusion.offline.examples import from_arrays
-from coincide.fusion.offline.fitting import Fitting
+from coincide.estimators.examples import from_arrays
+from coincide.estimators.fitting import Fitting
 
 RIDGE = 1e-3
 
@@ -27,7 +27,7 @@ def deep_cca(train, test, hidden, dims, steps, seed):
     examples = from_arrays(train, None, learning, np.random.default_rng(seed))
     fitting = Fitting(examples, learning, FitSettings(steps=steps), seed)
     fitting.objective = total_correlation
-    towers = fitting.train(fitting.new_towers(dict.fromkeys(examples.forms, TowerSettings(tower="mlp", hidden=hidden))))
+    towers = fitting.train(fitting.new_towers(dict.fromkeys(examples.specs, TowerSettings(tower="mlp", hidden=hidden))))
     with torch.no_grad():
         return list(towers(tuple(map(torch.from_numpy, test))).numpy())
 

@@ -11,7 +11,7 @@ import torch
 
 from coincide.config.timing import FrontEndSettings
 from coincide.errors import UserError, import_extra
-from coincide.fusion.learning.towers import Tower
+from coincide.fusion.models.towers import Tower
 from coincide.fusion.values import Tree
 
 FORMAT_VERSION = 1
@@ -21,22 +21,22 @@ OPSET = 18
 def export_towers(checkpoint: Tree, folder: Path) -> Iterator[str]:
     """Writes a file for each sensor, and says what it takes."""
     import_extra("onnxscript", "onnx", "Exporting to ONNX")
-    lineage = checkpoint.get("lineage", {})
-    if not lineage.get("model"):
+    versions = checkpoint.get("lineage", {})
+    if not versions.get("model"):
         raise UserError("The checkpoint was saved before any model was trained. Take a later one.")
-    for name, tree in lineage["model"]["towers"].items():
+    for name, tree in versions["model"]["towers"].items():
         tower, path = Tower.from_tree(tree).eval(), folder / f"{name}.onnx"
         front_end = _front_end(checkpoint["imprint"]["sensors"][name])
-        notes = {"v": FORMAT_VERSION, "sensor": name, "space": lineage["space"], "model": lineage["version"]}
+        notes = {"v": FORMAT_VERSION, "sensor": name, "space": versions["space"], "model": versions["version"]}
         program = _traced(tower)
-        program.model.metadata_props["coincide"] = json.dumps(notes | {"grid_hz": tower.form.grid_hz, **front_end})
+        program.model.metadata_props["coincide"] = json.dumps(notes | {"grid_hz": tower.spec.grid_hz, **front_end})
         try:
             folder.mkdir(parents=True, exist_ok=True)
             program.save(path)
         except OSError as error:
             raise UserError(f"{path} cannot be written: {error.strerror}. Give another --out.") from error
-        line = f"{path}: samples {_dimensions(*tower.form.input_shape)} -> z {_dimensions(tower.head.out_features)}"
-        line += f"; windows at {tower.form.grid_hz:g} Hz" if tower.form.points else ""
+        line = f"{path}: samples {_dimensions(*tower.spec.input_shape)} -> z {_dimensions(tower.head.out_features)}"
+        line += f"; windows at {tower.spec.grid_hz:g} Hz" if tower.spec.points else ""
         yield line + (f"; apply {json.dumps(front_end)} first" if front_end else "")
 
 
@@ -46,7 +46,7 @@ def _traced(tower: Tower) -> Any:
     with warnings.catch_warnings(action="ignore"):
         return torch.onnx.export(
             tower,
-            (torch.zeros(2, *tower.form.input_shape),),
+            (torch.zeros(2, *tower.spec.input_shape),),
             input_names=["samples"],
             output_names=["z"],
             dynamic_shapes=({0: torch.export.Dim("n")},),

@@ -20,9 +20,10 @@ def command(open_recording: Callable[[], "Recording"], out: Path | None, summary
 
     Writes a row for each tuple that holds every sensor, with each sensor's stamp. Nothing in it is random.
     """
-    from coincide.daemon.replay import align, columns
-    from coincide.daemon.replay.outputs import outputs
-    from coincide.daemon.replay.telling import progress_bar
+    from coincide.offline import columns
+    from coincide.offline.outputs import outputs
+    from coincide.offline.replay import align
+    from coincide.offline.summary import progress_bar
 
     recording = open_recording()
     config = recording.config

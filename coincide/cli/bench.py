@@ -25,22 +25,22 @@ def command(shapes: tuple[str, ...], seconds: float, overrides: tuple[str, ...])
     import torch
 
     from coincide.config import load_config
-    from coincide.daemon.tools.bench import measure
-    from coincide.fusion.learning.pace import diet
-    from coincide.fusion.values import Form
+    from coincide.fusion.budget import training_budget
+    from coincide.fusion.values import InputSpec
+    from coincide.tools.bench import measure
 
-    forms = {}
+    specs = {}
     for number, text in enumerate(shapes or ("64", "64"), 1):
         if not (match := _SHAPE.fullmatch(text)):
             raise UserError(f"{text!r} is no shape. Write one as 64, 60x80x3 or 250:3.")
-        form = forms[f"s{number}"] = Form(tuple(map(int, match["sample"].split("x"))), int(match["points"] or 0))
-        if math.prod(form.input_shape) > _MOST_INPUT_VALUES:
+        spec = specs[f"s{number}"] = InputSpec(tuple(map(int, match["sample"].split("x"))), int(match["points"] or 0))
+        if math.prod(spec.input_shape) > _MOST_INPUT_VALUES:
             raise UserError(f"{text!r} has over {_MOST_INPUT_VALUES:,} values. Give the size after shrinking.")
-    if len(forms) < 2:
+    if len(specs) < 2:
         raise UserError(f"One shape is not enough. Give one for each sensor, as in: coincide bench {shapes[0]} 64")
-    config = load_config(None, [*(f"sensors.{name}.topic={name}" for name in forms), *overrides])
+    config = load_config(None, [*(f"sensors.{name}.topic={name}" for name in specs), *overrides])
     torch.set_num_threads(1)
-    speeds = measure(config, forms, seconds)
+    speeds = measure(config, specs, seconds)
 
     click.echo(f"Serving on {config.learning.serve_device}, towers alone, one thread")
     for rows, rate in speeds.rows_per_s.items():
@@ -49,6 +49,6 @@ def command(shapes: tuple[str, ...], seconds: float, overrides: tuple[str, ...])
     click.echo(f"  {'a plain eager loop':20}{speeds.eager_steps_per_s:12,.0f} steps/s")
     for name, rate in speeds.steps_per_s.items():
         click.echo(f"  {name:20}{rate:12,.0f} steps/s, {rate / speeds.eager_steps_per_s:.1f} times that loop")
-    wanted = diet(config.learning, forms.values()).steps_per_s
+    wanted = training_budget(config.learning, specs.values()).steps_per_s
     pace = speeds.steps_per_s["as configured"] / wanted
     click.echo(f"At learning.steps_per_s = {wanted:g}, learning keeps up with data at {pace:.1f} times real time.")

@@ -25,7 +25,7 @@ def command(config_path: Path, overrides: tuple[str, ...]) -> None:
 @click.option("--json", "as_json", is_flag=True, help="Print all of it, as /status does.")
 def status(as_json: bool) -> None:
     """Show the verdict, the model and each sensor."""
-    from coincide.daemon.live.status_text import describe
+    from coincide.daemon.status_text import describe
 
     reply = _ask("status")
     click.echo(json.dumps(reply, indent=2) if as_json else describe(reply))
@@ -106,7 +106,7 @@ def _order(order: str, **arguments: object) -> None:
 
 def _ask(order: str, **arguments: object) -> dict[str, Any]:
     from coincide.config import load_config
-    from coincide.daemon.live.control import ask
+    from coincide.daemon.control import ask
 
     group = click.get_current_context().parent
     assert group

@@ -23,7 +23,7 @@ def command(speed: float, seed: int, overrides: tuple[str, ...]) -> None:
     """
     from rich.console import Console
 
-    from coincide.daemon.demo import demo
+    from coincide.demo import demo
 
     for ending in (signal.SIGTERM, signal.SIGHUP):  # unwinding stops the daemon and removes its folder
         signal.signal(ending, lambda number, _: sys.exit(128 + number))

@@ -25,8 +25,8 @@ def command(open_recording: Callable[[], "Recording"], out: Path, seed: int) -> 
     `torchrun ... -m coincide fit`.
     """
     from coincide.adapters.checkpoints import write_checkpoint
-    from coincide.daemon.text import printable
-    from coincide.daemon.tools.fit import Rank, fit
+    from coincide.offline.fit import Rank, fit
+    from coincide.text import printable
 
     recording, rank = open_recording(), Rank.from_torchrun()
     if out.resolve() in {path.resolve() for path in recording.paths}:

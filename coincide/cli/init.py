@@ -46,8 +46,8 @@ def command(
     An endpoint, such as tcp://127.0.0.1:5601, gives a sensor for each topic that is heard on it. With NAME= before it,
     it gives that one sensor.
     """
-    from coincide.daemon.text import printable
-    from coincide.daemon.tools.first_config import FirstConfig
+    from coincide.text import printable
+    from coincide.tools.first_config import FirstConfig
 
     to_file = str(out) != "-"
     if to_file and out.exists():

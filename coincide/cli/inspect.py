@@ -36,8 +36,8 @@ def command(
     For a .toml file: checks it, listens briefly, and gives each sensor's rate, shape, jitter, loss and clock.
     """
     from coincide.adapters.recordings.choice import every_stream
-    from coincide.daemon.replay.inspection import description
-    from coincide.daemon.text import printable
+    from coincide.offline.inspection import description
+    from coincide.text import printable
 
     settings = _recordings.as_settings(rate, time_column=time_column, time_unit=time_unit)
     problems = []
@@ -58,7 +58,7 @@ def _survey(path: Path, overrides: tuple[str, ...], listen_s: float) -> None:
     from rich.console import Console
 
     from coincide.config import load_config
-    from coincide.daemon.tools.survey import show, survey
+    from coincide.tools.stream_probe import show, survey
 
     config = load_config(path, overrides)
     click.echo(f"{path} is valid. Sensors: {', '.join(config.sensors) or 'none'}.")

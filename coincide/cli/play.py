@@ -44,18 +44,18 @@ def command(
     there, and waits for one that falls behind, so nothing is lost.
     """
     from coincide.adapters.capture.reader import Capture, is_capture
-    from coincide.daemon.tools import player
+    from coincide.tools import player
 
     logging.basicConfig(format="%(message)s", level=logging.INFO)
     recording, files = open_recording(), click.get_current_context().params["files"]
     if files and endpoint is None and all(map(is_capture, files)):
-        programme = player.from_capture(Capture(files), recording.config)
+        plan = player.from_capture(Capture(files), recording.config)
     else:
-        programme = player.from_samples(recording, endpoint, speed)
+        plan = player.from_samples(recording, endpoint, speed)
     insecure = recording.config.security.allow_insecure
     try:
         sent = player.play(
-            programme, (key, server_key), speed=speed, span_s=(start, stop), loop=loop, allow_insecure=insecure
+            plan, (key, server_key), speed=speed, span_s=(start, stop), loop=loop, allow_insecure=insecure
         )
     except KeyboardInterrupt:
         return

@@ -19,10 +19,10 @@ def command(config_path: Path, out: Path | None, seconds: float | None, override
     import asyncio
 
     from coincide.config import load_config
-    from coincide.daemon.live.listening import listen
+    from coincide.daemon.listening import listen
     from coincide.daemon.logs import start_logging
-    from coincide.daemon.text import printable
-    from coincide.fusion.timing.timeline import Timeline
+    from coincide.fusion.alignment.timeline import Timeline
+    from coincide.text import printable
 
     config = load_config(config_path, overrides)
     if not (folder := out or config.record.folder):

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING
 import click
 
 from coincide.cli import _options, _recordings
-from coincide.daemon.cores import training_threads
+from coincide.threads import training_threads
 
 if TYPE_CHECKING:
     from coincide.adapters.recordings import Recording
-    from coincide.daemon.report import Report
+    from coincide.offline.report import Report
 
 
 @click.command("replay")
@@ -56,18 +56,19 @@ def command(
     os.environ.update(training_threads())  # read once, when NumPy and torch are imported
     from coincide.adapters.checkpoints import read_checkpoint
     from coincide.adapters.recordings.marks import read_marks
-    from coincide.daemon.replay import columns, replay, trials
-    from coincide.daemon.replay.outputs import outputs
-    from coincide.daemon.replay.telling import progress_bar
+    from coincide.offline import columns, fault_injection
+    from coincide.offline.outputs import outputs
+    from coincide.offline.replay import replay
+    from coincide.offline.summary import progress_bar
 
     if frozen and not model:
         raise click.UsageError("--frozen needs a model to keep: give --model PATH.")
     recording = open_recording()
     marked = read_marks(marks, recording.start_ns()) if marks else []
     if negative_control:
-        recording = trials.negative_control(recording)
+        recording = fault_injection.negative_control(recording)
     for fault in inject:
-        recording = trials.with_fault(recording, fault, seed)
+        recording = fault_injection.with_fault(recording, fault, seed)
     saved = read_checkpoint(model) if model else None
     recording.paths += tuple(filter(None, (model, marks)))
     empty = columns.no_rows(recording.config, saved, marked)
@@ -83,6 +84,6 @@ def command(
 
 
 def _report(recording: "Recording", seed: int, is_control: bool) -> "Report":
-    from coincide.daemon.report import Report
+    from coincide.offline.report import Report
 
     return Report(recording, seed, is_control=is_control)

@@ -32,7 +32,7 @@ def command(config_path: Path, model: Path | None, frozen: bool, overrides: tupl
         )
     start_logging(config.log)
 
-    from coincide.daemon.live.service import serve  # torch takes seconds, and a mistake above should not wait for it
+    from coincide.daemon.service import serve  # torch takes seconds, and a mistake above should not wait for it
 
     if not serve(config, model=model, frozen=frozen):
         raise SystemExit(1)

@@ -29,7 +29,7 @@ def command(
     ENDPOINT is the daemon's output.bind, by default tcp://127.0.0.1:5700. The table shows a few rows a second.
     """
     from coincide.client import Subscriber
-    from coincide.daemon.tools.tailing import json_lines, listen, table_lines
+    from coincide.tools.tailing import json_lines, listen, table_lines
 
     with (
         Subscriber(endpoint, {*topics, "status"}, key=key, server_key=server_key) as subscriber,

@@ -5,10 +5,10 @@ from typing import Annotated, Self
 
 from pydantic import Field, StringConstraints, model_validator
 
+from coincide.config.alarm import AlarmSettings
 from coincide.config.base import ConfigPath, Settings
 from coincide.config.files import FileSettings
 from coincide.config.fit import FitSettings
-from coincide.config.judging import AlarmSettings
 from coincide.config.learning import LearningSettings, TowerSettings
 from coincide.config.memory import MemorySettings
 from coincide.config.service import CheckpointSettings, HttpSettings, LogSettings

@@ -21,7 +21,7 @@ Sender = Literal[
 
 
 @dataclass(frozen=True)
-class Layout:
+class SenderLayout:
     """A sender's frames, and the dotted path of each field in its header. The path "" is the whole header."""
 
     frames: tuple[Role, ...]
@@ -44,26 +44,26 @@ class Layout:
     block: bool = False
 
 
-LAYOUTS: dict[Sender, Layout] = {
-    "coincide": Layout(
+LAYOUTS: dict[Sender, SenderLayout] = {
+    "coincide": SenderLayout(
         ("topic", "msgpack", "bytes"),
         time_fields={"t_ns": "ns", "t": "s"},
         value_fields=("data",),
         rate_field="block_rate_hz",
         seq_field="seq",
     ),
-    "json": Layout(("json",), value_fields=("",)),
-    "msgpack": Layout(("msgpack",), value_fields=("",)),
-    "msgpack-numpy": Layout(("msgpack",), value_fields=("",)),
-    "pyzmq": Layout(("json", "bytes")),
-    "imagezmq": Layout(("json", "bytes"), topic_field="msg"),
-    "pupil": Layout(
+    "json": SenderLayout(("json",), value_fields=("",)),
+    "msgpack": SenderLayout(("msgpack",), value_fields=("",)),
+    "msgpack-numpy": SenderLayout(("msgpack",), value_fields=("",)),
+    "pyzmq": SenderLayout(("json", "bytes")),
+    "imagezmq": SenderLayout(("json", "bytes"), topic_field="msg"),
+    "pupil": SenderLayout(
         ("topic", "msgpack", "bytes"),
         time_fields={"timestamp": "s"},
         value_fields=("norm_pos",),
         picture_fields=("height", "width"),
     ),
-    "open-ephys": Layout(
+    "open-ephys": SenderLayout(
         ("topic", "json", "bytes"),
         topic="DATA\0",
         time_fields={"content.sample_num": "samples"},
@@ -72,6 +72,6 @@ LAYOUTS: dict[Sender, Layout] = {
         dtype="float32",
         block=True,
     ),
-    "gnuradio": Layout(("bytes",), dtype="complex64", block=True),
-    "gnuradio-tags": Layout(("tags bytes",), dtype="complex64", block=True),
+    "gnuradio": SenderLayout(("bytes",), dtype="complex64", block=True),
+    "gnuradio-tags": SenderLayout(("tags bytes",), dtype="complex64", block=True),
 }

@@ -1,1 +1,1 @@
-"""The drivers of the core, and the smaller commands that drive a part of it."""
+"""The live service: sockets, the learner process, checkpoints, metrics, control and the page, on one event loop."""

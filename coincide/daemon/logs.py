@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from coincide.config.service import LogSettings
-from coincide.daemon.text import printable
 from coincide.fusion.values import Event
+from coincide.text import printable
 
 BURST = 20
 REFILL_S = 30.0

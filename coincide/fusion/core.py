@@ -12,19 +12,19 @@ import numpy as np
 
 from coincide.config import RigConfig
 from coincide.fusion import runs
-from coincide.fusion.fitness import check_fit, imprint
-from coincide.fusion.judging.monitor import Monitor
-from coincide.fusion.lags import Lags
-from coincide.fusion.learning.bodies import import_body
-from coincide.fusion.learning.course import SETTLING_STEPS
-from coincide.fusion.learning.devices import resolve_device
-from coincide.fusion.learning.lineage import Lineage
-from coincide.fusion.learning.model import Model
-from coincide.fusion.learning.tutor import Tutor
-from coincide.fusion.recent import Recent
-from coincide.fusion.similarity.marks import Marks
-from coincide.fusion.timing.queue import LONG_AGO_NS
-from coincide.fusion.timing.timeline import Timeline
+from coincide.fusion.alignment.queue import LONG_AGO_NS
+from coincide.fusion.alignment.timeline import Timeline
+from coincide.fusion.buffer.recent import Recent
+from coincide.fusion.coordinator import TrainingCoordinator
+from coincide.fusion.models.backbones import import_backbone
+from coincide.fusion.models.compatibility import check_fit, imprint
+from coincide.fusion.models.devices import resolve_device
+from coincide.fusion.models.model import Model
+from coincide.fusion.models.versions import ModelVersions
+from coincide.fusion.monitoring.monitor import Monitor
+from coincide.fusion.readouts.marks import Marks
+from coincide.fusion.time_scale import TimeScale
+from coincide.fusion.training.continual import SETTLING_STEPS
 from coincide.fusion.values import Array, Event, Rows, Tree, Tuples
 
 REFUSALS = ("not-finite", "collapsed", "worse")
@@ -45,15 +45,15 @@ class Core:
         self._config, self._seed = config, seed
         self.timeline = Timeline(config, saved.get("timeline"))
         self._monitor = Monitor(config, saved.get("monitor"), seed=seed)
-        self._lineage = Lineage(config, saved.get("lineage"))
-        self._tutor = Tutor(config, self._lineage, _saved_chunks(saved, config))
+        self._versions = ModelVersions(config, saved.get("lineage"))
+        self._coordinator = TrainingCoordinator(config, self._versions, _saved_chunks(saved, config))
         self._marks = Marks(saved.get("marks"), seed=seed)
         self._recent = Recent(config.memory.mail_bytes // 4)
         self._frozen_by_operator: bool = saved.get("frozen", False)
         self.frozen = frozen or self._frozen_by_operator
         self._unjudged: list[Tuples] = []
         self._unjudged_estimates: list[Array] = []
-        self._lags: Lags | None = None
+        self._lags: TimeScale | None = None
         self._t_ns, self._judged_at_ns = 0, LONG_AGO_NS
         self._events: list[Event] = []
         self._report: Tree = {}
@@ -62,7 +62,7 @@ class Core:
 
     @property
     def model(self) -> Model | None:
-        return self._lineage.model
+        return self._versions.model
 
     def advance(self, now_ns: int) -> list[Rows]:
         return self._score(self.timeline.advance(now_ns))
@@ -74,17 +74,17 @@ class Core:
         return rows
 
     def _score(self, batches: list[Tuples]) -> list[Rows]:
-        lineage, monitor, scored = self._lineage, self._monitor, []
+        versions, monitor, scored = self._versions, self._monitor, []
         for tuples in batches:
             if self._unjudged and not runs.joinable(self._unjudged[-1], tuples):
                 self._judge()
             self._unjudged.append(tuples)
-            if model := lineage.model:
+            if model := versions.model:
                 estimates = model.embed(tuples)
                 self._unjudged_estimates.append(estimates)
                 z, agreement = monitor.fuse(estimates)
                 own = dict(zip(model.sensors, estimates, strict=True))
-                place = lineage.version, lineage.space, tuples.segment, monitor.verdict
+                place = versions.version, versions.space, tuples.segment, monitor.verdict
                 rows = Rows(tuples.t_ns, z, agreement, own, *place, self._marks.similarity(z))
                 scored += [rows] if model.reads_all(tuples) else _with_estimates(rows)
         return scored
@@ -107,21 +107,21 @@ class Core:
     def _drop_misaligned_history(self) -> None:
         """Until a clock's offset was found, no tuple was coincident. The model serves on, but learns as if new."""
         self._judge()
-        self._lineage.unsettle()
-        self._tutor.reset()
+        self._versions.unsettle()
+        self._coordinator.reset()
 
     def _judge(self) -> None:
         if not self._unjudged:
             return
         tuples, estimates = runs.join(self._unjudged), self._unjudged_estimates
         self._unjudged, self._unjudged_estimates = [], []
-        self._lags, self._t_ns = Lags.of(self._config, tuples.period_ns), int(tuples.t_ns[-1])
+        self._lags, self._t_ns = TimeScale.of(self._config, tuples.period_ns), int(tuples.t_ns[-1])
         self._recent.add(tuples)
         if self.model:
             self._events += self._monitor.observe(tuples, np.concatenate(estimates, axis=1), self.model)
         if self.frozen or self._monitor.idle:
-            self._tutor.drop_held()
-        elif event := self._tutor.take(tuples, self._lags, self._monitor.alarm):
+            self._coordinator.drop_held()
+        elif event := self._coordinator.take(tuples, self._lags, self._monitor.alarm):
             self._events.append(event)
 
     def take_events(self) -> list[Event]:
@@ -129,21 +129,21 @@ class Core:
         return events
 
     def take_mail(self) -> list[Tree]:
-        mail, self._tutor.mail = self._tutor.mail, []
+        mail, self._coordinator.mail = self._coordinator.mail, []
         return mail
 
     def briefing(self) -> Iterator[Tree]:
-        return self._tutor.briefing()
+        return self._coordinator.briefing()
 
     def receive(self, letter: Tree) -> None:
         """Takes a letter from the learner."""
         if letter["kind"] == "shrunk":
             self._tell("out-of-memory", letter["message"])
-        elif letter["epoch"] == self._tutor.epoch and not self.frozen:
+        elif letter["epoch"] == self._coordinator.epoch and not self.frozen:
             self._judge()  # what the old model scored is judged under the old model
             if letter["kind"] == "candidate":
                 self._take_candidate(letter)
-            elif self._tutor.awaits(letter["episode"]):
+            elif self._coordinator.awaits(letter["episode"]):
                 self._take_challenger(letter)
 
     def _take_candidate(self, letter: Tree) -> None:
@@ -154,11 +154,11 @@ class Core:
             self._tell("refused", f"A candidate was not served: {report['refused']}. {remedy}", value=report["refused"])
         self._report |= report
         if "model" in letter:
-            is_first = self._lineage.version == 0
-            self._lineage.advance(letter["model"], letter["course"], new_space=report["new_space"])
+            is_first = self._versions.version == 0
+            self._versions.advance(letter["model"], letter["course"], new_space=report["new_space"])
             self._follow_marks()
             if is_first:
-                self._tell("space", "The first model is trained, and rows begin.", value=self._lineage.space)
+                self._tell("space", "The first model is trained, and rows begin.", value=self._versions.space)
             elif report["new_space"]:
                 self._tell_space()
 
@@ -169,8 +169,8 @@ class Core:
             self._tell("not-relearned", message, value=auc)
             return
         assert self._lags is not None
-        self._lineage.advance(letter["model"], letter["course"], new_space=letter["new_space"], is_leap=True)
-        self._tutor.adopt(sensor, self._lags)
+        self._versions.advance(letter["model"], letter["course"], new_space=letter["new_space"], is_leap=True)
+        self._coordinator.adopt(sensor, self._lags)
         self._monitor.restart(sensor)
         self._follow_marks()
         what = f"The tower of {sensor} was" if sensor else "All towers were"
@@ -184,26 +184,26 @@ class Core:
     def freeze(self) -> None:
         """Goes on serving the present model, and stops learning."""
         self.frozen = self._frozen_by_operator = True
-        self._tutor.restart_learner()
+        self._coordinator.restart_learner()
 
     def resume(self) -> None:
         self.frozen = self._frozen_by_operator = False
 
     def rollback(self) -> None:
         self._judge()
-        space, version = self._lineage.space, self._lineage.roll_back()
-        self._tutor.restart_learner()
+        space, version = self._versions.space, self._versions.roll_back()
+        self._coordinator.restart_learner()
         self._monitor.restart(None)
         self._follow_marks()
         self._tell("rollback", f"The weights of version {version} are served again.", value=version)
-        if self._lineage.space != space:
+        if self._versions.space != space:
             self._tell_space()
 
     def reset(self) -> None:
         """Forgets the model and the history, and learns a new space. Marks stay."""
         self._judge()
-        self._lineage.reset()
-        self._tutor.reset()
+        self._versions.reset()
+        self._coordinator.reset()
         self._monitor, self._report = Monitor(self._config, seed=self._seed), {}
         self.resume()
         self._tell("reset", "The model and its history were dropped. Rows resume with the first new model.")
@@ -222,7 +222,7 @@ class Core:
 
     def _moment(self, t_ns: int | None) -> Tuples:
         self._judge()
-        return self._recent.at(t_ns, self._lags, list(self._tutor.buffer.chunks.values()))
+        return self._recent.at(t_ns, self._lags, list(self._coordinator.buffer.chunks.values()))
 
     def _follow_marks(self) -> None:
         if model := self.model:
@@ -232,16 +232,16 @@ class Core:
         self._events.append(Event(self._t_ns, kind, sensor, value, message))
 
     def _tell_space(self) -> None:
-        self._tell("space", "The coordinates are new: refit whatever consumes z.", value=self._lineage.space)
+        self._tell("space", "The coordinates are new: refit whatever consumes z.", value=self._versions.space)
 
     def status(self) -> Tree:
         timing, judging = self.timeline.status(), self._monitor.status()
         sensors = {name: fields | judging["sensors"].get(name, {}) for name, fields in timing["sensors"].items()}
         report = {key: self._report.get(key) for key in ("loss", "exam_auc", "moved", "drift", "device", "batch_size")}
-        steps = self._report.get("steps", self._lineage.steps)
+        steps = self._report.get("steps", self._versions.steps)
         progress = {"steps": steps, "settled": steps >= SETTLING_STEPS, "candidates": dict(self._candidates)}
-        learning = report | self._tutor.status() | progress
-        place = {"model": self._lineage.version, "space": self._lineage.space, "frozen": self.frozen}
+        learning = report | self._coordinator.status() | progress
+        place = {"model": self._versions.version, "space": self._versions.space, "frozen": self.frozen}
         return timing | judging | place | {"sensors": sensors, "learning": learning, "marks": self._marks.status()}
 
     def saved(self) -> Tree:
@@ -249,8 +249,8 @@ class Core:
             "imprint": imprint(self._config),
             "frozen": self._frozen_by_operator,
             "timeline": self.timeline.saved(),
-            "lineage": self._lineage.saved(),
-            "buffer": self._tutor.saved(),
+            "lineage": self._versions.saved(),
+            "buffer": self._coordinator.saved(),
             "monitor": self._monitor.saved(),
             "marks": self._marks.saved(),
         }
@@ -258,9 +258,9 @@ class Core:
 
 def saved_from(config: RigConfig, model: Model, timeline: Tree) -> Tree:
     """A checkpoint that starts a core from towers that were fitted offline."""
-    lineage = Lineage(config)
-    lineage.advance(model.to_tree(), {"steps": SETTLING_STEPS, "rounds": 100})
-    return {"imprint": imprint(config), "timeline": timeline, "lineage": lineage.saved()}
+    versions = ModelVersions(config)
+    versions.advance(model.to_tree(), {"steps": SETTLING_STEPS, "rounds": 100})
+    return {"imprint": imprint(config), "timeline": timeline, "lineage": versions.saved()}
 
 
 def _check_learning(config: RigConfig) -> None:
@@ -268,13 +268,13 @@ def _check_learning(config: RigConfig) -> None:
     resolve_device(config.learning.device)
     for sensor in config.sensors.values():
         if ":" in sensor.tower:
-            import_body(sensor.tower)
+            import_backbone(sensor.tower)
 
 
 def _saved_chunks(saved: Tree, config: RigConfig) -> dict[int, Tuples]:
     gone = saved.get("imprint", {}).get("sensors", {}).keys() - config.sensors.keys()
     chunks = {int(n): runs.without(runs.from_tree(chunk), gone) for n, chunk in saved.get("buffer", {}).items()}
-    return {number: chunks[number] for number in sorted(chunks) if len(chunks[number].tracks) > 1}
+    return {number: chunks[number] for number in sorted(chunks) if len(chunks[number].sensors) > 1}
 
 
 def _with_estimates(rows: Rows) -> list[Rows]:

@@ -2,7 +2,7 @@
 
 from coincide.config import RigConfig
 from coincide.fusion.core import Core
-from coincide.fusion.learning.learner import Learner
+from coincide.fusion.training.learner import Learner
 from coincide.fusion.values import Rows, Tree
 
 

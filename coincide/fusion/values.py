@@ -45,7 +45,7 @@ class Reception:
     """A few topics that were seen on the sensor's endpoint and that no sensor takes."""
 
 
-class Form(NamedTuple):
+class InputSpec(NamedTuple):
     """What a tower is given for one tuple. A sensor whose form changes needs a new tower."""
 
     shape: tuple[int, ...]
@@ -60,10 +60,10 @@ class Form(NamedTuple):
         return (self.points, *self.shape) if self.points else self.shape
 
 
-class Track(NamedTuple):
+class SensorBatch(NamedTuple):
     """One sensor's part in a run of tuples. Overlapping windows share their samples."""
 
-    form: Form
+    spec: InputSpec
     samples: Array
     """Finite, of shape (m, *form.shape): uint8 for 8-bit images, else float32."""
     ends: NDArray[np.intp]
@@ -79,7 +79,7 @@ class Track(NamedTuple):
 
     def inputs(self, ends: NDArray[np.intp]) -> Array:
         """The samples or windows that end at those indices, of shape (len(ends), *form.input_shape)."""
-        points = self.form.points
+        points = self.spec.points
         return self.samples.take(ends[:, None] + np.arange(1 - points, 1) if points else ends, 0)
 
 
@@ -90,7 +90,7 @@ class Tuples(NamedTuple):
     segment: int
     period_ns: int
     """The usual time from one tuple to the next."""
-    tracks: dict[str, Track]
+    sensors: dict[str, SensorBatch]
     """By sensor. One that is absent from the whole run may be left out."""
 
 

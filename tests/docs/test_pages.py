@@ -9,9 +9,9 @@ import pytest
 from coincide.cli import main
 from coincide.config import load_config
 from coincide.config.learning import TowerSettings
-from coincide.fusion.learning import bodies
-from coincide.fusion.learning.towers import Tower
-from coincide.fusion.values import Form
+from coincide.fusion.models import backbones
+from coincide.fusion.models.towers import Tower
+from coincide.fusion.values import InputSpec
 from tests.docs.examples import PAGES, blocks
 from tests.docs.references import DOCS, pages
 
@@ -63,8 +63,8 @@ def test_command_examples_use_real_commands_and_flags(page):
 def test_the_example_of_a_users_own_tower_works(monkeypatch):
     names = {}
     exec(blocks(DOCS / "learning.md", "python")[0], names)
-    monkeypatch.setattr(bodies, "import_body", lambda _: names["Recurrent"])
-    assert Tower.seeded(Form((3,), 20, 10.0), TowerSettings(tower="mine:Recurrent"), 4).head.in_features == 32
+    monkeypatch.setattr(backbones, "import_body", lambda _: names["Recurrent"])
+    assert Tower.seeded(InputSpec((3,), 20, 10.0), TowerSettings(tower="mine:Recurrent"), 4).head.in_features == 32
 
 
 def test_the_architecture_page_names_every_folder():

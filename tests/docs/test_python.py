@@ -7,8 +7,8 @@ from tests.docs.references import DOCS
 
 
 def test_the_examples_do_what_they_say():
-    common, recipe, similarity = blocks(DOCS / "python.md", "python")
-    exec(common + recipe, names := {})
+    common, paper_training, similarity = blocks(DOCS / "python.md", "python")
+    exec(common + paper_training, names := {})
     assert names["model"].pair_auc_ > 0.9
     assert np.abs(names["common"][names["rows"]] - names["common"][3000:3005, None]).max() < 0.1
     assert names["paper"].get_params()["optimiser"] == "lbfgs"

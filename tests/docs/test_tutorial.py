@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from coincide.daemon.live.control import ask
+from coincide.daemon.control import ask
 from tests.docs.examples import blocks
 from tests.docs.references import DOCS
 

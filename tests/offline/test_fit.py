@@ -11,10 +11,10 @@ from click.testing import CliRunner
 from benchmarks.live_rig import LiveRig
 from coincide.adapters.checkpoints import read_checkpoint
 from coincide.adapters.recordings import Recording
-from coincide.adapters.simulated import vector_rig
 from coincide.cli import main
-from coincide.daemon.replay import replay
 from coincide.fusion.values import NS_PER_S, Block
+from coincide.offline.replay import replay
+from coincide.simulation import vector_rig
 
 RIG = vector_rig(0, 200, rates_hz=(40, 30), channels=(12, 16), memory_s=0.1)
 STEPS = "--set=fit.steps=300"

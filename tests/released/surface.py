@@ -11,7 +11,7 @@ import coincide
 from coincide import client
 from coincide.cli import main
 from coincide.config.keys import KNOWN_KEYS
-from tests.service.plant import Plant
+from tests.daemon.plant import Plant
 
 RELEASED = Path(__file__).with_name("surface.txt")
 

@@ -6,9 +6,9 @@ import numpy as np
 
 from coincide.adapters.checkpoints import read_checkpoint
 from coincide.adapters.recordings import open_recording
-from coincide.daemon.replay import align
 from coincide.fusion import runs
-from tests.learning.rigs import Run, cheap, r2, small_rig
+from coincide.offline.replay import align
+from tests.fusion.rigs import Run, cheap, r2, small_rig
 
 HERE = Path(__file__).parent
 
@@ -30,8 +30,8 @@ def test_a_capture_of_format_1_gives_its_tuples():
     align(open_recording([HERE / "capture-1.mcap"], overrides=["sensors.b.offset_s=auto"]), [batches.append])
     tuples = runs.join(batches)
     np.testing.assert_array_equal(tuples.t_ns, np.arange(40) * 10**8)
-    np.testing.assert_array_equal(tuples.tracks["a"].samples, np.arange(40)[:, None] * [1, -1])
-    np.testing.assert_array_equal(tuples.tracks["b"].samples, np.arange(40))
+    np.testing.assert_array_equal(tuples.sensors["a"].samples, np.arange(40)[:, None] * [1, -1])
+    np.testing.assert_array_equal(tuples.sensors["b"].samples, np.arange(40))
 
 
 def test_a_settled_checkpoint_of_format_1_gives_the_rows_that_its_release_gave():
@@ -56,4 +56,4 @@ def test_a_capture_of_format_1_keeps_what_the_daemon_knew_when_it_began():
     summary = align(open_recording([HERE / "capture-1-resumed.mcap"]), [batches.append])
     tuples = runs.join(batches)
     assert (summary["lead"], tuples.segment, len(tuples.t_ns)) == ("b", 5, 60)
-    np.testing.assert_array_equal(tuples.tracks["a"].samples, tuples.tracks["b"].samples)
+    np.testing.assert_array_equal(tuples.sensors["a"].samples, tuples.sensors["b"].samples)

@@ -14,7 +14,7 @@ from mcap.stream_reader import StreamReader
 from coincide.adapters.capture import layout
 from coincide.adapters.capture.recorder import Arrival
 from coincide.adapters.wire.limits import Message
-from coincide.adapters.wire.switchboard import Switchboard
+from coincide.adapters.wire.topic_router import TopicRouter
 from coincide.adapters.wire.trees import unpack
 from coincide.config.rig import RigConfig
 from coincide.errors import UserError
@@ -92,13 +92,13 @@ class Capture:
         `config` gives the sensors and their formats; those that it lacks are left out.
         """
         reception = defaultdict(Reception) if reception is None else reception
-        boards: dict[str, Switchboard] = {}
+        routers: dict[str, TopicRouter] = {}
         for now_ns, arrivals in self.drains():
             blocks = []
             for _, sensors, messages in arrivals:
-                if sensors not in boards:
-                    boards[sensors] = Switchboard(sensors.split(","), config, reception)
-                blocks += boards[sensors].decode(messages, now_ns)
+                if sensors not in routers:
+                    routers[sensors] = TopicRouter(sensors.split(","), config, reception)
+                blocks += routers[sensors].decode(messages, now_ns)
             yield now_ns, blocks
 
     def _read_head(self, path: Path) -> _Part | None:

@@ -20,7 +20,7 @@ from coincide.fusion.values import NS_PER_S
 MAX_MARKS = 10_000
 
 
-class Mark(NamedTuple):
+class MarkRow(NamedTuple):
     place: str
     times_ns: tuple[int, ...]
     label: str | None = None
@@ -28,7 +28,7 @@ class Mark(NamedTuple):
     alike: bool = True
 
 
-def read_marks(path: Path, start_ns: int) -> list[Mark]:
+def read_marks(path: Path, start_ns: int) -> list[MarkRow]:
     with blaming(path):
         layout = layout_of(path)
         heading = loose(layout.names[0])
@@ -47,12 +47,16 @@ def _is_time(cell: str) -> bool:
     return numbers.is_number(cell) or dates.has_day(cell)
 
 
-def _mark(place: str, cells: list[str], unit_ns: int, zero_ns: int) -> Mark:
+def _mark(place: str, cells: list[str], unit_ns: int, zero_ns: int) -> MarkRow:
     times_ns = tuple(_time_ns(place, cell, unit_ns, zero_ns) for cell in cells[::2])
     is_relation = len(cells) > 1 and cells[1].lower() in ("alike", "unlike")
     if len(cells) != 2 + is_relation:
         raise UserError(f"{place}: {cells} is no mark. Write TIME,NAME or TIME,alike,TIME or TIME,unlike,TIME.")
-    return Mark(place, times_ns, alike=cells[1].lower() == "alike") if is_relation else Mark(place, times_ns, cells[1])
+    return (
+        MarkRow(place, times_ns, alike=cells[1].lower() == "alike")
+        if is_relation
+        else MarkRow(place, times_ns, cells[1])
+    )
 
 
 def _time_ns(place: str, cell: str, unit_ns: int, zero_ns: int) -> int:

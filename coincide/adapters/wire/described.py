@@ -13,7 +13,7 @@ from coincide.adapters.wire.limits import MAX_BLOCK_SAMPLES, Message, Rejected, 
 from coincide.adapters.wire.stamps import spread, to_stamps
 from coincide.config.memory import MIB
 from coincide.config.rig import SensorConfig
-from coincide.config.senders import LAYOUTS, Layout
+from coincide.config.senders import LAYOUTS, SenderLayout
 from coincide.fusion.values import Array, Block, Stamps
 
 
@@ -23,7 +23,7 @@ class Reading(NamedTuple):
     channel: object
 
 
-def layout_of(sensor: SensorConfig) -> Layout:
+def layout_of(sensor: SensorConfig) -> SenderLayout:
     """The sender's preset, with the sensor's own settings on top."""
     preset = LAYOUTS[sensor.sender]
     frames = sensor.frames or preset.frames

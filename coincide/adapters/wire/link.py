@@ -21,7 +21,7 @@ from zmq.utils.monitor import parse_monitor_message
 
 from coincide.adapters.wire import sockets
 from coincide.adapters.wire.limits import Message
-from coincide.adapters.wire.security import Guard
+from coincide.adapters.wire.security import CurveAuthenticator
 from coincide.adapters.wire.sockets import NO_WAIT, Context, Socket
 from coincide.errors import UserError
 
@@ -55,13 +55,24 @@ class LinkPlan:
 
 class Link:
     def __init__(
-        self, plan: LinkPlan, context: Context, guard: Guard, selector: BaseSelector, on_cut: Callable[[bool], None]
+        self,
+        plan: LinkPlan,
+        context: Context,
+        authenticator: CurveAuthenticator,
+        selector: BaseSelector,
+        on_cut: Callable[[bool], None],
     ) -> None:
         """Each key that goes into `selector` has, as data, what to call when it is ready.
 
         `on_cut` is told of each connection that ZeroMQ gave up, and whether its handshake had succeeded.
         """
-        self.plan, self._context, self._guard, self._selector, self._on_cut = plan, context, guard, selector, on_cut
+        self.plan, self._context, self._authenticator, self._selector, self._on_cut = (
+            plan,
+            context,
+            authenticator,
+            selector,
+            on_cut,
+        )
         self.socket: Socket | None = None
         self.pending = False
         self.peers = self.reopened = 0
@@ -91,7 +102,7 @@ class Link:
         for topic in plan.subscriptions if plan.kind == "sub" else ():
             socket.subscribe(topic)
         if plan.encrypt:
-            self._guard.protect(socket)
+            self._authenticator.protect(socket)
         self._attach(socket)
         self._read_monitor()
 
@@ -177,7 +188,7 @@ class Link:
 
     def _attach(self, socket: Socket) -> None:
         if self.plan.binds:
-            sockets.bind(socket, self.plan.endpoint, self.plan.place, allow_insecure=self._guard.allow_insecure)
+            sockets.bind(socket, self.plan.endpoint, self.plan.place, allow_insecure=self._authenticator.allow_insecure)
         else:
             sockets.connect(socket, self.plan.endpoint, self.plan.place)
 

@@ -62,10 +62,10 @@ def present_keys(socket: Socket, key: str | Path | None, server_key: str | Path 
     socket.curve_serverkey = read_key(server_key)
 
 
-class Guard:
+class CurveAuthenticator:
     """Holds the allow-list for a context's sockets. A context can have only one authenticator, so guards share it."""
 
-    _running: ClassVar[dict[Context, tuple[ThreadAuthenticator, list["Guard"]]]] = {}
+    _running: ClassVar[dict[Context, tuple[ThreadAuthenticator, list["CurveAuthenticator"]]]] = {}
 
     def __init__(self, context: Context, settings: SecuritySettings) -> None:
         self.allow_insecure = settings.allow_insecure

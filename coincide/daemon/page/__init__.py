@@ -8,14 +8,14 @@ import msgspec
 from aiohttp import web
 
 from coincide.daemon.page.document import live_document
-from coincide.daemon.page.history import History
+from coincide.daemon.page.history import PageHistory
 from coincide.daemon.page.snapshot import Snapshots
 from coincide.fusion.values import Tree
 
 SNAPSHOT_EVERY_S = 0.9  # a little less than the page's polling, so that one viewer never gets the same one twice
 
 
-def add_page(app: web.Application, history: History, status: Callable[[], Tree]) -> None:
+def add_page(app: web.Application, history: PageHistory, status: Callable[[], Tree]) -> None:
     """All viewers share one snapshot, and none is made while nobody looks."""
     document, snapshots = live_document().encode(), Snapshots(history)
     latest, made_s = b"", -math.inf

@@ -11,7 +11,7 @@ LATEST_ROWS = 600
 MOST_NAMES = 8
 
 
-class History:
+class PageHistory:
     """Its time is that of the present segment. After a clock reset, what came before is moved to lie just before."""
 
     def __init__(self) -> None:

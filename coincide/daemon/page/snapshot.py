@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.linalg import eigh
 
-from coincide.daemon.page.history import LATEST_ROWS, History
+from coincide.daemon.page.history import LATEST_ROWS, PageHistory
 from coincide.daemon.page.trend import Trend
 from coincide.fusion.values import NS_PER_S, Array, Tree
 
@@ -14,7 +14,7 @@ _SPEED_FLOOR = 0.3  # of the mean squared step, so that a direction that hardly 
 class Snapshots:
     """Successive snapshots show the embedding from nearly the same side, so the picture neither spins nor flips."""
 
-    def __init__(self, history: History) -> None:
+    def __init__(self, history: PageHistory) -> None:
         self._history = history
         self._space: str | None = None
         self._axes: Array = np.empty((0, 2))

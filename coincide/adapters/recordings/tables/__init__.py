@@ -14,8 +14,8 @@ import numpy as np
 from coincide.adapters.recordings import pictures
 from coincide.adapters.recordings.stream import MAX_STAMP_NS, Notes, Request, Stream, block_length, counted_stamps
 from coincide.adapters.recordings.tables import dates, numbers
-from coincide.adapters.recordings.tables.clock import Clock, clock_of, time_columns
-from coincide.adapters.recordings.tables.layout import Layout, Row, layout_of
+from coincide.adapters.recordings.tables.clock import TimeColumn, clock_of, time_columns
+from coincide.adapters.recordings.tables.layout import Row, TableLayout, layout_of
 from coincide.adapters.recordings.tables.lines import SPACES, cells_of, is_comment, lines_of
 from coincide.adapters.recordings.tables.rounding import Unrounder
 from coincide.errors import UserError
@@ -37,7 +37,7 @@ def names_pictures(path: Path) -> bool:
     return any(map(pictures.is_picture, layout_of(path).head[0].cells))
 
 
-def _read(layout: Layout, request: Request) -> Iterator[Block]:
+def _read(layout: TableLayout, request: Request) -> Iterator[Block]:
     if request.settings.decimal == layout.delimiter:
         if request.channels:
             raise UserError(f"{layout.path}: its columns were told apart by commas. Remove the setting `decimal`.")
@@ -53,7 +53,7 @@ def _read(layout: Layout, request: Request) -> Iterator[Block]:
         ) from error
 
 
-def _rows(layout: Layout, notes: Notes) -> Iterator[Row]:
+def _rows(layout: TableLayout, notes: Notes) -> Iterator[Row]:
     """The rows of data, each with a cell for every column."""
     width = len(layout.names)
     for number, line in lines_of(layout.path):
@@ -75,7 +75,7 @@ def _rows(layout: Layout, notes: Notes) -> Iterator[Row]:
 class _Reading:
     """One pass over a table, for one sensor."""
 
-    def __init__(self, layout: Layout, request: Request) -> None:
+    def __init__(self, layout: TableLayout, request: Request) -> None:
         settings, self._layout, self._notes = request.settings, layout, request.notes
         self._rate_hz = settings.rate_hz if settings.time_source == "counter" else None
         self._time = time_columns(layout, settings.time_column)
@@ -86,7 +86,7 @@ class _Reading:
             index: settings.decimal or numbers.decimal_mark(layout.column(index)) or whole_table
             for index in (*self._time, *self._columns)
         }
-        self._clock: Clock | None = None
+        self._clock: TimeColumn | None = None
         if not self._rate_hz:
             mark = self._marks[self._time[0]] if self._time else None
             self._clock = clock_of(layout, self._time, mark, settings, _rows(layout, Notes()))

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from coincide.adapters.recordings.names import HEADER_ROW_JOINER, channels_named, closest_matches, without_unit
 from coincide.adapters.recordings.stream import unit_ns
 from coincide.adapters.recordings.tables import dates, numbers
-from coincide.adapters.recordings.tables.layout import Layout, Row
+from coincide.adapters.recordings.tables.layout import Row, TableLayout
 from coincide.config import SensorConfig
 from coincide.config.text import suggestion
 from coincide.errors import UserError
@@ -34,13 +34,13 @@ _SPREADSHEET_DAYS = (30_000, 70_000)
 _SPREADSHEET_1970 = 25_569
 
 
-class Clock(NamedTuple):
+class TimeColumn(NamedTuple):
     description: str
     stamp_ns: Callable[[Sequence[str]], int | None]
     """Of a row's cells; None if they hold no time."""
 
 
-def time_columns(layout: Layout, wanted: str | None) -> tuple[int, ...]:
+def time_columns(layout: TableLayout, wanted: str | None) -> tuple[int, ...]:
     """One column, or a day's and a clock's. Empty if no column looks like time."""
     names = layout.names
     filled = [index for index in range(len(names)) if layout.holds_values[index] and layout.column(index)]
@@ -66,8 +66,8 @@ def time_columns(layout: Layout, wanted: str | None) -> tuple[int, ...]:
 
 
 def clock_of(
-    layout: Layout, columns: tuple[int, ...], mark: str | None, settings: SensorConfig, rows: Iterable[Row]
-) -> Clock:
+    layout: TableLayout, columns: tuple[int, ...], mark: str | None, settings: SensorConfig, rows: Iterable[Row]
+) -> TimeColumn:
     """`rows` are read only as far as it takes to tell days from months."""
     if not columns:
         row = layout.head[0]
@@ -85,14 +85,14 @@ def clock_of(
     place = " and ".join(_label(layout.names[index]) for index in columns)
     if dates.is_date(head[0]):
         if not dates.has_day(head[0]):
-            return Clock(f"{place}, as time of day", _TimeOfDay(column).stamp_ns)
+            return TimeColumn(f"{place}, as time of day", _TimeOfDay(column).stamp_ns)
         order = settings.date_order or _date_order(layout, column, rows)
 
         def moment_ns(cells: Sequence[str]) -> int | None:
             parts = [cells[index] for index in columns]
             return dates.nanoseconds(" ".join(parts), order) if all(parts) and dates.has_day(parts[0]) else None
 
-        return Clock(f"{place}, as dates ({order}; UTC unless they give a zone)", moment_ns)
+        return TimeColumn(f"{place}, as dates ({order}; UTC unless they give a zone)", moment_ns)
 
     scale_ns, zero, unit = _unit(layout, column, numbers.floats(head, mark).tolist(), settings)
     scale, digits = Decimal(scale_ns), -6 if zero else 0  # a spreadsheet's days are good to a millisecond
@@ -101,10 +101,10 @@ def clock_of(
         text = numbers.plain(cells[column], mark)
         return round(round((Decimal(text) - zero) * scale), digits) if text and "inf" not in text.lower() else None
 
-    return Clock(f"{place}, in {unit}", number_ns)
+    return TimeColumn(f"{place}, in {unit}", number_ns)
 
 
-def _unit(layout: Layout, column: int, values: list[float], settings: SensorConfig) -> tuple[float, int, str]:
+def _unit(layout: TableLayout, column: int, values: list[float], settings: SensorConfig) -> tuple[float, int, str]:
     """Nanoseconds in the unit, the value at time 0, and the unit in words."""
     name, typical = layout.names[column], median(values)
     if scale_ns := unit_ns(settings):
@@ -128,7 +128,7 @@ def _unit(layout: Layout, column: int, values: list[float], settings: SensorConf
     )
 
 
-def _date_order(layout: Layout, column: int, rows: Iterable[Row]) -> str:
+def _date_order(layout: TableLayout, column: int, rows: Iterable[Row]) -> str:
     orders = set(dates.ORDERS)
     for row in rows:
         orders = orders & dates.possible_orders(row.cells[column]) or orders

@@ -32,7 +32,7 @@ class Row(NamedTuple):
     cells: list[str]
 
 
-class Layout(NamedTuple):
+class TableLayout(NamedTuple):
     path: Path
     delimiter: str
     names: tuple[str, ...]
@@ -49,7 +49,7 @@ class Layout(NamedTuple):
         return [row.cells[index] for row in self.head if index < len(row.cells) and _is_value(row.cells[index])]
 
 
-def layout_of(path: Path, decimal: str | None = None) -> Layout:
+def layout_of(path: Path, decimal: str | None = None) -> TableLayout:
     lines, whole = _head(path)
     data = [(number, line) for number, line in lines if not is_comment(line)]
     delimiter = _delimiter([line for _, line in data], decimal)
@@ -70,7 +70,7 @@ def layout_of(path: Path, decimal: str | None = None) -> Layout:
     names = _fitted_to_rows(names, rows[first:], f"{path}, line {rows[first].line}", delimiter)
     names = [name or number for name, number in zip(names, numbered(len(names)), strict=True)]
     length = len(rows) - first if whole else path.stat().st_size * len(lines) // sum(len(x) + 1 for _, x in lines)
-    return Layout(
+    return TableLayout(
         path, delimiter, tuple(names), tuple((kinds + [True] * len(names))[: len(names)]), rows[first:], length
     )
 

@@ -1,0 +1,67 @@
+"""Finds the state to start from, and saves it on a thread while serving goes on."""
+
+import asyncio
+import hashlib
+import logging
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from coincide.adapters.checkpoints import StateFolder, read_checkpoint
+from coincide.errors import UserError
+from coincide.fusion.values import Tree
+
+log = logging.getLogger(__name__)
+
+
+class Checkpointer:
+    def __init__(self, folder: StateFolder) -> None:
+        self._folder = folder
+        self._origin: str | None = None
+        self._turn = asyncio.Lock()
+        self._thread = ThreadPoolExecutor(1, "checkpoint")  # one, so a cancelled save cannot race the next
+        self._status: Tree = {"saved": 0, "failed": 0, "problem": None, "time_s": 0.0, "took_s": 0.0, "bytes": 0}
+
+    def load(self, model: Path | None) -> Tree | None:
+        """The state folder's state, else the fitted model's.
+
+        The state remembers the model that it grew from, so the same command line both starts and resumes a daemon,
+        and a different model is neither ignored nor allowed to replace what was learned.
+        """
+        saved = self._folder.load()
+        self._origin = saved.get("origin") if saved else None
+        if model is None:
+            return saved
+        with model.open("rb") as file:
+            origin = hashlib.file_digest(file, "sha256").hexdigest()
+        if saved and origin != self._origin:
+            raise UserError(
+                f"state_dir {self._folder.path} holds a state that did not start from {model}. "
+                "Leave out --model to resume it, or use an empty state_dir to start from the model."
+            )
+        self._origin = origin
+        return saved or read_checkpoint(model)
+
+    async def save(self, state: Callable[[], Tree]) -> Path:
+        """Saves the state as it is once earlier saves are done. Raises UserError if the disk refuses."""
+        async with self._turn:
+            began, tree = time.monotonic(), state() | {"origin": self._origin}
+            try:
+                path = await asyncio.wrap_future(self._thread.submit(self._folder.save, tree))
+                size = path.stat().st_size
+            except OSError as error:
+                problem = f"No checkpoint could be saved in {self._folder.path}: {error.strerror}."
+                self._status |= {"failed": self._status["failed"] + 1, "problem": problem}
+                raise UserError(f"{problem} The earlier ones are intact. Make room there, or mend it.") from error
+        if self._status["problem"]:
+            log.info("Checkpoints are being saved again.")
+        self._status |= {"saved": self._status["saved"] + 1, "problem": None, "bytes": size}
+        self._status |= {"time_s": time.time(), "took_s": time.monotonic() - began}
+        return path
+
+    def status(self) -> Tree:
+        return self._status | {"damaged": len(self._folder.damaged)}
+
+    def close(self) -> None:
+        self._thread.shutdown()

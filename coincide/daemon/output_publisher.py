@@ -1,0 +1,65 @@
+"""Publishes rows, events and status. It never waits: a subscriber that falls behind loses messages, and only it."""
+
+import zmq
+
+from coincide.adapters.wire import sockets
+from coincide.adapters.wire.security import CurveAuthenticator
+from coincide.adapters.wire.trees import pack
+from coincide.config.rig import RigConfig
+from coincide.fusion.values import Event, Rows, Tree
+
+WIRE_VERSION = 1
+MESSAGE_BYTES = 1 << 16
+"""Longer runs of rows are split. ZeroMQ counts a queue in messages, so this is what bounds it in bytes."""
+
+
+class OutputPublisher:
+    def __init__(self, config: RigConfig, context: sockets.Context, run: str) -> None:
+        self.sent = 0
+        """Embedding messages so far, which is the next one's `seq`."""
+        self._run = run
+        self._authenticator = CurveAuthenticator(context, config.security)
+        self._socket = sockets.open_socket(context, zmq.PUB)
+        self._socket.sndhwm = config.memory.output_bytes // MESSAGE_BYTES
+        self._socket.maxmsgsize = 4096  # Only handshakes and subscriptions come in.
+        self._authenticator.protect(self._socket)
+        try:
+            sockets.bind(
+                self._socket, config.output.bind, "output.bind", allow_insecure=self._authenticator.allow_insecure
+            )
+        except BaseException:
+            self.close()
+            raise
+
+    def rows(self, rows: Rows) -> None:
+        count, dims = rows.z.shape
+        row_bytes = 12 + 4 * (dims * (1 + len(rows.sensors)) + len(rows.similarity))
+        most = max(MESSAGE_BYTES // row_bytes, 1)
+        if count <= most:
+            self._send_rows(rows)
+            return
+        for start in range(0, count, most):
+            self._send_rows(rows.part(slice(start, start + most)))
+
+    def event(self, event: Event) -> None:
+        self._send(b"event", event.fields())
+
+    def status(self, status: Tree) -> None:
+        self._send(b"status", status)
+
+    def close(self) -> None:
+        self._socket.close(linger=500)  # Time for the last rows to leave, but no hostage to a stalled subscriber.
+        self._authenticator.close()
+
+    def _send_rows(self, rows: Rows) -> None:
+        fields = rows._asdict()
+        fields["seq"] = self.sent
+        if not rows.similarity:
+            del fields["similarity"]
+        self._send(b"embedding", fields)
+        self.sent += 1
+
+    def _send(self, topic: bytes, fields: Tree) -> None:
+        body = pack({**fields, "v": WIRE_VERSION, "run": self._run})
+        self._socket.send(topic, sockets.MORE)
+        self._socket.send(body)

@@ -1,0 +1,46 @@
+"""A running daemon's status, for a person at a terminal."""
+
+import time
+
+from coincide.fusion.values import Tree
+from coincide.text import printable
+
+SHOWN_EVENTS = 5
+
+
+def describe(status: Tree) -> str:
+    service, alarm, auc = status["service"], status["alarm"], status["pair_auc"]
+    quiet_alarm = "none" if status["armed"] else "not armed"
+    facts = {
+        "verdict": status["verdict"] + (f", pair AUC {auc:.3f}" if auc else "") + (", idle" if status["idle"] else ""),
+        "alarm": f"{alarm['sensor'] or 'a sensor'} disagrees" if alarm else quiet_alarm,
+        "model": f"{status['model']}, in space {status['space']}" if status["space"] else "none yet",
+        "learner": "frozen" if status["frozen"] else _learner(service["learner"]),
+        "checkpoint": _checkpoint(service["checkpoints"]),
+        "names": ", ".join(status["marks"]["names"]) or "none",
+        "page": service["url"],
+    }
+    width = max(map(len, ["sensor", *status["sensors"]]))
+    lines = [f"{name:<12}{fact}" for name, fact in facts.items()]
+    lines += ["", f"{'sensor':<{width}}  {'state':<8}{'Hz':>9}{'received':>15}{'dropped':>10}{'rejected':>10}"]
+    for name, sensor in status["sensors"].items():
+        rate = f"{sensor['rate_hz']:.5g}" if sensor["rate_hz"] else "?"
+        dropped, rejected = sum(sensor["dropped"].values()), sum(sensor["rejected"].values())
+        lines.append(
+            f"{name:<{width}}  {sensor['state']:<8}{rate:>9}{sensor['received']:>15,}{dropped:>10,}{rejected:>10,}"
+        )
+    notes = [finding["message"] for finding in status["diagnosis"]]
+    notes += [
+        f"{e['t_ns']} {e['kind']}: {e.get('message', e.get('value', ''))}" for e in status["events"][-SHOWN_EVENTS:]
+    ]
+    return "\n".join(map(printable, [*lines, "", *notes] if notes else lines))
+
+
+def _learner(learner: Tree) -> str:
+    state = f"running as process {learner['pid']}" if learner["up"] else "starting"
+    return f"{state}; restarts: {sum(learner['restarts'].values())}"
+
+
+def _checkpoint(checkpoints: Tree) -> str:
+    saved = f"saved {time.time() - checkpoints['time_s']:.0f} s ago" if checkpoints["saved"] else "none in this run"
+    return checkpoints["problem"] or saved

@@ -1,0 +1,48 @@
+"""The demo's story: the daemon learns, a camera breaks, the camera is mended, and the result is scored.
+
+Each act ends when the daemon has done its part, or else at a limit, so a slow machine only makes it longer.
+"""
+
+from collections.abc import Sequence
+
+from rich.console import Console
+
+from coincide.demo.process import daemon_process
+from coincide.demo.runner import DemoRunner
+from coincide.demo.score import SCORED_S
+from coincide.demo.screen import Screen
+from coincide.simulation import spinning_figures
+
+RATE_HZ = 20
+BROKEN = "cam3"
+LEAST_LEARNING_S, MOST_LEARNING_S = 100, 180
+MOST_WAIT_S, ALARM_SHOWN_S = 25, 10
+
+INTRODUCTION = """\
+Three cameras each see two spinning figures: one of their own, and one that all
+three see, from different sides. The daemon gets frames and timestamps over
+ZeroMQ, and no labels. Can it find the shared figure's angle?
+"""
+
+
+def demo(console: Console, seed: int, speed: float, overrides: Sequence[str]) -> None:
+    console.print(INTRODUCTION)
+    with daemon_process(["cam1", "cam2", "cam3"], overrides) as daemon, Screen(console) as screen:
+        longest_s = MOST_LEARNING_S + 2 * MOST_WAIT_S + ALARM_SHOWN_S + SCORED_S + 5
+        stage = DemoRunner(spinning_figures(seed, longest_s, rate_hz=RATE_HZ, cameras=3), daemon, screen, speed)
+        stage.wait_for_daemon()
+        screen.welcome(stage.status["service"]["url"], speed)
+
+        stage.play(LEAST_LEARNING_S)
+        stage.play(MOST_LEARNING_S - LEAST_LEARNING_S, until=lambda: stage.is_on_guard)
+
+        broken_s, stage.frozen = stage.now_s, BROKEN
+        screen.tell(stage.now_s, f"We freeze {BROKEN}. Its messages keep coming, on time.", "bold")
+        stage.play(MOST_WAIT_S, until=lambda: stage.status["alarm"])
+        stage.play(ALARM_SHOWN_S)
+
+        stage.frozen = None
+        screen.tell(stage.now_s, f"We mend {BROKEN}.", "bold")
+        stage.play(MOST_WAIT_S, until=lambda: not stage.status["alarm"])
+        stage.play(SCORED_S)
+    screen.conclude(stage.recovery.score(), stage.status, stage.alarms, broken_s)

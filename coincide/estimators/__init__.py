@@ -1,0 +1,1 @@
+"""The Python interface, and fitting on data that is all at hand."""

@@ -1,0 +1,158 @@
+"""Fits towers to examples, in one process or in several.
+
+- Training pauses now and then to take the loss on held-out rows, and the towers that did best there are the result.
+- Several processes each bring their own examples, and take the same number of steps. They start from the first one's
+  towers and scaling, average their gradients at each step, and so end with the same towers.
+"""
+
+import copy
+import math
+from collections.abc import Callable, Iterator, Mapping
+from itertools import islice
+
+import numpy as np
+import torch
+from torch import Tensor, distributed
+from torch.nn.parallel import DistributedDataParallel
+
+from coincide.config.fit import FitSettings
+from coincide.config.learning import LearningSettings, TowerSettings
+from coincide.errors import UserError
+from coincide.estimators import paper_training
+from coincide.estimators.examples import Examples
+from coincide.fusion.models.batches import TrainingBatch, joined
+from coincide.fusion.models.devices import generator_on
+from coincide.fusion.models.losses import Objective, Pairs
+from coincide.fusion.models.towers import Tower, Towers
+from coincide.fusion.preprocess.images import is_image
+from coincide.fusion.training.trainer import Trainer
+from coincide.fusion.values import Array
+
+_PAUSES = 20
+_LEAST_STEPS, _MOST_STEPS, _MOST_IMAGE_STEPS = 300, 8000, 2000
+_ADAMW_DECAY = 0.05
+_LBFGS_ITERATIONS = 200
+_MOST_LBFGS_BYTES = 512 << 20
+_LBFGS_PART_BYTES = 8 << 20
+_SCALING_ROWS = 2048
+
+
+Progress = Callable[[int, int, float], None]
+"""Is told the steps done, the steps in all, and the held-out loss."""
+
+
+class Fitting:
+    def __init__(
+        self, examples: Examples, learning: LearningSettings, settings: FitSettings, seed: int, *, ranks: int = 1
+    ) -> None:
+        """With several `ranks`, each is a process in torch.distributed's default group."""
+        if settings.optimiser == "lbfgs" and (settings.dropout or ranks > 1):
+            raise UserError('The optimiser "lbfgs" works without dropout and in one process only. Use "sgd".')
+        self.examples, self.objective = examples, paper_training.objective_of(learning.loss, settings)
+        self._learning, self._settings, self._seed, self._ranks = learning, settings, seed, ranks
+        self._device = examples.held_out[0].present.device
+        self._generator = generator_on(self._device, seed)
+
+    def new_towers(self, settings: Mapping[str, TowerSettings]) -> Towers:
+        """Untrained towers, with scaling that suits the examples."""
+        sample = self.sample(_SCALING_ROWS)
+        towers = {}
+        for index, (name, spec) in enumerate(self.examples.specs.items()):
+            towers[name] = Tower.seeded(spec, settings[name], self._learning.dims, self._seed + index).to(self._device)
+            if len(inputs := _present_inputs(sample, index)) < 2:
+                raise UserError(f"The sensor {name} is in too few tuples to learn from. Leave it out.")
+            towers[name].follow(inputs)
+        return Towers(towers)
+
+    def sample(self, most_rows: int) -> TrainingBatch:
+        """A batch as large as the examples, or of about `most_rows` if that is fewer."""
+        first = next(self.examples.batches)
+        count = min(most_rows, self.examples.rows) // first.together.numel()
+        return joined([first, *islice(self.examples.batches, max(count - 1, 0))])
+
+    def train(self, towers: Towers, progress: Progress = lambda done, steps, loss: None) -> Towers:
+        settings = self._settings
+        if settings.pretrain_steps:
+            for index, tower in enumerate(towers):
+                inputs = (_present_inputs(batch, index) for batch in self.examples.batches)
+                paper_training.pretrain(tower, (x for x in inputs if len(x) > 1), settings, self._generator)
+        if settings.optimiser == "lbfgs":
+            steps, descent = settings.steps or _LBFGS_ITERATIONS, self._by_lbfgs
+        else:
+            steps, descent = settings.steps or self._usual_steps(), self._by_batches
+        pauses = np.unique(np.linspace(0, steps, _PAUSES + 1).astype(int))
+        objective = paper_training.penalised(self.objective, towers, settings.weight_penalty)
+        best, least_loss = towers, math.inf
+        for done, current in zip(pauses[1:], descent(towers, objective, np.diff(pauses).tolist()), strict=True):
+            loss = self._held_out_loss(current)
+            progress(done, steps, loss)
+            if loss < least_loss:
+                best, least_loss = copy.deepcopy(current), loss
+        if not math.isfinite(least_loss):
+            raise UserError(f"Training diverged at the rate {self._learning.rate}. Lower it.")
+        return best
+
+    def held_out_distances(self, towers: Towers) -> tuple[Array, Array]:
+        """The squared distances within the true pairs and within the false ones, each in rising order."""
+        pairs = self._held_out_pairs(towers)
+        true = torch.cat([each.distances[each.is_true] for each in pairs])
+        false = torch.cat([each.distances[each.is_false] for each in pairs])
+        return np.sort(true.cpu().numpy()), np.sort(false.cpu().numpy())
+
+    def held_out_auc(self, towers: Towers) -> float:
+        """How often a true pair lies closer than a false one."""
+        true, false = self.held_out_distances(towers)
+        beaten = np.mean([np.searchsorted(true, false, side) for side in ("left", "right")])
+        return self._mean_over_ranks(float(beaten / len(true)))
+
+    def _held_out_loss(self, towers: Towers) -> float:
+        return self._mean_over_ranks(torch.stack([*map(self.objective, self._held_out_pairs(towers))]).mean().item())
+
+    @torch.no_grad()
+    def _held_out_pairs(self, towers: Towers) -> list[Pairs]:
+        return [Pairs(towers.eval()(batch.inputs), batch) for batch in self.examples.held_out]
+
+    def _usual_steps(self) -> int:
+        most = _MOST_IMAGE_STEPS if any(is_image(spec.shape) for spec in self.examples.specs.values()) else _MOST_STEPS
+        return int(np.clip(self._mean_over_ranks(self.examples.rows) * self._ranks, _LEAST_STEPS, most))
+
+    def _by_batches(self, towers: Towers, objective: Objective, stints: list[int]) -> Iterator[Towers]:
+        settings = self._settings
+        # Wrapping copies the first rank's towers to the others, so it comes before the trainer copies them in turn.
+        network = DistributedDataParallel(towers) if self._ranks > 1 else towers
+        trainer = Trainer(towers, self._learning, self._generator, objective=objective, weight_decay=_ADAMW_DECAY)
+        trainer.network = network
+        if settings.optimiser == "sgd":
+            trainer.optimiser = paper_training.Momentum(towers.parameters(), momentum=settings.momentum)
+        if settings.dropout:
+            for tower in towers:
+                paper_training.add_dropout(tower, settings.dropout, self._generator)
+        for stint in stints:
+            for batch in islice(self.examples.batches, stint):
+                trainer.step(batch, pace=min(1.0, 2 * (1 - trainer.steps / sum(stints))))
+            trainer.share_buffers()
+            yield trainer.averaged
+
+    def _by_lbfgs(self, towers: Towers, objective: Objective, stints: list[int]) -> Iterator[Towers]:
+        row_bytes = sum(x[0].nbytes for x in self.examples.held_out[0].inputs)
+        rows = min(self.examples.rows, _MOST_LBFGS_BYTES // row_bytes)
+        parts = math.ceil(rows * row_bytes / _LBFGS_PART_BYTES)
+        batches = [self.sample(rows // parts) for _ in range(parts)]
+        descend = paper_training.lbfgs(
+            list(towers.parameters()),
+            lambda: (objective(Pairs(towers(batch.inputs), batch)) / len(batches) for batch in batches),
+        )
+        for stint in stints:
+            descend(stint)
+            yield towers
+
+    def _mean_over_ranks(self, value: float) -> float:
+        if self._ranks == 1:
+            return value
+        total = torch.tensor(float(value), device=self._device)
+        distributed.all_reduce(total)
+        return total.item() / self._ranks
+
+
+def _present_inputs(batch: TrainingBatch, sensor: int) -> Tensor:
+    return batch.inputs[sensor][batch.present[sensor].flatten()]

@@ -1,0 +1,74 @@
+"""Linear towers, solved instead of trained.
+
+Where a linear map is enough, gradient descent only creeps towards what canonical correlation analysis gives at once:
+the sensors' own variables cancel exactly. Only the length of each direction is then left to the objective.
+"""
+
+import torch
+from torch import Tensor
+
+from coincide.config.learning import TowerSettings
+from coincide.estimators.fitting import Fitting
+from coincide.estimators.paper_training import lbfgs
+from coincide.fusion.models.batches import TrainingBatch
+from coincide.fusion.models.devices import generator_on
+from coincide.fusion.models.losses import Objective, Pairs
+from coincide.fusion.models.towers import Towers
+
+_MOST_COMPONENTS = 256  # of one sensor
+_MOST_JOINT_COMPONENTS = 2048
+_MOST_ROWS = 16384
+_MOST_VALUES = 1 << 26  # in the sample that is solved on
+_RIDGE = 1e-4
+_TUNING_ROWS = 2048
+_TUNING_ITERATIONS = 30
+
+
+def solve_linear(fitting: Fitting, seed: int) -> Towers:
+    """For examples in which every sensor is always present."""
+    examples = fitting.examples
+    towers = fitting.new_towers(dict.fromkeys(examples.specs, TowerSettings(tower="linear"))).requires_grad_(False)
+    width = sum(tower.head.in_features for tower in towers)
+    sample = fitting.sample(min(_MOST_ROWS, _MOST_VALUES // width))
+    true = sample.together.flatten()
+    _set_canonical_heads(towers, [x[true] for x in sample.inputs], generator_on(true.device, seed))
+    _tune_lengths(towers, fitting.sample(_TUNING_ROWS), fitting.objective)
+    return towers
+
+
+def _set_canonical_heads(towers: Towers, inputs: list[Tensor], generator: torch.Generator) -> None:
+    """The leading principal components of the whitened sensors, side by side, are their canonical directions."""
+    most = min(_MOST_COMPONENTS, _MOST_JOINT_COMPONENTS // len(inputs), len(inputs[0]))
+    centres, whitenings, whitened = [], [], []
+    for tower, raw in zip(towers, inputs, strict=True):
+        x = tower.prepare(raw)
+        centres.append(x.mean(0))
+        x = x - centres[-1]
+        whitenings.append(_whitening(x, most, generator))
+        whitened.append(x @ whitenings[-1])
+    joint = torch.cat(whitened, 1).double()
+    directions = torch.linalg.eigh(joint.T @ joint).eigenvectors.flip(1).float()
+    parts = directions.split([each.shape[1] for each in whitened])
+    for tower, centre, whitening, part in zip(towers, centres, whitenings, parts, strict=True):
+        weight = (whitening @ part[:, : tower.head.out_features]).T
+        tower.head.weight.zero_()[: len(weight)] = weight
+        tower.head.bias.copy_(-tower.head.weight @ centre)
+
+
+def _whitening(x: Tensor, most: int, generator: torch.Generator) -> Tensor:
+    """A matrix that takes centred rows to their leading components, of unit variance, by subspace iteration."""
+    basis = torch.randn(x.shape[1], min(most, x.shape[1]), generator=generator, device=x.device)
+    for _ in range(2):
+        basis = torch.linalg.qr(x.T @ (x @ basis)).Q
+    reduced = (x @ basis).double()
+    power, axes = torch.linalg.eigh(reduced.T @ reduced / len(x))
+    return basis @ (axes * (power.clamp(min=0) + _RIDGE * power.mean() + 1e-9).rsqrt()).float()
+
+
+def _tune_lengths(towers: Towers, batch: TrainingBatch, objective: Objective) -> None:
+    z = towers(batch.inputs)
+    # Directions on which the sensors differ start short: otherwise the sigmoid would be saturated from the outset.
+    spread = z[:, batch.together.flatten()].var(0).mean(0)
+    log_lengths = (-0.5 * (2 * len(spread) * spread + 1e-3).log()).requires_grad_()
+    lbfgs([log_lengths], lambda: [objective(Pairs(z * log_lengths.exp(), batch))])(_TUNING_ITERATIONS)
+    towers.turn(log_lengths.exp().diag(), torch.zeros_like(log_lengths))

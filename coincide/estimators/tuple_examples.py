@@ -1,0 +1,103 @@
+"""Examples from aligned tuples, kept and drawn as the daemon keeps and draws them."""
+
+from collections.abc import Iterator
+from itertools import chain, repeat
+
+import numpy as np
+import torch
+
+from coincide.config import RigConfig
+from coincide.config.memory import MIB
+from coincide.errors import UserError
+from coincide.estimators.examples import HELD_OUT_SHARE, MOST_HELD_OUT, Examples
+from coincide.fusion import runs
+from coincide.fusion.budget import SLICE_STEPS, training_budget
+from coincide.fusion.buffer.replay import ReplayBuffer
+from coincide.fusion.models.devices import generator_on
+from coincide.fusion.time_scale import TimeScale
+from coincide.fusion.training.device_buffer import DeviceReplayBuffer
+from coincide.fusion.values import NS_PER_S, Array, Tuples
+
+_LEAST_LAGS_NEEDED = 10
+_LEAST_LAGS_HELD_OUT = 3
+_MOST_HELD_OUT_STRETCHES = 8
+
+
+class TupleCollector:
+    """The tuples of a recording; or, if they outgrow the memory budget, stretches spread evenly over it."""
+
+    def __init__(self, config: RigConfig) -> None:
+        self._config = config
+        self._buffer = ReplayBuffer(config.memory.budget_mib * MIB // 3)  # it is copied twice on its way to training
+        self._waiting: list[Tuples] = []
+        self.seen = 0
+        """Tuples that were added, kept or not."""
+
+    def add(self, tuples: Tuples) -> None:
+        waiting = self._waiting
+        if waiting and (
+            not runs.joinable(waiting[-1], tuples)
+            or tuples.t_ns[0] - waiting[0].t_ns[0] > TimeScale.of(self._config, tuples.period_ns).least_ns
+        ):
+            self._store()
+        self._waiting.append(tuples)
+        self.seen += len(tuples.t_ns)
+
+    def chunks(self) -> list[Tuples]:
+        self._store()
+        return list(self._buffer.chunks.values())
+
+    def examples(self, device: torch.device, seed: int) -> Examples:
+        chunks, names = self.chunks(), sorted(self._config.sensors)
+        paired = {name for chunk in chunks for name in _paired(chunk, names)}
+        if alone := [name for name in names if name not in paired]:
+            raise UserError(f"No tuple pairs {', '.join(alone)} with another sensor. `coincide align` shows why.")
+        latest = {name: batch.spec for chunk in chunks for name, batch in chunk.sensors.items() if batch.present.any()}
+        specs = {name: latest[name] for name in names}
+        lags = TimeScale.of(self._config, int(np.median([chunk.period_ns for chunk in chunks])))
+        training, held_out = DeviceReplayBuffer(device), DeviceReplayBuffer(device)
+        for chunk, masks in zip(chunks, _divide(chunks, lags), strict=True):
+            for store, mask in zip((training, held_out), masks, strict=True):
+                for start, stop in np.flatnonzero(np.diff(mask, prepend=False, append=False)).reshape(-1, 2):
+                    store.add(len(store.sizes), runs.select(chunk, slice(start, stop)))
+        size, generator = training_budget(self._config.learning, specs.values()).batch_size, generator_on(device, seed)
+        exam = list(held_out.batches(specs, lags, max(1, MOST_HELD_OUT // size), size, generator, recent_share=0))
+        if not any(batch.apart.any() for batch in exam):
+            raise UserError("The recording has no unbroken stretch that outlasts learning.min_lag_s. Lower that.")
+        draws = (training.batches(specs, lags, count, size, generator, recent_share=0) for count in repeat(SLICE_STEPS))
+        return Examples(specs, chain.from_iterable(draws), sum(training.sizes.values()), exam)
+
+    def _store(self) -> None:
+        if not self._waiting:
+            return
+        tuples, self._waiting = runs.join(self._waiting), []
+        lags = TimeScale.of(self._config, tuples.period_ns)
+        if (stride := self._buffer.stride(tuples, lags)) > 1:
+            tuples = runs.select(tuples, slice(None, None, stride))
+        self._buffer.add(tuples, lags)
+        self._buffer.evict()
+
+
+def _paired(chunk: Tuples, names: list[str]) -> list[str]:
+    present = runs.presence(chunk, names)
+    return [name for name, here in zip(names, present & (present.sum(0) > 1), strict=True) if here.any()]
+
+
+def _divide(chunks: list[Tuples], lags: TimeScale) -> Iterator[tuple[Array, Array]]:
+    """For each chunk, which rows are for training and which are held out.
+
+    The chunks are laid end to end and cut into equal cycles, each of which ends with a held-out stretch. A least lag
+    is left unused on either side of that, so no window is in both.
+    """
+    spans_ns = [runs.span_ns(chunk) for chunk in chunks]
+    total_ns, needed_ns = sum(spans_ns), _LEAST_LAGS_NEEDED * lags.least_ns
+    if total_ns < needed_ns:
+        raise UserError(
+            f"There are {total_ns / NS_PER_S:.3g} s of tuples to fit on, and {needed_ns / NS_PER_S:.3g} s are needed. "
+            "Record for longer, use fewer processes, or lower learning.min_lag_s."
+        )
+    cycle_ns = total_ns / np.clip(HELD_OUT_SHARE * total_ns // lags.greatest_ns, 1, _MOST_HELD_OUT_STRETCHES)
+    cut_ns = cycle_ns - max(HELD_OUT_SHARE * cycle_ns, _LEAST_LAGS_HELD_OUT * lags.least_ns)
+    for chunk, start_ns in zip(chunks, np.cumsum([0, *spans_ns[:-1]]), strict=True):
+        phase_ns = (chunk.t_ns - chunk.t_ns[0] + start_ns) % cycle_ns
+        yield (phase_ns >= lags.least_ns) & (phase_ns < cut_ns - lags.least_ns), phase_ns >= cut_ns

@@ -1,0 +1,217 @@
+"""Says why a sensor is in no tuples, and which setting mends it.
+
+Each second, every sensor's counts are compared with those of a few seconds before; for a slow sensor, a few messages
+before. The rules are tried in order, from the socket inwards, and the first that applies is the sensor's finding.
+"""
+
+import math
+from collections import Counter, deque
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from coincide.fusion.alignment.aligner import Aligner
+from coincide.fusion.alignment.durations import span
+from coincide.fusion.alignment.lead import GREATEST_WAIT_NS, LeadSelector
+from coincide.fusion.alignment.offsets import OffsetFinder
+from coincide.fusion.alignment.stream import SensorStream
+from coincide.fusion.preprocess.filters import out_of_reach
+from coincide.fusion.preprocess.front_end import LARGEST_VALUE
+from coincide.fusion.values import NS_PER_S
+
+TALLIES_KEPT = 5
+LEAST_EVIDENCE_NS, LEAST_EVIDENCE_SAMPLES = 5 * NS_PER_S // 2, 3
+
+_UNITS = ("s", "ms", "us", "ns")
+_YEAR_2001_NS = 10**18
+
+
+class Finding(NamedTuple):
+    cause: str
+    sensor: str
+    message: str
+
+
+@dataclass(frozen=True)
+class Tally:
+    """A sensor's counts at one moment, or their growth since another."""
+
+    driver_ns: int
+    stream_ns: int
+    received: int
+    rejected: int
+    dropped: Counter[str]
+    present: int
+    tuples: int
+
+    def since(self, old: "Tally") -> "Tally":
+        return Tally(*(new - before for new, before in zip(vars(self).values(), vars(old).values(), strict=True)))
+
+    @property
+    def pace(self) -> float:
+        """Seconds of stamps in a second of the driver's."""
+        return self.stream_ns / self.driver_ns if self.driver_ns else 0.0
+
+    def mostly(self, *reasons: str) -> bool:
+        return LEAST_EVIDENCE_SAMPLES <= self.received <= 2 * sum(self.dropped[reason] for reason in reasons)
+
+
+Verdict = tuple[str, str] | None
+"""A cause and a message."""
+
+
+class Diagnostics:
+    def __init__(self, selector: LeadSelector, aligner: Aligner, offsets: OffsetFinder) -> None:
+        self.findings: dict[str, Finding] = {}
+        self._selector, self._aligner, self._offsets = selector, aligner, offsets
+        self._tallies = {stream: deque[Tally](maxlen=TALLIES_KEPT) for stream in selector.streams}
+        self._recent: dict[SensorStream, Tally] = {}
+        self._thousands: dict[SensorStream, int] = {}
+        self._segment = aligner.segment
+        self._now_ns = 0
+        self._live = True
+
+    def review(self, now_ns: int) -> list[Finding]:
+        """Renews the findings, and returns those that are new."""
+        self._now_ns = now_ns
+        for stream, tallies in self._tallies.items():
+            tally = self._tally(stream)
+            began = tallies and not tallies[0].stream_ns and tally.stream_ns
+            if began or self._segment != self._aligner.segment:
+                tallies.clear()
+            if not tallies or tally.received > tallies[-1].received or stream.stale or stream.heard_ns is None:
+                tallies.append(tally)
+            self._recent[stream] = tally.since(tallies[0])
+        self._segment = self._aligner.segment
+        known = {finding[:2] for finding in self.findings.values()}
+        self._examine([stream for stream, recent in self._recent.items() if recent.driver_ns >= LEAST_EVIDENCE_NS])
+        return [finding for finding in self.findings.values() if finding[:2] not in known]
+
+    def conclude(self) -> None:
+        """Replaces the findings by those for the whole input, which has ended."""
+        self._live = False
+        self._recent = {stream: self._tally(stream) for stream in self._tallies}
+        self._examine(self._selector.streams)
+
+    def _tally(self, stream: SensorStream) -> Tally:
+        counts, rejected = stream.counts, stream.reception.rejected.total()
+        totals = counts.received, rejected, counts.dropped.copy(), counts.tuples, self._aligner.tuples
+        return Tally(self._now_ns, stream.clock.newest_ns or 0, *totals)
+
+    def _examine(self, streams: list[SensorStream]) -> None:
+        self._thousands = self._unit_errors()
+        rules = self._messages, self._samples, self._unit, self._absence, self._settings
+        for stream in streams:
+            verdict = next(filter(None, (rule(stream, self._recent[stream]) for rule in rules)), None)
+            self.findings.pop(stream.name, None)
+            if verdict:
+                self.findings[stream.name] = Finding(verdict[0], stream.name, f"{stream.name}: {verdict[1]}")
+
+    def _messages(self, stream: SensorStream, recent: Tally) -> Verdict:
+        settings, reception = stream.settings, stream.reception
+        if not recent.received and (recent.rejected or (reception.last_problem and not stream.counts.received)):
+            return "rejected", f"no message is accepted: {reception.last_problem}."
+        if self._live and stream.reported_stale and stream.heard_ns is not None and not recent.received:
+            return "stale", f"nothing has come for {span(self._now_ns - stream.heard_ns)}. Check its sender."
+        if stream.counts.received:
+            return None
+        if reception.other_topics:
+            seen = ", ".join(f'"{topic}"' for topic in reception.other_topics)
+            return "other-topic", f"no message has its topic, but these were seen: {seen}. Set {_key(stream)}.topic."
+        if endpoint := settings.connect or settings.bind:
+            side, other = ("binds", "bind") if settings.connect else ("connects to", "connect")
+            remedy = f"Check that its sender runs and {side} it; if it does the opposite, use {_key(stream)}.{other}."
+            return "nothing-received", f"nothing has been received on {endpoint}. {remedy}"
+        return "nothing-received", "nothing has been received."
+
+    def _samples(self, stream: SensorStream, recent: Tally) -> Verdict:
+        key, newest_ns = _key(stream), stream.clock.newest_ns
+        by_arrival = f'or set {key}.time_source = "arrival".'
+        if recent.mostly("not-finite", "absurd"):
+            cause = f"most samples hold NaN, infinity, a value beyond {LARGEST_VALUE:g} or an impossible stamp"
+            return "bad-values", f"{cause}. If a dead channel is why, leave it out with {key}.channels."
+        if recent.mostly("stray"):
+            return "stray-stamps", f"its stamps jump about. Mend the sender, {by_arrival}"
+        if recent.mostly("repeated") and newest_ns and newest_ns % (128 * NS_PER_S) == 0:
+            cause = "its stamps are epoch seconds in float32, which move in steps of 128 s"
+            return "repeated-stamps", f"{cause}. Send float64 or t_ns, {by_arrival}"
+        if recent.mostly("repeated"):
+            return "repeated-stamps", f"most of its stamps repeat. Set {key}.dejitter = true, {by_arrival}"
+        return None
+
+    def _unit_errors(self) -> dict[SensorStream, int]:
+        """The power of a thousand by which stamps run too fast, or are too small beside another's Unix time."""
+        heard = {s: t for s, t in self._recent.items() if s.clock.newest_ns and t.received >= LEAST_EVIDENCE_SAMPLES}
+        paces = {s: math.log(t.pace, 1000) for s, t in heard.items() if self._live and t.pace > 0}
+        # Recordings may be played fast, so the pace that is nearest to real time counts as right, if it is at all near.
+        soundest = min((pace for pace in paces.values() if abs(pace) < 0.75), key=abs, default=0.0)
+        errors = {s: round(power) for s, pace in paces.items() if abs((power := pace - soundest) - round(power)) < 0.1}
+        unix_ns = max((stream.newest_ns for stream in heard), default=0)
+        for stream in heard:
+            if not errors.get(stream) and 0 < stream.newest_ns < _YEAR_2001_NS < unix_ns:
+                power = math.log(stream.newest_ns / unix_ns, 1000)
+                errors[stream] = round(power) if abs(power - round(power)) < 1e-5 else 0
+        return errors
+
+    def _unit(self, stream: SensorStream, recent: Tally) -> Verdict:
+        if not (power := self._thousands.get(stream)):
+            return None
+        read_as = stream.settings.time_unit or ("s" if power > 0 else "ns")
+        true = _UNITS.index(read_as) + power if read_as in _UNITS else -1
+        remedy = f"Set {_key(stream)}.time_unit" + (f' = "{_UNITS[true]}"' if 0 <= true < len(_UNITS) else "")
+        pace = f"{1000 ** abs(power):,} times too {'fast' if power > 0 else 'slowly'}"
+        return "wrong-unit", f"its stamps run {pace}, so they are read in the wrong unit. {remedy}."
+
+    def _absence(self, stream: SensorStream, recent: Tally) -> Verdict:
+        """For a sensor that sends, and yet is in under half of the tuples that it could be in."""
+        lead, key = self._selector.leading, _key(stream)
+        if not lead or self._thousands.get(lead) or None in (stream.clock.newest_ns, lead.clock.newest_ns):
+            return None
+        possible = min(recent.received, recent.tuples or self._recent[lead].received)
+        if possible < LEAST_EVIDENCE_SAMPLES or 2 * recent.present >= possible:
+            return None
+        periods_ns = [self._selector.period_ns(each) for each in (lead, stream)]
+        behind_ns = stream.delay_ns - lead.delay_ns if self._live else lead.newest_ns - stream.newest_ns
+        if abs(behind_ns) > max(GREATEST_WAIT_NS, 4 * max(periods_ns)):
+            where = f"{span(behind_ns)} {'behind' if behind_ns > 0 else 'ahead of'} that of {lead.name}"
+            odd = max(stream, lead, key=lambda each: abs(each.delay_ns))  # the one further from the driver's clock
+            offset_ns = odd.offset_ns + (behind_ns if odd is stream else -behind_ns)
+            remedy = f'Set {_key(odd)}.offset_s = {offset_ns / NS_PER_S:.3f}, or "auto"'
+            return "epochs-apart", f"its clock is {where}. {remedy}. If one only arrives late, raise align.max_wait_s."
+        if recent.mostly("overflow"):
+            return "overflow", "its samples outgrow their queue while they wait. Raise memory.budget_mib."
+        wait_ns = self._selector.wait_ns(stream)
+        if recent.mostly("late") or (stream.window_ns and stream.lateness_ns > wait_ns):
+            cause = f"it arrives about {span(stream.lateness_ns)} after {lead.name}, and is waited for {span(wait_ns)}"
+            return "late", f"{cause}. Raise align.max_wait_s, or set {key}.offset_s if its clock is behind."
+        if stream.window_ns:
+            return self._no_window(stream, recent)
+        tolerance_ns, enough_ns = self._aligner.tolerance_ns(lead, stream), min(periods_ns) / 2
+        if tolerance_ns >= enough_ns or not recent.tuples:
+            return None
+        remedy = f"Raise align.tolerance_s to {enough_ns / NS_PER_S:.2g} or more, or remove it."
+        return "tolerance", f"few of its stamps lie within {span(tolerance_ns)} of those of {lead.name}. {remedy}"
+
+    def _no_window(self, stream: SensorStream, recent: Tally) -> Verdict:
+        key, window = _key(stream), span(stream.window_ns)
+        if stream.grid and stream.grid.gaps and stream.counts.used * stream.meter.period_ns > 2 * stream.window_ns:
+            cause = f"it seldom fills its window of {window} without a gap of over {span(stream.grid.max_gap_ns)}"
+            return "gaps", f"{cause}. Raise {key}.max_gap_s, or shorten window_s."
+        if not self._live and not recent.present:
+            return "too-short", f"the input ended before its window of {window} was full. Shorten {key}.window_s."
+        return None
+
+    def _settings(self, stream: SensorStream, recent: Tally) -> Verdict:
+        rate_hz = NS_PER_S / self._selector.period_ns(stream)
+        if stream.meter.settled and (keys := out_of_reach(stream.settings, rate_hz)):
+            return (
+                "filter",
+                f"at {rate_hz:.4g} Hz it is too slow for its {' and '.join(keys)}. Stay below half of that.",
+            )
+        if self._offsets.is_stuck(stream):
+            causes = "The signals are periodic, share little, or lie further apart than align.max_offset_s"
+            return "offset-unknown", f"no one offset stands out. {causes}. Set {_key(stream)}.offset_s to a number."
+        return None
+
+
+def _key(stream: SensorStream) -> str:
+    return f"sensors.{stream.name}"

@@ -1,0 +1,94 @@
+"""A sensor's rate and jitter, measured from its stamps."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from coincide.fusion.values import NS_PER_S, Stamps
+
+LARGEST_STAMP_NS = 1 << 62
+"""Within this, the difference of any two stamps fits in int64."""
+
+STAMPS_TO_SETTLE = 17
+STAMPS_TO_REVISE = 64
+MOST_STAMPS = 512
+RATE_CHANGE = 1.5
+
+
+class RateEstimate(NamedTuple):
+    """How a run of stamps is spaced."""
+
+    period_ns: float
+    jitter_ns: float
+    """Of one stamp, as a standard deviation."""
+    intervals: int
+
+    @property
+    def round_hz(self) -> float:
+        """The roundest rate that the stamps allow: most sensors run at one."""
+        rate_hz = NS_PER_S / self.period_ns
+        doubt = min(0.05, 1e-4 + 4 * self.jitter_ns / (self.period_ns * self.intervals))
+        candidates = (float(f"{rate_hz:.{digits}g}") for digits in range(1, 7))
+        return next(hz for hz in candidates if abs(hz / rate_hz - 1) <= doubt)
+
+
+def is_possible(t_ns: Stamps) -> NDArray[np.bool_]:
+    return (t_ns > -LARGEST_STAMP_NS) & (t_ns < LARGEST_STAMP_NS)
+
+
+def measure(t_ns: Stamps) -> RateEstimate | None:
+    """Lost samples and jumps are left out. A stream of bursts has no usual interval, and gets its mean."""
+    steps = np.diff(np.unique(t_ns[is_possible(t_ns)])).astype(np.float64)
+    if not len(steps):
+        return None
+    ordered = np.sort(steps)
+    steps = steps[steps <= max(NS_PER_S, 100 * ordered[int(0.9 * (len(steps) - 1))])]
+    usual = steps[steps < 1.75 * ordered[(len(ordered) - 1) // 2]]
+    if usual.sum() > 0.5 * steps.sum() or len(usual) >= len(steps) - 1:
+        steps = usual
+    return RateEstimate(float(steps.mean()), float(steps.std() / np.sqrt(2)), len(steps))
+
+
+class RateMeter:
+    """Keeps a steady period for the rules that depend on one, and a fresh cadence for reports.
+
+    The period comes from the first stamps alone, however they were split. Only a real change of rate revises it.
+    """
+
+    def __init__(self, period_ns: float | None) -> None:
+        self.period_ns = 0
+        """0 while it is unknown."""
+        self.round_period_ns = 0.0
+        self.settled = bool(period_ns)
+        self.estimate = RateEstimate(period_ns, 0.0, 1) if period_ns else None
+        self._adopt()
+        self._stamps: list[Stamps] = []
+        self._count = 0
+
+    def add(self, t_ns: Stamps) -> None:
+        if self._count < MOST_STAMPS:
+            self._stamps.append(t_ns[:MOST_STAMPS])
+            self._count += len(t_ns)
+            if not self.settled:
+                first = np.concatenate(self._stamps)
+                first = first[np.append(True, first[1:] != first[:-1]) & is_possible(first)][:STAMPS_TO_SETTLE]
+                self._stamps, self._count = [first], len(first)
+                self.estimate = measure(first)
+                self.settled = len(first) == STAMPS_TO_SETTLE and self.estimate is not None
+                self._adopt()
+
+    def review(self) -> None:
+        if self._count < STAMPS_TO_REVISE or not self.period_ns:
+            return
+        estimate = measure(np.concatenate(self._stamps))
+        self._stamps, self._count = [], 0
+        if estimate:
+            self.estimate = estimate
+            if not 1 / RATE_CHANGE < estimate.period_ns / self.period_ns < RATE_CHANGE:
+                self._adopt()
+
+    def _adopt(self) -> None:
+        if self.estimate:
+            self.period_ns = max(1, round(self.estimate.period_ns))
+            self.round_period_ns = NS_PER_S / self.estimate.round_hz

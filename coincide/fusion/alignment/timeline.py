@@ -1,0 +1,248 @@
+"""Blocks of samples and the time go in; coincident tuples, events and the next deadline come out."""
+
+from coincide.config import RigConfig
+from coincide.fusion.alignment.aligner import Aligner
+from coincide.fusion.alignment.clock import LONGEST_GAP_NS, NEAR_NS
+from coincide.fusion.alignment.counts import DROP_REASONS
+from coincide.fusion.alignment.diagnosis import Diagnostics
+from coincide.fusion.alignment.durations import span
+from coincide.fusion.alignment.lead import LeadSelector
+from coincide.fusion.alignment.offsets import OffsetFinder
+from coincide.fusion.alignment.queue import LONG_AGO_NS
+from coincide.fusion.alignment.stream import SensorStream
+from coincide.fusion.preprocess.front_end import describe
+from coincide.fusion.values import NS_PER_S, Block, Event, Tree, Tuples
+
+REVIEW_NS = NS_PER_S
+LATENESS_KEPT = 0.97
+"""Of a sensor's worst lateness, at each review."""
+
+OVERSLEPT_NS, GRACE_NS = NS_PER_S, NS_PER_S // 10
+"""A driver that comes this long after its deadline was paused, and gets this long to drain its input."""
+
+MAX_EVENTS = 1024
+
+
+class Timeline:
+    """Aligns a rig's sensors. `now_ns` is always the driver's clock, which must not run backwards.
+
+    A driver pushes what has arrived, calls `advance`, sends the results on, and calls `digest`. Without input it calls
+    `advance` again at `deadline_ns`. With `stamps_only` the samples themselves are ignored.
+    """
+
+    def __init__(self, config: RigConfig, saved: Tree | None = None, *, stamps_only: bool = False) -> None:
+        saved = saved or {}
+        self._streams = {
+            name: SensorStream(
+                name, config.sensors[name], saved.get("sensors", {}).get(name, {}), stamps_only=stamps_only
+            )
+            for name in sorted(config.sensors)
+        }
+        self.reception = {name: stream.reception for name, stream in self._streams.items()}
+        self.deadline_ns: int | None = None
+        streams = list(self._streams.values())
+        self._selector = LeadSelector(config.align, streams, saved)
+        # Stamps may repeat after a restart, so that begins a segment too.
+        self._aligner = Aligner(config.align, self._selector, saved.get("segment", -1) + 1)
+        self._offsets = OffsetFinder(config.align, [] if stamps_only else streams)
+        self._diagnostics = Diagnostics(self._selector, self._aligner, self._offsets)
+        # Half of each share is room to grow, and rows that are spent but not yet freed.
+        self._queue_bytes = config.memory.timeline_bytes // max(1, len(streams)) // 2
+        self._events: list[Event] = []
+        self._pushed: set[SensorStream] = set()
+        self._roll_call_ns = self._review_ns = LONG_AGO_NS
+        self._was_paused = False
+        self._now_ns = 0
+
+    @property
+    def segment(self) -> int:
+        return self._aligner.segment
+
+    def push(self, sensor: str, block: Block, now_ns: int) -> None:
+        stream = self._streams[sensor]
+        layout = stream.front_end.layout
+        if stream.stale or stream.heard_ns is None or not stream.meter.settled:  # this may change who leads
+            self._roll_call_ns = LONG_AGO_NS
+        first_ns = stream.push(block, now_ns, self._aligner.time_ns)
+        if stream.heard_ns == now_ns:
+            self._selector.hear(stream, first_ns, now_ns)
+            self._pushed.add(stream)
+        if layout and stream.front_end.layout and layout is not stream.front_end.layout:
+            change = f"from {describe(layout)} to {describe(stream.front_end.layout)}"
+            self._report("shape", stream, f"The shape of {sensor} changed {change}.")
+            self._offsets.restart()
+
+    def advance(self, now_ns: int) -> list[Tuples]:
+        """The tuples that are complete, or have waited long enough."""
+        self._now_ns, selector = now_ns, self._selector
+        paused = self.deadline_ns is not None and now_ns - self.deadline_ns > OVERSLEPT_NS and not self._pushed
+        self._was_paused = paused and not self._was_paused
+        if self._was_paused:
+            self.deadline_ns = now_ns + GRACE_NS
+            return []
+        if selector.heard_ns is None:
+            self.deadline_ns = now_ns + REVIEW_NS
+            return []
+        runs: list[Tuples] = []
+        if now_ns >= self._roll_call_ns:
+            runs += self._call_roll(now_ns)
+        for stream in self._pushed:
+            while stream.clock.reset_ns is not None:
+                runs += self._reset(stream, now_ns)
+        due_ns = selector.settling_until_ns
+        if due_ns is None or now_ns >= due_ns:
+            runs += self._aligner.advance(now_ns)
+            due_ns = self._aligner.deadline_ns
+        for stream in self._pushed:
+            stream.shed(self._queue_bytes)
+        self._pushed.clear()
+        self.deadline_ns = self._roll_call_ns if due_ns is None or due_ns > self._roll_call_ns else due_ns
+        return runs
+
+    def finish(self) -> list[Tuples]:
+        """The tuples that remain at the end of the input. Afterwards no sample is waiting."""
+        runs = self._call_roll(self._now_ns) if self._selector.heard_ns is not None else []
+        for stream in self._streams.values():
+            while stream.clock.reset_ns is not None:
+                runs += self._reset(stream, self._now_ns)
+        runs += self._aligner.advance(None)
+        for stream in self._streams.values():
+            stream.clock.discard("stray")
+            stream.meter.review()
+        self._diagnostics.conclude()
+        for stream in self._streams.values():
+            stream.clear()
+        self.deadline_ns = None
+        return runs
+
+    def digest(self, now_ns: int) -> None:
+        """The bookkeeping that no tuple should wait for. It takes a few milliseconds at most, and mostly none."""
+        if self._offsets.busy:
+            for stream, offset_ns in self._offsets.work():
+                self._shift(stream, offset_ns)
+        if now_ns < self._review_ns:
+            return
+        self._review_ns = now_ns + REVIEW_NS
+        for stream in self._streams.values():
+            stream.meter.review()
+            stream.clock.review()
+            stream.lateness_ns = int(stream.lateness_ns * LATENESS_KEPT)
+        for stream, offset_ns in self._offsets.review():
+            self._shift(stream, offset_ns)
+        for finding in self._diagnostics.review(now_ns):
+            self._report("diagnosis", self._streams[finding.sensor], finding.message, finding.cause)
+
+    def step(self, now_ns: int) -> list[Tuples]:
+        """Both at once, for a driver with nothing to send on in between."""
+        runs = self.advance(now_ns)
+        self.digest(now_ns)
+        return runs
+
+    def take_events(self) -> list[Event]:
+        events, self._events = self._events, []
+        return events
+
+    def status(self) -> Tree:
+        leading = self._selector.leading
+        return {
+            "tuples": self._aligner.tuples,
+            "segment": self.segment,
+            "lead": leading.name if leading else self._selector.lead,
+            "hop_s": self._selector.hop_ns / NS_PER_S or None,
+            "diagnosis": [finding._asdict() for _, finding in sorted(self._diagnostics.findings.items())],
+            "sensors": {name: self._sensor_status(stream) for name, stream in self._streams.items()},
+        }
+
+    def lag_scans(self) -> list[Tree]:
+        """For each `sensor` that was scanned, its `scores` of agreement with the `reference` at each of `offsets_s`."""
+        return self._offsets.lag_scans()
+
+    def saved(self) -> Tree:
+        sensors = {name: stream.saved() for name, stream in self._streams.items()}
+        return {**self._selector.saved(), "segment": self.segment, "sensors": sensors}
+
+    def _call_roll(self, now_ns: int) -> list[Tuples]:
+        """Finds who is stale, and who leads."""
+        selector, self._roll_call_ns = self._selector, now_ns + REVIEW_NS
+        for stream in selector.streams:
+            stale_at_ns = selector.stale_at_ns(stream)
+            stream.stale = now_ns >= stale_at_ns
+            if not stream.stale:
+                self._roll_call_ns = min(self._roll_call_ns, stale_at_ns)
+            if stream.heard_ns is None or not stream.meter.period_ns:
+                continue
+            if stream.stale and not stream.reported_stale:
+                self._report("stale", stream, f"No sample from {stream.name} for {span(now_ns - stream.heard_ns)}.")
+                stream.reported_stale = True
+            elif stream.reported_stale and stream in self._pushed:
+                self._report("resumed", stream, f"Samples from {stream.name} are coming again.")
+                stream.reported_stale = False
+        # What a stale lead has sent still makes its tuples.
+        runs = self._aligner.advance(None) if selector.leading and selector.leading.stale else []
+        before = selector.leading
+        selector.elect()
+        lead, time_ns = selector.leading, self._aligner.time_ns
+        if (
+            lead
+            and lead is not before
+            and time_ns is not None
+            and LONG_AGO_NS < lead.newest_ns < time_ns - LONGEST_GAP_NS
+        ):
+            self._aligner.restart()  # the new lead lives in an earlier epoch, and would be late for ever
+        return runs
+
+    def _reset(self, first: SensorStream, now_ns: int) -> list[Tuples]:
+        """Ends the segment. Sensors that have just jumped to the same time reset along, so that no pair is lost."""
+        runs = self._aligner.advance(None)
+        target_ns = (first.clock.held_at_ns or 0) + first.offset_ns
+        for stream in self._streams.values():
+            held_at_ns, newest_ns = stream.clock.held_at_ns, stream.clock.newest_ns
+            if held_at_ns is None or newest_ns is None:
+                continue
+            if stream.clock.reset_ns is not None or abs(held_at_ns + stream.offset_ns - target_ns) < NEAR_NS:
+                jump_ns = stream.clock.reset_ns or held_at_ns - newest_ns
+                message = f"The clock of {stream.name} jumped {'back' if jump_ns < 0 else 'on'} by {span(jump_ns)}."
+                self._report("clock-reset", stream, message, jump_ns / NS_PER_S)
+                stream.restart(now_ns)
+        self._aligner.restart()
+        self._offsets.restart()
+        return runs
+
+    def _shift(self, stream: SensorStream, offset_ns: int) -> None:
+        """Applies an offset that was found. A large step is like a reset: tuples before it were not coincident."""
+        step_ns = offset_ns - stream.offset_ns
+        stream.shift(offset_ns)
+        if abs(step_ns) > max(NS_PER_S // 20, 2 * stream.meter.period_ns):
+            self._aligner.restart()
+            offset_s = offset_ns / NS_PER_S
+            self._report("offset", stream, f"The offset of {stream.name} is now {offset_s:+.4f} s.", offset_s)
+
+    def _report(self, kind: str, stream: SensorStream, message: str, value: str | float | None = None) -> None:
+        time_ns = self._aligner.time_ns
+        if time_ns is None:
+            time_ns = self._now_ns if stream.newest_ns == LONG_AGO_NS else stream.newest_ns
+        if len(self._events) < MAX_EVENTS:
+            self._events.append(Event(time_ns, kind, stream.name, value, message))
+
+    def _sensor_status(self, stream: SensorStream) -> Tree:
+        counts, estimate, layout = stream.counts, stream.meter.estimate, stream.front_end.layout
+        heard = stream.heard_ns is not None
+        return {
+            "state": "waiting" if not heard else "stale" if stream.reported_stale else "live",
+            "received": counts.received,
+            "used": counts.used,
+            "unmatched": counts.unmatched,
+            "waiting": len(stream.queue) + stream.clock.held_samples,
+            "dropped": {reason: counts.dropped[reason] for reason in DROP_REASONS},
+            "rejected": dict(stream.reception.rejected),
+            "lost_messages": stream.reception.lost_messages,
+            "tuples": counts.tuples,
+            "shape": list(layout[0]) if layout else None,
+            "rate_hz": NS_PER_S / estimate.period_ns if estimate and heard else None,
+            "jitter_s": estimate.jitter_ns / NS_PER_S if estimate and heard else None,
+            "newest_ns": stream.newest_ns if stream.newest_ns != LONG_AGO_NS else None,
+            "delay_s": stream.delay_ns / NS_PER_S if stream.newest_ns != LONG_AGO_NS else None,
+            "wait_s": self._selector.wait_ns(stream) / NS_PER_S,
+            "offset_s": stream.offset_ns / NS_PER_S,
+            **self._offsets.status(stream),
+        }

@@ -1,0 +1,1 @@
+"""Where tuples wait, and where they are kept to learn from."""

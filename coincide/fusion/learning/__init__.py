@@ -1,1 +1,0 @@
-"""Towers, objectives, the replay buffer, and the learner that joins them."""

@@ -1,0 +1,213 @@
+"""The judge of a rig: it fuses the sensors' estimates, and says how far they can be trusted."""
+
+from itertools import combinations
+
+import numpy as np
+from numpy.typing import NDArray
+
+from coincide.config import RigConfig
+from coincide.fusion.monitoring.agreement import Agreement
+from coincide.fusion.monitoring.alarm import Alarm, AlarmTracker
+from coincide.fusion.monitoring.cusum import PairCusum
+from coincide.fusion.monitoring.fuser import Fuser
+from coincide.fusion.monitoring.history import EstimateHistory, Points, first_in_slots, point_spacing_ns
+from coincide.fusion.monitoring.hum import HumDetector
+from coincide.fusion.monitoring.idle import IdleDetector, fading
+from coincide.fusion.monitoring.moments import Moments
+from coincide.fusion.monitoring.shift_test import Embedder
+from coincide.fusion.monitoring.verdict import VERDICTS, Verdicts
+from coincide.fusion.time_scale import TimeScale
+from coincide.fusion.values import Array, Event, Tree, Tuples, to_ns
+
+MIN_STEP_POINTS, MAX_STEP_POINTS = 8, 64
+"""A long run of tuples is judged in steps, which grow in a backlog: each costs about the same, whatever its length."""
+STOPPING_LAGS = 5
+"""An alarm that began this shortly before the sensors went quiet was the machine stopping."""
+
+MESSAGES = {
+    "learning": "It is too early to say whether the sensors share anything.",
+    "shared": "The sensors share a hidden variable.",
+    "nothing-shared": "The sensors share nothing that the towers can find. Do not rely on z.",
+    "cannot-tell": "The signals are too slow, too regular or too weakly related to tell yet. Do not rely on z.",
+}
+
+
+class Monitor:
+    """Estimates have the shape (sensors, n, dims), with sensors sorted by name, and are NaN where one is absent."""
+
+    def __init__(self, config: RigConfig, saved: Tree | None = None, *, seed: int = 0) -> None:
+        self._config = config
+        self._sensors = tuple(sorted(config.sensors))
+        self._window_ns = to_ns(max((sensor.window_s or 0 for sensor in config.sensors.values()), default=0))
+        self._rng = np.random.default_rng(seed)
+        count = len(self._sensors)
+        self._fuser = Fuser(count)
+        self._agreement = Agreement(count, self._rng)
+        self._idle = IdleDetector(count)
+        self._verdicts = Verdicts(count)
+        self._cusum = PairCusum(count, config.alarm.sensitivity)
+        self._alarms = AlarmTracker(self._sensors)
+        self._hum = HumDetector(self._sensors)
+        self._moments: Moments | None = None
+        self._history: EstimateHistory | None = None
+        self._segment: int | None = None
+        self._next_point_ns = 0
+        if saved is not None:
+            self._restore(saved)
+        self.verdict = self._verdicts.overall
+
+    @property
+    def alarm(self) -> Alarm | None:
+        return self._alarms.alarm
+
+    @property
+    def idle(self) -> bool:
+        """Whether every sensor that shares something has gone quiet."""
+        return self._idle.idle
+
+    def fuse(self, estimates: Array) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+        """`z` and the agreement of each row. It is on the latency path, and changes nothing."""
+        z, spreads = self._fuser.fuse(estimates)
+        return z.astype(np.float32, copy=False), self._agreement.of(spreads).astype(np.float32)
+
+    def observe(self, tuples: Tuples, estimates: Array, model: Embedder) -> list[Event]:
+        """Judges the estimates that `model` made of tuples that it has not seen."""
+        if self._history is None or self._moments is None or tuples.segment != self._segment:
+            self._history = EstimateHistory(len(estimates), estimates.shape[2], self._rng)
+            self._moments = self._moments or Moments(len(estimates), estimates.shape[2])
+            self._begin(tuples)
+        lags = TimeScale.of(self._config, tuples.period_ns)
+        spacing_ns = point_spacing_ns(lags, tuples.period_ns)
+        rows = self._points_due(tuples, estimates, spacing_ns)
+        events, size = [], min(max(MIN_STEP_POINTS, (len(rows) + 3) // 4), MAX_STEP_POINTS)
+        for start in range(0, len(rows), size):
+            step = rows[start : start + size]
+            points = self._history.add(tuples.t_ns[step], estimates[:, step], lags, spacing_ns)
+            events += self._watch_activity(points, self._history, self._moments)
+            if not self.idle:
+                events += self._judge(tuples, points, self._moments, lags)
+            events += self._alarms.update(self._cusum, int(points.t_ns[-1]), lags.least_ns)
+            self._fuser.reweigh(self._cusum.healthy_distances, self._alarms.named)
+        if len(rows) and not self.idle:
+            self._verdicts.hear(tuples, rows, estimates, model, spacing_ns)
+            heard_lags = len(rows) * spacing_ns / lags.least_ns
+            events += self._hum.add(tuples, estimates, model, heard_lags, self._moments.variance.mean)
+        return events
+
+    def restart(self, sensor: str | None) -> None:
+        """Forgets what was normal for a sensor whose tower is new, or for all. Its episode ends at the next point."""
+        index = slice(None) if sensor is None else self._sensors.index(sensor)
+        for table in self._calibration().values():
+            table[index] = 0
+            if table.ndim > 1:
+                table[:, index] = 0
+        self._verdicts.drop_trials()
+        self._history = self._moments = None
+
+    def status(self) -> Tree:
+        auc, shared = self._agreement.pair_auc, self._verdicts.shared
+        pairs = [
+            {
+                "sensors": [self._sensors[i], self._sensors[j]],
+                "verdict": VERDICTS[self._verdicts.pairs[i, j]],
+                "auc": float(auc.mean[i, j]) if auc.age_lags[i, j] else None,
+            }
+            for i, j in combinations(range(len(self._sensors)), 2)
+        ]
+        sensors = {
+            name: {
+                "weight": round(float(self._fuser.weights[i]), 6),
+                "shares": bool(shared[i].any()),
+                "disagrees": name in self._alarms.since_ns,
+            }
+            for i, name in enumerate(self._sensors)
+        }
+        return {
+            "verdict": self.verdict,
+            "alarm": self.alarm and self.alarm._asdict(),
+            "armed": bool(self._cusum.armed.any()),
+            "idle": self.idle,
+            **self._agreement.status(),
+            "shared_dims": self._moments.shared_dims() if self._moments and shared.any() else 0,
+            "hum_hz": self._hum.mains_hz,
+            "pairs": pairs,
+            "sensors": sensors,
+        }
+
+    def saved(self) -> Tree:
+        return {
+            "sensors": list(self._sensors),
+            "tables": {name: table.copy() for name, table in self._tables().items()},
+            "spreads": self._agreement.saved(),
+            "episodes": [list(episode) for episode in self._alarms.since_ns.items()],
+            "idle": self.idle,
+        }
+
+    def _restore(self, saved: Tree) -> None:
+        """Sensors may have come or gone since."""
+        kept = [name for name in self._sensors if name in saved["sensors"]]
+        here, there = ([names.index(name) for name in kept] for names in (self._sensors, saved["sensors"]))
+        for name, table in self._tables().items():
+            axes = min(table.ndim, 2)
+            table[np.ix_(*[here] * axes)] = saved["tables"][name][np.ix_(*[there] * axes)]
+        self._agreement.restore(saved["spreads"])
+        self._alarms.since_ns = {name: t_ns for name, t_ns in saved["episodes"] if name in (None, *kept)}
+        if saved["idle"]:
+            self._idle.doze()
+        self._fuser.reweigh(self._cusum.healthy_distances, self._alarms.named)
+
+    def _calibration(self) -> dict[str, Array]:
+        return self._cusum.tables() | self._idle.tables()
+
+    def _tables(self) -> dict[str, Array]:
+        return self._calibration() | self._verdicts.tables() | self._agreement.pair_auc.tables("auc")
+
+    def _begin(self, tuples: Tuples) -> None:
+        """Nothing spans a clock reset but what was learned, and an open episode, which is dated anew."""
+        start_ns = int(tuples.t_ns[0])
+        self._alarms.since_ns = {name: min(t_ns, start_ns) for name, t_ns in self._alarms.since_ns.items()}
+        self._segment, self._next_point_ns = tuples.segment, start_ns
+        self._verdicts.drop_trials()
+
+    def _points_due(self, tuples: Tuples, estimates: Array, spacing_ns: int) -> Array:
+        """The rows to judge: one with two sensors or more every `spacing_ns`."""
+        rows = np.flatnonzero((~np.isnan(estimates[:, :, 0])).sum(0) > 1)
+        slots = (tuples.t_ns[rows] - self._next_point_ns + tuples.period_ns // 2) // spacing_ns
+        due = first_in_slots(slots, -1) if len(rows) else rows
+        if len(due):
+            self._next_point_ns += int(slots[-1] + 1) * spacing_ns
+        return rows[due]
+
+    @property
+    def _trusted(self) -> Array:
+        return self._verdicts.valued.any(1) & ~self._alarms.named
+
+    def _watch_activity(self, points: Points, history: EstimateHistory, moments: Moments) -> list[Event]:
+        was_idle, now_ns = self.idle, int(points.t_ns[-1])
+        self._idle.add(points, history, moments.variance.mean, self._trusted)
+        if self.idle == was_idle:
+            return []
+        self._verdicts.drop_trials()
+        if not self.idle:
+            return [Event(now_ns, "active", message="The signals move again, so learning and the alarm resume.")]
+        self._cusum.relax(self._cusum.raised_lags < STOPPING_LAGS)
+        return [Event(now_ns, "idle", message="The signals have all gone quiet, so learning and the alarm pause.")]
+
+    def _judge(self, tuples: Tuples, points: Points, moments: Moments, lags: TimeScale) -> list[Event]:
+        quiet, valued, pace = self._idle.quiet, self._verdicts.valued, self._idle.pace
+        if not self._cusum.calm.all():
+            quiet = quiet | [fading(tuples.sensors.get(name)) for name in self._sensors]
+        resting = quiet[:, None] & quiet & valued
+        self._cusum.add(points, self._window_ns / lags.least_ns, valued, resting)
+        if valued.any() and resting[valued].all():
+            return []
+        self._agreement.add(points)
+        if None not in self._alarms.since_ns:
+            moments.add(points, self._trusted)
+
+        together_lags = points.lags_each * (~np.isnan(points.true.distances)).sum(-1)
+        self._verdicts.decide(self._agreement.pair_auc, np.minimum.outer(pace, pace) * together_lags)
+        if (verdict := self._verdicts.overall) == self.verdict:
+            return []
+        self.verdict = verdict
+        return [Event(int(points.t_ns[-1]), "verdict", value=verdict, message=MESSAGES[verdict])]

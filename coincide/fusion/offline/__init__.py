@@ -1,1 +1,0 @@
-"""Learning from data that is all at hand, with the towers and objectives that the daemon uses."""

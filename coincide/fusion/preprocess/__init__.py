@@ -1,0 +1,1 @@
+"""What is done to a sensor's samples before anything learns from them."""

@@ -1,0 +1,1 @@
+"""What is computed from each row, and published with it."""

@@ -1,0 +1,154 @@
+"""An operator's marks, and the state detector that is learned from them.
+
+- A moment keeps its raw inputs, so every new model embeds it afresh and marks outlive models.
+- Moments with one name are alike, and moments with different names are unlike.
+- A row's similarity to a name is the mean over the moments that bear it or are linked to it as alike.
+- A mark that is refused changes nothing.
+"""
+
+from collections.abc import Callable, Iterable
+from itertools import combinations
+from typing import NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from coincide.errors import UserError
+from coincide.fusion import runs
+from coincide.fusion.readouts.constraints import Constraints, Contradiction
+from coincide.fusion.readouts.detector import Detector
+from coincide.fusion.values import NS_PER_S, Array, Tree, Tuples
+
+MAX_MARKS = 64
+MAX_LABEL_LENGTH = 64
+
+
+class Moment(NamedTuple):
+    segment: int
+    t_ns: int
+
+    @classmethod
+    def of(cls, inputs: Tuples) -> Self:
+        return cls(int(inputs.segment), int(inputs.t_ns[0]))
+
+    def __str__(self) -> str:
+        return f"{self.t_ns / NS_PER_S:.3f} s"
+
+
+class Mark(NamedTuple):
+    """A name for one moment, or a relation between two."""
+
+    moments: tuple[Moment, ...]
+    label: str | None = None
+    alike: bool = True
+
+    def __str__(self) -> str:
+        if self.label is not None:
+            return f"{self.moments[0]} is {self.label!r}"
+        return f"{self.moments[0]} is {'like' if self.alike else 'unlike'} {self.moments[1]}"
+
+
+class Marks:
+    """After any change, `similarity` answers as before until the next `follow`."""
+
+    def __init__(self, saved: Tree | None = None, *, seed: int = 0) -> None:
+        saved = saved or {"inputs": [], "marks": []}
+        self._seed = seed
+        self._inputs = {Moment.of(inputs): inputs for inputs in map(runs.from_tree, saved["inputs"])}
+        self._marks = [
+            Mark(tuple(Moment(**moment) for moment in mark["moments"]), mark["label"], mark["alike"])
+            for mark in saved["marks"]
+        ]
+        self._labels: list[str] = []
+        self._detector: Detector | None = None
+        self._unreadable = 0
+
+    def name(self, label: str, moment: Tuples) -> None:
+        if not (0 < len(label) <= MAX_LABEL_LENGTH and label.isprintable()):
+            raise UserError(f"{label[:80]!r} cannot name a moment. Use 1 to {MAX_LABEL_LENGTH} printable characters.")
+        self._add(Mark((Moment.of(moment),), label), [moment])
+
+    def relate(self, one: Tuples, other: Tuples, alike: bool) -> None:
+        self._add(Mark((Moment.of(one), Moment.of(other)), alike=alike), [one, other])
+
+    def remove(self, label: str | None) -> None:
+        """Forgets the moments with this name, and their relations. None forgets every mark."""
+        gone = {mark.moments[0] for mark in self._marks if label in (None, mark.label)}
+        if label is not None and not gone:
+            raise UserError(f"No moment is named {label!r}. The names are: {', '.join(self._names()) or 'none yet'}.")
+        self._marks = [mark for mark in self._marks if gone.isdisjoint(mark.moments)]
+        self._inputs = {moment: self._inputs[moment] for moment in _moments(self._marks)}
+
+    def follow(self, embed: Callable[[Tuples], Array]) -> None:
+        """Learns the marks anew, in the coordinates of `embed`. It gives NaN for inputs that it cannot read."""
+        self._labels, self._detector, self._unreadable = list(self._names()), None, 0
+        if not self._labels:
+            return
+        moments = _moments(self._marks)
+        z = np.concatenate([embed(self._inputs[moment]) for moment in moments])
+        rng = np.random.default_rng(self._seed)
+        constraints, group = _constraints(self._marks)
+        members = np.array([group == group[moments[named[0]]] for named in self._names().values()])
+        self._unreadable = int(np.isnan(z).any(axis=1).sum())
+        self._detector = Detector(z, constraints.closure(group, rng), members, rng)
+
+    def similarity(self, z: Array) -> dict[str, NDArray[np.float32]]:
+        """Each row's similarity to every name, from 0 to 1; NaN if the model can read none of its moments."""
+        return dict(zip(self._labels, self._detector(z), strict=True)) if self._detector else {}
+
+    def status(self) -> Tree:
+        return {
+            "names": {label: [moment.t_ns for moment in named] for label, named in self._names().items()},
+            "relations": [
+                {"t_ns": [moment.t_ns for moment in mark.moments], "alike": mark.alike}
+                for mark in self._marks
+                if mark.label is None
+            ],
+            "unreadable": self._unreadable,
+        }
+
+    def saved(self) -> Tree:
+        return {
+            "inputs": [runs.to_tree(inputs) for inputs in self._inputs.values()],
+            "marks": [
+                mark._asdict() | {"moments": [moment._asdict() for moment in mark.moments]} for mark in self._marks
+            ],
+        }
+
+    def _add(self, mark: Mark, inputs: Iterable[Tuples]) -> None:
+        if mark in self._marks:
+            return
+        if len(self._marks) >= MAX_MARKS:
+            raise UserError(f"There are already {MAX_MARKS} marks, which is the limit. Remove some first.")
+        _constraints([*self._marks, mark])
+        self._marks.append(mark)
+        self._inputs |= zip(mark.moments, inputs, strict=True)
+
+    def _names(self) -> dict[str, list[Moment]]:
+        names: dict[str, list[Moment]] = {}
+        for mark in self._marks:
+            if mark.label is not None:
+                names.setdefault(mark.label, []).append(mark.moments[0])
+        return names
+
+
+def _moments(marks: list[Mark]) -> dict[Moment, int]:
+    """Numbers the marked moments."""
+    return {moment: index for index, moment in enumerate(sorted({m for mark in marks for m in mark.moments}))}
+
+
+def _constraints(marks: list[Mark]) -> tuple[Constraints, NDArray[np.intp]]:
+    """The marks as pairs of numbered moments, and each moment's group. Raises UserError if they contradict."""
+    moments = _moments(marks)
+    named = [mark for mark in marks if mark.label is not None]
+    # Every mark is a relation: a name ties its moment to itself, and to each other named moment.
+    relations = [(mark.moments[0], mark.moments[-1], mark.alike, [mark]) for mark in marks]
+    relations += [(a.moments[0], b.moments[0], a.label == b.label, [a, b]) for a, b in combinations(named, 2)]
+    ones, others, alike, sources = zip(*relations, strict=True)
+    pairs = np.array([[moments[moment] for moment in side] for side in (ones, others)]).T
+    constraints = Constraints(pairs, np.array(alike))
+    try:
+        return constraints, constraints.groups(len(moments))
+    except Contradiction as error:
+        culprits = [str(mark) for mark in marks if any(mark in sources[index] for index in error.marks)]
+        raise UserError(f"These marks cannot all hold: {'; '.join(culprits)}. The last was not added.") from None

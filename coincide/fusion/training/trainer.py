@@ -1,0 +1,136 @@
+"""Gradient steps on a set of towers. The trainer sees only batches, so streams and offline fits share it."""
+
+import copy
+from collections.abc import Collection, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from functools import partial
+from typing import Protocol
+
+import torch
+from torch import Tensor, nn
+
+from coincide.config.learning import LearningSettings
+from coincide.fusion.models.anchors import Anchors
+from coincide.fusion.models.batches import TrainingBatch
+from coincide.fusion.models.losses import OBJECTIVES, Objective, Pairs
+from coincide.fusion.models.towers import Towers
+from coincide.fusion.training.adamw import AdamW
+from coincide.fusion.training.graphs import GraphedStep
+from coincide.fusion.values import Tree
+
+_WEIGHT_DECAY = 0.3
+_AVERAGED_STEPS = 200
+_WARM_UP_STEPS = 20
+_ANCHOR_SHARE = 8  # one anchor for this many rows
+
+
+def _weights_of(towers: Towers, names: Sequence[str]) -> list[Tensor]:
+    return [weight for name in names for weight in towers.by_name[name].parameters()]
+
+
+class Optimiser(Protocol):
+    def set_rate(self, rate: float) -> None: ...
+    def zero_grad(self) -> None: ...
+    def step(self) -> object: ...
+
+
+class Trainer:
+    """Trains `live` with AdamW, and keeps in `averaged` a moving average of it, which is the better one to serve."""
+
+    def __init__(
+        self,
+        towers: Towers,
+        settings: LearningSettings,
+        generator: torch.Generator,
+        *,
+        free: Collection[str] | None = None,
+        objective: Objective | None = None,
+        weight_decay: float = _WEIGHT_DECAY,
+    ) -> None:
+        """Only the towers named in `free` learn; by default all do."""
+        self.live = towers.train().requires_grad_(False)
+        self.averaged = copy.deepcopy(towers).eval()
+        self.free = [name for name in towers.by_name if free is None or name in free]
+        self.anchors: Anchors | None = None
+        """Estimates that training should not stray from. Set by `hold`."""
+        self.network: nn.Module = self.live
+        """What a step calls: `live`, or a wrapper of it such as DistributedDataParallel."""
+        self.steps = 0
+        self._settings, self._generator = settings, generator
+        self._objective = objective or OBJECTIVES[settings.loss]
+        for name, tower in towers.by_name.items():
+            tower.train(name in self.free).requires_grad_(name in self.free)
+        self._weights, self._averages = _weights_of(self.live, self.free), _weights_of(self.averaged, self.free)
+        self.device = self._weights[0].device
+        self.loss = torch.zeros((), device=self.device)
+        """A moving average, left on the device so that no step waits for it."""
+        self._anchor_weight = torch.zeros((), device=self.device)
+        on_cuda = self.device.type == "cuda"
+        fused = settings.fused_optimiser if on_cuda else self.device.type == "cpu"
+        self._adamw = AdamW(self._weights, weight_decay, fused=fused)
+        self.optimiser: Optimiser = self._adamw
+        self._graphed = GraphedStep(generator) if on_cuda and settings.cuda_graphs else None
+
+    def hold(self, anchors: Anchors | None, anchor_weight: float) -> None:
+        """From now on, straying from the anchors adds that many times its squared distance to the loss."""
+        self.anchors = anchors
+        self._anchor_weight.fill_(anchor_weight)
+
+    def step(self, batch: TrainingBatch, pace: float = 1.0) -> None:
+        """One update, at `pace` times the learning rate."""
+        self.steps += 1
+        self.optimiser.set_rate(self._settings.rate * pace * min(1.0, self.steps / _WARM_UP_STEPS))
+        turn = 1 + self.steps % max(1, len(batch.inputs) - 1)
+        anchors = self.anchors and self.anchors.some(batch.together.numel() // _ANCHOR_SHARE, self._generator)
+        if self._graphed:
+            tensors = [*batch.inputs, *batch[1:], *([*anchors.inputs, *anchors[1:]] if anchors else [])]
+            self._graphed(partial(self._descend_on_tensors, turn), tensors, turn)
+        else:
+            self._descend(batch, anchors, turn)
+        with torch.no_grad():
+            torch._foreach_lerp_(self._averages, self._weights, max(1 / _AVERAGED_STEPS, min(1.0, 8 / self.steps)))
+
+    def _descend_on_tensors(self, turn: int, tensors: Sequence[Tensor]) -> None:
+        count = len(self.live.by_name)
+        batch, rest = TrainingBatch(tuple(tensors[:count]), *tensors[count : count + 3]), tensors[count + 3 :]
+        self._descend(batch, Anchors(tuple(rest[:count]), *rest[count:]) if rest else None, turn)
+
+    def _descend(self, batch: TrainingBatch, anchors: Anchors | None, turn: int) -> None:
+        self.optimiser.zero_grad()
+        inputs, rows = batch.inputs, batch.together.numel()
+        if anchors:
+            inputs = tuple(torch.cat(both) for both in zip(inputs, anchors.inputs, strict=True))
+        with self._precision():
+            estimates = self.network(inputs, self._generator).float()
+        loss = self._objective(Pairs(estimates[:, :rows], batch, turn))
+        if anchors:
+            loss = loss + self._anchor_weight * anchors.straying(estimates[:, rows:])
+        loss.backward()
+        self.optimiser.step()
+        self.loss.lerp_(loss.detach(), 0.02)
+
+    def _precision(self) -> AbstractContextManager[object]:
+        if self._settings.mixed_precision:
+            return torch.autocast(self.device.type, torch.bfloat16, cache_enabled=False)
+        return nullcontext()
+
+    def follow(self, batch: TrainingBatch, share: float) -> None:
+        """Moves each free tower's scaling that share of the way towards what suits the batch."""
+        for (name, tower), x, present in zip(self.live.by_name.items(), batch.inputs, batch.present, strict=True):
+            if name in self.free and present.sum() > 1:
+                tower.follow(x[present.flatten()], share)
+        self.share_buffers()
+
+    def share_buffers(self) -> None:
+        """Scaling, and any statistics that a user's tower keeps, are copied and not averaged."""
+        for averaged, live in zip(self.averaged.buffers(), self.live.buffers(), strict=True):
+            averaged.copy_(live)
+
+    def to_tree(self) -> Tree:
+        return {"steps": self.steps, "live": self.live.to_tree(), "optimiser": self._adamw.to_tree()}
+
+    def resume(self, tree: Tree) -> None:
+        """Takes up the training that `to_tree` described. The average goes on from the towers given at the start."""
+        self.steps = tree["steps"]
+        self.live.load_state_dict(Towers.from_tree(tree["live"]).state_dict())
+        self._adamw.resume(tree["optimiser"])

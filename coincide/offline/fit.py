@@ -1,0 +1,139 @@
+"""The driver for offline fitting: a recording goes in, and a checkpoint comes out.
+
+Under torchrun each process is a rank. It aligns, holds and trains on its own consecutive share of the recording.
+"""
+
+import math
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import NamedTuple, Self
+
+import torch
+from torch import distributed
+
+from coincide.adapters.recordings import Recording
+from coincide.adapters.recordings.source import Source
+from coincide.errors import UserError
+from coincide.estimators.fitting import Fitting
+from coincide.estimators.tuple_examples import TupleCollector
+from coincide.fusion.alignment.timeline import Timeline
+from coincide.fusion.core import saved_from
+from coincide.fusion.models.devices import resolve_device
+from coincide.fusion.models.model import Model
+from coincide.fusion.values import Block, Tree, Tuples
+
+
+class Rank(NamedTuple):
+    number: int = 0
+    among: int = 1
+    on_this_machine: int = 0
+
+    @classmethod
+    def from_torchrun(cls) -> Self:
+        if "TORCHELASTIC_RUN_ID" not in os.environ:
+            return cls()
+        return cls(*(int(os.environ[key]) for key in ("RANK", "WORLD_SIZE", "LOCAL_RANK")))
+
+
+class FitResult(NamedTuple):
+    checkpoint: Tree
+    pair_auc: float
+    """On the held-out tuples of all ranks."""
+
+
+def fit(recording: Recording, rank: Rank, seed: int, tell: Callable[[str], None]) -> FitResult:
+    config = recording.config
+    if len(config.sensors) < 2:
+        raise UserError("Fitting needs two sensors or more. Divide the recording with --sensor NAME=PART[,PART...].")
+    device = _device(config.learning.device, rank)
+    # Ranks must agree on the lead and on the windows' grids, so each takes those from the recording's beginning.
+    timeline = Timeline(config, _beginning(recording) if rank.among > 1 else recording.timeline_state)
+    history = TupleCollector(config)
+    for tuples in _Share(recording, timeline, rank).tuples():
+        if any(event.kind == "offset" for event in timeline.take_events()):
+            history = TupleCollector(config)  # until now the sensors were out of step
+        history.add(tuples)
+    for finding in timeline.status()["diagnosis"]:
+        tell(f"Problem: {finding['message']}")
+    examples = history.examples(device, seed + rank.number)
+    kept = sum(len(chunk.t_ns) for chunk in history.chunks())
+    tell(f"Aligned {history.seen:,} tuples; training on {examples.rows:,} of them, on {device}.")
+    if kept < history.seen:
+        tell(f"Only {kept:,} were kept: the others came too densely to add much, or did not fit memory.budget_mib.")
+
+    def progress(done: int, steps: int, loss: float) -> None:
+        if rank.number == 0:
+            tell(f"Step {done:,} of {steps:,}: held-out loss {loss:.4f}")
+
+    with _joined(rank, device):
+        fitting = Fitting(examples, config.learning, config.fit, seed + rank.number, ranks=rank.among)
+        towers = fitting.train(fitting.new_towers(config.sensors), progress)
+        pair_auc = fitting.held_out_auc(towers)
+    model = Model(towers.cpu(), tuple(towers.by_name), int(history.chunks()[-1].t_ns[-1]))
+    return FitResult(saved_from(config, model, timeline.saved()), pair_auc)
+
+
+class _Share:
+    """Stands between the recording and the timeline, and lets through only one rank's part of the samples."""
+
+    def __init__(self, recording: Recording, timeline: Timeline, rank: Rank) -> None:
+        self._recording, self._timeline = recording, timeline
+        self.reception = timeline.reception
+        self.deadline_ns: int | None = None
+        each = sum(map(_length, recording.sources.values())) / rank.among if rank.among > 1 else 0
+        self._start = each * rank.number
+        self._stop = each * (rank.number + 1) if rank.number + 1 < rank.among else math.inf
+        self._played = 0
+
+    def tuples(self) -> Iterator[Tuples]:
+        for batches in self._recording.drive(self, self._step):
+            yield from batches
+            if self._played >= self._stop:
+                break
+        yield from self._timeline.finish()
+
+    def push(self, sensor: str, block: Block, now_ns: int) -> None:
+        if self._played >= self._start:
+            self._timeline.push(sensor, block, now_ns)
+        self._played += len(block.t_ns)
+
+    def _step(self, now_ns: int) -> list[Tuples]:
+        if self._played < self._start:
+            return []
+        batches = self._timeline.step(now_ns)
+        self.deadline_ns = self._timeline.deadline_ns
+        return batches
+
+
+def _length(source: Source) -> int:
+    return source.length or sum(len(block.t_ns) for block in source.blocks(stamps_only=True))
+
+
+def _beginning(recording: Recording) -> Tree:
+    """What a timeline knows once it has made tuples of every sensor."""
+    timeline, unseen = Timeline(recording.config, recording.timeline_state), set(recording.config.sensors)
+    for tuples in _Share(recording, timeline, Rank()).tuples():
+        unseen -= {name for name, batch in tuples.sensors.items() if batch.present.any()}
+        if not unseen:
+            break
+    return timeline.saved()
+
+
+def _device(name: str, rank: Rank) -> torch.device:
+    device = resolve_device(name)
+    return resolve_device(f"cuda:{rank.on_this_machine}") if device.type == "cuda" and rank.among > 1 else device
+
+
+@contextmanager
+def _joined(rank: Rank, device: torch.device) -> Iterator[None]:
+    if rank.among == 1:
+        yield
+        return
+    if device.type == "cuda":
+        torch.cuda.set_device(device)
+    distributed.init_process_group("nccl" if device.type == "cuda" else "gloo")
+    try:
+        yield
+    finally:
+        distributed.destroy_process_group()

@@ -1,0 +1,46 @@
+"""What replay and align leave behind: the rows, the summary, the report and the closing words."""
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from coincide.adapters.recordings import Recording
+from coincide.adapters.results import Columns, Write, as_json, rows_file, text_file
+from coincide.errors import UserError
+from coincide.fusion.values import Tree
+from coincide.offline.summary import closing_words
+
+
+@dataclass
+class Outputs:
+    write_rows: Write | None
+    write_summary: Callable[[str], object] | None
+    write_report: Callable[[str], object] | None
+    count: int = 0
+
+    def add(self, columns: Columns) -> None:
+        self.count += len(next(iter(columns.values())))
+        if self.write_rows:
+            self.write_rows(columns)
+
+    def conclude(self, summary: Tree, what: str) -> str:
+        """Writes the summary, and returns it in words. `what` is the word for the rows."""
+        if self.write_summary:
+            self.write_summary(as_json(summary))
+        return closing_words(summary, f"{self.count:,} {what} {'written' if self.write_rows else '(--out keeps them)'}")
+
+
+@contextmanager
+def outputs(
+    recording: Recording, empty: Columns, out: Path | None, summary: Path | None, report: Path | None = None
+) -> Iterator[Outputs]:
+    """Opens the files before the work begins, so that a wrong path costs no time."""
+    taken = {path.resolve() for path in recording.paths}
+    for path in filter(None, (out, summary, report)):
+        if path.resolve() in taken:
+            raise UserError(f"{path} is already an input or an output, and would be overwritten. Choose another name.")
+        taken.add(path.resolve())
+    with ExitStack() as stack:
+        write_summary, write_report = (stack.enter_context(text_file(p)) if p else None for p in (summary, report))
+        yield Outputs(stack.enter_context(rows_file(out, empty)) if out else None, write_summary, write_report)

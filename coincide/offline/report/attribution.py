@@ -1,0 +1,86 @@
+"""Which channels or pixels carry the common variable.
+
+Replacing a sensor's input by that of another moment moves its estimate away from the other sensors'. That loss of
+agreement is shared out among the inputs by integrated gradients (Sundararajan, Taly and Yan, 2017), sampled at one
+random point of each path. An input that only this sensor sees may well move the estimate, but as often towards the
+others as away, so its share cancels. The size of the gradient alone would light it up.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+from functools import partial
+
+import numpy as np
+import torch
+from scipy.ndimage import gaussian_filter
+
+from coincide.daemon.page.snapshot import rounded
+from coincide.fusion.models.towers import Tower
+from coincide.fusion.monitoring.average import mean_and_count
+from coincide.fusion.preprocess.images import is_image
+from coincide.fusion.values import Array, SensorBatch, Tree
+from coincide.offline.report.test_set import TestSet
+
+PATHS = 2048
+_MOST_VALUES_AT_ONCE = 1 << 20
+
+
+def attribution(exam: TestSet, channel_names: Mapping[str, Sequence[str]]) -> list[Tree]:
+    """For each sensor with more than one input, their shares."""
+    model, found = exam.witness, []
+    estimates = model.embed(exam.tuples)
+    for index, name in enumerate(model.sensors):
+        others, count = mean_and_count(np.delete(estimates, index, axis=0), axis=0)
+        present = ~np.isnan(estimates[index, :, 0])
+        usable = np.flatnonzero(present[exam.rows] & present[exam.partners] & (count[exam.rows, 0] > 0))
+        if len(usable) and math.prod(model.specs[name].input_shape) > 1:
+            batch, drawn = exam.tuples.sensors[name], exam.rng.choice(usable, PATHS)
+            blame = _blame(model.towers.by_name[name], batch, others, exam.rows[drawn], exam.partners[drawn], exam.rng)
+            found.append({"sensor": name, **_summed(blame, batch, channel_names[name])})
+    return found
+
+
+def _blame(
+    tower: Tower, batch: SensorBatch, others: Array, rows: Array, partners: Array, rng: np.random.Generator
+) -> Array:
+    """For each value of the input, its part in the distance from `others` that lagging adds."""
+    tensor = partial(torch.tensor, dtype=torch.float32, device=tower.head.weight.device)
+    shape = batch.spec.input_shape
+    total = tensor(np.zeros(shape))
+    for some in np.array_split(np.arange(len(rows)), min(len(rows), 1 + total.numel() * PATHS // _MOST_VALUES_AT_ONCE)):
+        true, lagged = (tensor(batch.inputs(batch.ends[each[some]])) for each in (rows, partners))
+        target, share = tensor(others[rows[some]]), tensor(rng.random((len(some),) + (1,) * len(shape)))
+        between = true.lerp(lagged, share).requires_grad_()
+        (slope,) = torch.autograd.grad((tower(between) - target).square().sum(), between)
+        total += (slope * (lagged - true)).nan_to_num(0, 0, 0).sum(0)
+    return total.cpu().numpy()
+
+
+def _summed(blame: Array, batch: SensorBatch, names: Sequence[str]) -> Tree:
+    """By pixel, by channel or, for a window of one channel, by age."""
+    spec = batch.spec
+    if spec.points and math.prod(spec.shape) == 1:
+        ages_s = np.arange(1 - spec.points, 1) / spec.grid_hz
+        stride = math.ceil(spec.points / 100)
+        shares = _shares(np.add.reduceat(blame.ravel(), np.arange(0, spec.points, stride)))
+        return {"kind": "window", "ages_s": rounded(ages_s[::stride], 6), "shares": shares}
+    blame = blame.sum(0) if spec.points else blame
+    if not is_image(spec.shape):
+        return {
+            "kind": "channels",
+            "shares": _shares(blame.ravel()),
+            "names": names if len(names) == blame.size else [],
+        }
+    frame = batch.samples[-1].reshape(*spec.shape[:2], -1).astype(np.float32)
+    colours = frame[..., :3] if frame.shape[2] >= 3 else frame[..., :1].repeat(3, axis=2)
+    pixels = gaussian_filter(blame.reshape(frame.shape).sum(2), sigma=1)
+    return {
+        "kind": "pixels",
+        "shares": _shares(pixels),
+        "frame": rounded((colours - colours.min()) / (np.ptp(colours) or 1), 2),
+    }
+
+
+def _shares(blame: Array) -> list[object]:
+    positive = np.maximum(blame, 0)
+    return rounded(positive / (positive.sum() or 1), 6)

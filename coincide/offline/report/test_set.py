@@ -1,0 +1,122 @@
+"""The last stretch of a recording, on which models that have not learned from it are compared.
+
+Every model is given the same tuples, and the same lagged partner for each.
+"""
+
+import math
+from collections.abc import Iterator
+from itertools import combinations
+from typing import Self
+
+import numpy as np
+import torch
+
+from coincide.adapters.recordings import Recording
+from coincide.daemon.page.snapshot import rounded
+from coincide.errors import UserError
+from coincide.estimators.fitting import Fitting
+from coincide.estimators.linear import solve_linear
+from coincide.estimators.reduction import diffusion_map
+from coincide.estimators.tuple_examples import TupleCollector
+from coincide.fusion import runs
+from coincide.fusion.alignment.timeline import Timeline
+from coincide.fusion.core import Core
+from coincide.fusion.models.model import Model
+from coincide.fusion.monitoring.average import mean_and_count
+from coincide.fusion.monitoring.history import first_in_slots
+from coincide.fusion.time_scale import TimeScale
+from coincide.fusion.values import Array, Tree, Tuples
+from coincide.offline.report.snapshots import ModelSnapshots
+
+LEAST_ROWS, MOST_ROWS = 16, 2000
+MOST_VALUES = 1 << 25
+BINS = 40
+
+
+class TestSet:
+    def __init__(
+        self, recording: Recording, witness: Model, tuples: Tuples, earlier: TupleCollector, lags: TimeScale, seed: int
+    ):
+        self.witness, self.tuples = witness, tuples
+        self.span_ns = runs.span_ns(tuples)
+        self.rng = np.random.default_rng(seed)
+        self._config, self._earlier, self._seed = recording.config, earlier, seed
+        self.rows, self.partners = _lagged_pairs(tuples.t_ns, lags, self.rng)
+        """The rows that have a lagged partner, and each one's."""
+
+    @classmethod
+    def of(cls, recording: Recording, witnesses: ModelSnapshots, core: Core, seed: int) -> Self | None:
+        """Aligns the recording once more. None if too little of it came after the first model."""
+        if not (witness := witnesses.choose()):
+            return None
+        values = sum(math.prod(spec.input_shape) for spec in witness.model.specs.values())
+        most_rows = min(MOST_ROWS, max(4 * LEAST_ROWS, MOST_VALUES // values))
+        spacing_ns = max(1, (witnesses.end_ns - witness.since_ns) // most_rows)
+        earlier, last_slot = TupleCollector(recording.config), -1
+        kept: list[Tuples] = []
+        for tuples in _aligned(recording, core.timeline.saved()):
+            if kept and kept[-1].segment != tuples.segment:
+                kept, last_slot = [], -1
+            if tuples.t_ns[-1] < witness.since_ns or tuples.t_ns[0] > witnesses.end_ns:
+                earlier.add(tuples)
+                continue
+            slots = (tuples.t_ns - witness.since_ns) // spacing_ns
+            if len(due := first_in_slots(slots, last_slot)):
+                kept.append(runs.select(tuples, due))
+                last_slot = int(slots[-1])
+        exam = cls(recording, witness.model, runs.join(kept), earlier, witnesses.lags, seed) if kept else None
+        return exam if exam and len(exam._true_and_lagged(witness.model)[0]) >= LEAST_ROWS else None
+
+    def linear_model(self) -> Model | None:
+        """Canonical correlation analysis of all that came before the exam, if that is enough to solve it on."""
+        try:
+            examples = self._earlier.examples(torch.device("cpu"), self._seed)
+        except UserError:
+            return None
+        towers = solve_linear(Fitting(examples, self._config.learning, self._config.fit, self._seed), self._seed)
+        return Model(towers, self.witness.sensors, int(self.tuples.t_ns[0]))
+
+    def distances(self, model: Model) -> Tree:
+        """The pair AUC, and the histograms behind it, with the median lagged distance as their unit."""
+        true, lagged = self._true_and_lagged(model)
+        unit = np.median(lagged) or 1
+        edges = np.linspace(0, np.quantile(lagged / unit, 0.99) or 1, BINS + 1)
+        true_shares, lagged_shares = (np.histogram(each / unit, edges)[0] / len(each) for each in (true, lagged))
+        return {
+            "auc": float(np.sign(lagged - true[:, None]).mean() + 1) / 2,
+            "centres": rounded((edges[1:] + edges[:-1]) / 2),
+            "true": rounded(true_shares),
+            "lagged": rounded(lagged_shares),
+        }
+
+    def diffusion_map(self) -> list[object]:
+        """Two coordinates for each tuple, in the order of time."""
+        z, count = mean_and_count(self.witness.embed(self.tuples), axis=0)
+        return rounded(diffusion_map(z[count[:, 0] > 0]).T)
+
+    def _true_and_lagged(self, model: Model) -> tuple[Array, Array]:
+        """For each row with two sensors or more, the root mean square distance between them."""
+        estimates = model.embed(self.tuples)
+        pairs = list(combinations(estimates, 2))
+        squares = [
+            [np.square(one[self.rows] - other[rows]).sum(1) for one, other in pairs]
+            for rows in (self.rows, self.partners)
+        ]
+        means, counts = mean_and_count(np.array(squares), axis=1)
+        true, lagged = np.sqrt(means[:, counts.all(0)])
+        return true, lagged
+
+
+def _aligned(recording: Recording, timeline_state: Tree) -> Iterator[Tuples]:
+    timeline = Timeline(recording.config, timeline_state)
+    for batches in recording.drive(timeline, timeline.step):
+        yield from batches
+    yield from timeline.finish()
+
+
+def _lagged_pairs(t_ns: Array, lags: TimeScale, rng: np.random.Generator) -> tuple[Array, Array]:
+    """Gives each row that can have one a random partner, earlier or later, between the least and greatest lag."""
+    apart_ns = np.abs(t_ns - t_ns[:, None])
+    allowed = (apart_ns >= lags.least_ns) & (apart_ns <= lags.greatest_ns)
+    rows = np.flatnonzero(allowed.any(1))
+    return rows, (rng.random(allowed.shape, np.float32) + allowed).argmax(1)[rows]

@@ -1,0 +1,94 @@
+"""What a person sees of a replay: a progress bar, and a summary in words."""
+
+import sys
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from datetime import UTC, datetime
+
+from rich.console import Console
+from rich.progress import Progress, TaskID
+from rich.table import Table
+
+from coincide.adapters.recordings import Recording
+from coincide.fusion.values import NS_PER_S, Tree
+from coincide.text import printable
+
+MAX_EVENTS_SHOWN = 12
+
+_VERDICTS = {
+    "learning": "the recording ended before there was enough to judge",
+    "shared": "the sensors see a common variable",
+    "nothing-shared": "no common variable was found, so the embedding means nothing",
+    "cannot-tell": "there are too few independent samples to tell",
+}
+_YEAR_2000_NS = 946_684_800 * NS_PER_S
+
+
+@contextmanager
+def progress_bar(recording: Recording, verb: str) -> Iterator[None]:
+    """On a terminal only. It is drawn by a thread that looks at the recording, and costs the replay nothing."""
+
+    class Bar(Progress):
+        def get_renderables(self) -> Iterable[Table]:
+            if self.task_ids and recording.progress is not None:
+                self.update(TaskID(0), total=1.0, completed=recording.progress)
+            yield self.make_tasks_table(self.tasks)
+
+    with Bar(
+        console=Console(stderr=True), transient=True, refresh_per_second=4, disable=not sys.stderr.isatty()
+    ) as bar:
+        bar.add_task(verb, total=None)
+        yield
+
+
+def moment(t_ns: int) -> str:
+    """A date if the clock looks like Unix time, else seconds."""
+    if t_ns < _YEAR_2000_NS // 2:
+        return f"{t_ns / NS_PER_S:.3f} s"
+    return f"{datetime.fromtimestamp(t_ns / NS_PER_S, UTC):%Y-%m-%d %H:%M:%S.%f}"[:-3]
+
+
+def reading_lines(remarks: Mapping[str, str], skipped: Mapping[str, int]) -> list[str]:
+    lines = [f"  {topic}: {remark if len(remark) < 200 else remark[:200] + '...'}" for topic, remark in remarks.items()]
+    return lines + [f"  rows skipped: {count:,} {reason}" for reason, count in skipped.items()]
+
+
+def closing_words(summary: Tree, output: str) -> str:
+    lines = []
+    for name, sensor in summary["sensors"].items():
+        lines += [_sensor_line(name, sensor), *reading_lines(sensor["reading"], sensor["skipped_rows"])]
+    lines += ["", *_event_lines(summary["events"])]
+    lines += [f"Problem: {finding['message']}" for finding in summary["diagnosis"]]
+    lead = f", led by {summary['lead']}" if summary["lead"] else ""
+    lines.append(f"{summary['tuples']:,} tuples{lead}; {output}.")
+    if verdict := summary.get("verdict"):
+        if not summary["model"]:
+            lines.append(
+                "No model was trained: the first one needs up to 30 s of tuples that hold two sensors or more."
+            )
+        score = f" Pair AUC on unseen data: {summary['pair_auc']:.3f} (0.5 is chance)." if summary["pair_auc"] else ""
+        lines.append(f"Verdict: {verdict}: {_VERDICTS[verdict]}.{score}")
+    return "\n".join(map(printable, lines))
+
+
+def _sensor_line(name: str, sensor: Tree) -> str:
+    line = f"{name}: {sensor['received']:,} samples"
+    line += f" at {sensor['rate_hz']:.5g} Hz" if sensor["rate_hz"] else ""
+    line += f", offset {sensor['offset_s']:+.4f} s" if sensor["offset_s"] else ""
+    for fate in ("dropped", "rejected"):
+        if counts := [f"{count:,} {reason}" for reason, count in sensor[fate].items() if count]:
+            line += f"; {fate}: {', '.join(counts)}"
+    return line
+
+
+def _event_lines(events: list[Tree]) -> list[str]:
+    lines = [f"Refused: {event['message']}" for event in events if event["kind"] == "mark-refused"]
+    # The closing diagnosis covers the whole recording, and replaces those made on the way.
+    events = [event for event in events if event["kind"] not in ("mark-refused", "diagnosis")]
+    for event in events[:MAX_EVENTS_SHOWN]:
+        what = " ".join(str(event[key]) for key in ("kind", "sensor", "value") if key in event)
+        lines.append(f"At {moment(event['t_ns'])}: {what}" + (f". {event['message']}" if "message" in event else ""))
+    if rest := Counter(event["kind"] for event in events[MAX_EVENTS_SHOWN:]):
+        lines.append(f"Later events, which --summary lists: {', '.join(f'{n:,} {kind}' for kind, n in rest.items())}.")
+    return lines

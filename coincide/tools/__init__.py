@@ -1,0 +1,1 @@
+"""The machinery of the smaller commands: bench, init, inspect --listen, play and tail."""

@@ -1,0 +1,74 @@
+import asyncio
+import json
+import stat
+
+import pytest
+
+from coincide.daemon.commands import parse_moment
+from coincide.daemon.control import MAX_REQUEST_BYTES, SOCKET_NAME, ask, control_server
+from coincide.errors import UserError
+
+
+async def echo(order):
+    if order["command"] == "refuse":
+        raise UserError("not now")
+    return order
+
+
+@pytest.mark.parametrize("name", ["state", "deep" * 40])
+async def test_the_owner_alone_is_answered_wherever_the_folder_lies(tmp_path, name):
+    folder = tmp_path / name
+    folder.mkdir()
+    (folder / SOCKET_NAME).touch()  # as a crash leaves it
+    async with control_server(folder, echo):
+        assert stat.S_IMODE((folder / SOCKET_NAME).stat().st_mode) == 0o600
+        assert await asyncio.to_thread(ask, folder, "name", label="é\n") == {"command": "name", "label": "é\n"}
+        with pytest.raises(UserError, match="not now"):
+            await asyncio.to_thread(ask, folder, "refuse")
+    with pytest.raises(UserError, match="No daemon is running"):
+        ask(folder, "status")
+
+
+@pytest.mark.parametrize(
+    ("request_bytes", "complaint"),
+    [
+        (b"freeze", "one line of JSON"),
+        (b"\xff", "one line of JSON"),
+        (b"[" * 50_000, "one line of JSON"),
+        (b" " * (MAX_REQUEST_BYTES + 1), "at most"),
+        (b"[1]", "version 1"),
+        (b'{"v": 2, "command": "status"}', "version 1"),
+    ],
+    ids=range(6),
+)
+async def test_a_bad_request_is_refused_and_the_next_is_answered(tmp_path, monkeypatch, request_bytes, complaint):
+    monkeypatch.chdir(tmp_path)
+    async with control_server(tmp_path, echo):
+        reader, writer = await asyncio.open_unix_connection(SOCKET_NAME)
+        writer.write(request_bytes + b"\n")
+        assert complaint in json.loads(await reader.readline())["error"]
+        writer.close()
+        assert await asyncio.to_thread(ask, tmp_path, "status") == {"command": "status"}
+
+
+@pytest.mark.parametrize(
+    ("text", "t_ns"),
+    [
+        ("now", 10**12),
+        ("now-1.5s", 10**12 - 15 * 10**8),
+        ("now-2m", 10**12 - 120 * 10**9),
+        ("1700000000123456789", 1700000000123456789),
+        ("-5", -5),
+        ("2023-11-14T23:13:20.123456+01:00", 1700000000123456000),
+    ],
+)
+def test_moments_are_exact(text, t_ns):
+    assert parse_moment(text, latest_t_ns=10**12) == t_ns
+
+
+@pytest.mark.parametrize(
+    ("text", "complaint"), [("teatime", "no moment"), ("now+5s", "no moment"), ("9" * 19, "beyond"), ("now", "No row")]
+)
+def test_what_is_no_moment_is_refused(text, complaint):
+    with pytest.raises(UserError, match=complaint):
+        parse_moment(text, latest_t_ns=None)

@@ -1,0 +1,27 @@
+import sys
+
+from benchmarks.live_rig import LAP_S
+from benchmarks.soak import FLOOD_HZ, Flood, shed
+from coincide.simulation import vector_rig
+from tests.daemon.plant import Plant
+
+# The real patience would cost this test ten seconds of CPU.
+IMPATIENT = "from coincide.adapters.wire import pacing; pacing.PATIENCE_S = 0.1; from coincide.cli import main; main()"
+
+
+def test_a_flood_is_shed_and_counted_while_the_daemon_answers_recovers_and_stops():
+    with Plant("memory.budget_mib = 32", send_queue=100) as plant:
+        plant.streams = vector_rig(0, LAP_S, rates_hz=[FLOOD_HZ], channels=[4], memory_s=0.05).streams
+        plant.start(program=(sys.executable, "-c", IMPATIENT))
+        plant.fresh_rows()
+        flood = Flood(plant, plant.streams)
+        with flood.at(2_000_000):
+            plant.wait_for(lambda: plant.heard.clear() or shed(plant.status()))
+            assert plant.get("/metrics")[0] == 200
+        since_ns = flood.samples * 10**9 // FLOOD_HZ
+        with flood.at(2 * FLOOD_HZ):
+            plant.wait_for(lambda: not any(at["overloaded"] for at in plant.status()["service"]["endpoints"].values()))
+            plant.wait_for(lambda: any(rows["t_ns"][0] > since_ns for rows in plant.messages("embedding", last=20)))
+        with flood.at(2_000_000):
+            assert plant.stop() == 0
+        assert len(plant.log.splitlines()) < 200

@@ -1,0 +1,143 @@
+import asyncio
+import os
+import signal
+import subprocess
+import sys
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
+
+import numpy as np
+import pytest
+from coincide.daemon.live import supervisor as supervision
+
+from coincide.config import RigConfig
+from coincide.daemon.supervisor import Supervisor
+from coincide.errors import UserError
+from tests.daemon.processes import is_running
+
+SCRIPTED = (sys.executable, str(Path(__file__).with_name("scripted_learner.py")))
+CONFIG = RigConfig(memory={"budget_mib": 16})
+
+
+class Core:
+    def __init__(self):
+        self.heard = []
+
+    def briefing(self):
+        return iter([{"say": "briefing"}])
+
+    def receive(self, letter):
+        self.heard.append(letter["heard"])
+
+
+@pytest.fixture(autouse=True)
+def scripted(monkeypatch):
+    monkeypatch.setattr(supervision, "COMMAND", SCRIPTED)
+
+
+async def until(condition):
+    async with asyncio.timeout(60):
+        while not condition():
+            await asyncio.sleep(0.01)
+
+
+@asynccontextmanager
+async def briefed():
+    core = Core()
+    supervisor = Supervisor(CONFIG, core)
+    running = asyncio.create_task(supervisor.run())
+    try:
+        await until(lambda: core.heard)
+        yield supervisor, core.heard
+    finally:
+        running.cancel()
+        with suppress(asyncio.CancelledError):
+            await running
+
+
+async def test_mail_follows_the_briefing_in_order_and_cancelling_ends_the_process():
+    async with briefed() as (supervisor, heard):
+        supervisor.post({"say": n, "load": np.zeros(1000)} for n in range(100))
+        await until(lambda: len(heard) == 101)
+        status = supervisor.status()
+    assert heard == ["briefing", *range(100)]
+    assert status["up"]
+    assert status["mail_bytes"] == 0
+    assert not is_running(status["pid"])
+
+
+async def test_a_killed_or_failed_learner_is_replaced_and_briefed(capfd):
+    async with briefed() as (supervisor, heard):
+        os.kill(supervisor.status()["pid"], signal.SIGKILL)
+        await until(lambda: heard == ["briefing"] * 2)
+        supervisor.post([{"say": "run out of memory"}])
+        await until(lambda: heard == ["briefing"] * 3)
+        assert supervisor.status()["restarts"] == {"killed": 1, "failed": 1, "hung": 0}
+    assert "MemoryError" in capfd.readouterr().err
+
+
+async def test_a_hung_learner_is_killed_and_replaced():
+    async with briefed() as (supervisor, heard):
+        hung = supervisor.status()["pid"]
+        supervisor.post([{"say": "hang"}])
+        supervisor._patience_s = 2
+        await until(lambda: supervisor.status()["restarts"]["hung"])
+        supervisor._patience_s = supervision.FIRST_PATIENCE_S
+        await until(lambda: heard == ["briefing"] * 2)
+        assert not is_running(hung)
+
+
+async def test_mail_for_a_stalled_learner_is_bounded_and_a_briefing_makes_up_for_it():
+    async with briefed() as (supervisor, heard):
+        os.kill(supervisor.status()["pid"], signal.SIGSTOP)
+        letter = {"say": "tuples", "load": np.zeros(100_000, np.uint8)}
+        for _ in range(200):
+            supervisor.post([letter])
+            await asyncio.sleep(0)
+            assert supervisor.status()["mail_bytes"] < CONFIG.memory.mail_bytes + 101_000
+        assert supervisor.status()["mail_overflows"] == 1
+        os.kill(supervisor.status()["pid"], signal.SIGCONT)
+        await until(lambda: heard.count("briefing") == 2)
+        supervisor.post([{"say": "afterwards"}])
+        await until(lambda: heard[-2:] == ["briefing", "afterwards"])
+        assert not any(supervisor.status()["restarts"].values())
+
+
+@pytest.mark.parametrize("command", [("false",), ("/no/such/python",)])
+async def test_each_restart_waits_twice_as_long(monkeypatch, caplog, command):
+    monkeypatch.setattr(supervision, "COMMAND", command)
+    monkeypatch.setattr(supervision, "FIRST_DELAY_S", 0.001)
+    running = asyncio.create_task(Supervisor(CONFIG, Core()).run())
+    await until(lambda: caplog.text.count("a new learner starts") >= 4)
+    running.cancel()
+    assert [record.args[1] for record in caplog.records if "supervisor" in record.name][:4] == [1e-3, 2e-3, 4e-3, 8e-3]
+
+
+async def test_a_config_that_the_first_learner_refuses_is_the_users_mistake():
+    with pytest.raises(UserError, match="unlucky"):
+        await Supervisor(RigConfig(learning={"dims": 13}), Core()).run()
+
+
+DOOMED_DAEMON = f"""
+import asyncio
+from coincide.config import RigConfig
+from coincide.daemon import supervisor
+
+class Core:
+    def briefing(self):
+        print(watcher.status()["pid"], flush=True)
+        yield {{"say": "hang"}}
+
+supervisor.COMMAND = {SCRIPTED!r}
+watcher = supervisor.Supervisor(RigConfig(), Core())
+asyncio.run(watcher.run())
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux ties a stuck process to its parent")
+async def test_even_a_hung_learner_dies_with_the_daemon():
+    with subprocess.Popen([sys.executable, "-c", DOOMED_DAEMON], stdout=subprocess.PIPE, text=True) as daemon:
+        learner, state = int(daemon.stdout.readline()), daemon.stdout.readline()
+        daemon.kill()
+    assert state == "hanging\n"
+    await until(lambda: not is_running(learner))

@@ -1,0 +1,91 @@
+import numpy as np
+import pytest
+from scipy import signal
+
+from coincide.fusion.alignment.lag_scan import scan
+from coincide.fusion.alignment.offsets import Estimate
+from coincide.fusion.alignment.taps import Trace
+from coincide.simulation import vector_rig
+from tests.fusion.alignment.driving import EPOCH, MS, Rig, S, messages, ticks
+
+
+def play(simulation, ahead_ns, **settings):
+    a, b = simulation.streams.values()
+    sent = messages("a", a.t_ns, a.data, size=10), messages("b", b.t_ns + ahead_ns, b.data, size=8, arrivals=b.t_ns)
+    return Rig({"a": {}, "b": settings}).play(*sent).finish()
+
+
+@pytest.mark.parametrize("ahead_ns", [1234 * MS, -2100 * MS, EPOCH])
+def test_an_automatic_offset_is_found_applied_and_kept(ahead_ns):
+    rig = play(vector_rig(0, 200), ahead_ns, offset_s="auto")
+
+    assert rig.sensor("b")["offset_s"] == pytest.approx(-ahead_ns / S, abs=0.005)
+    assert "b" in rig.reported("offset")
+    assert rig.present("a")[-2000:-200].mean() > 0.98
+    assert Rig({"a": {}, "b": {"offset_s": "auto"}}, rig.timeline.saved()).sensor("b")["offset_s"] == pytest.approx(
+        -ahead_ns / S, abs=0.005
+    )
+
+
+def test_a_delay_is_reported_but_not_removed_unasked():
+    rig = play(vector_rig(1, 120), 350 * MS)
+    found, (scanned,) = rig.sensor("b"), rig.timeline.lag_scans()
+
+    assert scanned["offsets_s"][scanned["scores"].argmax()] == pytest.approx(-0.35, abs=0.02)
+    assert found["offset_estimate_s"] == pytest.approx(-0.35, abs=0.01)
+    assert found["offset_s"] == 0
+
+
+@pytest.mark.parametrize("options", [{"unrelated": "b"}, {"unrelated": "b", "memory_s": 10}])
+def test_unrelated_signals_give_no_offset(options):
+    rig = play(vector_rig(2, 200, **options), 0, offset_s="auto")
+
+    assert rig.sensor("b")["offset_estimate_s"] is None
+    assert ("offset-unknown", "b") in rig.causes()
+
+
+def test_chance_does_not_single_out_a_lag_between_smooth_numbers():
+    rng, t = np.random.default_rng(0), ticks(50, 21)
+
+    def first_estimate():
+        estimate, noise = Estimate(), rng.standard_normal((2, 2 * len(t), 1))
+        one, other = signal.lfilter([1], np.poly([0.98, 0.98]), noise, axis=1)[:, len(t) :]
+        scores = yield from scan(Trace(t, one), Trace(t, other), 0, 20 * MS, 150)
+        estimate.add(scores, 0, 0, 20 * MS)
+        yield estimate.offset_ns
+
+    assert [offset_ns for _ in range(100) for offset_ns in first_estimate() if offset_ns is not None] == []
+
+
+def test_a_periodic_signal_gives_no_offset():
+    t = ticks(100, 200)
+    wave = np.sin(2 * np.pi * 1.3 * np.arange(len(t)) / 100) ** 9
+    noisy = wave + np.random.default_rng(0).normal(0, 0.05, (2, len(t)))
+    rig = Rig().play(*(messages(name, t, x, size=20) for name, x in zip("ab", noisy, strict=True))).finish()
+
+    assert rig.sensor("b")["offset_estimate_s"] is None
+
+
+def wander(count, keep):
+    return signal.lfilter([1], [1, -keep], np.random.default_rng(0).standard_normal(count)).astype(np.float32)
+
+
+@pytest.mark.parametrize("offset_s", ["auto", 0.0])
+def test_a_clock_that_is_50_ppm_fast_for_an_hour(offset_s):
+    true, x = ticks(1000, 3600), wander(3_600_000, 0.99)
+    fast = true + (true - EPOCH) // 20_000
+    sent = messages("a", true[::10], x[::10], size=200), messages("b", fast, x, size=2000, arrivals=true)
+    found = Rig({"a": {}, "b": {"offset_s": offset_s}}).play(*sent).sensor("b")
+
+    assert found["drift_ppm"] == pytest.approx(50, abs=5)
+    assert found["offset_estimate_s"] == pytest.approx(-0.18, abs=0.003 if offset_s else 0.015)
+    assert found["offset_s"] == (found["offset_estimate_s"] if offset_s else 0)
+
+
+def test_the_loudness_of_sound_is_enough_to_go_by():
+    t, level = ticks(4000, 70), np.abs(np.repeat(wander(3500, 0.8), 80))
+    sound = level * np.random.default_rng(1).standard_normal(len(t))
+    sent = messages("a", t[40::80], level[40::80], size=5), messages("b", t + 400 * MS, sound, size=400, arrivals=t)
+    rig = Rig({"a": {}, "b": {"window_s": 0.1}}).play(*sent)
+
+    assert rig.sensor("b")["offset_estimate_s"] == pytest.approx(-0.4, abs=0.005)
