@@ -109,7 +109,7 @@ def offsets(seeds=range(5), duration_s=300):
         ]
         drive(timeline, messages)
         found = next((f"{e.t_ns / NS_PER_S:.0f} s" for e in timeline.take_events() if e.kind == "offset"), "never")
-        error_s = timeline.status()["sensors"]["b"]["offset_s"] + ahead_s
+        error_s = timeline.status().sensors["b"].offset_s + ahead_s
         print(f"| {seed} | {ahead_s:.3f} s | {found} | {1e3 * error_s:+.1f} ms |", flush=True)
 
 

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import click
 import numpy as np
+from msgspec import to_builtins
 from scipy.stats import beta, chi2
 
 from coincide.adapters.recordings import open_recording
@@ -67,7 +68,7 @@ class Run:
             for name, block in blocks.items():
                 lockstep.timeline.push(name, block, now_ns)
             lockstep.step(now_ns)
-            events += [event.fields() for event in lockstep.core.take_events()]
+            events += [to_builtins(event) for event in lockstep.core.take_events()]
         return cls(lockstep.core.status(), events)
 
     def times(self, kind, about=...):

@@ -69,7 +69,7 @@ def command(
         out.write_text(text, encoding="utf-8")
     except OSError as error:
         raise UserError(f"{out}: cannot write the config: {error.strerror}. Choose another with --out.") from error
-    for finding in config.status["diagnosis"]:
-        click.echo(printable(finding["message"]), err=True)
+    for finding in config.status.diagnosis:
+        click.echo(printable(finding.message), err=True)
     replay = " ".join(["replay", *(sources if len(sources) > 1 else ()), "--config"])
     click.echo(f"Wrote {out}, with {', '.join(config.sensors)}. Next: coincide {'run' if all(live) else replay} {out}")

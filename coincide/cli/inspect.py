@@ -58,9 +58,9 @@ def _survey(path: Path, overrides: tuple[str, ...], listen_s: float) -> None:
     from rich.console import Console
 
     from coincide.config import load_config
-    from coincide.tools.stream_probe import show, survey
+    from coincide.tools.stream_probe import probe_streams, show
 
     config = load_config(path, overrides)
     click.echo(f"{path} is valid. Sensors: {', '.join(config.sensors) or 'none'}.")
     if listen_s:
-        show(survey(config, listen_s), Console())
+        show(probe_streams(config, listen_s), Console())

@@ -34,8 +34,8 @@ def command(config_path: Path, out: Path | None, seconds: float | None, override
     click.echo(f"Recording to {folder}", err=True)
     timeline = Timeline(config, stamps_only=True)  # it times the steps, and says what is wrong with a sensor
     recording = asyncio.run(listen(config, timeline, seconds, logs=True))["recording"]
-    for name, sensor in timeline.status()["sensors"].items():
-        click.echo(f"{name}: {sensor['received']} samples, {sum(sensor['rejected'].values())} messages rejected")
+    for name, sensor in timeline.status().sensors.items():
+        click.echo(f"{name}: {sensor.received} samples, {sum(sensor.rejected.values())} messages rejected")
     click.echo(f"Recorded {recording['messages']} messages in {folder}")
     if recording["unrecorded"]:
         cause = printable(recording["problem"] or "the disk was full or too slow")

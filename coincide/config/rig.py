@@ -1,7 +1,7 @@
 """The whole config file."""
 
 from pathlib import Path
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, StringConstraints, model_validator
 
@@ -23,6 +23,9 @@ SensorName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_-]+$", max_l
 class SensorConfig(TowerSettings, FrontEndSettings, ClockSettings, FileSettings, LinkSettings):
     """One sensor. Its shape, type, rate and scale are learned from its stream."""
 
+    role: Literal["input", "reference", "label"] = "input"
+    """A `reference` is a quantity to estimate, and a `label` a class. Neither has a tower or holds up a row."""
+
 
 class RigConfig(Settings):
     """A rig: its sensors, and everything that is done with them."""
@@ -41,6 +44,11 @@ class RigConfig(Settings):
     security: SecuritySettings = SecuritySettings()
     memory: MemorySettings = MemorySettings()
     log: LogSettings = LogSettings()
+
+    @property
+    def inputs(self) -> dict[str, SensorConfig]:
+        """The sensors that make the tuples, sorted by name."""
+        return {name: sensor for name, sensor in sorted(self.sensors.items()) if sensor.role == "input"}
 
     @model_validator(mode="after")
     def _lead_is_a_sensor(self) -> Self:

@@ -18,6 +18,7 @@ from coincide.adapters.wire.security import CurveAuthenticator
 from coincide.adapters.wire.sockets import Context
 from coincide.config.rig import RigConfig
 from coincide.daemon.input_endpoint import InputEndpoint, sensors_by_endpoint
+from coincide.fusion.alignment.state import TimelineState
 from coincide.fusion.values import NS_PER_S, Block, Reception, Tree
 
 TEND_S = 0.1
@@ -40,7 +41,7 @@ class Sink(Protocol):
     @property
     def reception(self) -> Mapping[str, Reception]: ...
     def push(self, sensor: str, block: Block, now_ns: int) -> None: ...
-    def saved(self) -> Tree: ...
+    def state(self) -> TimelineState: ...
 
 
 class InputPoller:
@@ -80,7 +81,7 @@ class InputPoller:
             for source in self._sources:
                 source.link.open()
             if self._recorder_bytes:
-                self._recorder = Recorder(self._config, self._timeline.saved(), self._drained_ns, self._recorder_bytes)
+                self._recorder = Recorder(self._config, self._timeline.state(), self._drained_ns, self._recorder_bytes)
         except BaseException:
             self.close()
             raise

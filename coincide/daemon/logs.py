@@ -9,8 +9,10 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
+from msgspec import to_builtins
+
 from coincide.config.service import LogSettings
-from coincide.fusion.values import Event
+from coincide.fusion.events import TROUBLE, Event
 from coincide.text import printable
 
 BURST = 20
@@ -18,17 +20,6 @@ REFILL_S = 30.0
 MAX_MESSAGE_CHARS = 2000
 MAX_WAITING_LINES = 256
 
-_TROUBLE = {
-    "stale",
-    "clock-reset",
-    "disagrees",
-    "diagnosis",
-    "shape",
-    "hum",
-    "refused",
-    "not-relearned",
-    "out-of-memory",
-}
 
 log = logging.getLogger(__name__)
 
@@ -46,7 +37,7 @@ def start_logging(settings: LogSettings) -> None:
 def log_event(event: Event) -> None:
     title = " ".join(str(part) for part in (event.kind, event.sensor, event.value) if part is not None)
     text = f"{title}: {event.message}" if event.message else title
-    log.log(logging.WARNING if event.kind in _TROUBLE else logging.INFO, "%s", text, extra={"event": event})
+    log.log(logging.WARNING if event.kind in TROUBLE else logging.INFO, "%s", text, extra={"event": event})
 
 
 @dataclass
@@ -91,7 +82,7 @@ class LineFormatter(logging.Formatter):
         trace = self.formatException(record.exc_info) if record.exc_info else None
         if self._as_json:
             event = getattr(record, "event", None)
-            details = {"event": event and event.fields(), "suppressed": suppressed, "traceback": trace}
+            details = {"event": event and to_builtins(event), "suppressed": suppressed, "traceback": trace}
             entry = {"time": time, "level": level, "logger": record.name, "message": message}
             return json.dumps(entry | {key: value for key, value in details.items() if value}, default=str)
         note = f" ({suppressed} more like this were left out)" if suppressed else ""

@@ -8,7 +8,7 @@ from prometheus_client import CollectorRegistry, Metric, ProcessCollector
 from prometheus_client.registry import Collector
 
 from coincide.adapters.wire.limits import REJECT_REASONS
-from coincide.fusion.alignment.counts import DROP_REASONS, WRONG_SHAPE
+from coincide.fusion.alignment.counts import WRONG_SHAPE, DropReason
 from coincide.fusion.monitoring.verdict import VERDICTS
 from coincide.fusion.values import Tree
 
@@ -46,7 +46,7 @@ def _intake(status: Tree) -> Iterator[Family]:
     yield "messages_lost_total", "Gaps in seq; NaN if the sender has no counter.", _by_sensor(status, "lost_messages")
     yield "messages_unrecorded_total", "Messages that the recorder had to skip.", recording.get("unrecorded", 0)
     yield "samples_received_total", "Samples in the messages that were not rejected.", _by_sensor(status, "received")
-    yield "samples_dropped_total", "Samples received and not usable.", _by_reason(status, "dropped", DROP_REASONS)
+    yield "samples_dropped_total", "Samples received and not usable.", _by_reason(status, "dropped", DropReason)
 
 
 def _alignment(status: Tree) -> Iterator[Family]:

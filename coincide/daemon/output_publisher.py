@@ -1,12 +1,14 @@
 """Publishes rows, events and status. It never waits: a subscriber that falls behind loses messages, and only it."""
 
 import zmq
+from msgspec import to_builtins
 
 from coincide.adapters.wire import sockets
 from coincide.adapters.wire.security import CurveAuthenticator
 from coincide.adapters.wire.trees import pack
 from coincide.config.rig import RigConfig
-from coincide.fusion.values import Event, Rows, Tree
+from coincide.fusion.events import Event
+from coincide.fusion.values import Rows, Tree
 
 WIRE_VERSION = 1
 MESSAGE_BYTES = 1 << 16
@@ -42,7 +44,7 @@ class OutputPublisher:
             self._send_rows(rows.part(slice(start, start + most)))
 
     def event(self, event: Event) -> None:
-        self._send(b"event", event.fields())
+        self._send(b"event", to_builtins(event))
 
     def status(self, status: Tree) -> None:
         self._send(b"status", status)

@@ -9,6 +9,7 @@ from contextlib import ExitStack, closing
 from typing import Self
 
 import zmq
+from msgspec import to_builtins
 
 from coincide.config import RigConfig
 from coincide.daemon.input_poller import InputPoller, steady_clock
@@ -95,7 +96,7 @@ class Serving:
     def _pass_on(self) -> None:
         for event in self._core.take_events():
             self.publisher.event(event)
-            self.events.append(event.fields())
+            self.events.append(to_builtins(event))
             log_event(event)
         self._post(self._core.take_mail())
 

@@ -10,11 +10,12 @@ from coincide.fusion import budget, runs
 from coincide.fusion.buffer.quarantine import Quarantine
 from coincide.fusion.buffer.replay import ReplayBuffer
 from coincide.fusion.buffer.retraining_trigger import RetrainingTrigger
+from coincide.fusion.events import Event, EventKind
 from coincide.fusion.models.versions import ModelVersions
 from coincide.fusion.monitoring.alarm import Alarm
 from coincide.fusion.time_scale import TimeScale
 from coincide.fusion.training.validation import EXAM_ROWS
-from coincide.fusion.values import NS_PER_S, Event, InputSpec, Tree, Tuples, to_ns
+from coincide.fusion.values import NS_PER_S, InputSpec, Tree, Tuples, to_ns
 
 # In least lags:
 _HOLD = 3
@@ -110,7 +111,7 @@ class TrainingCoordinator:
         suspects = letter["suspects"]
         cause = "A sensor is new or has a new shape" if strangers else "The disagreement has lasted"
         message = f"{cause}, so challengers are being trained for: {', '.join(suspects)}."
-        return Event(t_ns, "relearning", suspects[0] if len(suspects) == 1 else None, message=message)
+        return Event(t_ns, EventKind.RELEARNING, suspects[0] if len(suspects) == 1 else None, message=message)
 
     def awaits(self, episode: int) -> bool:
         """Whether the disagreement that a contest was held for is still going on."""

@@ -9,13 +9,16 @@ from collections import Counter
 from collections.abc import Iterator
 
 import numpy as np
+from msgspec import convert, to_builtins
 
 from coincide.config import RigConfig
 from coincide.fusion import runs
 from coincide.fusion.alignment.queue import LONG_AGO_NS
+from coincide.fusion.alignment.state import TimelineState
 from coincide.fusion.alignment.timeline import Timeline
 from coincide.fusion.buffer.recent import Recent
 from coincide.fusion.coordinator import TrainingCoordinator
+from coincide.fusion.events import Event, EventKind
 from coincide.fusion.models.backbones import import_backbone
 from coincide.fusion.models.compatibility import check_fit, imprint
 from coincide.fusion.models.devices import resolve_device
@@ -25,7 +28,7 @@ from coincide.fusion.monitoring.monitor import Monitor
 from coincide.fusion.readouts.marks import Marks
 from coincide.fusion.time_scale import TimeScale
 from coincide.fusion.training.continual import SETTLING_STEPS
-from coincide.fusion.values import Array, Event, Rows, Tree, Tuples
+from coincide.fusion.values import Array, Rows, Tree, Tuples
 
 REFUSALS = ("not-finite", "collapsed", "worse")
 
@@ -43,7 +46,7 @@ class Core:
         elif saved.get("imprint") != imprint(config):
             saved = {}  # nothing had been learned, so nothing is lost
         self._config, self._seed = config, seed
-        self.timeline = Timeline(config, saved.get("timeline"))
+        self.timeline = Timeline(config, convert(saved.get("timeline", {}), TimelineState))
         self._monitor = Monitor(config, saved.get("monitor"), seed=seed)
         self._versions = ModelVersions(config, saved.get("lineage"))
         self._coordinator = TrainingCoordinator(config, self._versions, _saved_chunks(saved, config))
@@ -138,7 +141,7 @@ class Core:
     def receive(self, letter: Tree) -> None:
         """Takes a letter from the learner."""
         if letter["kind"] == "shrunk":
-            self._tell("out-of-memory", letter["message"])
+            self._tell(EventKind.OUT_OF_MEMORY, letter["message"])
         elif letter["epoch"] == self._coordinator.epoch and not self.frozen:
             self._judge()  # what the old model scored is judged under the old model
             if letter["kind"] == "candidate":
@@ -151,14 +154,16 @@ class Core:
         self._candidates[report["refused"] or "served"] += 1
         if report["refused"] in ("not-finite", "collapsed") and report["refused"] != self._report.get("refused"):
             remedy = "Check that the sensors vary, or lower learning.rate."
-            self._tell("refused", f"A candidate was not served: {report['refused']}. {remedy}", value=report["refused"])
+            self._tell(
+                EventKind.REFUSED, f"A candidate was not served: {report['refused']}. {remedy}", value=report["refused"]
+            )
         self._report |= report
         if "model" in letter:
             is_first = self._versions.version == 0
             self._versions.advance(letter["model"], letter["course"], new_space=report["new_space"])
             self._follow_marks()
             if is_first:
-                self._tell("space", "The first model is trained, and rows begin.", value=self._versions.space)
+                self._tell(EventKind.SPACE, "The first model is trained, and rows begin.", value=self._versions.space)
             elif report["new_space"]:
                 self._tell_space()
 
@@ -166,7 +171,7 @@ class Core:
         sensor, auc = letter["sensor"], round(letter["auc"], 3)
         if "model" not in letter:
             message = f"No challenger restored agreement (best pair AUC {auc}). The model stays; check the sensors."
-            self._tell("not-relearned", message, value=auc)
+            self._tell(EventKind.NOT_RELEARNED, message, value=auc)
             return
         assert self._lags is not None
         self._versions.advance(letter["model"], letter["course"], new_space=letter["new_space"], is_leap=True)
@@ -177,7 +182,7 @@ class Core:
         message = f"{what} relearned, with pair AUC {auc} on unseen data."
         if sensor and letter["new_space"]:
             message += " Relearning another sensor also restored agreement, so which one changed is unknown."
-        self._tell("relearned", message, sensor, auc)
+        self._tell(EventKind.RELEARNED, message, sensor, auc)
         if letter["new_space"]:
             self._tell_space()
 
@@ -195,7 +200,7 @@ class Core:
         self._coordinator.restart_learner()
         self._monitor.restart(None)
         self._follow_marks()
-        self._tell("rollback", f"The weights of version {version} are served again.", value=version)
+        self._tell(EventKind.ROLLBACK, f"The weights of version {version} are served again.", value=version)
         if self._versions.space != space:
             self._tell_space()
 
@@ -206,7 +211,7 @@ class Core:
         self._coordinator.reset()
         self._monitor, self._report = Monitor(self._config, seed=self._seed), {}
         self.resume()
-        self._tell("reset", "The model and its history were dropped. Rows resume with the first new model.")
+        self._tell(EventKind.RESET, "The model and its history were dropped. Rows resume with the first new model.")
 
     def name_moment(self, label: str, t_ns: int | None = None) -> None:
         self._marks.name(label, self._moment(t_ns))
@@ -228,14 +233,14 @@ class Core:
         if model := self.model:
             self._marks.follow(lambda tuples: self._monitor.fuse(model.embed(tuples))[0])
 
-    def _tell(self, kind: str, message: str, sensor: str | None = None, value: str | float | None = None) -> None:
+    def _tell(self, kind: EventKind, message: str, sensor: str | None = None, value: str | float | None = None) -> None:
         self._events.append(Event(self._t_ns, kind, sensor, value, message))
 
     def _tell_space(self) -> None:
-        self._tell("space", "The coordinates are new: refit whatever consumes z.", value=self._versions.space)
+        self._tell(EventKind.SPACE, "The coordinates are new: refit whatever consumes z.", value=self._versions.space)
 
     def status(self) -> Tree:
-        timing, judging = self.timeline.status(), self._monitor.status()
+        timing, judging = to_builtins(self.timeline.status()), self._monitor.status()
         sensors = {name: fields | judging["sensors"].get(name, {}) for name, fields in timing["sensors"].items()}
         report = {key: self._report.get(key) for key in ("loss", "exam_auc", "moved", "drift", "device", "batch_size")}
         steps = self._report.get("steps", self._versions.steps)
@@ -248,7 +253,7 @@ class Core:
         return {
             "imprint": imprint(self._config),
             "frozen": self._frozen_by_operator,
-            "timeline": self.timeline.saved(),
+            "timeline": to_builtins(self.timeline.state()),
             "lineage": self._versions.saved(),
             "buffer": self._coordinator.saved(),
             "monitor": self._monitor.saved(),
@@ -256,11 +261,11 @@ class Core:
         }
 
 
-def saved_from(config: RigConfig, model: Model, timeline: Tree) -> Tree:
+def saved_from(config: RigConfig, model: Model, timeline: TimelineState) -> Tree:
     """A checkpoint that starts a core from towers that were fitted offline."""
     versions = ModelVersions(config)
     versions.advance(model.to_tree(), {"steps": SETTLING_STEPS, "rounds": 100})
-    return {"imprint": imprint(config), "timeline": timeline, "lineage": versions.saved()}
+    return {"imprint": imprint(config), "timeline": to_builtins(timeline), "lineage": versions.saved()}
 
 
 def _check_learning(config: RigConfig) -> None:

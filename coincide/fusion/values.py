@@ -2,7 +2,8 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from enum import StrEnum
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,6 +20,17 @@ Tree = dict[str, Any]
 
 def to_ns(seconds: float) -> int:
     return round(seconds * NS_PER_S)
+
+
+class Term(StrEnum):
+    """A closed set of words that users see. Each is given with its meaning, for the manual."""
+
+    meaning: str
+
+    def __new__(cls, word: str, meaning: str) -> Self:
+        term = str.__new__(cls, word)
+        term._value_, term.meaning = word, meaning
+        return term
 
 
 class Block(NamedTuple):
@@ -117,16 +129,3 @@ class Rows(NamedTuple):
             sensors={name: estimate[rows] for name, estimate in self.sensors.items()},
             similarity={label: values[rows] for label, values in self.similarity.items()},
         )
-
-
-class Event(NamedTuple):
-    """Something that an operator may want to know, at the stream time when it was detected."""
-
-    t_ns: int
-    kind: str
-    sensor: str | None = None
-    value: str | float | None = None
-    message: str | None = None
-
-    def fields(self) -> Tree:
-        return {key: value for key, value in self._asdict().items() if value is not None}

@@ -17,6 +17,7 @@ from coincide.adapters.recordings.source import Source
 from coincide.errors import UserError
 from coincide.estimators.fitting import Fitting
 from coincide.estimators.tuple_examples import TupleCollector
+from coincide.fusion.alignment.state import TimelineState
 from coincide.fusion.alignment.timeline import Timeline
 from coincide.fusion.core import saved_from
 from coincide.fusion.models.devices import resolve_device
@@ -54,8 +55,8 @@ def fit(recording: Recording, rank: Rank, seed: int, tell: Callable[[str], None]
         if any(event.kind == "offset" for event in timeline.take_events()):
             history = TupleCollector(config)  # until now the sensors were out of step
         history.add(tuples)
-    for finding in timeline.status()["diagnosis"]:
-        tell(f"Problem: {finding['message']}")
+    for finding in timeline.status().diagnosis:
+        tell(f"Problem: {finding.message}")
     examples = history.examples(device, seed + rank.number)
     kept = sum(len(chunk.t_ns) for chunk in history.chunks())
     tell(f"Aligned {history.seen:,} tuples; training on {examples.rows:,} of them, on {device}.")
@@ -71,7 +72,7 @@ def fit(recording: Recording, rank: Rank, seed: int, tell: Callable[[str], None]
         towers = fitting.train(fitting.new_towers(config.sensors), progress)
         pair_auc = fitting.held_out_auc(towers)
     model = Model(towers.cpu(), tuple(towers.by_name), int(history.chunks()[-1].t_ns[-1]))
-    return FitResult(saved_from(config, model, timeline.saved()), pair_auc)
+    return FitResult(saved_from(config, model, timeline.state()), pair_auc)
 
 
 class _Share:
@@ -110,14 +111,14 @@ def _length(source: Source) -> int:
     return source.length or sum(len(block.t_ns) for block in source.blocks(stamps_only=True))
 
 
-def _beginning(recording: Recording) -> Tree:
+def _beginning(recording: Recording) -> TimelineState:
     """What a timeline knows once it has made tuples of every sensor."""
     timeline, unseen = Timeline(recording.config, recording.timeline_state), set(recording.config.sensors)
     for tuples in _Share(recording, timeline, Rank()).tuples():
         unseen -= {name for name, batch in tuples.sensors.items() if batch.present.any()}
         if not unseen:
             break
-    return timeline.saved()
+    return timeline.state()
 
 
 def _device(name: str, rank: Rank) -> torch.device:

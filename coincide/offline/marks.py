@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING
 
 from coincide.adapters.recordings.marks import MarkRow
 from coincide.errors import UserError
-from coincide.fusion.values import Event, Rows
+from coincide.fusion.events import Event, EventKind
+from coincide.fusion.values import Rows
 
 if TYPE_CHECKING:
     from coincide.fusion.core import Core
@@ -34,4 +35,4 @@ class Marker:
 
 
 def _refusal(mark: MarkRow, reason: str) -> Event:
-    return Event(max(mark.times_ns), "mark-refused", message=f"{mark.place}: {reason}")
+    return Event(max(mark.times_ns), EventKind.MARK_REFUSED, message=f"{mark.place}: {reason}")

@@ -4,11 +4,14 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
+from msgspec import to_builtins
+
 from coincide.adapters.recordings import Recording
 from coincide.adapters.recordings.marks import MarkRow
 from coincide.errors import UserError
 from coincide.fusion.alignment.timeline import Timeline
-from coincide.fusion.values import Event, Rows, Tree, Tuples
+from coincide.fusion.events import Event
+from coincide.fusion.values import Rows, Tree, Tuples
 from coincide.offline.marks import Marker
 
 if TYPE_CHECKING:
@@ -39,7 +42,7 @@ def replay(
     from coincide.fusion.models.compatibility import imprint
 
     if recording.timeline_state and not saved:
-        saved = {"imprint": imprint(recording.config), "timeline": recording.timeline_state}
+        saved = {"imprint": imprint(recording.config), "timeline": to_builtins(recording.timeline_state)}
     lockstep = Lockstep(recording.config, saved, seed=seed, frozen=frozen)
     core, events = lockstep.core, []
     marker = Marker(marks, core)
@@ -64,7 +67,7 @@ def align(recording: Recording, observers: Sequence[Callable[[Tuples], object]] 
         _hand_over(runs, observers)
         events += timeline.take_events()
     _hand_over(timeline.finish(), observers)
-    return _summary(timeline.status(), events + timeline.take_events(), recording)
+    return _summary(to_builtins(timeline.status()), events + timeline.take_events(), recording)
 
 
 def _require_partners(recording: Recording) -> None:
@@ -84,4 +87,4 @@ def _hand_over(runs: Iterable[Output], observers: Sequence[Callable[[Output], ob
 def _summary(status: Tree, events: Iterable[Event], recording: Recording) -> Tree:
     for name, source in recording.sources.items():
         status["sensors"][name] |= {"reading": source.notes.remarks, "skipped_rows": dict(source.notes.skipped)}
-    return status | {"events": [event.fields() for event in events]}
+    return status | {"events": [to_builtins(event) for event in events]}

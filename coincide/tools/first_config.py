@@ -16,7 +16,7 @@ from coincide.errors import UserError
 from coincide.fusion.alignment.timeline import Timeline
 from coincide.fusion.values import NS_PER_S, Tree
 from coincide.text import printable
-from coincide.tools.stream_probe import shape_words, suggested_window_s, survey
+from coincide.tools.stream_probe import probe_streams, shape_words, suggested_window_s
 
 FIRST_PORT = 5601
 DISCOVERY_S = 4.0
@@ -40,7 +40,7 @@ class FirstConfig:
     def __init__(self, every_sensor: Mapping[str, object], overrides: Sequence[str]) -> None:
         self._every_sensor, self._overrides = every_sensor, overrides
         self.sensors: dict[str, Tree] = {}
-        self.status: Tree = {"sensors": {}, "diagnosis": []}
+        self.status = Timeline(RigConfig()).status()
 
     def listen(self, sources: Iterable[str], listen_s: float) -> None:
         """Each source is `NAME=ENDPOINT`, or an endpoint whose topics all become sensors."""
@@ -56,7 +56,7 @@ class FirstConfig:
         if unnamed:
             self._discover(unnamed, listen_s)
         if listen_s:
-            self.status = survey(self._config(self.sensors), listen_s).status
+            self.status = probe_streams(self._config(self.sensors), listen_s).status
 
     def read(self, files: Sequence[Path], sensors: Sequence[str], folder: Path) -> None:
         """Takes the sensors of a recording, and gives them endpoints too. The config will lie in `folder`."""
@@ -79,7 +79,7 @@ class FirstConfig:
 
     def text(self) -> str:
         sensors = {name: dict(table) for name, table in self.sensors.items()}
-        for name, found in self.status["sensors"].items():
+        for name, found in self.status.sensors.items():
             if window_s := suggested_window_s(found):
                 sensors[name]["window_s"] = window_s
         config = self._config(sensors)
@@ -97,7 +97,7 @@ class FirstConfig:
 
     def _discover(self, endpoints: list[str], listen_s: float) -> None:
         probes = {f"probe{index}": {"connect": endpoint, "topic": "\0"} for index, endpoint in enumerate(endpoints)}
-        heard = survey(self._config(probes, overridden=False), max(listen_s, DISCOVERY_S)).other_topics
+        heard = probe_streams(self._config(probes, overridden=False), max(listen_s, DISCOVERY_S)).other_topics
         for endpoint, topics in zip(endpoints, (heard[probe] for probe in probes), strict=True):
             if not topics:
                 raise UserError(f"Nothing was heard on {endpoint}. Start its sender, or name it: NAME={endpoint}")
@@ -117,12 +117,12 @@ class FirstConfig:
         return draft.validated()
 
     def _remarks(self, name: str) -> Iterator[str]:
-        found = self.status["sensors"].get(name)
-        if found and found["rate_hz"]:
-            yield f"# Seen: {found['rate_hz']:.4g} Hz, shape: {shape_words(found['shape'])}."
-        for finding in self.status["diagnosis"]:
-            if finding["sensor"] == name:
-                yield from _comment(finding["message"])
+        found = self.status.sensors.get(name)
+        if found and found.rate_hz:
+            yield f"# Seen: {found.rate_hz:.4g} Hz, shape: {shape_words(found.shape)}."
+        for finding in self.status.diagnosis:
+            if finding.sensor == name:
+                yield from _comment(finding.message)
 
 
 def _keys(group: type[BaseModel], given: Tree, offered: Tree, explained: set[str]) -> Iterator[str]:

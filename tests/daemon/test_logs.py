@@ -5,7 +5,7 @@ import sys
 
 from coincide.daemon import logs
 from coincide.daemon.logs import BackgroundWriter, LineFormatter, RateLimit
-from coincide.fusion.values import Event
+from coincide.fusion.events import Event, EventKind
 
 
 def record(message="trouble", at_s=0.0, line=1, **extra):
@@ -25,8 +25,8 @@ def test_a_flood_is_cut_short_and_then_counted():
 
 def test_a_flapping_sensor_does_not_hide_an_alarm():
     limit = RateLimit()
-    assert not all(limit.filter(record(event=Event(0, "stale", "a"))) for _ in range(100))
-    assert limit.filter(record(event=Event(0, "disagrees", "b")))
+    assert not all(limit.filter(record(event=Event(0, EventKind.STALE, "a"))) for _ in range(100))
+    assert limit.filter(record(event=Event(0, EventKind.DISAGREES, "b")))
 
 
 def test_quoted_text_cannot_forge_a_line_or_steer_the_terminal():
@@ -39,7 +39,9 @@ def test_json_holds_the_event_and_the_traceback_on_one_line():
     try:
         raise KeyError("lost")
     except KeyError:
-        line = LineFormatter(as_json=True).format(record("a\nb", event=Event(5, "stale", "a"), exc_info=sys.exc_info()))
+        line = LineFormatter(as_json=True).format(
+            record("a\nb", event=Event(5, EventKind.STALE, "a"), exc_info=sys.exc_info())
+        )
     entry = json.loads(line)
     assert "\n" not in line
     assert entry.pop("traceback").endswith("KeyError: 'lost'")

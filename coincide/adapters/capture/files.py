@@ -14,14 +14,15 @@ from coincide.adapters.wire.limits import Message
 from coincide.adapters.wire.trees import pack
 from coincide.config.memory import MIB
 from coincide.config.rig import RigConfig
-from coincide.fusion.values import NS_PER_S, Tree
+from coincide.fusion.alignment.state import TimelineState
+from coincide.fusion.values import NS_PER_S
 
 MAX_FILE_S = 3600
 """The writer keeps an index of the open file in memory, so a trickle of data must not keep one open for months."""
 
 
 class CaptureFiles:
-    def __init__(self, folder: Path, config: RigConfig, timeline_state: Tree, start_ns: int) -> None:
+    def __init__(self, folder: Path, config: RigConfig, timeline_state: TimelineState, start_ns: int) -> None:
         self._folder, self._timeline_state = folder, pack(timeline_state)
         self._budget_bytes = config.record.budget_mib * MIB
         self._file_bytes = min(config.record.file_mib * MIB, self._budget_bytes // 4)

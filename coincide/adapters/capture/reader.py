@@ -15,9 +15,10 @@ from coincide.adapters.capture import layout
 from coincide.adapters.capture.recorder import Arrival
 from coincide.adapters.wire.limits import Message
 from coincide.adapters.wire.topic_router import TopicRouter
-from coincide.adapters.wire.trees import unpack
+from coincide.adapters.wire.trees import unpack_as
 from coincide.config.rig import RigConfig
 from coincide.errors import UserError
+from coincide.fusion.alignment.state import TimelineState
 from coincide.fusion.values import Block, Reception, Tree
 
 _decode_messages = msgspec.msgpack.Decoder(list[Message]).decode
@@ -28,7 +29,7 @@ class _Part(NamedTuple):
     number: int
     path: Path
     config_table: Tree
-    timeline_state: Tree
+    timeline_state: TimelineState
 
 
 def is_capture(path: Path) -> bool:
@@ -112,7 +113,9 @@ class Capture:
             elif isinstance(record, records.Attachment) and metadata:
                 with contextlib.suppress(ValueError, KeyError):
                     table = json.loads(metadata["config"])
-                    return _Part(metadata["run"], int(metadata["part"]), path, table, unpack(record.data))
+                    return _Part(
+                        metadata["run"], int(metadata["part"]), path, table, unpack_as(record.data, TimelineState)
+                    )
             elif not isinstance(record, records.Header):
                 break
         self._note(f"{path.name} does not begin like a capture, and is left out")

@@ -10,6 +10,7 @@ from coincide.adapters.capture.files import CaptureFiles
 from coincide.adapters.wire.limits import Message
 from coincide.config.rig import RigConfig
 from coincide.errors import UserError
+from coincide.fusion.alignment.state import TimelineState
 from coincide.fusion.values import Tree
 
 log = logging.getLogger(__name__)
@@ -25,7 +26,7 @@ class Arrival(NamedTuple):
 
 
 class Recorder:
-    def __init__(self, config: RigConfig, timeline_state: Tree, start_ns: int, queue_bytes: int) -> None:
+    def __init__(self, config: RigConfig, timeline_state: TimelineState, start_ns: int, queue_bytes: int) -> None:
         folder = config.record.folder
         assert folder
         try:

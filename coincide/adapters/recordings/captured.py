@@ -20,7 +20,7 @@ class CapturedRecording(Recording):
         self._notes = Notes()
         sources = {name: Source(partial(self._read, name), 0, self._notes) for name in config.sensors}
         super().__init__(config, sources, paths)
-        self.timeline_state = capture.timeline_state or None
+        self.timeline_state = capture.timeline_state
 
     def slices(self, slice_ns: int = SLICE_NS, *, stamps_only: bool = False) -> Iterator[Slice]:
         """Each block at the moment when it arrived."""

@@ -15,7 +15,8 @@ from coincide.adapters.recordings.pacing import Paced, paced
 from coincide.adapters.recordings.source import Source
 from coincide.adapters.recordings.stream import BLOCK_BYTES
 from coincide.config import RigConfig
-from coincide.fusion.values import NS_PER_S, Array, Block, Reception, Stamps, Tree, to_ns
+from coincide.fusion.alignment.state import TimelineState
+from coincide.fusion.values import NS_PER_S, Array, Block, Reception, Stamps, to_ns
 
 SLICE_NS = NS_PER_S // 5
 
@@ -45,7 +46,7 @@ class Recording:
         self.sources = dict(sorted(sources.items()))
         self.progress: float | None = None
         """The share that has been played, where that is known."""
-        self.timeline_state: Tree | None = None
+        self.timeline_state: TimelineState | None = None
         """What the live timeline knew when the recording began."""
 
     @classmethod

@@ -1,7 +1,7 @@
 """Trees as msgpack, with each array as the map {dtype, shape, data}."""
 
 from functools import cache
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 import numpy as np
@@ -10,10 +10,16 @@ from coincide.adapters.wire.arrays import numeric_dtype
 from coincide.fusion.values import Tree
 
 _ARRAY_KEYS = {"dtype", "shape", "data"}
+_Message = TypeVar("_Message")
 
 
-def pack(tree: Tree) -> bytes:
-    return _encoder.encode(tree)
+def pack(message: object) -> bytes:
+    return _encoder.encode(message)
+
+
+def unpack_as(packed: bytes | bytearray | memoryview, kind: type[_Message]) -> _Message:
+    """One of our own structs. Raises ValueError if it is damaged."""
+    return msgspec.msgpack.decode(packed, type=kind, dec_hook=lambda _, array: _restore(array))
 
 
 def unpack(packed: bytes | bytearray | memoryview) -> Tree:

@@ -11,7 +11,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from coincide.fusion.alignment.counts import SampleCounts
+from coincide.fusion.alignment.counts import DropReason, SampleCounts
 from coincide.fusion.alignment.queue import SampleQueue
 from coincide.fusion.alignment.rates import RateMeter, is_possible
 from coincide.fusion.values import NS_PER_S, Array, Stamps
@@ -57,7 +57,7 @@ class ClockTracker:
 
         sane = is_possible(t_ns)
         if not sane.all():
-            self._counts.dropped["absurd"] += int((~sane).sum())
+            self._counts.dropped[DropReason.ABSURD] += int((~sane).sum())
             t_ns, data = t_ns[sane], data[sane]
         jumps = np.flatnonzero(np.abs(np.diff(t_ns)) > jump_ns) + 1
         for start, stop in pairwise([0, *jumps.tolist(), len(t_ns)] if len(t_ns) else []):
@@ -72,7 +72,7 @@ class ClockTracker:
         t_ns, data = map(np.concatenate, zip(*held, strict=True))
         self.admit(t_ns, data, len(held), now_ns, None)
 
-    def discard(self, reason: str) -> None:
+    def discard(self, reason: DropReason) -> None:
         """Drops the held samples."""
         self._counts.dropped[reason] += self.held_samples
         self._take_held()
@@ -95,7 +95,7 @@ class ClockTracker:
         first_ns, held_at_ns = int(t_ns[0]), self.held_at_ns
         step_ns = first_ns - self.newest_ns
         if held_at_ns is not None and abs(first_ns - held_at_ns) > min(jump_ns, abs(step_ns)):
-            self.discard("stray")
+            self.discard(DropReason.STRAY)
         self._hold(t_ns, data, messages)
 
         start_ns = int(self._held[0][0][0])

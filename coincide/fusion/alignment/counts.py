@@ -1,10 +1,20 @@
-"""The books: every sample that is received ends in exactly one outcome, or is still waiting for one."""
+"""Every sample that is received ends in exactly one outcome, or is still waiting for one."""
 
 from collections import Counter
 from dataclasses import dataclass, field
 
-DROP_REASONS = ("not-finite", "absurd", "stray", "repeated", "late", "overflow", "reshaped")
-"""Why a sample was dropped. `docs/alignment.md` explains each."""
+from coincide.fusion.values import Term
+
+
+class DropReason(Term):
+    NOT_FINITE = "not-finite", "Holds NaN or infinity."
+    ABSURD = "absurd", "Holds a value beyond 10¹⁵, or has a stamp beyond ±2⁶² ns."
+    STRAY = "stray", "Had a stamp that jumped away alone."
+    REPEATED = "repeated", "Had the stamp of an earlier sample. The first is kept."
+    LATE = "late", "Came after its time had passed. One that is only out of order is put in its place."
+    OVERFLOW = "overflow", "Was the oldest in a full queue."
+    RESHAPED = "reshaped", "Was waiting when its sensor changed shape."
+
 
 WRONG_SHAPE = "shape"
 """The one reason for which the timeline, rather than a decoder, rejects a message."""
@@ -19,6 +29,6 @@ class SampleCounts:
     """In a tuple, or on the grid that windows are cut from."""
     unmatched: int = 0
     """Sound and on time, but no tuple needed them, as with the surplus of a faster sensor."""
-    dropped: Counter[str] = field(default_factory=Counter)
+    dropped: Counter[DropReason] = field(default_factory=Counter)
     tuples: int = 0
     """How many tuples the sensor was present in."""

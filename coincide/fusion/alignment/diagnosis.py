@@ -7,12 +7,13 @@ before. The rules are tried in order, from the socket inwards, and the first tha
 import math
 from collections import Counter, deque
 from dataclasses import dataclass
-from typing import NamedTuple
 
 from coincide.fusion.alignment.aligner import Aligner
+from coincide.fusion.alignment.counts import DropReason
 from coincide.fusion.alignment.durations import span
 from coincide.fusion.alignment.lead import GREATEST_WAIT_NS, LeadSelector
 from coincide.fusion.alignment.offsets import OffsetFinder
+from coincide.fusion.alignment.status import Finding
 from coincide.fusion.alignment.stream import SensorStream
 from coincide.fusion.preprocess.filters import out_of_reach
 from coincide.fusion.preprocess.front_end import LARGEST_VALUE
@@ -25,12 +26,6 @@ _UNITS = ("s", "ms", "us", "ns")
 _YEAR_2001_NS = 10**18
 
 
-class Finding(NamedTuple):
-    cause: str
-    sensor: str
-    message: str
-
-
 @dataclass(frozen=True)
 class Tally:
     """A sensor's counts at one moment, or their growth since another."""
@@ -39,7 +34,7 @@ class Tally:
     stream_ns: int
     received: int
     rejected: int
-    dropped: Counter[str]
+    dropped: Counter[DropReason]
     present: int
     tuples: int
 
@@ -51,11 +46,11 @@ class Tally:
         """Seconds of stamps in a second of the driver's."""
         return self.stream_ns / self.driver_ns if self.driver_ns else 0.0
 
-    def mostly(self, *reasons: str) -> bool:
+    def mostly(self, *reasons: DropReason) -> bool:
         return LEAST_EVIDENCE_SAMPLES <= self.received <= 2 * sum(self.dropped[reason] for reason in reasons)
 
 
-Verdict = tuple[str, str] | None
+Problem = tuple[str, str] | None
 """A cause and a message."""
 
 
@@ -82,9 +77,9 @@ class Diagnostics:
                 tallies.append(tally)
             self._recent[stream] = tally.since(tallies[0])
         self._segment = self._aligner.segment
-        known = {finding[:2] for finding in self.findings.values()}
+        known = {(finding.cause, finding.sensor) for finding in self.findings.values()}
         self._examine([stream for stream, recent in self._recent.items() if recent.driver_ns >= LEAST_EVIDENCE_NS])
-        return [finding for finding in self.findings.values() if finding[:2] not in known]
+        return [finding for finding in self.findings.values() if (finding.cause, finding.sensor) not in known]
 
     def conclude(self) -> None:
         """Replaces the findings by those for the whole input, which has ended."""
@@ -101,12 +96,12 @@ class Diagnostics:
         self._thousands = self._unit_errors()
         rules = self._messages, self._samples, self._unit, self._absence, self._settings
         for stream in streams:
-            verdict = next(filter(None, (rule(stream, self._recent[stream]) for rule in rules)), None)
+            problem = next(filter(None, (rule(stream, self._recent[stream]) for rule in rules)), None)
             self.findings.pop(stream.name, None)
-            if verdict:
-                self.findings[stream.name] = Finding(verdict[0], stream.name, f"{stream.name}: {verdict[1]}")
+            if problem:
+                self.findings[stream.name] = Finding(problem[0], stream.name, f"{stream.name}: {problem[1]}")
 
-    def _messages(self, stream: SensorStream, recent: Tally) -> Verdict:
+    def _messages(self, stream: SensorStream, recent: Tally) -> Problem:
         settings, reception = stream.settings, stream.reception
         if not recent.received and (recent.rejected or (reception.last_problem and not stream.counts.received)):
             return "rejected", f"no message is accepted: {reception.last_problem}."
@@ -123,18 +118,18 @@ class Diagnostics:
             return "nothing-received", f"nothing has been received on {endpoint}. {remedy}"
         return "nothing-received", "nothing has been received."
 
-    def _samples(self, stream: SensorStream, recent: Tally) -> Verdict:
+    def _samples(self, stream: SensorStream, recent: Tally) -> Problem:
         key, newest_ns = _key(stream), stream.clock.newest_ns
         by_arrival = f'or set {key}.time_source = "arrival".'
-        if recent.mostly("not-finite", "absurd"):
+        if recent.mostly(DropReason.NOT_FINITE, DropReason.ABSURD):
             cause = f"most samples hold NaN, infinity, a value beyond {LARGEST_VALUE:g} or an impossible stamp"
             return "bad-values", f"{cause}. If a dead channel is why, leave it out with {key}.channels."
-        if recent.mostly("stray"):
+        if recent.mostly(DropReason.STRAY):
             return "stray-stamps", f"its stamps jump about. Mend the sender, {by_arrival}"
-        if recent.mostly("repeated") and newest_ns and newest_ns % (128 * NS_PER_S) == 0:
+        if recent.mostly(DropReason.REPEATED) and newest_ns and newest_ns % (128 * NS_PER_S) == 0:
             cause = "its stamps are epoch seconds in float32, which move in steps of 128 s"
             return "repeated-stamps", f"{cause}. Send float64 or t_ns, {by_arrival}"
-        if recent.mostly("repeated"):
+        if recent.mostly(DropReason.REPEATED):
             return "repeated-stamps", f"most of its stamps repeat. Set {key}.dejitter = true, {by_arrival}"
         return None
 
@@ -152,7 +147,7 @@ class Diagnostics:
                 errors[stream] = round(power) if abs(power - round(power)) < 1e-5 else 0
         return errors
 
-    def _unit(self, stream: SensorStream, recent: Tally) -> Verdict:
+    def _unit(self, stream: SensorStream, recent: Tally) -> Problem:
         if not (power := self._thousands.get(stream)):
             return None
         read_as = stream.settings.time_unit or ("s" if power > 0 else "ns")
@@ -161,7 +156,7 @@ class Diagnostics:
         pace = f"{1000 ** abs(power):,} times too {'fast' if power > 0 else 'slowly'}"
         return "wrong-unit", f"its stamps run {pace}, so they are read in the wrong unit. {remedy}."
 
-    def _absence(self, stream: SensorStream, recent: Tally) -> Verdict:
+    def _absence(self, stream: SensorStream, recent: Tally) -> Problem:
         """For a sensor that sends, and yet is in under half of the tuples that it could be in."""
         lead, key = self._selector.leading, _key(stream)
         if not lead or self._thousands.get(lead) or None in (stream.clock.newest_ns, lead.clock.newest_ns):
@@ -177,10 +172,10 @@ class Diagnostics:
             offset_ns = odd.offset_ns + (behind_ns if odd is stream else -behind_ns)
             remedy = f'Set {_key(odd)}.offset_s = {offset_ns / NS_PER_S:.3f}, or "auto"'
             return "epochs-apart", f"its clock is {where}. {remedy}. If one only arrives late, raise align.max_wait_s."
-        if recent.mostly("overflow"):
+        if recent.mostly(DropReason.OVERFLOW):
             return "overflow", "its samples outgrow their queue while they wait. Raise memory.budget_mib."
         wait_ns = self._selector.wait_ns(stream)
-        if recent.mostly("late") or (stream.window_ns and stream.lateness_ns > wait_ns):
+        if recent.mostly(DropReason.LATE) or (stream.window_ns and stream.lateness_ns > wait_ns):
             cause = f"it arrives about {span(stream.lateness_ns)} after {lead.name}, and is waited for {span(wait_ns)}"
             return "late", f"{cause}. Raise align.max_wait_s, or set {key}.offset_s if its clock is behind."
         if stream.window_ns:
@@ -191,7 +186,7 @@ class Diagnostics:
         remedy = f"Raise align.tolerance_s to {enough_ns / NS_PER_S:.2g} or more, or remove it."
         return "tolerance", f"few of its stamps lie within {span(tolerance_ns)} of those of {lead.name}. {remedy}"
 
-    def _no_window(self, stream: SensorStream, recent: Tally) -> Verdict:
+    def _no_window(self, stream: SensorStream, recent: Tally) -> Problem:
         key, window = _key(stream), span(stream.window_ns)
         if stream.grid and stream.grid.gaps and stream.counts.used * stream.meter.period_ns > 2 * stream.window_ns:
             cause = f"it seldom fills its window of {window} without a gap of over {span(stream.grid.max_gap_ns)}"
@@ -200,7 +195,7 @@ class Diagnostics:
             return "too-short", f"the input ended before its window of {window} was full. Shorten {key}.window_s."
         return None
 
-    def _settings(self, stream: SensorStream, recent: Tally) -> Verdict:
+    def _settings(self, stream: SensorStream, recent: Tally) -> Problem:
         rate_hz = NS_PER_S / self._selector.period_ns(stream)
         if stream.meter.settled and (keys := out_of_reach(stream.settings, rate_hz)):
             return (

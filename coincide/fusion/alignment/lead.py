@@ -2,8 +2,9 @@
 
 from coincide.config.timing import AlignSettings
 from coincide.fusion.alignment.queue import LONG_AGO_NS
+from coincide.fusion.alignment.state import TimelineState
 from coincide.fusion.alignment.stream import SensorStream
-from coincide.fusion.values import NS_PER_S, Tree, to_ns
+from coincide.fusion.values import NS_PER_S, to_ns
 
 LEAST_WAIT_NS, GREATEST_WAIT_NS = NS_PER_S // 5, 3 * NS_PER_S
 LEAST_STALE_NS = 2 * NS_PER_S
@@ -18,7 +19,7 @@ UNKNOWN_PERIOD_NS = NS_PER_S
 class LeadSelector:
     """The lead and the hop are chosen once every sensor's rate is known, and then kept. Until then they may change."""
 
-    def __init__(self, settings: AlignSettings, streams: list[SensorStream], saved: Tree) -> None:
+    def __init__(self, settings: AlignSettings, streams: list[SensorStream], saved: TimelineState) -> None:
         self.streams = streams
         self.leading: SensorStream | None = None
         """The lead, or while it is stale its stand-in."""
@@ -32,9 +33,9 @@ class LeadSelector:
         self._wait_ns = to_ns(settings.max_wait_s) if settings.max_wait_s else None
         self._stale_ns = to_ns(settings.stale_s) if settings.stale_s else None
         self._windows = [stream.window_ns for stream in streams]
-        same_rig = saved.get("windows") == self._windows and saved.get("lead") in [s.name for s in streams]
-        self.lead: str | None = settings.lead or (saved["lead"] if same_rig else None)
-        self._hop_ns: int = max(1, to_ns(settings.hop_s)) if settings.hop_s else saved["hop_ns"] if same_rig else 0
+        same_rig = saved.windows == self._windows and saved.lead in [s.name for s in streams]
+        self.lead: str | None = settings.lead or (saved.lead if same_rig else None)
+        self._hop_ns: int = max(1, to_ns(settings.hop_s)) if settings.hop_s else saved.hop_ns if same_rig else 0
         self.settled = False
         self._started_ns: int | None = None
         self._newest_ns = LONG_AGO_NS
@@ -101,8 +102,8 @@ class LeadSelector:
         if self.hop_ns and not all(self._windows):  # a stand-in need not keep up with a very fast lead
             self.hop_ns = max(self.hop_ns, self.leading.window_ns // HOPS_PER_WINDOW)
 
-    def saved(self) -> Tree:
-        return {"lead": self.lead if self.settled else None, "hop_ns": self._hop_ns, "windows": self._windows}
+    def state(self) -> TimelineState:
+        return TimelineState(self.lead if self.settled else None, self._hop_ns, self._windows)
 
     def _slowest(self, streams: list[SensorStream]) -> SensorStream:
         streams = [stream for stream in streams if not stream.window_ns] or streams

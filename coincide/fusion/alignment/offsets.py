@@ -10,6 +10,7 @@
 
 from collections import deque
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,7 +18,7 @@ from coincide.config.timing import AlignSettings
 from coincide.fusion.alignment.lag_scan import find_peak, scan
 from coincide.fusion.alignment.stream import SensorStream
 from coincide.fusion.alignment.taps import STEPS_PER_STRETCH, Tap
-from coincide.fusion.values import NS_PER_S, Array, Tree, to_ns
+from coincide.fusion.values import NS_PER_S, Array, to_ns
 
 LEAST_REACH, GREATEST_REACH = 20, 150
 """In steps either way."""
@@ -31,6 +32,15 @@ FITTED_PEAKS = 32
 LIKELY_DRIFT = 50e-6
 
 Shift = tuple[SensorStream, int]
+
+
+class LagScan(NamedTuple):
+    """How well a sensor's signal agrees with the reference's at each offset."""
+
+    sensor: str
+    reference: str
+    offsets_s: Array
+    scores: Array
 
 
 class Estimate:
@@ -91,20 +101,20 @@ class OffsetFinder:
         self._rest_until_ns: int | None = None
         self._far_off: dict[SensorStream, int] = {}
 
-    def status(self, stream: SensorStream) -> Tree:
+    def estimate(self, stream: SensorStream) -> tuple[float | None, float | None]:
+        """The sensor's offset in seconds and its clock's drift in ppm, as far as they are known."""
         estimate = self._estimates.get(stream) or Estimate()
-        return {
-            "offset_estimate_s": None if estimate.offset_ns is None else estimate.offset_ns / NS_PER_S,
-            "drift_ppm": None if estimate.drift is None else -1e6 * estimate.drift,
-        }
+        return (
+            None if estimate.offset_ns is None else estimate.offset_ns / NS_PER_S,
+            None if estimate.drift is None else -1e6 * estimate.drift,
+        )
 
-    def lag_scans(self) -> list[Tree]:
+    def lag_scans(self) -> list[LagScan]:
         scans = []
         for stream, estimate in self._estimates.items():
             if estimate.evidence:
                 centre_ns, lags_ns, scores = estimate.evidence
-                names = {"sensor": stream.name, "reference": self._streams[0].name}
-                scans.append({**names, "offsets_s": (centre_ns + lags_ns) / NS_PER_S, "scores": scores})
+                scans.append(LagScan(stream.name, self._streams[0].name, (centre_ns + lags_ns) / NS_PER_S, scores))
         return scans
 
     def is_stuck(self, stream: SensorStream) -> bool:

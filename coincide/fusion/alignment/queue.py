@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from coincide.fusion.alignment.counts import SampleCounts
+from coincide.fusion.alignment.counts import DropReason, SampleCounts
 from coincide.fusion.values import Array, Stamps
 
 LONG_AGO_NS = -(1 << 63)
@@ -75,7 +75,7 @@ class SampleQueue:
     def merge(self, t_ns: Stamps, data: Array) -> None:
         """For stamps in any order."""
         last_gone_ns = self.gone_ns[1]
-        self._counts.dropped["late"] += int((t_ns < last_gone_ns).sum())
+        self._counts.dropped[DropReason.LATE] += int((t_ns < last_gone_ns).sum())
         fresh = t_ns >= last_gone_ns
         t_ns, data = t_ns[fresh], data[fresh]
         if not len(t_ns):
@@ -87,7 +87,7 @@ class SampleQueue:
             data = np.concatenate([self.samples.rows[start:], data])
         unique_ns, firsts = np.unique(t_ns, return_index=True)
         firsts = firsts[unique_ns > last_gone_ns]
-        self._counts.dropped["repeated"] += len(t_ns) - len(firsts)
+        self._counts.dropped[DropReason.REPEATED] += len(t_ns) - len(firsts)
         if overlaps:
             self.stamps.replace(start, t_ns[firsts])
             self.samples.replace(start, data[firsts])

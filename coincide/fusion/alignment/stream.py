@@ -12,13 +12,14 @@ from numpy.typing import NDArray
 from coincide.config import SensorConfig
 from coincide.fusion.alignment import stamping
 from coincide.fusion.alignment.clock import ClockTracker
-from coincide.fusion.alignment.counts import SampleCounts
+from coincide.fusion.alignment.counts import DropReason, SampleCounts
 from coincide.fusion.alignment.queue import LONG_AGO_NS, SampleQueue
 from coincide.fusion.alignment.rates import MOST_STAMPS, RateMeter, measure
+from coincide.fusion.alignment.state import StreamState
 from coincide.fusion.alignment.windows import WindowResampler, choose_grid_hz
 from coincide.fusion.preprocess.filters import Filter
 from coincide.fusion.preprocess.front_end import FrontEnd
-from coincide.fusion.values import NS_PER_S, Array, Block, InputSpec, Reception, SensorBatch, Stamps, Tree, to_ns
+from coincide.fusion.values import NS_PER_S, Array, Block, InputSpec, Reception, SensorBatch, Stamps, to_ns
 
 MOST_ARRIVALS = 65_536
 
@@ -26,16 +27,16 @@ MOST_ARRIVALS = 65_536
 class SensorStream:
     """Samples wait under the sensor's own stamps. Times that go in and out of here have its offset applied."""
 
-    def __init__(self, name: str, settings: SensorConfig, saved: Tree, *, stamps_only: bool) -> None:
+    def __init__(self, name: str, settings: SensorConfig, saved: StreamState, *, stamps_only: bool) -> None:
         self.name, self.settings = name, settings
         self.reception, self.counts = Reception(), SampleCounts()
         self.window_ns = to_ns(settings.window_s or 0)
         self.automatic = settings.offset_s == "auto"
-        self.offset_ns: int = saved.get("offset_ns", 0) if settings.offset_s == "auto" else to_ns(settings.offset_s)
-        self.meter = RateMeter(NS_PER_S / settings.rate_hz if settings.rate_hz else saved.get("period_ns"))
+        self.offset_ns: int = saved.offset_ns if settings.offset_s == "auto" else to_ns(settings.offset_s)
+        self.meter = RateMeter(NS_PER_S / settings.rate_hz if settings.rate_hz else saved.period_ns)
         self.queue = SampleQueue(self.counts)
         self.clock = ClockTracker(self.queue, self.meter, self.counts)
-        layout = (tuple(saved["shape"]), saved.get("kind", "")) if saved.get("shape") is not None else None
+        layout = (saved.shape, saved.kind) if saved.shape is not None else None
         self.front_end = FrontEnd(settings, self.reception, self.counts, layout)
         self.grid: WindowResampler | None = None
         self.tap: Callable[[Stamps, Array], None] | None = None
@@ -55,7 +56,7 @@ class SensorStream:
         self._stages = stamping.stages(settings)
         self._filtered = bool(settings.band_hz or settings.notch_hz) and not self.window_ns
         self._filter: Filter | None = None
-        self._grid_hz = settings.grid_hz or (saved.get("grid_hz") if saved.get("window_ns") == self.window_ns else None)
+        self._grid_hz = settings.grid_hz or (saved.grid_hz if saved.window_ns == self.window_ns else None)
         self._grid_count = 0
         self._arrivals: deque[tuple[int, int]] = deque(maxlen=MOST_ARRIVALS)  # (newest stamp, driver's time)
 
@@ -122,7 +123,7 @@ class SensorStream:
         count = max(spent, chosen.item(-1) + 1 if len(chosen) else 0)
         t_ns, samples = self._release(count)
         late = min(late, count, *chosen[:1].tolist())
-        self.counts.dropped["late"] += late
+        self.counts.dropped[DropReason.LATE] += late
         self.counts.unmatched += count - late - len(chosen)
         if not len(chosen):
             return None
@@ -135,7 +136,7 @@ class SensorStream:
         """Lets go of the samples up to a time that tuples have already passed."""
         count = self.count_until(until_ns)
         self._release(count)
-        self.counts.dropped["late"] += count
+        self.counts.dropped[DropReason.LATE] += count
 
     def cut(self, times_ns: Stamps) -> SensorBatch | None:
         """The windows that end at those times."""
@@ -173,22 +174,16 @@ class SensorStream:
     def shed(self, most_bytes: int) -> None:
         """Drops the oldest samples beyond that size."""
         if self.clock.held_bytes > most_bytes:
-            self.clock.discard("overflow")
+            self.clock.discard(DropReason.OVERFLOW)
         if self.queue.nbytes > most_bytes:
             count = len(self.queue) - len(self.queue) * most_bytes // self.queue.nbytes
             self.queue.pop(count)
-            self.counts.dropped["overflow"] += count
+            self.counts.dropped[DropReason.OVERFLOW] += count
 
-    def saved(self) -> Tree:
+    def state(self) -> StreamState:
         shape, kind = self.front_end.layout or (None, "")
-        return {
-            "shape": None if shape is None else list(shape),
-            "kind": kind,
-            "period_ns": self.meter.period_ns if self.meter.settled else None,
-            "window_ns": self.window_ns,
-            "grid_hz": self._grid_hz,
-            "offset_ns": self.offset_ns,
-        }
+        period_ns = self.meter.period_ns if self.meter.settled else None
+        return StreamState(shape, kind, period_ns, self.window_ns, self._grid_hz, self.offset_ns)
 
     def _note_arrival(self, now_ns: int) -> None:
         newest_ns = self.clock.newest_ns
@@ -228,8 +223,8 @@ class SensorStream:
         return True
 
     def _reshape(self) -> None:
-        self.clock.discard("reshaped")
-        self.counts.dropped["reshaped"] += len(self.queue)
+        self.clock.discard(DropReason.RESHAPED)
+        self.counts.dropped[DropReason.RESHAPED] += len(self.queue)
         self.queue.pop(len(self.queue))
         self.grid = self._filter = None
         self._grid_hz = self.settings.grid_hz

@@ -1,17 +1,22 @@
 """Blocks of samples and the time go in; coincident tuples, events and the next deadline come out."""
 
+from msgspec.structs import replace
+
 from coincide.config import RigConfig
 from coincide.fusion.alignment.aligner import Aligner
 from coincide.fusion.alignment.clock import LONGEST_GAP_NS, NEAR_NS
-from coincide.fusion.alignment.counts import DROP_REASONS
+from coincide.fusion.alignment.counts import DropReason
 from coincide.fusion.alignment.diagnosis import Diagnostics
 from coincide.fusion.alignment.durations import span
 from coincide.fusion.alignment.lead import LeadSelector
-from coincide.fusion.alignment.offsets import OffsetFinder
+from coincide.fusion.alignment.offsets import LagScan, OffsetFinder
 from coincide.fusion.alignment.queue import LONG_AGO_NS
+from coincide.fusion.alignment.state import StreamState, TimelineState
+from coincide.fusion.alignment.status import SensorTiming, TimelineStatus
 from coincide.fusion.alignment.stream import SensorStream
+from coincide.fusion.events import Event, EventKind
 from coincide.fusion.preprocess.front_end import describe
-from coincide.fusion.values import NS_PER_S, Block, Event, Tree, Tuples
+from coincide.fusion.values import NS_PER_S, Block, Tuples
 
 REVIEW_NS = NS_PER_S
 LATENESS_KEPT = 0.97
@@ -30,11 +35,11 @@ class Timeline:
     `advance` again at `deadline_ns`. With `stamps_only` the samples themselves are ignored.
     """
 
-    def __init__(self, config: RigConfig, saved: Tree | None = None, *, stamps_only: bool = False) -> None:
-        saved = saved or {}
+    def __init__(self, config: RigConfig, saved: TimelineState | None = None, *, stamps_only: bool = False) -> None:
+        saved = saved or TimelineState()
         self._streams = {
             name: SensorStream(
-                name, config.sensors[name], saved.get("sensors", {}).get(name, {}), stamps_only=stamps_only
+                name, config.sensors[name], saved.sensors.get(name, StreamState()), stamps_only=stamps_only
             )
             for name in sorted(config.sensors)
         }
@@ -43,7 +48,7 @@ class Timeline:
         streams = list(self._streams.values())
         self._selector = LeadSelector(config.align, streams, saved)
         # Stamps may repeat after a restart, so that begins a segment too.
-        self._aligner = Aligner(config.align, self._selector, saved.get("segment", -1) + 1)
+        self._aligner = Aligner(config.align, self._selector, saved.segment + 1)
         self._offsets = OffsetFinder(config.align, [] if stamps_only else streams)
         self._diagnostics = Diagnostics(self._selector, self._aligner, self._offsets)
         # Half of each share is room to grow, and rows that are spent but not yet freed.
@@ -69,7 +74,7 @@ class Timeline:
             self._pushed.add(stream)
         if layout and stream.front_end.layout and layout is not stream.front_end.layout:
             change = f"from {describe(layout)} to {describe(stream.front_end.layout)}"
-            self._report("shape", stream, f"The shape of {sensor} changed {change}.")
+            self._report(EventKind.SHAPE, stream, f"The shape of {sensor} changed {change}.")
             self._offsets.restart()
 
     def advance(self, now_ns: int) -> list[Tuples]:
@@ -107,7 +112,7 @@ class Timeline:
                 runs += self._reset(stream, self._now_ns)
         runs += self._aligner.advance(None)
         for stream in self._streams.values():
-            stream.clock.discard("stray")
+            stream.clock.discard(DropReason.STRAY)
             stream.meter.review()
         self._diagnostics.conclude()
         for stream in self._streams.values():
@@ -130,7 +135,7 @@ class Timeline:
         for stream, offset_ns in self._offsets.review():
             self._shift(stream, offset_ns)
         for finding in self._diagnostics.review(now_ns):
-            self._report("diagnosis", self._streams[finding.sensor], finding.message, finding.cause)
+            self._report(EventKind.DIAGNOSIS, self._streams[finding.sensor], finding.message, finding.cause)
 
     def step(self, now_ns: int) -> list[Tuples]:
         """Both at once, for a driver with nothing to send on in between."""
@@ -142,24 +147,23 @@ class Timeline:
         events, self._events = self._events, []
         return events
 
-    def status(self) -> Tree:
+    def status(self) -> TimelineStatus:
         leading = self._selector.leading
-        return {
-            "tuples": self._aligner.tuples,
-            "segment": self.segment,
-            "lead": leading.name if leading else self._selector.lead,
-            "hop_s": self._selector.hop_ns / NS_PER_S or None,
-            "diagnosis": [finding._asdict() for _, finding in sorted(self._diagnostics.findings.items())],
-            "sensors": {name: self._sensor_status(stream) for name, stream in self._streams.items()},
-        }
+        return TimelineStatus(
+            tuples=self._aligner.tuples,
+            segment=self.segment,
+            lead=leading.name if leading else self._selector.lead,
+            hop_s=self._selector.hop_ns / NS_PER_S or None,
+            diagnosis=[finding for _, finding in sorted(self._diagnostics.findings.items())],
+            sensors={name: self._sensor_status(stream) for name, stream in self._streams.items()},
+        )
 
-    def lag_scans(self) -> list[Tree]:
-        """For each `sensor` that was scanned, its `scores` of agreement with the `reference` at each of `offsets_s`."""
+    def lag_scans(self) -> list[LagScan]:
         return self._offsets.lag_scans()
 
-    def saved(self) -> Tree:
-        sensors = {name: stream.saved() for name, stream in self._streams.items()}
-        return {**self._selector.saved(), "segment": self.segment, "sensors": sensors}
+    def state(self) -> TimelineState:
+        sensors = {name: stream.state() for name, stream in self._streams.items()}
+        return replace(self._selector.state(), segment=self.segment, sensors=sensors)
 
     def _call_roll(self, now_ns: int) -> list[Tuples]:
         """Finds who is stale, and who leads."""
@@ -172,10 +176,12 @@ class Timeline:
             if stream.heard_ns is None or not stream.meter.period_ns:
                 continue
             if stream.stale and not stream.reported_stale:
-                self._report("stale", stream, f"No sample from {stream.name} for {span(now_ns - stream.heard_ns)}.")
+                self._report(
+                    EventKind.STALE, stream, f"No sample from {stream.name} for {span(now_ns - stream.heard_ns)}."
+                )
                 stream.reported_stale = True
             elif stream.reported_stale and stream in self._pushed:
-                self._report("resumed", stream, f"Samples from {stream.name} are coming again.")
+                self._report(EventKind.RESUMED, stream, f"Samples from {stream.name} are coming again.")
                 stream.reported_stale = False
         # What a stale lead has sent still makes its tuples.
         runs = self._aligner.advance(None) if selector.leading and selector.leading.stale else []
@@ -202,7 +208,7 @@ class Timeline:
             if stream.clock.reset_ns is not None or abs(held_at_ns + stream.offset_ns - target_ns) < NEAR_NS:
                 jump_ns = stream.clock.reset_ns or held_at_ns - newest_ns
                 message = f"The clock of {stream.name} jumped {'back' if jump_ns < 0 else 'on'} by {span(jump_ns)}."
-                self._report("clock-reset", stream, message, jump_ns / NS_PER_S)
+                self._report(EventKind.CLOCK_RESET, stream, message, jump_ns / NS_PER_S)
                 stream.restart(now_ns)
         self._aligner.restart()
         self._offsets.restart()
@@ -215,34 +221,36 @@ class Timeline:
         if abs(step_ns) > max(NS_PER_S // 20, 2 * stream.meter.period_ns):
             self._aligner.restart()
             offset_s = offset_ns / NS_PER_S
-            self._report("offset", stream, f"The offset of {stream.name} is now {offset_s:+.4f} s.", offset_s)
+            self._report(EventKind.OFFSET, stream, f"The offset of {stream.name} is now {offset_s:+.4f} s.", offset_s)
 
-    def _report(self, kind: str, stream: SensorStream, message: str, value: str | float | None = None) -> None:
+    def _report(self, kind: EventKind, stream: SensorStream, message: str, value: str | float | None = None) -> None:
         time_ns = self._aligner.time_ns
         if time_ns is None:
             time_ns = self._now_ns if stream.newest_ns == LONG_AGO_NS else stream.newest_ns
         if len(self._events) < MAX_EVENTS:
             self._events.append(Event(time_ns, kind, stream.name, value, message))
 
-    def _sensor_status(self, stream: SensorStream) -> Tree:
+    def _sensor_status(self, stream: SensorStream) -> SensorTiming:
         counts, estimate, layout = stream.counts, stream.meter.estimate, stream.front_end.layout
         heard = stream.heard_ns is not None
-        return {
-            "state": "waiting" if not heard else "stale" if stream.reported_stale else "live",
-            "received": counts.received,
-            "used": counts.used,
-            "unmatched": counts.unmatched,
-            "waiting": len(stream.queue) + stream.clock.held_samples,
-            "dropped": {reason: counts.dropped[reason] for reason in DROP_REASONS},
-            "rejected": dict(stream.reception.rejected),
-            "lost_messages": stream.reception.lost_messages,
-            "tuples": counts.tuples,
-            "shape": list(layout[0]) if layout else None,
-            "rate_hz": NS_PER_S / estimate.period_ns if estimate and heard else None,
-            "jitter_s": estimate.jitter_ns / NS_PER_S if estimate and heard else None,
-            "newest_ns": stream.newest_ns if stream.newest_ns != LONG_AGO_NS else None,
-            "delay_s": stream.delay_ns / NS_PER_S if stream.newest_ns != LONG_AGO_NS else None,
-            "wait_s": self._selector.wait_ns(stream) / NS_PER_S,
-            "offset_s": stream.offset_ns / NS_PER_S,
-            **self._offsets.status(stream),
-        }
+        offset_estimate_s, drift_ppm = self._offsets.estimate(stream)
+        return SensorTiming(
+            state="waiting" if not heard else "stale" if stream.reported_stale else "live",
+            received=counts.received,
+            used=counts.used,
+            unmatched=counts.unmatched,
+            waiting=len(stream.queue) + stream.clock.held_samples,
+            dropped={reason: counts.dropped[reason] for reason in DropReason},
+            rejected=dict(stream.reception.rejected),
+            lost_messages=stream.reception.lost_messages,
+            tuples=counts.tuples,
+            shape=list(layout[0]) if layout else None,
+            rate_hz=NS_PER_S / estimate.period_ns if estimate and heard else None,
+            jitter_s=estimate.jitter_ns / NS_PER_S if estimate and heard else None,
+            newest_ns=stream.newest_ns if stream.newest_ns != LONG_AGO_NS else None,
+            delay_s=stream.delay_ns / NS_PER_S if stream.newest_ns != LONG_AGO_NS else None,
+            wait_s=self._selector.wait_ns(stream) / NS_PER_S,
+            offset_s=stream.offset_ns / NS_PER_S,
+            offset_estimate_s=offset_estimate_s,
+            drift_ppm=drift_ppm,
+        )

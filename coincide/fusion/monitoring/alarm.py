@@ -9,8 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from coincide.fusion.events import Event, EventKind
 from coincide.fusion.monitoring.cusum import PairCusum
-from coincide.fusion.values import Array, Event
+from coincide.fusion.values import Array
 
 MARGIN_LAGS = 0.5
 """A fault is dated this long before its strain began."""
@@ -70,10 +71,12 @@ class AlarmTracker:
 
 def _disagrees(now_ns: int, sensor: str | None) -> Event:
     if sensor is None:
-        return Event(now_ns, "disagrees", message="The sensors disagree, and none can be singled out.")
-    return Event(now_ns, "disagrees", sensor, message=f"{sensor} disagrees with the others, so z leaves it out.")
+        return Event(now_ns, EventKind.DISAGREES, message="The sensors disagree, and none can be singled out.")
+    return Event(
+        now_ns, EventKind.DISAGREES, sensor, message=f"{sensor} disagrees with the others, so z leaves it out."
+    )
 
 
 def _agrees(now_ns: int, sensor: str | None) -> Event:
     message = f"{sensor} agrees with the others again." if sensor else "The sensors agree again."
-    return Event(now_ns, "agrees", sensor, message=message)
+    return Event(now_ns, EventKind.AGREES, sensor, message=message)

@@ -6,8 +6,9 @@ on a steady hop may always meet the hum at one phase; so a window is also slid b
 
 import numpy as np
 
+from coincide.fusion.events import Event, EventKind
 from coincide.fusion.monitoring.shift_test import Embedder
-from coincide.fusion.values import NS_PER_S, Array, Event, SensorBatch, Stamps, Tuples
+from coincide.fusion.values import NS_PER_S, Array, SensorBatch, Stamps, Tuples
 
 MAINS_HZ = (50, 60)
 HARMONICS = (1, 2)
@@ -80,7 +81,7 @@ class HumDetector:
             f"Much of what was learned is {self.mains_hz} Hz mains hum, or an alias of it. "
             f"Set notch_hz = {self.mains_hz} for {', '.join(names)}."
         )
-        return [Event(now_ns, "hum", value=self.mains_hz, message=message)]
+        return [Event(now_ns, EventKind.HUM, value=self.mains_hz, message=message)]
 
 
 def _slid(name: str, batch: SensorBatch) -> Tuples:

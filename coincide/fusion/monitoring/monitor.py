@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from coincide.config import RigConfig
+from coincide.fusion.events import Event, EventKind
 from coincide.fusion.monitoring.agreement import Agreement
 from coincide.fusion.monitoring.alarm import Alarm, AlarmTracker
 from coincide.fusion.monitoring.cusum import PairCusum
@@ -17,7 +18,7 @@ from coincide.fusion.monitoring.moments import Moments
 from coincide.fusion.monitoring.shift_test import Embedder
 from coincide.fusion.monitoring.verdict import VERDICTS, Verdicts
 from coincide.fusion.time_scale import TimeScale
-from coincide.fusion.values import Array, Event, Tree, Tuples, to_ns
+from coincide.fusion.values import Array, Tree, Tuples, to_ns
 
 MIN_STEP_POINTS, MAX_STEP_POINTS = 8, 64
 """A long run of tuples is judged in steps, which grow in a backlog: each costs about the same, whatever its length."""
@@ -189,9 +190,13 @@ class Monitor:
             return []
         self._verdicts.drop_trials()
         if not self.idle:
-            return [Event(now_ns, "active", message="The signals move again, so learning and the alarm resume.")]
+            return [
+                Event(now_ns, EventKind.ACTIVE, message="The signals move again, so learning and the alarm resume.")
+            ]
         self._cusum.relax(self._cusum.raised_lags < STOPPING_LAGS)
-        return [Event(now_ns, "idle", message="The signals have all gone quiet, so learning and the alarm pause.")]
+        return [
+            Event(now_ns, EventKind.IDLE, message="The signals have all gone quiet, so learning and the alarm pause.")
+        ]
 
     def _judge(self, tuples: Tuples, points: Points, moments: Moments, lags: TimeScale) -> list[Event]:
         quiet, valued, pace = self._idle.quiet, self._verdicts.valued, self._idle.pace
@@ -210,4 +215,4 @@ class Monitor:
         if (verdict := self._verdicts.overall) == self.verdict:
             return []
         self.verdict = verdict
-        return [Event(int(points.t_ns[-1]), "verdict", value=verdict, message=MESSAGES[verdict])]
+        return [Event(int(points.t_ns[-1]), EventKind.VERDICT, value=verdict, message=MESSAGES[verdict])]

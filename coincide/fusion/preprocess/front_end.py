@@ -3,7 +3,7 @@
 import numpy as np
 
 from coincide.config.timing import FrontEndSettings
-from coincide.fusion.alignment.counts import WRONG_SHAPE, SampleCounts
+from coincide.fusion.alignment.counts import WRONG_SHAPE, DropReason, SampleCounts
 from coincide.fusion.preprocess.images import MAX_COLOURS, is_image, shrink
 from coincide.fusion.values import NS_PER_S, Array, Block, Reception, Stamps
 
@@ -76,8 +76,8 @@ class FrontEnd:
     def _screen(self, t_ns: Stamps, data: Array) -> tuple[Stamps, Array]:
         peaks = np.abs(data).reshape(len(data), -1).max(axis=1)
         finite, sound = np.isfinite(peaks), peaks <= LARGEST_VALUE
-        self._counts.dropped["not-finite"] += int((~finite).sum())
-        self._counts.dropped["absurd"] += int((finite & ~sound).sum())
+        self._counts.dropped[DropReason.NOT_FINITE] += int((~finite).sum())
+        self._counts.dropped[DropReason.ABSURD] += int((finite & ~sound).sum())
         return t_ns[sound], data[sound]
 
     def _unusable(self, data: Array) -> str | None:

@@ -47,7 +47,7 @@ class Report:
         return Snapshots(self._history).take(summary | {"events": summary["events"][-SHOWN_EVENTS:]}) | {
             "files": [path.name for path in self._recording.paths],
             "is_control": self._is_control,
-            "lag_scans": [_lag_scan(scan) for scan in replayed.core.timeline.lag_scans()],
+            "lag_scans": [_lag_scan(scan._asdict()) for scan in replayed.core.timeline.lag_scans()],
             "exam": self._results(exam, summary) if exam else None,
         }
 

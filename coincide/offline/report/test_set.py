@@ -19,6 +19,7 @@ from coincide.estimators.linear import solve_linear
 from coincide.estimators.reduction import diffusion_map
 from coincide.estimators.tuple_examples import TupleCollector
 from coincide.fusion import runs
+from coincide.fusion.alignment.state import TimelineState
 from coincide.fusion.alignment.timeline import Timeline
 from coincide.fusion.core import Core
 from coincide.fusion.models.model import Model
@@ -54,7 +55,7 @@ class TestSet:
         spacing_ns = max(1, (witnesses.end_ns - witness.since_ns) // most_rows)
         earlier, last_slot = TupleCollector(recording.config), -1
         kept: list[Tuples] = []
-        for tuples in _aligned(recording, core.timeline.saved()):
+        for tuples in _aligned(recording, core.timeline.state()):
             if kept and kept[-1].segment != tuples.segment:
                 kept, last_slot = [], -1
             if tuples.t_ns[-1] < witness.since_ns or tuples.t_ns[0] > witnesses.end_ns:
@@ -107,7 +108,7 @@ class TestSet:
         return true, lagged
 
 
-def _aligned(recording: Recording, timeline_state: Tree) -> Iterator[Tuples]:
+def _aligned(recording: Recording, timeline_state: TimelineState) -> Iterator[Tuples]:
     timeline = Timeline(recording.config, timeline_state)
     for batches in recording.drive(timeline, timeline.step):
         yield from batches

@@ -13,6 +13,7 @@ import zmq
 from coincide.adapters.wire.topic_router import TopicRouter
 from coincide.config.rig import RigConfig
 from coincide.daemon.input_poller import InputPoller
+from coincide.fusion.alignment.state import TimelineState
 from coincide.fusion.values import Reception
 
 
@@ -25,8 +26,8 @@ class Kept:
     def push(self, sensor, block, now_ns):
         self.blocks[sensor].append(block)
 
-    def saved(self):
-        return {}
+    def state(self):
+        return TimelineState()
 
     def step(self, now_ns):
         self.steps.append({name: int(blocks[-1].t_ns[-1]) for name, blocks in self.blocks.items() if blocks})

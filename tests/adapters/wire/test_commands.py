@@ -15,7 +15,8 @@ from coincide.adapters.capture.reader import Capture
 from coincide.cli import main
 from coincide.config.rig import RigConfig
 from coincide.daemon.output_publisher import OutputPublisher
-from coincide.fusion.values import Event, Rows
+from coincide.fusion.events import Event, EventKind
+from coincide.fusion.values import Rows
 from coincide.tools import player
 from coincide.tools.tailing import table_lines
 from tests.adapters.wire.rig import listening, until
@@ -122,7 +123,7 @@ async def test_tail_prints_a_json_line_for_each_row(context, ipc):
         running("tail", ipc("out"), "--json", "--count", 6) as process,
     ):
         while process.poll() is None:
-            publisher.event(Event(5, "stale", "b"))
+            publisher.event(Event(5, EventKind.STALE, "b"))
             publisher.rows(rows)
             await asyncio.sleep(0.05)
         lines = [json.loads(line) for line in (await finished(process)).splitlines()]

@@ -14,7 +14,8 @@ from coincide.client import Publisher, Subscriber
 from coincide.config.rig import RigConfig
 from coincide.daemon.output_publisher import MESSAGE_BYTES, OutputPublisher
 from coincide.errors import UserError
-from coincide.fusion.values import Event, Rows
+from coincide.fusion.events import Event, EventKind
+from coincide.fusion.values import Rows
 from tests.adapters.wire.rig import greet, listening, until
 
 
@@ -67,7 +68,7 @@ def test_a_long_run_is_split_and_events_pass(output, ipc):
     with Subscriber(ipc("out"), ["embedding", "event", "status"]) as subscriber:
         assert greet(output, subscriber)
         output.rows(rows(1000, similarity=["calm"]))
-        output.event(Event(5, "stale", "a"))
+        output.event(Event(5, EventKind.STALE, "a"))
         parts = [next_of(subscriber, "embedding") for _ in range(output.sent)]
         event = next_of(subscriber, "event")
     assert [part["seq"] for part in parts] == [0, 1, 2, 3]

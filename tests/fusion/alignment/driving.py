@@ -3,6 +3,7 @@
 from collections import defaultdict
 
 import numpy as np
+from msgspec import to_builtins
 
 from coincide.config import RigConfig
 from coincide.fusion.alignment.timeline import Timeline
@@ -55,23 +56,23 @@ class Rig:
     def finish(self):
         self._keep(self.timeline.finish(), np.iinfo(np.int64).max)
         self.events += self.timeline.take_events()
-        for sensor in self.timeline.status()["sensors"].values():
-            assert sensor["waiting"] == 0
+        for sensor in self.timeline.status().sensors.values():
+            assert sensor.waiting == 0
         self.check_books()
         return self
 
     def check_books(self):
-        for sensor in self.timeline.status()["sensors"].values():
-            outcomes = [sensor["used"], sensor["unmatched"], sensor["waiting"], *sensor["dropped"].values()]
+        for sensor in self.timeline.status().sensors.values():
+            outcomes = [sensor.used, sensor.unmatched, sensor.waiting, *sensor.dropped.values()]
             assert min(outcomes) >= 0
-            assert sum(outcomes) == sensor["received"]
+            assert sum(outcomes) == sensor.received
 
     def _keep(self, runs, now):
         self.runs += runs
         self.left_at += [now for run in runs for _ in run.t_ns]
 
     def sensor(self, name):
-        return self.timeline.status()["sensors"][name]
+        return to_builtins(self.timeline.status().sensors[name])
 
     def dropped(self, name):
         return {reason: count for reason, count in self.sensor(name)["dropped"].items() if count}
@@ -80,7 +81,7 @@ class Rig:
         return [event.sensor for event in self.events if event.kind == kind]
 
     def causes(self):
-        return {(found["cause"], found["sensor"]): found["message"] for found in self.timeline.status()["diagnosis"]}
+        return {(found.cause, found.sensor): found.message for found in self.timeline.status().diagnosis}
 
     @property
     def t_ns(self):

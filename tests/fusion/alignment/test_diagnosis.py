@@ -2,6 +2,7 @@ import json
 
 import numpy as np
 import pytest
+from msgspec import to_builtins
 
 from tests.fusion.alignment.driving import EPOCH, MS, Rig, S, messages, ticks
 
@@ -84,4 +85,4 @@ def test_a_sound_rig_has_no_finding(hz, speed, windowed):
 
     assert not rig.events
     assert not rig.causes()
-    json.dumps(rig.timeline.status(), allow_nan=False)
+    json.dumps(to_builtins(rig.timeline.status()), allow_nan=False)

@@ -109,16 +109,16 @@ def test_who_leads(rates, sensors, align, lead):
     rig = Rig({name: sensors.get(name, {}) for name in "abc"}, **align)
     rig.play(*(messages(name, t, size=4) for name, t in stamps.items())).finish()
 
-    assert rig.timeline.status()["lead"] == lead
+    assert rig.timeline.status().lead == lead
     np.testing.assert_array_equal(rig.t_ns, stamps[lead])
 
 
 def test_a_restart_keeps_the_lead_and_makes_tuples_at_once():
     first = Rig().play(messages("a", ticks(100, 1)), messages("b", ticks(80, 1)))
     t = ticks(100, 3, 2)
-    second = Rig(saved=first.timeline.saved()).play(messages("a", t), messages("b", t))
+    second = Rig(saved=first.timeline.state()).play(messages("a", t), messages("b", t))
 
-    assert second.timeline.status()["lead"] == "b"
+    assert second.timeline.status().lead == "b"
     np.testing.assert_array_equal(second.left_at, t)
     assert second.runs[0].segment == first.runs[0].segment + 1
 

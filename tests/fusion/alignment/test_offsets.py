@@ -22,7 +22,7 @@ def test_an_automatic_offset_is_found_applied_and_kept(ahead_ns):
     assert rig.sensor("b")["offset_s"] == pytest.approx(-ahead_ns / S, abs=0.005)
     assert "b" in rig.reported("offset")
     assert rig.present("a")[-2000:-200].mean() > 0.98
-    assert Rig({"a": {}, "b": {"offset_s": "auto"}}, rig.timeline.saved()).sensor("b")["offset_s"] == pytest.approx(
+    assert Rig({"a": {}, "b": {"offset_s": "auto"}}, rig.timeline.state()).sensor("b")["offset_s"] == pytest.approx(
         -ahead_ns / S, abs=0.005
     )
 
@@ -31,7 +31,7 @@ def test_a_delay_is_reported_but_not_removed_unasked():
     rig = play(vector_rig(1, 120), 350 * MS)
     found, (scanned,) = rig.sensor("b"), rig.timeline.lag_scans()
 
-    assert scanned["offsets_s"][scanned["scores"].argmax()] == pytest.approx(-0.35, abs=0.02)
+    assert scanned.offsets_s[scanned.scores.argmax()] == pytest.approx(-0.35, abs=0.02)
     assert found["offset_estimate_s"] == pytest.approx(-0.35, abs=0.01)
     assert found["offset_s"] == 0
 

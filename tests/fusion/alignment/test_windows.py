@@ -80,7 +80,7 @@ def test_a_window_keeps_its_form_when_the_rate_changes_and_after_a_restart():
     sensors = {"a": {}, "b": {"window_s": 1}}
     t = np.concatenate([ticks(100, 4), ticks(400, 10, 4)])
     rig = Rig(sensors).play(messages("a", ticks(10, 10)), messages("b", t, tone(t, 90) * (t >= t[400]), size=10))
-    again = Rig(sensors, rig.timeline.saved())
+    again = Rig(sensors, rig.timeline.state())
     again.play(messages("a", ticks(10, 22, 20)), messages("b", ticks(97, 22, 20), size=10))
 
     assert {run.sensors["b"].spec for run in rig.runs + again.runs if "b" in run.sensors} == {InputSpec((), 100, 100.0)}

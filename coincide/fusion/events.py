@@ -1,0 +1,57 @@
+"""What an operator may want to know. The manual's table of events is made from the kinds here."""
+
+from msgspec import Struct
+
+from coincide.fusion.values import Term
+
+
+class EventKind(Term):
+    STALE = "stale", "`sensor` has been silent for too long, and tuples go on without it."
+    RESUMED = "resumed", "`sensor` sends again."
+    CLOCK_RESET = "clock-reset", "The clock of `sensor` jumped by `value` seconds, and a new segment began."
+    OFFSET = "offset", "The signals put the offset of `sensor` at `value` seconds, and a new segment began."
+    SHAPE = "shape", "The samples of `sensor` have a new shape."
+    DIAGNOSIS = "diagnosis", "Something is wrong with the input of `sensor`. `value` is the cause."
+    SPACE = "space", "The coordinates are new, so whatever consumes `z` must be fitted again. `value` is the space."
+    SETTINGS = "settings", "The settings of `sensor` differ from the checkpoint's. The message says what follows."
+    REFUSED = "refused", "A trained model was not served. `value` is the reason."
+    ROLLBACK = "rollback", "The weights of version `value` are served again."
+    RESET = "reset", "The model and its history were dropped."
+    OUT_OF_MEMORY = "out-of-memory", "The learner ran out of memory, and makes do with less for a while."
+    DEVICE = "device", "The GPU cannot be used, so the learner trains on the CPU."
+    VERDICT = "verdict", "The verdict is now `value`."
+    DISAGREES = "disagrees", "The alarm is raised, against `sensor` if one can be singled out."
+    AGREES = "agrees", "The alarm is cleared, for `sensor` or for the whole rig."
+    IDLE = "idle", "All signals have gone quiet, so learning pauses."
+    ACTIVE = "active", "The signals move again."
+    HUM = "hum", "Much of what was learned is mains hum at `value` Hz."
+    RELEARNING = "relearning", "Towers are being retrained, for a new sensor or after a lasting disagreement."
+    RELEARNED = "relearned", "The tower of `sensor`, or every tower, was replaced. `value` is the new pair AUC."
+    NOT_RELEARNED = "not-relearned", "Retraining did not restore agreement. `value` is its best pair AUC."
+    MARK_REFUSED = "mark-refused", "A row of `replay --marks` could not be used."
+
+
+TROUBLE = frozenset(
+    {
+        EventKind.STALE,
+        EventKind.CLOCK_RESET,
+        EventKind.SHAPE,
+        EventKind.DIAGNOSIS,
+        EventKind.REFUSED,
+        EventKind.OUT_OF_MEMORY,
+        EventKind.DEVICE,
+        EventKind.DISAGREES,
+        EventKind.HUM,
+        EventKind.NOT_RELEARNED,
+    }
+)
+"""The kinds that are logged as warnings."""
+
+
+class Event(Struct, frozen=True, omit_defaults=True):
+    t_ns: int
+    """The stream time when it was detected."""
+    kind: EventKind
+    sensor: str | None = None
+    value: str | float | None = None
+    message: str | None = None

@@ -1,0 +1,37 @@
+"""The mean and covariance of a stream of vectors."""
+
+from typing import Self
+
+import numpy as np
+from msgspec import Struct
+
+from coincide.fusion.values import Array
+
+
+class RunningCovariance(Struct, frozen=True):
+    """Deviations are summed, not squares, so a small signal on a huge mean keeps its precision (Chan et al., 1983)."""
+
+    weight: float
+    """How many rows it stands for, after forgetting."""
+    mean: Array
+    covariance: Array
+
+    @classmethod
+    def empty(cls, size: int) -> Self:
+        return cls(0.0, np.zeros(size), np.zeros((size, size)))
+
+    @classmethod
+    def of(cls, rows: Array) -> Self:
+        mean = rows.mean(0, dtype=np.float64)
+        deviations = rows - mean
+        return cls(float(len(rows)), mean, deviations.T @ deviations / len(rows))
+
+    def updated(self, rows: Array, memory_rows: float = np.inf) -> Self:
+        """With those finite rows added. The past fades by a factor of e in `memory_rows`."""
+        if not len(rows):
+            return self
+        new = self.of(rows)
+        weight = self.weight * float(np.exp(-len(rows) / memory_rows)) + new.weight
+        share, shift = new.weight / weight, new.mean - self.mean
+        covariance = (1 - share) * (self.covariance + share * np.outer(shift, shift)) + share * new.covariance
+        return type(self)(weight, self.mean + share * shift, covariance)
