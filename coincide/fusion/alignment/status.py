@@ -1,10 +1,14 @@
 """Alignment's part of the status."""
 
-from typing import Literal
+from typing import Literal, Self
 
 from msgspec import Struct
 
-from coincide.fusion.alignment.counts import DropReason
+from coincide.fusion.alignment.counts import DropReason, SampleCounts
+from coincide.fusion.alignment.rates import RateEstimate
+from coincide.fusion.values import NS_PER_S, Reception
+
+SensorState = Literal["waiting", "live", "stale"]
 
 
 class Finding(Struct, frozen=True):
@@ -14,7 +18,7 @@ class Finding(Struct, frozen=True):
 
 
 class SensorTiming(Struct, kw_only=True):
-    state: Literal["waiting", "live", "stale"]
+    state: SensorState
     received: int
     used: int
     unmatched: int
@@ -27,11 +31,43 @@ class SensorTiming(Struct, kw_only=True):
     rate_hz: float | None
     jitter_s: float | None
     newest_ns: int | None
-    delay_s: float | None
-    wait_s: float
+    delay_s: float | None = None
+    wait_s: float = 0.0
     offset_s: float
-    offset_estimate_s: float | None
-    drift_ppm: float | None
+    offset_estimate_s: float | None = None
+    drift_ppm: float | None = None
+
+    @classmethod
+    def of(
+        cls,
+        counts: SampleCounts,
+        reception: Reception,
+        rate: RateEstimate | None,
+        *,
+        state: SensorState,
+        waiting: int,
+        shape: tuple[int, ...] | None,
+        newest_ns: int | None,
+        offset_ns: int,
+    ) -> Self:
+        """The part that a sensor of any role has."""
+        rate = None if state == "waiting" else rate
+        return cls(
+            state=state,
+            received=counts.received,
+            used=counts.used,
+            unmatched=counts.unmatched,
+            waiting=waiting,
+            dropped={reason: counts.dropped[reason] for reason in DropReason},
+            rejected=dict(reception.rejected),
+            lost_messages=reception.lost_messages,
+            tuples=counts.tuples,
+            shape=None if shape is None else list(shape),
+            rate_hz=NS_PER_S / rate.period_ns if rate else None,
+            jitter_s=rate.jitter_ns / NS_PER_S if rate else None,
+            newest_ns=newest_ns,
+            offset_s=offset_ns / NS_PER_S,
+        )
 
 
 class TimelineStatus(Struct, kw_only=True):

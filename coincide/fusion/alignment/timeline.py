@@ -11,6 +11,7 @@ from coincide.fusion.alignment.durations import span
 from coincide.fusion.alignment.lead import LeadSelector
 from coincide.fusion.alignment.offsets import LagScan, OffsetFinder
 from coincide.fusion.alignment.queue import LONG_AGO_NS
+from coincide.fusion.alignment.references import ReferenceStream
 from coincide.fusion.alignment.state import StreamState, TimelineState
 from coincide.fusion.alignment.status import SensorTiming, TimelineStatus
 from coincide.fusion.alignment.stream import SensorStream
@@ -38,12 +39,19 @@ class Timeline:
     def __init__(self, config: RigConfig, saved: TimelineState | None = None, *, stamps_only: bool = False) -> None:
         saved = saved or TimelineState()
         self._streams = {
-            name: SensorStream(
-                name, config.sensors[name], saved.sensors.get(name, StreamState()), stamps_only=stamps_only
-            )
-            for name in sorted(config.sensors)
+            name: SensorStream(name, settings, saved.sensors.get(name, StreamState()), stamps_only=stamps_only)
+            for name, settings in config.inputs.items()
         }
-        self.reception = {name: stream.reception for name, stream in self._streams.items()}
+        # Half of each share is room to grow, and rows that are spent but not yet freed.
+        self._queue_bytes = config.memory.timeline_bytes // max(1, len(config.sensors)) // 2
+        self._references = {
+            name: ReferenceStream(settings, self._queue_bytes)
+            for name, settings in sorted(config.sensors.items())
+            if name not in self._streams
+        }
+        self.reception = {
+            name: (self._streams.get(name) or self._references[name]).reception for name in sorted(config.sensors)
+        }
         self.deadline_ns: int | None = None
         streams = list(self._streams.values())
         self._selector = LeadSelector(config.align, streams, saved)
@@ -51,8 +59,6 @@ class Timeline:
         self._aligner = Aligner(config.align, self._selector, saved.segment + 1)
         self._offsets = OffsetFinder(config.align, [] if stamps_only else streams)
         self._diagnostics = Diagnostics(self._selector, self._aligner, self._offsets)
-        # Half of each share is room to grow, and rows that are spent but not yet freed.
-        self._queue_bytes = config.memory.timeline_bytes // max(1, len(streams)) // 2
         self._events: list[Event] = []
         self._pushed: set[SensorStream] = set()
         self._roll_call_ns = self._review_ns = LONG_AGO_NS
@@ -64,7 +70,10 @@ class Timeline:
         return self._aligner.segment
 
     def push(self, sensor: str, block: Block, now_ns: int) -> None:
-        stream = self._streams[sensor]
+        stream = self._streams.get(sensor)
+        if stream is None:
+            self._references[sensor].push(block)
+            return
         layout = stream.front_end.layout
         if stream.stale or stream.heard_ns is None or not stream.meter.settled:  # this may change who leads
             self._roll_call_ns = LONG_AGO_NS
@@ -147,15 +156,21 @@ class Timeline:
         events, self._events = self._events, []
         return events
 
+    def take_references(self) -> dict[str, Block]:
+        """The samples of references and labels that came since the last call: offset applied, in any order of time."""
+        return {name: block for name, stream in self._references.items() if (block := stream.take())}
+
     def status(self) -> TimelineStatus:
         leading = self._selector.leading
+        sensors = {name: self._sensor_status(stream) for name, stream in self._streams.items()}
+        sensors |= {name: stream.status() for name, stream in self._references.items()}
         return TimelineStatus(
             tuples=self._aligner.tuples,
             segment=self.segment,
             lead=leading.name if leading else self._selector.lead,
             hop_s=self._selector.hop_ns / NS_PER_S or None,
             diagnosis=[finding for _, finding in sorted(self._diagnostics.findings.items())],
-            sensors={name: self._sensor_status(stream) for name, stream in self._streams.items()},
+            sensors=dict(sorted(sensors.items())),
         )
 
     def lag_scans(self) -> list[LagScan]:
@@ -231,26 +246,18 @@ class Timeline:
             self._events.append(Event(time_ns, kind, stream.name, value, message))
 
     def _sensor_status(self, stream: SensorStream) -> SensorTiming:
-        counts, estimate, layout = stream.counts, stream.meter.estimate, stream.front_end.layout
-        heard = stream.heard_ns is not None
-        offset_estimate_s, drift_ppm = self._offsets.estimate(stream)
-        return SensorTiming(
-            state="waiting" if not heard else "stale" if stream.reported_stale else "live",
-            received=counts.received,
-            used=counts.used,
-            unmatched=counts.unmatched,
+        layout, placed = stream.front_end.layout, stream.newest_ns != LONG_AGO_NS
+        status = SensorTiming.of(
+            stream.counts,
+            stream.reception,
+            stream.meter.estimate,
+            state="waiting" if stream.heard_ns is None else "stale" if stream.reported_stale else "live",
             waiting=len(stream.queue) + stream.clock.held_samples,
-            dropped={reason: counts.dropped[reason] for reason in DropReason},
-            rejected=dict(stream.reception.rejected),
-            lost_messages=stream.reception.lost_messages,
-            tuples=counts.tuples,
-            shape=list(layout[0]) if layout else None,
-            rate_hz=NS_PER_S / estimate.period_ns if estimate and heard else None,
-            jitter_s=estimate.jitter_ns / NS_PER_S if estimate and heard else None,
-            newest_ns=stream.newest_ns if stream.newest_ns != LONG_AGO_NS else None,
-            delay_s=stream.delay_ns / NS_PER_S if stream.newest_ns != LONG_AGO_NS else None,
-            wait_s=self._selector.wait_ns(stream) / NS_PER_S,
-            offset_s=stream.offset_ns / NS_PER_S,
-            offset_estimate_s=offset_estimate_s,
-            drift_ppm=drift_ppm,
+            shape=layout[0] if layout else None,
+            newest_ns=stream.newest_ns if placed else None,
+            offset_ns=stream.offset_ns,
         )
+        status.delay_s = stream.delay_ns / NS_PER_S if placed else None
+        status.wait_s = self._selector.wait_ns(stream) / NS_PER_S
+        status.offset_estimate_s, status.drift_ppm = self._offsets.estimate(stream)
+        return status
