@@ -38,6 +38,7 @@ _OPTIONS = (
         metavar="NAME=PART[,PART...]",
         help="Make a sensor of these columns, channels, streams or topics. Default: each stream is one.",
     ),
+    click.option("--each", is_flag=True, help="Make a sensor of each column, channel or tag, named after it."),
     click.option("--window", type=_POSITIVE, metavar="SECONDS", help="Give every sensor a window this long."),
     rate,
     time_column,
@@ -60,6 +61,7 @@ def recording_options(command: Callable[..., None]) -> Callable[..., None]:
         files: tuple[Path, ...],
         config: Path | None,
         sensors: tuple[str, ...],
+        each: bool,
         rate: float | None,
         window: float | None,
         time_column: str | None,
@@ -71,7 +73,7 @@ def recording_options(command: Callable[..., None]) -> Callable[..., None]:
             from coincide.adapters import recordings
 
             given = as_settings(rate, window_s=window, time_column=time_column, time_unit=time_unit)
-            return recordings.open_recording(files, config, overrides, sensors, given)
+            return recordings.open_recording(files, config, overrides, sensors, given, each=each)
 
         command(open_recording=open_recording, **others)
 

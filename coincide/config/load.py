@@ -4,6 +4,7 @@ import re
 import tomllib
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ from pydantic import ValidationError
 
 from coincide.config.keys import Keys, as_meant
 from coincide.config.mistakes import explain, lines_of_keys, syntax_remedy
-from coincide.config.rig import RigConfig
+from coincide.config.rig import RigConfig, SensorConfig
 from coincide.config.text import encoding_of
 from coincide.errors import UserError
 
@@ -68,15 +69,23 @@ class Draft:
         table[keys[-1]] = value
         self._origins[keys] = origin
 
-    def validated(self) -> RigConfig:
+    def for_sensor(self, name: str) -> SensorConfig:
+        """The settings that a sensor of this name has, or would have."""
+        draft = deepcopy(self)
+        draft._table = {"sensors": {name: draft.sensors.get(name, {})}}
+        return draft.validated().sensors[name]
+
+    def validated(self, *, partial: bool = False) -> RigConfig:
+        """With `partial`, sensors are still to be added, so `align`, which names one, is left out."""
         for keys, value, origin in self._for_every_sensor:
             for name in self.sensors:
                 # A setting for one sensor on the command line is the more specific.
                 if self._origins.get(("sensors", name, *keys)) != "--set":
                     self.set(("sensors", name, *keys), value, origin)
+        table = self._table | {"align": {}} if partial else self._table
         try:
             return RigConfig.model_validate(
-                as_meant(self._table), context={"folder": self._path.parent if self._path else Path()}
+                as_meant(table), context={"folder": self._path.parent if self._path else Path()}
             )
         except ValidationError as error:
             raise UserError(explain(error, self._table, self._origins, str(self._path or "--set"))) from error

@@ -1,5 +1,6 @@
 """Decides which streams and channels of the files make up which sensor."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from pathlib import Path
@@ -7,7 +8,7 @@ from pathlib import Path
 from coincide.adapters.capture.reader import Capture, is_capture
 from coincide.adapters.recordings.captured import CapturedRecording
 from coincide.adapters.recordings.formats import streams_of
-from coincide.adapters.recordings.names import channels_named, closest_matches, sensor_name
+from coincide.adapters.recordings.names import channels_named, closest_matches, sensor_name, without_unit
 from coincide.adapters.recordings.recording import Recording
 from coincide.adapters.recordings.source import Part, Source, source_of
 from coincide.adapters.recordings.stream import Stream
@@ -24,8 +25,13 @@ def open_recording(
     overrides: Iterable[str] = (),
     sensors: Iterable[str] = (),
     every_sensor: Mapping[str, object] | None = None,
+    *,
+    each: bool = False,
 ) -> Recording:
-    """The sensors are those of the config and of `sensors`, each `NAME=PART,...`; without any, each stream is one."""
+    """The sensors are those of the config and of `sensors`, each `NAME=PART,...`; without any, each stream is one.
+
+    With `each`, every channel that none of those sensors takes is a sensor too.
+    """
     if any(map(is_capture, files)):
         return _open_capture(files, config_path, overrides, sensors, every_sensor or {})
     draft = Draft(config_path)
@@ -33,27 +39,44 @@ def open_recording(
         name, _, parts = text.partition("=")
         listed = [part.strip() for part in parts.split(",") if part.strip()]
         draft.set(("sensors", name.strip(), "parts"), listed, "--sensor")
-    chosen = bool(draft.sensors)
+    listed_sensors = set(draft.sensors)
     _apply(draft, overrides, every_sensor or {})
+    config = draft.validated(partial=True)
     opened = cache(streams_of)
     streams = [stream for path in files for stream in opened(path)]
-    whole = {} if chosen or any("parts" in table for table in draft.sensors.values()) else _named(streams)
-    if len(whole) > MAX_SENSORS:
-        raise UserError(f"The files hold {len(whole)} streams, and the limit is {MAX_SENSORS}. Choose with --sensor.")
-    for name in sorted(whole.keys() - draft.sensors.keys()):
+
+    def parts_of(name: str, settings: SensorConfig) -> list[Part]:
+        own = [stream for stream in streams if settings.file and stream.path.name == settings.file.name]
+        return _parts(name, settings, own or streams or (opened(settings.file) if settings.file else []))
+
+    # A sensor that --set merely names is one of those that the files make by themselves.
+    chosen = {
+        name: parts_of(name, settings)
+        for name, settings in config.sensors.items()
+        if name in listed_sensors or settings.parts or settings.role != "input"
+    }
+    if each or not chosen.keys() & config.inputs.keys():
+        taken = [part for parts in chosen.values() for part in parts]
+        rest = {name: _without(Part(stream), taken, draft.for_sensor(name)) for name, stream in _named(streams).items()}
+        found = _each(rest, draft) if each else rest
+        chosen = {name: [part] for name, part in found.items() if part} | chosen
+    if len(chosen) > MAX_SENSORS:
+        raise UserError(f"The files hold {len(chosen)} sensors, and the limit is {MAX_SENSORS}. Choose with --sensor.")
+    for name in sorted(chosen.keys() - draft.sensors.keys()):
         draft.set(("sensors", name), {}, "the files")
     config = draft.validated()
     if not config.sensors:
         raise UserError("Name a recording with samples in it, or a --config whose sensors each have a `file`.")
 
+    answers = [part for name in config.sensors.keys() - config.inputs.keys() for part in chosen[name]]
     sources, settled = {}, {}
     for name, settings in sorted(config.sensors.items()):
-        if (settings.time_source == "counter" or settings.time_unit == "samples") and not settings.rate_hz:
-            raise UserError(f"Sensor {name} counts samples, so it needs a rate. Set sensors.{name}.rate_hz.")
-        own = [stream for stream in streams if settings.file and stream.path.name == settings.file.name]
-        within = own or streams or (opened(settings.file) if settings.file else [])
-        found = [Part(whole[name])] if name in whole else _parts(name, settings, within)
-        sources[name] = source_of(name, found, settings)
+        parts = chosen.get(name) or parts_of(name, settings)
+        if settings.role == "input":
+            parts = [kept for part in parts if (kept := _without(part, answers, settings))]
+        if not parts:
+            raise UserError(f"Sensor {name} holds only a reference or label, which is no input. Choose other parts.")
+        sources[name] = source_of(name, parts, settings)
         # The readers have applied the unit and the source of time, so the core sees plain stamps.
         settled[name] = settings.model_copy(update={"time_source": "stamp", "time_unit": None})
     paths = filter(None, (*files, config_path, *(settings.file for settings in settled.values())))
@@ -113,6 +136,38 @@ def _named(streams: Sequence[Stream]) -> dict[str, Stream]:
             place = stream.path.resolve().parent.name if stream.name == stream.path.stem else stream.path.stem
             name = sensor_name(f"{place}_{name}")
         named[f"{name}_{len(named) + 1}" if name in named else name] = stream
+    return named
+
+
+def _signals(part: Part, settings: SensorConfig) -> tuple[int, ...]:
+    stream = part.stream
+    return part.channels or (stream.signals(settings) if stream.signals else tuple(range(len(stream.channels))))
+
+
+def _without(part: Part, taken: Sequence[Part], settings: SensorConfig) -> Part | None:
+    """What is left of a part when other sensors have taken theirs."""
+    others = [other.channels for other in taken if other.stream is part.stream]
+    if not others:
+        return part
+    left = tuple(index for index in _signals(part, settings) if not any(index in other for other in others))
+    return Part(part.stream, left) if left and all(others) else None
+
+
+def _each(wholes: Mapping[str, Part | None], draft: Draft) -> dict[str, Part | None]:
+    """Every channel under its own name; with its stream's before it if names clash, or if it only has a number."""
+    found: list[tuple[str, str, Part]] = []
+    for outer, whole in wholes.items():
+        if whole and whole.stream.channels:
+            stream = whole.stream
+            for index in _signals(whole, draft.for_sensor(outer)):
+                found.append((outer, sensor_name(without_unit(stream.channels[index])), Part(stream, (index,))))
+        elif whole:
+            found.append(("", outer, whole))
+    counts = Counter(name for _, name, _ in found)
+    named: dict[str, Part | None] = {}
+    for outer, name, part in found:
+        name = sensor_name(f"{outer}_{name}") if outer and (counts[name] > 1 or name.isdigit()) else name
+        named[f"{name}_{len(named) + 1}" if name in named else name] = part
     return named
 
 

@@ -16,6 +16,11 @@ def without_unit(name: str) -> str:
     return _UNIT.sub("", name)
 
 
+def unit_of(name: str) -> str:
+    """What stands in the name's last brackets."""
+    return ["", *_UNIT.findall(name)][-1][1:-1].strip()
+
+
 def loose(name: str) -> str:
     """The name without case, spaces or punctuation."""
     return re.sub(r"[\W_]+", "", name.casefold()) or name

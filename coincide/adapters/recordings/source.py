@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from coincide.adapters.recordings.formats import blaming
+from coincide.adapters.recordings.names import unit_of
 from coincide.adapters.recordings.stream import Notes, Request, Stream, counted_stamps
 from coincide.config import SensorConfig
 from coincide.errors import UserError
@@ -27,6 +28,11 @@ class Source:
     def channels(self) -> tuple[str, ...]:
         """Names for a sample's values, once it has been read. A field that is an array has one name for all."""
         return self.notes.channels
+
+    @property
+    def units(self) -> tuple[str, ...]:
+        """One for each of `channels`, and empty where the file gives none."""
+        return self.notes.units or tuple(map(unit_of, self.channels))
 
     def blocks(self, stamps_only: bool = False) -> Iterator[Block]:
         """In file order, and none empty. With `stamps_only`, the data are placeholders or text."""
@@ -65,10 +71,11 @@ def _read(part: Part, request: Request) -> Iterator[Block]:
                 block = block._replace(t_ns=counted_stamps(count, len(block.t_ns), settings.rate_hz))
             if not len(block.t_ns):
                 continue
-            if not request.stamps_only and block.data.dtype.kind not in "biufc":
+            if not request.stamps_only and block.data.dtype.kind not in "biufc" and settings.role != "label":
                 raise UserError(
                     f"{stream.path}: {stream.name} holds text, like {str(block.data.flat[0])[:40]!r}, which can be "
-                    "aligned and inspected but not learned from. Choose numbers with --sensor NAME=PART."
+                    "aligned and inspected but not learned from. Choose numbers with --sensor NAME=PART. If the text "
+                    "names classes, give its sensor role = label."
                 )
             count += len(block.t_ns)
             # One channel is a number, as its live sender would send it.

@@ -27,6 +27,8 @@ class Notes:
     """Rows, by reason."""
     channels: tuple[str, ...] = ()
     """The names of the sensor's channels. A reader that leaves some out by itself corrects them."""
+    units: tuple[str, ...] = ()
+    """Of the channels, where the file states them apart from the names."""
 
 
 class Request(NamedTuple):
@@ -52,6 +54,8 @@ class Stream(NamedTuple):
     """Blocks of bounded size, in file order. Data are numbers or text."""
     counts_rows: bool = False
     """The reader itself takes time from the row number when asked, since not every row is a sample."""
+    signals: Callable[[SensorConfig], tuple[int, ...]] | None = None
+    """The channels that hold measurements, if not all do."""
 
 
 def block_length(sample_bytes: int) -> int:

@@ -58,3 +58,20 @@ def test_a_config_names_its_own_files_and_flags_yield_to_set(files, tmp_path):
 def test_a_wrong_choice_is_explained(files, options, message):
     with pytest.raises(UserError, match=message):
         open_recording(files, **options)
+
+
+def test_each_column_is_a_sensor(files):
+    recording = open_recording(files, overrides=["align.lead=hip", "sensors.knee.offset_s=1"], each=True)
+    assert first_samples(recording) == {"left_leg_x": 1, "knee": 2, "right_x": 5, "hip": 6}
+    assert first_samples(open_recording(files[:1], sensors=["joint=knee"], each=True)) == {"x": 1, "joint": 2}
+
+
+@pytest.mark.parametrize("each", [False, True])
+def test_a_reference_or_label_is_no_channel_of_an_input(tmp_path, each):
+    path = tmp_path / "x.csv"
+    path.write_text("t,x [V],Lab [ppm],state\n0.1,1,,\n0.2,3,7,idle\n0.3,5,,\n")
+    recording = open_recording([path], overrides=["sensors.lab.role=reference", "sensors.state.role=label"], each=each)
+    assert first_samples(recording) == {"x": 1, "lab": 7, "state": "idle"}
+    assert [source.units for source in recording.sources.values()] == [("ppm",), ("",), ("V",)]
+    with pytest.raises(UserError, match="holds text"):
+        first_samples(open_recording([path], overrides=["sensors.state.role=reference"], each=each))

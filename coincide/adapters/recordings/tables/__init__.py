@@ -12,12 +12,14 @@ from pathlib import Path
 import numpy as np
 
 from coincide.adapters.recordings import pictures
+from coincide.adapters.recordings.spool import Spool
 from coincide.adapters.recordings.stream import MAX_STAMP_NS, Notes, Request, Stream, block_length, counted_stamps
 from coincide.adapters.recordings.tables import dates, numbers
 from coincide.adapters.recordings.tables.clock import TimeColumn, clock_of, time_columns
 from coincide.adapters.recordings.tables.layout import Row, TableLayout, layout_of
 from coincide.adapters.recordings.tables.lines import SPACES, cells_of, is_comment, lines_of
 from coincide.adapters.recordings.tables.rounding import Unrounder
+from coincide.config import SensorConfig
 from coincide.errors import UserError
 from coincide.fusion.values import Array, Block
 
@@ -30,7 +32,40 @@ _FEW = 100
 def streams(path: Path) -> list[Stream]:
     layout = layout_of(path)
     name = Path(path.name.removesuffix(".gz")).stem
-    return [Stream(path, name, layout.names, layout.length, partial(_read, layout), counts_rows=True)]
+    read = partial(_read_shared, layout, {})
+    return [Stream(path, name, layout.names, layout.length, read, True, partial(_signals, layout))]
+
+
+def _signals(layout: TableLayout, settings: SensorConfig) -> tuple[int, ...]:
+    return _Reading(layout, Request(settings, Notes())).columns
+
+
+def _read_shared(
+    layout: TableLayout, passes: dict[object, tuple[tuple[int, ...], Notes, Spool]], request: Request
+) -> Iterator[Block]:
+    """Sensors of one column each are served from one pass over the file."""
+    if len(request.channels) != 1 or request.settings.decimal == layout.delimiter:
+        yield from _read(layout, request)
+        return
+    settings = request.settings
+    key = (settings.time_source, settings.time_unit, settings.rate_hz, settings.time_column, settings.decimal)
+    if (key := (*key, settings.date_order)) not in passes:
+        notes = Notes()
+        passes[key] = (
+            _signals(layout, settings),
+            notes,
+            Spool([x.t_ns, *x.data.T] for x in _read(layout, Request(settings, notes))),
+        )
+    columns, notes, spool = passes[key]
+    if request.channels[0] not in columns or not layout.holds_values[request.channels[0]]:
+        yield from _read(layout, request)
+        return
+    for t_ns, values in spool.read([0, 1 + columns.index(request.channels[0])]):
+        request.notes.remarks.update(notes.remarks, columns=layout.names[request.channels[0]])
+        if absent := int(np.isnan(values).sum()):
+            request.notes.skipped["without a value for this sensor"] += absent
+        yield Block(t_ns[~np.isnan(values)], values[~np.isnan(values), None])
+    request.notes.skipped.update(notes.skipped)
 
 
 def names_pictures(path: Path) -> bool:
@@ -79,12 +114,12 @@ class _Reading:
         settings, self._layout, self._notes = request.settings, layout, request.notes
         self._rate_hz = settings.rate_hz if settings.time_source == "counter" else None
         self._time = time_columns(layout, settings.time_column)
-        self._columns = request.channels or self._default_columns()
-        self._is_text = not all(map(self._is_numeric, self._columns))
+        self.columns = request.channels or self._default_columns()
+        self._is_text = not all(map(self._is_numeric, self.columns))
         whole_table = numbers.decimal_mark(cell for row in layout.head for cell in row.cells)
         self._marks = {
             index: settings.decimal or numbers.decimal_mark(layout.column(index)) or whole_table
-            for index in (*self._time, *self._columns)
+            for index in (*self._time, *self.columns)
         }
         self._clock: TimeColumn | None = None
         if not self._rate_hz:
@@ -93,7 +128,7 @@ class _Reading:
         self._unrounder = Unrounder(self._notes.remarks)
         self._counted = self._unreadable = self._first_unreadable = self._text_cells = 0
         self._notes.remarks["time"] = self._clock.description if self._clock else f"the row, at {self._rate_hz:g} Hz"
-        names = tuple(layout.names[index] for index in self._columns)
+        names = tuple(layout.names[index] for index in self.columns)
         self._notes.remarks["columns"] = ", ".join(names) or "none"
         if not request.channels:
             self._notes.channels = names
@@ -102,7 +137,7 @@ class _Reading:
         self._wants_data = not request.stamps_only
 
     def blocks(self) -> Iterator[Block]:
-        if self._wants_data and not self._columns:
+        if self._wants_data and not self.columns:
             raise UserError(f"{self._layout.path} holds only stamps, which can be aligned but not learned from.")
         length = block_length(64 * len(self._layout.names))
         rows: list[Row] = []
@@ -173,13 +208,13 @@ class _Reading:
 
     def _data(self, rows: Sequence[Row]) -> tuple[Array, Array]:
         """The sensor's values, and which rows have any."""
-        columns = [[row.cells[index] for row in rows] for index in self._columns]
+        columns = [[row.cells[index] for row in rows] for index in self.columns]
         if not columns:
             return np.empty((len(rows), 0)), np.ones(len(rows), bool)
         if self._is_text:
             text = np.array([[cell[:MAX_TEXT_CHARACTERS] for cell in cells] for cells in columns]).T
             return text, (text != "").any(axis=1)
-        values = [numbers.floats(cells, self._marks[i]) for i, cells in zip(self._columns, columns, strict=True)]
+        values = [numbers.floats(cells, self._marks[i]) for i, cells in zip(self.columns, columns, strict=True)]
         data = np.column_stack(values)
         for row, column in np.argwhere(np.isnan(data)):
             if not numbers.is_missing(cell := columns[column][row]):
