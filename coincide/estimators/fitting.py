@@ -116,7 +116,7 @@ class Fitting:
         most = _MOST_IMAGE_STEPS if any(is_image(spec.shape) for spec in self.examples.specs.values()) else _MOST_STEPS
         return int(np.clip(self._mean_over_ranks(self.examples.rows) * self._ranks, _LEAST_STEPS, most))
 
-    def _by_batches(self, towers: Towers, objective: Objective, stints: list[int]) -> Iterator[Towers]:
+    def _by_batches(self, towers: Towers, objective: Objective, intervals: list[int]) -> Iterator[Towers]:
         settings = self._settings
         # Wrapping copies the first rank's towers to the others, so it comes before the trainer copies them in turn.
         network = DistributedDataParallel(towers) if self._ranks > 1 else towers
@@ -127,13 +127,13 @@ class Fitting:
         if settings.dropout:
             for tower in towers:
                 paper_training.add_dropout(tower, settings.dropout, self._generator)
-        for stint in stints:
-            for batch in islice(self.examples.batches, stint):
-                trainer.step(batch, pace=min(1.0, 2 * (1 - trainer.steps / sum(stints))))
+        for steps in intervals:
+            for batch in islice(self.examples.batches, steps):
+                trainer.step(batch, pace=min(1.0, 2 * (1 - trainer.steps / sum(intervals))))
             trainer.share_buffers()
             yield trainer.averaged
 
-    def _by_lbfgs(self, towers: Towers, objective: Objective, stints: list[int]) -> Iterator[Towers]:
+    def _by_lbfgs(self, towers: Towers, objective: Objective, intervals: list[int]) -> Iterator[Towers]:
         row_bytes = sum(x[0].nbytes for x in self.examples.held_out[0].inputs)
         rows = min(self.examples.rows, _MOST_LBFGS_BYTES // row_bytes)
         parts = math.ceil(rows * row_bytes / _LBFGS_PART_BYTES)
@@ -142,8 +142,8 @@ class Fitting:
             list(towers.parameters()),
             lambda: (objective(Pairs(towers(batch.inputs), batch)) / len(batches) for batch in batches),
         )
-        for stint in stints:
-            descend(stint)
+        for steps in intervals:
+            descend(steps)
             yield towers
 
     def _mean_over_ranks(self, value: float) -> float:

@@ -10,10 +10,12 @@ from torch import Tensor
 from coincide.config.learning import TowerSettings
 from coincide.estimators.fitting import Fitting
 from coincide.estimators.paper_training import lbfgs
+from coincide.fusion.linear.cca import cca
+from coincide.fusion.linear.covariance import RunningCovariance
 from coincide.fusion.models.batches import TrainingBatch
 from coincide.fusion.models.devices import generator_on
 from coincide.fusion.models.losses import Objective, Pairs
-from coincide.fusion.models.towers import Towers
+from coincide.fusion.models.towers import Towers, to_array
 
 _MOST_COMPONENTS = 256  # of one sensor
 _MOST_JOINT_COMPONENTS = 2048
@@ -37,32 +39,28 @@ def solve_linear(fitting: Fitting, seed: int) -> Towers:
 
 
 def _set_canonical_heads(towers: Towers, inputs: list[Tensor], generator: torch.Generator) -> None:
-    """The leading principal components of the whitened sensors, side by side, are their canonical directions."""
     most = min(_MOST_COMPONENTS, _MOST_JOINT_COMPONENTS // len(inputs), len(inputs[0]))
-    centres, whitenings, whitened = [], [], []
+    centres, bases, reduced = [], [], []
     for tower, raw in zip(towers, inputs, strict=True):
         x = tower.prepare(raw)
         centres.append(x.mean(0))
         x = x - centres[-1]
-        whitenings.append(_whitening(x, most, generator))
-        whitened.append(x @ whitenings[-1])
-    joint = torch.cat(whitened, 1).double()
-    directions = torch.linalg.eigh(joint.T @ joint).eigenvectors.flip(1).float()
-    parts = directions.split([each.shape[1] for each in whitened])
-    for tower, centre, whitening, part in zip(towers, centres, whitenings, parts, strict=True):
-        weight = (whitening @ part[:, : tower.head.out_features]).T
+        bases.append(_leading_subspace(x, most, generator))
+        reduced.append(x @ bases[-1])
+    covariance = RunningCovariance.of(to_array(torch.cat(reduced, 1))).covariance
+    canonical = cca(covariance, [basis.shape[1] for basis in bases], _RIDGE)
+    for tower, centre, basis, directions in zip(towers, centres, bases, canonical.weights, strict=True):
+        weight = (basis @ basis.new_tensor(directions[:, : tower.head.out_features])).T
         tower.head.weight.zero_()[: len(weight)] = weight
         tower.head.bias.copy_(-tower.head.weight @ centre)
 
 
-def _whitening(x: Tensor, most: int, generator: torch.Generator) -> Tensor:
-    """A matrix that takes centred rows to their leading components, of unit variance, by subspace iteration."""
+def _leading_subspace(x: Tensor, most: int, generator: torch.Generator) -> Tensor:
+    """An orthonormal basis, by subspace iteration: the covariance of all the pixels of an image would be too large."""
     basis = torch.randn(x.shape[1], min(most, x.shape[1]), generator=generator, device=x.device)
     for _ in range(2):
         basis = torch.linalg.qr(x.T @ (x @ basis)).Q
-    reduced = (x @ basis).double()
-    power, axes = torch.linalg.eigh(reduced.T @ reduced / len(x))
-    return basis @ (axes * (power.clamp(min=0) + _RIDGE * power.mean() + 1e-9).rsqrt()).float()
+    return basis
 
 
 def _tune_lengths(towers: Towers, batch: TrainingBatch, objective: Objective) -> None:

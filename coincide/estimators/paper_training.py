@@ -1,4 +1,4 @@
-"""The parts of Shaham and Lederman's recipe that live learning does without."""
+"""The parts of Shaham and Lederman's training that live learning does without."""
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
@@ -41,7 +41,7 @@ def penalised(objective: Objective, towers: Towers, weight_penalty: float) -> Ob
 
 
 def add_dropout(tower: Tower, share: float, generator: torch.Generator) -> None:
-    """By hooks, so that the tower's stored form is the usual one."""
+    """By hooks, so that the tower is stored like any other."""
     for _, encoder in _hidden_layers(tower, "dropout"):
         encoder[-1].register_forward_hook(lambda _, __, x: _blanked(x, share, generator) / (1 - share))
 

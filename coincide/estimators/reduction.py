@@ -4,6 +4,8 @@ import numpy as np
 from scipy.linalg import eigh
 from scipy.spatial.distance import cdist
 
+from coincide.fusion.linear.cca import whiten
+from coincide.fusion.linear.covariance import RunningCovariance
 from coincide.fusion.values import Array
 
 MAX_LANDMARKS = 1000
@@ -14,9 +16,8 @@ _ROWS_AT_ONCE = 2048
 
 def pca(z: Array, dims: int = 2) -> Array:
     """The rows' coordinates along their `dims` directions of greatest variance."""
-    centred = z - z.mean(axis=0, dtype=np.float64)
-    _, axes = eigh(centred.T @ centred)
-    return centred @ _leading(axes, dims)
+    moments = RunningCovariance.of(z)
+    return (z - moments.mean) @ _leading(whiten(moments.covariance, ridge=0).axes, dims)
 
 
 def diffusion_map(z: Array, dims: int = 2) -> Array:
@@ -36,7 +37,7 @@ def diffusion_map(z: Array, dims: int = 2) -> Array:
     # Taking out the constant mode beforehand keeps it from mixing with those of separate clusters.
     symmetric = kernel / np.outer(root, root) - np.outer(root, root) / (root @ root)
     _, modes = eigh(symmetric, subset_by_index=(max(len(root) - dims, 0), len(root) - 1))
-    modes = _leading(modes, dims) / root[:, None]
+    modes = _leading(modes[:, ::-1], dims) / root[:, None]
 
     def step(rows: Array) -> Array:
         squared = cdist(rows, landmarks, "sqeuclidean")
@@ -48,7 +49,7 @@ def diffusion_map(z: Array, dims: int = 2) -> Array:
 
 
 def _leading(vectors: Array, dims: int) -> Array:
-    """The last `dims` eigenvectors, last first, with repeatable signs. Zeros stand in for any that are lacking."""
-    vectors = vectors[:, ::-1][:, :dims]
+    """The first `dims` eigenvectors, with repeatable signs. Zeros stand in for any that are lacking."""
+    vectors = vectors[:, :dims]
     signs = np.sign(vectors[np.abs(vectors).argmax(axis=0), np.arange(vectors.shape[1])])
     return np.pad(vectors * signs, ((0, 0), (0, dims - vectors.shape[1])))

@@ -54,27 +54,29 @@ class TupleCollector:
             raise UserError(f"No tuple pairs {', '.join(alone)} with another sensor. `coincide align` shows why.")
         latest = {name: batch.spec for chunk in chunks for name, batch in chunk.sensors.items() if batch.present.any()}
         specs = {name: latest[name] for name in names}
-        lags = TimeScale.of(self._config, int(np.median([chunk.period_ns for chunk in chunks])))
+        scale = TimeScale.of(self._config, int(np.median([chunk.period_ns for chunk in chunks])))
         training, held_out = DeviceReplayBuffer(device), DeviceReplayBuffer(device)
-        for chunk, masks in zip(chunks, _divide(chunks, lags), strict=True):
-            for store, mask in zip((training, held_out), masks, strict=True):
+        for chunk, masks in zip(chunks, _divide(chunks, scale), strict=True):
+            for buffer, mask in zip((training, held_out), masks, strict=True):
                 for start, stop in np.flatnonzero(np.diff(mask, prepend=False, append=False)).reshape(-1, 2):
-                    store.add(len(store.sizes), runs.select(chunk, slice(start, stop)))
+                    buffer.add(len(buffer.sizes), runs.select(chunk, slice(start, stop)))
         size, generator = training_budget(self._config.learning, specs.values()).batch_size, generator_on(device, seed)
-        exam = list(held_out.batches(specs, lags, max(1, MOST_HELD_OUT // size), size, generator, recent_share=0))
-        if not any(batch.apart.any() for batch in exam):
+        unseen = list(held_out.batches(specs, scale, max(1, MOST_HELD_OUT // size), size, generator, recent_share=0))
+        if not any(batch.apart.any() for batch in unseen):
             raise UserError("The recording has no unbroken stretch that outlasts learning.min_lag_s. Lower that.")
-        draws = (training.batches(specs, lags, count, size, generator, recent_share=0) for count in repeat(SLICE_STEPS))
-        return Examples(specs, chain.from_iterable(draws), sum(training.sizes.values()), exam)
+        draws = (
+            training.batches(specs, scale, count, size, generator, recent_share=0) for count in repeat(SLICE_STEPS)
+        )
+        return Examples(specs, chain.from_iterable(draws), sum(training.sizes.values()), unseen)
 
     def _store(self) -> None:
         if not self._waiting:
             return
         tuples, self._waiting = runs.join(self._waiting), []
-        lags = TimeScale.of(self._config, tuples.period_ns)
-        if (stride := self._buffer.stride(tuples, lags)) > 1:
+        scale = TimeScale.of(self._config, tuples.period_ns)
+        if (stride := self._buffer.stride(tuples, scale)) > 1:
             tuples = runs.select(tuples, slice(None, None, stride))
-        self._buffer.add(tuples, lags)
+        self._buffer.add(tuples, scale)
         self._buffer.evict()
 
 
@@ -83,21 +85,21 @@ def _paired(chunk: Tuples, names: list[str]) -> list[str]:
     return [name for name, here in zip(names, present & (present.sum(0) > 1), strict=True) if here.any()]
 
 
-def _divide(chunks: list[Tuples], lags: TimeScale) -> Iterator[tuple[Array, Array]]:
+def _divide(chunks: list[Tuples], scale: TimeScale) -> Iterator[tuple[Array, Array]]:
     """For each chunk, which rows are for training and which are held out.
 
     The chunks are laid end to end and cut into equal cycles, each of which ends with a held-out stretch. A least lag
     is left unused on either side of that, so no window is in both.
     """
     spans_ns = [runs.span_ns(chunk) for chunk in chunks]
-    total_ns, needed_ns = sum(spans_ns), _LEAST_LAGS_NEEDED * lags.least_ns
+    total_ns, needed_ns = sum(spans_ns), _LEAST_LAGS_NEEDED * scale.least_ns
     if total_ns < needed_ns:
         raise UserError(
             f"There are {total_ns / NS_PER_S:.3g} s of tuples to fit on, and {needed_ns / NS_PER_S:.3g} s are needed. "
             "Record for longer, use fewer processes, or lower learning.min_lag_s."
         )
-    cycle_ns = total_ns / np.clip(HELD_OUT_SHARE * total_ns // lags.greatest_ns, 1, _MOST_HELD_OUT_STRETCHES)
-    cut_ns = cycle_ns - max(HELD_OUT_SHARE * cycle_ns, _LEAST_LAGS_HELD_OUT * lags.least_ns)
+    cycle_ns = total_ns / np.clip(HELD_OUT_SHARE * total_ns // scale.greatest_ns, 1, _MOST_HELD_OUT_STRETCHES)
+    cut_ns = cycle_ns - max(HELD_OUT_SHARE * cycle_ns, _LEAST_LAGS_HELD_OUT * scale.least_ns)
     for chunk, start_ns in zip(chunks, np.cumsum([0, *spans_ns[:-1]]), strict=True):
         phase_ns = (chunk.t_ns - chunk.t_ns[0] + start_ns) % cycle_ns
-        yield (phase_ns >= lags.least_ns) & (phase_ns < cut_ns - lags.least_ns), phase_ns >= cut_ns
+        yield (phase_ns >= scale.least_ns) & (phase_ns < cut_ns - scale.least_ns), phase_ns >= cut_ns

@@ -73,14 +73,14 @@ def test_the_reduced_embedding_follows_the_common_variable(model, method):
 
 
 @pytest.mark.parametrize(
-    "recipe",
+    "params",
     [
         {"tower": "mlp", "optimiser": "sgd", "rate": 0.3, "dropout": 0.02, "steps": 400},
         {"tower": "mlp", "optimiser": "lbfgs", "pretrain_steps": 50, "weight_penalty": 1e-6, "steps": 100},
     ],
 )
-def test_the_papers_recipe_learns(paper_training):
-    assert CommonVariable(loss="siamese", **QUICK | paper_training).fit(TRAIN).score(TEST) > 0.8
+def test_the_papers_training_learns(params):
+    assert CommonVariable(loss="siamese", **QUICK | params).fit(TRAIN).score(TEST) > 0.8
 
 
 def test_alpha_and_beta_trade_the_two_kinds_of_error(model):
