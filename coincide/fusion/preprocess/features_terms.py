@@ -1,0 +1,66 @@
+"""What is said of one channel over one span of rows: its level, its trends, and its strength in each band."""
+
+from functools import cache
+from typing import NamedTuple, Self
+
+import numpy as np
+from scipy import fft
+
+from coincide.fusion.values import Array
+
+MOST_FEATURES = 400
+"""At one scale. A rig with more channels than this has their levels only."""
+_MOST_BANDS, _MOST_TRENDS = 64, 2
+_LEAST_SPECTRAL_SPAN = 16
+
+
+class Terms(NamedTuple):
+    """A channel's features are its polynomial terms (the level first), followed by its bands."""
+
+    polynomials: Array
+    """(span, terms), with the oldest row first."""
+    taper: Array
+    band_starts: Array
+    """The first bin of each band. Bin k holds k cycles in a span."""
+
+    @classmethod
+    @cache
+    def of(cls, span: int, channels: int) -> Self:
+        """Fewer terms for each of more channels."""
+        spare = max(0, MOST_FEATURES // channels - 1)
+        trends = min(_MOST_TRENDS, span // 4, spare // 8)
+        bands = min(_MOST_BANDS, span // 4, spare - trends) if span >= _LEAST_SPECTRAL_SPAN else 0
+        place = (np.arange(span) + 0.5) / span
+        weights = place / place.sum()  # recent rows count for more, which shortens the delay
+        orthogonal, triangle = np.linalg.qr(np.vander(place, 1 + trends, increasing=True) * np.sqrt(weights)[:, None])
+        polynomials = orthogonal * np.sign(triangle.diagonal()) * np.sqrt(weights)[:, None]
+        # Bands widen with frequency, from single bins.
+        number = np.arange(bands)
+        starts = 1 + number + (span // 2 - bands) * (number / max(bands, 1)) ** 3
+        return cls(np.float32(polynomials), np.float32(np.sin(np.pi * place**1.5)), starts.astype(np.intp))
+
+    @property
+    def count(self) -> int:
+        return self.polynomials.shape[1] + len(self.band_starts)
+
+    @property
+    def bands(self) -> Array:
+        """(count, 2): each term's least and greatest frequency, in cycles a row."""
+        span, trends = self.polynomials.shape
+        edges = np.append(self.band_starts - 0.5, span / 2)
+        return np.vstack([np.tile([0, 0.5], (trends, 1)), np.column_stack([edges[:-1], edges[1:]])]) / span
+
+    def describe(self, windows: Array) -> Array:
+        """From (n, channels, span) to (n, channels × count)."""
+        latest = windows[..., -1:]
+        windows = windows - latest  # or a huge mean would leak into the other terms
+        terms = windows @ self.polynomials
+        if len(self.band_starts):
+            windows -= terms[..., :1]
+            windows *= self.taper / len(self.taper)
+            spectrum = fft.rfft(windows)
+            power = np.add.reduceat(spectrum.real**2 + spectrum.imag**2, self.band_starts, axis=-1)
+            # Nearly a logarithm, but it needs no floor in the channel's own units to stay tame in silence.
+            terms = np.concatenate([terms, np.sqrt(np.sqrt(np.sqrt(power)))], axis=-1)
+        terms[..., :1] += latest
+        return terms.reshape(len(terms), -1)
