@@ -15,7 +15,7 @@ from coincide.config.service import CheckpointSettings, HttpSettings, LogSetting
 from coincide.config.timing import AlignSettings, ClockSettings, FrontEndSettings
 from coincide.config.wire import LinkSettings, OutputSettings, RecordSettings, SecuritySettings
 
-MAX_SENSORS = 64
+MAX_SENSORS = 1024
 
 SensorName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_-]+$", max_length=128)]
 

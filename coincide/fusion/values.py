@@ -121,6 +121,14 @@ class Rows(NamedTuple):
     similarity: dict[str, NDArray[np.float32]]
     """Each row's similarity to every named moment."""
 
+    @property
+    def row_bytes(self) -> int:
+        return 12 + 4 * (self.z.shape[1] * (1 + len(self.sensors)) + len(self.similarity))
+
+    def fields(self) -> Tree:
+        """As a message holds them."""
+        return {key: value for key, value in self._asdict().items() if key != "similarity" or value}
+
     def part(self, rows: slice | Array) -> "Rows":
         return self._replace(
             t_ns=self.t_ns[rows],

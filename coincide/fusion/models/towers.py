@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from coincide.config.learning import TowerSettings
 from coincide.errors import UserError
 from coincide.fusion.models import backbones
+from coincide.fusion.models.state import TowerState
 from coincide.fusion.preprocess.images import is_image
 from coincide.fusion.preprocess.scaling import Scaler, Whitener
 from coincide.fusion.runs import spec_from_tree
@@ -102,16 +103,23 @@ class Tower(nn.Module):
             torch.default_generator.manual_seed(seed)
             return cls(spec, settings, dims)
 
+    def state(self) -> TowerState:
+        weights = {name: to_array(tensor) for name, tensor in self.state_dict().items()}
+        return TowerState(self.spec, self.settings.model_dump(mode="json"), weights)
+
+    @classmethod
+    def from_state(cls, state: TowerState) -> Self:
+        tower = cls.seeded(state.spec, TowerSettings(**state.settings), len(state.weights["head.bias"]))
+        tower.load_state_dict({name: torch.tensor(array) for name, array in state.weights.items()})
+        return tower
+
     def to_tree(self) -> Tree:
         weights = {name: to_array(tensor) for name, tensor in self.state_dict().items()}
         return {"form": list(self.spec), "settings": self.settings.model_dump(mode="json"), "weights": weights}
 
     @classmethod
     def from_tree(cls, tree: Tree) -> Self:
-        weights: Mapping[str, Array] = tree["weights"]
-        tower = cls.seeded(spec_from_tree(tree["form"]), TowerSettings(**tree["settings"]), len(weights["head.bias"]))
-        tower.load_state_dict({name: torch.tensor(array) for name, array in weights.items()})
-        return tower
+        return cls.from_state(TowerState(spec_from_tree(tree["form"]), tree["settings"], tree["weights"]))
 
 
 class Towers(nn.Module):
@@ -139,6 +147,13 @@ class Towers(nn.Module):
         for tower in self:
             tower.head.weight.copy_(rotation.T @ tower.head.weight)
             tower.head.bias.copy_(tower.head.bias @ rotation + shift)
+
+    def state(self) -> dict[str, TowerState]:
+        return {name: tower.state() for name, tower in self.by_name.items()}
+
+    @classmethod
+    def from_state(cls, state: Mapping[str, TowerState]) -> Self:
+        return cls({name: Tower.from_state(tower) for name, tower in state.items()})
 
     def to_tree(self) -> Tree:
         return {name: tower.to_tree() for name, tower in self.by_name.items()}
