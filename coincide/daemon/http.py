@@ -1,7 +1,9 @@
 """The read-only web server: probes, status, metrics and the page."""
 
+import asyncio
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, closing
+from functools import partial
 
 import msgspec
 from aiohttp import web
@@ -15,6 +17,10 @@ from coincide.daemon.page.history import PageHistory
 from coincide.errors import UserError
 from coincide.fusion.values import Tree
 
+MAX_CONNECTIONS = 64
+REQUEST_TIMEOUT_S = 10.0
+"""For a request's headers to be complete, from the connection's start or its last answer."""
+
 
 @asynccontextmanager
 async def web_server(config: RigConfig, status: Callable[[], Tree], history: PageHistory) -> AsyncIterator[str]:
@@ -27,17 +33,31 @@ async def web_server(config: RigConfig, status: Callable[[], Tree], history: Pag
         )
     app = _application(status)
     add_page(app, history, status)
-    runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.5)
+    runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.5, keepalive_timeout=REQUEST_TIMEOUT_S)
     await runner.setup()
+    assert runner.server
     try:
         try:
-            await web.TCPSite(runner, host, port).start()
+            listener = await asyncio.get_running_loop().create_server(partial(_admit, runner.server), host, port)
         except OSError as error:
             remedy = "Stop what uses that address, or choose another."
             raise UserError(f'http.listen = "{config.http.listen}": {error.strerror}. {remedy}') from error
-        yield f"http://{config.http.listen.rpartition(':')[0]}:{runner.addresses[0][1]}"
+        with closing(listener):
+            yield f"http://{config.http.listen.rpartition(':')[0]}:{listener.sockets[0].getsockname()[1]}"
     finally:
         await runner.cleanup()
+
+
+def _admit(server: web.Server) -> asyncio.Protocol:
+    """Past the limit the oldest connections go, not the newest, so that idle ones cannot lock out a health probe."""
+
+    def make_room() -> None:
+        transports = [handler.transport for handler in server.connections if handler.transport]
+        for transport in transports[:-MAX_CONNECTIONS]:
+            transport.abort()
+
+    asyncio.get_running_loop().call_later(0, make_room)  # by then the new one is listed
+    return server()
 
 
 def _application(status: Callable[[], Tree]) -> web.Application:

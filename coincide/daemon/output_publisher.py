@@ -63,5 +63,7 @@ class OutputPublisher:
 
     def _send(self, topic: bytes, fields: Tree) -> None:
         body = pack({**fields, "v": WIRE_VERSION, "run": self._run})
+        # A send hears of subscribers' progress only once a millisecond, and would take a drained queue for a full one.
+        self._socket.get(sockets.EVENTS)
         self._socket.send(topic, sockets.MORE)
         self._socket.send(body)

@@ -10,7 +10,9 @@ spec:
     matchLabels: {app.kubernetes.io/name: coincide}
   template:
     metadata:
-      labels: {app.kubernetes.io/name: coincide}
+      labels:
+        app.kubernetes.io/name: coincide
+        job: coincide  # for CoincideDown: a scrape by annotation copies the pod's labels to its series
       annotations:
         prometheus.io/scrape: "true"
         prometheus.io/port: "9464"

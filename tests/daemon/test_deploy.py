@@ -52,3 +52,8 @@ def test_the_container_files_refer_to_files_that_exist():
     paths = [ROOT / name for line in copied for name in line.split()] + [DEPLOY / "docker" / name for name in mounted]
     assert len(paths) > 5
     assert [path for path in paths if not path.exists()] == []
+
+
+def test_the_pod_has_the_job_label_that_the_alerts_need():
+    (job,) = set(re.findall(r'job="(\w+)"', (DEPLOY / "prometheus/alerts.yml").read_text()))
+    assert re.search(rf"^ +job: {job}\b", (DEPLOY / "kubernetes/daemon.yaml").read_text(), re.MULTILINE)

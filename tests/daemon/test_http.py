@@ -1,8 +1,11 @@
+import asyncio
 import socket
+from contextlib import suppress
 
 import pytest
 
 from coincide.config import RigConfig
+from coincide.daemon import http
 from coincide.daemon.http import web_server
 from coincide.daemon.page.history import PageHistory
 from coincide.errors import UserError
@@ -21,3 +24,33 @@ async def test_listening_beyond_loopback_needs_saying_so():
 async def test_a_port_in_use_is_explained():
     with socket.create_server(("127.0.0.1", 0)) as taken, pytest.raises(UserError, match=r"http\.listen.*in use"):
         await serve_on(f"127.0.0.1:{taken.getsockname()[1]}")
+
+
+async def begin_request(url):
+    reader, writer = await asyncio.open_connection("127.0.0.1", int(url.rpartition(":")[2]))
+    writer.write(b"GET /healthz HTTP/1.1\r\nHost: here\r\n")
+    return reader, writer
+
+
+async def hung_up(reader):
+    with suppress(ConnectionResetError):
+        return await asyncio.wait_for(reader.read(), 30) == b""
+    return True
+
+
+async def test_headers_that_never_end_are_timed_out(monkeypatch):
+    monkeypatch.setattr(http, "REQUEST_TIMEOUT_S", 0.05)
+    async with web_server(RigConfig(http={"listen": "127.0.0.1:0"}), dict, PageHistory()) as url:
+        reader, _writer = await begin_request(url)
+        assert await hung_up(reader)
+
+
+async def test_idle_connections_are_limited_and_lock_nobody_out(monkeypatch):
+    monkeypatch.setattr(http, "REQUEST_TIMEOUT_S", 600)
+    async with web_server(RigConfig(http={"listen": "127.0.0.1:0"}), dict, PageHistory()) as url:
+        clients = [await begin_request(url) for _ in range(300)]
+        for reader, _ in clients[: -http.MAX_CONNECTIONS]:
+            assert await hung_up(reader)
+        for reader, writer in clients[-http.MAX_CONNECTIONS :]:
+            writer.write(b"\r\n")
+            assert b"200 OK" in await reader.readline()

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from coincide.adapters.wire.limits import MAX_AXES, Rejected, quoted
+from coincide.adapters.wire.limits import MAX_AXES, MAX_SAMPLE_BYTES, Rejected, quoted
 from coincide.errors import UserError, import_extra
 from coincide.fusion.values import Array
 
@@ -33,6 +33,8 @@ def from_bytes(raw: bytes, dtype_name: object, shape: object) -> Array:
     ):
         raise Rejected(f"shape is {quoted(shape)}. Send a list of at most {MAX_AXES} lengths")
     size = math.prod(shape) * dtype.itemsize
+    if not size and math.prod(shape[1:]) * dtype.itemsize > MAX_SAMPLE_BYTES:  # No bytes vouch for an empty block.
+        raise Rejected(f"no message could hold a sample of an empty block of shape {list(shape)}", "too-large")
     if size != len(raw) or 0 in shape[1:]:
         raise Rejected(f"{len(raw)} bytes came for {dtype_name} of shape {list(shape)}, which takes {size}")
     return real(np.frombuffer(raw, dtype).reshape(shape))

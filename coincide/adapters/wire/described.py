@@ -155,4 +155,6 @@ def _field_array(path: str, value: Any) -> Array:
 
 
 def _lacks(header: Any, path: str) -> str:
+    if header is None:
+        return f"the message is null, so it has no {path or 'value'}"
     return f"the header has no {path}; it holds {quoted(list(header) if isinstance(header, dict) else header)}"

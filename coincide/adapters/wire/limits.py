@@ -4,6 +4,7 @@ import reprlib
 
 MAX_BLOCK_SAMPLES = 1 << 20
 MAX_AXES = 8
+MAX_SAMPLE_BYTES = 1 << 30
 MAX_HEADER_ITEMS = 1 << 21
 """Entries of all the lists and maps in one header. Each becomes a Python object, so this bounds time and memory."""
 MAX_JSON_BYTES = 4 << 20

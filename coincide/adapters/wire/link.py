@@ -35,7 +35,7 @@ OUTGROWN_LOOKS = 3
 """In a row, so that one huge message changes nothing."""
 
 _KINDS = {"sub": zmq.SUB, "pull": zmq.PULL, "rep": zmq.REP}
-_STATE, _READABLE = int(zmq.EVENTS), int(zmq.POLLIN)
+_READABLE = int(zmq.POLLIN)
 _OPENED = zmq.EVENT_CONNECTED | zmq.EVENT_ACCEPTED
 _EVENTS = _OPENED | zmq.EVENT_HANDSHAKE_SUCCEEDED | zmq.EVENT_DISCONNECTED | zmq.EVENT_CONNECT_RETRIED
 
@@ -149,7 +149,7 @@ class Link:
         return messages
 
     def has_more(self) -> bool:
-        self.pending = self.socket is not None and bool(int(self.socket.get(_STATE)) & _READABLE)
+        self.pending = self.socket is not None and bool(int(self.socket.get(sockets.EVENTS)) & _READABLE)
         return self.pending
 
     def wait(self, timeout_s: float) -> None:

@@ -13,7 +13,7 @@ Context = zmq.Context[zmq.Socket[bytes]]
 Socket = zmq.Socket[bytes]
 
 # Plain ints, because pyzmq's enums are slow to combine and convert.
-MORE, NO_WAIT = int(zmq.SNDMORE), int(zmq.DONTWAIT)
+MORE, NO_WAIT, EVENTS = int(zmq.SNDMORE), int(zmq.DONTWAIT), int(zmq.EVENTS)
 
 
 def open_socket(context: Context, kind: int) -> Socket:

@@ -160,3 +160,14 @@ def test_the_fast_lane_agrees_with_the_general_decoder(data, dtype, as_blocks):
     assert fast.t_ns.tolist() == general.t_ns.tolist() == np.ravel([t_ns for t_ns, _ in sent]).tolist()
     assert fast.data.tobytes() == general.data.tobytes() == b"".join(values.tobytes() for _, values in sent)
     assert (fast.data.shape, fast.data.dtype, fast.messages) == (general.data.shape, general.data.dtype, len(sent))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "complex128", ">i2"])
+def test_an_empty_block_of_impossible_samples_is_counted(dtype):
+    header = {"t_ns": [], "dtype": dtype, "shape": [0, 2**30, 2**30, 2**30]}
+    kept = decoded([[b"a", msgpack.packb(header), b""], sample("a", 1)])
+    assert (kept.reception["a"].rejected, kept.count("a")) == ({"too-large": 1}, 1)
+
+
+def test_a_null_message_is_called_that():
+    assert decoded([[b"null"]], sender="json").reception["a"].last_problem.startswith("the message is null")

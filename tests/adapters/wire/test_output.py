@@ -3,6 +3,7 @@ import subprocess
 import sys
 import threading
 import time
+from contextlib import closing
 
 import msgpack
 import numpy as np
@@ -93,6 +94,22 @@ def test_a_stalled_subscriber_costs_a_bounded_queue_and_hurts_nobody(output, con
     while stalled.poll(200):
         held += len(stalled.recv_multipart()[1])
     assert 0 < held < (1 << 20) + 10 * MESSAGE_BYTES  # The share, and the kernel's buffer.
+
+
+def test_a_subscriber_that_keeps_up_misses_nothing_however_fast_the_rows_come(context):
+    config = RigConfig.model_validate({"memory": {"budget_mib": 16}})
+    # Without a thread or a kernel buffer in between, the queue is used up well within a millisecond.
+    config = config.model_copy(update={"output": config.output.model_copy(update={"bind": "inproc://out"})})
+    with closing(OutputPublisher(config, context, "run1")) as output, context.socket(zmq.SUB) as subscriber:
+        subscriber.rcvhwm = 1
+        subscriber.subscribe("")
+        subscriber.connect("inproc://out")
+        while not subscriber.poll(10):
+            output.status({})
+        subscriber.recv_multipart()
+        for _ in range(2000):
+            output.status({})
+            assert subscriber.recv_multipart(zmq.NOBLOCK)[0] == b"status"
 
 
 async def test_a_publisher_that_starts_first_loses_nothing(ipc):
