@@ -34,9 +34,7 @@ class OutputPublisher:
             raise
 
     def rows(self, rows: Rows) -> None:
-        count, dims = rows.z.shape
-        row_bytes = 12 + 4 * (dims * (1 + len(rows.sensors)) + len(rows.similarity))
-        most = max(MESSAGE_BYTES // row_bytes, 1)
+        count, most = len(rows.t_ns), max(MESSAGE_BYTES // rows.row_bytes, 1)
         if count <= most:
             self._send_rows(rows)
             return
@@ -54,11 +52,7 @@ class OutputPublisher:
         self._authenticator.close()
 
     def _send_rows(self, rows: Rows) -> None:
-        fields = rows._asdict()
-        fields["seq"] = self.sent
-        if not rows.similarity:
-            del fields["similarity"]
-        self._send(b"embedding", fields)
+        self._send(b"embedding", rows.fields() | {"seq": self.sent})
         self.sent += 1
 
     def _send(self, topic: bytes, fields: Tree) -> None:
