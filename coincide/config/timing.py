@@ -25,6 +25,15 @@ class ClockSettings(Settings):
     """Added to this sensor's stamps. `"auto"` finds the offset from the signals and follows its drift."""
     dejitter: bool = False
     """Replace the stamps by a line fitted through the latest ones. For sensors that sample evenly and lose nothing."""
+    hold: bool = False
+    """It reports only on change, so its last value stands. Its silence is not `stale`, and a regular sensor leads."""
+
+    @model_validator(mode="after")
+    def _a_held_sensor_is_not_resampled(self) -> Self:
+        keys = [key for key in ("dejitter", "window_s", "band_hz", "notch_hz") if getattr(self, key, None)]
+        if self.hold and keys:
+            raise ValueError(f"{keys[0]} needs evenly spaced samples, but hold is true. Remove it, or set hold = false")
+        return self
 
     @model_validator(mode="after")
     def _counting_needs_a_rate(self) -> Self:

@@ -9,8 +9,10 @@ class EventKind(Term):
     STALE = "stale", "`sensor` has been silent for too long, and tuples go on without it."
     RESUMED = "resumed", "`sensor` sends again."
     CLOCK_RESET = "clock-reset", "The clock of `sensor` jumped by `value` seconds, and a new segment began."
+    CLOCK_STEP = "clock-step", "The stamps of `sensor` stepped by `value` seconds, so its pairs may be that far off."
     OFFSET = "offset", "The signals put the offset of `sensor` at `value` seconds, and a new segment began."
     SHAPE = "shape", "The samples of `sensor` have a new shape."
+    MASKED = "masked", "Some values of `sensor` are not finite, and their channels hold their last good value."
     DIAGNOSIS = "diagnosis", "Something is wrong with the input of `sensor`. `value` is the cause."
     SPACE = "space", "The coordinates are new, so whatever consumes `z` must be fitted again. `value` is the space."
     SETTINGS = "settings", "The settings of `sensor` differ from the checkpoint's. The message says what follows."
@@ -20,8 +22,12 @@ class EventKind(Term):
     OUT_OF_MEMORY = "out-of-memory", "The learner ran out of memory, and makes do with less for a while."
     DEVICE = "device", "The GPU cannot be used, so the learner trains on the CPU."
     VERDICT = "verdict", "The verdict is now `value`."
-    DISAGREES = "disagrees", "The alarm is raised, against `sensor` if one can be singled out."
+    DISAGREES = "disagrees", "The alarm is raised, against `sensor` if one stands out. `value` is its error, if known."
     AGREES = "agrees", "The alarm is cleared, for `sensor` or for the whole rig."
+    CHANGED = "changed", "`sensor` has disagreed for so long that it is flagged until it changes back or is accepted."
+    ACCEPTED = "accepted", "The behaviour of `sensor` was taken as its new normal."
+    NOVEL = "novel", "The whole rig is unlike its usual self. `value` is the novelty, and `sensor` contributes most."
+    USUAL = "usual", "The rig is as usual again, or its new state has been learned."
     IDLE = "idle", "All signals have gone quiet, so learning pauses."
     ACTIVE = "active", "The signals move again."
     HUM = "hum", "Much of what was learned is mains hum at `value` Hz."
@@ -35,12 +41,16 @@ TROUBLE = frozenset(
     {
         EventKind.STALE,
         EventKind.CLOCK_RESET,
+        EventKind.CLOCK_STEP,
         EventKind.SHAPE,
+        EventKind.MASKED,
         EventKind.DIAGNOSIS,
         EventKind.REFUSED,
         EventKind.OUT_OF_MEMORY,
         EventKind.DEVICE,
         EventKind.DISAGREES,
+        EventKind.CHANGED,
+        EventKind.NOVEL,
         EventKind.HUM,
         EventKind.NOT_RELEARNED,
     }
@@ -55,3 +65,5 @@ class Event(Struct, frozen=True, omit_defaults=True):
     sensor: str | None = None
     value: str | float | None = None
     message: str | None = None
+    channel: int | None = None
+    """The channel at fault, in a sensor that has several."""
