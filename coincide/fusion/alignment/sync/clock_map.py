@@ -1,0 +1,62 @@
+"""How one clock's stamps become another's."""
+
+import math
+
+import numpy as np
+from msgspec import Struct
+
+from coincide.fusion.values import Stamps
+
+
+class Step(Struct, frozen=True):
+    t_ns: int
+    size_ns: int
+    """How much the offset grows from that stamp on."""
+    error_ns: float
+
+
+class ClockMap(Struct, frozen=True):
+    """The offset to add to a stamp: a straight line with steps. Errors are standard errors."""
+
+    origin_ns: int = 0
+    """The stamp at which the offset is known best."""
+    offset_ns: int = 0
+    """At the origin, before any step."""
+    slope: float = 0.0
+    steps: tuple[Step, ...] = ()
+    error_ns: float = 0.0
+    slope_error: float = 0.0
+
+    @property
+    def drift_ppm(self) -> float:
+        """How much too fast the clock runs."""
+        return 1e6 * (1 / (1 + self.slope) - 1)
+
+    def line_ns(self, t_ns: int) -> int:
+        return self.offset_ns + round(self.slope * (t_ns - self.origin_ns))
+
+    def at(self, t_ns: int) -> int:
+        return self.line_ns(t_ns) + sum(step.size_ns for step in self.steps if step.t_ns <= t_ns)
+
+    def error_at(self, t_ns: int) -> float:
+        return math.hypot(self.error_ns, self.slope_error * (t_ns - self.origin_ns))
+
+    def stepped_ns(self, t_ns: Stamps) -> Stamps:
+        """The sum of the steps up to each stamp."""
+        sums_ns = np.cumsum([0, *(step.size_ns for step in self.steps)])
+        return sums_ns[np.array([step.t_ns for step in self.steps], np.int64).searchsorted(t_ns, "right")]
+
+    def __call__(self, t_ns: Stamps) -> Stamps:
+        drifted_ns = np.rint(self.slope * (t_ns - self.origin_ns)).astype(np.int64)
+        return t_ns + self.offset_ns + drifted_ns + self.stepped_ns(t_ns)
+
+    def source_ns(self, t_ns: int) -> int:
+        """The stamp that is mapped to that time, or the step that leaps over it."""
+        stepped_ns = 0
+        stamp_ns = self.origin_ns + round((t_ns - self.offset_ns - self.origin_ns) / (1 + self.slope))
+        for step in self.steps:
+            if stamp_ns < step.t_ns:
+                break
+            stepped_ns += step.size_ns
+            stamp_ns = max(step.t_ns, stamp_ns - round(step.size_ns / (1 + self.slope)))
+        return stamp_ns
