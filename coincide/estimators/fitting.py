@@ -20,6 +20,8 @@ from coincide.config.learning import LearningSettings, TowerSettings
 from coincide.errors import UserError
 from coincide.estimators import paper_training
 from coincide.estimators.examples import Examples
+from coincide.fusion.buffer.negatives import pair_auc
+from coincide.fusion.models.anchors import Anchors
 from coincide.fusion.models.batches import TrainingBatch, joined
 from coincide.fusion.models.devices import generator_on
 from coincide.fusion.models.losses import Objective, Pairs
@@ -48,8 +50,11 @@ class Fitting:
         """With several `ranks`, each is a process in torch.distributed's default group."""
         if settings.optimiser == "lbfgs" and (settings.dropout or ranks > 1):
             raise UserError('The optimiser "lbfgs" works without dropout and in one process only. Use "sgd".')
+        if settings.optimiser == "sgd" or ranks > 1:
+            # A graph would freeze the rate of SGD, and be captured before DistributedDataParallel has warmed up.
+            learning = learning.model_copy(update={"cuda_graphs": False})
         self.examples, self.objective = examples, paper_training.objective_of(learning.loss, settings)
-        self._learning, self._settings, self._seed, self._ranks = learning, settings, seed, ranks
+        self._learning, self._settings, self.seed, self._ranks = learning, settings, seed, ranks
         self._device = examples.held_out[0].present.device
         self._generator = generator_on(self._device, seed)
 
@@ -58,11 +63,25 @@ class Fitting:
         sample = self.sample(_SCALING_ROWS)
         towers = {}
         for index, (name, spec) in enumerate(self.examples.specs.items()):
-            towers[name] = Tower.seeded(spec, settings[name], self._learning.dims, self._seed + index).to(self._device)
+            towers[name] = Tower.seeded(spec, settings[name], self._learning.dims, self.seed + index).to(self._device)
             if len(inputs := _present_inputs(sample, index)) < 2:
                 raise UserError(f"The sensor {name} is in too few tuples to learn from. Leave it out.")
             towers[name].follow(inputs)
         return Towers(towers)
+
+    def fine_tune(self, fitted: Towers, share: float) -> Towers:
+        """A copy, trained further and aligned with the old coordinates; or as it was, if that is better.
+
+        Its scaling first moves that share of the way towards what suits the examples.
+        """
+        fitted = copy.deepcopy(fitted).to(self._device)
+        towers, sample = copy.deepcopy(fitted).requires_grad_(), self.sample(_SCALING_ROWS)
+        for index, tower in enumerate(towers):
+            tower.follow(_present_inputs(sample, index), share)
+        towers = self.train(towers).eval().requires_grad_(False)
+        anchors = Anchors(sample.inputs, sample.present.flatten(1), fitted(sample.inputs))
+        towers.turn(*anchors.procrustes(towers(sample.inputs)))
+        return min(fitted, towers, key=self._held_out_loss)
 
     def sample(self, most_rows: int) -> TrainingBatch:
         """A batch as large as the examples, or of about `most_rows` if that is fewer."""
@@ -101,9 +120,7 @@ class Fitting:
 
     def held_out_auc(self, towers: Towers) -> float:
         """How often a true pair lies closer than a false one."""
-        true, false = self.held_out_distances(towers)
-        beaten = np.mean([np.searchsorted(true, false, side) for side in ("left", "right")])
-        return self._mean_over_ranks(float(beaten / len(true)))
+        return self._mean_over_ranks(pair_auc(*self.held_out_distances(towers)))
 
     def _held_out_loss(self, towers: Towers) -> float:
         return self._mean_over_ranks(torch.stack([*map(self.objective, self._held_out_pairs(towers))]).mean().item())

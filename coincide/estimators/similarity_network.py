@@ -1,22 +1,39 @@
 """`SimilarityNetwork`: the similarity network as an estimator."""
 
 from dataclasses import dataclass
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
 import numpy as np
+from msgspec import Struct
 from numpy.typing import ArrayLike, NDArray
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from scipy.special import expit
 
+from coincide.adapters.state_files import Format
 from coincide.errors import UserError
 from coincide.estimators.base import Estimator, RandomState, finite_numbers
+from coincide.estimators.frames import Columns, columns_of, in_fitted_order, names_of, require_one_index
 from coincide.fusion.readouts.constraints import Constraints, Contradiction, draw_constraints
-from coincide.fusion.readouts.perceptron import train
+from coincide.fusion.readouts.perceptron import Perceptron, train
 from coincide.fusion.values import Array
 
 _SCALED_RANGE = 3.5
 """A feature that is spread evenly over this range has a variance of about 1."""
 _PAIRS_AT_ONCE = 8192
+_MOST_REMEMBERED = 100_000  # pairs
+
+
+class SimilarityNetworkState(Struct, frozen=True):
+    params: dict[str, Any]
+    sample_shape: tuple[int, ...]
+    columns: Columns
+    samples: Array
+    """Each different one once, flattened."""
+    marks: Constraints
+    """As they were given."""
+    centre: Array
+    gain: Array
+    network: Perceptron
 
 
 @dataclass(eq=False, repr=False)
@@ -43,25 +60,22 @@ class SimilarityNetwork(Estimator):
     """The most iterations of L-BFGS, over all its starts."""
     random_state: RandomState = None
 
+    _FORMAT = Format("SimilarityNetwork", SimilarityNetworkState, "Use a file from SimilarityNetwork.save.")
+
     def fit(self, pairs: ArrayLike, alike: ArrayLike) -> Self:
-        """Learns from pairs of shape (n, 2, ...) and n booleans. Equal samples count as one."""
-        self._check_params()
-        pairs = _checked_pairs(pairs)
-        alike = _checked_answers(alike, len(pairs))
-        rng = np.random.default_rng(self.random_state)
-        samples, index = np.unique(pairs.reshape(2 * len(pairs), -1).astype(float), axis=0, return_inverse=True)
-        marks = Constraints(index.reshape(-1, 2), alike)
-        if self.closure:
-            marks = _closed(marks, len(samples), rng)
-        if self.self_pairs:
-            marks = marks.with_selves()
-        spread = np.ptp(samples, axis=0)
-        self.sample_shape_, self.centre_ = pairs.shape[2:], samples.mean(axis=0)
-        self.gain_ = np.divide(_SCALED_RANGE, spread, out=np.zeros_like(spread), where=spread > 0)
-        self.network_ = train(
-            self._scaled(samples), marks, hidden=self.hidden, decay=self.weight_decay, iterations=self.max_iter, rng=rng
-        )
-        return self
+        """Learns from pairs of shape (n, 2, ...), or a tuple of two frames, and n booleans. Equal samples are one."""
+        columns = next(map(columns_of, _frames(pairs).values()), ())
+        x = _checked_pairs(pairs, columns)
+        return self._learn(x, _checked_answers(alike, pairs, len(x)), columns)
+
+    def partial_fit(self, pairs: ArrayLike, alike: ArrayLike) -> Self:
+        """Learns afresh from these pairs and the last 100,000 earlier ones, so that they imply more together."""
+        if not self.__sklearn_is_fitted__():
+            return self.fit(pairs, alike)
+        x, (earlier, answers) = self._read(pairs), self.marks_
+        alike = np.concatenate([answers[-_MOST_REMEMBERED:], _checked_answers(alike, pairs, len(x))])
+        x = np.concatenate([self.samples_[earlier[-_MOST_REMEMBERED:]].reshape(-1, *x.shape[1:]), x])
+        return self._learn(x, alike, self.columns_)
 
     def similarity(self, pairs: ArrayLike) -> NDArray[np.float64]:
         """A value from 0 (unlike) to 1 (alike) for each pair, whichever sample comes first."""
@@ -69,14 +83,13 @@ class SimilarityNetwork(Estimator):
 
     def decision_function(self, pairs: ArrayLike) -> NDArray[np.float64]:
         """The output before its sigmoid. Rank by this: similarities near 0 and 1 round to ties."""
-        self._require_fitted()
-        pairs = _checked_pairs(pairs)
-        if pairs.shape[2:] != self.sample_shape_:
-            raise UserError(f"These samples have the shape {pairs.shape[2:]}, but fit was given {self.sample_shape_}.")
+        pairs = self._read(pairs)
         pairs, logits = pairs.reshape(len(pairs), 2, len(self.centre_)), np.empty(len(pairs))
         for start in range(0, len(pairs), _PAIRS_AT_ONCE):
             part = slice(start, start + _PAIRS_AT_ONCE)
-            logits[part] = self.network_.logits(self._scaled(pairs[part, 0]), self._scaled(pairs[part, 1]))
+            logits[part] = self.network_.logits(
+                *(_scaled(pairs[part, half], self.centre_, self.gain_) for half in (0, 1))
+            )
         return logits
 
     def predict(self, pairs: ArrayLike) -> NDArray[np.bool_]:
@@ -85,7 +98,8 @@ class SimilarityNetwork(Estimator):
 
     def score(self, pairs: ArrayLike, alike: ArrayLike) -> float:
         """The share of pairs that are predicted rightly."""
-        return float(np.mean(self.predict(pairs) == np.asarray(alike)))
+        predicted = self.predict(pairs)
+        return float(np.mean(predicted == _checked_answers(alike, pairs, len(predicted))))
 
     @staticmethod
     def sample_constraints(
@@ -100,8 +114,59 @@ class SimilarityNetwork(Estimator):
         marks = draw_constraints(classes, kc, rng)
         return marks.closure(marks.groups(len(classes)), rng)
 
-    def _scaled(self, samples: Array) -> NDArray[np.float32]:
-        return ((samples - self.centre_) * self.gain_).astype(np.float32)
+    @property
+    def feature_names_in_(self) -> Array:
+        """The names of a sample's columns. Only there if they had names."""
+        if (names := names_of(self.columns_)) is None:
+            raise AttributeError("feature_names_in_ is only there after a fit on named columns.")
+        return names
+
+    def _state(self, params: dict[str, Any]) -> SimilarityNetworkState:
+        return SimilarityNetworkState(
+            params,
+            self.sample_shape_,
+            self.columns_,
+            self.samples_,
+            self.marks_,
+            self.centre_,
+            self.gain_,
+            self.network_,
+        )
+
+    def _restore(self, state: SimilarityNetworkState) -> None:
+        self.sample_shape_, self.columns_, self.samples_ = state.sample_shape, state.columns, state.samples
+        self.marks_, self.centre_, self.gain_, self.network_ = state.marks, state.centre, state.gain, state.network
+
+    def _learn(self, pairs: Array, alike: NDArray[np.bool_], columns: Columns) -> Self:
+        self._check_params()
+        if alike.all() or not alike.any():
+            raise UserError(f"alike holds {np.unique(alike).tolist()}. It must hold True and False.")
+        rng = np.random.default_rng(self.random_state)
+        samples, index = np.unique(pairs.reshape(2 * len(pairs), -1).astype(float), axis=0, return_inverse=True)
+        given = Constraints(index.reshape(-1, 2), alike)
+        marks = _closed(given, len(samples), rng) if self.closure else given
+        if self.self_pairs:
+            marks = marks.with_selves()
+        centre, spread = samples.mean(axis=0), np.ptp(samples, axis=0)
+        gain = np.divide(_SCALED_RANGE, spread, out=np.zeros_like(spread), where=spread > 0)
+        scaled = _scaled(samples, centre, gain)
+        self.network_ = train(
+            scaled, marks, hidden=self.hidden, decay=self.weight_decay, iterations=self.max_iter, rng=rng
+        )
+        self.sample_shape_, self.columns_, self.centre_, self.gain_ = pairs.shape[2:], columns, centre, gain
+        self.samples_, self.marks_ = samples, given
+        return self
+
+    def _read(self, pairs: ArrayLike) -> Array:
+        self._require_fitted()
+        pairs = _checked_pairs(pairs, self.columns_)
+        if pairs.shape[2:] != self.sample_shape_:
+            raise UserError(f"These samples have the shape {pairs.shape[2:]}, but fit was given {self.sample_shape_}.")
+        return pairs
+
+
+def _scaled(samples: Array, centre: Array, gain: Array) -> NDArray[np.float32]:
+    return ((samples - centre) * gain).astype(np.float32)
 
 
 def _closed(marks: Constraints, samples: int, rng: np.random.Generator) -> Constraints:
@@ -114,17 +179,31 @@ def _closed(marks: Constraints, samples: int, rng: np.random.Generator) -> Const
         raise UserError(f"The marks contradict each other: pair {unlike} is unlike, but {reason}. {remedy}") from None
 
 
-def _checked_pairs(pairs: ArrayLike) -> Array:
-    pairs = finite_numbers(pairs, "pairs")
-    if pairs.ndim < 2 or pairs.shape[1] != 2 or 0 in pairs.shape[2:]:
-        raise UserError(f"pairs has the shape {pairs.shape}. Give (n, 2, features): np.stack([one, other], axis=1).")
-    return pairs
+def _frames(pairs: object) -> dict[str, ArrayLike]:
+    """By their names in errors. A tuple holds a frame for each half of the pairs, and a list one for each pair."""
+    if isinstance(pairs, list | tuple) and pairs and hasattr(pairs[0], "columns"):
+        return {f"pairs[{index}]": frame for index, frame in enumerate(pairs)}
+    return {}
 
 
-def _checked_answers(alike: ArrayLike, count: int) -> NDArray[np.bool_]:
-    alike = finite_numbers(alike, "alike")
-    if alike.shape != (count,):
-        raise UserError(f"alike has the shape {alike.shape}. Give one boolean for each of the {count} pairs.")
-    if set(np.unique(alike).tolist()) != {0, 1}:
-        raise UserError(f"alike holds {np.unique(alike)[:5].tolist()}. It must hold True and False, and nothing else.")
-    return alike.astype(bool)
+def _checked_pairs(pairs: ArrayLike, columns: Columns) -> Array:
+    frames = _frames(pairs)
+    parts = [in_fitted_order(finite_numbers(x, name), columns_of(x), columns, name) for name, x in frames.items()]
+    x = finite_numbers(parts or pairs, "pairs")
+    if len(frames) == 2 and isinstance(pairs, tuple):
+        require_one_index(frames)
+        x = x.swapaxes(0, 1)
+    if x.ndim < 2 or x.shape[1] != 2 or 0 in x.shape[2:]:
+        remedy = "Give (n, 2, features), as from np.stack([one, other], axis=1), or a tuple of two frames."
+        raise UserError(f"pairs has the shape {x.shape}. {remedy}")
+    return x if frames else in_fitted_order(x, (), columns, "pairs")
+
+
+def _checked_answers(alike: ArrayLike, pairs: ArrayLike, count: int) -> NDArray[np.bool_]:
+    answers = finite_numbers(alike, "alike")
+    if answers.shape != (count,):
+        raise UserError(f"alike has the shape {answers.shape}. Give one boolean for each of the {count} pairs.")
+    if not np.isin(answers, (0, 1)).all():
+        raise UserError(f"alike holds {np.unique(answers)[:5].tolist()}. It must hold only True and False.")
+    require_one_index({"pairs": pairs[0] if isinstance(pairs, tuple) else pairs, "alike": alike})
+    return answers.astype(bool)

@@ -48,7 +48,7 @@ class TupleCollector:
         return list(self._buffer.chunks.values())
 
     def examples(self, device: torch.device, seed: int) -> Examples:
-        chunks, names = self.chunks(), sorted(self._config.sensors)
+        chunks, names = self.chunks(), sorted(self._config.inputs)
         paired = {name for chunk in chunks for name in _paired(chunk, names)}
         if alone := [name for name in names if name not in paired]:
             raise UserError(f"No tuple pairs {', '.join(alone)} with another sensor. `coincide align` shows why.")

@@ -1,6 +1,7 @@
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from scipy.special import expit
@@ -80,7 +81,9 @@ def test_the_reduced_embedding_follows_the_common_variable(model, method):
     ],
 )
 def test_the_papers_training_learns(params):
-    assert CommonVariable(loss="siamese", **QUICK | params).fit(TRAIN).score(TEST) > 0.8
+    fitted = CommonVariable(loss="siamese", **QUICK | params).fit(TRAIN)
+    assert fitted.score(TEST) > 0.8
+    assert fitted.set_params(steps=5).partial_fit(TRAIN).score(TEST) > 0.8
 
 
 def test_alpha_and_beta_trade_the_two_kinds_of_error(model):
@@ -98,7 +101,7 @@ def test_given_negatives_decide_what_is_told_apart():
     assert fitted.score([common, common], negatives=[common, second_differs]) < 0.6
 
 
-def test_any_type_unit_and_shape_of_sample():
+def test_any_type_unit_and_shape_of_sample(tmp_path):
     rng = np.random.default_rng(0)
     common = rng.uniform(0, 1, 600)
     windows = np.sin(np.arange(32)[:, None] * common[:, None, None] / 4)
@@ -106,12 +109,54 @@ def test_any_type_unit_and_shape_of_sample():
     fitted = CommonVariable(**QUICK | {"steps": 80}, dims=3).fit(sensors)
     assert [z.shape for z in fitted.transform(sensors)] == [(600, 3)] * 4
     assert fitted.towers_[3].kind == "window"
+    fitted.save(tmp_path / "model")
+    np.testing.assert_array_equal(CommonVariable.load(tmp_path / "model").transform(sensors), fitted.transform(sensors))
     for x in range(1, 4):
         assert fitted.score([each if index in (0, x) else None for index, each in enumerate(sensors)]) > 0.75
 
 
 def test_unrelated_sensors_score_at_chance():
     assert abs(CommonVariable(**QUICK).fit([TRAIN[0], TRAIN[1][::-1]]).pair_auc_ - 0.5) < 0.1
+
+
+def test_partial_fit_gathers_what_no_one_part_shows():
+    fitted, scores = CommonVariable(**QUICK | {"steps": 15}), []
+    for start in range(0, 1000, 100):
+        scores.append(fitted.partial_fit([x[start : start + 100] for x in TRAIN]).score(TEST))
+    assert scores[0] < 0.7 < 0.8 < scores[-1]
+    assert fitted.n_samples_seen_ == 1000
+    with pytest.raises(UserError, match="dims is 3, but the towers have 16"):
+        fitted.set_params(dims=3).partial_fit(TRAIN)
+
+
+def test_partial_fit_does_not_spoil_linear_towers():
+    common, one, other = np.random.default_rng(0).normal(size=(3, 1100, 2))
+    x = [np.hstack([common + 10 * one, one]), np.hstack([other, common - 10 * other])]
+    fitted = CommonVariable(steps=5, random_state=0).fit([each[:500] for each in x])
+    fitted.partial_fit([each[500:600] for each in x])
+    assert fitted.score([each[600:] for each in x]) > 0.97
+
+
+def test_transform_gives_each_sensor_a_frame_with_its_own_index():
+    fitted = clone(CommonVariable(**QUICK | {"steps": 1}, dims=2).set_output(transform="pandas"))
+    fitted.fit([pd.DataFrame(TRAIN[0], columns=["x", "y"]), TRAIN[1]])
+    z1, z2 = fitted.transform([pd.DataFrame(TEST[0][:2], ["p", "q"], ["x", "y"]), TEST[1][:3]])
+    assert (list(z1.index), list(z2.index)) == (["p", "q"], [0, 1, 2])
+    assert list(z1.columns) == list(fitted.get_feature_names_out()) == ["commonvariable0", "commonvariable1"]
+    assert fitted.feature_names_in_[1] is None
+
+
+def test_only_false_pairs_may_have_different_indexes(model):
+    one, other = map(pd.DataFrame, TEST)
+    assert model.score([one, other], negatives=[one, other[::-1]]) > 0.8
+    with pytest.raises(UserError, match=r"among\[0\] and among\[1\] have different indexes"):
+        model.search([one, None], [one, other[::-1]])
+
+
+def test_swapped_series_are_noticed():
+    one, other = pd.Series(COMMON, name="amps"), pd.Series(-COMMON, name="flow")
+    with pytest.raises(UserError, match=r"Missing: \['amps'\]. Unknown: \['flow'\]"):
+        CommonVariable(**QUICK | {"steps": 1}).fit([one, other]).score([other, one])
 
 
 def test_it_follows_scikit_learns_conventions(model):

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.optimize import approx_fprime
 from sklearn.base import clone
@@ -44,6 +45,32 @@ def test_contradictory_pairs_are_named_unless_closure_is_off():
     with pytest.raises(UserError, match=r"pair 3 is unlike, but the alike pairs \[2, 0\]"):
         SimilarityNetwork().fit(pairs, alike)
     assert SimilarityNetwork(closure=False, random_state=0).fit(pairs, alike).predict([[0, 1]]).all()
+
+
+def test_partial_fit_equals_a_fit_on_all_the_parts(data):
+    pairs, alike = data[0][:40], data[1][:40]
+    network = SimilarityNetwork(max_iter=20, random_state=0)
+    whole = clone(network).fit(pairs, alike)
+    for part in (slice(39), slice(39, 39), slice(39, 40)):
+        network.partial_fit(pairs[part], alike[part])
+    np.testing.assert_array_equal(network.similarity(pairs), whole.similarity(pairs))
+
+
+def test_a_contradiction_between_parts_is_refused_and_forgotten():
+    network = SimilarityNetwork(random_state=0).fit([[0, 1], [7, 8], [1, 2]], [True, False, True])
+    with pytest.raises(UserError, match="pair 3 is unlike"):
+        network.partial_fit([[2, 0]], [False])
+    assert network.partial_fit([[2, 0]], [True]).predict([[2, 0]]).all()
+
+
+def test_frames_may_be_the_halves_or_the_pairs(data):
+    pairs, alike = data[0][:30], pd.Series(data[1][:30])
+    halves = tuple(pd.DataFrame(pairs[:, half], columns=list("abc")) for half in (0, 1))
+    network = SimilarityNetwork(max_iter=20, random_state=0).fit(halves, alike)
+    each = [pd.DataFrame(pair, columns=list("abc"))[list("cab")] for pair in pairs]
+    np.testing.assert_array_equal(network.similarity(each), network.similarity(halves))
+    with pytest.raises(UserError, match="pairs and alike have different indexes"):
+        network.score(halves, alike[::-1])
 
 
 def test_samples_may_be_small_integer_images():
