@@ -55,6 +55,8 @@ class Reception:
     """Gaps in `seq`. None if the sender has no counter: its loss is unknown, not zero."""
     other_topics: list[str] = field(default_factory=list)
     """A few topics that were seen on the sensor's endpoint and that no sensor takes."""
+    lapsed: bool = False
+    """The source says that the last value no longer stands: its link is down, or its quality is bad."""
 
 
 class InputSpec(NamedTuple):
@@ -77,7 +79,7 @@ class SensorBatch(NamedTuple):
 
     spec: InputSpec
     samples: Array
-    """Finite, of shape (m, *form.shape): uint8 for 8-bit images, else float32."""
+    """Finite, of shape (m, *form.shape): uint8 for 8-bit images, float64 if sent wider than float32, else float32."""
     ends: NDArray[np.intp]
     """For each tuple, the index in `samples` of its sample or of its window's last one; -1 where it is absent."""
     t_ns: Stamps
