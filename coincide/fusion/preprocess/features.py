@@ -51,7 +51,7 @@ class Scale(NamedTuple):
     rows: Array
     """The m rows of the run at which it was updated."""
     values: Array
-    """(1 + m, features), finite float32, not standardised: what held before the run, and then each update."""
+    """(1 + m, features), finite float64, not standardised: what held before the run, and then each update."""
     known: Array
     """(1 + m, sensors): whether the sensor was read in at least half of the span, and the span has no long gap."""
 
@@ -86,15 +86,16 @@ class Features(NamedTuple):
 
 
 class FeatureBank:
-    """Give it every run of tuples once, in order. It stores nothing: after a restart, the spans fill again."""
+    """Give it every run of tuples once, in order. After a restart, the spans fill again."""
 
-    def __init__(self, sensors: Iterable[str]) -> None:
-        names = tuple(sorted(sensors))
-        self._layout = Layout(names, (1,) * len(names))
+    def __init__(self, sensors: Iterable[str], saved: Layout | None = None) -> None:
+        """With the `saved` layout, a sensor that is late after a restart does not change it."""
+        names, widths = tuple(sorted(sensors)), dict(zip(saved.sensors, saved.channels, strict=True)) if saved else {}
+        self.layout = Layout(names, tuple(widths.get(name, 1) for name in names))
         self._segment: int | None = None
 
     def add(self, tuples: Tuples) -> Features:
-        layout, count = self._layout, len(tuples.t_ns)
+        layout, count = self.layout, len(tuples.t_ns)
         widths = tuple(
             channel_count(tuples.sensors[name].spec, len(layout.sensors)) if name in tuples.sensors else width
             for name, width in zip(layout.sensors, layout.channels, strict=True)
@@ -106,12 +107,12 @@ class FeatureBank:
         finest = Scale(1, np.arange(count), self._readings[run], self._present[run])
         slower = [self._update(pace, tuples, start) for pace in self._paces]
         self._count += count
-        return Features(self._layout, count, (finest, *slower))
+        return Features(self.layout, count, (finest, *slower))
 
     def _restart(self, layout: Layout, tuples: Tuples) -> None:
-        self._layout, self._segment = layout, tuples.segment
+        self.layout, self._segment = layout, tuples.segment
         self._t_ns = tuples.t_ns[0] - np.arange(_HISTORY_ROWS, 0, -1) * tuples.period_ns
-        self._readings = np.zeros((_HISTORY_ROWS, sum(layout.channels)), np.float32)
+        self._readings = np.zeros((_HISTORY_ROWS, sum(layout.channels)))
         self._present = np.zeros((_HISTORY_ROWS, len(layout.sensors)), bool)
         self._unseen = set(layout.sensors)
         self._end, self._count = _HISTORY_ROWS, 0
@@ -130,15 +131,15 @@ class FeatureBank:
         start, end = self._end, self._end + count
         self._t_ns[start:end], self._end = tuples.t_ns, end
         steps_ns, column = tuples.t_ns - self._t_ns[start - 1 : end - 1], 0
-        for number, (name, width) in enumerate(zip(self._layout.sensors, self._layout.channels, strict=True)):
+        for number, (name, width) in enumerate(zip(self.layout.sensors, self.layout.channels, strict=True)):
             own, batch = self._readings[:, column : column + width], tuples.sensors.get(name)
             column += width
             present = self._present[start:end, number] = batch.ends >= 0 if batch else np.zeros(count, bool)
             read = np.count_nonzero(present)
             if batch and read == count:
-                own[start:end] = channels(batch, batch.ends, steps_ns, len(self._layout.sensors))
+                own[start:end] = channels(batch, batch.ends, steps_ns, len(self.layout.sensors))
             elif batch and read:
-                new = channels(batch, batch.ends[present], steps_ns[present], len(self._layout.sensors))
+                new = channels(batch, batch.ends[present], steps_ns[present], len(self.layout.sensors))
                 own[start:end] = np.vstack([own[start - 1], new])[present.cumsum()]
             else:
                 own[start:end] = own[start - 1]
@@ -170,7 +171,7 @@ class _Pace:
         self.terms = layout.terms(span)
         self.probes = np.arange(span - 1, -1, -max(1, span // 16))
         """The rows of a span at which presence is counted."""
-        values, known = np.zeros((1, sum(layout.sizes(span))), np.float32), np.zeros((1, len(layout.sensors)), bool)
+        values, known = np.zeros((1, sum(layout.sizes(span)))), np.zeros((1, len(layout.sensors)), bool)
         self.held = Scale(span, _NO_ROWS, values, known)
         self._hop = max(1, span // UPDATES_PER_SPAN)
         self._slot_ns = span * sum(layout.channels) * NS_PER_S // MOST_VALUES_PER_S

@@ -36,12 +36,15 @@ def channels(batch: SensorBatch, ends: Array, steps_ns: Array, sensors: int) -> 
     starts = ends + 1 - lengths
     first = int(starts.min())
     x = _pooled(batch.samples[first : ends.max() + 1], count).astype(np.float64)
+    origin = x[0].copy()  # squares of a huge mean would drown the spread
+    x -= origin
     # reduceat sums from each index to the next, so every other sum is one that is wanted.
     bounds = np.column_stack([starts, ends + 1]).ravel() - first
     both = np.zeros((len(x) + 1, 2 * count))
     both[:-1, :count], both[:-1, count:] = x, x * x
     moments = np.add.reduceat(both, bounds)[::2] / lengths[:, None]
     moments[:, count:] = np.sqrt(np.maximum(moments[:, count:] - moments[:, :count] ** 2, 0))
+    moments[:, :count] += origin
     return moments
 
 
@@ -56,4 +59,4 @@ def _pooled(samples: Array, count: int) -> Array:
     if flat.shape[1] == count:
         return flat
     starts = group_starts(flat.shape[1], count)
-    return np.add.reduceat(flat, starts, axis=1, dtype=np.float32) / np.diff(starts, append=flat.shape[1])
+    return np.add.reduceat(flat, starts, axis=1, dtype=np.float64) / np.diff(starts, append=flat.shape[1])

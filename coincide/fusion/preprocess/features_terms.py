@@ -53,7 +53,7 @@ class Terms(NamedTuple):
     def describe(self, windows: Array) -> Array:
         """From (n, channels, span) to (n, channels × count)."""
         latest = windows[..., -1:]
-        windows = windows - latest  # or a huge mean would leak into the other terms
+        windows = (windows - latest).astype(np.float32)  # a small signal on a huge mean keeps its precision
         terms = windows @ self.polynomials
         if len(self.band_starts):
             windows -= terms[..., :1]
@@ -62,5 +62,6 @@ class Terms(NamedTuple):
             power = np.add.reduceat(spectrum.real**2 + spectrum.imag**2, self.band_starts, axis=-1)
             # Nearly a logarithm, but it needs no floor in the channel's own units to stay tame in silence.
             terms = np.concatenate([terms, np.sqrt(np.sqrt(np.sqrt(power)))], axis=-1)
+        terms = terms.astype(np.float64)
         terms[..., :1] += latest
         return terms.reshape(len(terms), -1)
