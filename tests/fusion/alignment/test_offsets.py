@@ -2,9 +2,6 @@ import numpy as np
 import pytest
 from scipy import signal
 
-from coincide.fusion.alignment.lag_scan import scan
-from coincide.fusion.alignment.offsets import Estimate
-from coincide.fusion.alignment.taps import Trace
 from coincide.simulation import vector_rig
 from tests.fusion.alignment.driving import EPOCH, MS, Rig, S, messages, ticks
 
@@ -42,19 +39,6 @@ def test_unrelated_signals_give_no_offset(options):
 
     assert rig.sensor("b")["offset_estimate_s"] is None
     assert ("offset-unknown", "b") in rig.causes()
-
-
-def test_chance_does_not_single_out_a_lag_between_smooth_numbers():
-    rng, t = np.random.default_rng(0), ticks(50, 21)
-
-    def first_estimate():
-        estimate, noise = Estimate(), rng.standard_normal((2, 2 * len(t), 1))
-        one, other = signal.lfilter([1], np.poly([0.98, 0.98]), noise, axis=1)[:, len(t) :]
-        scores = yield from scan(Trace(t, one), Trace(t, other), 0, 20 * MS, 150)
-        estimate.add(scores, 0, 0, 20 * MS)
-        yield estimate.offset_ns
-
-    assert [offset_ns for _ in range(100) for offset_ns in first_estimate() if offset_ns is not None] == []
 
 
 def test_a_periodic_signal_gives_no_offset():

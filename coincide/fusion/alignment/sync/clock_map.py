@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 from msgspec import Struct
+from msgspec.structs import replace
 
 from coincide.fusion.values import Stamps
 
@@ -50,13 +51,25 @@ class ClockMap(Struct, frozen=True):
         drifted_ns = np.rint(self.slope * (t_ns - self.origin_ns)).astype(np.int64)
         return t_ns + self.offset_ns + drifted_ns + self.stepped_ns(t_ns)
 
+    def then(self, outer: "ClockMap") -> "ClockMap":
+        """This map followed by another, from the clock that this one leads to."""
+        between_ns = self.origin_ns + self.offset_ns
+        steps = [replace(step, size_ns=round(step.size_ns * (1 + outer.slope))) for step in self.steps]
+        steps += [replace(step, t_ns=self.source_ns(step.t_ns)) for step in outer.steps]
+        return ClockMap(
+            self.origin_ns,
+            self.offset_ns + outer.line_ns(between_ns),
+            (1 + self.slope) * (1 + outer.slope) - 1,
+            tuple(sorted(steps, key=lambda step: step.t_ns)),
+            math.hypot(self.error_ns, outer.error_at(between_ns)),
+            math.hypot(self.slope_error, outer.slope_error),
+        )
+
     def source_ns(self, t_ns: int) -> int:
         """The stamp that is mapped to that time, or the step that leaps over it."""
-        stepped_ns = 0
         stamp_ns = self.origin_ns + round((t_ns - self.offset_ns - self.origin_ns) / (1 + self.slope))
         for step in self.steps:
             if stamp_ns < step.t_ns:
                 break
-            stepped_ns += step.size_ns
             stamp_ns = max(step.t_ns, stamp_ns - round(step.size_ns / (1 + self.slope)))
         return stamp_ns

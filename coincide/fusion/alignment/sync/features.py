@@ -6,11 +6,11 @@ from scipy import fft
 from coincide.fusion.alignment.sync.traces import Trace
 from coincide.fusion.linear.cca import whiten
 from coincide.fusion.linear.covariance import RunningCovariance
-from coincide.fusion.values import Array
+from coincide.fusion.values import Array, Stamps
 
 COMPONENTS, RIDGE = 32, 1e-4
 GAP_PERIODS = 8
-LONGEST_FILTER, SPECTRUM_FLOOR = 1024, 1e-3
+LONGEST_FILTER, SPECTRUM_FLOOR, EDGE_DAMPING = 1024, 1e-3, 4
 EVENT_STEPS, LEAST_EVENTS = 8, 3
 _TINY = 1e-30
 
@@ -41,17 +41,24 @@ class Signal:
         """A row for each step from `start_ns` on. Rows outside the trace or in its gaps are 0."""
         edges = (start_ns - self.start_ns) + np.arange(-1, count + 1) * step_ns
         inside = np.flatnonzero((edges >= 0) & (edges <= self._times[-1]))
-        if len(inside) < 4 * EVENT_STEPS:
+        if len(inside) < 4 * EVENT_STEPS or not self.channels:
             return np.zeros((count, 1), np.float32)
         areas, known = self._integral(edges[inside], max(GAP_PERIODS * self.period_ns, 2 * step_ns))
-        known = (known[:-2] & known[1:-1] & known[2:])[:, None]
-        changes = (np.diff(areas, 2, axis=0) / step_ns).astype(np.float32) * known
-        white = _flatten_spectrum(_limit_glitches(changes)) * known
+        known = (known[:-2] & known[1:-1] & known[2:])
+        changes = (np.diff(areas, 2, axis=0) / step_ns).astype(np.float32) * known[:, None]
+        white = _flatten_spectrum(_limit_glitches(changes), known)
         white /= white.std(axis=0) + _TINY
         matrix = whiten(RunningCovariance.of(white[:: 1 + len(white) // 2**17]).covariance, RIDGE, COMPONENTS).matrix
         rows = np.zeros((count, matrix.shape[1]), np.float32)
         rows[inside[0] : inside[-1] - 1] = white @ matrix.astype(np.float32)
         return rows
+
+    def means(self, edges_ns: Stamps) -> Array:
+        """Each channel's mean from one stamp to the next, for drawing. NaN outside the trace."""
+        edges = (edges_ns - self.start_ns).astype(np.float64)
+        areas, _ = self._integral(edges.clip(0, self._times[-1]), np.inf)
+        areas[(edges < 0) | (edges > self._times[-1])] = np.nan
+        return np.diff(areas, axis=0) / np.diff(edges).clip(1)[:, None]
 
     def _integral(self, edges: Array, longest_gap_ns: float) -> tuple[Array, Array]:
         """The area under straight lines between the points up to each edge, and whether the edge is outside gaps."""
@@ -74,7 +81,7 @@ def _limit_glitches(x: Array) -> Array:
     return x.clip(-limits, limits)
 
 
-def _flatten_spectrum(x: Array) -> Array:
+def _flatten_spectrum(x: Array, known: Array) -> Array:
     """Divides by Welch's estimate of the amplitude spectrum, which shifts no phase and turns a steady rhythm down."""
     length = int(np.clip(len(x) // 16, 8, LONGEST_FILTER)) // 2 * 2
     x = np.ascontiguousarray((x - x.mean(axis=0)).T)
@@ -87,4 +94,13 @@ def _flatten_spectrum(x: Array) -> Array:
     )
     kernels = (fft.fftshift(fft.irfft(gains), axes=1) * np.hanning(length + 1)[:-1]).astype(np.float32)
     size = fft.next_fast_len(x.shape[1] + length, real=True)
-    return fft.irfft(fft.rfft(x, size) * fft.rfft(kernels, size), size)[:, length // 2 :][:, : x.shape[1]].T
+
+    def convolved(rows: Array, kernels: Array) -> Array:
+        return fft.irfft(fft.rfft(rows, size) * fft.rfft(kernels, size), size)[:, length // 2 :][:, : x.shape[1]]
+
+    white, missing = convolved(x, kernels), np.ones(size, np.float32)
+    missing[: len(known)] = ~known
+    # A rhythm that breaks off at an end or a gap would look like an event there. Such rows are turned down.
+    artefacts = convolved(missing, np.square(kernels)).clip(0)
+    usual = np.square(white[:, length // 2 : -length // 2]).mean(axis=1, keepdims=True) + _TINY
+    return (white * known * usual / (usual + EDGE_DAMPING * artefacts)).T

@@ -55,10 +55,10 @@ class Scan(NamedTuple):
         return self.evidence >= LEAST_EVIDENCE and self.rival <= RIVAL_SHARE
 
     def peaks_ns(self) -> list[int]:
-        """The offsets that fit about as well as the best, from the best down."""
+        """The offsets that fit about as well as the best."""
         tops = self.scores == ndimage.maximum_filter1d(self.scores, 2 * PEAK_STEPS + 1)
         peaks = np.flatnonzero(tops & (self.scores > RIVAL_SHARE * self.scores.max()))
-        return [self.first_ns + int(peak) * self.step_ns for peak in peaks[np.argsort(-self.scores[peaks])]]
+        return [self.first_ns + peak * self.step_ns for peak in peaks.tolist()]
 
 
 def search(one: Signal, other: Signal, finest_ns: int) -> Work[Scan]:

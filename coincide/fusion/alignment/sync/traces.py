@@ -1,15 +1,16 @@
 """What is kept of a sensor's samples for finding its offset: few channels, and a bounded number of points."""
 
-from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
 
 from coincide.fusion.preprocess.images import is_image
-from coincide.fusion.values import Array, Stamps
+from coincide.fusion.values import NS_PER_S, Array, Stamps
 
 MAX_CHANNELS, MAX_POWERS, PICTURE_SIDE = 64, 16, 6
 UNIT_LENGTH_ERROR = 0.01
+LARGEST = 1e15
+"""Sums of squares of such values still fit in float32."""
 
 
 class Trace(NamedTuple):
@@ -29,7 +30,7 @@ class Trace(NamedTuple):
         """The means of the points in each bin of time."""
         bins = self.t_ns // bin_ns
         starts = np.flatnonzero(np.append(True, bins[1:] != bins[:-1]))
-        if len(starts) == len(bins):
+        if len(starts) >= len(bins):
             return self
         sizes = np.diff(starts, append=len(bins))
         t_ns = bins[starts] * bin_ns + np.add.reduceat(self.t_ns - bins * bin_ns, starts) // sizes
@@ -42,7 +43,7 @@ def joined(parts: list[Trace]) -> Trace:
 
 
 class Tracer:
-    """Turns blocks of finite samples of one shape into traces, with a point midway between each two samples."""
+    """Turns blocks of finite samples with rising stamps into traces, with a point midway between each two samples."""
 
     def __init__(self) -> None:
         self._last: tuple[Stamps, Array] | None = None
@@ -57,21 +58,21 @@ class Tracer:
         x = _grey(samples) if picture else _channels(samples)
         if self._origin is None:
             self._origin, self._quaternion = x[0].copy(), None if picture else _find_quaternion(x)
-        # A change is scaled to the usual period, unless its stamps are so close that they must be in error.
-        gaps_ns = np.diff(t_ns)
-        scales = 1e9 / np.maximum(gaps_ns, max(1.0, np.median(gaps_ns) / 2) if len(gaps_ns) else 1.0)[:, None]
-        turns = _turns(x[:, self._quaternion]) * scales if self._quaternion else None
-        x = (x - self._origin).astype(np.float32, copy=False)  # a small signal on a huge mean keeps its precision
+        # A small signal on a huge mean must keep its precision in float32.
+        centred = (x - self._origin).clip(-LARGEST, LARGEST).astype(np.float32, copy=False)
+        gaps_ns, turns = np.diff(t_ns), None
         if self._quaternion:
-            x = np.delete(x, self._quaternion, axis=1)
-        values, powers = (x[1:] + x[:-1]) / 2, np.square(np.diff(x, axis=0))
+            # An accelerometer at rest can pass for a quaternion, so each sample decides for itself.
+            unit = np.abs(np.square(x[:, self._quaternion]).sum(axis=1) - 1) < UNIT_LENGTH_ERROR
+            centred[unit, self._quaternion] = 0
+            turns = _turns(x[:, self._quaternion] * unit[:, None], gaps_ns)
+        values, powers = (centred[1:] + centred[:-1]) / 2, np.square(np.diff(centred, axis=0))
         if picture:
             values = _pooled(_pooled(values, PICTURE_SIDE, 1), PICTURE_SIDE, 2).reshape(-1, PICTURE_SIDE**2)
             powers = powers.mean(axis=(1, 2))[:, None]
         if turns is not None:
             values, powers = np.hstack([values, turns]), np.hstack([powers, np.square(turns).sum(1, keepdims=True)])
-        values, powers = _pooled(values, MAX_CHANNELS, 1), _pooled(powers, MAX_POWERS, 1)
-        return Trace(t_ns[:-1] + gaps_ns // 2, values.astype(np.float32), powers.astype(np.float32))
+        return Trace(t_ns[:-1] + gaps_ns // 2, _pooled(values, MAX_CHANNELS, 1), _pooled(powers, MAX_POWERS, 1))
 
 
 def _grey(pictures: Array) -> Array:
@@ -89,7 +90,7 @@ def _pooled(x: Array, most: int, axis: int) -> Array:
 
 
 def _find_quaternion(x: Array) -> slice | None:
-    """The first four adjacent channels whose length is always 1. At rest, their neighbours may be 0: the best fit."""
+    """The four adjacent channels whose length is nearest to 1, if it is near."""
     if not 4 <= x.shape[1] <= MAX_CHANNELS:
         return None
     lengths = np.lib.stride_tricks.sliding_window_view(np.square(x), 4, axis=1).sum(axis=2)
@@ -98,12 +99,13 @@ def _find_quaternion(x: Array) -> slice | None:
     return slice(first, first + 4) if errors[first] < UNIT_LENGTH_ERROR else None
 
 
-def _turns(q: Array) -> Array:
-    """The exterior product of successive quaternions.
+def _turns(q: Array, gaps_ns: Stamps) -> Array:
+    """The exterior product of successive quaternions, per second.
 
-    Its six parts span the turn in the body's frame and in the world's, whichever convention the quaternions follow.
+    Its six parts span the turn rate in the body's frame and in the world's, whatever the quaternions' convention.
     """
     before, after = q[:-1], q[1:] * np.sign((q[:-1] * q[1:]).sum(axis=1, keepdims=True))
-    return np.column_stack(
-        [before[:, i] * after[:, j] - before[:, j] * after[:, i] for i, j in combinations(range(4), 2)]
-    )
+    i, j = np.triu_indices(4, 1)
+    # Stamps that lie much closer than usual are in error.
+    gaps_s = np.maximum(gaps_ns, np.median(gaps_ns) / 2 if len(gaps_ns) else 0)[:, None] / NS_PER_S
+    return ((before[:, i] * after[:, j] - before[:, j] * after[:, i]) / gaps_s).astype(np.float32)
