@@ -86,4 +86,4 @@ class AlignSettings(Settings):
     stale_s: Seconds | None = None
     """A sensor is stale after this long without a sample. Default: 2 s, four periods or three messages."""
     max_offset_s: Seconds = 3.0
-    """How far either way the signals are searched for a clock's offset."""
+    """A live search for a clock's offset reaches at least this far either way. A recording is searched whole."""

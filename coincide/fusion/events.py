@@ -10,7 +10,7 @@ class EventKind(Term):
     RESUMED = "resumed", "`sensor` sends again."
     CLOCK_RESET = "clock-reset", "The clock of `sensor` jumped by `value` seconds, and a new segment began."
     CLOCK_STEP = "clock-step", "The stamps of `sensor` stepped by `value` seconds, so its pairs may be that far off."
-    OFFSET = "offset", "The signals put the offset of `sensor` at `value` seconds, and a new segment began."
+    OFFSET = "offset", "The offset of `sensor` was measured or guessed to be `value` seconds, and a new segment began."
     SHAPE = "shape", "The samples of `sensor` have a new shape."
     MASKED = "masked", "Some values of `sensor` are not finite, and their channels hold their last good value."
     DIAGNOSIS = "diagnosis", "Something is wrong with the input of `sensor`. `value` is the cause."

@@ -4,6 +4,7 @@ Slices end at multiples of their length, whatever the files hold later and howev
 replay repeats itself exactly, and cutting off its future changes nothing that came before.
 """
 
+import heapq
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -11,7 +12,7 @@ from typing import NamedTuple, Protocol, Self, TypeVar
 
 import numpy as np
 
-from coincide.adapters.recordings.pacing import Paced, paced
+from coincide.adapters.recordings.pacing import Paced, Pacing, paced
 from coincide.adapters.recordings.source import Source
 from coincide.adapters.recordings.stream import BLOCK_BYTES
 from coincide.config import RigConfig
@@ -19,6 +20,9 @@ from coincide.fusion.alignment.state import TimelineState
 from coincide.fusion.values import NS_PER_S, Array, Block, Reception, Stamps, to_ns
 
 SLICE_NS = NS_PER_S // 5
+
+SENSORS_PER_ROW = 32
+"""A step costs by the sensor, so a slice spans one more period for every so many of them."""
 
 Result = TypeVar("Result")
 
@@ -62,7 +66,9 @@ class Recording:
         """The same recording, with one sensor's blocks passed through a function."""
         source = self.sources[name]
         changed = replace(source, read=lambda stamps_only: transform(source.blocks(stamps_only)))
-        return Recording(self.config, self.sources | {name: changed}, self.paths)
+        recording = Recording(self.config, self.sources | {name: changed}, self.paths)
+        recording.timeline_state = self.timeline_state
+        return recording
 
     def offset_ns(self, name: str) -> int:
         """The sensor's fixed offset; 0 if it is to be found."""
@@ -76,27 +82,20 @@ class Recording:
 
     def slices(self, slice_ns: int = SLICE_NS, *, stamps_only: bool = False) -> Iterator[Slice]:
         """What arrives in each slice, at the slice's end. Empty slices are left out, and a huge one comes in parts."""
-        offsets_ns = {name: self.offset_ns(name) for name in self.sources}
-        blocks = {name: source.blocks(stamps_only) for name, source in self.sources.items()}
-        cursors = {name: _Cursor(stream) for name, stream in paced(blocks, offsets_ns).items()}
-        played, total = 0, sum(source.length for source in self.sources.values())
-        while waiting := {name: cursor.next_ns for name, cursor in cursors.items() if cursor.next_ns is not None}:
-            now_ns = _end_of_slice(min(waiting.values()), slice_ns)
-            arrived = {name: cursors[name].take(now_ns) for name, next_ns in waiting.items() if next_ns <= now_ns}
-            played += sum(len(block.t_ns) for block in arrived.values())
-            self.progress = min(played / total, 1.0) if total else None
-            yield Slice(now_ns, arrived)
+        yield from self._slices(self._paced(stamps_only), slice_ns)
 
     def drive(
         self, timeline: Receiver, step: Callable[[int], Result], *, stamps_only: bool = False
     ) -> Iterator[Result]:
         """Pushes each slice into the timeline, then yields what `step` makes of it. Deadlines get their steps too."""
-        now_ns = None
-        for end_ns, blocks in self.slices(stamps_only=stamps_only):
+        pacing, now_ns = self._paced(stamps_only), None
+        rows = len(pacing.streams) // SENSORS_PER_ROW
+        slice_ns = _end_of_slice(max(1, rows * pacing.period_ns if rows > 1 else 0), SLICE_NS)
+        for end_ns, blocks in self._slices(pacing, slice_ns):
             # Pauses that double keep a timeline that always has a deadline from crawling through years of silence.
             pause_ns = SLICE_NS
             while now_ns is not None and (deadline_ns := timeline.deadline_ns) is not None:
-                now_ns = max(_end_of_slice(deadline_ns, SLICE_NS), now_ns + pause_ns)
+                now_ns = max(_end_of_slice(deadline_ns, slice_ns), now_ns + pause_ns)
                 if now_ns >= end_ns:
                     break
                 yield step(now_ns)
@@ -105,6 +104,27 @@ class Recording:
             for name, block in blocks.items():
                 timeline.push(name, block, now_ns)
             yield step(now_ns)
+
+    def _paced(self, stamps_only: bool) -> Pacing:
+        blocks = {name: source.blocks(stamps_only) for name, source in self.sources.items()}
+        regular = {name for name, sensor in self.config.inputs.items() if not sensor.hold}
+        return paced(blocks, {name: self.offset_ns(name) for name in self.sources}, regular)
+
+    def _slices(self, pacing: Pacing, slice_ns: int) -> Iterator[Slice]:
+        cursors = {name: _Cursor(stream) for name, stream in pacing.streams.items()}
+        waiting = sorted((cursor.next_ns, name) for name, cursor in cursors.items() if cursor.next_ns is not None)
+        played, total = 0, sum(source.length for source in self.sources.values())
+        while waiting:
+            now_ns, names = _end_of_slice(waiting[0][0], slice_ns), []
+            while waiting and waiting[0][0] <= now_ns:
+                names.append(heapq.heappop(waiting)[1])
+            arrived = {name: cursors[name].take(now_ns) for name in sorted(names)}
+            for name, block in arrived.items():
+                played += len(block.t_ns)
+                if (next_ns := cursors[name].next_ns) is not None:
+                    heapq.heappush(waiting, (next_ns, name))
+            self.progress = min(played / total, 1.0) if total else None
+            yield Slice(now_ns, arrived)
 
 
 def _end_of_slice(t_ns: int, slice_ns: int) -> int:
@@ -121,14 +141,14 @@ class _Cursor:
 
     @property
     def next_ns(self) -> int | None:
-        return int(self._head.arrival_ns[self._start]) if self._head else None
+        return self._head.arrival_ns.item(self._start) if self._head else None
 
     def take(self, now_ns: int) -> Block:
         """The samples of one shape that have arrived by then, up to a limit in bytes."""
         stamps: list[Stamps] = []
         data: list[Array] = []
         size = 0
-        while self._head and self._head.arrival_ns[self._start] <= now_ns and size < 4 * BLOCK_BYTES:
+        while self._head and self._head.arrival_ns.item(self._start) <= now_ns and size < 4 * BLOCK_BYTES:
             arrival_ns, block = self._head
             if data and block.data.shape[1:] != data[0].shape[1:]:
                 break

@@ -1,21 +1,21 @@
 """Makes tuples from the sensors' queues.
 
 1. One sensor leads, and each of its samples makes a tuple. If it has a window, tuples fall on multiples of the hop
-   instead, unless it was named as the lead of sensors that have none.
+   instead, unless it was named as the lead of sensors that have none. So they do if every sensor is held.
 2. A tuple leaves once nothing that is still to come could change it, or once it has waited long enough.
-3. Nobody waits for a stale sensor, and while the lead is stale the next one leads.
+3. Nobody waits for a stale sensor, and while the lead is stale the next one leads. In a shorter gap, one of the lead's
+   own rate does.
 4. Tuples' times rise strictly until `restart`.
 """
 
 import numpy as np
-from numpy.typing import NDArray
 
-from coincide.config.timing import AlignSettings
-from coincide.fusion.alignment.lead import LeadSelector
-from coincide.fusion.alignment.matching import LOOK_AHEAD, match
+from coincide.fusion.alignment.arrivals import Arrivals
+from coincide.fusion.alignment.lead import LEAST_STALE_NS, LeadSelector
+from coincide.fusion.alignment.matching import LOOK_AHEAD, Partners, match
 from coincide.fusion.alignment.queue import LONG_AGO_NS
 from coincide.fusion.alignment.stream import SensorStream
-from coincide.fusion.values import SensorBatch, Stamps, Tuples, to_ns
+from coincide.fusion.values import SensorBatch, Stamps, Tuples
 
 LONGEST_RUN = 8192
 LONGEST_SILENCE = 4096
@@ -23,7 +23,7 @@ LONGEST_SILENCE = 4096
 
 
 class Aligner:
-    def __init__(self, settings: AlignSettings, selector: LeadSelector, segment: int) -> None:
+    def __init__(self, selector: LeadSelector, segment: int) -> None:
         self.segment = segment
         self.tuples = 0
         self.time_ns: int | None = None
@@ -31,41 +31,52 @@ class Aligner:
         self.deadline_ns: int | None = None
         """When the next tuple will have waited long enough, on the driver's clock."""
         self._selector = selector
-        self._tolerance_ns = to_ns(settings.tolerance_s) if settings.tolerance_s else None
+        self.reconsider()
 
-    def tolerance_ns(self, lead: SensorStream, other: SensorStream) -> int:
-        if self._tolerance_ns is not None:
-            return self._tolerance_ns
-        short_ns, long_ns = sorted(self._selector.period_ns(stream) for stream in (lead, other))
-        return min(2 * short_ns, long_ns * 9 // 10)
+    def reconsider(self) -> None:
+        """To be called when anything but a sample's arrival may have freed the next tuple."""
+        # So that a message costs the same among any number of sensors, the search goes on from where it was held up.
+        self._awaited: Arrivals | None = None
+        self._awaited_ns = self._next_ns = self._earliest_due_ns = LONG_AGO_NS
+        self._ready_followers = 0
 
     def restart(self) -> None:
         """Starts a new segment, unless this one is still empty."""
+        self.reconsider()
         if self.time_ns is not None:
             self.segment, self.time_ns = self.segment + 1, None
 
     def advance(self, now_ns: int | None) -> list[Tuples]:
         """The tuples that are ready. With no time given, none waits."""
         runs: list[Tuples] = []
-        lead, self.deadline_ns = self._selector.leading, None
-        while lead and (times_ns := self._next_times(lead)) is not None:
-            count, partners = self._decide(lead, times_ns, now_ns)
+        selector, unchanged = self._selector, self._awaited and self._awaited.newest_ns == self._awaited_ns
+        if unchanged and now_ns is not None and (self.deadline_ns is None or now_ns < self.deadline_ns):
+            return runs
+        lead, self.deadline_ns = selector.leading, None
+        while lead:
+            self._await(selector.progress)
+            times_ns = self._next_times(lead)
+            if times_ns is None:
+                break
+            leader, followers, last_ns = lead, selector.followers, times_ns.item(-1)
+            if last_ns - (times_ns.item(0) if self.time_ns is None else self.time_ns) > LEAST_STALE_NS:
+                leader, times_ns = self._around_gap(lead, times_ns)
+            count, partners = self._decide(leader, followers, times_ns, now_ns)
             if count:
-                runs += self._gather(lead, times_ns if count == len(times_ns) else times_ns[:count], partners)
-            if count < min(len(times_ns), LONGEST_RUN):
+                runs += self._gather(leader, times_ns if count == len(times_ns) else times_ns[:count], partners)
+            if self.deadline_ns is not None or self.time_ns == selector.progress.newest_ns:
                 break
         return runs
+
+    def _await(self, arrivals: Arrivals) -> None:
+        self._awaited, self._awaited_ns = arrivals, arrivals.newest_ns
 
     def _next_times(self, lead: SensorStream) -> Stamps | None:
         """The times of the coming tuples, as far as the lead has got."""
         passed_ns = LONG_AGO_NS if self.time_ns is None else self.time_ns
-        if lead.newest_ns <= passed_ns:
-            if len(lead.queue) and not lead.window_ns:
-                lead.skip(passed_ns)
-            return None
         if hop_ns := self._selector.hop_ns:
             return self._next_hops(lead, passed_ns, hop_ns)
-        t_ns = lead.queue.stamps.rows
+        t_ns = lead.queue.t_ns
         if len(t_ns) and t_ns.item(0) + lead.offset_ns <= passed_ns:
             t_ns = t_ns[lead.count_until(passed_ns) :]
             if not lead.window_ns:
@@ -75,7 +86,7 @@ class Aligner:
         return (t_ns + lead.offset_ns if lead.offset_ns else t_ns) if len(t_ns) else None
 
     def _next_hops(self, lead: SensorStream, passed_ns: int, hop_ns: int) -> Stamps | None:
-        start_ns, until_ns = passed_ns + 1, lead.newest_ns
+        start_ns, until_ns = passed_ns + 1, self._selector.progress.newest_ns
         if until_ns - start_ns > LONGEST_SILENCE * hop_ns:
             # A segment starts with the lead, since another sensor may be in another epoch.
             streams = [lead] if self.time_ns is None else self._selector.streams
@@ -86,54 +97,106 @@ class Aligner:
         first, last = -(-start_ns // hop_ns), until_ns // hop_ns
         return np.arange(first, min(last + 1, first + LONGEST_RUN)) * hop_ns if first <= last else None
 
+    def _around_gap(self, lead: SensorStream, times_ns: Stamps) -> tuple[SensorStream, Stamps]:
+        """The lead's times up to its next gap; or, in one, those of another sensor of its rate."""
+        period_ns = self._selector.period_ns(lead)
+        gap_ns, first_ns = max(LEAST_STALE_NS, period_ns * 3 // 2), times_ns.item(0)
+        if self._selector.hop_ns or lead.window_ns or lead.hold:
+            return lead, times_ns
+        if self.time_ns is not None and first_ns - self.time_ns > gap_ns:
+            for peer in self._selector.peers(lead):
+                start = peer.count_until(self.time_ns + period_ns // 2)
+                stop = min(peer.count_until(first_ns - period_ns // 2), start + LONGEST_RUN)
+                if start < stop:
+                    return peer, peer.queue.t_ns[start:stop] + peer.offset_ns
+        gaps = np.flatnonzero(times_ns[1:] - times_ns[:-1] > gap_ns) if len(times_ns) > 1 else ()
+        return lead, times_ns[: gaps[0] + 1] if len(gaps) else times_ns
+
     def _decide(
-        self, lead: SensorStream, times_ns: Stamps, now_ns: int | None
-    ) -> tuple[int, dict[str, NDArray[np.intp]]]:
+        self, leader: SensorStream, followers: list[SensorStream], times_ns: Stamps, now_ns: int | None
+    ) -> tuple[int, dict[SensorStream, Partners]]:
         """How many of the tuples may leave, and their partners in each sensor whose stamps are not simply the same."""
-        followers, first_ns = self._selector.followers, times_ns.item(0)
-        for other in followers:  # spares the matching while a sensor is yet to come
-            if other.newest_ns < first_ns and not self._overdue(lead, other, times_ns, 0, now_ns):
+        selector, first_ns = self._selector, times_ns.item(0)
+        progress = selector.progress if leader is selector.leading else leader.arrivals
+        if first_ns != self._next_ns:
+            self._begin_waiting(progress, first_ns)
+        may_be_due = now_ns is None or now_ns >= self._earliest_due_ns
+        while self._ready_followers < len(followers):  # spares the matching while a sensor is yet to come
+            other = followers[self._ready_followers]
+            absent = other.newest_ns < first_ns and not other.stale
+            if absent and not (may_be_due and self._overdue(progress, other, times_ns, now_ns)):
+                self._wait_for(progress, other, times_ns, 0, now_ns)
                 return 0, {}
-        count, partners = min(len(times_ns), LONGEST_RUN), {}
+            self._ready_followers += 1
+
+        count, partners, slowest = min(len(times_ns), LONGEST_RUN), {}, None
         for other in followers:
-            if other.window_ns:
-                final = int(times_ns.searchsorted(other.newest_ns, "right"))
+            if other.window_ns or other.hold:
+                ready = int(times_ns.searchsorted(other.newest_ns, "right"))
+                if ready < count and (may_be_due or other.stale):
+                    ready = max(ready, self._overdue(progress, other, times_ns, now_ns))
             else:
-                own_ns = times_ns - other.offset_ns if other.offset_ns else times_ns
-                t_ns = other.queue.stamps.rows
-                final = min(len(t_ns), len(own_ns))
-                same = final and t_ns[:final].tobytes() == own_ns[:final].tobytes()
-                if not same or (final < count and self._overdue(lead, other, times_ns, final, now_ns) > final):
-                    tolerance_ns, period_ns = self.tolerance_ns(lead, other), self._selector.period_ns(lead)
-                    partners[other.name], final = match(own_ns, t_ns, other.queue.gone_ns, tolerance_ns, period_ns)
-            if final < count:
-                count = min(count, self._overdue(lead, other, times_ns, final, now_ns))
+                own_ns, t_ns = times_ns - other.offset_ns if other.offset_ns else times_ns, other.queue.t_ns
+                ready = min(len(t_ns), len(own_ns))
+                same = ready and t_ns.item(0) == own_ns.item(0)
+                same = same and (ready == 1 or t_ns[:ready].tobytes() == own_ns[:ready].tobytes())
+                due = (may_be_due or other.stale) and (not same or ready < count)
+                overdue = self._overdue(progress, other, times_ns, now_ns) if due else 0
+                if not same or overdue > ready:
+                    tolerance_ns, period_ns = selector.tolerance_ns(leader, other), selector.period_ns(leader)
+                    partners[other], ready = match(own_ns, t_ns, other.queue.gone_ns, tolerance_ns, period_ns, overdue)
+            if ready < count:
+                count, slowest = ready, other
+                if not count:
+                    break
+        if slowest:
+            self._wait_for(progress, slowest, times_ns, count, now_ns)
         return count, partners
 
-    def _overdue(
-        self, lead: SensorStream, other: SensorStream, times_ns: Stamps, final: int, now_ns: int | None
-    ) -> int:
-        """How many tuples need no more of `other`, given that the first `final` do not. Notes when the next is due."""
+    def _begin_waiting(self, progress: Arrivals, time_ns: int) -> None:
+        self._next_ns, self._ready_followers = time_ns, 0
+        self._earliest_due_ns = progress.moment_ns(time_ns) + self._selector.least_wait_ns
+
+    def _overdue(self, progress: Arrivals, other: SensorStream, times_ns: Stamps, now_ns: int | None) -> int:
+        """How many of the tuples have waited long enough for that sensor."""
         if now_ns is None or other.stale:
             return len(times_ns)
-        wait_ns = self._selector.wait_ns(other)
-        if now_ns >= self._selector.awake_ns + wait_ns:
-            final = max(final, int(times_ns.searchsorted(lead.reached_ns(now_ns - wait_ns), "right")))
-        if final < len(times_ns):
-            due_ns = max(lead.arrival_ns(times_ns.item(final)), self._selector.awake_ns) + wait_ns
-            self.deadline_ns = due_ns if self.deadline_ns is None else min(due_ns, self.deadline_ns)
-        return final
+        selector = self._selector
+        arrived_by_ns = now_ns - selector.wait_ns(other)
+        if arrived_by_ns < selector.awake_ns:
+            return 0
+        count = int(times_ns.searchsorted(progress.reached_ns(arrived_by_ns), "right"))
+        if count and times_ns.item(count - 1) > other.newest_ns and not other.hold:
+            known = int(times_ns.searchsorted(other.newest_ns, "right"))
+            arrived_by_ns -= selector.until_next_ns(other, times_ns.item(known))
+            count = max(known, int(times_ns.searchsorted(progress.reached_ns(arrived_by_ns), "right")))
+        return count
 
-    def _gather(self, lead: SensorStream, times_ns: Stamps, partners: dict[str, NDArray[np.intp]]) -> list[Tuples]:
-        count, last_ns = len(times_ns), times_ns.item(-1)
+    def _wait_for(
+        self, progress: Arrivals, other: SensorStream, times_ns: Stamps, index: int, now_ns: int | None
+    ) -> None:
+        """Notes that this sensor holds up the tuple at that index, and until when."""
+        assert now_ns is not None
+        selector, time_ns = self._selector, times_ns.item(index)
+        if index:
+            self._begin_waiting(progress, time_ns)
+        if other.newest_ns < times_ns.item(-1):  # else it is the lead's next samples that the matching needs
+            self._await(other.arrivals)
+        self.deadline_ns = self._earliest_due_ns
+        if now_ns >= self.deadline_ns:
+            arrived_ns = progress.moment_ns(time_ns)
+            if time_ns > other.newest_ns and not other.hold:
+                arrived_ns += selector.until_next_ns(other, time_ns)
+            self.deadline_ns = max(now_ns + 1, max(arrived_ns, selector.awake_ns) + selector.wait_ns(other))
+
+    def _gather(self, leader: SensorStream, times_ns: Stamps, partners: dict[SensorStream, Partners]) -> list[Tuples]:
+        selector, count, last_ns, passed_ns = self._selector, len(times_ns), times_ns.item(-1), self.time_ns
         batches: dict[str, SensorBatch] = {}
-        for stream in self._selector.streams:
-            if stream.window_ns:
-                batch = stream.cut(times_ns)
-            elif stream.name in partners:
-                tolerance_ns = self.tolerance_ns(lead, stream)
-                late_ns = LONG_AGO_NS if self.time_ns is None else self.time_ns - tolerance_ns
-                batch = stream.pick(partners[stream.name][:count], last_ns - tolerance_ns, late_ns)
+        for stream in selector.streams if leader is selector.leading else selector.followers:
+            if stream.window_ns or stream.hold:
+                batch = stream.cut(times_ns, passed_ns)
+            elif stream in partners:
+                batch = stream.pick(partners[stream][:count], passed_ns, last_ns, selector.tolerance_ns(leader, stream))
             else:
                 batch = stream.take(count)
             if batch:
@@ -141,10 +204,10 @@ class Aligner:
         self.time_ns = last_ns
         if not batches:
             return []
-        if lead.window_ns:  # then nobody need be present
+        if leader.window_ns or leader.hold:  # then nobody need be present
             kept = np.logical_or.reduce([batch.present for batch in batches.values()])
             if not kept.all():
                 times_ns = times_ns[kept]
                 batches = {name: t._replace(ends=t.ends[kept], t_ns=t.t_ns[kept]) for name, t in batches.items()}
         self.tuples += len(times_ns)
-        return [Tuples(times_ns, self.segment, self._selector.hop_ns or self._selector.period_ns(lead), batches)]
+        return [Tuples(times_ns, self.segment, selector.hop_ns or selector.period_ns(leader), batches)]

@@ -1,12 +1,18 @@
-"""Tells a stray stamp from a gap, and a gap from a reset.
+"""Decides which of a sensor's stamps to believe.
 
-1. A step of more than a second and ten periods, either way, is a jump.
-2. A jump forward is a plain gap if the driver's clock or the rig's other sensors have moved on as far.
-3. After any other jump, samples are held. If the stamps return, those were strays, and nothing else is affected.
-4. If they go on from where they jumped to, for four samples, half a second and two messages, the jump was real. It is a
-   reset if it went back, or more than a minute forward. Otherwise it was a gap, and no sample is lost either way.
+1. A change of more than three periods and 50 ms, either way, is a *step*; of more than ten and a second, a *jump*.
+2. Stamps that go back are a resend if they bring the same values again, and a backlog if they fall in a gap. Both go
+   to the queue, which drops or places them. But a jump back to where the sensor began is neither: it has started over.
+3. A jump forward is a plain gap if the driver's clock or the rig's other sensors have moved on as far.
+4. After any other jump, samples are held. If the stamps return, those were strays, and nothing else is affected.
+5. If they go on from where they jumped to, for four samples, half a second and two messages, the jump was real. It is a
+   reset if it went back, or more than a minute forward, and otherwise a clock step. No sample is lost either way.
+6. A smaller step back is a clock step too, if the stamps go on from it until they pass where they were.
 """
 
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
@@ -14,123 +20,213 @@ import numpy as np
 from coincide.fusion.alignment.counts import DropReason, SampleCounts
 from coincide.fusion.alignment.queue import SampleQueue
 from coincide.fusion.alignment.rates import RateMeter, is_possible
-from coincide.fusion.values import NS_PER_S, Array, Stamps
+from coincide.fusion.alignment.stamp_history import GAPS_KEPT, StampHistory
+from coincide.fusion.values import NS_PER_S, Array, Block, Stamps
 
+STEP_NS, STEP_PERIODS = NS_PER_S // 20, 3
 JUMP_NS, JUMP_PERIODS = NS_PER_S, 10
 CONFIRMING_SAMPLES, CONFIRMING_NS = 4, NS_PER_S // 2
 LONGEST_MESSAGE_NS = 5 * NS_PER_S
 LONGEST_GAP_NS = 60 * NS_PER_S
 NEAR_NS = 5 * NS_PER_S
 
+MOST_JUMPS = 4096
+"""A block with more jumps than this is all strays."""
+
+
+@dataclass(slots=True)
+class _Rewind:
+    """Samples that follow one another, from a stamp that had already been passed."""
+
+    step_ns: int
+    last_ns: int = 0
+    samples: int = 0
+    is_resend: bool = False
+
 
 class ClockTracker:
-    """Passes a sensor's samples on to its queue, once their stamps can be believed. Times are the sensor's own."""
+    """Passes a sensor's samples on to its queue, once their stamps can be believed. Times are the sensor's own.
 
-    def __init__(self, queue: SampleQueue, meter: RateMeter, counts: SampleCounts) -> None:
-        self.newest_ns: int | None = None
+    `on_step` is told the size of each clock step. A sensor that is `irregular` has no period to judge steps by.
+    """
+
+    def __init__(
+        self,
+        queue: SampleQueue,
+        meter: RateMeter,
+        counts: SampleCounts,
+        on_step: Callable[[int], None],
+        *,
+        irregular: bool,
+    ) -> None:
         self.skew_ns = 0
         """The stamps minus the driver's clock, for the promptest of the recent samples."""
-        self.reset_ns: int | None = None
-        """The size of a confirmed reset. Samples are held until `restart`."""
         self.held_samples = self.held_bytes = 0
-        self._queue, self._meter, self._counts = queue, meter, counts
-        self._held: list[tuple[Stamps, Array]] = []
+        self._queue, self._meter, self._counts, self._on_step = queue, meter, counts, on_step
+        self._irregular = irregular
+        self._held: list[Block] = []
         self._held_messages = 0
-        self._fresh_skew_ns: int | None = None
+        self._unjudged: deque[Block] = deque()  # what came after a reset, until `restart`
+        self._step_ns, self._jump_ns = STEP_NS, JUMP_NS
+        self._forget()
 
     @property
     def held_at_ns(self) -> int | None:
         """The newest stamp that is being held."""
-        return int(self._held[-1][0][-1]) if self._held else None
+        return self._held[-1].t_ns.item(-1) if self._held else None
 
     def admit(self, t_ns: Stamps, data: Array, messages: int, now_ns: int, rig_ns: int | None) -> None:
-        """`rig_ns` is the time of the latest tuple."""
-        jump_ns = max(JUMP_NS, JUMP_PERIODS * self._meter.period_ns)
-        steady = self.newest_ns is not None and not self._held and 0 < t_ns.item(0) - self.newest_ns <= jump_ns
-        if steady and len(t_ns) > 1:
-            steps = t_ns[1:] - t_ns[:-1]
-            steady = steps.min() > 0 and steps.max() <= jump_ns
-        if steady:
-            self._queue.append(t_ns, data)
-            self._note(t_ns.item(-1), now_ns)
-            return
-
-        sane = is_possible(t_ns)
-        if not sane.all():
-            self._counts.dropped[DropReason.ABSURD] += int((~sane).sum())
-            t_ns, data = t_ns[sane], data[sane]
-        jumps = np.flatnonzero(np.abs(np.diff(t_ns)) > jump_ns) + 1
-        for start, stop in pairwise([0, *jumps.tolist(), len(t_ns)] if len(t_ns) else []):
-            # Where in a joined block each message ends is not known, so a part is given its share of them.
-            share = max(1, messages * (stop - start) // len(t_ns))
-            self._judge(t_ns[start:stop], data[start:stop], share, jump_ns, now_ns, rig_ns)
+        """`rig_ns` is the time of the latest tuple; for an irregular sensor, the latest that can have come by now."""
+        if self._steady_ns is not None and 0 < t_ns.item(0) - self._steady_ns <= self._step_ns:
+            steps_ns = t_ns[1:] - t_ns[:-1] if len(t_ns) > 1 else None
+            if steps_ns is None or (steps_ns.min() > 0 and steps_ns.max() <= self._step_ns):
+                self._queue.append(t_ns, data)
+                self._steady_ns = t_ns.item(-1)
+                self._note(self._steady_ns, data, now_ns)
+                return
+        self._follow_period()
+        self._unjudged += self._split(t_ns, data, messages)
+        self._judge_all(now_ns, rig_ns)
 
     def restart(self, now_ns: int) -> None:
-        """Takes the held samples as the start of a new time."""
+        """Forgets the time so far, and takes the held samples, if there are any, as the start of a new one."""
         held = self._take_held()
-        self.newest_ns = self.reset_ns = self._fresh_skew_ns = None
-        t_ns, data = map(np.concatenate, zip(*held, strict=True))
-        self.admit(t_ns, data, len(held), now_ns, None)
+        self._forget()
+        self._unjudged.extendleft(reversed(held))
+        self.held_samples += sum(len(run.t_ns) for run in held)
+        self.held_bytes += sum(map(_size, held))
+        self._judge_all(now_ns, None)
 
     def discard(self, reason: DropReason) -> None:
         """Drops the held samples."""
         self._counts.dropped[reason] += self.held_samples
         self._take_held()
+        self._unjudged.clear()
+        self.held_samples = self.held_bytes = 0
         self.reset_ns = None
 
     def review(self) -> None:
         """Lets the skew fall as well as rise."""
+        self._follow_period()
         if self._fresh_skew_ns is not None:
             self.skew_ns, self._fresh_skew_ns = self._fresh_skew_ns, None
 
-    def _judge(self, t_ns: Stamps, data: Array, messages: int, jump_ns: int, now_ns: int, rig_ns: int | None) -> None:
-        """Decides on a run of stamps that has no jump in it."""
-        if self.newest_ns is None:
-            self.skew_ns = int(t_ns[-1]) - now_ns
-            self._accept(t_ns, data, now_ns)
-            return
-        if self.reset_ns is not None:
-            self._hold(t_ns, data, messages)
-            return
-        first_ns, held_at_ns = int(t_ns[0]), self.held_at_ns
-        step_ns = first_ns - self.newest_ns
-        if held_at_ns is not None and abs(first_ns - held_at_ns) > min(jump_ns, abs(step_ns)):
-            self.discard(DropReason.STRAY)
-        self._hold(t_ns, data, messages)
+    def _follow_period(self) -> None:
+        period_ns = 0 if self._irregular else self._meter.period_ns
+        self._step_ns, self._jump_ns = max(STEP_NS, STEP_PERIODS * period_ns), max(JUMP_NS, JUMP_PERIODS * period_ns)
 
-        start_ns = int(self._held[0][0][0])
-        step_ns, span_ns = start_ns - self.newest_ns, int(t_ns[-1]) - start_ns
-        unexplained_ns = start_ns - max(self.newest_ns, now_ns + self.skew_ns)
-        rig_agrees = rig_ns is not None and abs(start_ns - rig_ns) <= jump_ns + NEAR_NS
-        believed = step_ns >= -jump_ns and (unexplained_ns <= jump_ns or rig_agrees)
-        confirmed = self.held_samples >= CONFIRMING_SAMPLES and span_ns >= (
-            CONFIRMING_NS if self._held_messages > 1 else LONGEST_MESSAGE_NS
-        )
-        if believed or (confirmed and step_ns > 0 and unexplained_ns <= max(LONGEST_GAP_NS, 10 * jump_ns)):
-            for run in self._take_held():
-                self._accept(*run, now_ns)
-        elif confirmed:
-            self.reset_ns = step_ns
+    def _forget(self) -> None:
+        self.newest_ns: int | None = None
+        self.reset_ns: int | None = None
+        """The size of a confirmed reset. Samples are held until `restart`."""
+        self._steady_ns: int | None = None  # the newest stamp, unless something is in doubt
+        self._first_ns = 0
+        self._fresh_skew_ns: int | None = None
+        self._rewind: _Rewind | None = None
+        self._history = StampHistory()
 
-    def _hold(self, t_ns: Stamps, data: Array, messages: int) -> None:
-        self._held.append((t_ns, data))
-        self._held_messages += messages
+    def _split(self, t_ns: Stamps, data: Array, messages: int) -> list[Block]:
+        """The runs that have no jump and no step back in them. They count as held until they are judged."""
+        possible = is_possible(t_ns)
+        if not possible.all():
+            self._counts.dropped[DropReason.ABSURD] += int((~possible).sum())
+            t_ns, data = t_ns[possible], data[possible]
+        steps_ns = t_ns[1:] - t_ns[:-1]
+        cuts = np.flatnonzero((steps_ns > self._jump_ns) | (steps_ns < -self._step_ns)) + 1
+        if len(cuts) > MOST_JUMPS:
+            self._counts.dropped[DropReason.STRAY] += len(t_ns)
+            self._meter.forget()
+            return []
         self.held_samples += len(t_ns)
         self.held_bytes += t_ns.nbytes + data.nbytes
+        # Where in a joined block each message ends is not known, so a run is given its share of them.
+        return [
+            Block(t_ns[start:stop], data[start:stop], max(1, messages * (stop - start) // len(t_ns)))
+            for start, stop in pairwise([0, *cuts.tolist(), len(t_ns)] if len(t_ns) else [])
+        ]
 
-    def _take_held(self) -> list[tuple[Stamps, Array]]:
-        held, self._held = self._held, []
-        self.held_samples = self.held_bytes = self._held_messages = 0
+    def _judge_all(self, now_ns: int, rig_ns: int | None) -> None:
+        while self._unjudged and self.reset_ns is None:
+            self._judge(self._unjudged.popleft(), now_ns, rig_ns)
+        self._steady_ns = None if self._held or self._rewind else self.newest_ns
+
+    def _judge(self, run: Block, now_ns: int, rig_ns: int | None) -> None:
+        first_ns, last_ns, newest_ns, jump_ns = run.t_ns.item(0), run.t_ns.item(-1), self.newest_ns, self._jump_ns
+        held_at_ns = self.held_at_ns
+        if newest_ns is None:
+            self._first_ns, self.skew_ns, newest_ns = first_ns, last_ns - now_ns, first_ns - 1
+        elif held_at_ns is not None and abs(first_ns - held_at_ns) > min(jump_ns, abs(first_ns - newest_ns)):
+            self._counts.dropped[DropReason.STRAY] += sum(len(stray.t_ns) for stray in self._take_held())
+            self._meter.skip()
+        self._held.append(run)
+        self._held_messages += run.messages
+        start_ns = self._held[0].t_ns.item(0)
+        step_ns = start_ns - newest_ns
+
+        starts_over = step_ns < -jump_ns and start_ns <= self._first_ns + jump_ns
+        rewind = self._follow_rewind(run, newest_ns)
+        if rewind and not starts_over and (rewind.is_resend or self._history.is_in_gap(start_ns)):
+            self._accept_held(now_ns, DropReason.REPEATED if rewind.is_resend else DropReason.LATE)
+            return
+        unexplained_ns = start_ns - max(newest_ns, now_ns + self.skew_ns)
+        if step_ns >= -jump_ns and (unexplained_ns <= jump_ns or self._agrees(start_ns, rig_ns)):
+            self._accept_held(now_ns, DropReason.LATE)
+        elif self._is_confirmed(last_ns - start_ns):
+            if step_ns > 0 and unexplained_ns <= max(LONGEST_GAP_NS, 10 * jump_ns):
+                self._on_step(min(step_ns, last_ns - now_ns - self.skew_ns))
+                self._accept_held(now_ns, DropReason.LATE)
+            else:
+                self.reset_ns = step_ns
+
+    def _follow_rewind(self, run: Block, newest_ns: int) -> _Rewind | None:
+        """The rewind that the run belongs to, if any. Reports one that has turned out to be a clock step."""
+        first_ns, last_ns, rewind = run.t_ns.item(0), run.t_ns.item(-1), self._rewind
+        if not rewind or abs(first_ns - rewind.last_ns) > self._step_ns:
+            rewind = _Rewind(first_ns - newest_ns) if first_ns <= newest_ns else None
+        self._rewind = rewind if last_ns < newest_ns else None
+        if rewind:
+            rewind.last_ns, rewind.samples = last_ns, rewind.samples + int((run.t_ns <= newest_ns).sum())
+            rewind.is_resend = rewind.is_resend or self._history.has_copy(run.t_ns, run.data)
+            is_step = -self._jump_ns <= rewind.step_ns < -self._step_ns and rewind.samples >= STEP_PERIODS
+            # Without values, a resend cannot be told from a step of whole periods.
+            explained = (rewind.is_resend and run.data.size) or self._history.is_in_gap(newest_ns + rewind.step_ns)
+            if is_step and last_ns >= newest_ns and not explained:
+                self._on_step(rewind.step_ns - self._meter.period_ns)
+        return rewind
+
+    def _agrees(self, stamp_ns: int, rig_ns: int | None) -> bool:
+        if rig_ns is None:
+            return False
+        return (stamp_ns - rig_ns if self._irregular else abs(stamp_ns - rig_ns)) <= self._jump_ns + NEAR_NS
+
+    def _is_confirmed(self, span_ns: int) -> bool:
+        samples = sum(len(run.t_ns) for run in self._held[-CONFIRMING_SAMPLES:])
+        enough_ns = CONFIRMING_NS if self._held_messages > 1 else LONGEST_MESSAGE_NS
+        return samples >= CONFIRMING_SAMPLES and span_ns >= enough_ns
+
+    def _take_held(self) -> list[Block]:
+        held, self._held, self._held_messages = self._held, [], 0
+        self.held_samples -= sum(len(run.t_ns) for run in held)
+        self.held_bytes -= sum(map(_size, held))
         return held
 
-    def _accept(self, t_ns: Stamps, data: Array, now_ns: int) -> None:
-        self._queue.merge(t_ns, data)
-        newest_ns = int(t_ns.max())
-        if self.newest_ns is None or newest_ns > self.newest_ns:
-            self._note(newest_ns, now_ns)
+    def _accept_held(self, now_ns: int, if_passed: DropReason) -> None:
+        for t_ns, data, _ in self._take_held():
+            self._queue.merge(t_ns, data, if_passed)
+            before_ns = t_ns.item(0) if self.newest_ns is None else self.newest_ns
+            reached_ns = np.maximum.accumulate(np.concatenate([[before_ns], t_ns]))
+            for gap in np.flatnonzero(reached_ns[1:] - reached_ns[:-1] > self._step_ns)[-GAPS_KEPT:].tolist():
+                self._history.gaps.append((reached_ns.item(gap), reached_ns.item(gap + 1)))
+            if self.newest_ns is None or reached_ns[-1] > before_ns:
+                self._note(reached_ns.item(-1), data[: t_ns.argmax() + 1], now_ns)
 
-    def _note(self, newest_ns: int, now_ns: int) -> None:
+    def _note(self, newest_ns: int, data: Array, now_ns: int) -> None:
         self.newest_ns, skew_ns = newest_ns, newest_ns - now_ns
+        self._history.add(newest_ns, data)
         if self._fresh_skew_ns is None or skew_ns > self._fresh_skew_ns:
             self._fresh_skew_ns = skew_ns
             self.skew_ns = max(self.skew_ns, skew_ns)
+
+
+def _size(run: Block) -> int:
+    return run.t_ns.nbytes + run.data.nbytes

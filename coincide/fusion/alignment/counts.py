@@ -7,8 +7,8 @@ from coincide.fusion.values import Term
 
 
 class DropReason(Term):
-    NOT_FINITE = "not-finite", "Holds NaN or infinity."
-    ABSURD = "absurd", "Holds a value beyond 10¹⁵, or has a stamp beyond ±2⁶² ns."
+    NOT_FINITE = "not-finite", "Holds NaN or infinity, and no sound value."
+    ABSURD = "absurd", "Holds only values beyond 10¹⁵, or has a stamp beyond ±2⁶² ns."
     STRAY = "stray", "Had a stamp that jumped away alone."
     REPEATED = "repeated", "Had the stamp of an earlier sample. The first is kept."
     LATE = "late", "Came after its time had passed. One that is only out of order is put in its place."
@@ -32,3 +32,5 @@ class SampleCounts:
     dropped: Counter[DropReason] = field(default_factory=Counter)
     tuples: int = 0
     """How many tuples the sensor was present in."""
+    masked: int = 0
+    """Values that were not finite or absurd, in samples that were kept."""

@@ -5,8 +5,9 @@ before. The rules are tried in order, from the socket inwards, and the first tha
 """
 
 import math
-from collections import Counter, deque
-from dataclasses import dataclass
+from collections import deque
+from operator import sub
+from typing import NamedTuple
 
 from coincide.fusion.alignment.aligner import Aligner
 from coincide.fusion.alignment.counts import DropReason
@@ -21,33 +22,37 @@ from coincide.fusion.values import NS_PER_S
 
 TALLIES_KEPT = 5
 LEAST_EVIDENCE_NS, LEAST_EVIDENCE_SAMPLES = 5 * NS_PER_S // 2, 3
+ON_CHANGE_SAMPLES, ON_CHANGE_PERIODS = 5, 3
 
 _UNITS = ("s", "ms", "us", "ns")
 _YEAR_2001_NS = 10**18
 
 
-@dataclass(frozen=True)
-class Tally:
+class Tally(NamedTuple):
     """A sensor's counts at one moment, or their growth since another."""
 
     driver_ns: int
     stream_ns: int
     received: int
     rejected: int
-    dropped: Counter[DropReason]
     present: int
     tuples: int
+    bad: int
+    stray: int
+    repeated: int
+    late: int
+    overflow: int
 
     def since(self, old: "Tally") -> "Tally":
-        return Tally(*(new - before for new, before in zip(vars(self).values(), vars(old).values(), strict=True)))
+        return Tally._make(map(sub, self, old))
 
     @property
     def pace(self) -> float:
         """Seconds of stamps in a second of the driver's."""
         return self.stream_ns / self.driver_ns if self.driver_ns else 0.0
 
-    def mostly(self, *reasons: DropReason) -> bool:
-        return LEAST_EVIDENCE_SAMPLES <= self.received <= 2 * sum(self.dropped[reason] for reason in reasons)
+    def mostly(self, dropped: int) -> bool:
+        return LEAST_EVIDENCE_SAMPLES <= self.received <= 2 * dropped
 
 
 Problem = tuple[str, str] | None
@@ -55,7 +60,7 @@ Problem = tuple[str, str] | None
 
 
 class Diagnostics:
-    def __init__(self, selector: LeadSelector, aligner: Aligner, offsets: OffsetFinder) -> None:
+    def __init__(self, selector: LeadSelector, aligner: Aligner, offsets: OffsetFinder, lead: str | None) -> None:
         self.findings: dict[str, Finding] = {}
         self._selector, self._aligner, self._offsets = selector, aligner, offsets
         self._tallies = {stream: deque[Tally](maxlen=TALLIES_KEPT) for stream in selector.streams}
@@ -64,6 +69,7 @@ class Diagnostics:
         self._segment = aligner.segment
         self._now_ns = 0
         self._live = True
+        self._named_lead, self._even_period_ns = lead, math.inf
 
     def review(self, now_ns: int) -> list[Finding]:
         """Renews the findings, and returns those that are new."""
@@ -88,23 +94,53 @@ class Diagnostics:
         self._examine(self._selector.streams)
 
     def _tally(self, stream: SensorStream) -> Tally:
-        counts, rejected = stream.counts, stream.reception.rejected.total()
-        totals = counts.received, rejected, counts.dropped.copy(), counts.tuples, self._aligner.tuples
-        return Tally(self._now_ns, stream.clock.newest_ns or 0, *totals)
+        counts, dropped = stream.counts, stream.counts.dropped.get
+        return Tally(
+            self._now_ns,
+            stream.clock.newest_ns or 0,
+            counts.received,
+            sum(stream.reception.rejected.values()),
+            counts.tuples,
+            self._aligner.tuples,
+            dropped(DropReason.NOT_FINITE, 0) + dropped(DropReason.ABSURD, 0),
+            dropped(DropReason.STRAY, 0),
+            dropped(DropReason.REPEATED, 0),
+            dropped(DropReason.LATE, 0),
+            dropped(DropReason.OVERFLOW, 0),
+        )
 
     def _examine(self, streams: list[SensorStream]) -> None:
         self._thousands = self._unit_errors()
-        rules = self._messages, self._samples, self._unit, self._absence, self._settings
+        even_ns = (e.period_ns for s in self._selector.streams if (e := s.meter.estimate) and e.spacing == "even")
+        self._even_period_ns = min(even_ns, default=math.inf)
+        rules = self._on_change, self._messages, self._samples, self._unit, self._absence, self._settings
         for stream in streams:
-            problem = next(filter(None, (rule(stream, self._recent[stream]) for rule in rules)), None)
             self.findings.pop(stream.name, None)
-            if problem:
-                self.findings[stream.name] = Finding(problem[0], stream.name, f"{stream.name}: {problem[1]}")
+            for rule in rules:
+                if problem := rule(stream, self._recent[stream]):
+                    self.findings[stream.name] = Finding(problem[0], stream.name, f"{stream.name}: {problem[1]}")
+                    break
+
+    def _on_change(self, stream: SensorStream, recent: Tally) -> Problem:
+        """For a sensor whose samples are rare and irregular, beside one that is regular."""
+        rate = stream.meter.estimate
+        if not rate or rate.spacing != "irregular" or stream.hold or stream.window_ns:
+            return None
+        if stream.counts.received < ON_CHANGE_SAMPLES or rate.period_ns < ON_CHANGE_PERIODS * self._even_period_ns:
+            return None
+        if stream.name == self._named_lead:
+            return None
+        cause = "it sends seldom and at uneven times, so few tuples hold it"
+        return "on-change", f"{cause}. If it reports only on change, set {_key(stream)}.hold = true."
 
     def _messages(self, stream: SensorStream, recent: Tally) -> Problem:
         settings, reception = stream.settings, stream.reception
-        if not recent.received and (recent.rejected or (reception.last_problem and not stream.counts.received)):
+        if not (recent.received or reception.lapsed) and (
+            recent.rejected or (reception.last_problem and not stream.counts.received)
+        ):
             return "rejected", f"no message is accepted: {reception.last_problem}."
+        if reception.lapsed:
+            return "stale", f"its last value no longer stands: {reception.last_problem}."
         if self._live and stream.reported_stale and stream.heard_ns is not None and not recent.received:
             return "stale", f"nothing has come for {span(self._now_ns - stream.heard_ns)}. Check its sender."
         if stream.counts.received:
@@ -115,28 +151,38 @@ class Diagnostics:
         if endpoint := settings.connect or settings.bind:
             side, other = ("binds", "bind") if settings.connect else ("connects to", "connect")
             remedy = f"Check that its sender runs and {side} it; if it does the opposite, use {_key(stream)}.{other}."
+            if not endpoint.startswith(("tcp://", "ipc://", "inproc://")):
+                remedy = f"Check {_key(stream)}.topic: `coincide inspect {endpoint}` lists what is there."
             return "nothing-received", f"nothing has been received on {endpoint}. {remedy}"
         return "nothing-received", "nothing has been received."
 
     def _samples(self, stream: SensorStream, recent: Tally) -> Problem:
+        bunched = stream.meter.estimate and stream.meter.estimate.spacing == "bunched"
+        if not (bunched or recent.bad or recent.stray or recent.repeated):
+            return None
         key, newest_ns = _key(stream), stream.clock.newest_ns
         by_arrival = f'or set {key}.time_source = "arrival".'
-        if recent.mostly(DropReason.NOT_FINITE, DropReason.ABSURD):
-            cause = f"most samples hold NaN, infinity, a value beyond {LARGEST_VALUE:g} or an impossible stamp"
-            return "bad-values", f"{cause}. If a dead channel is why, leave it out with {key}.channels."
-        if recent.mostly(DropReason.STRAY):
+        if recent.mostly(recent.bad):
+            cause = f"most samples hold only NaN, infinity or values beyond {LARGEST_VALUE:g}, or an impossible stamp"
+            return "bad-values", f"{cause}. Check its sender, and {key}.channels."
+        if recent.mostly(recent.stray):
             return "stray-stamps", f"its stamps jump about. Mend the sender, {by_arrival}"
-        if recent.mostly(DropReason.REPEATED) and newest_ns and newest_ns % (128 * NS_PER_S) == 0:
+        if recent.mostly(recent.repeated) and newest_ns and newest_ns % (128 * NS_PER_S) == 0:
             cause = "its stamps are epoch seconds in float32, which move in steps of 128 s"
             return "repeated-stamps", f"{cause}. Send float64 or t_ns, {by_arrival}"
-        if recent.mostly(DropReason.REPEATED):
-            return "repeated-stamps", f"most of its stamps repeat. Set {key}.dejitter = true, {by_arrival}"
+        if recent.mostly(recent.repeated):
+            unless = "Unless it is sending old samples again"
+            return "repeated-stamps", f"most of its stamps repeat. {unless}, set {key}.dejitter = true, {by_arrival}"
+        if bunched and not (stream.hold or stream.settings.dejitter):
+            return "bunched-stamps", f"its stamps come in bunches. If it samples evenly, set {key}.dejitter = true."
         return None
 
     def _unit_errors(self) -> dict[SensorStream, int]:
         """The power of a thousand by which stamps run too fast, or are too small beside another's Unix time."""
         heard = {s: t for s, t in self._recent.items() if s.clock.newest_ns and t.received >= LEAST_EVIDENCE_SAMPLES}
-        paces = {s: math.log(t.pace, 1000) for s, t in heard.items() if self._live and t.pace > 0}
+        paces = {
+            s: math.log(pace, 1000) for s, t in heard.items() if self._live and not s.hold and (pace := t.pace) > 0
+        }
         # Recordings may be played fast, so the pace that is nearest to real time counts as right, if it is at all near.
         soundest = min((pace for pace in paces.values() if abs(pace) < 0.75), key=abs, default=0.0)
         errors = {s: round(power) for s, pace in paces.items() if abs((power := pace - soundest) - round(power)) < 0.1}
@@ -158,12 +204,13 @@ class Diagnostics:
 
     def _absence(self, stream: SensorStream, recent: Tally) -> Problem:
         """For a sensor that sends, and yet is in under half of the tuples that it could be in."""
-        lead, key = self._selector.leading, _key(stream)
-        if not lead or self._thousands.get(lead) or None in (stream.clock.newest_ns, lead.clock.newest_ns):
+        lead = self._selector.leading
+        possible = min(recent.received, recent.tuples or self._recent[lead].received) if lead else 0
+        if not lead or possible < LEAST_EVIDENCE_SAMPLES or 2 * recent.present >= possible:
             return None
-        possible = min(recent.received, recent.tuples or self._recent[lead].received)
-        if possible < LEAST_EVIDENCE_SAMPLES or 2 * recent.present >= possible:
+        if self._thousands.get(lead) or None in (stream.clock.newest_ns, lead.clock.newest_ns):
             return None
+        key = _key(stream)
         periods_ns = [self._selector.period_ns(each) for each in (lead, stream)]
         behind_ns = stream.delay_ns - lead.delay_ns if self._live else lead.newest_ns - stream.newest_ns
         if abs(behind_ns) > max(GREATEST_WAIT_NS, 4 * max(periods_ns)):
@@ -172,15 +219,15 @@ class Diagnostics:
             offset_ns = odd.offset_ns + (behind_ns if odd is stream else -behind_ns)
             remedy = f'Set {_key(odd)}.offset_s = {offset_ns / NS_PER_S:.3f}, or "auto"'
             return "epochs-apart", f"its clock is {where}. {remedy}. If one only arrives late, raise align.max_wait_s."
-        if recent.mostly(DropReason.OVERFLOW):
+        if recent.mostly(recent.overflow):
             return "overflow", "its samples outgrow their queue while they wait. Raise memory.budget_mib."
         wait_ns = self._selector.wait_ns(stream)
-        if recent.mostly(DropReason.LATE) or (stream.window_ns and stream.lateness_ns > wait_ns):
+        if stream is not lead and (recent.mostly(recent.late) or (stream.window_ns and stream.lateness_ns > wait_ns)):
             cause = f"it arrives about {span(stream.lateness_ns)} after {lead.name}, and is waited for {span(wait_ns)}"
             return "late", f"{cause}. Raise align.max_wait_s, or set {key}.offset_s if its clock is behind."
-        if stream.window_ns:
-            return self._no_window(stream, recent)
-        tolerance_ns, enough_ns = self._aligner.tolerance_ns(lead, stream), min(periods_ns) / 2
+        if stream.window_ns or stream.hold:
+            return None if stream.hold else self._no_window(stream, recent)
+        tolerance_ns, enough_ns = self._selector.tolerance_ns(lead, stream), min(periods_ns) / 2
         if tolerance_ns >= enough_ns or not recent.tuples:
             return None
         remedy = f"Raise align.tolerance_s to {enough_ns / NS_PER_S:.2g} or more, or remove it."
@@ -196,15 +243,16 @@ class Diagnostics:
         return None
 
     def _settings(self, stream: SensorStream, recent: Tally) -> Problem:
-        rate_hz = NS_PER_S / self._selector.period_ns(stream)
-        if stream.meter.settled and (keys := out_of_reach(stream.settings, rate_hz)):
-            return (
-                "filter",
-                f"at {rate_hz:.4g} Hz it is too slow for its {' and '.join(keys)}. Stay below half of that.",
-            )
-        if self._offsets.is_stuck(stream):
-            causes = "The signals are periodic, share little, or lie further apart than align.max_offset_s"
-            return "offset-unknown", f"no one offset stands out. {causes}. Set {_key(stream)}.offset_s to a number."
+        rate_hz, filtered = (
+            NS_PER_S / self._selector.period_ns(stream),
+            stream.settings.band_hz or stream.settings.notch_hz,
+        )
+        if filtered and stream.meter.settled and (keys := " and ".join(out_of_reach(stream.settings, rate_hz))):
+            return "filter", f"at {rate_hz:.4g} Hz it is too slow for its {keys}. Stay below half of that."
+        if reason := self._offsets.failure(stream, ended=not self._live):
+            guess = ", only guessed from arrival times" if self._offsets.source(stream) == "guessed" else ""
+            remedy = f"Tap both sensors a few times, or set {_key(stream)}.offset_s to a number."
+            return "offset-unknown", f"its offset has not been measured{guess}: {reason}. {remedy}"
         return None
 
 

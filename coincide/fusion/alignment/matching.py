@@ -8,66 +8,132 @@
 Where no two lead samples are nearest to the same one, nearest is the best there is. Only contests are played out.
 """
 
+from bisect import bisect_left, bisect_right
+
 import numpy as np
 from numpy.typing import NDArray
 
+from coincide.fusion.alignment.queue import LONG_AGO_NS
 from coincide.fusion.values import Stamps
 
 LOOK_AHEAD = 3
 NEAR_PARTS = 50
 NONE = -1
 
+FEW = 24
+"""Up to this many lead samples, plain Python is faster than NumPy's calls. Both give the same result."""
+
 _GONE = 2  # the stamps that have left the queue, and stand before it here
+
+Partners = list[int] | NDArray[np.intp]
 
 
 def match(
-    lead_ns: Stamps, other_ns: Stamps, gone_ns: tuple[int, int], tolerance_ns: int, period_ns: int
-) -> tuple[NDArray[np.intp], int]:
-    """Each lead sample's index in `other_ns` or NONE, and how many of these choices no later sample can change.
+    lead_ns: Stamps, other_ns: Stamps, gone_ns: tuple[int, int], tolerance_ns: int, period_ns: int, overdue: int
+) -> tuple[Partners, int]:
+    """Lead samples' indices in `other_ns` or NONE, and how many may leave: those that no later sample can change, or
+    else the first `overdue`.
 
     `gone_ns` are the last two stamps before `other_ns`. They cannot be taken, but they decide what is clear.
     `period_ns` is the lead's.
     """
+    newest_ns = other_ns.item(-1) if len(other_ns) else gone_ns[1]
+    near_ns = max(period_ns // NEAR_PARTS, period_ns - 2 * tolerance_ns)
+    if len(lead_ns) <= 4 * FEW and len(other_ns) <= 8 * FEW:
+        lead = lead_ns.tolist()
+        known = bisect_right(lead, newest_ns)
+        del lead[max(known, overdue and overdue + LOOK_AHEAD) :]
+        if len(lead) <= FEW:
+            return _match_few(lead, other_ns, gone_ns, tolerance_ns, near_ns, known, overdue)
+    known = int(lead_ns.searchsorted(newest_ns, "right"))
+    return _match_many(lead_ns, other_ns, gone_ns, tolerance_ns, near_ns, known, overdue)
+
+
+def _match_few(
+    lead: list[int],
+    other_ns: Stamps,
+    gone_ns: tuple[int, int],
+    tolerance_ns: int,
+    near_ns: int,
+    known: int,
+    overdue: int,
+) -> tuple[list[int], int]:
+    stamps = [LONG_AGO_NS, *gone_ns, *other_ns.tolist(), -2 * LONG_AGO_NS]
+    partners, contests, clear, before = [], [], [], NONE
+    for time_ns in lead:
+        nearest = bisect_left(stamps, time_ns)
+        distance_ns = stamps[nearest] - time_ns
+        if time_ns - stamps[nearest - 1] <= distance_ns:
+            nearest -= 1
+            distance_ns = time_ns - stamps[nearest]
+        if distance_ns > tolerance_ns:
+            nearest = NONE
+        elif nearest <= _GONE or nearest == before:
+            contests.append(len(partners))
+        partners.append(before := nearest)
+        clear.append(nearest == NONE or distance_ns <= near_ns)
+    count = max(_final(known, clear), overdue)
+    if count and contests:
+        after = [bisect_left(stamps, time_ns) for time_ns in lead]
+        early_ns = [time_ns - stamps[index - 1] for time_ns, index in zip(lead, after, strict=True)]
+        late_ns = [stamps[index] - time_ns for time_ns, index in zip(lead, after, strict=True)]
+        _play_out(partners, contests, count, tolerance_ns, after, early_ns, late_ns, clear)
+    return [partner if partner == NONE else partner - _GONE - 1 for partner in partners[:count]], count
+
+
+def _match_many(
+    lead_ns: Stamps,
+    other_ns: Stamps,
+    gone_ns: tuple[int, int],
+    tolerance_ns: int,
+    near_ns: int,
+    known: int,
+    overdue: int,
+) -> tuple[NDArray[np.intp], int]:
     low_ns, high_ns = lead_ns.item(0) - tolerance_ns - 1, lead_ns.item(-1) + tolerance_ns + 1
     start, stop = other_ns.searchsorted((low_ns + 1, high_ns)).tolist()
     gone = [min(max(stamp_ns, low_ns), high_ns) for stamp_ns in gone_ns]
+    # `low_ns` and `high_ns` are out of everyone's tolerance, and spare all tests for the ends.
     stamps = np.concatenate(([low_ns, *gone], other_ns[start:stop], [high_ns]))
-    taken = _GONE  # `low_ns` and `high_ns` are out of everyone's tolerance, and spare all tests for the ends
 
     after = stamps.searchsorted(lead_ns)
     early_ns, late_ns = lead_ns - stamps[after - 1], stamps[after] - lead_ns
     distance_ns = np.minimum(early_ns, late_ns)
     hopeless = distance_ns > tolerance_ns
     nearest = after - (early_ns <= late_ns)
-    clear = hopeless | (distance_ns <= max(period_ns // NEAR_PARTS, period_ns - 2 * tolerance_ns))
+    clear = hopeless | (distance_ns <= near_ns)
     nearest[hopeless] = NONE
 
-    contested = nearest <= taken
+    count = max(_final(known, clear), overdue)
+    contested = nearest <= _GONE
     contested[1:] |= nearest[1:] == nearest[:-1]
     contests = np.flatnonzero(contested & ~hopeless).tolist()
     if contests:
         options = after.tolist(), early_ns.tolist(), late_ns.tolist(), clear.tolist()
-        nearest = np.array(_play_out(nearest.tolist(), contests, taken, tolerance_ns, *options))
+        nearest = np.array(_play_out(nearest.tolist(), contests, count, tolerance_ns, *options))
+    return np.where(nearest == NONE, NONE, nearest + (start - _GONE - 1))[:count], count
 
-    known = int(lead_ns.searchsorted(other_ns.item(-1) if len(other_ns) else gone[-1], "right"))
+
+def _final(known: int, clear: list[bool] | NDArray[np.bool_]) -> int:
+    """How many choices are final, if the other sensor has passed the first `known` lead samples."""
     final = known
-    while final > max(0, known - LOOK_AHEAD) and not clear[final - 1]:
+    while final and final > known - LOOK_AHEAD and not clear[final - 1]:
         final -= 1
-    return np.where(nearest == NONE, NONE, nearest + (start - _GONE - 1)), final
+    return final
 
 
 def _play_out(
     partners: list[int],
     contests: list[int],
-    taken: int,
+    wanted: int,
     tolerance_ns: int,
     after: list[int],
     early_ns: list[int],
     late_ns: list[int],
     clear: list[bool],
 ) -> list[int]:
-    """Revises the nearest partners, from where each contest comes into sight until its effects have died out."""
-    count, worth, nobody = len(partners), tolerance_ns**2 + 1, after[-1] + 1
+    """Revises the first `wanted` partners, from where each contest comes into sight until its effects have died out."""
+    count, worth, nobody, taken = len(partners), tolerance_ns**2 + 1, after[-1] + 1, _GONE
 
     def choose(first: int) -> int:
         # For each last sample taken: the least loss, and the first choice on the way to it. Ties go to the earlier.
@@ -94,7 +160,7 @@ def _play_out(
             i -= 1
         if i:
             taken = max(taken, partners[i - 1])
-        while i < count and (i <= contest or NONE < partners[i] <= taken):
+        while i < wanted and (i <= contest or NONE < partners[i] <= taken):
             choice = choose(i)
             partners[i], taken = (NONE, taken) if choice == nobody else (choice, choice)
             i += 1

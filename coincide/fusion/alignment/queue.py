@@ -7,43 +7,7 @@ from coincide.fusion.values import Array, Stamps
 
 LONG_AGO_NS = -(1 << 63)
 
-
-class GrowableArray:
-    """An array that grows at its end and is cut from its start. Rows are written once, so views of them stay valid."""
-
-    __slots__ = ("_spare", "rows")
-
-    def __init__(self) -> None:
-        self.rows: Array = np.empty(0, np.int64)
-        self._spare: Array | None = None  # begins with `rows`, and has room after them
-
-    def extend(self, rows: Array) -> None:
-        old = len(self.rows)
-        size = old + len(rows)
-        if not old:
-            self.rows, self._spare = rows, None
-            return
-        if self._spare is None or len(self._spare) < size:
-            self._spare = np.empty((size + size // 2 + 2, *rows.shape[1:]), rows.dtype)
-            self._spare[:old] = self.rows
-        self._spare[old:size] = rows
-        self.rows = self._spare[:size]
-
-    def cut(self, count: int) -> Array:
-        """Removes that many rows from the start, and returns them."""
-        rows = self.rows
-        if count == len(rows):
-            self.rows, self._spare = _NOTHING, None
-            return rows
-        self.rows = rows[count:]
-        if self._spare is not None:
-            self._spare = self._spare[count:]
-        return rows[:count]
-
-    def replace(self, start: int, rows: Array) -> None:
-        self.rows, self._spare = np.concatenate([self.rows[:start], rows]) if start else rows, None
-
-
+_LEAST_ROOM_BYTES = 2048
 _NOTHING = np.empty(0, np.int64)
 
 
@@ -55,50 +19,63 @@ class SampleQueue:
     """
 
     def __init__(self, counts: SampleCounts) -> None:
-        self.stamps, self.samples = GrowableArray(), GrowableArray()
+        self.t_ns: Stamps = _NOTHING
+        self.samples: Array = _NOTHING
         self.gone_ns = (LONG_AGO_NS, LONG_AGO_NS)
         """The last two stamps that left."""
         self._counts = counts
+        # While `_stop` is not 0, the queue is a view of these arrays, and ends there. Rows are written once.
+        self._stamp_store, self._sample_store, self._stop = self.t_ns, self.samples, 0
 
     def __len__(self) -> int:
-        return len(self.stamps.rows)
+        return len(self.t_ns)
 
     @property
     def nbytes(self) -> int:
-        return self.stamps.rows.nbytes + self.samples.rows.nbytes
+        return self.t_ns.nbytes + self.samples.nbytes
 
     def append(self, t_ns: Stamps, data: Array) -> None:
         """For stamps that are known to rise, from beyond all earlier ones."""
-        self.stamps.extend(t_ns)
-        self.samples.extend(data)
+        old = len(self.t_ns)
+        if not old:
+            self.t_ns, self.samples, self._stop = t_ns, data, 0
+            return
+        if not 0 < self._stop <= len(self._stamp_store) - len(t_ns) or data.dtype != self.samples.dtype:
+            self._move(old + len(t_ns), data)
+        start, stop = self._stop, self._stop + len(t_ns)
+        self._stamp_store[start:stop], self._sample_store[start:stop], self._stop = t_ns, data, stop
+        self.t_ns, self.samples = self._stamp_store[start - old : stop], self._sample_store[start - old : stop]
 
-    def merge(self, t_ns: Stamps, data: Array) -> None:
-        """For stamps in any order."""
+    def merge(self, t_ns: Stamps, data: Array, if_passed: DropReason) -> None:
+        """For stamps in any order. Those from before the last that left are dropped for that reason."""
         last_gone_ns = self.gone_ns[1]
-        self._counts.dropped[DropReason.LATE] += int((t_ns < last_gone_ns).sum())
+        last_ns = self.t_ns.item(-1) if len(self) else last_gone_ns
+        if t_ns.item(0) > last_ns and (len(t_ns) == 1 or (t_ns[1:] > t_ns[:-1]).all()):
+            self.append(t_ns, data)
+            return
         fresh = t_ns >= last_gone_ns
+        self._counts.dropped[if_passed] += len(t_ns) - int(fresh.sum())
         t_ns, data = t_ns[fresh], data[fresh]
         if not len(t_ns):
             return
-        start = int(self.stamps.rows.searchsorted(t_ns.min()))
-        overlaps = start < len(self)
-        if overlaps:
-            t_ns = np.concatenate([self.stamps.rows[start:], t_ns])
-            data = np.concatenate([self.samples.rows[start:], data])
+        start = int(self.t_ns.searchsorted(t_ns.min()))
+        if start < len(self):
+            t_ns, data = np.concatenate([self.t_ns[start:], t_ns]), np.concatenate([self.samples[start:], data])
+            self.t_ns, self.samples, self._stop = self.t_ns[:start], self.samples[:start], 0
         unique_ns, firsts = np.unique(t_ns, return_index=True)
         firsts = firsts[unique_ns > last_gone_ns]
         self._counts.dropped[DropReason.REPEATED] += len(t_ns) - len(firsts)
-        if overlaps:
-            self.stamps.replace(start, t_ns[firsts])
-            self.samples.replace(start, data[firsts])
-        else:
-            self.append(t_ns[firsts], data[firsts])
+        self.append(t_ns[firsts], data[firsts])
 
     def pop(self, count: int) -> tuple[Stamps, Array]:
-        t_ns = self.stamps.cut(count)
+        t_ns, samples = self.t_ns, self.samples
+        if count == len(t_ns):
+            self.t_ns = self.samples = self._stamp_store = self._sample_store = _NOTHING
+        else:
+            t_ns, samples, self.t_ns, self.samples = t_ns[:count], samples[:count], t_ns[count:], samples[count:]
         if count:
             self.gone_ns = (t_ns.item(-2) if count > 1 else self.gone_ns[1], t_ns.item(-1))
-        return t_ns, self.samples.cut(count)
+        return t_ns, samples
 
     def forget(self) -> int:
         """Empties the queue for a new time, and says how many samples were in it."""
@@ -106,3 +83,11 @@ class SampleQueue:
         self.pop(count)
         self.gone_ns = (LONG_AGO_NS, LONG_AGO_NS)
         return count
+
+    def _move(self, size: int, coming: Array) -> None:
+        """Copies the queue to new stores, with room for that many samples and more."""
+        size += size // 2 + 2 + _LEAST_ROOM_BYTES * len(coming) // (coming.nbytes + 8 * len(coming) + 1)
+        self._stamp_store = np.empty(size, np.int64)
+        self._sample_store = np.empty((size, *coming.shape[1:]), np.promote_types(coming.dtype, self.samples.dtype))
+        self._stop = len(self.t_ns)
+        self._stamp_store[: self._stop], self._sample_store[: self._stop] = self.t_ns, self.samples

@@ -1,6 +1,6 @@
 """A sensor's rate and jitter, measured from its stamps."""
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +14,8 @@ STAMPS_TO_SETTLE = 17
 STAMPS_TO_REVISE = 64
 MOST_STAMPS = 512
 RATE_CHANGE = 1.5
+EVEN_SHARE = 0.7
+"""Stamps are even if this share of their intervals is within half of the median."""
 
 
 class RateEstimate(NamedTuple):
@@ -23,6 +25,7 @@ class RateEstimate(NamedTuple):
     jitter_ns: float
     """Of one stamp, as a standard deviation."""
     intervals: int
+    spacing: Literal["even", "bunched", "irregular"] = "even"
 
     @property
     def round_hz(self) -> float:
@@ -47,11 +50,25 @@ def measure(t_ns: Stamps) -> RateEstimate | None:
     usual = steps[steps < 1.75 * ordered[(len(ordered) - 1) // 2]]
     if usual.sum() > 0.5 * steps.sum() or len(usual) >= len(steps) - 1:
         steps = usual
-    return RateEstimate(float(steps.mean()), float(steps.std() / np.sqrt(2)), len(steps))
+    return RateEstimate(float(steps.mean()), float(steps.std() / np.sqrt(2)), len(steps), _spacing(ordered))
+
+
+def _spacing(ordered: NDArray[np.float64]) -> Literal["even", "bunched", "irregular"]:
+    """Bunched stamps lie close together, with short and even pauses between the bunches."""
+    pauses = ordered[ordered.searchsorted(10 * ordered[len(ordered) // 2]) : ordered.searchsorted(NS_PER_S)]
+    if len(pauses) >= 3 and pauses.sum() > 0.8 * ordered.sum() and _are_even(pauses):
+        return "bunched"
+    return "even" if _are_even(ordered) else "irregular"
+
+
+def _are_even(ordered: NDArray[np.float64]) -> bool:
+    median = ordered.item(len(ordered) // 2)
+    start, stop = ordered.searchsorted((0.5 * median, 1.5 * median))
+    return bool(stop - start >= EVEN_SHARE * len(ordered))
 
 
 class RateMeter:
-    """Keeps a steady period for the rules that depend on one, and a fresh cadence for reports.
+    """Keeps a steady period for the rules that depend on one, and a fresh estimate for reports.
 
     The period comes from the first stamps alone, however they were split. Only a real change of rate revises it.
     """
@@ -65,6 +82,7 @@ class RateMeter:
         self._adopt()
         self._stamps: list[Stamps] = []
         self._count = 0
+        self._trusted = self.settled
 
     def add(self, t_ns: Stamps) -> None:
         if self._count < MOST_STAMPS:
@@ -78,11 +96,26 @@ class RateMeter:
                 self.settled = len(first) == STAMPS_TO_SETTLE and self.estimate is not None
                 self._adopt()
 
-    def review(self) -> None:
-        if self._count < STAMPS_TO_REVISE or not self.period_ns:
-            return
-        estimate = measure(np.concatenate(self._stamps))
+    def skip(self) -> None:
+        """Leaves the latest stamps out of the next estimate, as some of them were false."""
+        if self.settled:
+            self._stamps, self._count = [], 0
+
+    def forget(self) -> None:
+        """After stamps that were all nonsense. The period goes too, unless it has been confirmed."""
         self._stamps, self._count = [], 0
+        if not self._trusted:
+            self.period_ns, self.round_period_ns, self.settled, self.estimate = 0, 0.0, False, None
+
+    def review(self) -> None:
+        if self._count < STAMPS_TO_REVISE or not self.estimate:
+            return
+        if self._count < MOST_STAMPS and self.estimate.intervals > STAMPS_TO_SETTLE:
+            mean_ns = (self._stamps[-1].item(-1) - self._stamps[0].item(0)) / (self._count - 1)
+            if 0.8 < mean_ns / self.estimate.period_ns < 1.25:  # nothing has changed, so there is no hurry
+                return
+        estimate = measure(np.concatenate(self._stamps))
+        self._stamps, self._count, self._trusted = [], 0, True
         if estimate:
             self.estimate = estimate
             if not 1 / RATE_CHANGE < estimate.period_ns / self.period_ns < RATE_CHANGE:

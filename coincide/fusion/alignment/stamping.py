@@ -4,20 +4,24 @@ from collections.abc import Callable
 
 import numpy as np
 
-from coincide.config.timing import ClockSettings
+from coincide.config import SensorConfig
 from coincide.fusion.values import NS_PER_S, Stamps
 
 BREAK_NS = NS_PER_S
 """A pause that is longer than this, and than several periods, is an interruption rather than jitter."""
 
+OPENING_NS = NS_PER_S // 20
+"""What comes together this soon after a sensor's first message had been queued, for an unknown time."""
+
 DEJITTER_SAMPLES = 2048
 
 
-def stages(settings: ClockSettings) -> list[Callable[[Stamps], Stamps]]:
+def stages(settings: SensorConfig) -> list[Callable[[Stamps], Stamps]]:
     period_ns = NS_PER_S / settings.rate_hz if settings.rate_hz else 0.0
     if settings.time_source == "counter":
         return [SampleCounter(period_ns)]
-    spread: list[Callable[[Stamps], Stamps]] = [ArrivalSpreader(period_ns)] if settings.time_source == "arrival" else []
+    spreads = settings.time_source == "arrival" and settings.role == "input" and not settings.hold
+    spread: list[Callable[[Stamps], Stamps]] = [ArrivalSpreader(period_ns)] if spreads else []
     return [*spread, Dejitter()] if settings.dejitter else spread
 
 
@@ -47,18 +51,28 @@ class SampleCounter:
 
 
 class ArrivalSpreader:
-    """Spreads samples that arrived together back over the time since the arrival before."""
+    """Spreads samples that arrived together back over the time since the arrival before.
+
+    Without a rate, those at the opening cannot be placed, and keep their equal stamps.
+    """
 
     def __init__(self, period_ns: float) -> None:
         self._period_ns = period_ns
         self._last_ns: int | None = None
+        self._opened_ns = 0
 
     def __call__(self, arrivals_ns: Stamps) -> Stamps:
+        if len(arrivals_ns) == 1 and self._last_ns is not None:
+            self._last_ns = arrivals_ns.item(0)
+            return arrivals_ns
         lasts = np.flatnonzero(np.append(arrivals_ns[1:] != arrivals_ns[:-1], True))
         sizes = np.diff(lasts, prepend=-1)
-        if self._last_ns is None:  # without a rate the first samples have no span, and are dropped as repeats
+        if self._last_ns is None:
+            self._opened_ns = int(arrivals_ns[0]) + (0 if self._period_ns else OPENING_NS)
             self._last_ns = int(arrivals_ns[0]) - round(sizes[0] * self._period_ns)
-        spans_ns = np.maximum(0, np.diff(arrivals_ns[lasts], prepend=self._last_ns))
+        spans_ns = np.maximum(0, np.diff(arrivals_ns[lasts], prepend=self._last_ns)) * (
+            arrivals_ns[lasts] >= self._opened_ns
+        )
         steps_ns = np.minimum(spans_ns / sizes, self._period_ns or 10 * BREAK_NS / sizes)
         to_go = np.repeat(lasts, sizes) - np.arange(len(arrivals_ns))
         self._last_ns = int(arrivals_ns[-1])

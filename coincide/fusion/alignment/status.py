@@ -24,6 +24,7 @@ class SensorTiming(Struct, kw_only=True):
     unmatched: int
     waiting: int
     dropped: dict[DropReason, int]
+    masked: int
     rejected: dict[str, int]
     lost_messages: int | None
     tuples: int
@@ -34,6 +35,7 @@ class SensorTiming(Struct, kw_only=True):
     delay_s: float | None = None
     wait_s: float = 0.0
     offset_s: float
+    offset_source: Literal["set", "unmeasured", "guessed", "measured"] = "set"
     offset_estimate_s: float | None = None
     drift_ppm: float | None = None
 
@@ -59,6 +61,7 @@ class SensorTiming(Struct, kw_only=True):
             unmatched=counts.unmatched,
             waiting=waiting,
             dropped={reason: counts.dropped[reason] for reason in DropReason},
+            masked=counts.masked,
             rejected=dict(reception.rejected),
             lost_messages=reception.lost_messages,
             tuples=counts.tuples,

@@ -1,33 +1,42 @@
-"""One sensor's way from blocks to tracks: front end, clock, queue, and then a filter or a grid."""
+"""One sensor's way from blocks to its part in tuples: front end, clock, queue, and then a filter or a grid."""
 
-from bisect import bisect_left, bisect_right
-from collections import deque
 from collections.abc import Callable
 from functools import lru_cache
-from operator import itemgetter
 
 import numpy as np
 from numpy.typing import NDArray
 
 from coincide.config import SensorConfig
 from coincide.fusion.alignment import stamping
+from coincide.fusion.alignment.arrivals import Arrivals
 from coincide.fusion.alignment.clock import ClockTracker
 from coincide.fusion.alignment.counts import DropReason, SampleCounts
+from coincide.fusion.alignment.durations import span
+from coincide.fusion.alignment.matching import Partners
 from coincide.fusion.alignment.queue import LONG_AGO_NS, SampleQueue
 from coincide.fusion.alignment.rates import MOST_STAMPS, RateMeter, measure
 from coincide.fusion.alignment.state import StreamState
 from coincide.fusion.alignment.windows import WindowResampler, choose_grid_hz
-from coincide.fusion.preprocess.filters import Filter
-from coincide.fusion.preprocess.front_end import FrontEnd
+from coincide.fusion.events import EventKind
+from coincide.fusion.preprocess.filters import RateFollowingFilter
+from coincide.fusion.preprocess.front_end import FrontEnd, SampleLayout, describe
 from coincide.fusion.values import NS_PER_S, Array, Block, InputSpec, Reception, SensorBatch, Stamps, to_ns
 
-MOST_ARRIVALS = 65_536
+MASKING_REPORTED_NS = 3600 * NS_PER_S
+"""Masking is reported again after this long without any."""
+
+Report = Callable[[EventKind, "SensorStream", str, float | None], None]
 
 
 class SensorStream:
     """Samples wait under the sensor's own stamps. Times that go in and out of here have its offset applied."""
 
-    def __init__(self, name: str, settings: SensorConfig, saved: StreamState, *, stamps_only: bool) -> None:
+    hold = False
+    is_outdated = False
+
+    def __init__(
+        self, name: str, settings: SensorConfig, saved: StreamState, report: Report, *, stamps_only: bool
+    ) -> None:
         self.name, self.settings = name, settings
         self.reception, self.counts = Reception(), SampleCounts()
         self.window_ns = to_ns(settings.window_s or 0)
@@ -35,7 +44,8 @@ class SensorStream:
         self.offset_ns: int = saved.offset_ns if settings.offset_s == "auto" else to_ns(settings.offset_s)
         self.meter = RateMeter(NS_PER_S / settings.rate_hz if settings.rate_hz else saved.period_ns)
         self.queue = SampleQueue(self.counts)
-        self.clock = ClockTracker(self.queue, self.meter, self.counts)
+        self.clock = ClockTracker(self.queue, self.meter, self.counts, self._report_step, irregular=self.hold)
+        self.arrivals = Arrivals()
         layout = (saved.shape, saved.kind) if saved.shape is not None else None
         self.front_end = FrontEnd(settings, self.reception, self.counts, layout)
         self.grid: WindowResampler | None = None
@@ -52,99 +62,107 @@ class SensorStream:
         """How far behind the lead its samples have lately been when they arrived."""
         self.stale = self.reported_stale = False
 
-        self._stamps_only = stamps_only
+        self._report, self._stamps_only = report, stamps_only
+        self._by_arrival = settings.time_source == "arrival"
+        self._masked, self._masked_ns = 0, LONG_AGO_NS
         self._stages = stamping.stages(settings)
         self._filtered = bool(settings.band_hz or settings.notch_hz) and not self.window_ns
-        self._filter: Filter | None = None
+        self._filter: RateFollowingFilter | None = None
         self._grid_hz = settings.grid_hz or (saved.grid_hz if saved.window_ns == self.window_ns else None)
         self._grid_count = 0
-        self._arrivals: deque[tuple[int, int]] = deque(maxlen=MOST_ARRIVALS)  # (newest stamp, driver's time)
 
     @property
     def delay_ns(self) -> int:
         """The driver's clock minus the time of the promptest recent samples, as they arrived."""
         return -self.clock.skew_ns - self.offset_ns
 
-    def push(self, block: Block, now_ns: int, rig_ns: int | None) -> int | None:
-        """Takes a block in, and returns the time of its first sound sample. `rig_ns` is that of the latest tuple."""
-        t_ns, layout = block.t_ns, self.front_end.layout
+    def push(self, block: Block, now_ns: int, passed_ns: int | None, rig_ns: int | None) -> int | None:
+        """Takes a block in, and returns the time of its first sound sample if that is in order.
+
+        `passed_ns` is the time of the latest tuple, and `rig_ns` what the clock compares a jump with.
+        """
+        t_ns, data, messages = block
+        layout = self.front_end.layout
         if not len(t_ns) or not (self._stamps_only or self.front_end.accepts(block, now_ns)):
             return None
-        if layout and layout is not self.front_end.layout:
-            self._reshape()
+        if layout is not self.front_end.layout and layout:
+            self._reshape(layout)
         self.counts.received += len(t_ns)
         for stage in self._stages:
             t_ns = stage(t_ns)
+        if self._by_arrival and len(t_ns) > 1:
+            t_ns, data = self._newest_of_equals(t_ns, data)
         self.meter.add(t_ns)
         if self._stamps_only:
-            data: Array = np.empty((len(t_ns), 0), np.float32)
+            data = _no_values(len(t_ns))
         else:
-            t_ns, data = self.front_end.prepare(t_ns, block.data)
+            t_ns, data = self.front_end.prepare(t_ns, data)
+            if self.counts.masked != self._masked:
+                self._report_masking(now_ns)
             if not len(t_ns):
                 return None
-        self.clock.admit(t_ns, data, block.messages, now_ns, None if rig_ns is None else rig_ns - self.offset_ns)
-        self.heard_ns, first_ns = now_ns, t_ns.item(0) + self.offset_ns
-        before_ns = self.newest_ns
-        self._note_arrival(now_ns)
+        offset_ns, before_ns = self.offset_ns, self.newest_ns
+        self.clock.admit(t_ns, data, messages, now_ns, None if rig_ns is None else rig_ns - offset_ns)
+        self.heard_ns, first_ns = now_ns, t_ns.item(0) + offset_ns
+        self._note_arrival(now_ns, passed_ns)
         if not before_ns < first_ns <= self.newest_ns:
             return None
-        self.message_ns = (self.newest_ns - first_ns) // block.messages
+        self.message_ns = (self.newest_ns - first_ns) // messages
         return first_ns
-
-    def arrival_ns(self, time_ns: int) -> int:
-        """When the sensor reached that time, on the driver's clock."""
-        index = bisect_left(self._arrivals, time_ns - self.offset_ns, key=itemgetter(0))
-        return self._arrivals[min(index, len(self._arrivals) - 1)][1]
-
-    def reached_ns(self, by_ns: int) -> int:
-        """The time that the sensor had reached when the driver's clock showed `by_ns`."""
-        index = bisect_right(self._arrivals, by_ns, key=itemgetter(1))
-        return self._arrivals[index - 1][0] + self.offset_ns if index else LONG_AGO_NS
 
     def first_after(self, time_ns: int) -> int | None:
         index = self.count_until(time_ns)
-        return self.queue.stamps.rows.item(index) + self.offset_ns if index < len(self.queue) else None
+        return self.queue.t_ns.item(index) + self.offset_ns if index < len(self.queue) else None
 
     def take(self, count: int) -> SensorBatch:
         """The first samples, one for each tuple."""
         t_ns, samples = self._release(count)
         self.counts.used += count
         self.counts.tuples += count
-        return SensorBatch(
-            _spec(samples.shape[1:]), samples, _each(count), t_ns + self.offset_ns if self.offset_ns else t_ns
-        )
+        t_ns = t_ns + self.offset_ns if self.offset_ns else t_ns
+        return SensorBatch(spec_of(samples.shape[1:]), samples, each(count), t_ns)
 
-    def pick(self, partners: NDArray[np.intp], spent_ns: int, late_ns: int) -> SensorBatch | None:
-        """The samples at those indices. All before them or before `spent_ns` go too: as late, if before `late_ns`."""
+    def pick(self, partners: Partners, passed_ns: int | None, last_ns: int, tolerance_ns: int) -> SensorBatch | None:
+        """The samples at those indices, for the tuples after `passed_ns` up to `last_ns`. Earlier samples go too."""
+        late_ns = LONG_AGO_NS if passed_ns is None else passed_ns - tolerance_ns - 1
+        if isinstance(partners, list):
+            first = partners[0]
+            if first >= 0 and partners == list(range(first, first + len(partners))):
+                self._pass_over(first, late_ns)
+                return self.take(len(partners))
+            partners = np.array(partners)
         present = partners >= 0
         chosen = partners[present]
-        bounds_ns = (max(late_ns - self.offset_ns, LONG_AGO_NS), spent_ns - self.offset_ns)
-        late, spent = self.queue.stamps.rows.searchsorted(bounds_ns).tolist()
-        count = max(spent, chosen.item(-1) + 1 if len(chosen) else 0)
-        t_ns, samples = self._release(count)
-        late = min(late, count, *chosen[:1].tolist())
-        self.counts.dropped[DropReason.LATE] += late
-        self.counts.unmatched += count - late - len(chosen)
         if not len(chosen):
+            self._pass_over(self.count_until(last_ns - tolerance_ns - 1), late_ns)
             return None
+        first = chosen.item(0)
+        self._pass_over(first, late_ns)
+        count = max(chosen.item(-1) + 1 - first, self.count_until(last_ns - tolerance_ns - 1))
+        t_ns, samples = self._release(count)
+        self.counts.unmatched += count - len(chosen)
         self.counts.used += len(chosen)
         self.counts.tuples += len(chosen)
-        ends = np.where(present, present.cumsum() - 1, -1)
-        return SensorBatch(_spec(samples.shape[1:]), samples[chosen], ends, t_ns[partners] + self.offset_ns)
+        ends, t_ns = np.where(present, present.cumsum() - 1, -1), t_ns.take(partners - first, mode="clip")
+        return SensorBatch(spec_of(samples.shape[1:]), samples[chosen - first], ends, t_ns + self.offset_ns)
 
     def skip(self, until_ns: int) -> None:
         """Lets go of the samples up to a time that tuples have already passed."""
-        count = self.count_until(until_ns)
-        self._release(count)
-        self.counts.dropped[DropReason.LATE] += count
+        self._pass_over(self.count_until(until_ns), until_ns)
 
-    def cut(self, times_ns: Stamps) -> SensorBatch | None:
-        """The windows that end at those times."""
+    def cut(self, times_ns: Stamps, passed_ns: int | None) -> SensorBatch | None:
+        """The windows that end at those times. `passed_ns` is that of the tuple before."""
         count = self.count_until(times_ns.item(-1))
         if not (self.grid and self.grid.period_ns == self.meter.period_ns) and not self._lay_grid(count):
             return None
         assert self.grid
-        self.counts.used += count
+        oldest_ns = (times_ns.item(0) if passed_ns is None else passed_ns) - self.window_ns - self.grid.max_gap_ns
+        unused = self.count_until(oldest_ns) if count and self.queue.t_ns.item(0) + self.offset_ns <= oldest_ns else 0
+        self.counts.used += count - unused
+        if passed_ns is None:
+            self.counts.unmatched += unused
+        elif unused:
+            self.counts.dropped[DropReason.LATE] += unused
         batch = self.grid.cut(times_ns - self.offset_ns, *self._release(count))
         self._grid_count = self.grid.count
         if batch is None:
@@ -153,23 +171,30 @@ class SensorStream:
         return batch._replace(t_ns=batch.t_ns + self.offset_ns) if self.offset_ns else batch
 
     def count_until(self, time_ns: int) -> int:
-        return int(self.queue.stamps.rows.searchsorted(max(time_ns - self.offset_ns, LONG_AGO_NS), "right"))
+        return int(self.queue.t_ns.searchsorted(max(time_ns - self.offset_ns, LONG_AGO_NS), "right"))
 
     def shift(self, offset_ns: int) -> None:
-        if self.newest_ns != LONG_AGO_NS:
-            self.newest_ns += offset_ns - self.offset_ns
-        self.offset_ns = offset_ns
+        self.arrivals.shift(offset_ns - self.offset_ns)
+        self.newest_ns, self.offset_ns = self.arrivals.newest_ns, offset_ns
 
     def restart(self, now_ns: int) -> None:
         """Begins anew, from the samples that the clock holds."""
         self.clear()
-        self._arrivals.clear()
+        self.arrivals.clear()
+        self.newest_ns = LONG_AGO_NS
         self.clock.restart(now_ns)
-        self._note_arrival(now_ns)
+        self._note_arrival(now_ns, None)
+
+    def start_afresh(self, now_ns: int) -> None:
+        """For another recording: nothing of the stamps or values so far carries over."""
+        self._stages = stamping.stages(self.settings)
+        self.front_end.forget_values()
+        self.meter.skip()
+        self.restart(now_ns)
 
     def clear(self) -> None:
         self.counts.unmatched += self.queue.forget()
-        self.grid = self._filter = None
+        self._forget_signal()
 
     def shed(self, most_bytes: int) -> None:
         """Drops the oldest samples beyond that size."""
@@ -185,31 +210,40 @@ class SensorStream:
         period_ns = self.meter.period_ns if self.meter.settled else None
         return StreamState(shape, kind, period_ns, self.window_ns, self._grid_hz, self.offset_ns)
 
-    def _note_arrival(self, now_ns: int) -> None:
+    def _newest_of_equals(self, t_ns: Stamps, data: Array) -> tuple[Stamps, Array]:
+        """Of samples that could only be given the same time, the last is the current one."""
+        last = np.append(t_ns[1:] != t_ns[:-1], True)
+        self.counts.dropped[DropReason.REPEATED] += len(t_ns) - int(last.sum())
+        return (t_ns, data) if last.all() else (t_ns[last], data[last])
+
+    def _note_arrival(self, now_ns: int, passed_ns: int | None) -> None:
         newest_ns = self.clock.newest_ns
-        if newest_ns is not None:
+        if newest_ns is not None and newest_ns + self.offset_ns > self.newest_ns:
             self.newest_ns = newest_ns + self.offset_ns
-            self._arrivals.append((newest_ns, now_ns))
+            self.arrivals.add(self.newest_ns, now_ns, passed_ns)
+
+    def _pass_over(self, count: int, late_ns: int) -> None:
+        """Lets go of the first samples. Those up to that time were late, and the others were not needed."""
+        if count:
+            late = min(count, self.count_until(late_ns))
+            self._release(count)
+            self.counts.dropped[DropReason.LATE] += late
+            self.counts.unmatched += count - late
 
     def _release(self, count: int) -> tuple[Stamps, Array]:
         t_ns, samples = self.queue.pop(count)
-        if count:
-            while len(self._arrivals) > 1 and self._arrivals[0][0] < self.queue.gone_ns[1]:
-                self._arrivals.popleft()
-            if self._filtered and self.meter.period_ns:
-                rate_hz = NS_PER_S / self.meter.period_ns
-                if self._filter is None or self._filter.rate_hz != rate_hz:
-                    self._filter = Filter(self.settings, rate_hz)
-                samples = self._filter(samples)
-            if self.tap:
-                self.tap(t_ns, samples)
+        if self._filtered and count and self.meter.period_ns:
+            self._filter = self._filter or RateFollowingFilter(self.settings, NS_PER_S / self.meter.period_ns)
+            samples = self._filter(t_ns, samples)
+        if self.tap and count:
+            self.tap(t_ns, samples)
         return t_ns, samples
 
     def _lay_grid(self, count: int) -> bool:
         """Makes the grid, if the first `count` samples are enough to choose its rate."""
         if not count or not self.meter.period_ns:
             return False
-        t_ns, sample = self.queue.stamps.rows[:count], self.queue.samples.rows[0]
+        t_ns, sample = self.queue.t_ns[:count], self.queue.samples[0]
         window_s = self.window_ns / NS_PER_S
         if not self._grid_hz:
             needed_ns = t_ns[0] + self.window_ns // 2
@@ -222,19 +256,41 @@ class SensorStream:
         self.grid = WindowResampler(self.settings, spec, self.meter.period_ns, self._grid_count)
         return True
 
-    def _reshape(self) -> None:
+    def _forget_signal(self) -> None:
+        self.grid = self._filter = None
+
+    def _reshape(self, old: SampleLayout) -> None:
         self.clock.discard(DropReason.RESHAPED)
         self.counts.dropped[DropReason.RESHAPED] += len(self.queue)
         self.queue.pop(len(self.queue))
-        self.grid = self._filter = None
+        self._forget_signal()
         self._grid_hz = self.settings.grid_hz
+        change = f"from {describe(old)} to {describe(self.front_end.layout or old)}"
+        self._report(EventKind.SHAPE, self, f"The shape of {self.name} changed {change}.", None)
+
+    def _report_step(self, step_ns: int) -> None:
+        step = f"The stamps of {self.name} stepped {'back' if step_ns < 0 else 'on'} by {span(step_ns)}"
+        message = f"{step}. Unless the others did too, or it sent samples again, its pairs are now that far off."
+        self._report(EventKind.CLOCK_STEP, self, message, step_ns / NS_PER_S)
+
+    def _report_masking(self, now_ns: int) -> None:
+        if now_ns > self._masked_ns + MASKING_REPORTED_NS:
+            message = f"Some values of {self.name} are NaN, infinite or absurd. Their channels hold the last sound one."
+            self._report(EventKind.MASKED, self, message, None)
+        self._masked, self._masked_ns = self.counts.masked, now_ns
 
 
-_spec = lru_cache(maxsize=256)(InputSpec)
+spec_of = lru_cache(maxsize=256)(InputSpec)
 
 
-@lru_cache(maxsize=16)
-def _each(count: int) -> NDArray[np.intp]:
+@lru_cache(maxsize=64)
+def _no_values(count: int) -> Array:
+    return np.empty((count, 0), np.float32)
+
+
+@lru_cache(maxsize=64)
+def each(count: int) -> NDArray[np.intp]:
+    """The `ends` of a sensor that has a sample of its own in each of that many tuples."""
     ends = np.arange(count)
     ends.flags.writeable = False
     return ends

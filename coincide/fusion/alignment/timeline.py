@@ -4,10 +4,11 @@ from msgspec.structs import replace
 
 from coincide.config import RigConfig
 from coincide.fusion.alignment.aligner import Aligner
-from coincide.fusion.alignment.clock import LONGEST_GAP_NS, NEAR_NS
+from coincide.fusion.alignment.clock import JUMP_PERIODS, NEAR_NS
 from coincide.fusion.alignment.counts import DropReason
 from coincide.fusion.alignment.diagnosis import Diagnostics
 from coincide.fusion.alignment.durations import span
+from coincide.fusion.alignment.held import HeldStream
 from coincide.fusion.alignment.lead import LeadSelector
 from coincide.fusion.alignment.offsets import LagScan, OffsetFinder
 from coincide.fusion.alignment.queue import LONG_AGO_NS
@@ -16,10 +17,11 @@ from coincide.fusion.alignment.state import StreamState, TimelineState
 from coincide.fusion.alignment.status import SensorTiming, TimelineStatus
 from coincide.fusion.alignment.stream import SensorStream
 from coincide.fusion.events import Event, EventKind
-from coincide.fusion.preprocess.front_end import describe
 from coincide.fusion.values import NS_PER_S, Block, Tuples
 
 REVIEW_NS = NS_PER_S
+"""How often rates and findings are renewed. In a slow rig it is half a period."""
+
 LATENESS_KEPT = 0.97
 """Of a sensor's worst lateness, at each review."""
 
@@ -39,7 +41,9 @@ class Timeline:
     def __init__(self, config: RigConfig, saved: TimelineState | None = None, *, stamps_only: bool = False) -> None:
         saved = saved or TimelineState()
         self._streams = {
-            name: SensorStream(name, settings, saved.sensors.get(name, StreamState()), stamps_only=stamps_only)
+            name: (HeldStream if settings.hold else SensorStream)(
+                name, settings, saved.sensors.get(name, StreamState()), self._report, stamps_only=stamps_only
+            )
             for name, settings in config.inputs.items()
         }
         # Half of each share is room to grow, and rows that are spent but not yet freed.
@@ -56,14 +60,16 @@ class Timeline:
         streams = list(self._streams.values())
         self._selector = LeadSelector(config.align, streams, saved)
         # Stamps may repeat after a restart, so that begins a segment too.
-        self._aligner = Aligner(config.align, self._selector, saved.segment + 1)
+        self._aligner = Aligner(self._selector, saved.segment + 1)
         self._offsets = OffsetFinder(config.align, [] if stamps_only else streams)
-        self._diagnostics = Diagnostics(self._selector, self._aligner, self._offsets)
+        self._diagnostics = Diagnostics(self._selector, self._aligner, self._offsets, config.align.lead)
         self._events: list[Event] = []
-        self._pushed: set[SensorStream] = set()
-        self._roll_call_ns = self._review_ns = LONG_AGO_NS
-        self._was_paused = False
-        self._now_ns = 0
+        self._newcomers: dict[SensorStream, None] = {}  # who has sent after a silence, or has no settled rate
+        self._backed_up: dict[SensorStream, None] = {}  # who holds samples after a jump, or has a full queue
+        self._election_ns = self._review_ns = LONG_AGO_NS
+        self._has_input = self._was_paused = self._ending = False
+        self._now_ns = self._pace_ns = 0
+        self._started_ns: int | None = None
 
     @property
     def segment(self) -> int:
@@ -74,54 +80,53 @@ class Timeline:
         if stream is None:
             self._references[sensor].push(block)
             return
-        layout = stream.front_end.layout
-        if stream.stale or stream.heard_ns is None or not stream.meter.settled:  # this may change who leads
-            self._roll_call_ns = LONG_AGO_NS
-        first_ns = stream.push(block, now_ns, self._aligner.time_ns)
+        selector, passed_ns = self._selector, self._aligner.time_ns
+        if stream.stale or stream.heard_ns is None or not stream.meter.settled or selector.leading is not selector.lead:
+            self._newcomers[stream] = None
+        rig_ns = max(selector.progress.present_ns(now_ns), now_ns) if stream.hold else passed_ns
+        first_ns = stream.push(block, now_ns, passed_ns, rig_ns)
         if stream.heard_ns == now_ns:
-            self._selector.hear(stream, first_ns, now_ns)
-            self._pushed.add(stream)
-        if layout and stream.front_end.layout and layout is not stream.front_end.layout:
-            change = f"from {describe(layout)} to {describe(stream.front_end.layout)}"
-            self._report(EventKind.SHAPE, stream, f"The shape of {sensor} changed {change}.")
-            self._offsets.restart()
+            selector.hear(stream, first_ns, now_ns, passed_ns)
+            self._has_input = True
+            if stream.clock.held_samples or stream.queue.nbytes > self._queue_bytes:
+                self._backed_up[stream] = None
 
     def advance(self, now_ns: int) -> list[Tuples]:
         """The tuples that are complete, or have waited long enough."""
         self._now_ns, selector = now_ns, self._selector
-        paused = self.deadline_ns is not None and now_ns - self.deadline_ns > OVERSLEPT_NS and not self._pushed
-        self._was_paused = paused and not self._was_paused
-        if self._was_paused:
-            self.deadline_ns = now_ns + GRACE_NS
-            return []
-        if selector.heard_ns is None:
-            self.deadline_ns = now_ns + REVIEW_NS
-            return []
-        runs: list[Tuples] = []
-        if now_ns >= self._roll_call_ns:
-            runs += self._call_roll(now_ns)
-        for stream in self._pushed:
+        if self._ending:
+            return self._end_segment()
+        if self._has_input:
+            self._has_input = self._was_paused = False
+        else:
+            paused = self.deadline_ns is not None and now_ns - self.deadline_ns > OVERSLEPT_NS
+            self._was_paused = paused and not self._was_paused
+            if self._was_paused or selector.heard_ns is None:
+                self.deadline_ns = now_ns + (GRACE_NS if self._was_paused else REVIEW_NS)
+                return []
+        if self._newcomers:
+            self._admit_newcomers(now_ns)
+        runs = self._elect(now_ns) if now_ns >= self._election_ns else []
+        for stream in self._backed_up:
             while stream.clock.reset_ns is not None:
                 runs += self._reset(stream, now_ns)
         due_ns = selector.settling_until_ns
         if due_ns is None or now_ns >= due_ns:
             runs += self._aligner.advance(now_ns)
             due_ns = self._aligner.deadline_ns
-        for stream in self._pushed:
-            stream.shed(self._queue_bytes)
-        self._pushed.clear()
-        self.deadline_ns = self._roll_call_ns if due_ns is None or due_ns > self._roll_call_ns else due_ns
+        while self._backed_up:
+            self._backed_up.popitem()[0].shed(self._queue_bytes)
+        self.deadline_ns = self._election_ns if due_ns is None or due_ns > self._election_ns else due_ns
         return runs
+
+    def end_segment(self) -> None:
+        """The next `advance` gives all the tuples that remain. What is pushed after it may have any stamps."""
+        self._ending = True
 
     def finish(self) -> list[Tuples]:
         """The tuples that remain at the end of the input. Afterwards no sample is waiting."""
-        runs = self._call_roll(self._now_ns) if self._selector.heard_ns is not None else []
+        runs = self._drain()
         for stream in self._streams.values():
-            while stream.clock.reset_ns is not None:
-                runs += self._reset(stream, self._now_ns)
-        runs += self._aligner.advance(None)
-        for stream in self._streams.values():
-            stream.clock.discard(DropReason.STRAY)
             stream.meter.review()
         self._diagnostics.conclude()
         for stream in self._streams.values():
@@ -136,7 +141,7 @@ class Timeline:
                 self._shift(stream, offset_ns)
         if now_ns < self._review_ns:
             return
-        self._review_ns = now_ns + REVIEW_NS
+        self._review_ns = now_ns + max(REVIEW_NS, self._pace_ns // 2)
         for stream in self._streams.values():
             stream.meter.review()
             stream.clock.review()
@@ -161,13 +166,13 @@ class Timeline:
         return {name: block for name, stream in self._references.items() if (block := stream.take())}
 
     def status(self) -> TimelineStatus:
-        leading = self._selector.leading
+        leading = self._selector.leading or self._selector.lead
         sensors = {name: self._sensor_status(stream) for name, stream in self._streams.items()}
         sensors |= {name: stream.status() for name, stream in self._references.items()}
         return TimelineStatus(
             tuples=self._aligner.tuples,
             segment=self.segment,
-            lead=leading.name if leading else self._selector.lead,
+            lead=leading.name if leading else None,
             hop_s=self._selector.hop_ns / NS_PER_S or None,
             diagnosis=[finding for _, finding in sorted(self._diagnostics.findings.items())],
             sensors=dict(sorted(sensors.items())),
@@ -180,65 +185,120 @@ class Timeline:
         sensors = {name: stream.state() for name, stream in self._streams.items()}
         return replace(self._selector.state(), segment=self.segment, sensors=sensors)
 
-    def _call_roll(self, now_ns: int) -> list[Tuples]:
+    def _drain(self) -> list[Tuples]:
+        runs = self._elect(self._now_ns, ended=True) if self._selector.heard_ns is not None else []
+        for stream in self._streams.values():
+            while stream.clock.reset_ns is not None:
+                runs += self._reset(stream, self._now_ns)
+        for stream in self._streams.values():
+            stream.clock.discard(DropReason.STRAY)
+        return runs + self._aligner.advance(None)
+
+    def _end_segment(self) -> list[Tuples]:
+        runs, self._ending = self._drain(), False
+        for stream in self._streams.values():
+            stream.start_afresh(self._now_ns)
+        self._start_segment(self._now_ns)
+        self.deadline_ns = self._now_ns + REVIEW_NS
+        return runs
+
+    def _start_segment(self, now_ns: int) -> None:
+        self._selector.restart(now_ns)
+        self._aligner.restart()
+        self._offsets.restart()
+
+    def _admit_newcomers(self, now_ns: int) -> None:
+        """An election takes a look at every sensor, so it is held at once only if it could change something."""
+        for stream in self._newcomers:
+            self._check_silence(stream, now_ns)
+            if self._selector.may_elect(stream):
+                self._election_ns = LONG_AGO_NS
+        self._newcomers.clear()
+
+    def _elect(self, now_ns: int, *, ended: bool = False) -> list[Tuples]:
         """Finds who is stale, and who leads."""
-        selector, self._roll_call_ns = self._selector, now_ns + REVIEW_NS
+        selector, aligner = self._selector, self._aligner
+        selector.measure_periods()
+        self._started_ns = now_ns if self._started_ns is None else self._started_ns
+        self._pace_ns = min(selector.shortest_period_ns, now_ns - self._started_ns)  # prompt at first, even if slow
+        self._election_ns = now_ns + max(REVIEW_NS, 2 * self._pace_ns)
         for stream in selector.streams:
-            stale_at_ns = selector.stale_at_ns(stream)
+            self._check_silence(stream, now_ns)
+        # What a stale lead has sent still makes its tuples.
+        runs = (
+            aligner.advance(None) if selector.leading and selector.leading.stale and not selector.leading.hold else []
+        )
+        before = selector.leading
+        selector.elect(aligner.time_ns, ended=ended)
+        aligner.reconsider()
+        lead = selector.leading
+        if lead and lead is not before and selector.is_behind(lead, aligner.time_ns):  # it would be late for ever
+            jump_ns = lead.newest_ns - (aligner.time_ns or 0)
+            message = f"Time went back by {span(jump_ns)}, to the clock of {lead.name}: no other sensor can lead."
+            self._report(EventKind.CLOCK_RESET, lead, message, jump_ns / NS_PER_S)
+            aligner.restart()
+        return runs
+
+    def _check_silence(self, stream: SensorStream, now_ns: int) -> None:
+        if stream.hold:
+            stream.stale = stream.is_outdated
+            if stream.reception.lapsed and stream.newest_ns != LONG_AGO_NS:
+                stream.restart(now_ns)  # when its link is back, the same sample may come again
+        else:
+            stale_at_ns = self._selector.stale_at_ns(stream)
             stream.stale = now_ns >= stale_at_ns
             if not stream.stale:
-                self._roll_call_ns = min(self._roll_call_ns, stale_at_ns)
-            if stream.heard_ns is None or not stream.meter.period_ns:
-                continue
-            if stream.stale and not stream.reported_stale:
-                self._report(
-                    EventKind.STALE, stream, f"No sample from {stream.name} for {span(now_ns - stream.heard_ns)}."
-                )
-                stream.reported_stale = True
-            elif stream.reported_stale and stream in self._pushed:
-                self._report(EventKind.RESUMED, stream, f"Samples from {stream.name} are coming again.")
-                stream.reported_stale = False
-        # What a stale lead has sent still makes its tuples.
-        runs = self._aligner.advance(None) if selector.leading and selector.leading.stale else []
-        before = selector.leading
-        selector.elect()
-        lead, time_ns = selector.leading, self._aligner.time_ns
-        if (
-            lead
-            and lead is not before
-            and time_ns is not None
-            and LONG_AGO_NS < lead.newest_ns < time_ns - LONGEST_GAP_NS
-        ):
-            self._aligner.restart()  # the new lead lives in an earlier epoch, and would be late for ever
-        return runs
+                self._election_ns = min(self._election_ns, stale_at_ns)
+        if stream.stale == stream.reported_stale or stream.heard_ns is None:
+            return
+        if stream.stale and (stream.meter.period_ns or stream.hold):
+            silence = f"No sample from {stream.name} for {span(now_ns - stream.heard_ns)}."
+            self._report(EventKind.STALE, stream, f"The value of {stream.name} has lapsed." if stream.hold else silence)
+            stream.reported_stale = True
+        elif not stream.stale and (stream.heard_ns == now_ns or stream.hold):
+            self._report(EventKind.RESUMED, stream, f"Samples from {stream.name} are coming again.")
+            stream.reported_stale = False
 
     def _reset(self, first: SensorStream, now_ns: int) -> list[Tuples]:
         """Ends the segment. Sensors that have just jumped to the same time reset along, so that no pair is lost."""
         runs = self._aligner.advance(None)
         target_ns = (first.clock.held_at_ns or 0) + first.offset_ns
+        near_ns = max(NEAR_NS, JUMP_PERIODS * first.meter.period_ns)
+        moves_rig = not self._selector.leading or first is self._selector.leading or self._selector.leading.hold
         for stream in self._streams.values():
             held_at_ns, newest_ns = stream.clock.held_at_ns, stream.clock.newest_ns
-            if held_at_ns is None or newest_ns is None:
+            if newest_ns is None:
                 continue
-            if stream.clock.reset_ns is not None or abs(held_at_ns + stream.offset_ns - target_ns) < NEAR_NS:
+            if held_at_ns is None:
+                if stream.hold and moves_rig and stream.newest_ns > target_ns + near_ns:
+                    stream.restart(now_ns)  # its value belongs to a time that is now in the future
+            elif (
+                stream.clock.reset_ns is not None
+                or stream.hold
+                or abs(held_at_ns + stream.offset_ns - target_ns) < near_ns
+            ):
                 jump_ns = stream.clock.reset_ns or held_at_ns - newest_ns
                 message = f"The clock of {stream.name} jumped {'back' if jump_ns < 0 else 'on'} by {span(jump_ns)}."
                 self._report(EventKind.CLOCK_RESET, stream, message, jump_ns / NS_PER_S)
                 stream.restart(now_ns)
-        self._aligner.restart()
-        self._offsets.restart()
+        self._start_segment(now_ns)
         return runs
 
     def _shift(self, stream: SensorStream, offset_ns: int) -> None:
         """Applies an offset that was found. A large step is like a reset: tuples before it were not coincident."""
         step_ns = offset_ns - stream.offset_ns
         stream.shift(offset_ns)
+        self._aligner.reconsider()
         if abs(step_ns) > max(NS_PER_S // 20, 2 * stream.meter.period_ns):
             self._aligner.restart()
             offset_s = offset_ns / NS_PER_S
-            self._report(EventKind.OFFSET, stream, f"The offset of {stream.name} is now {offset_s:+.4f} s.", offset_s)
+            how = "guessed from arrival times" if self._offsets.source(stream) == "guessed" else "measured"
+            message = f"The offset of {stream.name} is now {offset_s:+.4f} s, {how}."
+            self._report(EventKind.OFFSET, stream, message, offset_s)
 
     def _report(self, kind: EventKind, stream: SensorStream, message: str, value: str | float | None = None) -> None:
+        if kind is EventKind.SHAPE:
+            self._offsets.restart()
         time_ns = self._aligner.time_ns
         if time_ns is None:
             time_ns = self._now_ns if stream.newest_ns == LONG_AGO_NS else stream.newest_ns
@@ -259,5 +319,6 @@ class Timeline:
         )
         status.delay_s = stream.delay_ns / NS_PER_S if placed else None
         status.wait_s = self._selector.wait_ns(stream) / NS_PER_S
+        status.offset_source = self._offsets.source(stream)
         status.offset_estimate_s, status.drift_ppm = self._offsets.estimate(stream)
         return status

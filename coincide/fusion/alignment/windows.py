@@ -12,7 +12,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from coincide.config.timing import FrontEndSettings
-from coincide.fusion.alignment.queue import GrowableArray
 from coincide.fusion.preprocess.filters import Filter
 from coincide.fusion.values import NS_PER_S, Array, InputSpec, SensorBatch, Stamps, to_ns
 
@@ -30,6 +29,28 @@ def choose_grid_hz(window_s: float, rate_hz: float, values_per_sample: int) -> f
     """The sensor's rate, divided by the least whole number that keeps a window within its limits."""
     most_points = max(2, min(MAX_POINTS, MAX_VALUES // max(1, values_per_sample)))
     return rate_hz / math.ceil(window_s * rate_hz / most_points)
+
+
+class GrowableArray:
+    """An array that grows at its end and is cut from its start. Rows are written once, so views of them stay valid."""
+
+    def __init__(self) -> None:
+        self.rows: Array = np.empty(0)
+        self._spare = self.rows  # begins with `rows`, and may have room after them
+
+    def extend(self, rows: Array) -> None:
+        old, size = len(self.rows), len(self.rows) + len(rows)
+        if not old:
+            self.rows = self._spare = rows
+        elif len(rows):
+            if len(self._spare) < size:
+                self._spare = np.empty((size + size // 2 + 2, *rows.shape[1:]), rows.dtype)
+                self._spare[:old] = self.rows
+            self._spare[old:size] = rows
+            self.rows = self._spare[:size]
+
+    def cut(self, count: int) -> None:
+        self.rows, self._spare = self.rows[count:], self._spare[count:]
 
 
 class WindowResampler:
@@ -107,7 +128,7 @@ class WindowResampler:
 def _interpolate(steps: Array, places: Array, samples: Array) -> Array:
     right = places.searchsorted(steps)
     beyond = places[right] - steps
-    values = samples[right].astype(np.float32, copy=False)
+    values = samples[right].astype(np.promote_types(samples.dtype, np.float32), copy=False)
     if beyond.any():
         left = np.maximum(right - 1, 0)
         weights = (beyond / np.maximum(places[right] - places[left], _ON_GRID)).astype(np.float32)

@@ -6,12 +6,16 @@
 import numpy as np
 
 from coincide.config.timing import FrontEndSettings
-from coincide.fusion.values import Array
+from coincide.fusion.values import NS_PER_S, Array, Stamps
 
 NOTCH_HARMONICS = 5
 NOTCH_QUALITY = 15.0
 HIGHEST_SHARE = 0.49
 """Of the sample rate: no filter can be placed above it."""
+
+STAMPS_KEPT, STAMPS_PER_CHECK = 1024, 128
+LEAST_RATE_ERROR = 3e-4
+"""A notch that is off by this share lets a hundredth of the hum through."""
 
 
 class Filter:
@@ -34,7 +38,37 @@ class Filter:
         if self._state is None:  # as if the first value had always been there, so that a large mean does not ring
             self._state = np.multiply.outer(signal.sosfilt_zi(self._sections), samples[0])
         filtered, self._state = signal.sosfilt(self._sections, samples, axis=0, zi=self._state)
-        return filtered.astype(np.float32)
+        return filtered.astype(np.promote_types(samples.dtype, np.float32), copy=False)
+
+
+class RateFollowingFilter:
+    """For samples that are not resampled. It is designed anew whenever their stamps show another rate."""
+
+    def __init__(self, settings: FrontEndSettings, rate_hz: float) -> None:
+        self._settings, self._filter = settings, Filter(settings, rate_hz)
+        self._stamps: list[Stamps] = []
+        self._until_check = STAMPS_PER_CHECK // 2
+
+    def __call__(self, t_ns: Stamps, samples: Array) -> Array:
+        parts, start = [], 0
+        while start < len(t_ns):
+            stop = min(len(t_ns), start + self._until_check)
+            parts.append(self._filter(samples[start:stop]))
+            self._stamps.append(t_ns[start:stop])
+            self._until_check, start = self._until_check - (stop - start), stop
+            if not self._until_check:
+                self._check_rate()
+        return np.concatenate(parts) if len(parts) > 1 else parts[0]
+
+    def _check_rate(self) -> None:
+        t_ns = np.concatenate(self._stamps)[-STAMPS_KEPT:]
+        self._stamps, self._until_check = [t_ns], STAMPS_PER_CHECK
+        # Long spans average the jitter out, and their median passes over a gap.
+        span = len(t_ns) // 4
+        rates_hz = np.sort(NS_PER_S * span / (t_ns[span:] - t_ns[:-span]))
+        low_hz, rate_hz, high_hz = (rates_hz.item(len(rates_hz) * eighths // 8) for eighths in (3, 4, 5))
+        if not low_hz * (1 - LEAST_RATE_ERROR) <= self._filter.rate_hz <= high_hz * (1 + LEAST_RATE_ERROR):
+            self._filter = Filter(self._settings, rate_hz)
 
 
 def out_of_reach(settings: FrontEndSettings, rate_hz: float) -> list[str]:

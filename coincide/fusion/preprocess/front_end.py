@@ -18,7 +18,10 @@ SampleLayout = tuple[tuple[int, ...], str]
 
 
 class FrontEnd:
-    """Holds a sensor to one shape, and turns its samples into finite float32, or uint8 for 8-bit pictures.
+    """Holds a sensor to one shape, and turns its samples into finite floats, or uint8 for 8-bit pictures.
+
+    They are float64 if float32 could round what was sent. A value that is not finite, or is absurd, is masked: its
+    channel holds its last sound value. A sample with no sound value at all is dropped.
 
     The first message sets the shape, and others are rejected. A new shape takes over once it alone has come for three
     messages and a second. The second is waived if the old shape never lasted three messages itself.
@@ -31,6 +34,8 @@ class FrontEnd:
         self._settings, self._reception, self._counts = settings, reception, counts
         self._messages = MESSAGES_TO_RESHAPE if layout else 0
         self._rival: tuple[SampleLayout, int, int] | None = None  # with when it began, and its messages since
+        self._dtype: type[np.floating] = np.float32
+        self._latest: Array | None = None  # ends with the last sample that was passed on
 
     def accepts(self, block: Block, now_ns: int) -> bool:
         """Whether the block has the sensor's shape, which it may just have become. If not, it is counted."""
@@ -46,13 +51,13 @@ class FrontEnd:
                 self._reception.rejected[WRONG_SHAPE] += block.messages
                 self._reception.last_problem = problem
                 return False
-            self.layout, self._messages = layout, 0
+            self.layout, self._messages, self._latest = layout, 0, None
         self._messages += block.messages
         self._rival = None
         return True
 
     def prepare(self, t_ns: Stamps, data: Array) -> tuple[Stamps, Array]:
-        """The samples as a tower takes them, without those that are not finite or absurd."""
+        """The samples as a tower takes them."""
         if self._settings.channels:
             data = data.reshape(len(data), *(data.shape[1:] or (1,)))[..., self._settings.channels]
         if data.ndim > 2:
@@ -62,23 +67,51 @@ class FrontEnd:
                 return t_ns, data
         if data.dtype.kind == "c":
             data = np.stack([data.real, data.imag], axis=-1)
-        if data.dtype.kind != "f" or data.itemsize < 4:
-            data = data.astype(np.float32)
+        if data.dtype != self._dtype:
+            if not np.can_cast(data.dtype, np.float32):
+                self._dtype = np.float64
+            data = data.astype(self._dtype, copy=False)
         if not np.vdot(data, data) <= LARGEST_VALUE**2:  # one product vouches for the block, and NaN fails it
-            t_ns, data = self._screen(t_ns, data)
-        return t_ns, data.astype(np.float32, copy=False)
+            t_ns, data = self._mask(t_ns, data)
+        if len(data):
+            self._latest = data
+        return t_ns, data
+
+    def forget_values(self) -> None:
+        self._latest = None
 
     def _picture(self, data: Array) -> Array:
         if data.ndim == 4 and data.shape[1] <= MAX_COLOURS and is_image(data.shape[2:]):
             data = np.moveaxis(data, 1, -1)
-        return shrink(data, self._settings.image_px) if is_image(data.shape[1:]) and data.dtype.kind != "c" else data
+        if not is_image(data.shape[1:]) or data.dtype.kind == "c":
+            return data
+        small = shrink(data, self._settings.image_px)
+        if small is data or data.dtype.kind != "f" or np.isfinite(small).all():
+            return small
+        # A square is the mean of its sound pixels, so that scattered holes in a depth image do not spoil them all.
+        sound = np.abs(data) <= LARGEST_VALUE
+        sums, shares = (
+            shrink(part, self._settings.image_px) for part in (np.where(sound, data, 0), sound.astype("f4"))
+        )
+        self._counts.masked += int(sound.size - np.count_nonzero(sound))
+        return np.divide(sums, shares, out=np.full_like(sums, np.nan), where=shares > 0)
 
-    def _screen(self, t_ns: Stamps, data: Array) -> tuple[Stamps, Array]:
-        peaks = np.abs(data).reshape(len(data), -1).max(axis=1)
-        finite, sound = np.isfinite(peaks), peaks <= LARGEST_VALUE
-        self._counts.dropped[DropReason.NOT_FINITE] += int((~finite).sum())
-        self._counts.dropped[DropReason.ABSURD] += int((finite & ~sound).sum())
-        return t_ns[sound], data[sound]
+    def _mask(self, t_ns: Stamps, data: Array) -> tuple[Stamps, Array]:
+        values = data.reshape(len(data), -1)
+        sound = np.abs(values) <= LARGEST_VALUE
+        kept = sound.any(axis=1)
+        if not kept.all():
+            absurd = int(np.isfinite(values[~kept]).all(axis=1).sum())
+            self._counts.dropped[DropReason.ABSURD] += absurd
+            self._counts.dropped[DropReason.NOT_FINITE] += int((~kept).sum()) - absurd
+            t_ns, values, sound = t_ns[kept], values[kept], sound[kept]
+        if not sound.all():
+            self._counts.masked += int(sound.size - np.count_nonzero(sound))
+            # A channel that has had no value yet is given one that is usual among the others.
+            before = np.median(values[0, sound[0]]) if self._latest is None else self._latest[-1].reshape(-1)
+            latest = np.maximum.accumulate(np.where(sound, np.arange(len(values))[:, None], -1))
+            values = np.where(latest >= 0, np.take_along_axis(values, latest, 0), before).astype(data.dtype, copy=False)
+        return t_ns, values.reshape(len(values), *data.shape[1:])
 
     def _unusable(self, data: Array) -> str | None:
         if data.dtype.kind not in "fiubc" or not data.size:

@@ -97,3 +97,16 @@ def test_a_year_of_silence_takes_a_few_steps():
     steps = list(recording(a=[0, 365 * DAY_NS]).drive(Restless(), lambda now_ns: now_ns))
     assert steps == sorted(set(steps))
     assert 10 < len(steps) < 40
+
+
+def test_a_wide_export_is_played_some_rows_at_a_time_and_a_tag_may_begin_months_late():
+    t_ns = EPOCH_NS + np.arange(60) * DAY_NS
+    stamps = {f"tag{i:03}": t_ns for i in range(128)} | {"tag000": np.delete(t_ns, [21, 22]), "tag127": t_ns[40:]}
+    runs = []
+    summary = align(recording(**stamps), [runs.append])
+
+    assert len(runs) < 30
+    assert np.concatenate([run.t_ns for run in runs]).tolist() == t_ns.tolist()
+    assert {name: sensor["tuples"] for name, sensor in summary["sensors"].items()} == {
+        name: len(each) for name, each in stamps.items()
+    }

@@ -58,10 +58,10 @@ class Rig:
         self.events += self.timeline.take_events()
         for sensor in self.timeline.status().sensors.values():
             assert sensor.waiting == 0
-        self.check_books()
+        self.check_counts()
         return self
 
-    def check_books(self):
+    def check_counts(self):
         for sensor in self.timeline.status().sensors.values():
             outcomes = [sensor.used, sensor.unmatched, sensor.waiting, *sensor.dropped.values()]
             assert min(outcomes) >= 0

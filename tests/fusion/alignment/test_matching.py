@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from coincide.fusion.alignment.matching import NONE, match
+from coincide.fusion.alignment.matching import NONE, _match_few, _match_many, match
 from coincide.fusion.alignment.queue import LONG_AGO_NS
 from tests.fusion.alignment.driving import EPOCH, MS, Rig, S, messages, ticks
 
@@ -46,8 +46,20 @@ def test_within_the_look_ahead_no_choice_of_neighbours_gains_more(lead, other, t
         free = [j for j in (after - 1, after) if taken < j < len(other) and gain(i, j) > 0]
         return max([best(i + 1, taken), *(gain(i, j) + best(i + 1, j) for j in free)])
 
-    partners, _ = match(lead, other, (LONG_AGO_NS, LONG_AGO_NS), tolerance, period_ns=1)
+    partners, _ = match(lead, other, (LONG_AGO_NS, LONG_AGO_NS), tolerance, period_ns=1, overdue=len(lead))
     assert sum(gain(i, j) for i, j in enumerate(partners) if j != NONE) == best(0, -1)
+
+
+MORE_STAMPS = st.lists(st.integers(0, 150), min_size=2, max_size=14, unique=True).map(sorted)
+
+
+@given(MORE_STAMPS, MORE_STAMPS, st.integers(1, 20), st.integers(0, 5), st.integers(0, 2))
+def test_few_samples_are_matched_as_many_are(lead, other, tolerance, near, overdue):
+    gone, other = tuple(other[:2]), np.array(other[2:], np.int64)
+    rest = other, gone, tolerance, near, int(np.searchsorted(lead, max([*gone, *other]), "right")), overdue
+    few, many = _match_few(lead, *rest), _match_many(np.array(lead), *rest)
+
+    assert few == (many[0].tolist(), many[1])
 
 
 @settings(max_examples=40)

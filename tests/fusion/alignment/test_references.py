@@ -40,5 +40,5 @@ def test_samples_that_nobody_takes_are_bounded():
     count = rig.config.memory.timeline_bytes // data.nbytes
     for second in range(count):
         rig.timeline.push("lab", Block(np.array([EPOCH + second * S]), data), EPOCH)
-    rig.check_books()
+    rig.check_counts()
     assert rig.dropped("lab")["overflow"] > count / 2

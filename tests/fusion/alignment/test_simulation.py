@@ -14,7 +14,7 @@ DURATION_S, LOOP_S = 60, 35
 
 
 def check_invariants(rig):
-    rig.check_books()
+    rig.check_counts()
     for before, after in pairwise(rig.runs):
         assert (before.segment, before.t_ns[-1]) < (after.segment, after.t_ns[0])
     last = {}
@@ -95,7 +95,7 @@ def test_every_sample_ends_in_exactly_one_outcome(sensors, sent):
             t_ns[:] = now
         data = np.array([[value] * width for _, value in samples])
         rejected = rig.sensor(name)["rejected"]
-        rig.play([(now, name, Block(t_ns, data))]).check_books()
+        rig.play([(now, name, Block(t_ns, data))]).check_counts()
         offered[name] += len(samples) * (rig.sensor(name)["rejected"] == rejected)
 
     check_invariants(rig.finish())

@@ -38,19 +38,57 @@ def test_a_filter_beyond_the_rate_is_reported():
     assert "notch_hz" in through(tones(1), hz=50, notch_hz=60).causes()["filter", "a"]
 
 
-def test_wild_values_are_dropped_before_a_filter_sees_them():
+def test_wild_values_are_masked_or_dropped_before_a_filter_sees_them():
     data = tones(5, 9)
     data[[100, 200, 300, 400], 1] = np.nan, -np.inf, 1e30, 1e300
+    data[[500, 600]] = [np.nan, 1e30], [1e30, -1e30]
     rig = through(data, band_hz=[1, 20])
 
-    assert rig.dropped("a") == {"not-finite": 2, "absurd": 2}
+    assert (rig.dropped("a"), rig.sensor("a")["masked"]) == ({"not-finite": 1, "absurd": 1}, 4)
     assert np.abs(rig.complete()[1]["a"]).max() < 2
+    assert rig.reported("masked") == ["a"]
+
+
+@pytest.mark.parametrize("size", [1, 2, 5])
+def test_a_masked_channel_holds_its_last_sound_value(size):
+    nan = np.nan
+    data = np.array([[1, nan, 3], [nan, nan, 4], [nan, 7, np.inf], [nan, nan, nan], [5, nan, nan]])
+
+    inputs = through(data, size=size).complete()[1]["a"]
+    np.testing.assert_array_equal(inputs, [[1, 2, 3], [1, 2, 4], [1, 7, 4], [5, 7, 4]])
+
+
+def test_holes_in_a_depth_image_are_left_out_of_its_squares():
+    depth = np.full((3, 160, 160), 2.5, np.float32)
+    depth[np.random.default_rng(0).random(depth.shape) < 0.3] = np.nan
+    depth[1:, 40:80] = np.inf
+
+    np.testing.assert_allclose(through(depth, image_px=20).complete()[1]["a"], np.full((3, 20, 20), 2.5), rtol=1e-6)
+
+
+@pytest.mark.parametrize("settings", [{}, {"window_s": 0.5}, {"notch_hz": 50}])
+def test_a_faint_signal_on_a_huge_mean_is_not_rounded(settings):
+    inputs = through(1e7 + 0.05 * tones(2), **settings).complete()[1]["a"]
+
+    assert (inputs - 1e7).std() == pytest.approx(0.05 * 0.5**0.5, rel=0.03)
+
+
+@pytest.mark.parametrize(("saved_hz", "rough"), [(500, 0), (None, 17), (None, 300)])
+def test_a_notch_follows_the_true_rate(saved_hz, rough):
+    sensors, true = {"a": {"notch_hz": 50}}, ticks(600, 6)
+    saved = saved_hz and Rig(sensors).play(messages("a", ticks(saved_hz, 1), size=50)).timeline.state()
+    t = true.copy()
+    t[:rough] = np.sort(true[:rough] + np.random.default_rng(0).integers(-3_000_000, 3_000_000, rough))
+    hum = np.sin(2 * np.pi * 50 * (true - EPOCH) / S)
+    inputs = Rig(sensors, saved).play(messages("a", t, hum, size=30, arrivals=true)).finish().complete()[1]["a"]
+
+    assert inputs[1200:].std() < 0.02 * hum.std()
 
 
 def test_channels_leave_a_dead_one_out():
     data = np.tile([1, np.nan, 3], (5000, 1))
 
-    assert ("bad-values", "a") in through(data).causes()
+    assert ("bad-values", "a") in through(data, channels=[1]).causes()
     np.testing.assert_array_equal(through(data, channels=[2, 0]).complete()[1]["a"], np.tile([3, 1], (5000, 1)))
     assert "channels names 3" in through(data, channels=[3]).causes()["rejected", "a"]
 
@@ -64,6 +102,8 @@ def test_channels_leave_a_dead_one_out():
         ((60, 80, 3), np.uint8, {"channels": [1]}, ((60, 80, 1), np.uint8)),
         ((4, 1000), np.uint8, {}, ((4, 1000), np.float32)),
         ((5,), np.complex64, {}, ((5, 2), np.float32)),
+        ((5,), np.int16, {}, ((5,), np.float32)),
+        ((5,), np.int32, {}, ((5,), np.float64)),
         ((), np.bool_, {}, ((), np.float32)),
     ],
 )

@@ -1,0 +1,49 @@
+"""A sensor that reports only on change. Its part in a tuple is its latest sample at or before the tuple's time."""
+
+import numpy as np
+
+from coincide.fusion.alignment.stream import SensorStream, each, spec_of
+from coincide.fusion.values import Array, SensorBatch, Stamps
+
+
+class HeldStream(SensorStream):
+    hold = True
+    _standing: tuple[Stamps, Array] | None = None  # the last sample that left the queue
+
+    @property
+    def is_outdated(self) -> bool:
+        """Whether the value is known not to stand: the source says so, or a newer one has a stamp that is in doubt."""
+        return self.reception.lapsed or bool(self.clock.held_samples)
+
+    def cut(self, times_ns: Stamps, passed_ns: int | None) -> SensorBatch | None:
+        """The values that stand at those times."""
+        count, tuples = self.count_until(times_ns.item(-1)), len(times_ns)
+        if self.is_outdated:
+            self.counts.unmatched += len(self._release(count)[0])
+            self._standing = None
+            return None
+        if count:
+            return self._change(times_ns, *self._release(count))
+        if not self._standing:
+            return None
+        t_ns, sample = self._standing
+        self.counts.tuples += tuples
+        stamps_ns = (t_ns + self.offset_ns).repeat(tuples)
+        return SensorBatch(spec_of(sample.shape[1:]), sample.repeat(tuples, 0), each(tuples), stamps_ns)
+
+    def _change(self, times_ns: Stamps, t_ns: Stamps, samples: Array) -> SensorBatch:
+        count, old = len(t_ns), bool(self._standing)
+        if self._standing:
+            t_ns, samples = np.concatenate([self._standing[0], t_ns]), np.concatenate([self._standing[1], samples])
+        self._standing = t_ns[-1:].copy(), samples[-1:].copy()
+        latest = t_ns.searchsorted(times_ns - self.offset_ns, "right") - 1
+        present = latest >= 0
+        used = len(np.unique(latest[latest >= old]))
+        self.counts.used += used
+        self.counts.unmatched += count - used
+        self.counts.tuples += int(present.sum())
+        ends = np.where(present, present.cumsum() - 1, -1)
+        return SensorBatch(spec_of(samples.shape[1:]), samples[latest[present]], ends, t_ns[latest] + self.offset_ns)
+
+    def _forget_signal(self) -> None:
+        self._standing = None
