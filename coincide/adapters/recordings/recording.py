@@ -21,8 +21,8 @@ from coincide.fusion.values import NS_PER_S, Array, Block, Reception, Stamps, to
 
 SLICE_NS = NS_PER_S // 5
 
-SENSORS_PER_ROW = 32
-"""A step costs by the sensor, so a slice spans one more period for every so many of them."""
+MANY_SENSORS, SENSORS_PER_ROW, MOST_ROWS = 64, 8, 64
+"""A step costs by the sensor, so among many a slice spans several rows: one for every few sensors."""
 
 Result = TypeVar("Result")
 
@@ -89,8 +89,9 @@ class Recording:
     ) -> Iterator[Result]:
         """Pushes each slice into the timeline, then yields what `step` makes of it. Deadlines get their steps too."""
         pacing, now_ns = self._paced(stamps_only), None
-        rows = len(pacing.streams) // SENSORS_PER_ROW
-        slice_ns = _end_of_slice(max(1, rows * pacing.period_ns if rows > 1 else 0), SLICE_NS)
+        sensors = len(pacing.streams)
+        rows = min(sensors // SENSORS_PER_ROW, MOST_ROWS) if sensors > MANY_SENSORS else 0
+        slice_ns = _end_of_slice(max(1, rows * pacing.period_ns), SLICE_NS)
         for end_ns, blocks in self._slices(pacing, slice_ns):
             # Pauses that double keep a timeline that always has a deadline from crawling through years of silence.
             pause_ns = SLICE_NS

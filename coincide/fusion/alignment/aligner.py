@@ -3,23 +3,25 @@
 1. One sensor leads, and each of its samples makes a tuple. If it has a window, tuples fall on multiples of the hop
    instead, unless it was named as the lead of sensors that have none. So they do if every sensor is held.
 2. A tuple leaves once nothing that is still to come could change it, or once it has waited long enough.
-3. Nobody waits for a stale sensor, and while the lead is stale the next one leads. In a shorter gap, one of the lead's
-   own rate does.
+3. Nobody waits for a stale sensor, and while the lead is stale the next one leads. In a shorter gap, the samples of
+   sensors of the lead's own rate make the tuples.
 4. Tuples' times rise strictly until `restart`.
 """
 
 import numpy as np
 
 from coincide.fusion.alignment.arrivals import Arrivals
-from coincide.fusion.alignment.lead import LEAST_STALE_NS, LeadSelector
-from coincide.fusion.alignment.matching import LOOK_AHEAD, Partners, match
+from coincide.fusion.alignment.lead import LeadSelector
+from coincide.fusion.alignment.matching import LOOK_AHEAD, NONE, Partners, match
 from coincide.fusion.alignment.queue import LONG_AGO_NS
 from coincide.fusion.alignment.stream import SensorStream
-from coincide.fusion.values import SensorBatch, Stamps, Tuples
+from coincide.fusion.values import NS_PER_S, SensorBatch, Stamps, Tuples
 
 LONGEST_RUN = 8192
 LONGEST_SILENCE = 4096
 """In hops. A longer time without any sample is skipped rather than walked through."""
+
+SHORTEST_FILLED_NS = 3 * NS_PER_S // 2
 
 
 class Aligner:
@@ -48,28 +50,33 @@ class Aligner:
 
     def advance(self, now_ns: int | None) -> list[Tuples]:
         """The tuples that are ready. With no time given, none waits."""
+        selector, awaited = self._selector, self._awaited
+        if awaited and awaited.newest_ns == self._awaited_ns and now_ns is not None:
+            if (
+                self.deadline_ns is None
+                and awaited is not selector.progress
+                and selector.progress.newest_ns > self._next_ns
+            ):
+                self.deadline_ns = now_ns + selector.least_wait_ns
+            if self.deadline_ns is None or now_ns < self.deadline_ns:
+                return []
         runs: list[Tuples] = []
-        selector, unchanged = self._selector, self._awaited and self._awaited.newest_ns == self._awaited_ns
-        if unchanged and now_ns is not None and (self.deadline_ns is None or now_ns < self.deadline_ns):
-            return runs
-        lead, self.deadline_ns = selector.leading, None
-        while lead:
-            self._await(selector.progress)
-            times_ns = self._next_times(lead)
-            if times_ns is None:
+        lead, progress, self.deadline_ns = selector.leading, selector.progress, None
+        self._awaited, self._awaited_ns = progress, progress.newest_ns
+        while lead and (times_ns := self._next_times(lead)) is not None:
+            partners: dict[SensorStream, Partners] = {}
+            if selector.peers:
+                times_ns = self._fill_gaps(lead, times_ns, partners)
+            if count := self._decide(lead, times_ns, partners, now_ns):
+                self._gather(lead, times_ns if count == len(times_ns) else times_ns[:count], partners, runs)
+            if self.deadline_ns is not None:
                 break
-            leader, followers, last_ns = lead, selector.followers, times_ns.item(-1)
-            if last_ns - (times_ns.item(0) if self.time_ns is None else self.time_ns) > LEAST_STALE_NS:
-                leader, times_ns = self._around_gap(lead, times_ns)
-            count, partners = self._decide(leader, followers, times_ns, now_ns)
-            if count:
-                runs += self._gather(leader, times_ns if count == len(times_ns) else times_ns[:count], partners)
-            if self.deadline_ns is not None or self.time_ns == selector.progress.newest_ns:
+            if self.time_ns == progress.newest_ns:  # the next tuple will need the last follower's next sample too
+                last = selector.followers[-1] if selector.followers else lead
+                if last.newest_ns <= progress.newest_ns and not last.stale:
+                    self._awaited, self._awaited_ns, self._next_ns = last.arrivals, last.newest_ns, progress.newest_ns
                 break
         return runs
-
-    def _await(self, arrivals: Arrivals) -> None:
-        self._awaited, self._awaited_ns = arrivals, arrivals.newest_ns
 
     def _next_times(self, lead: SensorStream) -> Stamps | None:
         """The times of the coming tuples, as far as the lead has got."""
@@ -97,71 +104,78 @@ class Aligner:
         first, last = -(-start_ns // hop_ns), until_ns // hop_ns
         return np.arange(first, min(last + 1, first + LONGEST_RUN)) * hop_ns if first <= last else None
 
-    def _around_gap(self, lead: SensorStream, times_ns: Stamps) -> tuple[SensorStream, Stamps]:
-        """The lead's times up to its next gap; or, in one, those of another sensor of its rate."""
-        period_ns = self._selector.period_ns(lead)
-        gap_ns, first_ns = max(LEAST_STALE_NS, period_ns * 3 // 2), times_ns.item(0)
-        if self._selector.hop_ns or lead.window_ns or lead.hold:
-            return lead, times_ns
-        if self.time_ns is not None and first_ns - self.time_ns > gap_ns:
-            for peer in self._selector.peers(lead):
-                start = peer.count_until(self.time_ns + period_ns // 2)
-                stop = min(peer.count_until(first_ns - period_ns // 2), start + LONGEST_RUN)
-                if start < stop:
-                    return peer, peer.queue.t_ns[start:stop] + peer.offset_ns
-        gaps = np.flatnonzero(times_ns[1:] - times_ns[:-1] > gap_ns) if len(times_ns) > 1 else ()
-        return lead, times_ns[: gaps[0] + 1] if len(gaps) else times_ns
+    def _fill_gaps(self, lead: SensorStream, times_ns: Stamps, partners: dict[SensorStream, Partners]) -> Stamps:
+        """Adds the times of the lead's peers where it has a gap, and notes which of the times are its own."""
+        period_ns, passed_ns = lead.meter.period_ns, times_ns.item(0) - 1 if self.time_ns is None else self.time_ns
+        gap_ns = max(period_ns * 3 // 2, SHORTEST_FILLED_NS)
+        if times_ns.item(-1) - passed_ns <= gap_ns:
+            return times_ns
+        filled_ns = np.append(passed_ns, times_ns)
+        for peer in self._selector.peers:
+            gaps = np.flatnonzero(np.diff(filled_ns) > gap_ns)
+            if not len(gaps):
+                break
+            t_ns = peer.queue.t_ns + peer.offset_ns
+            starts = t_ns.searchsorted(filled_ns[gaps] + period_ns // 2, "right").tolist()
+            stops = t_ns.searchsorted(filled_ns[gaps + 1] - period_ns // 2).tolist()
+            filled_ns = np.sort(np.concatenate([filled_ns, *(t_ns[a:b] for a, b in zip(starts, stops, strict=True))]))
+        if len(filled_ns) == len(times_ns) + 1:
+            return times_ns
+        filled_ns = filled_ns[1:]
+        places = times_ns.searchsorted(filled_ns)
+        partners[lead] = np.where(times_ns[places] == filled_ns, places, NONE)
+        return filled_ns
 
     def _decide(
-        self, leader: SensorStream, followers: list[SensorStream], times_ns: Stamps, now_ns: int | None
-    ) -> tuple[int, dict[SensorStream, Partners]]:
-        """How many of the tuples may leave, and their partners in each sensor whose stamps are not simply the same."""
-        selector, first_ns = self._selector, times_ns.item(0)
-        progress = selector.progress if leader is selector.leading else leader.arrivals
+        self, lead: SensorStream, times_ns: Stamps, partners: dict[SensorStream, Partners], now_ns: int | None
+    ) -> int:
+        """How many of the tuples may leave. Adds their partners in each sensor whose stamps are not simply the same."""
+        selector, first_ns, followers = self._selector, times_ns.item(0), self._selector.followers
         if first_ns != self._next_ns:
-            self._begin_waiting(progress, first_ns)
+            self._begin_waiting(first_ns)
         may_be_due = now_ns is None or now_ns >= self._earliest_due_ns
         while self._ready_followers < len(followers):  # spares the matching while a sensor is yet to come
             other = followers[self._ready_followers]
             absent = other.newest_ns < first_ns and not other.stale
-            if absent and not (may_be_due and self._overdue(progress, other, times_ns, now_ns)):
-                self._wait_for(progress, other, times_ns, 0, now_ns)
-                return 0, {}
+            if absent and not (may_be_due and self._overdue(other, times_ns, now_ns)):
+                self._wait_for(other, times_ns, 0, now_ns)
+                return 0
             self._ready_followers += 1
 
-        count, partners, slowest = min(len(times_ns), LONGEST_RUN), {}, None
+        offered, slowest = len(times_ns), None
+        count = offered if offered < LONGEST_RUN else LONGEST_RUN
         for other in followers:
             if other.window_ns or other.hold:
                 ready = int(times_ns.searchsorted(other.newest_ns, "right"))
                 if ready < count and (may_be_due or other.stale):
-                    ready = max(ready, self._overdue(progress, other, times_ns, now_ns))
+                    ready = max(ready, self._overdue(other, times_ns, now_ns))
             else:
                 own_ns, t_ns = times_ns - other.offset_ns if other.offset_ns else times_ns, other.queue.t_ns
-                ready = min(len(t_ns), len(own_ns))
-                same = ready and t_ns.item(0) == own_ns.item(0)
+                ready = len(t_ns) if len(t_ns) < offered else offered
+                same = ready and t_ns.item(0) + other.offset_ns == first_ns
                 same = same and (ready == 1 or t_ns[:ready].tobytes() == own_ns[:ready].tobytes())
                 due = (may_be_due or other.stale) and (not same or ready < count)
-                overdue = self._overdue(progress, other, times_ns, now_ns) if due else 0
+                overdue = self._overdue(other, times_ns, now_ns) if due else 0
                 if not same or overdue > ready:
-                    tolerance_ns, period_ns = selector.tolerance_ns(leader, other), selector.period_ns(leader)
+                    tolerance_ns, period_ns = selector.tolerance_ns(lead, other), selector.period_ns(lead)
                     partners[other], ready = match(own_ns, t_ns, other.queue.gone_ns, tolerance_ns, period_ns, overdue)
             if ready < count:
                 count, slowest = ready, other
                 if not count:
                     break
         if slowest:
-            self._wait_for(progress, slowest, times_ns, count, now_ns)
-        return count, partners
+            self._wait_for(slowest, times_ns, count, now_ns)
+        return count
 
-    def _begin_waiting(self, progress: Arrivals, time_ns: int) -> None:
+    def _begin_waiting(self, time_ns: int) -> None:
         self._next_ns, self._ready_followers = time_ns, 0
-        self._earliest_due_ns = progress.moment_ns(time_ns) + self._selector.least_wait_ns
+        self._earliest_due_ns = self._selector.progress.moment_ns(time_ns) + self._selector.least_wait_ns
 
-    def _overdue(self, progress: Arrivals, other: SensorStream, times_ns: Stamps, now_ns: int | None) -> int:
+    def _overdue(self, other: SensorStream, times_ns: Stamps, now_ns: int | None) -> int:
         """How many of the tuples have waited long enough for that sensor."""
         if now_ns is None or other.stale:
             return len(times_ns)
-        selector = self._selector
+        selector, progress = self._selector, self._selector.progress
         arrived_by_ns = now_ns - selector.wait_ns(other)
         if arrived_by_ns < selector.awake_ns:
             return 0
@@ -172,42 +186,42 @@ class Aligner:
             count = max(known, int(times_ns.searchsorted(progress.reached_ns(arrived_by_ns), "right")))
         return count
 
-    def _wait_for(
-        self, progress: Arrivals, other: SensorStream, times_ns: Stamps, index: int, now_ns: int | None
-    ) -> None:
+    def _wait_for(self, other: SensorStream, times_ns: Stamps, index: int, now_ns: int | None) -> None:
         """Notes that this sensor holds up the tuple at that index, and until when."""
         assert now_ns is not None
         selector, time_ns = self._selector, times_ns.item(index)
         if index:
-            self._begin_waiting(progress, time_ns)
+            self._begin_waiting(time_ns)
         if other.newest_ns < times_ns.item(-1):  # else it is the lead's next samples that the matching needs
-            self._await(other.arrivals)
+            self._awaited, self._awaited_ns = other.arrivals, other.newest_ns
         self.deadline_ns = self._earliest_due_ns
         if now_ns >= self.deadline_ns:
-            arrived_ns = progress.moment_ns(time_ns)
+            arrived_ns = selector.progress.moment_ns(time_ns)
             if time_ns > other.newest_ns and not other.hold:
                 arrived_ns += selector.until_next_ns(other, time_ns)
             self.deadline_ns = max(now_ns + 1, max(arrived_ns, selector.awake_ns) + selector.wait_ns(other))
 
-    def _gather(self, leader: SensorStream, times_ns: Stamps, partners: dict[SensorStream, Partners]) -> list[Tuples]:
+    def _gather(
+        self, lead: SensorStream, times_ns: Stamps, partners: dict[SensorStream, Partners], runs: list[Tuples]
+    ) -> None:
         selector, count, last_ns, passed_ns = self._selector, len(times_ns), times_ns.item(-1), self.time_ns
         batches: dict[str, SensorBatch] = {}
-        for stream in selector.streams if leader is selector.leading else selector.followers:
+        for stream in selector.streams:
             if stream.window_ns or stream.hold:
                 batch = stream.cut(times_ns, passed_ns)
             elif stream in partners:
-                batch = stream.pick(partners[stream][:count], passed_ns, last_ns, selector.tolerance_ns(leader, stream))
+                batch = stream.pick(partners[stream][:count], passed_ns, last_ns, selector.tolerance_ns(lead, stream))
             else:
                 batch = stream.take(count)
             if batch:
                 batches[stream.name] = batch
         self.time_ns = last_ns
         if not batches:
-            return []
-        if leader.window_ns or leader.hold:  # then nobody need be present
+            return
+        if lead.window_ns or lead.hold:  # then nobody need be present
             kept = np.logical_or.reduce([batch.present for batch in batches.values()])
             if not kept.all():
                 times_ns = times_ns[kept]
                 batches = {name: t._replace(ends=t.ends[kept], t_ns=t.t_ns[kept]) for name, t in batches.items()}
         self.tuples += len(times_ns)
-        return [Tuples(times_ns, self.segment, selector.hop_ns or selector.period_ns(leader), batches)]
+        runs.append(Tuples(times_ns, self.segment, selector.hop_ns or selector.period_ns(lead), batches))

@@ -77,13 +77,14 @@ class ClockTracker:
 
     def admit(self, t_ns: Stamps, data: Array, messages: int, now_ns: int, rig_ns: int | None) -> None:
         """`rig_ns` is the time of the latest tuple; for an irregular sensor, the latest that can have come by now."""
-        if self._steady_ns is not None and 0 < t_ns.item(0) - self._steady_ns <= self._step_ns:
-            steps_ns = t_ns[1:] - t_ns[:-1] if len(t_ns) > 1 else None
-            if steps_ns is None or (steps_ns.min() > 0 and steps_ns.max() <= self._step_ns):
-                self._queue.append(t_ns, data)
-                self._steady_ns = t_ns.item(-1)
-                self._note(self._steady_ns, data, now_ns)
-                return
+        last_ns = t_ns.item(-1)
+        if self._steady_ns is not None and (
+            0 < last_ns - self._steady_ns <= self._step_ns if len(t_ns) == 1 else self._is_steady(t_ns, self._steady_ns)
+        ):
+            self._queue.append(t_ns, data)
+            self._steady_ns = last_ns
+            self._note(last_ns, data, now_ns)
+            return
         self._follow_period()
         self._unjudged += self._split(t_ns, data, messages)
         self._judge_all(now_ns, rig_ns)
@@ -124,6 +125,13 @@ class ClockTracker:
         self._fresh_skew_ns: int | None = None
         self._rewind: _Rewind | None = None
         self._history = StampHistory()
+
+    def _is_steady(self, t_ns: Stamps, after_ns: int) -> bool:
+        steps_ns = t_ns[1:] - t_ns[:-1]
+        steps_ns.sort()  # faster than a minimum and a maximum, at the usual sizes
+        return (
+            0 < t_ns.item(0) - after_ns <= self._step_ns and 0 < steps_ns.item(0) <= steps_ns.item(-1) <= self._step_ns
+        )
 
     def _split(self, t_ns: Stamps, data: Array, messages: int) -> list[Block]:
         """The runs that have no jump and no step back in them. They count as held until they are judged."""

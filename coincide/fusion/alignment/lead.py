@@ -1,6 +1,6 @@
 """Who leads, who is stale, and how long each sensor is waited for. Waits run on the driver's clock."""
 
-from collections.abc import Iterator
+from itertools import islice
 
 from coincide.config.timing import AlignSettings
 from coincide.fusion.alignment.arrivals import Arrivals
@@ -16,6 +16,7 @@ SETTLING_NS = NS_PER_S // 2
 """How long the first tuples wait for every sensor's rate to be measured."""
 
 NEAR_TIE = 1.1
+MOST_PEERS = 8
 HOPS_PER_WINDOW = 50
 UNKNOWN_PERIOD_NS = NS_PER_S
 
@@ -31,6 +32,8 @@ class LeadSelector:
         self.leading: SensorStream | None = None
         """The lead, or while it is stale its stand-in."""
         self.followers: list[SensorStream] = []
+        self.peers: list[SensorStream] = []
+        """A few followers of the lead's rate, which can fill its gaps."""
         self.progress = Arrivals()
         """How far tuples can be made."""
         self.hop_ns = 0
@@ -89,13 +92,6 @@ class LeadSelector:
         period_ns = stream.meter.period_ns or (0 if stream.heard_ns is None else self._longest_period_ns)
         patience_ns = self._stale_ns or max(LEAST_STALE_NS, 4 * period_ns, 3 * stream.message_ns, self._wait_ns or 0)
         return max(self.awake_ns, LONG_AGO_NS if stream.heard_ns is None else stream.heard_ns) + patience_ns
-
-    def peers(self, lead: SensorStream) -> Iterator[SensorStream]:
-        """The others that have the lead's rate and no window."""
-        for stream in self._regular:
-            ratio = stream.meter.period_ns / self.period_ns(lead)
-            if stream is not lead and not stream.window_ns and 1 / NEAR_TIE <= ratio <= NEAR_TIE:
-                yield stream
 
     def hear(self, stream: SensorStream, first_ns: int | None, now_ns: int, passed_ns: int | None) -> None:
         """Notes that samples arrived, and the time of the first if they were in order."""
@@ -162,6 +158,7 @@ class LeadSelector:
         if leading is not self.leading:
             self.leading, self.progress = leading, leading.arrivals
             self.followers = [stream for stream in self.streams if stream is not leading]
+        self.peers = list(islice((stream for stream in live if _are_peers(stream, leading)), MOST_PEERS))
         on_samples = not leading.window_ns or (leading is lead and not all(self._windows))
         self.hop_ns = 0 if on_samples else self._hop_ns or self._default_hop_ns(heard)
         if self.hop_ns and not all(self._windows):  # a stand-in need not keep up with a very fast lead
@@ -199,3 +196,9 @@ class LeadSelector:
         period_ns = self._slowest(streams).meter.round_period_ns or UNKNOWN_PERIOD_NS
         periods = round(min(self._windows) / HOPS_PER_WINDOW / period_ns)
         return max(1, round(max(1, periods) * period_ns))
+
+
+def _are_peers(one: SensorStream, other: SensorStream) -> bool:
+    if one is other or one.window_ns or other.window_ns or one.hold or other.hold:
+        return False
+    return 0 < one.meter.period_ns / NEAR_TIE <= other.meter.period_ns <= one.meter.period_ns * NEAR_TIE

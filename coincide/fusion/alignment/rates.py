@@ -86,7 +86,7 @@ class RateMeter:
 
     def add(self, t_ns: Stamps) -> None:
         if self._count < MOST_STAMPS:
-            self._stamps.append(t_ns[:MOST_STAMPS])
+            self._stamps.append(t_ns if len(t_ns) <= MOST_STAMPS else t_ns[:MOST_STAMPS])
             self._count += len(t_ns)
             if not self.settled:
                 first = np.concatenate(self._stamps)

@@ -82,21 +82,22 @@ class SensorStream:
         `passed_ns` is the time of the latest tuple, and `rig_ns` what the clock compares a jump with.
         """
         t_ns, data, messages = block
-        layout = self.front_end.layout
-        if not len(t_ns) or not (self._stamps_only or self.front_end.accepts(block, now_ns)):
+        front_end, count = self.front_end, len(t_ns)
+        layout = front_end.layout
+        if not count or not (self._stamps_only or front_end.accepts(block, now_ns)):
             return None
-        if layout is not self.front_end.layout and layout:
+        if layout is not front_end.layout and layout:
             self._reshape(layout)
-        self.counts.received += len(t_ns)
+        self.counts.received += count
         for stage in self._stages:
             t_ns = stage(t_ns)
-        if self._by_arrival and len(t_ns) > 1:
+        if self._by_arrival and count > 1:
             t_ns, data = self._newest_of_equals(t_ns, data)
         self.meter.add(t_ns)
         if self._stamps_only:
             data = _no_values(len(t_ns))
         else:
-            t_ns, data = self.front_end.prepare(t_ns, data)
+            t_ns, data = front_end.prepare(t_ns, data)
             if self.counts.masked != self._masked:
                 self._report_masking(now_ns)
             if not len(t_ns):

@@ -34,7 +34,7 @@ class FrontEnd:
         self._settings, self._reception, self._counts = settings, reception, counts
         self._messages = MESSAGES_TO_RESHAPE if layout else 0
         self._rival: tuple[SampleLayout, int, int] | None = None  # with when it began, and its messages since
-        self._dtype: type[np.floating] = np.float32
+        self._dtype: np.dtype[np.floating] = np.dtype(np.float32)
         self._latest: Array | None = None  # ends with the last sample that was passed on
 
     def accepts(self, block: Block, now_ns: int) -> bool:
@@ -69,7 +69,7 @@ class FrontEnd:
             data = np.stack([data.real, data.imag], axis=-1)
         if data.dtype != self._dtype:
             if not np.can_cast(data.dtype, np.float32):
-                self._dtype = np.float64
+                self._dtype = np.dtype(np.float64)
             data = data.astype(self._dtype, copy=False)
         if not np.vdot(data, data) <= LARGEST_VALUE**2:  # one product vouches for the block, and NaN fails it
             t_ns, data = self._mask(t_ns, data)
