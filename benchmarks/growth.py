@@ -52,23 +52,23 @@ def costs(measure_s, sensors=2, channels=64, rate_hz=250, window_s=None, budget_
     warm = None
     for now_ns, blocks in rig.arrivals(step_s=0.25):
         if warm is None and now_ns > WARM_UP_S * 1e9:
-            warm, serving_s, training_s = core.status(), 0.0, 0.0
+            warm, serving_s, training_s = core.status().as_tree(), 0.0, 0.0
         began = time.process_time()
         for name, block in blocks.items():
             core.timeline.push(name, block, now_ns)
         core.advance(now_ns)
         core.digest(now_ns)
         served = time.process_time()
-        for letter in core.take_mail():
-            learner.receive(letter)
+        for message in core.take_requests():
+            learner.receive(message)
         while learner.busy:
-            for letter in learner.work():
-                core.receive(letter)
+            for message in learner.work():
+                core.receive(message)
         serving_s += served - began
         training_s += time.process_time() - served
     if not warm["model"]:
         raise RuntimeError(f"There was no model to measure after {WARM_UP_S} s.")
-    end = core.status()
+    end = core.status().as_tree()
     return (
         1e6 * serving_s / (end["tuples"] - warm["tuples"]),
         1e3 * training_s / (end["learning"]["steps"] - warm["learning"]["steps"]),

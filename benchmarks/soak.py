@@ -48,7 +48,7 @@ def day(hours):
         alarms += sum(event.kind == "disagrees" for event in lockstep.core.take_events())
         if now_ns / 1e9 >= (len(readings) + 1) * hours * 3600 / READINGS:
             ctypes.CDLL(None).malloc_trim(0)  # or a leak could hide in the heap that making the simulation left free
-            status = lockstep.core.status()
+            status = lockstep.core.status().as_tree()
             so_far = {"Hours": round(now_ns / 3.6e12, 1), **progress(status), "Alarms": alarms}
             readings.append(so_far | {"Process MiB": mib(os.getpid()), "Descriptors": descriptors(os.getpid())})
     report(readings, grown(readings, "Process MiB", MEMORY_SLACK) + grown(readings, "Descriptors"))

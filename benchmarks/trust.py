@@ -69,7 +69,7 @@ class Run:
                 lockstep.timeline.push(name, block, now_ns)
             lockstep.step(now_ns)
             events += [to_builtins(event) for event in lockstep.core.take_events()]
-        return cls(lockstep.core.status(), events)
+        return cls(lockstep.core.status().as_tree(), events)
 
     def times(self, kind, about=...):
         return np.array([t_s for k, what, t_s in self.events if k == kind and about in (..., what)])

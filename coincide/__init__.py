@@ -1,6 +1,6 @@
 """Learns the hidden variable that sensors share, from what happened at the same moment.
 
-The public Python interface is `CommonVariable`, `SimilarityNetwork` and `coincide.client`. Every other module is
+The public Python interface is the names below and `coincide.client`. Every other module is
 private and may change in any release.
 """
 
@@ -9,12 +9,14 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from coincide.estimators.common_variable import CommonVariable
+    from coincide.estimators.pipeline import Pipeline
     from coincide.estimators.similarity_network import SimilarityNetwork
 
-__all__ = ["CommonVariable", "SimilarityNetwork"]
+__all__ = ["CommonVariable", "Pipeline", "SimilarityNetwork"]
 
 _HOMES = {
     "CommonVariable": "coincide.estimators.common_variable",
+    "Pipeline": "coincide.estimators.pipeline",
     "SimilarityNetwork": "coincide.estimators.similarity_network",
 }
 

@@ -11,7 +11,8 @@ from scipy.spatial.distance import cdist
 from coincide.adapters.recordings import Recording
 from coincide.fusion import runs
 from coincide.fusion.alignment.timeline import Timeline
-from coincide.fusion.readouts.marks import Marks
+from coincide.fusion.readouts.marks import Marks, MarksState
+from coincide.fusion.readouts.protocol import Embedded
 from coincide.fusion.values import Block, to_ns
 from coincide.offline.replay import replay
 from coincide.simulation import vector_rig
@@ -57,15 +58,15 @@ def trial(embed, tuples, regime, count, rng):
     z, later = embed(tuples), tuples.t_ns >= LEARNED_NS
     labels = np.arange(count) % REGIMES
     rows = [rng.choice(np.flatnonzero(~later & (regime == label))) for label in labels]
-    marks = Marks()
+    marks = Marks(MarksState())
     for label, row in zip(labels, rows, strict=True):
         marks.name(str(label), runs.select(tuples, slice(row, row + 1)))
     began = time.process_time()
-    marks.follow(embed)
+    marks.follow(lambda some: Embedded(some, None, embed(some), {}), "")
     refit_ms = 1e3 * (time.process_time() - began)
     centres = [z[rows][labels == label].mean(0) for label in range(REGIMES)]
     guesses = {
-        "similarity network": np.argmax(list(marks.similarity(z[later]).values()), axis=0),
+        "similarity network": np.argmax(list(marks.columns(Embedded(None, None, z[later], {})).values()), axis=0),
         "nearest mark": labels[cdist(z[later], z[rows]).argmin(1)],
         "nearest mean of marks": cdist(z[later], centres).argmin(1),
     }

@@ -11,6 +11,7 @@ import torch
 
 from coincide.config.timing import FrontEndSettings
 from coincide.errors import UserError, import_extra
+from coincide.fusion.checkpoint import Checkpoint
 from coincide.fusion.models.towers import Tower
 from coincide.fusion.values import Tree
 
@@ -18,16 +19,16 @@ FORMAT_VERSION = 1
 OPSET = 18
 
 
-def export_towers(checkpoint: Tree, folder: Path) -> Iterator[str]:
+def export_towers(checkpoint: Checkpoint, folder: Path) -> Iterator[str]:
     """Writes a file for each sensor, and says what it takes."""
     import_extra("onnxscript", "onnx", "Exporting to ONNX")
-    versions = checkpoint.get("lineage", {})
-    if not versions.get("model"):
+    versions = checkpoint.versions
+    if not versions.served:
         raise UserError("The checkpoint was saved before any model was trained. Take a later one.")
-    for name, tree in versions["model"]["towers"].items():
-        tower, path = Tower.from_tree(tree).eval(), folder / f"{name}.onnx"
-        front_end = _front_end(checkpoint["imprint"]["sensors"][name])
-        notes = {"v": FORMAT_VERSION, "sensor": name, "space": versions["space"], "model": versions["version"]}
+    for name, state in versions.served.towers.items():
+        tower, path = Tower.from_state(state).eval(), folder / f"{name}.onnx"
+        front_end = _front_end(checkpoint.signature.sensors[name])
+        notes = {"v": FORMAT_VERSION, "sensor": name, "space": versions.space, "model": versions.version}
         program = _traced(tower)
         program.model.metadata_props["coincide"] = json.dumps(notes | {"grid_hz": tower.spec.grid_hz, **front_end})
         try:

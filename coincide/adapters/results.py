@@ -1,22 +1,23 @@
-"""Files of results, written as they come: NPZ, CSV or Parquet, and the summary as JSON.
+"""Files of results: rows as NPZ, CSV or Parquet, and the summary as JSON.
 
-A file takes its name only once it is whole, so a run that fails leaves an earlier result as it was.
+Rows are spooled to disk until the end, when all their columns are known. A file takes its name only once it is whole,
+so a run that fails leaves an earlier result as it was.
 """
 
 import csv
 import json
 import math
-import shutil
 import zipfile
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory, TemporaryFile
+from typing import IO
 
 import numpy as np
 from numpy.lib import format as npy
 
-from coincide.errors import UserError, import_extra
+from coincide.errors import UserError
 from coincide.fusion.values import Array, Tree
 
 BATCH_ROWS = 4096
@@ -26,32 +27,90 @@ Columns = Mapping[str, Array]
 Write = Callable[[Columns], None]
 
 
+def concatenated(parts: Sequence[Columns]) -> dict[str, Array]:
+    """Where a part lacks a column, its rows are NaN or empty text."""
+    layout: dict[str, Array] = {}
+    for part in parts:
+        _widen(layout, part)
+    return {
+        key: np.concatenate([_filled(part.get(key), like, _length(part)) for part in parts])
+        for key, like in layout.items()
+    }
+
+
 @contextmanager
 def rows_file(path: Path, empty: Columns) -> Iterator[Write]:
-    """Gives a function that adds rows. `empty` has no rows, and shows each column's type and width."""
+    """Gives a function that adds rows. `empty` has no rows, and holds the columns that the file has in any case."""
     formats = {".npz": _npz, ".csv": _csv, ".parquet": _parquet}
     if path.suffix.lower() not in formats:
         raise UserError(f"{path}: the suffix chooses the format. Use .npz, .csv or .parquet.")
-    pending: list[Columns] = []
-    count = 0
+    with _replacing(path) as draft, TemporaryFile(dir=draft.parent) as file:
+        spool = _Spool(file, empty)
+        yield spool.add
+        spool.flush()
+        formats[path.suffix.lower()](draft, spool)
 
-    def flush() -> None:
-        nonlocal count
-        write({key: np.concatenate([part[key] for part in pending], dtype=empty[key].dtype) for key in empty})
-        pending.clear()
-        count = 0
 
-    def add(columns: Columns) -> None:
-        nonlocal count
-        pending.append(columns)
-        count += len(next(iter(columns.values())))
-        if count >= BATCH_ROWS:
-            flush()
+class _Spool:
+    def __init__(self, file: IO[bytes], empty: Columns) -> None:
+        self.layout = dict(empty)
+        """Every column so far, without rows."""
+        self.lengths: list[int] = []
+        """Of the batches."""
+        self._file = file
+        self._places: list[dict[str, int]] = []
+        self._pending: list[Columns] = []
+        self._pending_rows = 0
 
-    with _replacing(path) as draft, formats[path.suffix.lower()](draft, empty) as write:
-        yield add
-        if pending:
-            flush()
+    def add(self, columns: Columns) -> None:
+        self._pending.append(columns)
+        self._pending_rows += _length(columns)
+        if self._pending_rows >= BATCH_ROWS:
+            self.flush()
+
+    def flush(self) -> None:
+        batch, places = concatenated(self._pending), {}
+        _widen(self.layout, batch)
+        for key, column in batch.items():
+            places[key] = self._file.tell()
+            npy.write_array(self._file, column, allow_pickle=False)
+        self._places.append(places)
+        self.lengths.append(self._pending_rows)
+        self._pending, self._pending_rows = [], 0
+
+    def read(self, batch: int, key: str) -> Array:
+        column = None
+        if key in self._places[batch]:
+            self._file.seek(self._places[batch][key])
+            column = npy.read_array(self._file)
+        return _filled(column, self.layout[key], self.lengths[batch])
+
+    def flat_batches(self) -> Iterator[dict[str, Array]]:
+        for batch in range(len(self.lengths)):
+            yield _flat({key: self.read(batch, key) for key in self.layout})
+
+
+def _length(columns: Columns) -> int:
+    return len(next(iter(columns.values()), ()))
+
+
+def _widen(layout: dict[str, Array], columns: Columns) -> None:
+    """Makes the layout hold these columns too, with their longest text and their most channels."""
+    for key, column in columns.items():
+        known = layout.get(key)
+        if known is None or known.dtype != column.dtype or known.shape[1:] != column.shape[1:]:
+            known = column if known is None else known
+            shape = max(known.shape[1:], column.shape[1:])
+            layout[key] = np.empty((0, *shape), np.promote_types(known.dtype, column.dtype))
+
+
+def _filled(column: Array | None, like: Array, length: int) -> Array:
+    if column is not None and column.shape[1:] == like.shape[1:]:
+        return column.astype(like.dtype, copy=False)
+    filled = np.full((length, *like.shape[1:]), {"U": "", "f": np.nan}.get(like.dtype.kind, 0), like.dtype)
+    if column is not None and length:
+        filled.reshape(length, -1)[:, : column[0].size] = column.reshape(length, -1)
+    return filled
 
 
 @contextmanager
@@ -94,40 +153,34 @@ def _flat(columns: Columns) -> dict[str, Array]:
     return flat
 
 
-@contextmanager
-def _npz(path: Path, empty: Columns) -> Iterator[Write]:
-    # An array's header holds its length, so each is spooled to disk until the end.
-    with ExitStack() as stack:
-        spools = {key: stack.enter_context(TemporaryFile(dir=path.parent)) for key in empty}
-        count = 0
-
-        def write(columns: Columns) -> None:
-            nonlocal count
-            count += len(next(iter(columns.values())))
-            for key, array in columns.items():
-                spools[key].write(array.tobytes())
-
-        yield write
-        with zipfile.ZipFile(path, "w") as archive:
-            for key, spool in spools.items():
-                header = npy.header_data_from_array_1_0(empty[key]) | {"shape": (count, *empty[key].shape[1:])}
-                with archive.open(zipfile.ZipInfo(f"{key}.npy"), "w", force_zip64=True) as member:
-                    npy.write_array_header_1_0(member, header)
-                    spool.seek(0)
-                    shutil.copyfileobj(spool, member)
+def _npz(path: Path, spool: _Spool) -> None:
+    with zipfile.ZipFile(path, "w") as archive:
+        for key, like in spool.layout.items():
+            header = npy.header_data_from_array_1_0(like) | {"shape": (sum(spool.lengths), *like.shape[1:])}
+            with archive.open(zipfile.ZipInfo(f"{key}.npy"), "w", force_zip64=True) as member:
+                npy.write_array_header_1_0(member, header)
+                member.writelines(spool.read(batch, key).tobytes() for batch in range(len(spool.lengths)))
 
 
-@contextmanager
-def _csv(path: Path, empty: Columns) -> Iterator[Write]:
+def _csv(path: Path, spool: _Spool) -> None:
     with path.open("w", newline="", encoding="utf-8") as file:
         writer = csv.writer(file, lineterminator="\n")
-        writer.writerow(_flat(empty))
-        yield lambda columns: writer.writerows(zip(*_flat(columns).values(), strict=True))
+        writer.writerow(_flat(spool.layout))
+        for batch in spool.flat_batches():
+            writer.writerows(zip(*map(_inert, batch.values()), strict=True))
 
 
-@contextmanager
-def _parquet(path: Path, empty: Columns) -> Iterator[Write]:
-    arrow = import_extra("pyarrow", "parquet", "Writing Parquet")
-    parquet = import_extra("pyarrow.parquet", "parquet", "Writing Parquet")
-    with parquet.ParquetWriter(path, arrow.table(_flat(empty)).schema) as writer:
-        yield lambda columns: writer.write_table(arrow.table(_flat(columns)))
+def _inert(column: Array) -> Array:
+    """A spreadsheet would run text that begins like a formula, but shows it as text after an apostrophe."""
+    if column.dtype.kind != "U":
+        return column
+    return np.where(np.isin(column.astype("U1"), list("=+-@\t\r")), np.char.add("'", column), column)
+
+
+def _parquet(path: Path, spool: _Spool) -> None:
+    import pyarrow as arrow  # slow to import, and rarely needed
+    from pyarrow import parquet
+
+    with parquet.ParquetWriter(path, arrow.table(_flat(spool.layout)).schema) as writer:
+        for batch in spool.flat_batches():
+            writer.write_table(arrow.table(batch))

@@ -39,10 +39,7 @@ def command(open_recording: Callable[[], "Recording"], out: Path, seed: int) -> 
 
     checkpoint, pair_auc = fit(recording, rank, seed, tell)
     if rank.number == 0:
-        try:
-            write_checkpoint(out, checkpoint)
-        except OSError as error:
-            raise UserError(f"--out {out} cannot be written: {error.strerror}. Name another place.") from error
+        write_checkpoint(out, checkpoint)
         click.echo(f"Wrote {out}. Pair AUC on held-out tuples: {pair_auc:.3f} (0.5 is chance).")
         if pair_auc < _DOUBTFUL_AUC:
             click.echo("The sensors may share nothing. `coincide replay` on the recording gives a verdict.")

@@ -23,6 +23,14 @@ if TYPE_CHECKING:
 @click.option(
     "--model", type=click.Path(path_type=Path), help="Start from this checkpoint, or a state folder's newest."
 )
+@click.option(
+    "--save",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Write a checkpoint, calibration included, for --model.",
+)
+@click.option(
+    "--final", is_flag=True, help="After learning, make every row again with the last model, from the first tuple on."
+)
 @click.option("--frozen", is_flag=True, help="Do not learn. Needs --model.")
 @click.option(
     "--marks",
@@ -43,6 +51,8 @@ def command(
     summary: Path | None,
     report: Path | None,
     model: Path | None,
+    save: Path | None,
+    final: bool,
     frozen: bool,
     marks: Path | None,
     inject: tuple[str, ...],
@@ -51,12 +61,13 @@ def command(
 ) -> None:
     """Run the daemon's core over recordings, as fast as it can go.
 
-    No row depends on what came after it, and the same seed gives the same rows, bit for bit, on the same CPU.
+    The same seed gives the same rows, bit for bit, on the same CPU. Without --final, no row depends on later data.
     """
     os.environ.update(training_threads())  # read once, when NumPy and torch are imported
-    from coincide.adapters.checkpoints import read_checkpoint
+    from coincide.adapters.checkpoints import read_checkpoint, write_checkpoint
     from coincide.adapters.recordings.marks import read_marks
-    from coincide.offline import columns, fault_injection
+    from coincide.fusion.values import Rows
+    from coincide.offline import fault_injection
     from coincide.offline.outputs import outputs
     from coincide.offline.replay import replay
     from coincide.offline.summary import progress_bar
@@ -71,12 +82,16 @@ def command(
         recording = fault_injection.with_fault(recording, fault, seed)
     saved = read_checkpoint(model) if model else None
     recording.paths += tuple(filter(None, (model, marks)))
-    empty = columns.no_rows(recording.config, saved, marked)
-    with outputs(recording, empty, out, summary, report) as files, progress_bar(recording, "Replaying"):
-        observers = [lambda rows: files.add(columns.of_rows(rows, empty))]
+    empty = Rows.none(recording.config.inputs, recording.config.learning.dims).table()
+    with outputs(recording, empty, out, summary, report, save) as files, progress_bar(recording, "Replaying"):
+        observers = [lambda rows: files.add(rows.table())]
         page = _report(recording, seed, negative_control) if report else None
         onlooker = page.observe if page else None
-        replayed = replay(recording, observers, saved=saved, frozen=frozen, seed=seed, marks=marked, onlooker=onlooker)
+        replayed = replay(
+            recording, observers, saved=saved, frozen=frozen, final=final, seed=seed, marks=marked, onlooker=onlooker
+        )
+        if save:
+            write_checkpoint(save, replayed.core.checkpoint())
         if page and files.write_report:
             files.write_report(page.document(replayed))
         words = files.conclude(replayed.summary, "rows")

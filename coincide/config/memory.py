@@ -6,6 +6,19 @@ from coincide.config.base import Settings
 
 MIB = 1 << 20
 
+PERCENT = {
+    "buffer": 25,
+    "learner": 25,  # its copy of the buffer
+    "intake": 18,  # messages that wait to be decoded or recorded, over all sources
+    "timeline": 12,  # samples that wait for their partners, over all sensors
+    "requests": 4,  # tuples on their way to the learner
+    "quarantine": 3,
+    "retraining": 3,  # the tuples of a lasting disagreement
+    "recent": 1,  # moments that can still be marked
+    "read-outs": 4,
+    "output": 5,  # messages that wait for a slow subscriber
+}
+
 
 class MemorySettings(Settings):
     """How much data the daemon may hold."""
@@ -13,27 +26,21 @@ class MemorySettings(Settings):
     budget_mib: int = Field(default=1024, ge=16)
     """All queued data, beyond the program itself. Half is the replay buffer and the learner's copy of it."""
 
+    def bytes_for(self, use: str) -> int:
+        return self.budget_mib * MIB * PERCENT[use] // 100
+
     @property
     def buffer_bytes(self) -> int:
-        """The replay buffer. The learner's copy takes as much again."""
-        return self.budget_mib * MIB // 4
+        return self.bytes_for("buffer")
 
     @property
     def intake_bytes(self) -> int:
-        """Messages that wait to be decoded or recorded, over all sockets."""
-        return self.budget_mib * MIB // 4
+        return self.bytes_for("intake")
 
     @property
     def timeline_bytes(self) -> int:
-        """Samples that wait for their partners, over all sensors."""
-        return self.budget_mib * MIB // 8
-
-    @property
-    def mail_bytes(self) -> int:
-        """Tuples on their way to the learner."""
-        return self.budget_mib * MIB // 16
+        return self.bytes_for("timeline")
 
     @property
     def output_bytes(self) -> int:
-        """Messages that wait for a slow subscriber."""
-        return self.budget_mib * MIB // 16
+        return self.bytes_for("output")

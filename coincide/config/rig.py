@@ -1,7 +1,7 @@
 """The whole config file."""
 
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, StringConstraints, model_validator
 
@@ -49,6 +49,14 @@ class RigConfig(Settings):
     def inputs(self) -> dict[str, SensorConfig]:
         """The sensors that make the tuples, sorted by name."""
         return {name: sensor for name, sensor in sorted(self.sensors.items()) if sensor.role == "input"}
+
+    def of_the_rows(self) -> dict[str, Any]:
+        """The keys that were set and that bear on the rows, without those about this machine and its connections."""
+        sensor = SensorConfig.model_fields.keys() - {*FileSettings.model_fields, *LinkSettings.model_fields}
+        learning = LearningSettings.model_fields.keys() - {"device", "serve_device"}
+        tables = {"sensors": {"__all__": sensor}, "learning": learning, "output": {"expected"}}
+        keys: dict[str, Any] = tables | dict.fromkeys(("align", "alarm", "memory"), True)
+        return self.model_dump(mode="json", include=keys, exclude_unset=True)
 
     @model_validator(mode="after")
     def _lead_is_a_sensor(self) -> Self:

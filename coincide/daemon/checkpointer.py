@@ -8,29 +8,42 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from msgspec import Struct
+from msgspec.structs import replace
+
 from coincide.adapters.checkpoints import StateFolder, read_checkpoint
 from coincide.errors import UserError
-from coincide.fusion.values import Tree
+from coincide.fusion.checkpoint import Checkpoint
 
 log = logging.getLogger(__name__)
+
+
+class CheckpointsStatus(Struct):
+    saved: int = 0
+    failed: int = 0
+    damaged: int = 0
+    problem: str | None = None
+    time_s: float = 0.0
+    took_s: float = 0.0
+    bytes: int = 0
 
 
 class Checkpointer:
     def __init__(self, folder: StateFolder) -> None:
         self._folder = folder
         self._origin: str | None = None
-        self._turn = asyncio.Lock()
+        self._one_at_a_time = asyncio.Lock()
         self._thread = ThreadPoolExecutor(1, "checkpoint")  # one, so a cancelled save cannot race the next
-        self._status: Tree = {"saved": 0, "failed": 0, "problem": None, "time_s": 0.0, "took_s": 0.0, "bytes": 0}
+        self._status = CheckpointsStatus()
 
-    def load(self, model: Path | None) -> Tree | None:
+    def load(self, model: Path | None) -> Checkpoint | None:
         """The state folder's state, else the fitted model's.
 
         The state remembers the model that it grew from, so the same command line both starts and resumes a daemon,
         and a different model is neither ignored nor allowed to replace what was learned.
         """
         saved = self._folder.load()
-        self._origin = saved.get("origin") if saved else None
+        self._origin = saved.origin if saved else None
         if model is None:
             return saved
         with model.open("rb") as file:
@@ -43,25 +56,25 @@ class Checkpointer:
         self._origin = origin
         return saved or read_checkpoint(model)
 
-    async def save(self, state: Callable[[], Tree]) -> Path:
+    async def save(self, state: Callable[[], Checkpoint]) -> Path:
         """Saves the state as it is once earlier saves are done. Raises UserError if the disk refuses."""
-        async with self._turn:
-            began, tree = time.monotonic(), state() | {"origin": self._origin}
+        async with self._one_at_a_time:
+            began, checkpoint = time.monotonic(), replace(state(), origin=self._origin)
             try:
-                path = await asyncio.wrap_future(self._thread.submit(self._folder.save, tree))
+                path = await asyncio.wrap_future(self._thread.submit(self._folder.save, checkpoint))
                 size = path.stat().st_size
             except OSError as error:
                 problem = f"No checkpoint could be saved in {self._folder.path}: {error.strerror}."
-                self._status |= {"failed": self._status["failed"] + 1, "problem": problem}
+                self._status = replace(self._status, failed=self._status.failed + 1, problem=problem)
                 raise UserError(f"{problem} The earlier ones are intact. Make room there, or mend it.") from error
-        if self._status["problem"]:
+        if self._status.problem:
             log.info("Checkpoints are being saved again.")
-        self._status |= {"saved": self._status["saved"] + 1, "problem": None, "bytes": size}
-        self._status |= {"time_s": time.time(), "took_s": time.monotonic() - began}
+        saved, took_s = self._status.saved + 1, time.monotonic() - began
+        self._status = replace(self._status, saved=saved, problem=None, bytes=size, time_s=time.time(), took_s=took_s)
         return path
 
-    def status(self) -> Tree:
-        return self._status | {"damaged": len(self._folder.damaged)}
+    def status(self) -> CheckpointsStatus:
+        return replace(self._status, damaged=len(self._folder.damaged))
 
     def close(self) -> None:
         self._thread.shutdown()

@@ -28,7 +28,7 @@ def carry_out(order: Tree, core: "Core", latest_t_ns: int | None) -> str:
             return "Learning has resumed."
         case {"command": "rollback"}:
             core.rollback()
-            return f"Rolled back. The earlier weights are served as model {core.status()['model']}."
+            return f"Rolled back. The earlier weights are served as model {core.status().model.model}."
         case {"command": "reset"}:
             core.reset()
             return "The model is forgotten, and the next one begins a new space."

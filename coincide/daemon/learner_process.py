@@ -1,7 +1,6 @@
 """The learner's process, which the supervisor starts with one end of a socket pair.
 
-Each message is a length and a packed tree. The daemon sends the config, then letters. The learner sends reports: its
-letters, or none as a sign of life, or the user's `mistake` that keeps it from starting.
+Each message is a length and a packed struct. The daemon sends an `Opening` and then requests, and gets reports.
 """
 
 import ctypes
@@ -16,40 +15,56 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from coincide.adapters.wire.trees import pack, unpack
+from msgspec import Struct
+
+from coincide.adapters.wire.trees import pack, unpack_as
 from coincide.config import RigConfig
 from coincide.daemon.logs import start_logging
 from coincide.errors import UserError
+from coincide.fusion.messages import Reply, Request
 from coincide.fusion.values import Tree
 
 LENGTH = struct.Struct("<Q")
 REPORT_EVERY_S = 1.0
 
 _NICENESS = 3  # serving comes first, but much more starves the learner on a busy machine
-_NEXT_LETTER_S = 0.002
+_NEXT_REQUEST_S = 0.002
 _MAX_READING_S = 0.25
 _PR_SET_PDEATHSIG = 1
 
 log = logging.getLogger("coincide.daemon.learner_process")
 
 
-def envelope(tree: Tree) -> bytes:
-    packed = pack(tree)
+class Opening(Struct):
+    config: Tree
+    seed: int
+
+
+class Report(Struct):
+    """An empty one is a sign of life."""
+
+    replies: list[Reply] = []
+    mistake: str | None = None
+    """The user's, which keeps the learner from starting."""
+
+
+def framed(message: Struct) -> bytes:
+    packed = pack(message)
     return LENGTH.pack(len(packed)) + packed
 
 
 def main(descriptor: int) -> None:
     _stand_behind_the_daemon()
     with socket.socket(fileno=descriptor) as daemon, suppress(EOFError, ConnectionError):
-        opening = _read(daemon)
-        config = RigConfig.model_validate(opening["config"])
+        opening = unpack_as(read_frame(daemon), Opening)
+        config = RigConfig.model_validate(opening.config)
         start_logging(config.log)
         try:
-            _learn(daemon, config, opening["seed"])
+            _learn(daemon, config, opening.seed)
         except (EOFError, ConnectionError):
             raise
         except UserError as error:
-            daemon.sendall(envelope({"mistake": str(error)}))
+            daemon.sendall(framed(Report(mistake=str(error))))
         except Exception:
             log.exception("The learner failed.")
             sys.exit(1)
@@ -73,17 +88,17 @@ def _learn(daemon: socket.socket, config: RigConfig, seed: int) -> None:
         wait_s = 0.0 if learner.busy else REPORT_EVERY_S
         read_until = time.monotonic() + _MAX_READING_S
         while time.monotonic() < read_until and select.select([daemon], [], [], wait_s)[0]:
-            learner.receive(_read(daemon))
-            wait_s = _NEXT_LETTER_S
-        letters = learner.work() if learner.busy else []
-        if letters or time.monotonic() >= report_at:
-            daemon.sendall(envelope({"letters": letters}))
+            learner.receive(unpack_as(read_frame(daemon), Request))  # type: ignore[arg-type]
+            wait_s = _NEXT_REQUEST_S
+        replies = learner.work() if learner.busy else []
+        if replies or time.monotonic() >= report_at:
+            daemon.sendall(framed(Report(replies)))
             report_at = time.monotonic() + REPORT_EVERY_S
 
 
-def _read(daemon: socket.socket) -> Tree:
+def read_frame(daemon: socket.socket) -> bytes:
     (size,) = LENGTH.unpack(_read_exactly(daemon, LENGTH.size))
-    return unpack(_read_exactly(daemon, size))
+    return _read_exactly(daemon, size)
 
 
 def _read_exactly(daemon: socket.socket, size: int) -> bytes:

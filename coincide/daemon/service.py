@@ -17,6 +17,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from msgspec import to_builtins
 from threadpoolctl import threadpool_limits
 
 from coincide.adapters.checkpoints import StateFolder
@@ -33,6 +34,7 @@ from coincide.fusion.core import Core
 from coincide.fusion.values import Tree
 
 STATUS_EVERY_S = 1.0
+JOBS_EVERY_S = 0.1
 
 log = logging.getLogger(__name__)
 
@@ -61,7 +63,7 @@ async def _serve(config: RigConfig, core: Core, checkpointer: Checkpointer) -> b
     except Exception:
         log.exception("The daemon failed. Its last checkpoint is intact, and the next start resumes from it.")
         return False
-    return checkpointer.status()["problem"] is None
+    return checkpointer.status().problem is None
 
 
 class Service:
@@ -89,23 +91,28 @@ class Service:
             ):
                 self._about["url"] = url
                 await self._work()
-        if self._core.model:
+        if self._core.is_worth_saving:
             await self._checkpoint()
         log.info("Stopped.")
 
     def status(self) -> Tree:
         parts = {"lag_s": self._lag_s, "learner": self._supervisor.status(), "checkpoints": self._checkpointer.status()}
-        service = self._about | self._serving.status() | parts
-        return self._core.status() | {"run": self._run, "events": list(self._serving.events), "service": service}
+        service = self._about | self._serving.status() | to_builtins(parts)
+        return self._core.status().as_tree() | {
+            "run": self._run,
+            "events": list(self._serving.events),
+            "service": service,
+        }
 
     async def _work(self) -> None:
         self._serving.start()
-        model = self._core.status()["model"]
+        model = self._core.status().model.model if self._core.model else 0
         beginning = f"Resuming with model {model}" if model else "Starting with no model"
         log.info("%s. Publishing on %s; the page is at %s/", beginning, self._config.output.bind, self._about["url"])
         systemd.notify("READY=1")
         self._start(self._report())
         self._start(self._keep_saved())
+        self._start(self._do_jobs())
         self._learn_unless_frozen()
         try:
             await self._end
@@ -128,33 +135,37 @@ class Service:
             self._lag_s = max(0.0, self._loop.time() - due)
 
     async def _keep_saved(self) -> None:
-        """Saves on schedule, and at once after a start or a new space, so that a crash takes back no space or version.
-
-        Nothing is saved before the first model, so that a config may be changed freely while a rig is being set up.
-        """
+        """Saves on schedule, and at once after a start or a new space, so that a crash takes back neither."""
         every_s = self._config.checkpoint.every_s
         saved_space, due = None, 0.0
         while True:
-            if self._core.model and (self._space != saved_space or self._loop.time() >= due):
+            if self._core.is_worth_saving and (self._space != saved_space or self._loop.time() >= due):
                 saved_space, due = self._space, self._loop.time() + every_s
                 await self._checkpoint()
             await asyncio.sleep(min(every_s, STATUS_EVERY_S))
 
+    async def _do_jobs(self) -> None:
+        """The read-outs' fitting, on a thread: it is linear algebra, during which rows go on."""
+        while True:
+            for job in self._core.take_jobs():
+                self._core.finish_job(job, await asyncio.to_thread(job.compute))
+            await asyncio.sleep(JOBS_EVERY_S)
+
     async def _checkpoint(self) -> None:
         try:
-            await self._checkpointer.save(self._core.saved)
+            await self._checkpointer.save(self._core.checkpoint)
         except UserError as error:
             log.error("%s", error)
 
-    async def _obey(self, order: Tree) -> Tree:
-        if order.get("command") == "status":
+    async def _obey(self, command: Tree) -> Tree:
+        if command.get("command") == "status":
             return self.status()
-        done = carry_out(order, self._core, self._serving.latest_t_ns)
-        log.info("An operator's order: %s", done)
+        done = carry_out(command, self._core, self._serving.latest_t_ns)
+        log.info("An operator's command: %s", done)
         self._learn_unless_frozen()
         self._serving.poll()
         try:
-            return {"message": f"{done} Saved in {await self._checkpointer.save(self._core.saved)}"}
+            return {"message": f"{done} Saved in {await self._checkpointer.save(self._core.checkpoint)}"}
         except UserError as error:
             raise UserError(f"{done} {error}") from error
 

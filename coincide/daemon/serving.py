@@ -17,6 +17,7 @@ from coincide.daemon.logs import log_event
 from coincide.daemon.output_publisher import OutputPublisher
 from coincide.daemon.page.history import PageHistory
 from coincide.fusion.core import Core
+from coincide.fusion.messages import Request
 from coincide.fusion.values import NS_PER_S, Rows, Tree
 
 LATEST_EVENTS = 50
@@ -25,7 +26,7 @@ LATEST_EVENTS = 50
 class Serving:
     """Drives the core from the event loop, whenever samples arrive or its deadline comes."""
 
-    def __init__(self, config: RigConfig, core: Core, run: str, post: Callable[[list[Tree]], None]) -> None:
+    def __init__(self, config: RigConfig, core: Core, run: str, post: Callable[[list[Request]], None]) -> None:
         self._config, self._core, self._run, self._post = config, core, run, post
         self._loop = asyncio.get_running_loop()
         self._now_ns = steady_clock()
@@ -98,7 +99,7 @@ class Serving:
             self.publisher.event(event)
             self.events.append(to_builtins(event))
             log_event(event)
-        self._post(self._core.take_mail())
+        self._post(self._core.take_requests())
 
     def _set_timer(self) -> None:
         """Only ever brings the timer forward: an early step is harmless, and cheaper than a new timer each sample."""

@@ -1,7 +1,7 @@
-"""Keeps a learner process alive, and carries the mail between it and the core.
+"""Keeps a learner process alive, and carries the messages between it and the core.
 
-1. Serving never waits for the learner. Mail beyond its limit in bytes is thrown away, and a briefing replaces it.
-2. The learner holds nothing that the core lacks, so the remedy for any trouble is to kill it and brief a new one.
+1. Serving never waits for the learner. Requests beyond a limit in bytes are dropped, and a state sync replaces them.
+2. The learner holds nothing that the core lacks, so the remedy for any trouble is to kill it and start a new one.
 3. Silence is counted in the seconds that this process was awake, so pausing the daemon condemns no learner.
 """
 
@@ -18,12 +18,14 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Protocol
 
-from coincide.adapters.wire.trees import unpack
+from msgspec import Struct, field
+
+from coincide.adapters.wire.trees import unpack_as
 from coincide.config import RigConfig
 from coincide.daemon import learner_process
-from coincide.daemon.learner_process import LENGTH, REPORT_EVERY_S, envelope
+from coincide.daemon.learner_process import LENGTH, REPORT_EVERY_S, Opening, Report, framed
 from coincide.errors import UserError
-from coincide.fusion.values import Tree
+from coincide.fusion.messages import Reply, Request
 from coincide.threads import training_threads
 
 COMMAND = (sys.executable, "-P", "-m", learner_process.__name__)
@@ -35,41 +37,50 @@ END_REASONS = ("failed", "killed", "hung")
 log = logging.getLogger(__name__)
 
 
-class Correspondent(Protocol):
+class LearnerStatus(Struct, frozen=True):
+    pid: int | None
+    up: bool
+    memory_bytes: int
+    restarts: dict[str, int]
+    queued_bytes: int = field(name="mail_bytes")
+    overflows: int = field(name="mail_overflows")
+
+
+class Actor(Protocol):
     """The core, as far as the learner is concerned."""
 
-    def briefing(self) -> Iterator[Tree]: ...
+    def state_sync(self) -> Iterator[Request]: ...
 
-    def receive(self, letter: Tree) -> None: ...
+    def receive(self, reply: Reply) -> None: ...
 
 
 class Supervisor:
-    def __init__(self, config: RigConfig, core: Correspondent) -> None:
+    def __init__(self, config: RigConfig, core: Actor) -> None:
         self._config, self._core = config, core
         self._process: asyncio.subprocess.Process | None = None
-        self._mail: deque[bytes] = deque()
-        self._mail_bytes = 0
-        self._mail_waits = asyncio.Event()
-        self._owes_briefing = True
+        self._queue: deque[bytes] = deque()
+        self._queued_bytes = 0
+        self._has_queued = asyncio.Event()
+        self._owes_sync = True
         self._has_reported = False
         self._silent_s = 0.0
         self._patience_s = FIRST_PATIENCE_S
         self._restarts = dict.fromkeys(END_REASONS, 0)
         self._overflows = 0
 
-    def post(self, letters: Iterable[Tree]) -> None:
-        """Queues letters for the learner, unless a briefing that is still to be written will cover them."""
-        for letter in letters:
-            if self._owes_briefing:
+    def post(self, requests: Iterable[Request]) -> None:
+        """Queues them for the learner, unless a state sync that is still to be written will cover them."""
+        for request in requests:
+            if self._owes_sync:
                 return
-            if self._mail_bytes > self._config.memory.mail_bytes:
+            if self._queued_bytes > self._config.memory.bytes_for("requests"):
                 self._overflows += 1
-                log.warning("The learner is behind with its mail, and will be briefed anew from the replay buffer.")
-                self._void_mail()
+                log.warning("The learner is behind, and will be sent the replay buffer anew.")
+                self._drop_queue()
             else:
-                self._mail.append(envelope(letter))
-                self._mail_bytes += len(self._mail[-1])
-            self._mail_waits.set()
+                self._queue.append(framed(request))
+                self._queued_bytes += len(self._queue[-1])
+            self._has_queued.set()
 
     async def run(self) -> None:
         """Runs one learner after another until cancelled. Raises UserError if the first refuses the config."""
@@ -87,16 +98,10 @@ class Supervisor:
             await asyncio.sleep(delay_s)
             delay_s = min(2 * delay_s, LONGEST_DELAY_S)
 
-    def status(self) -> Tree:
+    def status(self) -> LearnerStatus:
         pid = self._process.pid if self._process else None
-        return {
-            "pid": pid,
-            "up": pid is not None and self._has_reported,
-            "memory_bytes": resident_bytes(pid) if pid else 0,
-            "restarts": dict(self._restarts),
-            "mail_bytes": self._mail_bytes,
-            "mail_overflows": self._overflows,
-        }
+        is_up, memory_bytes = pid is not None and self._has_reported, resident_bytes(pid) if pid else 0
+        return LearnerStatus(pid, is_up, memory_bytes, dict(self._restarts), self._queued_bytes, self._overflows)
 
     async def _run_one(self) -> tuple[str, str]:
         """Sees one learner through to its end. Returns one of `END_REASONS`, and the same in words."""
@@ -107,10 +112,10 @@ class Supervisor:
                 self._process = process = await _spawn(theirs)
                 theirs.close()
                 self._has_reported, self._silent_s = False, 0.0
-                hung = await self._correspond(reader, writer)
+                hung = await self._exchange(reader, writer)
             finally:
                 writer.transport.abort()
-                self._void_mail()
+                self._drop_queue()
                 await self._kill()
         if hung:
             self._patience_s *= 2  # in case it was only slow, as when it compiles a heavy tower
@@ -119,8 +124,8 @@ class Supervisor:
             return "killed", "was killed, perhaps for want of memory"
         return "failed", f"ended with status {process.returncode}"
 
-    async def _correspond(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> bool:
-        """Carries mail both ways until the learner ends or hangs. Returns whether it hung."""
+    async def _exchange(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> bool:
+        """Carries messages both ways until the learner ends or hangs. Returns whether it hung."""
         watch = asyncio.create_task(self._wait_for_silence())
         tasks = [watch, asyncio.create_task(self._listen(reader)), asyncio.create_task(self._deliver(writer))]
         try:
@@ -141,15 +146,15 @@ class Supervisor:
         with suppress(asyncio.IncompleteReadError, ConnectionError):
             while True:
                 (size,) = LENGTH.unpack(await reader.readexactly(LENGTH.size))
-                report = unpack(await reader.readexactly(size))
-                if "mistake" in report:
+                report = unpack_as(await reader.readexactly(size), Report)
+                if report.mistake:
                     if not self._has_reported and not any(self._restarts.values()):
-                        raise UserError(report["mistake"])
-                    log.error("The learner cannot go on: %s", report["mistake"])
+                        raise UserError(report.mistake)
+                    log.error("The learner cannot go on: %s", report.mistake)
                     continue
                 self._has_reported, self._silent_s = True, 0.0
-                for letter in report["letters"]:
-                    self._core.receive(letter)
+                for reply in report.replies:
+                    self._core.receive(reply)
         assert self._process
         await self._process.wait()  # for its own exit status, not that of our kill
 
@@ -161,23 +166,23 @@ class Supervisor:
 
         with suppress(ConnectionError):
             config = self._config.model_dump(mode="json", exclude_unset=True)
-            await send(envelope({"config": config, "seed": secrets.randbits(32)}))
+            await send(framed(Opening(config, secrets.randbits(32))))
             while True:
-                if self._owes_briefing:
-                    self._owes_briefing = False
-                    for letter in self._core.briefing():
-                        await send(envelope(letter))
-                elif self._mail:
-                    self._mail_bytes -= len(self._mail[0])
-                    await send(self._mail.popleft())
+                if self._owes_sync:
+                    self._owes_sync = False
+                    for request in self._core.state_sync():
+                        await send(framed(request))
+                elif self._queue:
+                    self._queued_bytes -= len(self._queue[0])
+                    await send(self._queue.popleft())
                 else:
-                    self._mail_waits.clear()
-                    await self._mail_waits.wait()
+                    self._has_queued.clear()
+                    await self._has_queued.wait()
         await asyncio.Future()  # the listener tells how it ended
 
-    def _void_mail(self) -> None:
-        self._mail.clear()
-        self._mail_bytes, self._owes_briefing = 0, True
+    def _drop_queue(self) -> None:
+        self._queue.clear()
+        self._queued_bytes, self._owes_sync = 0, True
 
     async def _kill(self) -> None:
         process, self._process = self._process, None

@@ -80,7 +80,7 @@ class Fitting:
             tower.follow(_present_inputs(sample, index), share)
         towers = self.train(towers).eval().requires_grad_(False)
         anchors = Anchors(sample.inputs, sample.present.flatten(1), fitted(sample.inputs))
-        towers.turn(*anchors.procrustes(towers(sample.inputs)))
+        towers.transform(*anchors.procrustes(towers(sample.inputs)))
         return min(fitted, towers, key=self._held_out_loss)
 
     def sample(self, most_rows: int) -> TrainingBatch:

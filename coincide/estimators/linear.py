@@ -69,4 +69,4 @@ def _tune_lengths(towers: Towers, batch: TrainingBatch, objective: Objective) ->
     spread = z[:, batch.together.flatten()].var(0).mean(0)
     log_lengths = (-0.5 * (2 * len(spread) * spread + 1e-3).log()).requires_grad_()
     lbfgs([log_lengths], lambda: [objective(Pairs(z * log_lengths.exp(), batch))])(_TUNING_ITERATIONS)
-    towers.turn(log_lengths.exp().diag(), torch.zeros_like(log_lengths))
+    towers.transform(log_lengths.exp().diag(), torch.zeros_like(log_lengths))

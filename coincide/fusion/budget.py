@@ -9,11 +9,14 @@ from coincide.fusion.preprocess.images import is_image
 from coincide.fusion.values import NS_PER_S, InputSpec
 
 SLICE_STEPS = 25
-"""The learner looks at its mail between slices of this many steps."""
+"""The learner reads its messages between slices of this many steps."""
+SETTLING_STEPS = 2500
+"""Until then the space is still taking shape, and each version is only rotated to face the one before."""
+VALIDATION_ROWS = 256
 
 _FIRST_STEPS = 150
 _EAGER_STEPS = 2000  # a young model gets twice the steps, to be of use early and settle soon
-_LEAST_CHALLENGE_STEPS, _MOST_CHALLENGE_STEPS = 200, 1000
+_LEAST_RETRAINING_STEPS, _MOST_RETRAINING_STEPS = 200, 1000
 
 
 class TrainingBudget(NamedTuple):
@@ -32,7 +35,7 @@ _FOR_VECTORS, _FOR_WINDOWS, _FOR_IMAGES = (
 
 
 def training_budget(settings: LearningSettings, specs: Collection[InputSpec]) -> TrainingBudget:
-    """What suits sensors of these forms, unless the settings say otherwise."""
+    """What suits sensors of these specs, unless the settings say otherwise."""
     return _usual_budget(specs)._replace(**settings.model_dump(include=set(TrainingBudget._fields), exclude_none=True))
 
 
@@ -47,13 +50,13 @@ def _usual_budget(specs: Collection[InputSpec]) -> TrainingBudget:
     return _FOR_WINDOWS if any(spec.points for spec in specs) else _FOR_VECTORS
 
 
-def lesson_steps(training_budget: TrainingBudget, tuples: int, span_ns: int, steps_so_far: int) -> int:
+def round_steps(training_budget: TrainingBudget, tuples: int, span_ns: int, steps_so_far: int) -> int:
     steps = min(math.ceil(training_budget.steps_per_s * span_ns / NS_PER_S), tuples)
     if steps_so_far == 0:
         return max(steps, _FIRST_STEPS)
     return 2 * steps if steps_so_far < _EAGER_STEPS else steps
 
 
-def challenge_steps(training_budget: TrainingBudget, span_ns: int) -> int:
+def retraining_steps(training_budget: TrainingBudget, span_ns: int) -> int:
     steps = math.ceil(training_budget.steps_per_s * span_ns / NS_PER_S)
-    return min(max(steps, _LEAST_CHALLENGE_STEPS), _MOST_CHALLENGE_STEPS)
+    return min(max(steps, _LEAST_RETRAINING_STEPS), _MOST_RETRAINING_STEPS)

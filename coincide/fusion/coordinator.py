@@ -1,9 +1,12 @@
-"""The serving side's half of learning: it owns the replay buffer, and writes the learner's mail."""
+"""The serving side's half of learning: it owns the replay buffer, instructs the learner, and takes its replies."""
 
+from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
 from itertools import chain
 
 import numpy as np
+from msgspec import Struct
+from msgspec.structs import asdict, replace
 
 from coincide.config import RigConfig
 from coincide.fusion import budget, runs
@@ -11,21 +14,30 @@ from coincide.fusion.buffer.quarantine import Quarantine
 from coincide.fusion.buffer.replay import ReplayBuffer
 from coincide.fusion.buffer.retraining_trigger import RetrainingTrigger
 from coincide.fusion.events import Event, EventKind
+from coincide.fusion.messages import Candidate, Clear, Evict, Refusal, Request, RoundReport, Start, Store, Train
 from coincide.fusion.models.versions import ModelVersions
 from coincide.fusion.monitoring.alarm import Alarm
 from coincide.fusion.time_scale import TimeScale
-from coincide.fusion.training.validation import EXAM_ROWS
-from coincide.fusion.values import NS_PER_S, InputSpec, Tree, Tuples, to_ns
+from coincide.fusion.values import InputSpec, Tuples, to_ns
 
-# In least lags:
-_HOLD = 3
-_LESSON = 2.5
-_FIRST_LESSON = 6
-_NEW_SENSOR_WAIT = 12
-_RELEARN_WAIT = 30
-
-_LONGEST_FIRST_WAIT_NS = 18 * NS_PER_S
 _SAVED_SHARE = 4  # a checkpoint holds one part in this many of a full buffer
+
+
+class LearningStatus(RoundReport, frozen=True, kw_only=True):
+    settled: bool
+    candidates: dict[str, int]
+    buffer_bytes: int
+    buffer_limit_bytes: int
+    buffer_chunks: int
+    buffer_tuples: int
+    suspects: list[str]
+
+
+class ModelStatus(Struct, frozen=True):
+    model: int
+    space: str
+    frozen: bool
+    learning: LearningStatus
 
 
 class TrainingCoordinator:
@@ -33,142 +45,167 @@ class TrainingCoordinator:
         self._config, self._versions = config, versions
         self.buffer = ReplayBuffer(config.memory.buffer_bytes, chunks)
         self.buffer.evict()
-        self._quarantine = Quarantine(config.memory.mail_bytes // 2)
-        self._recovery = RetrainingTrigger(config.memory.mail_bytes // 2)
+        self._quarantine = Quarantine(config.memory.bytes_for("quarantine"))
+        self._trigger = RetrainingTrigger(config.memory.bytes_for("retraining"))
         self._specs: dict[str, InputSpec] = {}
         self._skip = 0
-        self.epoch = 0
-        """Rises whenever the learner is told to start over, so that replies to older letters can be ignored."""
-        self.mail: list[Tree] = []
+        self._report: RoundReport | None = None
+        self._refusal: Refusal | None = None
+        self._candidates: Counter[str] = Counter(dict.fromkeys(("served", *map(str, Refusal)), 0))
+        self.generation = 0
+        """Rises whenever the learner is told to start over."""
+        self.requests: list[Request] = []
         self.restart_learner()
 
-    def take(self, tuples: Tuples, lags: TimeScale, alarm: Alarm | None) -> Event | None:
-        """Takes tuples that have been scored. The event says that a challenge has begun."""
-        self._specs |= {name: batch.spec for name, batch in tuples.sensors.items()}
-        self._hold(tuples, lags)
+    @property
+    def unfit(self) -> frozenset[str]:
+        """The sensors that have no tower, or one that does not suit their samples or their settings."""
+        return self._unreadable | self._versions.outdated
+
+    @property
+    def has_lost_all_towers(self) -> bool:
+        """Whether every sensor that has a tower now sends what that tower cannot read."""
+        model = self._versions.model
+        return model is not None and model.specs.keys() <= self._unreadable
+
+    @property
+    def _unreadable(self) -> frozenset[str]:
+        model = self._versions.model
+        return frozenset(name for name, spec in self._specs.items() if model and spec != model.specs.get(name))
+
+    def note_specs(self, tuples: Tuples) -> list[str]:
+        """Returns the sensors that have just begun to send what their tower cannot read."""
+        new = {name: batch.spec for name, batch in tuples.sensors.items() if batch.spec != self._specs.get(name)}
+        self._specs |= new
+        model = self._versions.model
+        return [name for name, spec in new.items() if model and model.specs.get(name, spec) != spec]
+
+    def take(self, tuples: Tuples, time_scale: TimeScale, alarm: Alarm | None) -> Event | None:
+        """Takes tuples that have been scored. The event says that retraining has begun."""
+        self._hold(tuples, time_scale)
         if alarm:
             self._quarantine.blame(frozenset([alarm.sensor] if alarm.sensor else self._specs), alarm.since_ns)
-        if strangers := self._strangers():
-            self._quarantine.blame(strangers, int(tuples.t_ns[0]))
+        if unfit := self.unfit:
+            self._quarantine.blame(unfit, int(tuples.t_ns[0]))
         if self._versions.model:
-            hold_ns, due_ns = _HOLD * lags.least_ns, (_HOLD + _LESSON) * lags.least_ns
+            hold_ns, due_ns = time_scale.quarantine_ns, time_scale.quarantine_ns + time_scale.round_ns
         else:
-            hold_ns, due_ns = 0, max(min(_FIRST_LESSON * lags.least_ns, _LONGEST_FIRST_WAIT_NS), 2 * lags.least_ns)
+            hold_ns, due_ns = 0, time_scale.first_round_ns
         if self._quarantine.span_ns < due_ns and not self._quarantine.is_full:
             return None
-        self._teach(self._quarantine.release(hold_ns), lags)
-        return self._challenge(lags, int(tuples.t_ns[-1]))
+        self._request_training(self._quarantine.release(hold_ns), time_scale)
+        return self._request_retraining(unfit, time_scale, int(tuples.t_ns[-1]))
 
     def drop_held(self) -> None:
         """For when the latest tuples turn out to be from an idle machine, or learning is frozen."""
         self._quarantine.clear()
 
-    def _hold(self, tuples: Tuples, lags: TimeScale) -> None:
-        stride = self.buffer.stride(tuples, lags)
+    def note_candidate(self, candidate: Candidate) -> bool:
+        """Counts it, and says whether it shows a defect that the one before did not."""
+        refusal, earlier, self._refusal = candidate.refusal, self._refusal, candidate.refusal
+        self._candidates[str(refusal or "served")] += 1
+        known = {key: value for key, value in asdict(candidate.report).items() if value is not None}
+        self._report = replace(self._report or candidate.report, **known)
+        return refusal not in (None, Refusal.WORSE, earlier)
+
+    def awaits(self, episode: int) -> bool:
+        """Whether the disagreement that towers were retrained for is still going on."""
+        return episode == self._trigger.episode
+
+    def adopt(self, sensor: str | None, time_scale: TimeScale) -> None:
+        """After retraining has succeeded: its tuples become history, and the relearned sensor's old readings go."""
+        if sensor:
+            self.forget([sensor])
+        unfit = self.unfit
+        for tuples in self._trigger.tuples:
+            # The other sensors' readings are stored already if they could be paired without the suspects.
+            is_stored = not sensor and len(tuples.sensors.keys() - self._trigger.suspects) > 1
+            if not is_stored and (paired := _paired(runs.without(tuples, unfit))):
+                self._store(paired, time_scale)
+        self._trigger.end_episode()
+        self._quarantine.clear()
+        self.restart_learner()
+
+    def forget(self, sensors: Collection[str]) -> None:
+        before, self.buffer = self.buffer, self.buffer.without(sensors)
+        self.requests.append(Evict(sorted(before.chunks.keys() - self.buffer.chunks.keys()), sorted(sensors)))
+
+    def restart_learner(self) -> None:
+        """Sets the learner to go on from the served model."""
+        self.generation += 1
+        served = self._versions.served
+        self.requests.append(Start(self.generation, served.towers if served else {}, self._versions.training))
+
+    def state_sync(self) -> Iterator[Request]:
+        """All that a new learner needs, as of now. It replaces the requests that have not been taken."""
+        self.requests = [Clear()]
+        self.restart_learner()
+        opening, self.requests = self.requests, []
+        return chain(opening, (Store(*chunk) for chunk in list(self.buffer.chunks.items())))
+
+    def reset(self) -> None:
+        self.buffer, self._report = ReplayBuffer(self.buffer.limit_bytes), None
+        self._quarantine.clear()
+        self._trigger.end_episode()
+        self.requests = list(self.state_sync())
+
+    def status(self) -> LearningStatus:
+        report = self._report or RoundReport(self._versions.training.steps)
+        return LearningStatus(
+            **asdict(report),
+            settled=report.steps >= budget.SETTLING_STEPS,
+            candidates=dict(self._candidates),
+            buffer_bytes=self.buffer.size_bytes,
+            buffer_limit_bytes=self.buffer.limit_bytes,
+            buffer_chunks=len(self.buffer.chunks),
+            buffer_tuples=sum(len(chunk.t_ns) for chunk in self.buffer.chunks.values()),
+            suspects=sorted(self._trigger.suspects),
+        )
+
+    def state(self) -> dict[int, Tuples]:
+        return self.buffer.sample(self.buffer.limit_bytes // _SAVED_SHARE)
+
+    def _hold(self, tuples: Tuples, time_scale: TimeScale) -> None:
+        stride = self.buffer.stride(tuples, time_scale)
         rows = np.arange(self._skip, len(tuples.t_ns), stride)
         self._skip = (self._skip - len(tuples.t_ns)) % stride
         if len(rows):
             self._quarantine.add(runs.select(tuples, rows)._replace(period_ns=stride * tuples.period_ns))
 
-    def _strangers(self) -> frozenset[str]:
-        """The sensors that the model has no tower for, or none for the form that they now have."""
-        model = self._versions.model
-        return frozenset(name for name, spec in self._specs.items() if model and spec != model.specs.get(name))
-
-    def _teach(self, released: list[tuple[Tuples, frozenset[str]]], lags: TimeScale) -> None:
+    def _request_training(self, released: list[tuple[Tuples, frozenset[str]]], time_scale: TimeScale) -> None:
         stored = []
         for tuples, blamed in released:
             if not blamed:
-                self._recovery.end_episode()
+                self._trigger.end_episode()
             elif (paired := _paired(tuples)) and runs.presence(paired, sorted(blamed)).any():
-                self._recovery.add(paired, blamed)
+                self._trigger.add(paired, blamed)
             if trusted := _paired(runs.without(tuples, blamed)):
-                self._store(trusted, lags)
+                self._store(trusted, time_scale)
                 stored.append(trusted)
         if stored:
             count, span_ns = sum(len(run.t_ns) for run in stored), sum(map(runs.span_ns, stored))
             training_budget = budget.training_budget(self._config.learning, self._specs.values())
-            steps = budget.lesson_steps(training_budget, count, span_ns, self._versions.steps)
+            steps = budget.round_steps(training_budget, count, span_ns, self._versions.training.steps)
             unseen = self._quarantine.unseen()
-            exam = unseen and runs.to_tree(runs.thin(unseen, EXAM_ROWS))
-            until_ns = int(stored[-1].t_ns[-1])
-            self.mail.append({"kind": "lesson", "steps": steps, "lags": list(lags), "exam": exam, "until_ns": until_ns})
+            validation = unseen and runs.thin(unseen, budget.VALIDATION_ROWS)
+            self.requests.append(Train(steps, time_scale, validation, int(stored[-1].t_ns[-1])))
 
-    def _store(self, tuples: Tuples, lags: TimeScale) -> None:
-        self.mail.append(_chunk_letter(self.buffer.add(tuples, lags), tuples))
+    def _store(self, tuples: Tuples, time_scale: TimeScale) -> None:
+        self.requests.append(Store(self.buffer.add(tuples, time_scale), tuples))
         if evicted := self.buffer.evict():
-            self.mail.append({"kind": "evict", "numbers": evicted, "sensors": []})
+            self.requests.append(Evict(evicted))
 
-    def _challenge(self, lags: TimeScale, t_ns: int) -> Event | None:
-        strangers, after_s = self._strangers(), self._config.learning.relearn_after_s
-        wait_ns = to_ns(after_s) if after_s else _RELEARN_WAIT * lags.least_ns
-        letter = self._recovery.challenge(
-            min(wait_ns, _NEW_SENSOR_WAIT * lags.least_ns) if strangers else wait_ns, lags
-        )
-        if not letter:
+    def _request_retraining(self, unfit: frozenset[str], time_scale: TimeScale, t_ns: int) -> Event | None:
+        after_s = self._config.learning.relearn_after_s
+        wait_ns = to_ns(after_s) if after_s else time_scale.relearn_ns
+        request = self._trigger.request(min(wait_ns, time_scale.new_tower_ns) if unfit else wait_ns, unfit, time_scale)
+        if not request:
             return None
-        self.mail.append(letter)
-        suspects = letter["suspects"]
-        cause = "A sensor is new or has a new shape" if strangers else "The disagreement has lasted"
+        self.requests.append(request)
+        suspects = request.suspects
+        cause = "A sensor needs a new tower" if unfit else "The disagreement has lasted"
         message = f"{cause}, so challengers are being trained for: {', '.join(suspects)}."
         return Event(t_ns, EventKind.RELEARNING, suspects[0] if len(suspects) == 1 else None, message=message)
-
-    def awaits(self, episode: int) -> bool:
-        """Whether the disagreement that a contest was held for is still going on."""
-        return episode == self._recovery.episode
-
-    def adopt(self, sensor: str | None, lags: TimeScale) -> None:
-        """After a challenger has won: its tuples become history, and the relearned sensor's old readings go."""
-        if sensor:
-            self._forget([sensor])
-        for tuples in self._recovery.tuples:
-            # The other sensors' readings are stored already if they could be paired without the suspects.
-            if sensor or len(tuples.sensors.keys() - self._recovery.suspects) < 2:
-                self._store(tuples, lags)
-        self._recovery.end_episode()
-        self._quarantine.clear()
-        self.restart_learner()
-
-    def _forget(self, sensors: Collection[str]) -> None:
-        before, self.buffer = self.buffer, self.buffer.without(sensors)
-        emptied = sorted(before.chunks.keys() - self.buffer.chunks.keys())
-        self.mail.append({"kind": "evict", "numbers": emptied, "sensors": list(sensors)})
-
-    def restart_learner(self) -> None:
-        """Sets the learner to go on from the served model."""
-        self.epoch += 1
-        self.mail.append({"kind": "start", "epoch": self.epoch} | self._versions.for_learner())
-
-    def briefing(self) -> Iterator[Tree]:
-        """All that a new learner needs, as of now. It replaces the mail that has not been taken."""
-        self.mail = [{"kind": "clear"}]
-        self.restart_learner()
-        opening, self.mail = self.mail, []
-        return chain(opening, (_chunk_letter(*chunk) for chunk in list(self.buffer.chunks.items())))
-
-    def reset(self) -> None:
-        self.buffer = ReplayBuffer(self.buffer.limit_bytes)
-        self._quarantine.clear()
-        self._recovery.end_episode()
-        self.mail = list(self.briefing())
-
-    def status(self) -> Tree:
-        chunks = self.buffer.chunks.values()
-        return {
-            "buffer_bytes": self.buffer.size_bytes,
-            "buffer_limit_bytes": self.buffer.limit_bytes,
-            "buffer_chunks": len(chunks),
-            "buffer_tuples": sum(len(chunk.t_ns) for chunk in chunks),
-            "suspects": sorted(self._recovery.suspects),
-        }
-
-    def saved(self) -> Tree:
-        chunks = self.buffer.sample(self.buffer.limit_bytes // _SAVED_SHARE)
-        return {str(number): runs.to_tree(chunk) for number, chunk in chunks.items()}
-
-
-def _chunk_letter(number: int, tuples: Tuples) -> Tree:
-    return {"kind": "chunk", "number": number, "tuples": runs.to_tree(tuples)}
 
 
 def _paired(tuples: Tuples) -> Tuples | None:

@@ -1,74 +1,111 @@
-"""The core: blocks and the time go in; rows, events, mail for the learner and the next deadline come out.
+"""The core: blocks and the time go in; rows, events, requests to the learner and the next deadline come out.
 
 A driver pushes blocks into `timeline`, calls `advance`, sends the rows, and only then calls `digest`. So the way from
-a sample to its row holds nothing but alignment, the towers and fusion. Judging and storing follow in batches.
-Every tuple is scored by the served model before the learner hears of it.
+a sample to its row holds nothing but alignment, the towers, fusion and the read-outs. Judging and storing follow in
+batches. Every tuple is scored by the served model before the learner hears of it.
 """
 
-from collections import Counter
 from collections.abc import Iterator
 
 import numpy as np
-from msgspec import convert, to_builtins
 
 from coincide.config import RigConfig
 from coincide.fusion import runs
 from coincide.fusion.alignment.queue import LONG_AGO_NS
-from coincide.fusion.alignment.state import TimelineState
 from coincide.fusion.alignment.timeline import Timeline
 from coincide.fusion.buffer.recent import Recent
-from coincide.fusion.coordinator import TrainingCoordinator
+from coincide.fusion.channels import Channels
+from coincide.fusion.checkpoint import Checkpoint
+from coincide.fusion.coordinator import ModelStatus, TrainingCoordinator
 from coincide.fusion.events import Event, EventKind
+from coincide.fusion.messages import Candidate, Notice, Reply, Request, Retrained
 from coincide.fusion.models.backbones import import_backbone
-from coincide.fusion.models.compatibility import check_fit, imprint
+from coincide.fusion.models.compatibility import Edits, edits_between, require_same_rig, signature_of
 from coincide.fusion.models.devices import resolve_device
 from coincide.fusion.models.model import Model
+from coincide.fusion.models.state import TrainingState
 from coincide.fusion.models.versions import ModelVersions
 from coincide.fusion.monitoring.monitor import Monitor
 from coincide.fusion.readouts.marks import Marks
+from coincide.fusion.readouts.protocol import Conditions, Embedded, Job, ReadOut
+from coincide.fusion.status import Status
 from coincide.fusion.time_scale import TimeScale
-from coincide.fusion.training.continual import SETTLING_STEPS
-from coincide.fusion.values import Array, Rows, Tree, Tuples
+from coincide.fusion.values import Array, Rows, Tuples
 
-REFUSALS = ("not-finite", "collapsed", "worse")
+RESTART_LEAP = 1000
+"""Takes `model` past any version that was served after the last checkpoint, and lost in a crash."""
 
-_BATCHES_PER_LEAST_LAG = 8
 _MOST_UNJUDGED_RUNS = 512
 _LONGEST_REST_NS = 200_000_000
+_PROBES = 128
 
 
 class Core:
-    def __init__(self, config: RigConfig, saved: Tree | None = None, *, seed: int = 0, frozen: bool = False) -> None:
+    def __init__(
+        self,
+        config: RigConfig,
+        saved: Checkpoint | None = None,
+        *,
+        seed: int = 0,
+        frozen: bool = False,
+        again: bool = False,
+    ) -> None:
+        """With `again` it is frozen, and goes once more over the very input that `saved` came from."""
         _check_learning(config)
-        saved = saved or {}
-        if saved.get("lineage", {}).get("model"):
-            check_fit(saved["imprint"], config)
-        elif saved.get("imprint") != imprint(config):
-            saved = {}  # nothing had been learned, so nothing is lost
-        self._config, self._seed = config, seed
-        self.timeline = Timeline(config, convert(saved.get("timeline", {}), TimelineState))
-        self._monitor = Monitor(config, saved.get("monitor"), seed=seed)
-        self._versions = ModelVersions(config, saved.get("lineage"))
-        self._coordinator = TrainingCoordinator(config, self._versions, _saved_chunks(saved, config))
-        self._marks = Marks(saved.get("marks"), seed=seed)
-        self._recent = Recent(config.memory.mail_bytes // 4)
-        self._frozen_by_operator: bool = saved.get("frozen", False)
-        self.frozen = frozen or self._frozen_by_operator
-        self._unjudged: list[Tuples] = []
-        self._unjudged_estimates: list[Array] = []
-        self._lags: TimeScale | None = None
-        self._t_ns, self._judged_at_ns = 0, LONG_AGO_NS
+        self._config, self._seed, self._signature = config, seed, signature_of(config)
+        saved = saved or Checkpoint(signature=self._signature)
+        if saved.versions.served:
+            require_same_rig(saved.signature, self._signature)
+        self.timeline = Timeline(config, saved.timeline)
+        self.channels = Channels(config, self.timeline.reception)
+        self._versions = ModelVersions(config, saved.versions, saved.signature, saved.timeline.sensors)
+        if self._versions.version and not again:
+            self._versions.version += RESTART_LEAP
+        self._monitor = Monitor(config, saved.monitor if self.model else None, seed=seed)
+        self._coordinator = TrainingCoordinator(config, self._versions, saved.buffer if self.model else {})
+        self._marks = Marks(saved.marks, seed=seed)
+        self._read_outs: list[ReadOut] = [self._marks]
+        self._recent = Recent(config.memory.bytes_for("recent"))
+        self._frozen_by_operator = saved.frozen
+        self.frozen = frozen or again or saved.frozen
+        self._unjudged: list[Embedded] = []
+        self._time_scale: TimeScale | None = None
+        self._t_ns = saved.versions.served.trained_until_ns if saved.versions.served else 0
+        self._judged_at_ns = LONG_AGO_NS
         self._events: list[Event] = []
-        self._report: Tree = {}
-        self._candidates: Counter[str] = Counter(dict.fromkeys(("served", *REFUSALS), 0))
-        self._follow_marks()
+        self._coordinator.forget(saved.signature.sensors.keys() - config.inputs.keys())
+        self._take_edits(edits_between(saved.signature, self._signature, saved.timeline.sensors), saved)
+        self._follow_model()
 
     @property
     def model(self) -> Model | None:
         return self._versions.model
 
+    @property
+    def is_worth_saving(self) -> bool:
+        """Not before anything has been learned, so that the first start of a rig binds it to nothing."""
+        return self._versions.version > 0
+
     def advance(self, now_ns: int) -> list[Rows]:
         return self._score(self.timeline.advance(now_ns))
+
+    def digest(self, now_ns: int) -> None:
+        self.timeline.digest(now_ns)
+        for event in self.timeline.take_events():
+            self._events.append(event)
+            if event.kind == EventKind.OFFSET and self._monitor.verdict != "shared" and not self.frozen:
+                self._drop_misaligned_history()
+        if self._unjudged:
+            first, last = self._unjudged[0].tuples, self._unjudged[-1].tuples
+            span_ns = last.t_ns[-1] - first.t_ns[0] + last.period_ns
+            due_ns = self._time_scale.judging_ns if self._time_scale else 0
+            # Judging costs by the call, so a backlog, in which data outruns the driver's clock, gets longer batches.
+            is_due = span_ns >= due_ns and now_ns >= self._judged_at_ns + min(due_ns, _LONGEST_REST_NS)
+            if is_due or len(self._unjudged) >= _MOST_UNJUDGED_RUNS:
+                self._judged_at_ns = now_ns
+                self._judge()
+                if self._coordinator.has_lost_all_towers and not self.frozen:
+                    self._start_over("No sensor now sends what its tower can read, so the model was dropped.")
 
     def finish(self) -> list[Rows]:
         """The last rows, at the end of the input."""
@@ -76,115 +113,35 @@ class Core:
         self._judge()
         return rows
 
-    def _score(self, batches: list[Tuples]) -> list[Rows]:
-        versions, monitor, scored = self._versions, self._monitor, []
-        for tuples in batches:
-            if self._unjudged and not runs.joinable(self._unjudged[-1], tuples):
-                self._judge()
-            self._unjudged.append(tuples)
-            if model := versions.model:
-                estimates = model.embed(tuples)
-                self._unjudged_estimates.append(estimates)
-                z, agreement = monitor.fuse(estimates)
-                own = dict(zip(model.sensors, estimates, strict=True))
-                place = versions.version, versions.space, tuples.segment, monitor.verdict
-                rows = Rows(tuples.t_ns, z, agreement, own, *place, self._marks.similarity(z))
-                scored += [rows] if model.reads_all(tuples) else _with_estimates(rows)
-        return scored
-
-    def digest(self, now_ns: int) -> None:
-        self.timeline.digest(now_ns)
-        for event in self.timeline.take_events():
-            self._events.append(event)
-            if event.kind == "offset" and self._monitor.verdict != "shared" and not self.frozen:
-                self._drop_misaligned_history()
-        if unjudged := self._unjudged:
-            span_ns = unjudged[-1].t_ns[-1] - unjudged[0].t_ns[0] + unjudged[-1].period_ns
-            due_ns = self._lags.least_ns // _BATCHES_PER_LEAST_LAG if self._lags else 0
-            # Judging costs by the call, so a backlog, in which data outruns the driver's clock, gets longer batches.
-            is_due = span_ns >= due_ns and now_ns >= self._judged_at_ns + min(due_ns, _LONGEST_REST_NS)
-            if is_due or len(unjudged) >= _MOST_UNJUDGED_RUNS:
-                self._judged_at_ns = now_ns
-                self._judge()
-
-    def _drop_misaligned_history(self) -> None:
-        """Until a clock's offset was found, no tuple was coincident. The model serves on, but learns as if new."""
-        self._judge()
-        self._versions.unsettle()
-        self._coordinator.reset()
-
-    def _judge(self) -> None:
-        if not self._unjudged:
-            return
-        tuples, estimates = runs.join(self._unjudged), self._unjudged_estimates
-        self._unjudged, self._unjudged_estimates = [], []
-        self._lags, self._t_ns = TimeScale.of(self._config, tuples.period_ns), int(tuples.t_ns[-1])
-        self._recent.add(tuples)
-        if self.model:
-            self._events += self._monitor.observe(tuples, np.concatenate(estimates, axis=1), self.model)
-        if self.frozen or self._monitor.idle:
-            self._coordinator.drop_held()
-        elif event := self._coordinator.take(tuples, self._lags, self._monitor.alarm):
-            self._events.append(event)
-
     def take_events(self) -> list[Event]:
         events, self._events = self.timeline.take_events() + self._events, []
         return events
 
-    def take_mail(self) -> list[Tree]:
-        mail, self._coordinator.mail = self._coordinator.mail, []
-        return mail
+    def take_requests(self) -> list[Request]:
+        requests, self._coordinator.requests = self._coordinator.requests, []
+        return requests
 
-    def briefing(self) -> Iterator[Tree]:
-        return self._coordinator.briefing()
+    def state_sync(self) -> Iterator[Request]:
+        return self._coordinator.state_sync()
 
-    def receive(self, letter: Tree) -> None:
-        """Takes a letter from the learner."""
-        if letter["kind"] == "shrunk":
-            self._tell(EventKind.OUT_OF_MEMORY, letter["message"])
-        elif letter["epoch"] == self._coordinator.epoch and not self.frozen:
-            self._judge()  # what the old model scored is judged under the old model
-            if letter["kind"] == "candidate":
-                self._take_candidate(letter)
-            elif self._coordinator.awaits(letter["episode"]):
-                self._take_challenger(letter)
-
-    def _take_candidate(self, letter: Tree) -> None:
-        report = letter["report"]
-        self._candidates[report["refused"] or "served"] += 1
-        if report["refused"] in ("not-finite", "collapsed") and report["refused"] != self._report.get("refused"):
-            remedy = "Check that the sensors vary, or lower learning.rate."
-            self._tell(
-                EventKind.REFUSED, f"A candidate was not served: {report['refused']}. {remedy}", value=report["refused"]
-            )
-        self._report |= report
-        if "model" in letter:
-            is_first = self._versions.version == 0
-            self._versions.advance(letter["model"], letter["course"], new_space=report["new_space"])
-            self._follow_marks()
-            if is_first:
-                self._tell(EventKind.SPACE, "The first model is trained, and rows begin.", value=self._versions.space)
-            elif report["new_space"]:
-                self._tell_space()
-
-    def _take_challenger(self, letter: Tree) -> None:
-        sensor, auc = letter["sensor"], round(letter["auc"], 3)
-        if "model" not in letter:
-            message = f"No challenger restored agreement (best pair AUC {auc}). The model stays; check the sensors."
-            self._tell(EventKind.NOT_RELEARNED, message, value=auc)
+    def receive(self, reply: Reply) -> None:
+        if isinstance(reply, Notice):
+            self._tell(reply.kind, reply.message)
             return
-        assert self._lags is not None
-        self._versions.advance(letter["model"], letter["course"], new_space=letter["new_space"], is_leap=True)
-        self._coordinator.adopt(sensor, self._lags)
-        self._monitor.restart(sensor)
-        self._follow_marks()
-        what = f"The tower of {sensor} was" if sensor else "All towers were"
-        message = f"{what} relearned, with pair AUC {auc} on unseen data."
-        if sensor and letter["new_space"]:
-            message += " Relearning another sensor also restored agreement, so which one changed is unknown."
-        self._tell(EventKind.RELEARNED, message, sensor, auc)
-        if letter["new_space"]:
-            self._tell_space()
+        if reply.generation == self._coordinator.generation and not self.frozen:
+            self._judge()  # what the old model scored is judged under the old model
+            if isinstance(reply, Candidate):
+                self._take_candidate(reply)
+            elif self._coordinator.awaits(reply.episode):
+                self._take_retrained(reply)
+
+    def take_jobs(self, *, is_last: bool = False) -> list[Job]:
+        """The driver computes each, and hands the result to `finish_job` before it asks for more."""
+        return [job for read_out in self._read_outs for job in read_out.take_jobs(is_last=is_last)]
+
+    def finish_job(self, job: Job, result: object) -> None:
+        self._judge()
+        self._events += job.finish(result)
 
     def freeze(self) -> None:
         """Goes on serving the present model, and stops learning."""
@@ -196,42 +153,177 @@ class Core:
 
     def rollback(self) -> None:
         self._judge()
-        space, version = self._versions.space, self._versions.roll_back()
+        stored = [runs.thin(chunk, _PROBES // 4) for chunk in list(self._coordinator.buffer.chunks.values())[-4:]]
+        space, version = self._versions.space, self._versions.roll_back(stored + self._recent.latest(_PROBES))
         self._coordinator.restart_learner()
         self._monitor.restart(None)
-        self._follow_marks()
+        self._follow_model()
         self._tell(EventKind.ROLLBACK, f"The weights of version {version} are served again.", value=version)
         if self._versions.space != space:
             self._tell_space()
 
     def reset(self) -> None:
-        """Forgets the model and the history, and learns a new space. Marks stay."""
+        """Forgets the model and the history, and learns a new space. What the user has entered stays."""
         self._judge()
-        self._versions.reset()
-        self._coordinator.reset()
-        self._monitor, self._report = Monitor(self._config, seed=self._seed), {}
         self.resume()
-        self._tell(EventKind.RESET, "The model and its history were dropped. Rows resume with the first new model.")
+        self._start_over("The model and its history were dropped.")
 
     def name_moment(self, label: str, t_ns: int | None = None) -> None:
         self._marks.name(label, self._moment(t_ns))
-        self._follow_marks()
+        self._follow_model()
 
     def relate(self, t1_ns: int, t2_ns: int | None, alike: bool) -> None:
         self._marks.relate(self._moment(t1_ns), self._moment(t2_ns), alike)
-        self._follow_marks()
+        self._follow_model()
 
     def unmark(self, label: str | None = None) -> None:
+        self._judge()
         self._marks.remove(label)
-        self._follow_marks()
+        self._follow_model()
+
+    def status(self) -> Status:
+        return Status(
+            timeline=self.timeline.status(),
+            channels=self.channels.status(),
+            monitor=self._monitor.status(),
+            model=ModelStatus(self._versions.version, self._versions.space, self.frozen, self._coordinator.status()),
+            marks=self._marks.status(),
+        )
+
+    def checkpoint(self) -> Checkpoint:
+        return Checkpoint(
+            signature=self._signature,
+            settings=self._config.of_the_rows(),
+            channels={name: list(each.channels) for name, each in self.timeline.reception.items() if each.channels},
+            timeline=self.timeline.state(),
+            versions=self._versions.state(),
+            buffer=self._coordinator.state(),
+            monitor=self._monitor.state(),
+            marks=self._marks.state(),
+            frozen=self._frozen_by_operator,
+        )
+
+    def _embed(self, tuples: Tuples) -> tuple[Embedded, Array]:
+        """With each row's agreement."""
+        if model := self.model:
+            estimates = model.embed(tuples)
+            z, agreement = self._monitor.fuse(estimates)
+            return Embedded(tuples, estimates, z, {}), agreement
+        z = np.full((len(tuples.t_ns), self._signature.dims), np.nan, np.float32)
+        return Embedded(tuples, np.broadcast_to(z, (len(self._signature.sensors), *z.shape)), z, {}), z[:, 0]
+
+    def _score(self, batches: list[Tuples]) -> list[Rows]:
+        versions, scored = self._versions, []
+        for tuples in batches:
+            if self._unjudged and not runs.joinable(self._unjudged[-1].tuples, tuples):
+                self._judge()
+            run, agreement = self._embed(tuples)
+            for read_out in self._read_outs:
+                run.columns.update(read_out.columns(run))
+            if self._unjudged and run.columns.keys() != self._unjudged[-1].columns.keys():
+                self._judge()
+            self._unjudged.append(run)
+            if model := versions.model:
+                own = dict(zip(model.sensors, run.estimates, strict=True))
+                place = versions.version, versions.space, tuples.segment, self._monitor.verdict
+                rows = Rows(tuples.t_ns, run.z, agreement, own, *place, run.columns)
+                scored += [rows] if model.reads_all(tuples) else _with_estimates(rows)
+        return scored
+
+    def _judge(self) -> None:
+        if not self._unjudged:
+            return
+        run, self._unjudged = Embedded.join(self._unjudged), []
+        tuples, monitor = run.tuples, self._monitor
+        self._time_scale, self._t_ns = TimeScale.of(self._config, tuples.period_ns), int(tuples.t_ns[-1])
+        self._recent.add(tuples)
+        for sensor in self._coordinator.note_specs(tuples):
+            then = "while learning is frozen" if self.frozen else "until a new one is learned"
+            self._tell(
+                EventKind.SETTINGS, f"The tower of {sensor} cannot read it now, so z leaves it out {then}.", sensor
+            )
+        if self.model:
+            self._events += monitor.observe(tuples, run.estimates, self.model)
+        conditions = Conditions(self._time_scale, monitor.faulty, learning=not (self.frozen or monitor.idle))
+        for read_out in self._read_outs:
+            self._events += read_out.observe(run, conditions)
+        if not conditions.learning:
+            self._coordinator.drop_held()
+        elif event := self._coordinator.take(tuples, self._time_scale, monitor.alarm):
+            self._events.append(event)
+
+    def _take_candidate(self, candidate: Candidate) -> None:
+        if self._coordinator.note_candidate(candidate):
+            remedy = "Check that the sensors vary, or lower learning.rate."
+            message = f"A candidate was not served: {candidate.refusal}. {remedy}"
+            self._tell(EventKind.REFUSED, message, value=str(candidate.refusal))
+        if not candidate.proposal:
+            return
+        had_model = self.model is not None
+        is_new_space = self._versions.promote(candidate.proposal)
+        self._follow_model()
+        if self._versions.version == 1:
+            self._tell(EventKind.SPACE, "The first model is trained, and rows begin.", value=self._versions.space)
+        elif is_new_space:
+            self._tell_space()
+        if is_new_space and had_model:
+            self._coordinator.restart_learner()  # it must let go of the old space's anchors
+
+    def _take_retrained(self, reply: Retrained) -> None:
+        sensor, auc = reply.sensor, round(reply.auc, 3)
+        if not reply.proposal:
+            message = f"No challenger restored agreement (best pair AUC {auc}). The model stays; check the sensors."
+            self._tell(EventKind.NOT_RELEARNED, message, value=auc)
+            return
+        assert self._time_scale
+        is_new_space = self._versions.promote(reply.proposal, is_leap=True)
+        self._coordinator.adopt(sensor, self._time_scale)
+        self._monitor.restart(sensor)
+        self._follow_model()
+        what = f"The tower of {sensor} was" if sensor else "All towers were"
+        message = f"{what} relearned, with pair AUC {auc} on unseen data."
+        if sensor and is_new_space:
+            message += " Relearning another sensor also restored agreement, so which one changed is unknown."
+        self._tell(EventKind.RELEARNED, message, sensor, auc)
+        if is_new_space:
+            self._tell_space()
+
+    def _take_edits(self, edits: Edits, saved: Checkpoint) -> None:
+        self._coordinator.forget(edits.rewired | edits.refiltered)
+        for sensor in sorted(edits.rewired):
+            self._monitor.restart(sensor)
+            for read_out in self._read_outs:
+                read_out.forget(sensor)
+        if not saved.versions.served:
+            return
+        for sensors, what in (
+            (edits.rewired, "has other channels, so its tower is dropped and must be learned anew"),
+            (edits.refiltered, "has other filters, so its tower goes on learning without the earlier readings"),
+            (self._versions.outdated, "has other tower settings, so its tower serves until a new one is learned"),
+        ):
+            for sensor in sorted(sensors):
+                self._tell(EventKind.SETTINGS, f"{sensor} {what}.", sensor)
+
+    def _start_over(self, cause: str) -> None:
+        self._versions.reset()
+        self._coordinator.reset()
+        self._monitor = Monitor(self._config, seed=self._seed)
+        self._follow_model()
+        self._tell(EventKind.RESET, f"{cause} Rows resume with the first new model.")
+
+    def _drop_misaligned_history(self) -> None:
+        """Until a clock's offset was found, no tuple was coincident. The model serves on, but learns as if new."""
+        self._judge()
+        self._versions.training = TrainingState()
+        self._coordinator.reset()
 
     def _moment(self, t_ns: int | None) -> Tuples:
         self._judge()
-        return self._recent.at(t_ns, self._lags, list(self._coordinator.buffer.chunks.values()))
+        return self._recent.at(t_ns, self._time_scale, list(self._coordinator.buffer.chunks.values()))
 
-    def _follow_marks(self) -> None:
-        if model := self.model:
-            self._marks.follow(lambda tuples: self._monitor.fuse(model.embed(tuples))[0])
+    def _follow_model(self) -> None:
+        for read_out in self._read_outs:
+            read_out.follow(lambda tuples: self._embed(tuples)[0], self._versions.space)
 
     def _tell(self, kind: EventKind, message: str, sensor: str | None = None, value: str | float | None = None) -> None:
         self._events.append(Event(self._t_ns, kind, sensor, value, message))
@@ -239,47 +331,13 @@ class Core:
     def _tell_space(self) -> None:
         self._tell(EventKind.SPACE, "The coordinates are new: refit whatever consumes z.", value=self._versions.space)
 
-    def status(self) -> Tree:
-        timing, judging = to_builtins(self.timeline.status()), self._monitor.status()
-        sensors = {name: fields | judging["sensors"].get(name, {}) for name, fields in timing["sensors"].items()}
-        report = {key: self._report.get(key) for key in ("loss", "exam_auc", "moved", "drift", "device", "batch_size")}
-        steps = self._report.get("steps", self._versions.steps)
-        progress = {"steps": steps, "settled": steps >= SETTLING_STEPS, "candidates": dict(self._candidates)}
-        learning = report | self._coordinator.status() | progress
-        place = {"model": self._versions.version, "space": self._versions.space, "frozen": self.frozen}
-        return timing | judging | place | {"sensors": sensors, "learning": learning, "marks": self._marks.status()}
-
-    def saved(self) -> Tree:
-        return {
-            "imprint": imprint(self._config),
-            "frozen": self._frozen_by_operator,
-            "timeline": to_builtins(self.timeline.state()),
-            "lineage": self._versions.saved(),
-            "buffer": self._coordinator.saved(),
-            "monitor": self._monitor.saved(),
-            "marks": self._marks.saved(),
-        }
-
-
-def saved_from(config: RigConfig, model: Model, timeline: TimelineState) -> Tree:
-    """A checkpoint that starts a core from towers that were fitted offline."""
-    versions = ModelVersions(config)
-    versions.advance(model.to_tree(), {"steps": SETTLING_STEPS, "rounds": 100})
-    return {"imprint": imprint(config), "timeline": to_builtins(timeline), "lineage": versions.saved()}
-
 
 def _check_learning(config: RigConfig) -> None:
     """Finds at the start what would otherwise fail in the learner, a while later."""
     resolve_device(config.learning.device)
-    for sensor in config.sensors.values():
+    for sensor in config.inputs.values():
         if ":" in sensor.tower:
             import_backbone(sensor.tower)
-
-
-def _saved_chunks(saved: Tree, config: RigConfig) -> dict[int, Tuples]:
-    gone = saved.get("imprint", {}).get("sensors", {}).keys() - config.sensors.keys()
-    chunks = {int(n): runs.without(runs.from_tree(chunk), gone) for n, chunk in saved.get("buffer", {}).items()}
-    return {number: chunks[number] for number in sorted(chunks) if len(chunks[number].sensors) > 1}
 
 
 def _with_estimates(rows: Rows) -> list[Rows]:

@@ -1,22 +1,22 @@
-"""Joining, cutting and storing runs of tuples, so that overlapping windows keep sharing their samples."""
+"""Joining and cutting runs of tuples, so that overlapping windows keep sharing their samples."""
 
 from collections.abc import Collection, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
-from coincide.fusion.values import Array, InputSpec, SensorBatch, Tree, Tuples
+from coincide.fusion.values import Array, InputSpec, SensorBatch, Tuples
 
 
 def joinable(earlier: Tuples, later: Tuples) -> bool:
-    """Whether both lie in one segment, and no sensor changed its form between them."""
+    """Whether both lie in one segment, and no sensor changed its spec between them."""
     return earlier.segment == later.segment and all(
         name not in earlier.sensors or earlier.sensors[name].spec == batch.spec for name, batch in later.sensors.items()
     )
 
 
 def join(runs: Sequence[Tuples]) -> Tuples:
-    """Consecutive runs of one segment as one. Where a sensor's form changed, only its latest form is present."""
+    """Consecutive runs of one segment as one. Where a sensor's spec changed, only its latest spec is present."""
     if len(runs) == 1:
         return runs[0]
     specs = {name: batch.spec for run in runs for name, batch in run.sensors.items()}
@@ -92,24 +92,3 @@ def span_ns(tuples: Tuples) -> int:
 def size_bytes(tuples: Tuples) -> int:
     batches = tuples.sensors.values()
     return tuples.t_ns.nbytes + sum(batch.samples.nbytes + batch.ends.nbytes + batch.t_ns.nbytes for batch in batches)
-
-
-def spec_from_tree(fields: Sequence[object]) -> InputSpec:
-    spec = InputSpec._make(fields)
-    return spec._replace(shape=tuple(spec.shape))
-
-
-def to_tree(tuples: Tuples) -> Tree:
-    batches = {
-        name: dict(zip(("form", "samples", "ends", "t_ns", "first"), batch, strict=True))
-        for name, batch in tuples.sensors.items()
-    }
-    return dict(zip(("t_ns", "segment", "period_ns", "tracks"), (*tuples[:3], batches), strict=True))
-
-
-def from_tree(tree: Tree) -> Tuples:
-    batches = {
-        name: SensorBatch(spec_from_tree(batch["form"]), *list(batch.values())[1:])
-        for name, batch in tree["tracks"].items()
-    }
-    return Tuples(tree["t_ns"], tree["segment"], tree["period_ns"], batches)

@@ -1,16 +1,17 @@
-"""How far apart the halves of a false pair lie."""
+"""The rig's own unit of time, and the durations that follow from it."""
 
 from typing import NamedTuple, Self
 
 from coincide.config import RigConfig
-from coincide.fusion.values import to_ns
+from coincide.fusion.values import NS_PER_S, to_ns
 
 
 class TimeScale(NamedTuple):
-    """Nearer than the least lag, a false pair is really a true one. Past the greatest, slow drift gives it away.
+    """The least and the greatest lag between the halves of a false pair.
 
-    The least lag is also the rig's unit of time: the pace of learning and judging follows from it, so that a rig
-    sampled once a minute needs no more settings than one sampled at 1 kHz.
+    Nearer than the least, a false pair is really a true one. Past the greatest, slow drift gives it away. The pace of
+    learning and judging follows from the least lag, so a rig sampled once a minute needs no more settings than one
+    sampled at 1 kHz.
     """
 
     least_ns: int
@@ -27,3 +28,42 @@ class TimeScale(NamedTuple):
         elif settings.max_lag_s:
             least_ns = min(least_ns, to_ns(settings.max_lag_s) // 2)
         return cls(least_ns, to_ns(settings.max_lag_s) if settings.max_lag_s else 10 * least_ns)
+
+    @property
+    def judging_ns(self) -> int:
+        """Tuples are judged in batches of this length."""
+        return self.least_ns // 8
+
+    @property
+    def quarantine_ns(self) -> int:
+        """The alarm has this long to object to a tuple before it is learned from."""
+        return 3 * self.least_ns
+
+    @property
+    def round_ns(self) -> int:
+        """Of new tuples, for each round of training."""
+        return 5 * self.least_ns // 2
+
+    @property
+    def first_round_ns(self) -> int:
+        return max(min(6 * self.least_ns, 18 * NS_PER_S), 2 * self.least_ns)
+
+    @property
+    def chunk_ns(self) -> int:
+        """The replay buffer keeps and evicts stretches of this length."""
+        return 2 * self.greatest_ns
+
+    @property
+    def new_tower_ns(self) -> int:
+        """Of tuples, from which a sensor without a tower gets one."""
+        return 12 * self.least_ns
+
+    @property
+    def relearn_ns(self) -> int:
+        """A disagreement that lasts this long is taken for a change of the rig."""
+        return 30 * self.least_ns
+
+    @property
+    def validation_ns(self) -> int:
+        """The most that is held out to validate a retrained tower."""
+        return 20 * self.least_ns

@@ -1,6 +1,7 @@
 """The values that pass between stages. Each holds many samples or tuples in arrays, which nobody writes to again."""
 
 from collections import Counter
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any, NamedTuple, Self
@@ -15,7 +16,7 @@ Array = NDArray[Any]
 Stamps = NDArray[np.int64]
 
 Tree = dict[str, Any]
-"""State or mail without pickle: nested dicts with text keys, lists, text, numbers, None and numeric arrays."""
+"""What is published as JSON or msgpack: nested dicts with text keys, lists, text, numbers, None and arrays."""
 
 
 def to_ns(seconds: float) -> int:
@@ -57,10 +58,13 @@ class Reception:
     """A few topics that were seen on the sensor's endpoint and that no sensor takes."""
     lapsed: bool = False
     """The source says that the last value no longer stands: its link is down, or its quality is bad."""
+    channels: Sequence[str] = ()
+    units: Sequence[str] = ()
+    """Both as the source gives them, for all the channels that it sends. Empty if it does not say."""
 
 
 class InputSpec(NamedTuple):
-    """What a tower is given for one tuple. A sensor whose form changes needs a new tower."""
+    """What a tower is given for one tuple. A sensor whose spec changes needs a new tower."""
 
     shape: tuple[int, ...]
     """Of one sample, after the front end."""
@@ -79,7 +83,7 @@ class SensorBatch(NamedTuple):
 
     spec: InputSpec
     samples: Array
-    """Finite, of shape (m, *form.shape): uint8 for 8-bit images, float64 if sent wider than float32, else float32."""
+    """Finite, of shape (m, *spec.shape): uint8 for 8-bit images, float64 if sent wider than float32, else float32."""
     ends: NDArray[np.intp]
     """For each tuple, the index in `samples` of its sample or of its window's last one; -1 where it is absent."""
     t_ns: Stamps
@@ -92,7 +96,7 @@ class SensorBatch(NamedTuple):
         return self.ends >= 0
 
     def inputs(self, ends: NDArray[np.intp]) -> Array:
-        """The samples or windows that end at those indices, of shape (len(ends), *form.input_shape)."""
+        """The samples or windows that end at those indices, of shape (len(ends), *spec.input_shape)."""
         points = self.spec.points
         return self.samples.take(ends[:, None] + np.arange(1 - points, 1) if points else ends, 0)
 
@@ -120,16 +124,39 @@ class Rows(NamedTuple):
     space: str
     segment: int
     verdict: str
-    similarity: dict[str, NDArray[np.float32]]
-    """Each row's similarity to every named moment."""
+    columns: dict[str, Array]
+    """Those of the read-outs, with names such as `novelty` and `similarity.calm`."""
+
+    @classmethod
+    def none(cls, sensors: Iterable[str], dims: int) -> Self:
+        z = np.empty((0, dims), np.float32)
+        return cls(np.empty(0, np.int64), z, z[:, 0], dict.fromkeys(sensors, z), 0, "", 0, "", {})
 
     @property
     def row_bytes(self) -> int:
-        return 12 + 4 * (self.z.shape[1] * (1 + len(self.sensors)) + len(self.similarity))
+        arrays = self.t_ns, self.z, self.agreement, *self.sensors.values(), *self.columns.values()
+        return sum([array.nbytes for array in arrays]) // len(self.t_ns)
 
     def fields(self) -> Tree:
-        """As a message holds them."""
-        return {key: value for key, value in self._asdict().items() if key != "similarity" or value}
+        """As a message holds them: what stands before a column's dot is the name of a map."""
+        fields = self._asdict()
+        for name, column in fields.pop("columns").items():
+            kind, dot, key = name.partition(".")
+            if dot:
+                fields.setdefault(kind, {})[key] = column
+            else:
+                fields[name] = column
+        return fields
+
+    def table(self) -> dict[str, Array]:
+        """As a file holds them: a value for each row in every column."""
+        table: dict[str, Array] = {"t_ns": self.t_ns, "z": self.z, "agreement": self.agreement}
+        table |= {key: np.full(len(self.t_ns), getattr(self, key)) for key in ("model", "space", "segment", "verdict")}
+        return table | {f"z.{name}": estimate for name, estimate in self.sensors.items()} | self.columns
+
+    def named(self, kind: str) -> dict[str, Array]:
+        """The columns of one kind, such as `similarity`, by what follows their dot."""
+        return {name.partition(".")[2]: column for name, column in self.columns.items() if name.startswith(f"{kind}.")}
 
     def part(self, rows: slice | Array) -> "Rows":
         return self._replace(
@@ -137,5 +164,5 @@ class Rows(NamedTuple):
             z=self.z[rows],
             agreement=self.agreement[rows],
             sensors={name: estimate[rows] for name, estimate in self.sensors.items()},
-            similarity={label: values[rows] for label, values in self.similarity.items()},
+            columns={name: column[rows] for name, column in self.columns.items()},
         )

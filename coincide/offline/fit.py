@@ -19,10 +19,16 @@ from coincide.estimators.fitting import Fitting
 from coincide.estimators.tuple_examples import TupleCollector
 from coincide.fusion.alignment.state import TimelineState
 from coincide.fusion.alignment.timeline import Timeline
-from coincide.fusion.core import saved_from
-from coincide.fusion.models.devices import resolve_device
-from coincide.fusion.models.model import Model
-from coincide.fusion.values import Block, Tree, Tuples
+from coincide.fusion.budget import SETTLING_STEPS
+from coincide.fusion.checkpoint import Checkpoint
+from coincide.fusion.messages import Proposal
+from coincide.fusion.models.compatibility import signature_of
+from coincide.fusion.models.devices import resolve_device, working_device
+from coincide.fusion.models.state import ModelSnapshot, TrainingState, VersionsState
+from coincide.fusion.models.versions import ModelVersions
+from coincide.fusion.values import Block, Tuples
+
+_ROUNDS = 100  # that a fitted model counts as having had, so that its scaling then moves slowly
 
 
 class Rank(NamedTuple):
@@ -38,16 +44,16 @@ class Rank(NamedTuple):
 
 
 class FitResult(NamedTuple):
-    checkpoint: Tree
+    checkpoint: Checkpoint
     pair_auc: float
     """On the held-out tuples of all ranks."""
 
 
 def fit(recording: Recording, rank: Rank, seed: int, tell: Callable[[str], None]) -> FitResult:
     config = recording.config
-    if len(config.sensors) < 2:
+    if len(config.inputs) < 2:
         raise UserError("Fitting needs two sensors or more. Divide the recording with --sensor NAME=PART[,PART...].")
-    device = _device(config.learning.device, rank)
+    device = _device(config.learning.device, rank, tell)
     # Ranks must agree on the lead and on the windows' grids, so each takes those from the recording's beginning.
     timeline = Timeline(config, _beginning(recording) if rank.among > 1 else recording.timeline_state)
     history = TupleCollector(config)
@@ -69,10 +75,18 @@ def fit(recording: Recording, rank: Rank, seed: int, tell: Callable[[str], None]
 
     with _joined(rank, device):
         fitting = Fitting(examples, config.learning, config.fit, seed + rank.number, ranks=rank.among)
-        towers = fitting.train(fitting.new_towers(config.sensors), progress)
+        towers = fitting.train(fitting.new_towers(config.inputs), progress)
         pair_auc = fitting.held_out_auc(towers)
-    model = Model(towers.cpu(), tuple(towers.by_name), int(history.chunks()[-1].t_ns[-1]))
-    return FitResult(saved_from(config, model, timeline.state()), pair_auc)
+    snapshot = ModelSnapshot(towers.state(), int(history.chunks()[-1].t_ns[-1]))
+    signature = signature_of(config)
+    versions = ModelVersions(config, VersionsState(), signature, {})
+    versions.promote(Proposal(snapshot, TrainingState(SETTLING_STEPS, _ROUNDS, pair_auc), distance=0.0))
+    return FitResult(
+        Checkpoint(
+            signature=signature, settings=config.of_the_rows(), timeline=timeline.state(), versions=versions.state()
+        ),
+        pair_auc,
+    )
 
 
 class _Share:
@@ -113,7 +127,7 @@ def _length(source: Source) -> int:
 
 def _beginning(recording: Recording) -> TimelineState:
     """What a timeline knows once it has made tuples of every sensor."""
-    timeline, unseen = Timeline(recording.config, recording.timeline_state), set(recording.config.sensors)
+    timeline, unseen = Timeline(recording.config, recording.timeline_state), set(recording.config.inputs)
     for tuples in _Share(recording, timeline, Rank()).tuples():
         unseen -= {name for name, batch in tuples.sensors.items() if batch.present.any()}
         if not unseen:
@@ -121,9 +135,15 @@ def _beginning(recording: Recording) -> TimelineState:
     return timeline.state()
 
 
-def _device(name: str, rank: Rank) -> torch.device:
-    device = resolve_device(name)
-    return resolve_device(f"cuda:{rank.on_this_machine}") if device.type == "cuda" and rank.among > 1 else device
+def _device(name: str, rank: Rank, tell: Callable[[str], None]) -> torch.device:
+    if rank.among > 1 and resolve_device(name).type == "cuda":
+        name = f"cuda:{rank.on_this_machine}"
+    device, problem = working_device(name)
+    if problem:
+        tell(problem)
+    if device.type == "cuda" and device.index is not None:
+        torch.cuda.set_device(device)  # before anything is pinned, which would set up the first GPU in every rank
+    return device
 
 
 @contextmanager
@@ -131,8 +151,6 @@ def _joined(rank: Rank, device: torch.device) -> Iterator[None]:
     if rank.among == 1:
         yield
         return
-    if device.type == "cuda":
-        torch.cuda.set_device(device)
     distributed.init_process_group("nccl" if device.type == "cuda" else "gloo")
     try:
         yield

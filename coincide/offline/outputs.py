@@ -1,5 +1,6 @@
 """What replay and align leave behind: the rows, the summary, the report and the closing words."""
 
+import os
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -33,14 +34,21 @@ class Outputs:
 
 @contextmanager
 def outputs(
-    recording: Recording, empty: Columns, out: Path | None, summary: Path | None, report: Path | None = None
+    recording: Recording,
+    empty: Columns,
+    out: Path | None,
+    summary: Path | None,
+    report: Path | None = None,
+    save: Path | None = None,
 ) -> Iterator[Outputs]:
     """Opens the files before the work begins, so that a wrong path costs no time."""
     taken = {path.resolve() for path in recording.paths}
-    for path in filter(None, (out, summary, report)):
+    for path in filter(None, (out, summary, report, save)):
         if path.resolve() in taken:
             raise UserError(f"{path} is already an input or an output, and would be overwritten. Choose another name.")
         taken.add(path.resolve())
+    if save and not os.access(save.parent, os.W_OK):
+        raise UserError(f"{save} cannot be written. Name a file in a folder that exists and is yours.")
     with ExitStack() as stack:
         write_summary, write_report = (stack.enter_context(text_file(p)) if p else None for p in (summary, report))
         yield Outputs(stack.enter_context(rows_file(out, empty)) if out else None, write_summary, write_report)

@@ -1,21 +1,26 @@
 """Plays a recording through the whole core, or through alignment alone."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from msgspec import to_builtins
+from msgspec.structs import replace
 
 from coincide.adapters.recordings import Recording
 from coincide.adapters.recordings.marks import MarkRow
 from coincide.errors import UserError
+from coincide.fusion.alignment.state import TimelineState
 from coincide.fusion.alignment.timeline import Timeline
+from coincide.fusion.checkpoint import Checkpoint
 from coincide.fusion.events import Event
+from coincide.fusion.models.compatibility import signature_of
 from coincide.fusion.values import Rows, Tree, Tuples
 from coincide.offline.marks import Marker
 
 if TYPE_CHECKING:
     from coincide.fusion.core import Core
+    from coincide.fusion.lockstep import Lockstep
 
 Output = TypeVar("Output")
 
@@ -30,31 +35,48 @@ def replay(
     recording: Recording,
     observers: Sequence[Callable[[Rows], object]] = (),
     *,
-    saved: Tree | None = None,
+    saved: Checkpoint | None = None,
     frozen: bool = False,
+    final: bool = False,
     seed: int = 0,
     marks: Sequence[MarkRow] = (),
     onlooker: Callable[["Core", Rows], object] | None = None,
 ) -> Replayed:
-    """Gives each run of rows to every observer, and with the core to the onlooker. `saved` is a checkpoint."""
+    """Gives each run of rows to every observer, and with the core to the onlooker.
+
+    With `final`, the observers get the rows of a second pass with the last model instead.
+    """
     _require_partners(recording)
     from coincide.fusion.lockstep import Lockstep  # alignment alone does without torch
-    from coincide.fusion.models.compatibility import imprint
 
-    if recording.timeline_state and not saved:
-        saved = {"imprint": imprint(recording.config), "timeline": to_builtins(recording.timeline_state)}
-    lockstep = Lockstep(recording.config, saved, seed=seed, frozen=frozen)
-    core, events = lockstep.core, []
-    marker = Marker(marks, core)
-    watchers = [*observers, marker.observe]
+    config = recording.config
+    start = saved or Checkpoint(signature=signature_of(config), timeline=recording.timeline_state or TimelineState())
+    lockstep = Lockstep(config, start, seed=seed, frozen=frozen)
+    core, marker, events = lockstep.core, Marker(marks, lockstep.core), []
+    learned_until_ns = core.model.trained_until_ns if core.model else None
+    watchers = [marker.observe] if final else [*observers, marker.observe]
     if onlooker:
         watchers.append(partial(onlooker, core))
-    for runs in recording.drive(lockstep.timeline, lockstep.step):
+    for runs in _played(recording, lockstep):
         _hand_over(runs, watchers)
         events += core.take_events()
-    _hand_over(lockstep.finish(), watchers)
-    events += core.take_events() + marker.missed()
-    return Replayed(_summary(core.status(), events, recording), core)
+    if final:
+        last = core.checkpoint()
+        rewound = replace(last, timeline=replace(last.timeline, segment=start.timeline.segment))
+        for runs in _played(recording, Lockstep(config, rewound, seed=seed, again=True)):
+            _hand_over(runs, observers)
+    summary = _summary(core.status().as_tree(), events + marker.missed(), recording)
+    unseen = learned_until_ns is None or recording.start_ns() > learned_until_ns
+    return Replayed(summary | {"unseen": unseen}, core)
+
+
+def _played(recording: Recording, lockstep: "Lockstep") -> Iterator[list[Rows]]:
+    recording.start_ns()  # a file names its channels once it has been opened
+    for name, source in recording.sources.items():
+        reception = lockstep.core.timeline.reception[name]
+        reception.channels, reception.units = source.channels, source.units
+    yield from recording.drive(lockstep.core.timeline, lockstep.step)
+    yield lockstep.finish()
 
 
 def align(recording: Recording, observers: Sequence[Callable[[Tuples], object]] = ()) -> Tree:
@@ -71,9 +93,9 @@ def align(recording: Recording, observers: Sequence[Callable[[Tuples], object]] 
 
 
 def _require_partners(recording: Recording) -> None:
-    if len(recording.config.sensors) < 2:
+    if len(recording.config.inputs) < 2:
         raise UserError(
-            f"There is one sensor, {', '.join(recording.config.sensors)}, and it takes two. Add a file, or split this "
+            f"There is one sensor, {', '.join(recording.config.inputs)}, and it takes two. Add a file, or split this "
             "one with --sensor NAME=PART for each sensor; `coincide inspect` lists its parts."
         )
 

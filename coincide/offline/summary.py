@@ -67,8 +67,11 @@ def closing_words(summary: Tree, output: str) -> str:
             lines.append(
                 "No model was trained: the first one needs up to 30 s of tuples that hold two sensors or more."
             )
-        score = f" Pair AUC on unseen data: {summary['pair_auc']:.3f} (0.5 is chance)." if summary["pair_auc"] else ""
+        data = " on unseen data" if summary["unseen"] else ""
+        score = f" Pair AUC{data}: {summary['pair_auc']:.3f} (0.5 is chance)." if summary["pair_auc"] else ""
         lines.append(f"Verdict: {verdict}: {_VERDICTS[verdict]}.{score}")
+        if not summary["unseen"]:
+            lines.append("The model had learned from times that this recording may hold. If it did, both flatter it.")
     return "\n".join(map(printable, lines))
 
 

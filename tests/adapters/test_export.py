@@ -9,8 +9,10 @@ from click.testing import CliRunner
 from coincide.adapters.checkpoints import write_checkpoint
 from coincide.cli import main
 from coincide.config import RigConfig
-from coincide.fusion.core import Core, saved_from
-from coincide.fusion.models.model import Model
+from coincide.fusion.checkpoint import Checkpoint
+from coincide.fusion.core import Core
+from coincide.fusion.models.compatibility import signature_of
+from coincide.fusion.models.state import ModelSnapshot, VersionsState
 from coincide.fusion.models.towers import Tower, Towers
 from coincide.fusion.values import InputSpec
 
@@ -34,7 +36,8 @@ def exported(tmp_path_factory):
     towers = Towers({name: Tower.seeded(spec, CONFIG.sensors[name], 4) for name, (spec, _) in SENSORS.items()})
     for name, tower in towers.by_name.items():
         tower.follow(torch.from_numpy(readings(name, 64)))
-    write_checkpoint(folder / "model", saved_from(CONFIG, Model(towers, tuple(towers.by_name), 0), {}))
+    versions = VersionsState(1, "space", ModelSnapshot(towers.state(), 0))
+    write_checkpoint(folder / "model", Checkpoint(signature=signature_of(CONFIG), versions=versions))
     result = CliRunner().invoke(main, ["export", str(folder / "model"), "--out", str(folder / "onnx")])
     assert result.exit_code == 0, result.exception
     return towers, folder / "onnx", result.stdout
@@ -57,7 +60,7 @@ def test_what_must_be_done_before_a_tower_is_stated(exported):
 
 
 def test_a_checkpoint_without_a_model_is_refused(tmp_path):
-    write_checkpoint(tmp_path / "early", Core(CONFIG).saved())
+    write_checkpoint(tmp_path / "early", Core(CONFIG).checkpoint())
     result = CliRunner().invoke(main, ["export", str(tmp_path / "early"), "--out", str(tmp_path)])
     assert result.exit_code == 2
     assert "before any model" in result.stderr

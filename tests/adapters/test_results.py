@@ -58,3 +58,18 @@ def test_a_wrong_path_is_refused_before_the_work(tmp_path, name, message):
 
 def test_the_summary_is_strict_json():
     assert json.loads(as_json({"events": [{"value": float("nan")}]})) == {"events": [{"value": None}]}
+
+
+def test_a_column_that_comes_late_is_empty_until_then(tmp_path):
+    with rows_file(tmp_path / "out.npz", EMPTY) as write:
+        write(ROWS)
+        write({key: array[:2] for key, array in ROWS.items()} | {"x": np.ones((2, 3)), "label": np.array(["a", "bcd"])})
+    rows = np.load(tmp_path / "out.npz")
+    np.testing.assert_array_equal(rows["x"][-3:, 0], [np.nan, 1, 1])
+    assert rows["label"][-3:].tolist() == ["", "a", "bcd"]
+
+
+def test_a_label_never_becomes_a_formula(tmp_path):
+    with rows_file(tmp_path / "out.csv", {}) as write:
+        write({"label": np.array(["=1+1", "calm"]), "x": np.array([-1, 2])})
+    assert (tmp_path / "out.csv").read_text() == "label,x\n'=1+1,-1\ncalm,2\n"

@@ -1,4 +1,4 @@
-"""The real learner process around a learner that does as its letters say, and needs no torch."""
+"""The real learner process around a learner that does as the sensors of its requests are named, and needs no torch."""
 
 import sys
 import time
@@ -6,6 +6,7 @@ from types import SimpleNamespace
 
 from coincide.daemon.learner_process import main
 from coincide.errors import UserError
+from coincide.fusion.messages import Notice
 
 
 class ScriptedLearner:
@@ -18,13 +19,14 @@ class ScriptedLearner:
     def busy(self):
         return bool(self._replies)
 
-    def receive(self, letter):
-        if letter["say"] == "hang":
+    def receive(self, request):
+        (word,) = request.sensors
+        if word == "hang":
             print("hanging", flush=True)
             time.sleep(3600)
-        if letter["say"] == "run out of memory":
+        if word == "run out of memory":
             raise MemoryError
-        self._replies.append({"heard": letter["say"]})
+        self._replies.append(Notice("device", word))
 
     def work(self):
         replies, self._replies = self._replies, []

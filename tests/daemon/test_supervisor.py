@@ -6,28 +6,32 @@ import sys
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
-import numpy as np
 import pytest
-from coincide.daemon.live import supervisor as supervision
 
 from coincide.config import RigConfig
+from coincide.daemon import supervisor as supervision
 from coincide.daemon.supervisor import Supervisor
 from coincide.errors import UserError
+from coincide.fusion.messages import Evict
 from tests.daemon.processes import is_running
 
 SCRIPTED = (sys.executable, str(Path(__file__).with_name("scripted_learner.py")))
 CONFIG = RigConfig(memory={"budget_mib": 16})
 
 
+def say(word, load=0):
+    return Evict([0] * load, [str(word)])
+
+
 class Core:
     def __init__(self):
         self.heard = []
 
-    def briefing(self):
-        return iter([{"say": "briefing"}])
+    def state_sync(self):
+        return iter([say("sync")])
 
-    def receive(self, letter):
-        self.heard.append(letter["heard"])
+    def receive(self, message):
+        self.heard.append(message.message)
 
 
 @pytest.fixture(autouse=True)
@@ -42,7 +46,7 @@ async def until(condition):
 
 
 @asynccontextmanager
-async def briefed():
+async def synced():
     core = Core()
     supervisor = Supervisor(CONFIG, core)
     running = asyncio.create_task(supervisor.run())
@@ -55,52 +59,52 @@ async def briefed():
             await running
 
 
-async def test_mail_follows_the_briefing_in_order_and_cancelling_ends_the_process():
-    async with briefed() as (supervisor, heard):
-        supervisor.post({"say": n, "load": np.zeros(1000)} for n in range(100))
+async def test_requests_follow_the_state_sync_in_order_and_cancelling_ends_the_process():
+    async with synced() as (supervisor, heard):
+        supervisor.post(say(n, 4000) for n in range(100))
         await until(lambda: len(heard) == 101)
         status = supervisor.status()
-    assert heard == ["briefing", *range(100)]
-    assert status["up"]
-    assert status["mail_bytes"] == 0
-    assert not is_running(status["pid"])
+    assert heard == ["sync", *map(str, range(100))]
+    assert status.up
+    assert status.queued_bytes == 0
+    assert not is_running(status.pid)
 
 
-async def test_a_killed_or_failed_learner_is_replaced_and_briefed(capfd):
-    async with briefed() as (supervisor, heard):
-        os.kill(supervisor.status()["pid"], signal.SIGKILL)
-        await until(lambda: heard == ["briefing"] * 2)
-        supervisor.post([{"say": "run out of memory"}])
-        await until(lambda: heard == ["briefing"] * 3)
-        assert supervisor.status()["restarts"] == {"killed": 1, "failed": 1, "hung": 0}
+async def test_a_killed_or_failed_learner_is_replaced_and_synced(capfd):
+    async with synced() as (supervisor, heard):
+        os.kill(supervisor.status().pid, signal.SIGKILL)
+        await until(lambda: heard == ["sync"] * 2)
+        supervisor.post([say("run out of memory")])
+        await until(lambda: heard == ["sync"] * 3)
+        assert supervisor.status().restarts == {"killed": 1, "failed": 1, "hung": 0}
     assert "MemoryError" in capfd.readouterr().err
 
 
 async def test_a_hung_learner_is_killed_and_replaced():
-    async with briefed() as (supervisor, heard):
-        hung = supervisor.status()["pid"]
-        supervisor.post([{"say": "hang"}])
+    async with synced() as (supervisor, heard):
+        hung = supervisor.status().pid
+        supervisor.post([say("hang")])
         supervisor._patience_s = 2
-        await until(lambda: supervisor.status()["restarts"]["hung"])
+        await until(lambda: supervisor.status().restarts["hung"])
         supervisor._patience_s = supervision.FIRST_PATIENCE_S
-        await until(lambda: heard == ["briefing"] * 2)
+        await until(lambda: heard == ["sync"] * 2)
         assert not is_running(hung)
 
 
-async def test_mail_for_a_stalled_learner_is_bounded_and_a_briefing_makes_up_for_it():
-    async with briefed() as (supervisor, heard):
-        os.kill(supervisor.status()["pid"], signal.SIGSTOP)
-        letter = {"say": "tuples", "load": np.zeros(100_000, np.uint8)}
+async def test_requests_for_a_stalled_learner_are_bounded_and_a_state_sync_makes_up_for_it():
+    async with synced() as (supervisor, heard):
+        os.kill(supervisor.status().pid, signal.SIGSTOP)
+        message = say("tuples", 100_000)
         for _ in range(200):
-            supervisor.post([letter])
+            supervisor.post([message])
             await asyncio.sleep(0)
-            assert supervisor.status()["mail_bytes"] < CONFIG.memory.mail_bytes + 101_000
-        assert supervisor.status()["mail_overflows"] == 1
-        os.kill(supervisor.status()["pid"], signal.SIGCONT)
-        await until(lambda: heard.count("briefing") == 2)
-        supervisor.post([{"say": "afterwards"}])
-        await until(lambda: heard[-2:] == ["briefing", "afterwards"])
-        assert not any(supervisor.status()["restarts"].values())
+            assert supervisor.status().queued_bytes < CONFIG.memory.bytes_for("requests") + 101_000
+        assert supervisor.status().overflows == 1
+        os.kill(supervisor.status().pid, signal.SIGCONT)
+        await until(lambda: heard.count("sync") == 2)
+        supervisor.post([say("afterwards")])
+        await until(lambda: heard[-2:] == ["sync", "afterwards"])
+        assert not any(supervisor.status().restarts.values())
 
 
 @pytest.mark.parametrize("command", [("false",), ("/no/such/python",)])
@@ -122,11 +126,12 @@ DOOMED_DAEMON = f"""
 import asyncio
 from coincide.config import RigConfig
 from coincide.daemon import supervisor
+from coincide.fusion.messages import Evict
 
 class Core:
-    def briefing(self):
-        print(watcher.status()["pid"], flush=True)
-        yield {{"say": "hang"}}
+    def state_sync(self):
+        print(watcher.status().pid, flush=True)
+        yield Evict([], ["hang"])
 
 supervisor.COMMAND = {SCRIPTED!r}
 watcher = supervisor.Supervisor(RigConfig(), Core())

@@ -39,7 +39,7 @@ def assert_consumers_carry_on(rig, run, sensor, start_s, stop_s):
 def test_a_changed_sensor_is_relearned_into_the_old_coordinates(rig):
     run = play(rig)
     assert [event.sensor for event in run.told("relearned")] == ["b"]
-    assert run.core.status()["alarm"] is None
+    assert run.core.status().as_tree()["alarm"] is None
     assert_consumers_carry_on(rig, run, "b", 195, 220)
 
 
@@ -58,7 +58,7 @@ def test_a_broken_sensor_is_neither_learned_nor_adopted():
     assert run.told("relearning")
     assert run.told("not-relearned")
     assert not run.told("relearned")
-    assert run.core.status()["alarm"]
+    assert run.core.status().as_tree()["alarm"]
     assert run.core.model.trained_until_ns <= 120.5e9
 
 
@@ -66,7 +66,7 @@ def test_an_added_sensor_joins_the_same_space():
     rig = small_rig(200, sensors=3)
     pair = replace(rig, streams={name: rig.streams[name] for name in "ab"})
     before = Run(cheap(pair)).play(pair, 0, 120)
-    after = Run(cheap(rig), before.core.saved()).play(rig, 120)
+    after = Run(cheap(rig), before.core.checkpoint()).play(rig, 120)
     assert [event.sensor for event in after.told("relearned")] == ["c"]
     assert after.rows[-1].space == before.rows[-1].space
     assert r2(rig, before.between(80, 120), after.between(175, 200, "c")) > 0.85
@@ -86,7 +86,7 @@ def test_tuples_from_before_an_offset_was_found_are_not_kept():
     rig = replace(rig, streams=rig.streams | {"b": Block(t_ns + 10**9, data)})
     run = play(rig, sensors={"b": {"offset_s": "auto"}})
     (found,) = run.told("offset")
-    assert min(chunk["t_ns"][0] for chunk in run.core.saved()["buffer"].values()) > found.t_ns - 2e9
+    assert min(chunk.t_ns[0] for chunk in run.core.checkpoint().buffer.values()) > found.t_ns - 2e9
 
 
 def test_a_slow_drift_is_followed():
@@ -102,7 +102,7 @@ def test_an_idle_night_raises_no_alarm_and_washes_nothing_out():
     rig = small_rig(440, idle_s=(120, 420))
     run = play(rig)
     assert not run.told("disagrees")
-    assert run.core.status()["learning"]["buffer_tuples"] < 160 * 20
+    assert run.core.status().as_tree()["learning"]["buffer_tuples"] < 160 * 20
     assert_consumers_carry_on(rig, run, None, 422, 440)
 
 
@@ -111,7 +111,7 @@ def test_a_regime_works_at_once_after_being_away_ten_times_as_long(monkeypatch):
     rig = small_rig(1115, rates_hz=(10,), channels=(96,), regimes=[(100, 1), (1100, 0)])
     config = cheap(rig, learning=SOON | {"steps_per_s": 3}, memory={"budget_mib": 16})
     run = Run(config).play(rig)
-    learning = run.core.status()["learning"]
+    learning = run.core.status().as_tree()["learning"]
     assert learning["buffer_tuples"] < 1100 * 10 * 0.6
     assert [event.sensor for event in run.told("relearned")] == [None]
     first_seconds = [rows.agreement for rows in run.rows if 1100e9 < rows.t_ns[0] < 1105e9]

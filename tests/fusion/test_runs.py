@@ -4,8 +4,9 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from coincide.adapters.wire.trees import pack, unpack
+from coincide.adapters.wire.trees import pack, unpack_as
 from coincide.fusion import runs
+from coincide.fusion.values import Tuples
 from tests.fusion.rigs import PERIOD_NS, counting
 
 
@@ -34,7 +35,7 @@ def test_a_sensor_left_out_of_a_run_is_absent_there():
     assert runs.presence(joined, ["w", "unknown"]).tolist() == [[True, True, False, False, True], [False] * 5]
 
 
-def test_tuples_survive_the_mail():
-    tuples = runs.from_tree(unpack(pack(runs.to_tree(counting(7, 9)))))
+def test_tuples_survive_being_sent():
+    tuples = unpack_as(pack(counting(7, 9)), Tuples)
     assert_each_input_is_its_own(tuples)
     assert tuples.sensors["w"].spec == counting(0, 1).sensors["w"].spec

@@ -100,7 +100,7 @@ def test_live_learning_goes_on_in_the_fitted_space(one_rank):
     checkpoint, rows = read_checkpoint(one_rank[0]), []
     replay(Recording.of(RIG.config(), between(160, 200)), [rows.append], saved=checkpoint)
     assert rows[-1].model > rows[0].model
-    assert {each.space for each in rows} == {checkpoint["lineage"]["space"]}
+    assert {each.space for each in rows} == {checkpoint.versions.space}
 
 
 def test_two_ranks_share_the_recording_and_reach_the_quality_of_one(one_rank, two_ranks):

@@ -17,9 +17,9 @@ def test_a_checkpoint_of_format_1_serves_and_learns_on():
     # It holds the first 60 s of this rig, and a moment named "early".
     rig, saved = small_rig(90), read_checkpoint(HERE / "checkpoint-1.safetensors")
     run = Run(cheap(rig), saved).play(rig, 60)
-    assert run.rows[0].space == saved["lineage"]["space"]
+    assert run.rows[0].space == saved.versions.space
     assert run.rows[0].verdict == "shared"
-    assert set(run.rows[0].similarity) == {"early"}
+    assert set(run.rows[0].named("similarity")) == {"early"}
     assert run.rows[-1].model > run.rows[0].model
     assert r2(rig, run.between(60, 85), run.between(85, 90)) > 0.7
 
@@ -42,8 +42,10 @@ def test_a_settled_checkpoint_of_format_1_gives_the_rows_that_its_release_gave()
     with np.load(HERE / "checkpoint-1-settled-rows.npz") as then:
         np.testing.assert_allclose(np.concatenate([rows.z for rows in run.rows]), then["z"], atol=1e-4)
         np.testing.assert_allclose(np.concatenate([rows.agreement for rows in run.rows]), then["agreement"], atol=0.02)
-        np.testing.assert_allclose(np.concatenate([r.similarity["one"] for r in run.rows]), then["one"], atol=0.05)
-    status = run.core.status()
+        np.testing.assert_allclose(
+            np.concatenate([r.columns["similarity.one"] for r in run.rows]), then["one"], atol=0.05
+        )
+    status = run.core.status().as_tree()
     assert (status["space"], status["model"], status["armed"]) == ("391aefc1f3577a8a", 1020, True)
     assert (status["learning"]["buffer_tuples"], status["learning"]["steps"]) == (2175, 3105)
     assert len(status["marks"]["relations"]) == 1

@@ -1,4 +1,4 @@
-"""Trees as msgpack, with each array as the map {dtype, shape, data}."""
+"""Trees as msgpack, with each array as the map {dtype, shape, data}. An array of text is a list."""
 
 from functools import cache
 from typing import Any, TypeVar
@@ -43,6 +43,8 @@ def dtype_name(dtype: np.dtype[Any]) -> str:
 
 def _describe(value: object) -> object:
     if isinstance(value, np.ndarray):
+        if value.dtype.kind == "U":
+            return value.tolist()
         return {"dtype": dtype_name(value.dtype), "shape": value.shape, "data": value.tobytes()}
     if isinstance(value, np.generic):
         return value.item()

@@ -45,7 +45,7 @@ class PageHistory:
         if not self._unnoted:
             return
         runs, self._unnoted = self._unnoted, deque(maxlen=LATEST_ROWS)
-        self.names = list(runs[-1].similarity)[:MOST_NAMES]
+        self.names = list(runs[-1].named("similarity"))[:MOST_NAMES]
         is_calibrated = status["pair_auc"] is not None
         figures = {
             "t_s": (int(runs[-1].t_ns[-1]) - self.origin_ns) / NS_PER_S,
@@ -55,7 +55,7 @@ class PageHistory:
             "alarm": float(status["alarm"] is not None),
         }
         for name in self.names:
-            figures[f"like {name}"] = _mean([rows.similarity[name] for rows in runs if name in rows.similarity])
+            figures[f"like {name}"] = _mean([rows.columns.get(f"similarity.{name}", np.empty(0)) for rows in runs])
         self.lately.add(figures)
         self.whole.add(figures)
 

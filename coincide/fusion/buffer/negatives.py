@@ -34,5 +34,5 @@ def lagged_rows(past_ns: Stamps, t_ns: Stamps, sensors: int, time_scale: TimeSca
 def pair_auc(true: Array, false: Array) -> float:
     """How often a true pair lies closer than a false one, given the distances of each. A tie counts half."""
     ordered = np.sort(false)
-    nearer = sum(np.searchsorted(ordered, true, side).mean() for side in ("left", "right")) / 2  # type: ignore[call-overload]
+    nearer = sum(np.searchsorted(ordered, true, side).mean() for side in ("left", "right")) / 2
     return float(1 - nearer / len(false))

@@ -25,16 +25,19 @@ class Recent:
         while len(self._moments) > min(_MOST_RUNS, 1 + self._limit_bytes // runs.size_bytes(self._moments[-1])):
             self._moments.popleft()
 
-    def at(self, t_ns: int | None, lags: TimeScale | None, history: list[Tuples]) -> Tuples:
+    def latest(self, count: int) -> list[Tuples]:
+        return list(self._moments)[-count:]
+
+    def at(self, t_ns: int | None, time_scale: TimeScale | None, history: list[Tuples]) -> Tuples:
         """The tuple nearest that time, from here or from the replay buffer; or the latest."""
-        if not self._moments or lags is None:
+        if not self._moments or time_scale is None:
             raise UserError("No tuple has been formed yet, so there is no moment to mark. Wait for the sensors.")
         if t_ns is None:
             return self._moments[-1]
         candidates = [*reversed(self._moments), *reversed(history)]
         nearest = min(candidates, key=lambda run: np.abs(run.t_ns - t_ns).min())
         row = int(np.abs(nearest.t_ns - t_ns).argmin())
-        if abs(int(nearest.t_ns[row]) - t_ns) > lags.least_ns // 2:
+        if abs(int(nearest.t_ns[row]) - t_ns) > time_scale.least_ns // 2:
             span = f"{self._moments[0].t_ns[0]} to {self._moments[-1].t_ns[0]}"
             raise UserError(f"No tuple is kept near t_ns = {t_ns}. Choose a recent moment, from t_ns = {span}.")
         return runs.select(nearest, slice(row, row + 1))

@@ -1,13 +1,13 @@
-"""Gathers the tuples of a lasting disagreement, and says when they are worth a challenge."""
+"""Gathers the tuples of a lasting disagreement, and says when they are worth retraining on."""
 
 from collections import deque
 
 from coincide.fusion import runs
+from coincide.fusion.budget import VALIDATION_ROWS
+from coincide.fusion.messages import Retrain
 from coincide.fusion.time_scale import TimeScale
-from coincide.fusion.training.validation import EXAM_ROWS
-from coincide.fusion.values import Tree, Tuples
+from coincide.fusion.values import Tuples
 
-_EXAM_LEAST_LAGS = 20
 _LONGEST_PAUSE = 32  # in first waits: a sensor that stays broken should not keep the learner busy
 
 
@@ -35,21 +35,15 @@ class RetrainingTrigger:
         while size_bytes > self._limit_bytes and len(self.tuples) > 1:
             size_bytes -= runs.size_bytes(self.tuples.popleft())
 
-    def challenge(self, wait_ns: int, lags: TimeScale) -> Tree | None:
-        """A letter for the learner after `wait_ns`, and again each time that the episode has doubled in length."""
+    def request(self, wait_ns: int, unfit: frozenset[str], time_scale: TimeScale) -> Retrain | None:
+        """After `wait_ns`, and again each time that the episode has doubled in length."""
         pause_ns = min(max(wait_ns, self._tried_at_ns), _LONGEST_PAUSE * wait_ns)
         if self._lasted_ns < self._tried_at_ns + pause_ns:
             return None
         self._tried_at_ns = self._lasted_ns
         tuples = runs.join(self.tuples)
-        unseen = tuples.t_ns > tuples.t_ns[-1] - min(runs.span_ns(tuples) // 3, _EXAM_LEAST_LAGS * lags.least_ns)
+        unseen = tuples.t_ns > tuples.t_ns[-1] - min(runs.span_ns(tuples) // 3, time_scale.validation_ns)
         if unseen.all():
             return None
-        return {
-            "kind": "challenge",
-            "episode": self.episode,
-            "suspects": sorted(self.suspects),
-            "lags": list(lags),
-            "tuples": runs.to_tree(runs.select(tuples, ~unseen)),
-            "exam": runs.to_tree(runs.thin(runs.select(tuples, unseen), 2 * EXAM_ROWS)),
-        }
+        training, validation = runs.select(tuples, ~unseen), runs.thin(runs.select(tuples, unseen), 2 * VALIDATION_ROWS)
+        return Retrain(self.episode, sorted(self.suspects), sorted(unfit), time_scale, training, validation)

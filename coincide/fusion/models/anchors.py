@@ -5,8 +5,8 @@ from typing import NamedTuple, Self
 import torch
 from torch import Tensor
 
+from coincide.fusion.models.state import AnchorsState
 from coincide.fusion.models.towers import to_array
-from coincide.fusion.values import Tree
 
 _STICKINESS = 1e-3  # keeps directions that carry nothing from being turned at random
 
@@ -40,13 +40,12 @@ class Anchors(NamedTuple):
         rotation = left @ right
         return rotation.float(), (target.mean(0) - source.mean(0) @ rotation).float()
 
-    def to_tree(self) -> Tree:
-        inputs = [to_array(x) for x in self.inputs]
-        return {"inputs": inputs, "present": to_array(self.present), "targets": to_array(self.targets)}
+    def state(self) -> AnchorsState:
+        return AnchorsState([to_array(x) for x in self.inputs], to_array(self.present), to_array(self.targets))
 
     @classmethod
-    def from_tree(cls, tree: Tree, device: torch.device) -> Self:
+    def from_state(cls, state: AnchorsState, device: torch.device) -> Self:
         present, targets, *inputs = (
-            torch.tensor(array, device=device) for array in (tree["present"], tree["targets"], *tree["inputs"])
+            torch.tensor(x, device=device) for x in (state.present, state.targets, *state.inputs)
         )
         return cls(tuple(inputs), present, targets)

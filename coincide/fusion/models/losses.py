@@ -13,19 +13,19 @@ class Pairs:
     """The true and false pairs in a batch of estimates.
 
     Rows come in groups, and pairs are made within a group: true ones on its diagonal, false ones off it. Each sensor is
-    paired with one other, `turn` places along a ring, so a step costs in proportion to the number of sensors and not to
+    paired with one other, `offset` places along a ring, so a step's cost grows with the number of sensors and not with
     its square. Absent sensors get a weight of zero instead of being cut out: shapes never depend on data, so a GPU
     never waits for the host.
     """
 
-    def __init__(self, estimates: Tensor, batch: TrainingBatch, turn: int = 1) -> None:
+    def __init__(self, estimates: Tensor, batch: TrainingBatch, offset: int = 1) -> None:
         """`estimates` are of the batch's inputs: (sensors, groups * rows, dims)."""
         _, present, together, apart = batch
         estimates = estimates.unflatten(1, together.shape)
         if len(estimates) == 2:
             (first, second), (here, there) = estimates, present
         else:
-            first, second, here, there = estimates, estimates.roll(turn, 0), present, present.roll(turn, 0)
+            first, second, here, there = estimates, estimates.roll(offset, 0), present, present.roll(offset, 0)
         self.estimates, self.coincident = estimates, present & together
         self.distances = torch.cdist(first, second).square()
         """Squared, of shape (..., rows, rows), as are the masks and their weights."""

@@ -10,8 +10,9 @@ import torch
 from numpy.typing import NDArray
 
 from coincide.fusion.models.numpy_tower import NumpyTower
+from coincide.fusion.models.state import ModelSnapshot
 from coincide.fusion.models.towers import Tower, Towers
-from coincide.fusion.values import Array, SensorBatch, Tree, Tuples
+from coincide.fusion.values import Array, SensorBatch, Tuples
 
 # In one call of a tower: more would leave the cache, and windows would swell in memory.
 _MOST_ROWS = 256
@@ -57,11 +58,11 @@ class Model:
         self._readers = {name: _Reader.of(tower) for name, tower in towers.by_name.items()}
 
     def reads_all(self, tuples: Tuples) -> bool:
-        """Whether each sensor in these tuples has a tower for its form."""
+        """Whether each sensor in these tuples has a tower for its spec."""
         return all(self.specs.get(name) == batch.spec for name, batch in tuples.sensors.items())
 
     def embed(self, tuples: Tuples) -> NDArray[np.float32]:
-        """Each sensor's estimates, (sensors, n, dims). NaN where it is absent or has no tower for its form."""
+        """Each sensor's estimates, (sensors, n, dims). NaN where it is absent or has no tower for its spec."""
         estimates = np.empty((len(self.sensors), len(tuples.t_ns), self.dims), np.float32)
         for index, name in enumerate(self.sensors):
             batch = tuples.sensors.get(name)
@@ -71,9 +72,6 @@ class Model:
                 self._readers[name].read(batch, estimates[index])
         return estimates
 
-    def to_tree(self) -> Tree:
-        return {"towers": self.towers.to_tree(), "trained_until_ns": self.trained_until_ns}
-
     @classmethod
-    def from_tree(cls, tree: Tree, sensors: tuple[str, ...], device: torch.device | str = "cpu") -> Self:
-        return cls(Towers.from_tree(tree["towers"]).to(device), sensors, tree["trained_until_ns"])
+    def of(cls, snapshot: ModelSnapshot, sensors: tuple[str, ...], device: torch.device | str = "cpu") -> Self:
+        return cls(Towers.from_state(snapshot.towers).to(device), sensors, snapshot.trained_until_ns)

@@ -24,6 +24,7 @@ class NumpyTower:
         layers = list(tower.body.children())
         first, *blocks = layers or [tower.head]
         self._centre, self._gain = to_array(tower.scaler.centre)[None], to_array(tower.scaler.gain)[None]
+        self._short_centre = self._centre.astype(np.float32)
         self._bounds = np.full_like(self._gain, -LIMIT), np.full_like(self._gain, LIMIT)
         entry = to_array(tower.whitener.matrix).T if tower.whitener else None
         weight, bias = _weight_and_bias(first)
@@ -39,7 +40,8 @@ class NumpyTower:
         self._last = _folded(tower.head, carried) if layers else np.eye(len(bias), len(bias) + 1, dtype=np.float32)
 
     def __call__(self, samples: Array) -> Array:
-        x = samples.reshape(len(samples), -1) - self._centre
+        x = samples.reshape(len(samples), -1)
+        x = (x - self._centre).astype(np.float32) if x.itemsize == 8 else x - self._short_centre
         x *= self._gain
         np.maximum(x, self._bounds[0], out=x)
         np.minimum(x, self._bounds[1], out=x)

@@ -47,3 +47,26 @@ class TrainingState(Struct, frozen=True):
     def for_other_weights(self, fine_tuned: str | None = None) -> Self:
         """Its age stays, and what was tied to the weights that it trained goes."""
         return type(self)(self.steps, self.rounds, self.usual_auc, fine_tuned)
+
+
+class Signature(Struct, frozen=True):
+    """The settings under which a model learned."""
+
+    dims: int
+    sensors: dict[str, dict[str, Any]]
+    """Each one's `FrontEndSettings`."""
+
+
+class RollbackPoint(Struct, frozen=True):
+    version: int
+    signature: Signature
+    snapshot: ModelSnapshot
+    training: TrainingState
+
+
+class VersionsState(Struct, frozen=True):
+    version: int = 0
+    space: str = ""
+    served: ModelSnapshot | None = None
+    training: TrainingState = TrainingState()
+    rollback_points: list[RollbackPoint] = []

@@ -13,8 +13,7 @@ from coincide.fusion.models import backbones
 from coincide.fusion.models.state import TowerState
 from coincide.fusion.preprocess.images import is_image
 from coincide.fusion.preprocess.scaling import Scaler, Whitener
-from coincide.fusion.runs import spec_from_tree
-from coincide.fusion.values import Array, InputSpec, Tree
+from coincide.fusion.values import Array, InputSpec
 
 _MOST_WHITENED = 512  # inputs
 _MOST_BANDS = 128
@@ -35,14 +34,14 @@ class LogSpectrum(nn.Module):
         self.bands = points // 2 // self.bins_per_band
 
     def forward(self, x: Tensor) -> Tensor:
-        bins = torch.view_as_real(torch.fft.rfft((x - x.mean(1, keepdim=True)) * self.taper, dim=1))
+        bins = torch.view_as_real(torch.fft.rfft((x - x.mean(1, keepdim=True)).float() * self.taper, dim=1))
         power = bins[:, 1 : 1 + self.bands * self.bins_per_band].square().sum(3)
         power = power.unflatten(1, (self.bands, self.bins_per_band)).mean(2)
         return (power + 1e-6 * power.mean(1, keepdim=True) + 1e-30).log()
 
 
 class Tower(nn.Module):
-    """Spectrum, scaler and whitener, which are not trained; then a body and a linear head, which are."""
+    """Spectrum, scaler and whitener, which are not trained; then a backbone and a linear head, which are."""
 
     def __init__(self, spec: InputSpec, settings: TowerSettings, dims: int) -> None:
         super().__init__()
@@ -55,7 +54,7 @@ class Tower(nn.Module):
         self.scaler = Scaler(shape if self.spectrum else shape[-1:])
         flat = self.kind in _FLAT_KINDS
         self.whitener = Whitener(math.prod(shape)) if flat and math.prod(shape) <= _MOST_WHITENED else None
-        self.body = _body(self.kind, shape, settings, dims)
+        self.body = _backbone(self.kind, shape, settings, dims)
         with torch.no_grad():
             self.head = nn.Linear(self.body(self.prepare(torch.zeros(2, *spec.input_shape))).shape[1], dims)
 
@@ -67,7 +66,7 @@ class Tower(nn.Module):
         return self.head(self.body(x))
 
     def prepare(self, x: Tensor) -> Tensor:
-        """What the body is given."""
+        """What the backbone is given."""
         x = self._flatten(self.scaler(self._arrange(x)))
         return self.whitener(x) if self.whitener else x
 
@@ -84,7 +83,7 @@ class Tower(nn.Module):
         if self.spec.points and self.kind == "image":  # the frames of a clip become more colours
             x = x.reshape(-1, self.spec.points, *self.shape[:2], self.shape[2] // self.spec.points)
             x = x.permute(0, 2, 3, 1, 4).reshape(-1, *self.shape)
-        return self.spectrum(x.float()) if self.spectrum else x
+        return self.spectrum(x if x.is_floating_point() else x.float()) if self.spectrum else x
 
     def _flatten(self, x: Tensor) -> Tensor:
         return x.flatten(1) if self.kind in _FLAT_KINDS else x
@@ -113,13 +112,14 @@ class Tower(nn.Module):
         tower.load_state_dict({name: torch.tensor(array) for name, array in state.weights.items()})
         return tower
 
-    def to_tree(self) -> Tree:
-        weights = {name: to_array(tensor) for name, tensor in self.state_dict().items()}
-        return {"form": list(self.spec), "settings": self.settings.model_dump(mode="json"), "weights": weights}
-
-    @classmethod
-    def from_tree(cls, tree: Tree) -> Self:
-        return cls.from_state(TowerState(spec_from_tree(tree["form"]), tree["settings"], tree["weights"]))
+    def is_built_as(self, settings: TowerSettings) -> bool:
+        """Whether those settings give a tower like this one, however they are spelled."""
+        if all(getattr(settings, key) == value for key, value in self.settings):
+            return True
+        if settings.spectrum != self.settings.spectrum:
+            return False
+        other = self.seeded(self.spec, settings, self.head.out_features)
+        return other.kind == self.kind and [w.shape for w in other.parameters()] == [w.shape for w in self.parameters()]
 
 
 class Towers(nn.Module):
@@ -142,7 +142,7 @@ class Towers(nn.Module):
         return torch.stack([tower(x, generator) for tower, x in zip(self, inputs, strict=True)])
 
     @torch.no_grad()
-    def turn(self, rotation: Tensor, shift: Tensor) -> None:
+    def transform(self, rotation: Tensor, shift: Tensor) -> None:
         """Changes the coordinates of all estimates to `z @ rotation + shift`."""
         for tower in self:
             tower.head.weight.copy_(rotation.T @ tower.head.weight)
@@ -154,13 +154,6 @@ class Towers(nn.Module):
     @classmethod
     def from_state(cls, state: Mapping[str, TowerState]) -> Self:
         return cls({name: Tower.from_state(tower) for name, tower in state.items()})
-
-    def to_tree(self) -> Tree:
-        return {name: tower.to_tree() for name, tower in self.by_name.items()}
-
-    @classmethod
-    def from_tree(cls, tree: Tree) -> Self:
-        return cls({name: Tower.from_tree(tower) for name, tower in tree.items()})
 
 
 def to_array(tensor: Tensor) -> Array:
@@ -192,7 +185,7 @@ def _natural_shape(spec: InputSpec, settings: TowerSettings) -> tuple[int, ...]:
     return (size, 1) if settings.tower == "conv" else (size,)
 
 
-def _body(kind: str, shape: tuple[int, ...], settings: TowerSettings, dims: int) -> nn.Module:
+def _backbone(kind: str, shape: tuple[int, ...], settings: TowerSettings, dims: int) -> nn.Module:
     match kind:
         case "linear":
             return nn.Sequential()

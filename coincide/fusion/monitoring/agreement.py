@@ -1,10 +1,13 @@
 """How close true tuples lie, on the scale of lagged ones."""
 
+from typing import NamedTuple
+
 import numpy as np
 
+from coincide.fusion.buffer.negatives import pair_auc
 from coincide.fusion.monitoring.average import Average, mean_and_count
 from coincide.fusion.monitoring.history import Points
-from coincide.fusion.values import Array, Tree
+from coincide.fusion.values import Array
 
 POOL = 2048
 """Recent points, true and lagged, behind each row's agreement and the rig's scores."""
@@ -12,6 +15,12 @@ PAIR_POOL = 128
 """Recent lagged points with which each pair's true ones are compared."""
 PAIR_MEMORY_LAGS = 60
 MIN_POINTS = 16
+
+
+class Scores(NamedTuple):
+    pair_auc: float | None = None
+    pair_accuracy: float | None = None
+    agreement_threshold: float | None = None
 
 
 class Agreement:
@@ -41,23 +50,20 @@ class Agreement:
         self._lagged = _extended(self._lagged, lagged)
         self._calibrate()
 
-    def status(self) -> Tree:
+    def scores(self) -> Scores:
         """The accuracy is measured on the newer half of the points, with the threshold that suits the older half."""
         if min(len(self._true), len(self._lagged)) < MIN_POINTS:
-            return {"pair_auc": None, "pair_accuracy": None, "agreement_threshold": None}
-        true, lagged = (np.array_split(spreads, 2) for spreads in (self._true, self._lagged))
+            return Scores()
+        true, lagged = (np.array_split(spreads, 2) for spreads in self.spreads)
         limit = true[0][np.argmax(_accuracy(true[0], lagged[0], true[0]))]
-        return {
-            "pair_auc": float(self.of(self._true).mean()),
-            "pair_accuracy": float(_accuracy(true[1], lagged[1], limit)),
-            "agreement_threshold": float(self.of(limit)),
-        }
+        return Scores(pair_auc(*self.spreads), float(_accuracy(true[1], lagged[1], limit)), float(self.of(limit)))
 
-    def saved(self) -> Tree:
-        return {"true": self._true, "lagged": self._lagged}
+    @property
+    def spreads(self) -> tuple[Array, Array]:
+        return self._true, self._lagged
 
-    def restore(self, saved: Tree) -> None:
-        self._true, self._lagged = saved["true"], saved["lagged"]
+    def restore(self, true: Array, lagged: Array) -> None:
+        self._true, self._lagged = true, lagged
         self._calibrate()
 
     def _calibrate(self) -> None:

@@ -14,7 +14,7 @@ from coincide.fusion.monitoring.cusum import PairCusum
 from coincide.fusion.values import Array
 
 MARGIN_LAGS = 0.5
-"""A fault is dated this long before its strain began."""
+"""A fault is dated this long before its CUSUM left zero."""
 
 
 class Alarm(NamedTuple):
@@ -53,14 +53,14 @@ class AlarmTracker:
         return events
 
     def _suspects(self, cusum: PairCusum) -> dict[str | None, float]:
-        """Who should have an episode, and for how many lags their pairs have been strained."""
+        """Who should have an episode, and for how many lags their pairs have been failing."""
         named = self.named
-        broken, partners = cusum.broken.sum(1), cusum.witnesses.sum(1)
+        broken, partners = cusum.broken.sum(1), cusum.comparable.sum(1)
         named &= (broken > 0) & (2 * broken >= partners)
         # A known culprit's word against another sensor counts for nothing.
-        against, witnesses = cusum.broken & ~named, cusum.witnesses & ~named
-        accused = (2 * against.sum(1) > witnesses.sum(1)) & ~named
-        clear = ~accused & ~named & (witnesses & cusum.calm & ~accused).any(1)
+        against, comparable = cusum.broken & ~named, cusum.comparable & ~named
+        accused = (2 * against.sum(1) > comparable.sum(1)) & ~named
+        clear = ~accused & ~named & (comparable & cusum.calm & ~accused).any(1)
         named |= accused & (against & clear).any(1)
         raised_lags = (cusum.raised_lags * cusum.broken).max(1)
         found: dict[str | None, float] = {self._sensors[i]: float(raised_lags[i]) for i in np.flatnonzero(named)}

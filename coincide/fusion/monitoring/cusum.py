@@ -2,9 +2,9 @@
 
 A point counts against a pair if it could pass for a lagged one, and for it otherwise. Being worse than usual is not
 enough: real signals have their bad minutes, which the towers must be allowed to learn from. No point counts for more
-than its own duration, so one wild value is no fault. The sum, which never falls under zero, is the pair's *strain*
-(Page's CUSUM). The pair *breaks* when the strain passes its limit, and mends when it is back at zero. What is normal is
-learned only while the strain is low.
+than its own duration, so one wild value is no fault. The sum, which never falls under zero, is the pair's CUSUM
+(Page, 1954). The pair *breaks* when the sum passes its limit, and mends when it is back at zero. What is normal is
+learned only while the sum is low.
 
 Distances are taken relative to the estimates' own sizes, since towers err most on the rare moments far from the centre,
 and compared on a log scale.
@@ -28,9 +28,9 @@ MAX_DEPTH_SHARE = 0.6
 LEAST_LIMIT_LAGS = 0.6
 LEAST_LIMIT_POINTS = 8
 MENDING_LAGS = 2.0
-"""How far the strain may rise past its limit."""
+"""How far the sum may rise past its limit."""
 SPELL_LAGS, SPELLS, MIN_SPELLS = 2.5, 128, 4
-"""The peak strain of each of so many recent spells is kept. A pair is armed once it has a few."""
+"""The peak sum of each of so many recent spells is kept. A pair is armed once it has a few."""
 USUAL_PEAK, HEADROOM = 0.9, 2.5
 """The limit is at least this multiple of that quantile of the peaks: a restless rig needs more evidence."""
 DOUBTFUL_SPELLS = 8
@@ -55,11 +55,11 @@ class PairCusum:
         self._cusum = np.zeros(shape)
         self._absent_lags = np.zeros(shape)
         self.calm = np.zeros(shape, bool)
-        """The strain is under half its limit."""
+        """The sum is under half its limit."""
         self.armed = np.zeros(shape, bool)
         self.broken = np.zeros(shape, bool)
         self.raised_lags = np.zeros(shape)
-        """How long ago the strain was last zero."""
+        """How long ago the sum was last zero."""
 
     def add(self, points: Points, window_lags: float, valued: Array, resting: Array) -> None:
         """Pairs that are `resting` are left as they are. Only those that are `valued` are armed."""
@@ -89,7 +89,7 @@ class PairCusum:
         self._learn(points, true, points.lags_each * ((self.calm | ~self.armed) & ~resting))
 
     @property
-    def witnesses(self) -> Array:
+    def comparable(self) -> Array:
         """The armed pairs, less those whose calm is out of date because a sensor has gone."""
         return self.armed & (self.broken | (self._absent_lags < 1))
 
@@ -110,8 +110,8 @@ class PairCusum:
             "peaks": self._peaks,
             "spells": self._spells,
             "usual_peak": self._usual_peak,
-            "strain": self._cusum,
-            "strained_lags": self.raised_lags,
+            "cusum": self._cusum,
+            "raised_lags": self.raised_lags,
             "armed": self.armed,
             "broken": self.broken,
         }
@@ -129,7 +129,7 @@ class PairCusum:
         self._depth.add(self._depth.mean + 6 * ((1 + side) / 2 - CLOSE_SHARE), lags_each * count)
 
     def _note_peaks(self, lags: Array) -> None:
-        """A spell ends only without strain, or a slow fault would raise its own limit. The newest peak comes first."""
+        """A spell ends only at zero, or a slow fault would raise its own limit. The newest peak comes first."""
         np.maximum(self._peaks[..., 0], self._cusum * (lags > 0), out=self._peaks[..., 0])
         self._spell_lags += lags
         if (ended := (self._spell_lags >= SPELL_LAGS) & (self._cusum == 0)).any():

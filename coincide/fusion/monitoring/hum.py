@@ -85,7 +85,7 @@ class HumDetector:
 
 
 def _slid(name: str, batch: SensorBatch) -> Tuples:
-    """The track's last window, slid back by more and more samples. Its first sample stands in for any before it."""
+    """The sensor's last window, slid back by more and more samples. Its first sample stands in for any before it."""
     points, step = batch.spec.points, max(1, round(PROBE_STEP_NS * batch.spec.grid_hz / NS_PER_S))
     back = step * np.arange(1 - PROBE_POINTS, 1)
     samples = batch.samples[np.maximum(batch.ends.max() + back[:, None] + np.arange(1 - points, 1), 0).ravel()]

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from coincide.fusion.linear.cca import whiten
 from coincide.fusion.monitoring.average import Average, mean_and_count
 from coincide.fusion.monitoring.history import Points
 from coincide.fusion.values import Array
@@ -13,8 +14,6 @@ NEGLIGIBLE = 0.01
 
 
 class Moments:
-    """Not saved: they are soon measured again."""
-
     def __init__(self, sensors: int, dims: int) -> None:
         self._centre = Average((sensors, dims), MEMORY_LAGS)
         self.variance = Average((sensors,), MEMORY_LAGS)
@@ -39,9 +38,13 @@ class Moments:
             covariances = np.stack([own / counts.sum(), (total.T @ total - own) / pairs])
             self._covariances.add(covariances, points.lags_each * len(points.t_ns))
 
+    def tables(self) -> dict[str, Array]:
+        return (
+            self._centre.tables("centre") | self.variance.tables("variance") | self._covariances.tables("covariances")
+        )
+
     def shared_dims(self) -> int:
         """The number of uncorrelated directions in which trusted sensors correlate well."""
         own, mutual = self._covariances.mean
-        variances, axes = np.linalg.eigh(own)
-        whitening = axes / np.sqrt(np.abs(variances) + NEGLIGIBLE * variances.mean() + 1e-30)
+        whitening = whiten(own, NEGLIGIBLE).matrix
         return int((np.linalg.eigvalsh(whitening.T @ mutual @ whitening) >= MIN_CORRELATION).sum())

@@ -16,9 +16,10 @@ from coincide.fusion.monitoring.hum import HumDetector
 from coincide.fusion.monitoring.idle import IdleDetector, fading
 from coincide.fusion.monitoring.moments import Moments
 from coincide.fusion.monitoring.shift_test import Embedder
+from coincide.fusion.monitoring.state import AlarmStatus, MonitorState, MonitorStatus, PairStatus, SensorTrust
 from coincide.fusion.monitoring.verdict import VERDICTS, Verdicts
 from coincide.fusion.time_scale import TimeScale
-from coincide.fusion.values import Array, Tree, Tuples, to_ns
+from coincide.fusion.values import Array, Tuples, to_ns
 
 MIN_STEP_POINTS, MAX_STEP_POINTS = 8, 64
 """A long run of tuples is judged in steps, which grow in a backlog: each costs about the same, whatever its length."""
@@ -36,9 +37,9 @@ MESSAGES = {
 class Monitor:
     """Estimates have the shape (sensors, n, dims), with sensors sorted by name, and are NaN where one is absent."""
 
-    def __init__(self, config: RigConfig, saved: Tree | None = None, *, seed: int = 0) -> None:
+    def __init__(self, config: RigConfig, saved: MonitorState | None = None, *, seed: int = 0) -> None:
         self._config = config
-        self._sensors = tuple(sorted(config.sensors))
+        self._sensors = tuple(config.inputs)
         self._window_ns = to_ns(max((sensor.window_s or 0 for sensor in config.sensors.values()), default=0))
         self._rng = np.random.default_rng(seed)
         count = len(self._sensors)
@@ -49,7 +50,7 @@ class Monitor:
         self._cusum = PairCusum(count, config.alarm.sensitivity)
         self._alarms = AlarmTracker(self._sensors)
         self._hum = HumDetector(self._sensors)
-        self._moments: Moments | None = None
+        self._moments = Moments(count, config.learning.dims)
         self._history: EstimateHistory | None = None
         self._segment: int | None = None
         self._next_point_ns = 0
@@ -66,6 +67,16 @@ class Monitor:
         """Whether every sensor that shares something has gone quiet."""
         return self._idle.idle
 
+    @property
+    def faulty(self) -> frozenset[str]:
+        """The sensors that the alarm holds against: all of them, if it can single out none."""
+        episodes = self._alarms.since_ns
+        return (
+            frozenset(name for name in self._sensors if name in episodes or None in episodes)
+            if episodes
+            else frozenset()
+        )
+
     def fuse(self, estimates: Array) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
         """`z` and the agreement of each row. It is on the latency path, and changes nothing."""
         z, spreads = self._fuser.fuse(estimates)
@@ -73,25 +84,24 @@ class Monitor:
 
     def observe(self, tuples: Tuples, estimates: Array, model: Embedder) -> list[Event]:
         """Judges the estimates that `model` made of tuples that it has not seen."""
-        if self._history is None or self._moments is None or tuples.segment != self._segment:
+        if self._history is None or tuples.segment != self._segment:
             self._history = EstimateHistory(len(estimates), estimates.shape[2], self._rng)
-            self._moments = self._moments or Moments(len(estimates), estimates.shape[2])
             self._begin(tuples)
-        lags = TimeScale.of(self._config, tuples.period_ns)
-        spacing_ns = point_spacing_ns(lags, tuples.period_ns)
+        time_scale = TimeScale.of(self._config, tuples.period_ns)
+        spacing_ns = point_spacing_ns(time_scale, tuples.period_ns)
         rows = self._points_due(tuples, estimates, spacing_ns)
         events, size = [], min(max(MIN_STEP_POINTS, (len(rows) + 3) // 4), MAX_STEP_POINTS)
         for start in range(0, len(rows), size):
             step = rows[start : start + size]
-            points = self._history.add(tuples.t_ns[step], estimates[:, step], lags, spacing_ns)
-            events += self._watch_activity(points, self._history, self._moments)
+            points = self._history.add(tuples.t_ns[step], estimates[:, step], time_scale, spacing_ns)
+            events += self._watch_activity(points, self._history)
             if not self.idle:
-                events += self._judge(tuples, points, self._moments, lags)
-            events += self._alarms.update(self._cusum, int(points.t_ns[-1]), lags.least_ns)
+                events += self._judge(tuples, points, time_scale)
+            events += self._alarms.update(self._cusum, int(points.t_ns[-1]), time_scale.least_ns)
             self._fuser.reweigh(self._cusum.healthy_distances, self._alarms.named)
         if len(rows) and not self.idle:
-            self._verdicts.hear(tuples, rows, estimates, model, spacing_ns)
-            heard_lags = len(rows) * spacing_ns / lags.least_ns
+            self._verdicts.observe(tuples, rows, estimates, model, spacing_ns)
+            heard_lags = len(rows) * spacing_ns / time_scale.least_ns
             events += self._hum.add(tuples, estimates, model, heard_lags, self._moments.variance.mean)
         return events
 
@@ -102,58 +112,54 @@ class Monitor:
             table[index] = 0
             if table.ndim > 1:
                 table[:, index] = 0
-        self._verdicts.drop_trials()
-        self._history = self._moments = None
+        self._verdicts.drop_tests()
+        self._history, self._moments = None, Moments(len(self._sensors), self._config.learning.dims)
 
-    def status(self) -> Tree:
-        auc, shared = self._agreement.pair_auc, self._verdicts.shared
+    def status(self) -> MonitorStatus:
+        auc, shared, names = self._agreement.pair_auc, self._verdicts.shared, self._sensors
         pairs = [
-            {
-                "sensors": [self._sensors[i], self._sensors[j]],
-                "verdict": VERDICTS[self._verdicts.pairs[i, j]],
-                "auc": float(auc.mean[i, j]) if auc.age_lags[i, j] else None,
-            }
-            for i, j in combinations(range(len(self._sensors)), 2)
+            PairStatus(
+                [names[i], names[j]],
+                VERDICTS[self._verdicts.pairs[i, j]],
+                float(auc.mean[i, j]) if auc.age_lags[i, j] else None,
+            )
+            for i, j in combinations(range(len(names)), 2)
         ]
         sensors = {
-            name: {
-                "weight": round(float(self._fuser.weights[i]), 6),
-                "shares": bool(shared[i].any()),
-                "disagrees": name in self._alarms.since_ns,
-            }
-            for i, name in enumerate(self._sensors)
+            name: SensorTrust(round(float(weight), 6), bool(shares.any()), name in self._alarms.since_ns)
+            for name, weight, shares in zip(names, self._fuser.weights, shared, strict=True)
         }
-        return {
-            "verdict": self.verdict,
-            "alarm": self.alarm and self.alarm._asdict(),
-            "armed": bool(self._cusum.armed.any()),
-            "idle": self.idle,
-            **self._agreement.status(),
-            "shared_dims": self._moments.shared_dims() if self._moments and shared.any() else 0,
-            "hum_hz": self._hum.mains_hz,
-            "pairs": pairs,
-            "sensors": sensors,
-        }
+        return MonitorStatus(
+            verdict=self.verdict,
+            alarm=AlarmStatus(*self.alarm) if self.alarm else None,
+            armed=bool(self._cusum.armed.any()),
+            idle=self.idle,
+            **self._agreement.scores()._asdict(),
+            shared_dims=self._moments.shared_dims() if shared.any() else 0,
+            hum_hz=self._hum.mains_hz,
+            pairs=pairs,
+            sensors=sensors,
+        )
 
-    def saved(self) -> Tree:
-        return {
-            "sensors": list(self._sensors),
-            "tables": {name: table.copy() for name, table in self._tables().items()},
-            "spreads": self._agreement.saved(),
-            "episodes": [list(episode) for episode in self._alarms.since_ns.items()],
-            "idle": self.idle,
-        }
+    def state(self) -> MonitorState:
+        tables, moments = ({k: v.copy() for k, v in each.items()} for each in (self._tables(), self._moments.tables()))
+        episodes = list(self._alarms.since_ns.items())
+        return MonitorState(list(self._sensors), tables, *self._agreement.spreads, episodes, self.idle, moments)
 
-    def _restore(self, saved: Tree) -> None:
+    def _restore(self, saved: MonitorState) -> None:
         """Sensors may have come or gone since."""
-        kept = [name for name in self._sensors if name in saved["sensors"]]
-        here, there = ([names.index(name) for name in kept] for names in (self._sensors, saved["sensors"]))
+        kept = [name for name in self._sensors if name in saved.sensors]
+        here, there = ([names.index(name) for name in kept] for names in (self._sensors, saved.sensors))
         for name, table in self._tables().items():
-            axes = min(table.ndim, 2)
-            table[np.ix_(*[here] * axes)] = saved["tables"][name][np.ix_(*[there] * axes)]
-        self._agreement.restore(saved["spreads"])
-        self._alarms.since_ns = {name: t_ns for name, t_ns in saved["episodes"] if name in (None, *kept)}
-        if saved["idle"]:
+            if name in saved.tables:
+                axes = min(table.ndim, 2)
+                table[np.ix_(*[here] * axes)] = saved.tables[name][np.ix_(*[there] * axes)]
+        if tuple(saved.sensors) == self._sensors:
+            for name, table in saved.moments.items():
+                self._moments.tables()[name][...] = table
+        self._agreement.restore(saved.true_spreads, saved.lagged_spreads)
+        self._alarms.since_ns = {name: t_ns for name, t_ns in saved.episodes if name in (None, *kept)}
+        if saved.idle:
             self._idle.doze()
         self._fuser.reweigh(self._cusum.healthy_distances, self._alarms.named)
 
@@ -168,7 +174,7 @@ class Monitor:
         start_ns = int(tuples.t_ns[0])
         self._alarms.since_ns = {name: min(t_ns, start_ns) for name, t_ns in self._alarms.since_ns.items()}
         self._segment, self._next_point_ns = tuples.segment, start_ns
-        self._verdicts.drop_trials()
+        self._verdicts.drop_tests()
 
     def _points_due(self, tuples: Tuples, estimates: Array, spacing_ns: int) -> Array:
         """The rows to judge: one with two sensors or more every `spacing_ns`."""
@@ -183,12 +189,12 @@ class Monitor:
     def _trusted(self) -> Array:
         return self._verdicts.valued.any(1) & ~self._alarms.named
 
-    def _watch_activity(self, points: Points, history: EstimateHistory, moments: Moments) -> list[Event]:
+    def _watch_activity(self, points: Points, history: EstimateHistory) -> list[Event]:
         was_idle, now_ns = self.idle, int(points.t_ns[-1])
-        self._idle.add(points, history, moments.variance.mean, self._trusted)
+        self._idle.add(points, history, self._moments.variance.mean, self._trusted)
         if self.idle == was_idle:
             return []
-        self._verdicts.drop_trials()
+        self._verdicts.drop_tests()
         if not self.idle:
             return [
                 Event(now_ns, EventKind.ACTIVE, message="The signals move again, so learning and the alarm resume.")
@@ -198,17 +204,17 @@ class Monitor:
             Event(now_ns, EventKind.IDLE, message="The signals have all gone quiet, so learning and the alarm pause.")
         ]
 
-    def _judge(self, tuples: Tuples, points: Points, moments: Moments, lags: TimeScale) -> list[Event]:
+    def _judge(self, tuples: Tuples, points: Points, time_scale: TimeScale) -> list[Event]:
         quiet, valued, pace = self._idle.quiet, self._verdicts.valued, self._idle.pace
         if not self._cusum.calm.all():
             quiet = quiet | [fading(tuples.sensors.get(name)) for name in self._sensors]
         resting = quiet[:, None] & quiet & valued
-        self._cusum.add(points, self._window_ns / lags.least_ns, valued, resting)
+        self._cusum.add(points, self._window_ns / time_scale.least_ns, valued, resting)
         if valued.any() and resting[valued].all():
             return []
         self._agreement.add(points)
         if None not in self._alarms.since_ns:
-            moments.add(points, self._trusted)
+            self._moments.add(points, self._trusted)
 
         together_lags = points.lags_each * (~np.isnan(points.true.distances)).sum(-1)
         self._verdicts.decide(self._agreement.pair_auc, np.minimum.outer(pace, pace) * together_lags)

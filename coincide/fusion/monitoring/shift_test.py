@@ -1,11 +1,11 @@
-"""Trials of whether two sensors' estimates move together, which slow and periodic signals cannot win by chance.
+"""Tests of whether two sensors' estimates move together, which slow and periodic signals cannot win by chance.
 
 Being unseen is not enough. Towers that were fitted to the recent past of unrelated signals go on agreeing for a
-while, and a new model makes all estimates jump at once. So a trial follows three rules:
+while, and a new model makes all estimates jump at once. So a test follows three rules:
 
-1. One model, the *witness*, embeds all of its points, and was trained before the first.
-2. It compares *surprises*: what a sensor's own past does not predict of its next step.
-3. The surprises must match better at the true alignment than at each shift, earlier and later, and by a margin.
+1. One model embeds all of its points, and was trained before the first.
+2. It compares *innovations*: what a sensor's own past does not predict of its next step.
+3. The innovations must match better at the true alignment than at each shift, earlier and later, and by a margin.
    For independent stationary signals the true alignment ranks b or better with a probability of at most
    b / (SHIFT + 1), whatever their autocorrelation (the shift test of Harris, 2020).
 """
@@ -46,8 +46,8 @@ class ShiftTestResult(NamedTuple):
 class ShiftTest:
     """Gathers evenly spaced points, from the first tuple that it is shown."""
 
-    def __init__(self, witness: Embedder, start_ns: int, spacing_ns: int, period_ns: int, shape: tuple[int, int]):
-        self._witness = witness
+    def __init__(self, model: Embedder, start_ns: int, spacing_ns: int, period_ns: int, shape: tuple[int, int]):
+        self._model = model
         self._origin_ns = start_ns - period_ns // 2
         self._spacing_ns = spacing_ns
         self._last_slot = -1
@@ -55,7 +55,7 @@ class ShiftTest:
 
     @property
     def half_done(self) -> bool:
-        """Whether a trial that starts now would compare other moments than this one."""
+        """Whether a test that starts now would compare other moments than this one."""
         return self._last_slot >= COMPARED - 1
 
     @property
@@ -69,9 +69,9 @@ class ShiftTest:
         due = due[slots[due] < POINTS]
         self._last_slot = int(slots[-1])
         if len(due):
-            same = model is self._witness
+            same = model is self._model
             self._path[:, slots[due]] = (
-                estimates[:, rows[due]] if same else self._witness.embed(select(tuples, rows[due]))
+                estimates[:, rows[due]] if same else self._model.embed(select(tuples, rows[due]))
             )
 
     def outcome(self) -> ShiftTestResult:
@@ -79,7 +79,7 @@ class ShiftTest:
 
 
 def judge(path: Array) -> ShiftTestResult:
-    """Holds a trial on estimates of shape (sensors, POINTS, dims), NaN where absent."""
+    """Holds a test on estimates of shape (sensors, POINTS, dims), NaN where absent."""
     innovations, known = _innovations(path)
     overlap = _by_shift(known[..., None].astype(np.float32))
     match = _by_shift(innovations) / np.maximum(overlap, 1)

@@ -1,7 +1,7 @@
 """Whether each pair of sensors shares anything, in a way that may be asked at every moment for months.
 
-Each pair bets on its trials, at several time scales. No bet is favourable to unrelated sensors, so by Ville's
-inequality their wealth ever reaches 1 / RISK with a probability of at most RISK. The stake is paid in over time, in
+Each pair bets on its tests, at several time scales. No bet is favourable to unrelated sensors, so by Ville's
+inequality their e-value ever reaches 1 / RISK with a probability of at most RISK. The stake is paid in over time, in
 instalments that sum to one, so a pair that has lost for a month can still win in a minute or two.
 """
 
@@ -17,13 +17,13 @@ LEARNING, CANNOT_TELL, NOTHING_SHARED, SHARED = range(4)
 RISK = 0.01
 """That any pair of a rig of unrelated sensors is ever called shared."""
 SCALES = (1, 2, 6, 18, 54)
-"""The spacings of the trials' points, in points of the history."""
+"""The spacings of the tests' points, in points of the history."""
 STAKES = {1: 0.3, 3: 0.3}
-"""The shares of wealth that are bet on these ranks or better. Clocks wander, so a neighbouring shift often wins."""
+"""The shares of the e-value that are bet on these ranks or better. Clocks wander, so a near shift often wins."""
 MIN_MARGIN = 2.3
 """A sinusoid that happens to be in step has a margin of 1.4."""
 CREDIT = 2.0**20
-"""Wealth is capped at this multiple of what convinces, so that it can be lost again."""
+"""An e-value is capped at this multiple of what convinces, so that it can be lost again."""
 LEARNING_LAGS = 30
 """How long a pair is judged before anything but `shared` is said of it."""
 MIN_LOOKS = 40
@@ -42,7 +42,7 @@ class Verdicts:
         self._instalments = np.zeros((*shape, len(SCALES)))
         self._looks = np.zeros(shape)
         self._is_pair = ~np.eye(sensors, dtype=bool)
-        self._trials: list[list[ShiftTest]] = [[] for _ in SCALES]
+        self._tests: list[list[ShiftTest]] = [[] for _ in SCALES]
         self._convincing = len(SCALES) * max(1, sensors * (sensors - 1) // 2) / RISK
 
     @property
@@ -59,34 +59,34 @@ class Verdicts:
         given = self.pairs[self.pairs != LEARNING]
         return VERDICTS[SHARED if SHARED in given else given.min() if len(given) else LEARNING]
 
-    def hear(self, tuples: Tuples, rows: Array, estimates: Array, model: Embedder, spacing_ns: int) -> None:
-        """Gives `rows` of the tuples to the trial at each scale, and settles the bets on those that are complete.
+    def observe(self, tuples: Tuples, rows: Array, estimates: Array, model: Embedder, spacing_ns: int) -> None:
+        """Gives `rows` of the tuples to the test at each scale, and settles the bets on those that are complete.
 
-        Each trial costs calls of its witness. So a scale rests while the finer ones convince of every pair, and its
-        trials overlap only while it does not convince itself.
+        Each test costs calls of its model. So a scale rests while the finer ones convince of every pair, and its
+        tests overlap only while it does not convince itself.
         """
         proven = self._e_values[self._is_pair].cumsum(-1).min(0) >= self._convincing
-        for index, (scale, trials) in enumerate(zip(SCALES, self._trials, strict=True)):
+        for index, (scale, tests) in enumerate(zip(SCALES, self._tests, strict=True)):
             if index and proven[index - 1]:
-                trials.clear()
+                tests.clear()
                 continue
-            if not trials or (trials[-1].half_done and not proven[index]):
+            if not tests or (tests[-1].half_done and not proven[index]):
                 start_ns, shape = int(tuples.t_ns[rows[0]]), (estimates.shape[0], estimates.shape[2])
-                trials.append(ShiftTest(model, start_ns, scale * spacing_ns, tuples.period_ns, shape))
-            for trial in trials:
-                trial.add(tuples, rows, estimates, model)
-            while trials and trials[0].complete:
-                self.settle(index, trials.pop(0).outcome())
+                tests.append(ShiftTest(model, start_ns, scale * spacing_ns, tuples.period_ns, shape))
+            for test in tests:
+                test.add(tuples, rows, estimates, model)
+            while tests and tests[0].complete:
+                self.settle(index, tests.pop(0).outcome())
 
-    def drop_trials(self) -> None:
-        for trials in self._trials:
-            trials.clear()
+    def drop_tests(self) -> None:
+        for tests in self._tests:
+            tests.clear()
 
     def decide(self, auc: Average, looks: Array) -> None:
         """`looks` is how many more independent looks at each pair there have been."""
         self._looks += looks
         shared = self.shared
-        # The coarse scales would take hours to lose their wealth, so it counts only while the AUC bears it out.
+        # The coarse scales would take hours to lose their e-value, so it counts only while the AUC bears it out.
         stays = shared & (np.where(auc.mean >= CHANCE_AUC, self._e_values.sum(-1), self._e_values[..., 0]) >= 1)
         proven = self.convinced & (auc.mean >= USEFUL_AUC)
         lost = shared & ~stays
@@ -104,7 +104,7 @@ class Verdicts:
         return {
             "verdicts": self.pairs,
             "valued": self.valued,
-            "wealth": self._e_values,
+            "e_values": self._e_values,
             "instalments": self._instalments,
             "looks": self._looks,
         }

@@ -2,14 +2,18 @@
 
 import math
 
+import numpy as np
 import torch
 from torch import Tensor, nn
+
+from coincide.fusion.linear.cca import whiten
 
 LIMIT = 8.0
 """Scaled readings are clamped to this many standard deviations."""
 
 _WILD_SHARE = 0.005  # of the readings at either end, which do not count towards centre and scale
 _RIDGE = 0.001  # keeps whitening from blowing up directions that hold only noise
+_LEAST_VARIANCE = 1e-6
 _MOST_READINGS = 1 << 17
 
 
@@ -22,14 +26,22 @@ class Scaler(nn.Module):
     def __init__(self, channels: tuple[int, ...]) -> None:
         """`channels` are the last axes of the input; readings along all other axes share their statistics."""
         super().__init__()
-        self.register_buffer("centre", torch.zeros(channels))
+        self.register_buffer("centre", torch.zeros(channels, dtype=torch.float64))
         self.register_buffer("gain", torch.ones(channels))
 
     def forward(self, x: Tensor) -> Tensor:
         # Whole lines at a time: broadcasting over just three colours is five times slower.
         lines, repeats = (x.flatten(-2), x.shape[-2]) if x.ndim > self.centre.ndim + 1 else (x, 1)
         centre, gain = (self.centre.tile(repeats), self.gain.tile(repeats)) if repeats > 1 else (self.centre, self.gain)
-        return lines.to(torch.float32, copy=True).sub_(centre).mul_(gain).clamp_(-LIMIT, LIMIT).reshape(x.shape)
+        precision = torch.promote_types(x.dtype, torch.float32)  # a faint signal on a huge mean needs all of float64
+        return (
+            lines.to(precision, copy=True)
+            .sub_(centre.to(precision))
+            .float()
+            .mul_(gain)
+            .clamp_(-LIMIT, LIMIT)
+            .reshape(x.shape)
+        )
 
     def follow(self, x: Tensor, share: float) -> None:
         """Moves that share of the way towards the statistics of `x`."""
@@ -42,12 +54,12 @@ class Scaler(nn.Module):
         spread = torch.where(_varies(spread, centre), spread, x.std(0, correction=0))
         known = torch.where(self.gain > 0, 1 / self.gain.double(), spread)
         spread = known.lerp(spread, share)
-        self.centre.copy_(self.centre.double().lerp(centre, share))
+        self.centre.lerp_(centre, share)
         self.gain.copy_(torch.where(_varies(spread, centre), 1 / spread, 0))
 
 
 def _varies(spread: Tensor, centre: Tensor) -> Tensor:
-    return spread > 1e-8 * centre.abs() + 1e-30
+    return spread > 1e-13 * centre.abs() + 1e-30
 
 
 class Whitener(nn.Module):
@@ -66,9 +78,8 @@ class Whitener(nn.Module):
         return x @ self.matrix
 
     def follow(self, x: Tensor, share: float) -> None:
-        power, axes = torch.linalg.eigh(x.T.double() @ x.double() / len(x))
-        power = power.clamp(min=0)
-        floor = _RIDGE * power.mean() + 1e-6
+        whitening = whiten((x.T.double() @ x.double() / len(x)).cpu().numpy(), _RIDGE)
+        whitening = whitening._replace(floor=whitening.floor + _LEAST_VARIANCE)
         # With few strong directions this keeps the mean square at one, without inflating silence.
-        boost = (power / (power + floor)).mean().clamp(min=0.05).rsqrt()
-        self.matrix.lerp_((boost * axes * (power + floor).rsqrt() @ axes.T).float(), share)
+        boost = np.mean(whitening.variances / (whitening.variances + whitening.floor)).clip(0.05) ** -0.5
+        self.matrix.lerp_(torch.from_numpy(boost * whitening.matrix @ whitening.axes.T).to(self.matrix), share)

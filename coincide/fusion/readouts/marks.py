@@ -11,13 +11,15 @@ from itertools import combinations
 from typing import NamedTuple, Self
 
 import numpy as np
+from msgspec import Struct
 from numpy.typing import NDArray
 
 from coincide.errors import UserError
 from coincide.fusion import runs
 from coincide.fusion.readouts.constraints import Constraints, Contradiction
 from coincide.fusion.readouts.detector import Detector
-from coincide.fusion.values import NS_PER_S, Array, Tree, Tuples
+from coincide.fusion.readouts.protocol import Embedded, ReadOut
+from coincide.fusion.values import NS_PER_S, Array, Tuples
 
 MAX_MARKS = 64
 MAX_LABEL_LENGTH = 64
@@ -48,17 +50,33 @@ class Mark(NamedTuple):
         return f"{self.moments[0]} is {'like' if self.alike else 'unlike'} {self.moments[1]}"
 
 
-class Marks:
-    """After any change, `similarity` answers as before until the next `follow`."""
+class MarksState(Struct, frozen=True):
+    inputs: list[Tuples] = []
+    marks: list[Mark] = []
 
-    def __init__(self, saved: Tree | None = None, *, seed: int = 0) -> None:
-        saved = saved or {"inputs": [], "marks": []}
+
+class Relation(Struct, frozen=True):
+    t_ns: list[int]
+    alike: bool
+
+
+class MarksSummary(Struct, frozen=True):
+    names: dict[str, list[int]]
+    relations: list[Relation]
+    unreadable: int
+
+
+class MarksStatus(Struct, frozen=True):
+    marks: MarksSummary
+
+
+class Marks(ReadOut):
+    """After any change, the columns are as before until the next `follow`."""
+
+    def __init__(self, state: MarksState, *, seed: int = 0) -> None:
         self._seed = seed
-        self._inputs = {Moment.of(inputs): inputs for inputs in map(runs.from_tree, saved["inputs"])}
-        self._marks = [
-            Mark(tuple(Moment(**moment) for moment in mark["moments"]), mark["label"], mark["alike"])
-            for mark in saved["marks"]
-        ]
+        self._inputs = {Moment.of(inputs): inputs for inputs in state.inputs}
+        self._marks = list(state.marks)
         self._labels: list[str] = []
         self._detector: Detector | None = None
         self._unreadable = 0
@@ -79,41 +97,37 @@ class Marks:
         self._marks = [mark for mark in self._marks if gone.isdisjoint(mark.moments)]
         self._inputs = {moment: self._inputs[moment] for moment in _moments(self._marks)}
 
-    def follow(self, embed: Callable[[Tuples], Array]) -> None:
+    def follow(self, embed: Callable[[Tuples], Embedded], space: str) -> None:
         """Learns the marks anew, in the coordinates of `embed`. It gives NaN for inputs that it cannot read."""
         self._labels, self._detector, self._unreadable = list(self._names()), None, 0
         if not self._labels:
             return
         moments = _moments(self._marks)
-        z = np.concatenate([embed(self._inputs[moment]) for moment in moments])
+        z = np.concatenate([embed(self._inputs[moment]).z for moment in moments])
         rng = np.random.default_rng(self._seed)
         constraints, group = _constraints(self._marks)
         members = np.array([group == group[moments[named[0]]] for named in self._names().values()])
         self._unreadable = int(np.isnan(z).any(axis=1).sum())
         self._detector = Detector(z, constraints.closure(group, rng), members, rng)
 
-    def similarity(self, z: Array) -> dict[str, NDArray[np.float32]]:
+    def columns(self, run: Embedded) -> dict[str, Array]:
         """Each row's similarity to every name, from 0 to 1; NaN if the model can read none of its moments."""
-        return dict(zip(self._labels, self._detector(z), strict=True)) if self._detector else {}
-
-    def status(self) -> Tree:
+        if not self._detector:
+            return {}
         return {
-            "names": {label: [moment.t_ns for moment in named] for label, named in self._names().items()},
-            "relations": [
-                {"t_ns": [moment.t_ns for moment in mark.moments], "alike": mark.alike}
-                for mark in self._marks
-                if mark.label is None
-            ],
-            "unreadable": self._unreadable,
+            f"similarity.{label}": scores for label, scores in zip(self._labels, self._detector(run.z), strict=True)
         }
 
-    def saved(self) -> Tree:
-        return {
-            "inputs": [runs.to_tree(inputs) for inputs in self._inputs.values()],
-            "marks": [
-                mark._asdict() | {"moments": [moment._asdict() for moment in mark.moments]} for mark in self._marks
-            ],
-        }
+    def forget(self, sensor: str) -> None:
+        self._inputs = {moment: runs.without(inputs, [sensor]) for moment, inputs in self._inputs.items()}
+
+    def status(self) -> MarksStatus:
+        names = {label: [moment.t_ns for moment in named] for label, named in self._names().items()}
+        relations = [Relation([m.t_ns for m in mark.moments], mark.alike) for mark in self._marks if mark.label is None]
+        return MarksStatus(MarksSummary(names, relations, self._unreadable))
+
+    def state(self) -> MarksState:
+        return MarksState(list(self._inputs.values()), list(self._marks))
 
     def _add(self, mark: Mark, inputs: Iterable[Tuples]) -> None:
         if mark in self._marks:

@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.optim.adamw import adamw
 
 from coincide.fusion.models.towers import to_array
-from coincide.fusion.values import Tree
+from coincide.fusion.values import Array
 
 
 class AdamW:
@@ -52,10 +52,10 @@ class AdamW:
                 maximize=False,
             )
 
-    def to_tree(self) -> Tree:
+    def state(self) -> dict[str, list[Array]]:
         return {name: [to_array(tensor) for tensor in tensors] for name, tensors in self._state.items()}
 
-    def resume(self, tree: Tree) -> None:
+    def resume(self, state: dict[str, list[Array]]) -> None:
         for name, tensors in self._state.items():
-            for tensor, array in zip(tensors, tree[name], strict=True):
+            for tensor, array in zip(tensors, state[name], strict=True):
                 tensor.copy_(torch.tensor(array).reshape(tensor.shape))

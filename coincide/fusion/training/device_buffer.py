@@ -12,6 +12,7 @@ from torch import Tensor
 
 from coincide.fusion import runs
 from coincide.fusion.budget import group_rows
+from coincide.fusion.buffer.negatives import are_apart
 from coincide.fusion.models.batches import TrainingBatch
 from coincide.fusion.time_scale import TimeScale
 from coincide.fusion.values import Array, InputSpec, Tuples
@@ -35,12 +36,13 @@ class _Column:
         self._used = 0
 
     def append(self, number: int, array: Array) -> None:
-        stop = self._used + len(array)
+        stop, added = self._used + len(array), upload(array, self.values.device)
+        self.values = self.values.to(torch.promote_types(self.values.dtype, added.dtype))
         if stop > len(self.values):
             grown = self.values.new_empty((stop + stop // 4, *self.values.shape[1:]))
             grown[: self._used] = self.values[: self._used]
             self.values = grown
-        self.values[self._used : stop] = upload(array, self.values.device)
+        self.values[self._used : stop] = added
         self.spans[number], self._used = (self._used, stop), stop
 
     def release_spare_room(self) -> None:
@@ -118,7 +120,7 @@ class DeviceReplayBuffer:
     def batches(
         self,
         specs: Mapping[str, InputSpec],
-        lags: TimeScale,
+        time_scale: TimeScale,
         count: int,
         size: int,
         generator: torch.Generator,
@@ -126,10 +128,8 @@ class DeviceReplayBuffer:
     ) -> Iterator[TrainingBatch]:
         """Each group's rows come from one stretch of a chunk, as long as the greatest lag."""
         each = group_rows(specs.values(), size)
-        chunk, rows = self._draw((count, size // each, each), lags, generator, recent_share)
-        t_ns = self._t_ns.values[rows]
-        lag_ns = (t_ns[..., :, None] - t_ns[..., None, :]).abs()
-        apart = (lag_ns >= lags.least_ns) & (lag_ns <= lags.greatest_ns)
+        chunk, rows = self._draw((count, size // each, each), time_scale, generator, recent_share)
+        apart = are_apart(self._t_ns.values[rows], time_scale)  # type: ignore[type-var]
         ends = torch.stack([self._ends(name, spec, chunk, rows) for name, spec in specs.items()], 1)
         together = torch.ones(rows.shape[1:], dtype=torch.bool, device=self.device)
         for step in range(count):
@@ -139,7 +139,7 @@ class DeviceReplayBuffer:
             yield TrainingBatch(inputs, ends[step] >= 0, together, apart[step])
 
     def _draw(
-        self, shape: tuple[int, int, int], lags: TimeScale, generator: torch.Generator, recent_share: float
+        self, shape: tuple[int, int, int], time_scale: TimeScale, generator: torch.Generator, recent_share: float
     ) -> tuple[Tensor, Tensor]:
         """For each group, the place of its chunk among all chunks, and its rows."""
 
@@ -147,7 +147,7 @@ class DeviceReplayBuffer:
             return torch.rand(*shape[:2], rows, generator=generator, device=self.device)
 
         spans = np.array(list(self._t_ns.spans.values()))
-        shares = np.minimum(1, [lags.greatest_ns / self._spans_ns[number] for number in self._t_ns.spans])
+        shares = np.minimum(1, [time_scale.greatest_ns / self._spans_ns[number] for number in self._t_ns.spans])
         starts, stops = upload(spans.T.copy(), self.device)
         widths = upload(np.ceil(shares * (spans[:, 1] - spans[:, 0])).astype(np.int64), self.device)
         total, recent = int(spans[-1, 1]), int(spans[-1, 1] - spans[-2:][0, 0])

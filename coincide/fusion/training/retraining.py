@@ -6,9 +6,11 @@ changed: one more challenger frees all towers, and trains on history as well so 
 """
 
 import copy
+import math
 from collections.abc import Collection, Generator, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
+from typing import NamedTuple
 
 import torch
 
@@ -18,128 +20,111 @@ from coincide.fusion.models.anchors import Anchors
 from coincide.fusion.models.batches import TrainingBatch, joined
 from coincide.fusion.models.towers import Tower, Towers
 from coincide.fusion.time_scale import TimeScale
-from coincide.fusion.training.continual import (
-    FIRM_HOLD,
-    MOST_COMPARABLE_DRIFT,
-    ContinualTraining,
-    anchors_of,
-    sample_size,
-)
+from coincide.fusion.training.continual import FIRM_ANCHOR_WEIGHT, anchors_of, sample_size
 from coincide.fusion.training.device_buffer import DeviceReplayBuffer
 from coincide.fusion.training.trainer import Trainer
 from coincide.fusion.training.validation import ValidationSet, surely_above
 
 _REGAINED_SHARE = 0.85  # of the usual AUC's margin over chance
-_HARMLESS_AUC = 0.55  # a model that is usually no better than this has nothing to lose
+_ASSUMED_AUC = 0.8  # of a model that was never validated
+_MOST_CHALLENGERS = 8  # with one tower free
 
 
-@dataclass
-class RetrainingResult:
+class Challenger(NamedTuple):
     towers: Towers | None
-    """None if no challenger won."""
+    """None unless it restored agreement."""
     sensor: str | None
     """Whose tower was relearned; None for all."""
     auc: float
-    new_space: bool = False
+    distance: float = 0.0
+    """How far its coordinates may lie from the old ones, as a share of their spread."""
 
 
 @dataclass
 class Retraining:
     config: RigConfig
-    course: ContinualTraining
+    served: Towers
+    usual_auc: float | None
     history: DeviceReplayBuffer
     suspect_data: DeviceReplayBuffer
-    exam: ValidationSet
-    lags: TimeScale
+    validation: ValidationSet
+    time_scale: TimeScale
     steps: int
     batch_size: int
     generator: torch.Generator
 
-    def run(self, suspects: Sequence[str]) -> Generator[None, None, RetrainingResult]:
-        """Yields between slices of training."""
-        known, seen = self.course.served.specs, self.suspect_data.specs
-        strangers = [name for name in suspects if name in seen and seen[name] != known.get(name)]
-        outcomes = []
-        for name in strangers[:1] or [name for name in suspects if name in seen]:
-            outcome = yield from self._free_one(name)
-            outcomes.append(outcome)
-        if not any(outcome.towers for outcome in outcomes) and self.history.sizes:
-            outcome = yield from self._free_all(strangers)
-            outcomes.append(outcome)
-        best = max(
-            outcomes, key=lambda outcome: (bool(outcome.towers), outcome.auc), default=RetrainingResult(None, None, 0.5)
-        )
+    def run(self, suspects: Sequence[str], unfit: Sequence[str]) -> Generator[None, None, Challenger]:
+        """`unfit` suspects get a new tower, one at a time. Yields between slices of training."""
+        suspects, unfit = ([name for name in names if name in self.suspect_data.specs] for names in (suspects, unfit))
+        challengers = []
+        for name in unfit[:1] or suspects[:_MOST_CHALLENGERS]:
+            challengers.append((yield from self._free_one(name, is_new=name in unfit)))
+        if not any(each.towers for each in challengers) and self.history.sizes:
+            challengers.append((yield from self._free_all(unfit)))
+        best = max(challengers, key=lambda each: (bool(each.towers), each.auc), default=Challenger(None, None, 0.5))
         # A reversed polarity can be undone at either sensor, and undoing it at the sound one mirrors the space.
-        best.new_space |= self._conflict([outcome.towers for outcome in outcomes if outcome.towers])
-        return best
+        winners = [each.towers for each in challengers if each.towers]
+        return best._replace(distance=self._distance_between(winners)) if len(winners) > 1 else best
 
-    def _free_one(self, name: str) -> Generator[None, None, RetrainingResult]:
-        trainer = Trainer(self._towers([name]), self.config.learning, self.generator, free=[name])
+    def _free_one(self, name: str, *, is_new: bool) -> Generator[None, None, Challenger]:
+        trainer = Trainer(self._towers([name] if is_new else []), self.config.learning, self.generator, free=[name])
         trainer.follow(self._sample(self.suspect_data, trainer.live), 1.0)
         yield from self._train(trainer, [self.suspect_data])
-        return self._judge(trainer.averaged, name, is_new=name not in self.course.served.by_name)
+        return self._judge(trainer.averaged, name, is_new=is_new)
 
-    def _free_all(self, strangers: Collection[str]) -> Generator[None, None, RetrainingResult]:
-        trainer = Trainer(self._towers(strangers), self.config.learning, self.generator)
+    def _free_all(self, unfit: Collection[str]) -> Generator[None, None, Challenger]:
+        trainer = Trainer(self._towers(unfit), self.config.learning, self.generator)
         old, new = (self._sample(store, trainer.live) for store in (self.history, self.suspect_data))
         anchors = anchors_of(trainer.averaged, old)
         # Under the old scaling a new regime can be so large that its gradients drown the anchors'.
         trainer.follow(joined([old, new]), 1.0)
-        trainer.hold(anchors, FIRM_HOLD)
+        trainer.hold(anchors, FIRM_ANCHOR_WEIGHT)
         yield from self._train(trainer, [self.suspect_data, self.history])
-        outcome = self._judge(trainer.averaged, None, is_new=False)
-        if outcome.towers:
-            outcome.new_space = not _turn_to_face(outcome.towers, anchors)
-        return outcome
+        challenger = self._judge(trainer.averaged, None, is_new=False)
+        return challenger._replace(distance=_align(challenger.towers, anchors)) if challenger.towers else challenger
 
     @torch.no_grad()
-    def _conflict(self, winners: Sequence[Towers]) -> bool:
-        """Whether they put the same moments in different places, so that not all can have kept the coordinates."""
-        if len(winners) < 2:
-            return False
+    def _distance_between(self, winners: Sequence[Towers]) -> float:
+        """If they put the same moments in different places, not all can have kept the coordinates."""
         anchors = anchors_of(winners[0], self._sample(self.suspect_data, winners[0]))
-        return any(anchors.movement(rival(anchors.inputs)) > MOST_COMPARABLE_DRIFT for rival in winners[1:])
+        return max(anchors.movement(rival(anchors.inputs)) for rival in winners[1:])
 
-    def _towers(self, changed: Collection[str]) -> Towers:
-        """A copy of the served towers, with new ones for those of these sensors whose form they cannot read."""
-        towers = copy.deepcopy(self.course.served).by_name
-        fresh = {
-            name: Tower.seeded(spec, self.config.sensors[name], self.config.learning.dims).to(self.history.device)
-            for name, spec in self.suspect_data.specs.items()
-            if name in changed and spec != self.course.served.specs.get(name)
-        }
+    def _towers(self, unfit: Collection[str]) -> Towers:
+        """A copy of the served towers, with new ones for those sensors."""
+        sensors, dims, specs = self.config.sensors, self.config.learning.dims, self.suspect_data.specs
+        fresh = {name: Tower.seeded(specs[name], sensors[name], dims).to(self.history.device) for name in unfit}
         if fresh:
             scaling = Trainer(Towers(fresh), self.config.learning, self.generator)
             scaling.follow(self._sample(self.suspect_data, scaling.live), 1.0)
-        return Towers(towers | fresh)
+        return Towers(copy.deepcopy(self.served).by_name | fresh)
 
     def _sample(self, store: DeviceReplayBuffer, towers: Towers) -> TrainingBatch:
-        return next(store.batches(towers.specs, self.lags, 1, sample_size(towers), self.generator))
+        return next(store.batches(towers.specs, self.time_scale, 1, sample_size(towers), self.generator))
 
     def _train(self, trainer: Trainer, stores: Sequence[DeviceReplayBuffer]) -> Iterator[None]:
         for _ in range(0, self.steps, SLICE_STEPS):
             draws = [
-                s.batches(trainer.live.specs, self.lags, SLICE_STEPS, self.batch_size, self.generator) for s in stores
+                s.batches(trainer.live.specs, self.time_scale, SLICE_STEPS, self.batch_size, self.generator)
+                for s in stores
             ]
             for batch in chain.from_iterable(zip(*draws, strict=True)):
                 trainer.step(batch)
             yield
         trainer.share_buffers()
 
-    def _judge(self, towers: Towers, sensor: str | None, *, is_new: bool) -> RetrainingResult:
-        """A new sensor's tower displaces nothing, so it is taken however little it agrees."""
-        marks, usual = self.exam.marks(towers, [sensor] if sensor else None), self.course.usual_auc
-        if not len(marks):
-            return RetrainingResult(None, sensor, 0.5)
-        regained = marks.mean() - 0.5 >= _REGAINED_SHARE * (usual - 0.5) and surely_above(marks, 0.5)
-        won = regained or is_new or usual < _HARMLESS_AUC
-        return RetrainingResult(towers if won else None, sensor, float(marks.mean()))
+    def _judge(self, towers: Towers, sensor: str | None, *, is_new: bool) -> Challenger:
+        """A new tower has no past to live up to, so it is taken however little it agrees."""
+        scores, usual = self.validation.scores(towers, [sensor] if sensor else None), self.usual_auc or _ASSUMED_AUC
+        if not len(scores):
+            return Challenger(None, sensor, 0.5)
+        regained = scores.mean() - 0.5 >= _REGAINED_SHARE * (usual - 0.5) and surely_above(scores, 0.5)
+        return Challenger(towers if regained or is_new else None, sensor, float(scores.mean()))
 
 
 @torch.no_grad()
-def _turn_to_face(towers: Towers, anchors: Anchors) -> bool:
-    """Returns whether the coordinates are then still comparable with the anchors'."""
+def _align(towers: Towers, anchors: Anchors) -> float:
+    """Rotates the coordinates to face the anchors', and returns how far from them they then lie."""
     if not anchors.present.any():
-        return False
-    towers.turn(*anchors.procrustes(towers(anchors.inputs)))
-    return anchors.movement(towers(anchors.inputs)) <= MOST_COMPARABLE_DRIFT
+        return math.inf
+    towers.transform(*anchors.procrustes(towers(anchors.inputs)))
+    return anchors.movement(towers(anchors.inputs))

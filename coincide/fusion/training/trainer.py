@@ -13,10 +13,10 @@ from coincide.config.learning import LearningSettings
 from coincide.fusion.models.anchors import Anchors
 from coincide.fusion.models.batches import TrainingBatch
 from coincide.fusion.models.losses import OBJECTIVES, Objective, Pairs
+from coincide.fusion.models.state import TrainerState
 from coincide.fusion.models.towers import Towers
 from coincide.fusion.training.adamw import AdamW
 from coincide.fusion.training.graphs import GraphedStep
-from coincide.fusion.values import Tree
 
 _WEIGHT_DECAY = 0.3
 _AVERAGED_STEPS = 200
@@ -80,29 +80,29 @@ class Trainer:
         """One update, at `pace` times the learning rate."""
         self.steps += 1
         self.optimiser.set_rate(self._settings.rate * pace * min(1.0, self.steps / _WARM_UP_STEPS))
-        turn = 1 + self.steps % max(1, len(batch.inputs) - 1)
+        offset = 1 + self.steps % max(1, len(batch.inputs) - 1)
         anchors = self.anchors and self.anchors.some(batch.together.numel() // _ANCHOR_SHARE, self._generator)
         if self._graphed:
             tensors = [*batch.inputs, *batch[1:], *([*anchors.inputs, *anchors[1:]] if anchors else [])]
-            self._graphed(partial(self._descend_on_tensors, turn), tensors, turn)
+            self._graphed(partial(self._descend_on_tensors, offset), tensors, offset)
         else:
-            self._descend(batch, anchors, turn)
+            self._descend(batch, anchors, offset)
         with torch.no_grad():
             torch._foreach_lerp_(self._averages, self._weights, max(1 / _AVERAGED_STEPS, min(1.0, 8 / self.steps)))
 
-    def _descend_on_tensors(self, turn: int, tensors: Sequence[Tensor]) -> None:
+    def _descend_on_tensors(self, offset: int, tensors: Sequence[Tensor]) -> None:
         count = len(self.live.by_name)
         batch, rest = TrainingBatch(tuple(tensors[:count]), *tensors[count : count + 3]), tensors[count + 3 :]
-        self._descend(batch, Anchors(tuple(rest[:count]), *rest[count:]) if rest else None, turn)
+        self._descend(batch, Anchors(tuple(rest[:count]), *rest[count:]) if rest else None, offset)
 
-    def _descend(self, batch: TrainingBatch, anchors: Anchors | None, turn: int) -> None:
+    def _descend(self, batch: TrainingBatch, anchors: Anchors | None, offset: int) -> None:
         self.optimiser.zero_grad()
         inputs, rows = batch.inputs, batch.together.numel()
         if anchors:
             inputs = tuple(torch.cat(both) for both in zip(inputs, anchors.inputs, strict=True))
         with self._precision():
             estimates = self.network(inputs, self._generator).float()
-        loss = self._objective(Pairs(estimates[:, :rows], batch, turn))
+        loss = self._objective(Pairs(estimates[:, :rows], batch, offset))
         if anchors:
             loss = loss + self._anchor_weight * anchors.straying(estimates[:, rows:])
         loss.backward()
@@ -126,11 +126,11 @@ class Trainer:
         for averaged, live in zip(self.averaged.buffers(), self.live.buffers(), strict=True):
             averaged.copy_(live)
 
-    def to_tree(self) -> Tree:
-        return {"steps": self.steps, "live": self.live.to_tree(), "optimiser": self._adamw.to_tree()}
+    def state(self) -> TrainerState:
+        return TrainerState(self.steps, self.live.state(), self._adamw.state())
 
-    def resume(self, tree: Tree) -> None:
-        """Takes up the training that `to_tree` described. The average goes on from the towers given at the start."""
-        self.steps = tree["steps"]
-        self.live.load_state_dict(Towers.from_tree(tree["live"]).state_dict())
-        self._adamw.resume(tree["optimiser"])
+    def resume(self, state: TrainerState) -> None:
+        """Takes up that training. The average goes on from the towers given at the start."""
+        self.steps = state.steps
+        self.live.load_state_dict(Towers.from_state(state.live).state_dict())
+        self._adamw.resume(state.optimiser)

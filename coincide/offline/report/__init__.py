@@ -1,4 +1,4 @@
-"""The report of a replay: the live page's pictures, and an exam that says whether the result is real."""
+"""The report of a replay: the live page's pictures, and a test that says whether the result is real."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -26,15 +26,15 @@ class Report:
         """A recording that `is_control` gets no negative control: shifting it again could undo the first shift."""
         self._recording, self._seed, self._is_control = recording, seed, is_control
         self._history = PageHistory()
-        self._witnesses = ModelSnapshots(recording.config)
+        self._snapshots = ModelSnapshots(recording.config)
         self._noted_ns = 0
 
     def observe(self, core: Core, rows: Rows) -> None:
         self._history.add(rows)
-        self._witnesses.observe(core, rows)
-        if abs(int(rows.t_ns[-1]) - self._noted_ns) >= self._witnesses.lags.least_ns // 4:
+        self._snapshots.observe(core, rows)
+        if abs(int(rows.t_ns[-1]) - self._noted_ns) >= self._snapshots.time_scale.least_ns // 4:
             self._noted_ns = int(rows.t_ns[-1])
-            self._history.note(core.status())
+            self._history.note(core.status().as_tree())
 
     def document(self, replayed: Replayed) -> str:
         """The HTML file. It reads the recording again, and replays a negative control."""
@@ -43,41 +43,37 @@ class Report:
     def findings(self, replayed: Replayed) -> Tree:
         summary = replayed.summary
         self._history.note(summary)
-        exam = TestSet.of(self._recording, self._witnesses, replayed.core, self._seed)
+        test_set = TestSet.of(self._recording, self._snapshots, replayed.core, self._seed)
         return Snapshots(self._history).take(summary | {"events": summary["events"][-SHOWN_EVENTS:]}) | {
             "files": [path.name for path in self._recording.paths],
             "is_control": self._is_control,
             "lag_scans": [_lag_scan(scan._asdict()) for scan in replayed.core.timeline.lag_scans()],
-            "exam": self._results(exam, summary) if exam else None,
+            "exam": self._results(test_set, summary) if test_set else None,
         }
 
-    def _results(self, exam: TestSet, summary: Tree) -> Tree:
+    def _results(self, test_set: TestSet, summary: Tree) -> Tree:
         return {
-            "span_s": exam.span_ns / NS_PER_S,
-            "ours": exam.distances(exam.witness),
-            "linear": exam.distances(linear) if (linear := exam.linear_model()) else None,
-            "map": exam.diffusion_map(),
-            "carriers": attribution(exam, {name: _channel_names(self._recording, name) for name in summary["sensors"]}),
+            "span_s": test_set.span_ns / NS_PER_S,
+            "ours": test_set.distances(test_set.model),
+            "linear": test_set.distances(linear) if (linear := test_set.linear_model()) else None,
+            "map": test_set.diffusion_map(),
+            "carriers": attribution(
+                test_set, {name: sensor["channels"] for name, sensor in summary["sensors"].items()}
+            ),
             "control": None if self._is_control else self._control(summary),
         }
 
     def _control(self, summary: Tree) -> Tree | None:
-        """The same learning and the same exam, with the sensors shifted apart. A long recording is cut short."""
+        """The same learning and the same test, with the sensors shifted apart. A long recording is cut short."""
         control = negative_control(self._recording)
-        most_s = MOST_CONTROL_LAGS * self._witnesses.lags.least_ns / NS_PER_S
+        most_s = MOST_CONTROL_LAGS * self._snapshots.time_scale.least_ns / NS_PER_S
         for name, sensor in summary["sensors"].items():
             if sensor["rate_hz"]:
                 control = control.transformed(name, partial(_first, round(most_s * sensor["rate_hz"]) + 1))
-        witnesses = ModelSnapshots(control.config)
-        replayed = replay(control, seed=self._seed, onlooker=witnesses.observe)
-        exam = TestSet.of(control, witnesses, replayed.core, self._seed)
-        return exam.distances(exam.witness) | {"verdict": replayed.summary["verdict"]} if exam else None
-
-
-def _channel_names(recording: Recording, sensor: str) -> list[str]:
-    """Of the channels that the sensor's tower is given, as far as the recording names them."""
-    names, chosen = recording.sources[sensor].channels, recording.config.sensors[sensor].channels
-    return [names[index] for index in chosen or range(len(names)) if index < len(names)]
+        snapshots = ModelSnapshots(control.config)
+        replayed = replay(control, seed=self._seed, onlooker=snapshots.observe)
+        test_set = TestSet.of(control, snapshots, replayed.core, self._seed)
+        return test_set.distances(test_set.model) | {"verdict": replayed.summary["verdict"]} if test_set else None
 
 
 def _lag_scan(scan: Tree) -> Tree:

@@ -25,17 +25,19 @@ PATHS = 2048
 _MOST_VALUES_AT_ONCE = 1 << 20
 
 
-def attribution(exam: TestSet, channel_names: Mapping[str, Sequence[str]]) -> list[Tree]:
+def attribution(test_set: TestSet, channel_names: Mapping[str, Sequence[str]]) -> list[Tree]:
     """For each sensor with more than one input, their shares."""
-    model, found = exam.witness, []
-    estimates = model.embed(exam.tuples)
+    model, found = test_set.model, []
+    estimates = model.embed(test_set.tuples)
     for index, name in enumerate(model.sensors):
         others, count = mean_and_count(np.delete(estimates, index, axis=0), axis=0)
         present = ~np.isnan(estimates[index, :, 0])
-        usable = np.flatnonzero(present[exam.rows] & present[exam.partners] & (count[exam.rows, 0] > 0))
+        usable = np.flatnonzero(present[test_set.rows] & present[test_set.partners] & (count[test_set.rows, 0] > 0))
         if len(usable) and math.prod(model.specs[name].input_shape) > 1:
-            batch, drawn = exam.tuples.sensors[name], exam.rng.choice(usable, PATHS)
-            blame = _blame(model.towers.by_name[name], batch, others, exam.rows[drawn], exam.partners[drawn], exam.rng)
+            batch, drawn = test_set.tuples.sensors[name], test_set.rng.choice(usable, PATHS)
+            blame = _blame(
+                model.towers.by_name[name], batch, others, test_set.rows[drawn], test_set.partners[drawn], test_set.rng
+            )
             found.append({"sensor": name, **_summed(blame, batch, channel_names[name])})
     return found
 

@@ -1,4 +1,4 @@
-"""Keeps a model from shortly before the end of a replay, which can be examined on all that came after it."""
+"""Keeps a model from shortly before the end of a replay, which can be tested on all that came after it."""
 
 from collections import deque
 from typing import NamedTuple
@@ -9,12 +9,12 @@ from coincide.fusion.models.model import Model
 from coincide.fusion.time_scale import TimeScale
 from coincide.fusion.values import Rows
 
-EXAM_SHARE = 0.25
-MOST_EXAM_LAGS = 60
-LAGS_BETWEEN_WITNESSES = 4
+TEST_SHARE = 0.25
+MOST_TEST_LAGS = 60
+LAGS_BETWEEN_SNAPSHOTS = 4
 
 
-class ModelSnapshot(NamedTuple):
+class DatedModel(NamedTuple):
     model: Model
     since_ns: int
     """It has learned from no tuple of this time or later."""
@@ -25,11 +25,11 @@ class ModelSnapshots:
 
     def __init__(self, config: RigConfig) -> None:
         self._config = config
-        self._kept: deque[ModelSnapshot] = deque(maxlen=MOST_EXAM_LAGS // LAGS_BETWEEN_WITNESSES)
+        self._kept: deque[DatedModel] = deque(maxlen=MOST_TEST_LAGS // LAGS_BETWEEN_SNAPSHOTS)
         self._segment: int | None = None
         self._start_ns = self._rows = 0
         self.end_ns = 0
-        self.lags = TimeScale.of(config, 0)
+        self.time_scale = TimeScale.of(config, 0)
 
     def observe(self, core: Core, rows: Rows) -> None:
         if rows.segment != self._segment:
@@ -37,13 +37,15 @@ class ModelSnapshots:
             self._kept.clear()
         self._rows += len(rows.t_ns)
         self.end_ns = int(rows.t_ns[-1])
-        self.lags = TimeScale.of(self._config, (self.end_ns - self._start_ns) // self._rows)
-        due_ns = self._kept[-1].since_ns + LAGS_BETWEEN_WITNESSES * self.lags.least_ns if self._kept else self.end_ns
+        self.time_scale = TimeScale.of(self._config, (self.end_ns - self._start_ns) // self._rows)
+        due_ns = (
+            self._kept[-1].since_ns + LAGS_BETWEEN_SNAPSHOTS * self.time_scale.least_ns if self._kept else self.end_ns
+        )
         if core.model and self.end_ns >= due_ns:
-            self._kept.append(ModelSnapshot(core.model, self.end_ns + 1))
+            self._kept.append(DatedModel(core.model, self.end_ns + 1))
 
-    def choose(self) -> ModelSnapshot | None:
-        """The latest that leaves the exam its share of the recording, or else the oldest."""
-        latest_ns = self.end_ns - EXAM_SHARE * (self.end_ns - self._start_ns)
-        early_enough = [witness for witness in self._kept if witness.since_ns <= latest_ns]
+    def choose(self) -> DatedModel | None:
+        """The latest that leaves the test its share of the recording, or else the oldest."""
+        latest_ns = self.end_ns - TEST_SHARE * (self.end_ns - self._start_ns)
+        early_enough = [snapshot for snapshot in self._kept if snapshot.since_ns <= latest_ns]
         return early_enough[-1] if early_enough else next(iter(self._kept), None)

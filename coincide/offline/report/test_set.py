@@ -21,6 +21,7 @@ from coincide.estimators.tuple_examples import TupleCollector
 from coincide.fusion import runs
 from coincide.fusion.alignment.state import TimelineState
 from coincide.fusion.alignment.timeline import Timeline
+from coincide.fusion.buffer.negatives import lagged_rows, pair_auc
 from coincide.fusion.core import Core
 from coincide.fusion.models.model import Model
 from coincide.fusion.monitoring.average import mean_and_count
@@ -36,46 +37,55 @@ BINS = 40
 
 class TestSet:
     def __init__(
-        self, recording: Recording, witness: Model, tuples: Tuples, earlier: TupleCollector, lags: TimeScale, seed: int
+        self,
+        recording: Recording,
+        model: Model,
+        tuples: Tuples,
+        earlier: TupleCollector,
+        time_scale: TimeScale,
+        seed: int,
     ):
-        self.witness, self.tuples = witness, tuples
+        self.model, self.tuples = model, tuples
         self.span_ns = runs.span_ns(tuples)
         self.rng = np.random.default_rng(seed)
         self._config, self._earlier, self._seed = recording.config, earlier, seed
-        self.rows, self.partners = _lagged_pairs(tuples.t_ns, lags, self.rng)
-        """The rows that have a lagged partner, and each one's."""
+        lagged = lagged_rows(tuples.t_ns, tuples.t_ns, 2, time_scale, self.rng)
+        self.rows, self.partners = lagged[:, lagged[0] >= 0]
+        """The halves of the false pairs."""
 
     @classmethod
-    def of(cls, recording: Recording, witnesses: ModelSnapshots, core: Core, seed: int) -> Self | None:
+    def of(cls, recording: Recording, snapshots: ModelSnapshots, core: Core, seed: int) -> Self | None:
         """Aligns the recording once more. None if too little of it came after the first model."""
-        if not (witness := witnesses.choose()):
+        if not (snapshot := snapshots.choose()):
             return None
-        values = sum(math.prod(spec.input_shape) for spec in witness.model.specs.values())
+        values = sum(math.prod(spec.input_shape) for spec in snapshot.model.specs.values())
         most_rows = min(MOST_ROWS, max(4 * LEAST_ROWS, MOST_VALUES // values))
-        spacing_ns = max(1, (witnesses.end_ns - witness.since_ns) // most_rows)
+        spacing_ns = max(1, (snapshots.end_ns - snapshot.since_ns) // most_rows)
         earlier, last_slot = TupleCollector(recording.config), -1
         kept: list[Tuples] = []
         for tuples in _aligned(recording, core.timeline.state()):
             if kept and kept[-1].segment != tuples.segment:
                 kept, last_slot = [], -1
-            if tuples.t_ns[-1] < witness.since_ns or tuples.t_ns[0] > witnesses.end_ns:
+            if tuples.t_ns[-1] < snapshot.since_ns or tuples.t_ns[0] > snapshots.end_ns:
                 earlier.add(tuples)
                 continue
-            slots = (tuples.t_ns - witness.since_ns) // spacing_ns
+            slots = (tuples.t_ns - snapshot.since_ns) // spacing_ns
             if len(due := first_in_slots(slots, last_slot)):
                 kept.append(runs.select(tuples, due))
                 last_slot = int(slots[-1])
-        exam = cls(recording, witness.model, runs.join(kept), earlier, witnesses.lags, seed) if kept else None
-        return exam if exam and len(exam._true_and_lagged(witness.model)[0]) >= LEAST_ROWS else None
+        test_set = (
+            cls(recording, snapshot.model, runs.join(kept), earlier, snapshots.time_scale, seed) if kept else None
+        )
+        return test_set if test_set and len(test_set._true_and_lagged(snapshot.model)[0]) >= LEAST_ROWS else None
 
     def linear_model(self) -> Model | None:
-        """Canonical correlation analysis of all that came before the exam, if that is enough to solve it on."""
+        """Canonical correlation analysis of all that came before the test, if that is enough to solve it on."""
         try:
             examples = self._earlier.examples(torch.device("cpu"), self._seed)
         except UserError:
             return None
         towers = solve_linear(Fitting(examples, self._config.learning, self._config.fit, self._seed), self._seed)
-        return Model(towers, self.witness.sensors, int(self.tuples.t_ns[0]))
+        return Model(towers, self.model.sensors, int(self.tuples.t_ns[0]))
 
     def distances(self, model: Model) -> Tree:
         """The pair AUC, and the histograms behind it, with the median lagged distance as their unit."""
@@ -84,7 +94,7 @@ class TestSet:
         edges = np.linspace(0, np.quantile(lagged / unit, 0.99) or 1, BINS + 1)
         true_shares, lagged_shares = (np.histogram(each / unit, edges)[0] / len(each) for each in (true, lagged))
         return {
-            "auc": float(np.sign(lagged - true[:, None]).mean() + 1) / 2,
+            "auc": pair_auc(true, lagged),
             "centres": rounded((edges[1:] + edges[:-1]) / 2),
             "true": rounded(true_shares),
             "lagged": rounded(lagged_shares),
@@ -92,7 +102,7 @@ class TestSet:
 
     def diffusion_map(self) -> list[object]:
         """Two coordinates for each tuple, in the order of time."""
-        z, count = mean_and_count(self.witness.embed(self.tuples), axis=0)
+        z, count = mean_and_count(self.model.embed(self.tuples), axis=0)
         return rounded(diffusion_map(z[count[:, 0] > 0]).T)
 
     def _true_and_lagged(self, model: Model) -> tuple[Array, Array]:
@@ -113,11 +123,3 @@ def _aligned(recording: Recording, timeline_state: TimelineState) -> Iterator[Tu
     for batches in recording.drive(timeline, timeline.step):
         yield from batches
     yield from timeline.finish()
-
-
-def _lagged_pairs(t_ns: Array, lags: TimeScale, rng: np.random.Generator) -> tuple[Array, Array]:
-    """Gives each row that can have one a random partner, earlier or later, between the least and greatest lag."""
-    apart_ns = np.abs(t_ns - t_ns[:, None])
-    allowed = (apart_ns >= lags.least_ns) & (apart_ns <= lags.greatest_ns)
-    rows = np.flatnonzero(allowed.any(1))
-    return rows, (rng.random(allowed.shape, np.float32) + allowed).argmax(1)[rows]

@@ -41,7 +41,7 @@ def learned(rig):
     """The rows of one replay, and its checkpoint."""
     rows = []
     replayed = replay(open_recording([rig], overrides=CHEAP), [rows.append], seed=3)
-    write_checkpoint(rig.with_name("model.safetensors"), replayed.core.saved())
+    write_checkpoint(rig.with_name("model.safetensors"), replayed.core.checkpoint())
     return np.concatenate([run.z for run in rows]), rig.with_name("model.safetensors")
 
 

@@ -23,7 +23,17 @@ from tests.adapters.wire.rig import greet, listening, until
 def rows(count, first_ns=0, similarity=()):
     z = np.arange(count * 16, dtype=np.float32).reshape(count, 16)
     t_ns, ones = first_ns + np.arange(count), np.ones(count, np.float32)
-    return Rows(t_ns, z, ones, {"a": z + 1, "b": z[:, ::-1]}, 3, "s1", 0, "shared", dict.fromkeys(similarity, ones))
+    return Rows(
+        t_ns,
+        z,
+        ones,
+        {"a": z + 1, "b": z[:, ::-1]},
+        3,
+        "s1",
+        0,
+        "shared",
+        {f"similarity.{name}": ones for name in similarity},
+    )
 
 
 @pytest.fixture

@@ -30,7 +30,7 @@ def run():
 
     def watch(core, rows):
         report.observe(core, rows)
-        steps.append((rows, core.status() | {"events": []}))
+        steps.append((rows, core.status().as_tree() | {"events": []}))
 
     return Run(steps, report.findings(replay(recording, onlooker=watch)))
 

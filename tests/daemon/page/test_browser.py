@@ -28,7 +28,9 @@ class Daemon:
 
     def __init__(self, steps):
         self._steps, self._history = iter(steps), PageHistory()
-        self.status = Core(RigConfig.model_validate({"sensors": {"a": {}, "b": {}}})).status() | {"events": []}
+        self.status = Core(RigConfig.model_validate({"sensors": {"a": {}, "b": {}}})).status().as_tree() | {
+            "events": []
+        }
 
     def play_until(self, time_s):
         for rows, status in self._steps:

@@ -2,11 +2,11 @@ import numpy as np
 import torch
 
 from coincide.fusion import runs
-from coincide.fusion.buffer.replay import ReplayBuffer
+from coincide.fusion.buffer.replay import MAX_CHUNKS, ReplayBuffer
 from coincide.fusion.training.device_buffer import DeviceReplayBuffer
 from tests.fusion.rigs import LAGS, counting
 
-FORMS = {name: batch.spec for name, batch in counting(0, 1).sensors.items()}
+SPECS = {name: batch.spec for name, batch in counting(0, 1).sensors.items()}
 
 
 def filled(pieces, limit_bytes):
@@ -21,7 +21,7 @@ def filled(pieces, limit_bytes):
 
 
 def draw(store, count=20):
-    return list(store.batches(FORMS, LAGS, count, 64, torch.Generator().manual_seed(0)))
+    return list(store.batches(SPECS, LAGS, count, 64, torch.Generator().manual_seed(0)))
 
 
 def test_a_full_buffer_keeps_the_recent_and_an_even_sample_of_the_past():
@@ -61,3 +61,12 @@ def test_a_sensor_missing_from_a_chunk_is_absent_from_its_rows():
         ticks, has_window = batch.inputs[0][:, 0], batch.present[1].flatten()
         assert torch.equal(has_window, (ticks < 400) | (ticks >= 800))
         assert torch.equal(batch.inputs[1][has_window, -1], ticks[has_window])
+
+
+def test_small_chunks_are_limited_in_number_and_still_span_all_of_history():
+    chunk = counting(0, 1)
+    buffer = ReplayBuffer(1 << 28, dict.fromkeys(range(1, 20_000), chunk))
+    buffer.evict()
+    assert len(buffer.chunks) == MAX_CHUNKS
+    assert min(buffer.chunks) == 1
+    assert np.diff(list(buffer.chunks)).max() <= 8

@@ -3,10 +3,11 @@ import pytest
 import torch
 from torch import nn
 
-from coincide.adapters.wire.trees import pack, unpack
+from coincide.adapters.wire.trees import pack, unpack_as
 from coincide.config.learning import TowerSettings
 from coincide.errors import UserError
 from coincide.fusion.models.numpy_tower import NumpyTower
+from coincide.fusion.models.state import TowerState
 from coincide.fusion.models.towers import Tower
 from coincide.fusion.preprocess.scaling import Scaler
 from coincide.fusion.values import InputSpec
@@ -26,7 +27,7 @@ def noise(*shape):
 
 
 @pytest.mark.parametrize(
-    ("form", "settings", "kind"),
+    ("spec", "settings", "kind"),
     [
         (InputSpec(()), {}, "gated"),
         (InputSpec((3, 3)), {}, "gated"),
@@ -48,7 +49,7 @@ def noise(*shape):
 def test_a_tower_suits_its_sensor_and_is_stored_whole(spec, settings, kind):
     tower, x = Tower.seeded(spec, TowerSettings(**settings), 6, seed=3), 50 + 9 * noise(40, *spec.input_shape)
     tower.follow(x)
-    restored = Tower.from_tree(unpack(pack(tower.to_tree())))
+    restored = Tower.from_state(unpack_as(pack(tower.state()), TowerState))
     assert tower.kind == kind
     assert tower(x).shape == (40, 6)
     assert tower(x).std(0).min() > 0

@@ -92,11 +92,15 @@ class Session:
         return [(e.kind, e.sensor or e.value, e.t_ns / NS_PER_S) for e in self.events if e.kind in kinds]
 
 
+def config_of(simulation, learning=None, **tables):
+    return simulation.config(learning={"dims": DIMS} | (learning or {}), **tables)
+
+
 def start(simulation, tuples=None, **tables):
     """A session whose model was fitted on the first 20 s."""
     tuples = tuples or as_tuples(simulation)
     model = LinearModel(select(tuples, np.flatnonzero(tuples.t_ns < 20 * NS_PER_S)))
-    return Session(Monitor(simulation.config(**tables)), model)
+    return Session(Monitor(config_of(simulation, **tables)), model)
 
 
 def watch(simulation, refit_on_s=None, **tables):

@@ -2,17 +2,19 @@ import json
 
 import numpy as np
 import pytest
+from msgspec import to_builtins
 from scipy.stats import mannwhitneyu
 
-from coincide.adapters.wire.trees import pack, unpack
+from coincide.adapters.wire.trees import pack, unpack_as
 from coincide.config import RigConfig
 from coincide.fusion.monitoring.monitor import Monitor
+from coincide.fusion.monitoring.state import MonitorState
 from coincide.fusion.runs import select
-from tests.fusion.monitoring.bench import as_tuples, linear_rig, start, watch
+from tests.fusion.monitoring.bench import as_tuples, config_of, linear_rig, start, watch
 
 
 def test_agreement_is_chance_at_first_and_nan_for_a_sensor_alone():
-    monitor = Monitor(linear_rig(0, 1, sensors=3).config())
+    monitor = Monitor(config_of(linear_rig(0, 1, sensors=3)))
     estimates = np.arange(12, dtype=np.float32).reshape(3, 4, 1)
     estimates[0, 1:] = estimates[1, 2:] = estimates[2, 3:] = np.nan
     z, agreement = monitor.fuse(estimates)
@@ -43,11 +45,9 @@ def test_mean_agreement_is_the_pair_auc():
 
     status = session.monitor.status()
     assert 0.65 < auc < 0.9
-    assert [session.agreement.mean(), status["pair_auc"], status["pairs"][0]["auc"]] == pytest.approx(
-        [auc] * 3, abs=0.04
-    )
-    assert status["pair_accuracy"] == pytest.approx(accuracy, abs=0.04)
-    assert 0.5 < status["agreement_threshold"] < 0.95
+    assert [session.agreement.mean(), status.pair_auc, status.pairs[0].auc] == pytest.approx([auc] * 3, abs=0.04)
+    assert status.pair_accuracy == pytest.approx(accuracy, abs=0.04)
+    assert 0.5 < status.agreement_threshold < 0.95
 
 
 @pytest.mark.parametrize("sensors", [2, 4])
@@ -71,23 +71,23 @@ def test_weights_beat_the_plain_mean():
     truth = simulation.common(tuples.t_ns)
     noise = np.array([0.1, 0.1, 0.2, 0.5])
     estimates = (truth + noise[:, None, None] * rng.standard_normal((4, *truth.shape))).astype(np.float32)
-    monitor = Monitor(simulation.config())
+    monitor = Monitor(config_of(simulation, {"dims": 2}))
     monitor.observe(tuples, estimates, model=None)
-    weights = [sensor["weight"] for sensor in monitor.status()["sensors"].values()]
+    weights = [sensor.weight for sensor in monitor.status().sensors.values()]
     assert weights == pytest.approx(noise**-2 / (noise**-2).sum(), abs=0.15)
     assert (monitor.fuse(estimates)[0] - truth).std() < 0.6 * (estimates.mean(0) - truth).std()
 
 
 def test_what_was_learned_survives_a_restart_with_other_sensors():
     before = watch(linear_rig(4, 60, sensors=3)).monitor
-    saved = unpack(pack(before.saved()))
-    same = Monitor(linear_rig(4, 1, sensors=3).config(), saved).status()
-    assert same | {"shared_dims": 2} == before.status()
+    saved = unpack_as(pack(before.state()), MonitorState)
+    same = Monitor(config_of(linear_rig(4, 1, sensors=3)), saved).status()
+    assert same == before.status()
 
     status = Monitor(RigConfig(sensors={"0": {}, "a": {}, "c": {}}), saved).status()
-    assert [pair["verdict"] for pair in status["pairs"]] == ["learning", "learning", "shared"]
-    assert status["pairs"][2] == before.status()["pairs"][1]
-    assert json.loads(json.dumps(status, allow_nan=False)) == status
+    assert [pair.verdict for pair in status.pairs] == ["learning", "learning", "shared"]
+    assert status.pairs[2] == before.status().pairs[1]
+    assert json.dumps(to_builtins(status), allow_nan=False)
 
 
 def test_tuples_of_one_sensor_are_passed_over():
@@ -95,4 +95,4 @@ def test_tuples_of_one_sensor_are_passed_over():
     session = start(simulation)
     tuples = select(as_tuples(simulation, absent={"b": (0, 30)}), np.arange(100))
     assert session.monitor.observe(tuples, session.model.embed(tuples), session.model) == []
-    assert session.monitor.status()["pair_auc"] is None
+    assert session.monitor.status().pair_auc is None

@@ -20,7 +20,7 @@ def with_hum(simulation, hum_hz):
 def test_hum_and_its_aliases_are_told_once(hum_hz, rate_hz, told_hz):
     session = watch(with_hum(linear_rig(0, 100, rates_hz=(rate_hz,)), hum_hz))
     assert [(kind, value) for kind, value, _ in session.said("hum")] == [("hum", told_hz)]
-    assert session.monitor.status()["hum_hz"] == told_hz
+    assert session.monitor.status().hum_hz == told_hz
 
 
 @pytest.mark.parametrize(("rate_hz", "memory_s"), [(50, 0.3), (49, 0.1), (73, 0.002)])

@@ -23,7 +23,7 @@ def test_a_night_raises_no_alarm_and_washes_nothing_out():
         ("idle", None, pytest.approx(72, abs=3)),
         ("active", None, pytest.approx(403, abs=2)),
     ]
-    assert session.monitor.status()["armed"]
+    assert session.monitor.status().armed
 
 
 def test_a_machine_at_low_load_is_not_idle():

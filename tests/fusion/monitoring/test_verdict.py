@@ -32,21 +32,21 @@ def test_towers_that_chase_the_recent_past_prove_nothing(motion, memory_s):
 def test_nothing_shared_needs_signals_that_move():
     fast, slow = (watch(linear_rig(3, 200, memory_s=memory_s, unrelated="b", noise=0.01)) for memory_s in (0.3, 30))
     assert (fast.monitor.verdict, slow.monitor.verdict) == ("nothing-shared", "cannot-tell")
-    assert fast.monitor.status()["shared_dims"] == 0
+    assert fast.monitor.status().shared_dims == 0
 
 
 def test_a_sensor_that_shares_nothing_stands_out():
     status = watch(linear_rig(4, 160, sensors=3, unrelated="b")).monitor.status()
-    assert status["verdict"] == "shared"
-    assert {"".join(pair["sensors"]): pair["verdict"] for pair in status["pairs"]} == {
+    assert status.verdict == "shared"
+    assert {"".join(pair.sensors): pair.verdict for pair in status.pairs} == {
         "ab": "nothing-shared",
         "ac": "shared",
         "bc": "nothing-shared",
     }
-    assert [sensor["shares"] for sensor in status["sensors"].values()] == [True, False, True]
-    assert status["sensors"]["b"]["weight"] < 0.1
-    assert status["shared_dims"] == 2
-    assert status["alarm"] is None
+    assert [sensor.shares for sensor in status.sensors.values()] == [True, False, True]
+    assert status.sensors["b"].weight < 0.1
+    assert status.shared_dims == 2
+    assert status.alarm is None
 
 
 def test_the_verdict_follows_a_rig_that_changes():
@@ -59,7 +59,7 @@ def test_the_verdict_follows_a_rig_that_changes():
     assert [kind for kind, *_ in session.said("disagrees", "agrees")] == ["disagrees", "agrees"]
 
 
-def test_a_trial_keeps_its_witness_when_the_model_changes():
+def test_a_shift_test_keeps_its_model_when_the_model_changes():
     """Each of these models moves both estimates to a place of its own, which is all that they have in common."""
 
     class Jumpy:
@@ -75,11 +75,11 @@ def test_a_trial_keeps_its_witness_when_the_model_changes():
     for quarter in range(80, 440):
         session.model = Jumpy(model, quarter)
         session.play(tuples, quarter / 4, (quarter + 1) / 4)
-    assert session.monitor.status()["pair_auc"] > 0.9
+    assert session.monitor.status().pair_auc > 0.9
     assert verdicts(session) == ["cannot-tell"]
 
 
-def test_random_walks_win_trials_no_more_often_than_the_bets_assume():
+def test_random_walks_win_shift_tests_no_more_often_than_the_bets_assume():
     walks = np.random.default_rng(0).standard_normal((40, shift_test.POINTS, 3)).cumsum(1).cumsum(1)
     ranks = shift_test.judge(walks).rank[np.triu_indices(40, 1)]
     assert 0 < (ranks == 1).mean() < 1 / (shift_test.SHIFT + 1)

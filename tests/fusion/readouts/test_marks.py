@@ -1,9 +1,10 @@
 import numpy as np
 import pytest
 
-from coincide.adapters.checkpoints import read_checkpoint, write_checkpoint
+from coincide.adapters.wire.trees import pack, unpack_as
 from coincide.errors import UserError
-from coincide.fusion.readouts.marks import MAX_MARKS, Marks
+from coincide.fusion.readouts.marks import MAX_MARKS, Marks, MarksState
+from coincide.fusion.readouts.protocol import Embedded
 from coincide.fusion.values import NS_PER_S, InputSpec, SensorBatch, Tuples
 
 RNG = np.random.default_rng(0)
@@ -22,16 +23,24 @@ def embed(tuples):
     return batch.inputs(batch.ends)
 
 
+def follow(marks, embed):
+    marks.follow(lambda tuples: Embedded(tuples, None, embed(tuples), {}), "space")
+
+
+def similarity(marks, z):
+    return {name.removeprefix("similarity."): x for name, x in marks.columns(Embedded(None, None, z, {})).items()}
+
+
 def named(count):
-    marks = Marks()
+    marks = Marks(MarksState())
     for second in range(count):
         marks.name(["calm", "cavitation"][STATES[second]], moment(second))
-    marks.follow(embed)
+    follow(marks, embed)
     return marks
 
 
 def accuracy(marks, z=READINGS):
-    return np.mean((marks.similarity(z)["cavitation"] > 0.5) == STATES)
+    return np.mean((similarity(marks, z)["cavitation"] > 0.5) == STATES)
 
 
 def test_named_moments_become_a_detector():
@@ -39,37 +48,36 @@ def test_named_moments_become_a_detector():
 
 
 def test_relations_teach_what_one_name_means():
-    marks = Marks()
+    marks = Marks(MarksState())
     marks.name("cavitation", moment(1))
     for second in range(2, 20):
         marks.relate(moment(second - 1), moment(second + 1), alike=True)
     marks.relate(moment(1), moment(2), alike=False)
-    marks.follow(embed)
+    follow(marks, embed)
     assert accuracy(marks) > 0.97
 
 
 def test_a_lone_name_goes_by_distance():
     marks = named(1)
-    near, far = marks.similarity(READINGS[0] + np.float32([[0], [3]]))["calm"]
+    near, far = similarity(marks, READINGS[0] + np.float32([[0], [3]]))["calm"]
     assert near == 1
     assert far < 0.01
 
 
-def test_marks_outlive_a_restart_and_a_change_of_coordinates(tmp_path):
-    write_checkpoint(tmp_path / "marks", named(20).saved())
-    marks = Marks(read_checkpoint(tmp_path / "marks"))
-    marks.follow(lambda tuples: 5 - 3 * embed(tuples)[:, ::-1])
+def test_marks_outlive_a_restart_and_a_change_of_coordinates():
+    marks = Marks(unpack_as(pack(named(20).state()), MarksState))
+    follow(marks, lambda tuples: 5 - 3 * embed(tuples)[:, ::-1])
     assert marks.status() == named(20).status()
     assert accuracy(marks, 5 - 3 * READINGS[:, ::-1]) > 0.97
 
 
 def test_a_name_that_the_model_cannot_read_scores_nan():
     marks = named(4)
-    marks.follow(lambda tuples: embed(tuples) * (np.nan if STATES[tuples.t_ns[0] // NS_PER_S] else 1))
-    scores = marks.similarity(READINGS)
+    follow(marks, lambda tuples: embed(tuples) * (np.nan if STATES[tuples.t_ns[0] // NS_PER_S] else 1))
+    scores = similarity(marks, READINGS)
     assert np.isnan(scores["cavitation"]).all()
     assert np.isfinite(scores["calm"]).all()
-    assert marks.status()["unreadable"] == 2
+    assert marks.status().marks.unreadable == 2
 
 
 @pytest.mark.parametrize(
@@ -91,7 +99,7 @@ def test_a_refused_mark_is_explained_and_changes_nothing(mark, message):
     with pytest.raises(UserError, match=message):
         mark(marks)
     assert marks.status() == named(3).status()
-    assert len(marks.saved()["inputs"]) == 3
+    assert len(marks.state().inputs) == 3
 
 
 def test_removing_frees_room_and_inputs():
@@ -100,9 +108,9 @@ def test_removing_frees_room_and_inputs():
         marks.name("surge", moment(99))
     marks.remove("calm")
     marks.name("surge", moment(99))
-    marks.follow(embed)
-    assert list(marks.similarity(READINGS)) == ["cavitation", "surge"]
+    follow(marks, embed)
+    assert list(similarity(marks, READINGS)) == ["cavitation", "surge"]
     marks.remove(None)
-    marks.follow(embed)
-    assert marks.similarity(READINGS) == {}
-    assert marks.saved() == Marks().saved()
+    follow(marks, embed)
+    assert similarity(marks, READINGS) == {}
+    assert marks.state() == Marks(MarksState()).state()

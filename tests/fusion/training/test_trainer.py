@@ -15,7 +15,7 @@ from coincide.fusion.training.validation import ValidationSet
 from coincide.fusion.values import InputSpec, SensorBatch, Tuples
 from tests.fusion.rigs import LAGS, PERIOD_NS
 
-FORMS = {"a": InputSpec((4,)), "b": InputSpec((4,))}
+SPECS = {"a": InputSpec((4,)), "b": InputSpec((4,))}
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 
 
@@ -24,21 +24,21 @@ def readings(seed, count=1000):
     x = np.random.default_rng(seed).standard_normal((2, count, 4), np.float32)
     x[1, :, 0] = x[0, :, 0]
     t_ns = np.arange(count) * PERIOD_NS
-    batches = {name: SensorBatch(FORMS[name], own, np.arange(count), t_ns) for name, own in zip(FORMS, x, strict=True)}
+    batches = {name: SensorBatch(SPECS[name], own, np.arange(count), t_ns) for name, own in zip(SPECS, x, strict=True)}
     return Tuples(t_ns, 0, PERIOD_NS, batches)
 
 
 class Bench:
     def __init__(self, device="cpu", **settings):
         self.settings, self.device = LearningSettings(**{"rate": 0.02} | settings), torch.device(device)
-        self.generator, self.store = generator_on(self.device, 0), DeviceReplayBuffer(self.device)
-        self.store.add(1, readings(0))
+        self.generator, self.buffer = generator_on(self.device, 0), DeviceReplayBuffer(self.device)
+        self.buffer.add(1, readings(0))
         small = TowerSettings(hidden=[8])
-        self.towers = Towers({name: Tower.seeded(FORMS[name], small, 2, i) for i, name in enumerate(FORMS)}).to(device)
-        self.exam = ValidationSet(readings(1, 200), LAGS)
+        self.towers = Towers({name: Tower.seeded(SPECS[name], small, 2, i) for i, name in enumerate(SPECS)}).to(device)
+        self.validation = ValidationSet(readings(1, 200), LAGS)
 
     def draw(self, count, size=64):
-        return self.store.batches(FORMS, LAGS, count, size, self.generator)
+        return self.buffer.batches(SPECS, LAGS, count, size, self.generator)
 
     def train(self, steps, **options):
         trainer = Trainer(self.towers, self.settings, self.generator, **options)
@@ -47,13 +47,13 @@ class Bench:
             trainer.step(batch)
         return trainer
 
-    def course(self):
-        course = ContinualTraining(self.towers, {"is_first": True}, self.settings, self.generator)
-        course.begin_round(self.draw)
-        course.train(self.draw(150))
-        assert course.end_round(self.exam)["new_space"]
-        course.begin_round(self.draw)
-        return course
+    def training(self):
+        training = ContinualTraining(self.towers, None, self.settings, self.generator)
+        training.begin_round(self.draw)
+        training.train(self.draw(150))
+        assert training.end_round(self.validation).refusal is None
+        training.begin_round(self.draw)
+        return training
 
 
 def test_the_siamese_loss_is_equation_5():
@@ -87,7 +87,7 @@ def test_an_absent_sensor_has_no_say_in_the_loss(loss):
 )
 def test_training_finds_the_shared_channel(device, settings):
     bench = Bench(device, **settings)
-    assert bench.exam.marks(bench.train(150).averaged).mean() > 0.9
+    assert bench.validation.scores(bench.train(150).averaged).mean() > 0.9
 
 
 def test_steps_stay_on_their_device_and_never_read_from_it():
@@ -124,38 +124,38 @@ def test_anchors_undo_a_rotation_and_measure_what_is_left():
 )
 def test_a_spoiled_candidate_is_not_served(reason, spoil):
     bench = Bench()
-    course = bench.course()
-    served = course.served
-    spoil(course.trainer.averaged.by_name["a"].head.weight.data)
-    assert course.end_round(bench.exam)["refused"] == reason
-    assert course.served is served
+    training = bench.training()
+    served = training.served
+    spoil(training.trainer.averaged.by_name["a"].head.weight.data)
+    assert training.end_round(bench.validation).refusal == reason
+    assert training.served is served
 
-    course.begin_round(bench.draw)
-    course.train(bench.draw(150))
-    assert course.end_round(bench.exam)["refused"] is None
+    training.begin_round(bench.draw)
+    training.train(bench.draw(150))
+    assert training.end_round(bench.validation).refusal is None
 
 
 def test_a_drifted_space_is_pulled_back_before_it_has_to_change(monkeypatch):
     monkeypatch.setattr("coincide.fusion.training.continual.SETTLING_STEPS", 100)
     bench = Bench(rate=0.005)
-    course = bench.course()
+    training = bench.training()
     # The sensors now agree in another channel, so the loss alone would give the old coordinates up.
     tuples = readings(2)
     batches = {name: batch._replace(samples=batch.samples[:, ::-1].copy()) for name, batch in tuples.sensors.items()}
-    bench.store.add(2, tuples._replace(sensors=batches))
-    bench.store.remove(1)
+    bench.buffer.add(2, tuples._replace(sensors=batches))
+    bench.buffer.remove(1)
     drifts = []
     for _ in range(30):
-        course.train(bench.draw(10))
-        drifts.append(course.end_round(None)["drift"])
-        course.begin_round(bench.draw)
+        training.train(bench.draw(10))
+        drifts.append(training.end_round(None).report.drift)
+        training.begin_round(bench.draw)
     assert 0.3 < max(drifts) < 0.7
 
 
-def test_a_space_that_is_no_longer_comparable_is_declared_new():
+def test_a_candidate_says_how_far_it_has_moved():
     bench = Bench()
-    course = bench.course()
-    course.trainer.averaged.turn(3 * torch.eye(2), torch.zeros(2))
-    report = course.end_round(bench.exam)
-    assert report["new_space"]
-    assert report["moved"] > 1
+    training = bench.training()
+    training.trainer.averaged.transform(3 * torch.eye(2), torch.zeros(2))
+    report = training.end_round(bench.validation).report
+    assert report.drift > 1
+    assert report.moved > 1

@@ -1,0 +1,122 @@
+"""Turns arrays that come in any pieces into the slices of time in which they would have arrived."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from coincide.config import RigConfig
+from coincide.errors import UserError
+from coincide.fusion.alignment.playback import SLICE_NS, end_of_slice
+from coincide.fusion.values import NS_PER_S, Array, Block, Stamps, to_ns
+
+_GREATEST_S = 4.6e9  # so that the difference of any two stamps fits in int64 nanoseconds
+
+
+def as_block(sensor: str, samples: Any) -> Block:
+    """Of `(times, values)`, or of a DataFrame or Series that is indexed by time."""
+    if hasattr(samples, "to_numpy"):
+        samples = samples.index, samples.to_numpy()
+    if not (isinstance(samples, tuple | list) and len(samples) == 2):
+        raise UserError(
+            f"{sensor} is a {type(samples).__name__}. Give (seconds, samples), or a DataFrame indexed by time."
+        )
+    t_ns, data = _stamps(sensor, samples[0]), np.array(samples[1])
+    if data.shape[:1] != t_ns.shape:
+        raise UserError(
+            f"{sensor} has times of shape {t_ns.shape}, for samples of shape {data.shape}. Give one for each."
+        )
+    return Block(t_ns, data)
+
+
+def _stamps(sensor: str, times: Any) -> Stamps:
+    is_zoned = getattr(getattr(times, "dtype", None), "tz", None) is not None
+    times = times.to_numpy("datetime64[ns]") if is_zoned else np.asarray(times)
+    if times.dtype.kind in "Mm" and not np.isnat(times).any():
+        return times.astype(f"{times.dtype.kind}8[ns]").astype(np.int64)
+    if times.dtype.kind not in "iuf" or not (np.abs(times) < _GREATEST_S).all():
+        raise UserError(
+            f"The times of {sensor} are not all dates or seconds: {times[:3]}. Give one of those, without holes."
+        )
+    whole, fraction = np.divmod(times.astype(np.float64), 1)
+    return whole.astype(np.int64) * NS_PER_S + np.round(fraction * NS_PER_S).astype(np.int64)
+
+
+class Arrivals:
+    """A sample arrives at its stamp. A slice is complete once every regular sensor has been fed up to its end."""
+
+    def __init__(self, config: RigConfig) -> None:
+        self._sensors, self._limit_bytes = config.sensors, config.memory.intake_bytes
+        self._waiting: dict[str, list[Block]] = {name: [] for name in sorted(config.sensors)}
+        self._offsets_ns = {
+            name: 0 if s.offset_s == "auto" else to_ns(s.offset_s) for name, s in config.sensors.items()
+        }
+        self._fed_until_ns: dict[str, int | None] = {name: None for name, s in config.inputs.items() if not s.hold}
+        self._newest_ns: dict[str, int] = {}
+        self._played_ns: int | None = None
+
+    def add(self, blocks: Mapping[str, Block]) -> None:
+        """Takes all of them, or raises UserError and takes none."""
+        blocks = {name: self._checked(name, block) for name, block in blocks.items()}
+        waiting = {name: sum(block.data.nbytes for block in each) for name, each in self._waiting.items()}
+        if sum(waiting.values()) > self._limit_bytes and (unfed := self._fed_until_ns.keys() - blocks.keys()):
+            slowest = min(self._fed_until_ns, key=lambda name: self._fed_until_ns[name] or -np.inf)
+            if slowest in unfed:
+                raise UserError(f"Too many samples wait for {slowest}. Feed it, with empty arrays if it is silent.")
+        fed = {name: block for name, block in blocks.items() if len(block.t_ns)}
+        for name, block in fed.items():
+            self._waiting[name].append(block)
+            self._newest_ns[name] = int(block.t_ns[-1])
+        ends_ns = {name: self._newest_ns[name] + self._offsets_ns[name] for name in fed}
+        if regular_ends_ns := [ends_ns[name] for name in fed if name in self._fed_until_ns]:
+            for name in blocks.keys() & self._fed_until_ns.keys():
+                self._fed_until_ns[name] = ends_ns.get(name, max(regular_ends_ns))
+
+    def take(self, *, everything: bool = False) -> Iterator[tuple[int, dict[str, Block]]]:
+        """Each complete slice that holds a sample: its end, and its blocks."""
+        known_ns = [until_ns for until_ns in self._fed_until_ns.values() if until_ns is not None]
+        if len(known_ns) < len(self._fed_until_ns) and not everything:
+            return
+        complete_ns = np.inf if everything else min(known_ns or [max(self._newest_ns.values(), default=0)])
+        while heads := {name: self._arrival_ns(name) for name, blocks in self._waiting.items() if blocks}:
+            end_ns = end_of_slice(min(heads.values()))
+            end_ns = end_ns if self._played_ns is None else max(end_ns, self._played_ns + SLICE_NS)
+            if end_ns > complete_ns:
+                return
+            self._played_ns = end_ns
+            yield end_ns, {name: self._until(name, end_ns) for name, head_ns in heads.items() if head_ns <= end_ns}
+
+    def _arrival_ns(self, name: str) -> int:
+        return int(self._waiting[name][0].t_ns[0]) + self._offsets_ns[name]
+
+    def _until(self, name: str, end_ns: int) -> Block:
+        blocks, stamps = self._waiting[name], []
+        data: list[Array] = []
+        while (
+            blocks and self._arrival_ns(name) <= end_ns and (not data or data[0].shape[1:] == blocks[0].data.shape[1:])
+        ):
+            t_ns, samples, _ = blocks[0]
+            count = t_ns.searchsorted(end_ns - self._offsets_ns[name], "right")
+            stamps.append(t_ns[:count])
+            data.append(samples[:count])
+            blocks[:1] = [Block(t_ns[count:], samples[count:])] if count < len(t_ns) else []
+        return Block(np.concatenate(stamps), np.concatenate(data))
+
+    def _checked(self, name: str, block: Block) -> Block:
+        if name not in self._sensors:
+            raise UserError(f"{name!r} is no sensor of this pipeline. Use: {', '.join(self._sensors)}.")
+        t_ns, data, role = block.t_ns, block.data, self._sensors[name].role
+        if data.dtype.kind not in "biuf":
+            try:
+                data = data.astype(str if role == "label" else np.float64)
+            except (TypeError, ValueError) as error:
+                raise UserError(f"{name} holds more than numbers ({error}). Leave out its text.") from error
+        if role != "input":  # these may be late, and in any order
+            order = t_ns.argsort(kind="stable")
+            return Block(t_ns[order], data[order])
+        stamps = np.append(self._newest_ns.get(name, t_ns[:1]), t_ns)
+        if len(back := np.flatnonzero(np.diff(stamps) < 0)):
+            earlier, later = stamps[back[0] : back[0] + 2] / NS_PER_S
+            remedy = "Sort it by time. For another recording, load a saved pipeline."
+            raise UserError(f"The time of {name} goes back, from {earlier:.9g} s to {later:.9g} s. {remedy}")
+        return Block(t_ns, data)

@@ -1,0 +1,121 @@
+"""The daemon's whole core, fed with arrays."""
+
+from collections import deque
+from collections.abc import Iterable, Mapping
+from copy import deepcopy
+from os import PathLike
+from pathlib import Path
+from typing import Any, Self
+
+from msgspec import to_builtins
+
+from coincide.adapters.checkpoints import read_checkpoint, write_checkpoint
+from coincide.adapters.results import concatenated
+from coincide.config import RigConfig
+from coincide.config.load import Draft, load_config
+from coincide.errors import UserError
+from coincide.estimators.arrivals import Arrivals, as_block
+from coincide.fusion.checkpoint import Checkpoint
+from coincide.fusion.events import Event
+from coincide.fusion.lockstep import Lockstep
+from coincide.fusion.values import Array, Rows, Tree
+
+LATEST_EVENTS = 10_000
+
+Config = str | PathLike[str] | Mapping[str, Any] | None
+
+
+class Pipeline:
+    """Aligns, learns and judges as the daemon does. However the input is cut into calls, the rows are the same.
+
+        pipeline = Pipeline(random_state=1)
+        rows = pipeline.feed({"pump": (seconds, samples), "motor": frame})
+        rows["z"], pipeline.status()["verdict"]
+
+    `config` is the path of a config file, or a dict of the same keys. If it names no input, the first `feed` does.
+    """
+
+    def __init__(self, config: Config = None, *, random_state: int = 0) -> None:
+        self._config = load_config(Path(config)) if isinstance(config, str | PathLike) else _validated(config or {})
+        self._seed = random_state
+        self._saved: Checkpoint | None = None
+        self._running: tuple[Lockstep, Arrivals] | None = None
+        self._events: deque[Event] = deque(maxlen=LATEST_EVENTS)
+
+    def feed(self, samples: Mapping[str, Any]) -> dict[str, Array]:
+        """Takes `(seconds, samples)` or a DataFrame indexed by time for each sensor. Returns the rows now complete.
+
+        They have the columns of `replay --out`. Rows wait for a sensor that is left out; give empty arrays for one
+        that is silent.
+        """
+        blocks = {name: as_block(name, each) for name, each in samples.items()}
+        lockstep, arrivals = self._running or self._start(blocks)
+        names = {name: [str(c) for c in each.columns] for name, each in samples.items() if hasattr(each, "columns")}
+        reception = lockstep.core.timeline.reception
+        for name in names.keys() & reception.keys():
+            if (known := list(reception[name].channels)) and known != names[name]:
+                raise UserError(f"The columns of {name} are {names[name]}, but were {known}. Give them as before.")
+        arrivals.add(blocks)
+        for name, channels in names.items():
+            reception[name].channels = channels
+        return self._table(rows for arrival in arrivals.take() for rows in lockstep.play(*arrival))
+
+    def finish(self) -> dict[str, Array]:
+        """The rows that still wait for later samples, at the end of the input."""
+        lockstep, arrivals = self._started
+        rows = [rows for arrival in arrivals.take(everything=True) for rows in lockstep.play(*arrival)]
+        return self._table(rows + lockstep.finish())
+
+    def status(self) -> Tree:
+        """What `replay --summary` writes, with the latest events."""
+        core = self._started[0].core
+        self._events += core.take_events()
+        return core.status().as_tree() | {"events": to_builtins(list(self._events))}
+
+    def freeze(self) -> None:
+        """Goes on scoring, and stops learning."""
+        self._started[0].core.freeze()
+
+    def resume(self) -> None:
+        self._started[0].core.resume()
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Writes the daemon's own checkpoint. Samples that still wait for their row are not in it."""
+        write_checkpoint(Path(path), self._started[0].core.checkpoint())
+
+    @classmethod
+    def load(cls, path: str | PathLike[str], config: Config = None, *, random_state: int = 0) -> Self:
+        """From any checkpoint, or a state folder. Without a `config`, it has the settings that it was saved with."""
+        saved = read_checkpoint(Path(path))
+        pipeline = cls(saved.settings if config is None else config, random_state=random_state)
+        pipeline._saved = saved
+        pipeline._start(saved.signature.sensors)
+        return pipeline
+
+    @property
+    def _started(self) -> tuple[Lockstep, Arrivals]:
+        return self._running or self._start({})
+
+    def _start(self, sensors: Iterable[str]) -> tuple[Lockstep, Arrivals]:
+        tree = self._config.model_dump(mode="json", exclude_unset=True)
+        config = _validated(tree | {"sensors": {name: {} for name in sensors} | tree.get("sensors", {})})
+        if len(config.inputs) < 2:
+            raise UserError(f"It takes two sensors, and there are {len(config.inputs)}. Give all to the first feed.")
+        self._config, self._running = config, (Lockstep(config, self._saved, seed=self._seed), Arrivals(config))
+        if self._saved:
+            for name, reception in self._running[0].core.timeline.reception.items():
+                reception.channels = self._saved.channels.get(name, ())
+        return self._running
+
+    def _table(self, runs: Iterable[Rows]) -> dict[str, Array]:
+        none = Rows.none(self._config.inputs, self._config.learning.dims)
+        table = concatenated([none.table(), *(rows.table() for rows in runs)])
+        self._events += self._started[0].core.take_events()
+        return table
+
+
+def _validated(tables: Mapping[str, Any]) -> RigConfig:
+    draft = Draft()
+    for key, table in tables.items():
+        draft.set((key,), deepcopy(table), "config")
+    return draft.validated()

@@ -1,0 +1,47 @@
+"""Drives a timeline with samples that are already at hand, as a live driver would have.
+
+Time moves in slices that end at multiples of their length. So a replay repeats itself exactly, however its input is
+cut into blocks, and cutting off its future changes nothing that came before.
+"""
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import Generic, Protocol, TypeVar
+
+from coincide.fusion.values import NS_PER_S, Block
+
+SLICE_NS = NS_PER_S // 5
+
+Result = TypeVar("Result")
+
+
+class Receiver(Protocol):
+    """What playback needs of a timeline."""
+
+    deadline_ns: int | None
+
+    def push(self, sensor: str, block: Block, now_ns: int) -> None: ...
+
+
+class Playback(Generic[Result]):
+    def __init__(self, timeline: Receiver, step: Callable[[int], Result]) -> None:
+        self._timeline, self._step = timeline, step
+        self._now_ns: int | None = None
+
+    def play(self, end_ns: int, blocks: Mapping[str, Block]) -> Iterator[Result]:
+        """Steps at each deadline before `end_ns`, then pushes the blocks and steps once more."""
+        # Pauses that double keep a timeline that always has a deadline from crawling through years of silence.
+        now_ns, pause_ns = self._now_ns, SLICE_NS
+        while now_ns is not None and (deadline_ns := self._timeline.deadline_ns) is not None:
+            now_ns = max(end_of_slice(deadline_ns), now_ns + pause_ns)
+            if now_ns >= end_ns:
+                break
+            yield self._step(now_ns)
+            pause_ns *= 2
+        self._now_ns = end_ns
+        for name, block in blocks.items():
+            self._timeline.push(name, block, end_ns)
+        yield self._step(end_ns)
+
+
+def end_of_slice(t_ns: int, slice_ns: int = SLICE_NS) -> int:
+    return -(-t_ns // slice_ns) * slice_ns

@@ -1,0 +1,36 @@
+"""What the channels that the towers are given are called, and their units."""
+
+from collections.abc import Mapping, Sequence
+
+from msgspec import Struct
+
+from coincide.config import RigConfig
+from coincide.fusion.values import Reception
+
+
+class SensorChannels(Struct, frozen=True):
+    channels: list[str]
+    units: list[str]
+
+
+class ChannelsStatus(Struct, frozen=True):
+    sensors: dict[str, SensorChannels]
+
+
+class Channels:
+    """Both lists are empty for a sensor whose source does not say. A live one may say it late."""
+
+    def __init__(self, config: RigConfig, reception: Mapping[str, Reception]) -> None:
+        self._sensors, self._reception = config.sensors, reception
+
+    def names(self, sensor: str) -> list[str]:
+        return self._chosen(sensor, self._reception[sensor].channels)
+
+    def units(self, sensor: str) -> list[str]:
+        return self._chosen(sensor, self._reception[sensor].units)
+
+    def status(self) -> ChannelsStatus:
+        return ChannelsStatus({name: SensorChannels(self.names(name), self.units(name)) for name in self._sensors})
+
+    def _chosen(self, sensor: str, words: Sequence[str]) -> list[str]:
+        return [words[index] for index in self._sensors[sensor].channels or range(len(words)) if index < len(words)]

@@ -1,0 +1,26 @@
+"""All that a core keeps over a restart. A new field needs a default; any other change needs a migration."""
+
+from msgspec import Struct
+
+from coincide.fusion.alignment.state import TimelineState
+from coincide.fusion.models.state import Signature, VersionsState
+from coincide.fusion.monitoring.state import MonitorState
+from coincide.fusion.readouts.marks import MarksState
+from coincide.fusion.values import Tree, Tuples
+
+
+class Checkpoint(Struct, frozen=True, kw_only=True):
+    signature: Signature
+    settings: Tree = {}
+    """The config's keys that bear on the rows, for `Pipeline.load`. They hold no address, path or secret."""
+    channels: dict[str, list[str]] = {}
+    """Each sensor's names for all that it sends, where it gave any."""
+    timeline: TimelineState = TimelineState()
+    versions: VersionsState = VersionsState()
+    buffer: dict[int, Tuples] = {}
+    monitor: MonitorState | None = None
+    marks: MarksState = MarksState()
+    frozen: bool = False
+    """By an operator's order."""
+    origin: str | None = None
+    """The SHA-256 of the file that a daemon was first started from."""

@@ -1,0 +1,44 @@
+import numpy as np
+import pytest
+
+from coincide.adapters.recordings import Recording
+from coincide.adapters.results import concatenated
+from coincide.fusion.alignment.state import TimelineState
+from coincide.offline.fault_injection import negative_control, with_fault
+from coincide.offline.replay import replay
+from coincide.offline.summary import closing_words
+from tests.fusion.rigs import cheap, small_rig
+
+RIG = small_rig(50)
+
+
+def recording(later_s=0):
+    return Recording.of(
+        cheap(RIG), {name: b._replace(t_ns=b.t_ns + later_s * 10**9) for name, b in RIG.streams.items()}
+    )
+
+
+@pytest.fixture(scope="module")
+def final():
+    parts = []
+    return replay(recording(), [lambda rows: parts.append(rows.table())], final=True), concatenated(parts)
+
+
+def test_final_makes_every_row_with_the_last_model(final):
+    replayed, rows = final
+    assert len(rows["t_ns"]) == replayed.summary["tuples"]
+    assert (set(rows["model"]), set(rows["segment"])) == ({replayed.summary["model"]}, {replayed.summary["segment"]})
+    assert np.isfinite(rows["z"]).all()
+
+
+@pytest.mark.parametrize(("later_s", "is_unseen"), [(0, False), (60, True)])
+def test_only_data_from_after_its_training_is_called_unseen(final, later_s, is_unseen):
+    summary = replay(recording(later_s), saved=final[0].core.checkpoint(), frozen=True).summary
+    assert ("unseen data" in closing_words(summary, "")) == is_unseen
+
+
+@pytest.mark.parametrize("spoil", [negative_control, lambda sound: with_fault(sound, "b=noise@1-2")])
+def test_a_spoiled_capture_keeps_what_its_daemon_knew(spoil):
+    capture = recording()
+    capture.timeline_state = TimelineState(lead="b", segment=4)
+    assert spoil(capture).timeline_state == capture.timeline_state
