@@ -43,6 +43,9 @@ _OPTIONS = (
     rate,
     time_column,
     time_unit,
+    click.option(
+        "--time-zone", metavar="ZONE", help="The zone of dates that state none, like Europe/Berlin or +01:00."
+    ),
     _options.overrides,
 )
 
@@ -66,13 +69,16 @@ def recording_options(command: Callable[..., None]) -> Callable[..., None]:
         window: float | None,
         time_column: str | None,
         time_unit: str | None,
+        time_zone: str | None,
         overrides: tuple[str, ...],
         **others: Any,
     ) -> None:
         def open_recording() -> "Recording":
             from coincide.adapters import recordings
 
-            given = as_settings(rate, window_s=window, time_column=time_column, time_unit=time_unit)
+            given = as_settings(
+                rate, window_s=window, time_column=time_column, time_unit=time_unit, time_zone=time_zone
+            )
             return recordings.open_recording(files, config, overrides, sensors, given, each=each)
 
         command(open_recording=open_recording, **others)

@@ -4,7 +4,7 @@ import re
 import tomllib
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from copy import deepcopy
+from copy import copy
 from pathlib import Path
 from typing import Any
 
@@ -71,8 +71,8 @@ class Draft:
 
     def for_sensor(self, name: str) -> SensorConfig:
         """The settings that a sensor of this name has, or would have."""
-        draft = deepcopy(self)
-        draft._table = {"sensors": {name: draft.sensors.get(name, {})}}
+        draft = copy(self)
+        draft._table, draft._origins = {"sensors": {name: dict(self.sensors.get(name, {}))}}, dict(self._origins)
         return draft.validated().sensors[name]
 
     def validated(self, *, partial: bool = False) -> RigConfig:
@@ -99,7 +99,7 @@ def _read(path: Path) -> str:
         raise UserError(f"{path}: cannot read the config: {error.strerror}. `coincide init` writes one.") from error
     if len(content) > MAX_CONFIG_BYTES:
         raise UserError(f"{path} is over {MAX_CONFIG_BYTES >> 20} MiB, too large for a config. Is it a recording?")
-    return re.sub(r"\r+\n?", "\n", content.decode(encoding_of(content), errors="replace")).rstrip("\x1a\0")
+    return re.sub(r"\r+\n?", "\n", content.decode(encoding_of(content), errors="replace")).strip("\ufeff\x1a\0")
 
 
 def _parse(text: str, path: Path) -> dict[str, Any]:

@@ -1,31 +1,22 @@
 """Text as people's editors and spreadsheets save it, and as people mistype it."""
 
-import codecs
 import difflib
 from collections.abc import Iterable
 
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",  # before UTF-16, whose mark it begins with
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-    codecs.BOM_UTF8: "utf-8-sig",
-}
+from charset_normalizer import from_bytes
+
+HEAD_BYTES = 1 << 16
+
+# Left to choose among all, it takes a lone degree sign for Japanese.
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
 _MAX_LISTED = 24
 
 
 def encoding_of(head: bytes) -> str:
     """The encoding of a text file that begins with these bytes."""
-    for mark, encoding in _MARKS.items():
-        if head.startswith(mark):
-            return encoding
-    if head.count(0) > len(head) // 3:
-        return "utf-16-le" if head[1::2].count(0) > head[::2].count(0) else "utf-16-be"
-    try:
-        codecs.getincrementaldecoder("utf-8")().decode(head)
-    except UnicodeDecodeError:
-        return "cp1252"
-    return "utf-8"
+    whole_characters = head.rstrip(bytes(range(128, 256))) if len(head) == HEAD_BYTES else head
+    best = from_bytes(whole_characters, cp_isolation=_ENCODINGS, threshold=1, preemptive_behaviour=False).best()
+    return best.encoding if best else "cp1252"
 
 
 def suggestion(word: str, choices: Iterable[str]) -> str:

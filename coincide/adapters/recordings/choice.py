@@ -2,16 +2,23 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 from coincide.adapters.capture.reader import Capture, is_capture
 from coincide.adapters.recordings.captured import CapturedRecording
 from coincide.adapters.recordings.formats import streams_of
-from coincide.adapters.recordings.names import channels_named, closest_matches, sensor_name, without_unit
+from coincide.adapters.recordings.names import (
+    HEADER_ROW_JOINER,
+    channels_named,
+    closest_matches,
+    sensor_name,
+    without_unit,
+)
 from coincide.adapters.recordings.recording import Recording
 from coincide.adapters.recordings.source import Part, Source, source_of
 from coincide.adapters.recordings.stream import Stream
+from coincide.adapters.recordings.time_words import is_unix_time
 from coincide.config import SensorConfig
 from coincide.config.load import EVERY_SENSOR, Draft
 from coincide.config.rig import MAX_SENSORS
@@ -42,7 +49,7 @@ def open_recording(
     listed_sensors = set(draft.sensors)
     _apply(draft, overrides, every_sensor or {})
     config = draft.validated(partial=True)
-    opened = cache(streams_of)
+    opened = cache(partial(streams_of, settings=_for_opening(draft)))
     streams = [stream for path in files for stream in opened(path)]
 
     def parts_of(name: str, settings: SensorConfig) -> list[Part]:
@@ -57,7 +64,9 @@ def open_recording(
     }
     if each or not chosen.keys() & config.inputs.keys():
         taken = [part for parts in chosen.values() for part in parts]
-        rest = {name: _without(Part(stream), taken, draft.for_sensor(name)) for name, stream in _named(streams).items()}
+        rest = {
+            name: _without(part, taken, draft.for_sensor(name), each) for name, part in _wholes(streams, draft).items()
+        }
         found = _each(rest, draft) if each else rest
         chosen = {name: [part] for name, part in found.items() if part} | chosen
     if len(chosen) > MAX_SENSORS:
@@ -79,7 +88,10 @@ def open_recording(
         sources[name] = source_of(name, parts, settings)
         # The readers have applied the unit and the source of time, so the core sees plain stamps.
         settled[name] = settings.model_copy(update={"time_source": "stamp", "time_unit": None})
-    paths = filter(None, (*files, config_path, *(settings.file for settings in settled.values())))
+    paths = list(filter(None, (*files, *(settings.file for settings in settled.values()))))
+    if len(set(paths)) > 1:
+        _warn_of_mixed_zones(sources)
+    paths += [config_path] if config_path else []
     return Recording(config.model_copy(update={"sensors": settled}), sources, paths)
 
 
@@ -91,11 +103,23 @@ def every_stream(
         sources = _open_capture([path], None, overrides, (), settings).sources
         yield from ((name, (), source) for name, source in sources.items())
         return
-    for stream in streams_of(path):
-        name, draft = sensor_name(stream.name), Draft()
-        draft.set(("sensors", name), {}, "the files")
-        _apply(draft, overrides, settings)
-        yield stream.name, stream.channels, source_of(name, [Part(stream)], draft.validated().sensors[name])
+    draft = Draft()
+    _apply(draft, overrides, settings)
+    for stream in streams_of(path, _for_opening(draft)):
+        sensor = draft.for_sensor(sensor_name(stream.name))
+        for name, part in _groups(stream.name, stream, sensor):
+            yield name, part.names if part.channels else stream.channels, source_of(name, [part], sensor)
+
+
+def _warn_of_mixed_zones(sources: Mapping[str, Source]) -> None:
+    firsts = {name: next(source.blocks(stamps_only=True), None) for name, source in sources.items()}
+    absolute = [name for name, block in firsts.items() if block and is_unix_time(int(block.t_ns[0]), 1)]
+    in_utc = next((name for name in absolute if not sources[name].notes.is_local), None)
+    for source in (source for source in sources.values() if in_utc and source.notes.is_local):
+        source.notes.remarks["warning"] = (
+            f"its dates have no zone and were taken as UTC, which {in_utc} is in. If they are local time, the pairs "
+            "are hours off: give --time-zone, as in Europe/Berlin."
+        )
 
 
 def _open_capture(
@@ -130,26 +154,54 @@ def _apply(draft: Draft, overrides: Iterable[str], every_sensor: Mapping[str, ob
 def _named(streams: Sequence[Stream]) -> dict[str, Stream]:
     """Each stream under its own name; with its file's or folder's before it, or a number after it, if names clash."""
     named: dict[str, Stream] = {}
+    files = Counter(name for name, _ in {(sensor_name(stream.name), stream.path) for stream in streams})
     for stream in (stream for stream in streams if stream.length):
         name = sensor_name(stream.name)
-        if any(other.path != stream.path and sensor_name(other.name) == name for other in streams):
+        if files[name] > 1:
             place = stream.path.resolve().parent.name if stream.name == stream.path.stem else stream.path.stem
             name = sensor_name(f"{place}_{name}")
         named[f"{name}_{len(named) + 1}" if name in named else name] = stream
     return named
 
 
-def _signals(part: Part, settings: SensorConfig) -> tuple[int, ...]:
+def _for_opening(draft: Draft) -> SensorConfig:
+    """How a table is cut into streams and columns cannot differ between its sensors."""
+    shared = {key: table[key] for table in draft.sensors.values() for key in ("decimal", "tag_column") if key in table}
+    return draft.for_sensor("_").model_copy(update=shared)
+
+
+def _wholes(streams: Sequence[Stream], draft: Draft) -> dict[str, Part]:
+    """The sensors that the files make by themselves."""
+    found: dict[str, Part] = {}
+    for outer, stream in _named(streams).items():
+        for name, part in _groups(outer, stream, draft.for_sensor(outer)):
+            name = _channel_name(name) if part.channels else name
+            found[f"{name}_{len(found) + 1}" if name in found else name] = part
+    return found
+
+
+def _groups(name: str, stream: Stream, settings: SensorConfig) -> list[tuple[str, Part]]:
+    """The whole stream; or, where channels have stamps of their own, each group under its first channel's name."""
+    groups = stream.signals(settings, False) if stream.signals and stream.channels else []
+    return [(stream.channels[x[0]], Part(stream, x)) for x in groups] if len(groups) > 1 else [(name, Part(stream))]
+
+
+def _channel_name(channel: str) -> str:
+    return sensor_name(without_unit(channel).replace(HEADER_ROW_JOINER, "_"))
+
+
+def _signals(part: Part, settings: SensorConfig, each: bool = False) -> tuple[int, ...]:
     stream = part.stream
-    return part.channels or (stream.signals(settings) if stream.signals else tuple(range(len(stream.channels))))
+    every = sum(stream.signals(settings, each), ()) if stream.signals else tuple(range(len(stream.channels)))
+    return part.channels or every
 
 
-def _without(part: Part, taken: Sequence[Part], settings: SensorConfig) -> Part | None:
+def _without(part: Part, taken: Sequence[Part], settings: SensorConfig, each: bool = False) -> Part | None:
     """What is left of a part when other sensors have taken theirs."""
     others = [other.channels for other in taken if other.stream is part.stream]
     if not others:
         return part
-    left = tuple(index for index in _signals(part, settings) if not any(index in other for other in others))
+    left = tuple(index for index in _signals(part, settings, each) if not any(index in other for other in others))
     return Part(part.stream, left) if left and all(others) else None
 
 
@@ -159,14 +211,15 @@ def _each(wholes: Mapping[str, Part | None], draft: Draft) -> dict[str, Part | N
     for outer, whole in wholes.items():
         if whole and whole.stream.channels:
             stream = whole.stream
-            for index in _signals(whole, draft.for_sensor(outer)):
-                found.append((outer, sensor_name(without_unit(stream.channels[index])), Part(stream, (index,))))
+            for index in _signals(whole, draft.for_sensor(outer), each=True):
+                found.append((outer, _channel_name(stream.channels[index]), Part(stream, (index,))))
         elif whole:
             found.append(("", outer, whole))
     counts = Counter(name for _, name, _ in found)
     named: dict[str, Part | None] = {}
     for outer, name, part in found:
-        name = sensor_name(f"{outer}_{name}") if outer and (counts[name] > 1 or name.isdigit()) else name
+        if outer and (counts[name] > 1 or name.isdigit()):
+            name = sensor_name(f"{outer if len(wholes) > 1 else 'channel'}_{name}")
         named[f"{name}_{len(named) + 1}" if name in named else name] = part
     return named
 
@@ -212,14 +265,17 @@ def _find(wanted: str, streams: Sequence[Stream], sensor: str) -> Part:
 
 def _candidates(wanted: str, streams: Sequence[Stream]) -> list[Part]:
     """The parts that fit best. A stream wins over a channel that fits no better."""
-    by_name = _named(streams)
     looseness, indices = closest_matches(wanted, [stream.name for stream in streams])
     channels = [(stream, index) for stream in streams for index in range(len(stream.channels))]
     channel_looseness, places = closest_matches(wanted, [stream.channels[index] for stream, index in channels])
     if indices and looseness <= channel_looseness:
         return [Part(streams[index]) for index in indices]
+    if len(places) > 1 and channel_looseness in (0, 3) and places[-1] - places[0] == len(places) - 1:
+        stream = channels[places[0]][0]
+        if channels[places[-1]][0] is stream:  # a name that spans or repeats over neighbouring columns
+            return [Part(stream, tuple(channels[place][1] for place in places))]
     if places:
         return [Part(channels[place][0], (channels[place][1],)) for place in places]
-    if wanted in by_name:
+    if wanted in (by_name := _named(streams)):
         return [Part(by_name[wanted])]
     return [Part(stream, tuple(group)) for stream in streams if (group := channels_named(wanted, stream.channels))]

@@ -6,7 +6,7 @@ edfio loads a BDF file whole. So it is handed a few data records at a time, unde
 import re
 import warnings
 from collections.abc import Iterator
-from datetime import UTC, datetime
+from contextlib import suppress
 from decimal import Decimal
 from functools import partial
 from itertools import accumulate
@@ -15,7 +15,8 @@ from typing import Any
 
 import numpy as np
 
-from coincide.adapters.recordings.stream import Request, Stream, counted_stamps
+from coincide.adapters.recordings.stream import Request, Stream, counted_stamps, stated_start
+from coincide.config import SensorConfig
 from coincide.errors import import_extra
 from coincide.fusion.values import NS_PER_S, Block, Stamps, to_ns
 
@@ -25,12 +26,12 @@ _HEADER_SIZE, _RECORD_COUNT, _SIGNAL_COUNT = slice(184, 192), slice(236, 244), s
 _LABEL_BYTES, _BYTES_BEFORE_COUNTS, _COUNT_BYTES = 16, 216, 8
 
 
-def streams(path: Path) -> list[Stream]:
+def streams(path: Path, _settings: SensorConfig) -> list[Stream]:
     file = _File(path)
-    found = [
-        Stream(path, signal.label, (), file.records * signal.samples_per_data_record, partial(file.signal, index))
-        for index, signal in enumerate(file.first.signals)
-    ]
+    found = []
+    for index, signal in enumerate(file.first.signals):
+        length, read = file.records * signal.samples_per_data_record, partial(file.signal, index)
+        found.append(Stream(path, signal.label, (), length, read, units=(signal.physical_dimension,)))
     # Annotations count as empty, so that they are a sensor only when asked for.
     return found + ([Stream(path, "annotations", (), 0, file.annotations)] if file.timekeeping_at is not None else [])
 
@@ -69,13 +70,10 @@ class _File:
     def _start_ns(self, request: Request) -> int:
         if self._is_cut_short:
             request.notes.remarks["damage"] = f"the file is cut short after {self.records:,} data records"
-        try:
-            start = datetime.combine(self.first.startdate, self.first.starttime.replace(microsecond=0), UTC)
-        except ValueError:
-            request.notes.remarks["time"] = "from 0, since the file gives no date"
-            return 0
-        request.notes.remarks["time"] = f"from the header's start, {start:%Y-%m-%d %H:%M:%S}, taken as UTC"
-        return int(start.timestamp()) * NS_PER_S
+        day = None
+        with suppress(ValueError):  # it was anonymised
+            day = self.first.startdate
+        return stated_start(day, self.first.starttime.replace(microsecond=0), request)
 
     def _pieces(self) -> Iterator[tuple[Any, Stamps]]:
         """A few records as a file of their own, and when each begins. A recording may pause between records."""

@@ -13,14 +13,16 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from coincide.adapters.recordings import pictures, tables
-from coincide.adapters.recordings.stream import Request, Stream, counted_stamps
+from coincide.adapters.recordings.stream import Notes, Request, Stream, counted_stamps
+from coincide.config import SensorConfig
 from coincide.errors import UserError
 from coincide.fusion.values import Block
 
 _TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
+_BY_ROW = SensorConfig(time_source="counter", rate_hz=1)
 
 
-def streams(path: Path) -> list[Stream]:
+def streams(path: Path, settings: SensorConfig) -> list[Stream]:
     folder = path.resolve()
     listings = [file for file in sorted(folder.iterdir()) if file.suffix.lower() in _TABLE_SUFFIXES]
     listings = [file for file in listings if not re.match(r"readme|licen[cs]e|calib", file.name, re.IGNORECASE)]
@@ -28,8 +30,8 @@ def streams(path: Path) -> list[Stream]:
     if len(listings) > 1:
         some = ", ".join(file.name for file in listings[:8])
         raise UserError(f"{path} holds several tables ({some}). Name the files that you mean, not their folder.")
-    table = tables.streams(listings[0])[0] if listings else None
-    if table and tables.names_pictures(table.path):
+    table = tables.streams(listings[0], settings)[0] if listings else None
+    if table and pictures.are_named_in(next(table.read(Request(_BY_ROW, Notes(), stamps_only=True)))):
         return [table._replace(name=folder.name, channels=())]
     names = sorted((file.name for file in folder.iterdir() if pictures.is_picture(file.name)), key=_natural_order)
     if not names:
@@ -62,7 +64,7 @@ def _stamps_in_names(folder: Path, names: Sequence[str], request: Request) -> li
         listing = Path(scratch, "names.txt")
         listing.write_text("\n".join(["time", *(Path(name).stem for name in names)]), "utf-8")
         try:
-            return list(tables.streams(listing)[0].read(request._replace(stamps_only=True)))
+            return list(tables.streams(listing, request.settings)[0].read(request._replace(stamps_only=True)))
         except UserError as error:
             raise UserError(
                 f"{folder} has no table of stamps, and names like {names[0]!r} are no times with a clear unit. "

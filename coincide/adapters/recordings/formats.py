@@ -6,10 +6,18 @@ from importlib import import_module
 from pathlib import Path
 
 from coincide.adapters.recordings.stream import Stream
+from coincide.config import SensorConfig
 from coincide.errors import UserError
 
 _READERS = {
     "npz": (".npz",),
+    "npy": (".npy",),
+    "parquet": (".parquet", ".pq"),
+    "workbooks": (".xlsx", ".xlsm"),
+    "matlab": (".mat",),
+    "hdf5": (".h5", ".hdf5", ".hdf", ".nwb", ".nc"),
+    "tdms": (".tdms",),
+    "video": (".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".mpg", ".mts", ".wmv"),
     "sound": (".wav", ".flac", ".ogg", ".aiff", ".w64"),
     "edf": (".edf", ".bdf"),
     "physionet": (".hea",),
@@ -18,13 +26,14 @@ _READERS = {
 }
 
 
-def streams_of(path: Path) -> list[Stream]:
+def streams_of(path: Path, settings: SensorConfig) -> list[Stream]:
+    """`settings` are those of every sensor."""
     if not path.exists() and path.with_name(f"{path.name}.hea").exists():
         path = path.with_name(f"{path.name}.hea")  # PhysioNet names a record without its suffix
     if not path.exists():
         raise UserError(f"{path}: no such file or folder.")
     with blaming(path):
-        streams: list[Stream] = import_module(f"{__package__}.{_reader_of(path)}").streams(path)
+        streams: list[Stream] = import_module(f"{__package__}.{_reader_of(path)}").streams(path, settings)
     if not streams:
         raise UserError(f"{path} holds no streams of samples.")
     return streams

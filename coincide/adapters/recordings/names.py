@@ -33,7 +33,8 @@ def closest_matches(wanted: str, names: Sequence[str]) -> tuple[int, list[int]]:
         lambda name: name == wanted,
         lambda name: loose(name) == key,
         lambda name: loose(without_unit(name)) == key,
-        lambda name: key in map(loose, without_unit(name).split(HEADER_ROW_JOINER)),
+        lambda name: key in map(loose, re.split("[/:]", without_unit(name))),
+        lambda name: name.endswith(f" [{wanted}]"),  # a row of names like A and V passes for units
     ]
     for looseness, fits in enumerate(readings):
         if found := [index for index, name in enumerate(names) if fits(name)]:

@@ -16,10 +16,12 @@ from coincide.adapters.recordings.stream import (
     Stream,
     block_length,
     counted_stamps,
+    limit_unpacking,
     numbered,
     picked,
     unit_ns,
 )
+from coincide.config import SensorConfig
 from coincide.errors import UserError
 from coincide.fusion.values import Array, Block, Stamps
 
@@ -30,9 +32,10 @@ class _Header(NamedTuple):
     dtype: np.dtype[Any]
 
 
-def streams(path: Path) -> list[Stream]:
+def streams(path: Path, _settings: SensorConfig) -> list[Stream]:
     headers = {}
     with zipfile.ZipFile(path) as archive:
+        limit_unpacking(path, sum(member.file_size for member in archive.infolist()))
         for member in archive.namelist():
             if member.endswith(".npy"):
                 with archive.open(member) as file:

@@ -11,6 +11,8 @@ from coincide.adapters.recordings.stream import Request
 from coincide.errors import UserError, import_extra
 from coincide.fusion.values import Array, Block
 
+MAX_PIXELS = 1 << 26
+
 _SUFFIX = re.compile(r"\.(png|jpe?g|bmp|tiff?|p[bgp]m|webp)$", re.IGNORECASE)
 _FORMATS = ("PNG", "JPEG", "BMP", "TIFF", "PPM", "WEBP")
 

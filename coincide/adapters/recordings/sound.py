@@ -4,11 +4,12 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from coincide.adapters.recordings.stream import Request, Stream, block_length, counted_stamps, numbered, picked
+from coincide.config import SensorConfig
 from coincide.errors import import_extra
 from coincide.fusion.values import Block
 
 
-def streams(path: Path) -> list[Stream]:
+def streams(path: Path, _settings: SensorConfig) -> list[Stream]:
     soundfile = import_extra("soundfile", "wav", "Reading sound")
     info = soundfile.info(path)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -23,6 +24,8 @@ class Source:
     """The number of samples, or an estimate."""
     notes: Notes = field(default_factory=Notes)
     """Of the latest reading."""
+    path: Path | None = None
+    """The file that holds it, or its first part."""
 
     @property
     def channels(self) -> tuple[str, ...]:
@@ -49,16 +52,22 @@ class Part(NamedTuple):
         stream = self.stream
         return tuple(stream.channels[index] for index in self.channels) or stream.channels or (stream.name,)
 
+    @property
+    def units(self) -> tuple[str, ...]:
+        units = self.stream.units
+        return (tuple(units[index] for index in self.channels) or units) if units else tuple(map(unit_of, self.names))
+
 
 def source_of(name: str, parts: Sequence[Part], settings: SensorConfig) -> Source:
-    notes = Notes(channels=tuple(channel for part in parts for channel in part.names))
+    channels, units = zip(*(pair for part in parts for pair in zip(part.names, part.units, strict=True)), strict=True)
+    notes = Notes(channels=channels, units=units if any(part.stream.units for part in parts) else ())
 
     def read(stamps_only: bool) -> Iterator[Block]:
         notes.skipped.clear()
         readers = [_read(part, Request(settings, notes, part.channels, stamps_only)) for part in parts]
         return readers[0] if len(parts) == 1 else _side_by_side(name, parts, readers)
 
-    return Source(read, parts[0].stream.length, notes)
+    return Source(read, parts[0].stream.length, notes, parts[0].stream.path)
 
 
 def _read(part: Part, request: Request) -> Iterator[Block]:

@@ -1,10 +1,10 @@
 """Lets any number of readers, each at its own pace, share one pass over a file."""
 
 import weakref
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from itertools import count
 from tempfile import SpooledTemporaryFile
-from typing import Any, NamedTuple
+from typing import Generic, TypeVar
 
 import numpy as np
 
@@ -12,46 +12,49 @@ from coincide.fusion.values import Array
 
 MEMORY_BYTES = 1 << 20
 
-
-class _Place(NamedTuple):
-    offset: int
-    size: int
-    dtype: np.dtype[Any]
-    shape: tuple[int, ...]
+Item = TypeVar("Item")
 
 
 class Spool:
-    """Batches of arrays, drawn when first asked for and then kept in a temporary file."""
+    """A temporary file of arrays."""
 
-    def __init__(self, batches: Iterable[Sequence[Array]]) -> None:
-        self._batches = iter(batches)
+    def __init__(self) -> None:
+        self.file = SpooledTemporaryFile(MEMORY_BYTES)  # noqa: SIM115 - it lives as long as the spool
+        weakref.finalize(self, self.file.close)
+
+
+class Spooled:
+    """A matrix that was set aside, of which parts of rows are read back."""
+
+    def __init__(self, spool: Spool, matrix: Array) -> None:
+        self._spool, self._dtype, self._width = spool, matrix.dtype, matrix.shape[1]
+        self._offset = spool.file.seek(0, 2)
+        spool.file.write(matrix.tobytes())
+
+    def row(self, index: int, part: slice = slice(None)) -> Array:
+        start, stop, _ = part.indices(self._width)
+        self._spool.file.seek(self._offset + (index * self._width + start) * self._dtype.itemsize)
+        return np.frombuffer(self._spool.file.read((stop - start) * self._dtype.itemsize), self._dtype)
+
+
+class Shared(Generic[Item]):
+    """Items that are drawn when first asked for, and can then be gone through again."""
+
+    def __init__(self, items: Iterable[Item]) -> None:
+        self._items = iter(items)
+        self._drawn: list[Item] = []
         self._failure: Exception | None = None
-        self._places: list[list[_Place]] = []
-        self._file = SpooledTemporaryFile(MEMORY_BYTES)  # noqa: SIM115 - it lives as long as the spool
-        weakref.finalize(self, self._file.close)
 
-    def read(self, columns: Sequence[int]) -> Iterator[list[Array]]:
-        """These arrays of each batch."""
+    def __iter__(self) -> Iterator[Item]:
         for number in count():
-            if number == len(self._places) and not self._draw():
-                return
-            yield [self._load(self._places[number][column]) for column in columns]
-
-    def _draw(self) -> bool:
-        if self._failure:  # a generator that has raised would look finished to the next reader
-            raise self._failure
-        try:
-            batch = next(self._batches, None)
-        except Exception as error:
-            self._failure = error
-            raise
-        if batch is not None:
-            self._places.append([self._store(array) for array in batch])
-        return batch is not None
-
-    def _store(self, array: Array) -> _Place:
-        return _Place(self._file.seek(0, 2), self._file.write(array.tobytes()), array.dtype, array.shape)
-
-    def _load(self, place: _Place) -> Array:
-        self._file.seek(place.offset)
-        return np.frombuffer(self._file.read(place.size), place.dtype).reshape(place.shape)
+            if number == len(self._drawn):
+                if self._failure:  # a generator that has raised would look finished to the next reader
+                    raise self._failure
+                try:
+                    self._drawn.append(next(self._items))
+                except StopIteration:
+                    return
+                except Exception as error:
+                    self._failure = error
+                    raise
+            yield self._drawn[number]

@@ -1,20 +1,27 @@
-"""The interface of every reader: a module whose `streams(path)` lists a file's streams, samples unread."""
+"""The interface of every reader: a module whose `streams(path, settings)` lists a file's streams, samples unread."""
 
 import math
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from datetime import UTC, date, datetime, time, timedelta
 from pathlib import Path
 from typing import NamedTuple
+from zoneinfo import ZoneInfo
 
 import numpy as np
 
 from coincide.config import SensorConfig
+from coincide.errors import UserError
 from coincide.fusion.values import NS_PER_S, NS_PER_UNIT, Block, Stamps
 
 BLOCK_SAMPLES = 4096
 BLOCK_BYTES = 4 << 20
 MAX_STAMP_NS = 2**63 - 1
+DAY_NS = 86_400 * NS_PER_S
+MAX_UNPACKING_RATIO, ALWAYS_UNPACKED_BYTES = 200, 256 << 20
+
+_CENTURY_DAYS, _YEAR_2000_DAYS = 36_524, 10_957
 
 
 @dataclass
@@ -29,6 +36,8 @@ class Notes:
     """The names of the sensor's channels. A reader that leaves some out by itself corrects them."""
     units: tuple[str, ...] = ()
     """Of the channels, where the file states them apart from the names."""
+    is_local: bool = False
+    """The stamps are dates without a zone, which were taken as UTC."""
 
 
 class Request(NamedTuple):
@@ -54,8 +63,11 @@ class Stream(NamedTuple):
     """Blocks of bounded size, in file order. Data are numbers or text."""
     counts_rows: bool = False
     """The reader itself takes time from the row number when asked, since not every row is a sample."""
-    signals: Callable[[SensorConfig], tuple[int, ...]] | None = None
-    """The channels that hold measurements, if not all do."""
+    signals: Callable[[SensorConfig, bool], list[tuple[int, ...]]] | None = None
+    """The channels that hold measurements, in groups that share their stamps. Default: all, in one.
+    The flag asks for those too that are fit only to be sensors by themselves."""
+    units: tuple[str, ...] = ()
+    """Of the channels, or of a stream that has just one, where the file states them apart from the names."""
 
 
 def block_length(sample_bytes: int) -> int:
@@ -74,6 +86,32 @@ def unit_ns(settings: SensorConfig) -> float | None:
     if settings.time_unit == "samples":
         return NS_PER_S / (settings.rate_hz or math.nan)
     return NS_PER_UNIT[settings.time_unit] if settings.time_unit else None
+
+
+def days_from_the_present(day: int) -> int:
+    """The whole centuries, in days, by which an anonymised date lies beyond ours. Stamps end in 2116."""
+    return max(day - _YEAR_2000_DAYS - 1, 0) // _CENTURY_DAYS * _CENTURY_DAYS
+
+
+def stated_start(day: date | None, clock: time | None, request: Request) -> int:
+    """The stamp of a header's start. An anonymised file keeps its time of day, so that its fellows stay in step."""
+    zone, days = request.settings.time_zone, (day - date(1970, 1, 1)).days if day else 0
+    shift_days, request.notes.is_local = days_from_the_present(days), bool(day and not zone)
+    start = datetime.combine(date(1970, 1, 1) + timedelta(days - shift_days), clock or time(), UTC)
+    if day and zone:
+        start = start.replace(tzinfo=ZoneInfo(zone) if zone[0].isalpha() else datetime.strptime(zone, "%z").tzinfo)
+    moved = f", moved {shift_days:,} days back to fit the clock" if shift_days else ""
+    stated = f"{day} {start.time()}, taken as {zone or 'UTC'}{moved}" if day else f"{start.time()}, with no date"
+    request.notes.remarks["time"] = f"from the header's start, {stated}" if day or clock else "from 0"
+    return int(start.timestamp() // 1) * NS_PER_S + 1000 * start.microsecond
+
+
+def limit_unpacking(path: Path, unpacked_bytes: int) -> None:
+    if unpacked_bytes > max(ALWAYS_UNPACKED_BYTES, MAX_UNPACKING_RATIO * path.stat().st_size):
+        raise UserError(
+            f"{path} unpacks to about {unpacked_bytes >> 20:,} MiB, over {MAX_UNPACKING_RATIO} times its size. "
+            "If that is meant, save it without compression."
+        )
 
 
 def numbered(count: int) -> tuple[str, ...]:

@@ -4,7 +4,10 @@ pyxdf cannot stream, as it fits clocks to the whole file. Numbers are set aside 
 stamps and text stay in memory.
 """
 
+import gzip
+import io
 import logging
+import re
 import weakref
 from collections import defaultdict
 from collections.abc import Iterator
@@ -15,9 +18,13 @@ from typing import Any
 
 import numpy as np
 
-from coincide.adapters.recordings.stream import Request, Stream, block_length, numbered, picked
+from coincide.adapters.recordings.stream import Request, Stream, block_length, limit_unpacking, numbered, picked
+from coincide.config import SensorConfig
 from coincide.errors import import_extra
 from coincide.fusion.values import NS_PER_S, Array, Block
+
+_DECIMAL_COUNT = re.compile(rb"(<sample_count>\d+)\.0*")
+_TRIAL_BYTES = 32 << 20
 
 
 class _Spool:
@@ -38,7 +45,18 @@ class _Spool:
         return np.frombuffer(content, self._row.dtype).reshape(-1, *self._row.shape)
 
 
-def streams(path: Path) -> list[Stream]:
+class _Mended(io.BufferedReader):
+    """Some writers put a count like 200.0 in the footer, which pyxdf cannot read. It asks for a footer in one piece."""
+
+    def read(self, size: int | None = -1) -> bytes:
+        content = super().read(size)
+        return _DECIMAL_COUNT.sub(rb"\1", content) if content.startswith((b"<?xml", b"<info")) else content
+
+
+def streams(path: Path, _settings: SensorConfig) -> list[Stream]:
+    if path.suffix.lower() == ".xdfz":
+        with path.open("rb") as raw, gzip.open(raw) as unpacked:
+            limit_unpacking(path, len(unpacked.read(_TRIAL_BYTES)) * path.stat().st_size // raw.tell())
     spools: defaultdict[int, _Spool] = defaultdict(_Spool)
 
     def set_aside(values: Any, stamps: Array, header: object, stream_id: int) -> tuple[Any, Array, object]:
@@ -49,23 +67,26 @@ def streams(path: Path) -> list[Stream]:
 
     pyxdf = import_extra("pyxdf", "xdf", "Reading XDF")
     logging.getLogger("pyxdf").setLevel(logging.ERROR)  # it warns about dejittering even when that is off
-    loaded, _ = pyxdf.load_xdf(path, on_chunk=set_aside, dejitter_timestamps=False)
+    with path.open("rb") as raw, _Mended(gzip.open(raw) if path.suffix.lower() == ".xdfz" else raw) as file:
+        loaded, _ = pyxdf.load_xdf(file, on_chunk=set_aside, dejitter_timestamps=False)
     found = []
     for stream in loaded:
         info, stamps_s = stream["info"], stream["time_stamps"]
-        values, labels = spools.get(info["stream_id"], stream["time_series"]), _labels(info)
+        values = spools.get(info["stream_id"], stream["time_series"])
+        labels = _of_channels(info, "label") or numbered(int(info["channel_count"][0]))
         name = info["name"][0] or str(info["stream_id"])
-        found.append(Stream(path, name, labels, len(stamps_s), partial(_read, stamps_s, values, len(labels))))
+        read = partial(_read, stamps_s, values, len(labels))
+        found.append(Stream(path, name, labels, len(stamps_s), read, units=_of_channels(info, "unit")))
     return found
 
 
-def _labels(info: dict[str, Any]) -> tuple[str, ...]:
-    count = int(info["channel_count"][0])
+def _of_channels(info: dict[str, Any], key: str) -> tuple[str, ...]:
+    """Empty unless every channel has one."""
     try:
-        labels = tuple(channel["label"][0] for channel in info["desc"][0]["channels"][0]["channel"])
+        texts = tuple(channel[key][0] for channel in info["desc"][0]["channels"][0]["channel"])
     except (LookupError, TypeError):
-        return numbered(count)
-    return labels if len(labels) == count and all(labels) else numbered(count)
+        return ()
+    return texts if len(texts) == int(info["channel_count"][0]) and all(texts) else ()
 
 
 def _read(stamps_s: Array, values: _Spool | list[list[str]], width: int, request: Request) -> Iterator[Block]:

@@ -107,6 +107,23 @@ def test_a_wrong_mark_is_refused_with_its_line(tmp_path, row):
         read_marks(tmp_path / "marks.csv", 0)
 
 
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("time;mark\n95;hot\n1,420;cold\n", "line 3: '1,420' may have"),
+        ("95,hot\n1.420,cold\n", "line 2: '1.420' may have"),
+        ("time,mark\n9S,hot\n140,cold\n150,hot\n", "line 2: '9S' is no time"),
+        ("time,mark\nsoon,hot\n140,cold\n150,hot\n", "line 2: 'soon' is no time"),
+        ("9S,hot\n140,cold\n150,hot\n", "line 1: '9S' is no time"),
+        ("\n# by Ann\n95,hot\n\n140,alike,later\n", "line 5: 'later' is no time"),
+    ],
+)
+def test_a_doubtful_or_spoiled_mark_is_never_guessed_or_dropped(tmp_path, content, message):
+    (tmp_path / "marks.csv").write_text(content)
+    with pytest.raises(UserError, match=message):
+        read_marks(tmp_path / "marks.csv", 0)
+
+
 def test_align_needs_only_stamps_and_no_torch(tmp_path):
     (tmp_path / "rgb.txt").write_text("".join(f"{i / 10 + 0.001:.3f} rgb/{i}.png\n" for i in range(50)))
     (tmp_path / "imu.txt").write_text("".join(f"{i / 100}\n" for i in range(300)))

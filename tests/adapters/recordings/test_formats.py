@@ -2,7 +2,9 @@
 
 import io
 import json
+import struct
 import sys
+from datetime import time
 
 import edfio
 import numpy as np
@@ -93,6 +95,24 @@ def test_wfdb_signals_keep_their_own_rates(tmp_path):
         np.testing.assert_allclose(data, signal, atol=1e-4)
 
 
+@pytest.mark.parametrize(("start", "first_s"), [("10:15:20", 36_920), ("00:00:01 02/01/2100", 946_771_201)])
+def test_an_anonymised_start_keeps_its_time_of_day(tmp_path, start, first_s):
+    (tmp_path / "bed.hea").write_text(f"bed 1 125 4 {start}\nbed.dat 16 200/mV 16 0 0 0 0 II\n")
+    (tmp_path / "bed.dat").write_bytes(bytes(8))
+    t_ns, _, notes = read(tmp_path / "bed.hea")
+    assert (t_ns[0] % (86_400 * 10**9), notes.units) == (first_s % 86_400 * 10**9, ("mV",))
+    assert t_ns[0] < 2**62
+    edfio.Edf([edfio.EdfSignal(noise(4), 1)], starttime=time(10, 15, 20)).write(tmp_path / "bed.edf")
+    assert read(tmp_path / "bed.edf")[0][0] == 36_920 * 10**9
+
+
+def test_xdf_whose_footer_counts_in_decimals(tmp_path):
+    path = write_xdf(tmp_path / "lab.xdf", {"EEG": ([1.0, 2.0], np.zeros((2, 1), np.float32))})
+    footer = b"<info><sample_count>2.0</sample_count></info>"
+    path.write_bytes(path.read_bytes() + struct.pack("<BIHI", 4, len(footer) + 6, 6, 1) + footer)
+    assert read(path)[0].tolist() == [10**9, 2 * 10**9]
+
+
 def test_xdf_applies_clock_offsets_and_keeps_jitter(tmp_path):
     stamps_s, values = 100 + np.arange(5000) / 100 + noise(5000) / 1000, noise(5000, 2).astype(np.float32)
     streams = {"EEG": (stamps_s, values), "Marks": ([101.0, 102.0], ["go", "stop"])}
@@ -170,7 +190,27 @@ def test_a_folder_of_pictures(tmp_path, picture, listing, row):
     np.testing.assert_array_equal(data, PIXELS, strict=True)
 
 
-@pytest.mark.parametrize("suffix", ["npz", "wav", "edf", "bdf", "hea", "xdf", "bag", "db3", "mcap"])
+@pytest.mark.parametrize(
+    "suffix",
+    [
+        "npz",
+        "wav",
+        "edf",
+        "bdf",
+        "hea",
+        "xdf",
+        "bag",
+        "db3",
+        "mcap",
+        "npy",
+        "parquet",
+        "xlsx",
+        "mat",
+        "h5",
+        "tdms",
+        "mp4",
+    ],
+)
 def test_a_damaged_file_is_named(tmp_path, suffix):
     (tmp_path / f"bad.{suffix}").write_bytes(np.random.default_rng(0).bytes(2000))
     with pytest.raises(UserError, match=f"bad.{suffix}"):

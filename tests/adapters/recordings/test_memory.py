@@ -39,5 +39,7 @@ def peak_bytes(path):
 @pytest.mark.parametrize("record", [table, npz, bdf])
 def test_memory_is_flat(tmp_path, monkeypatch, record):
     monkeypatch.setattr("coincide.adapters.recordings.stream.BLOCK_SAMPLES", 200)
+    monkeypatch.setattr("coincide.adapters.recordings.tables.lines.CHUNK_CHARACTERS", 1 << 15)
+    monkeypatch.setattr("coincide.adapters.recordings.spool.MEMORY_BYTES", 1)
     monkeypatch.setattr("coincide.adapters.results.BATCH_ROWS", 200)
     assert peak_bytes(record(tmp_path, 10)) < 1.3 * peak_bytes(record(tmp_path, 1))

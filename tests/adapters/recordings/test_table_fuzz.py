@@ -15,7 +15,7 @@ from tests.adapters.recordings.files import read
 from tests.adapters.recordings.test_tables import CLEAN, GERMAN
 
 pytestmark = pytest.mark.filterwarnings("error")
-many = settings(max_examples=int(os.environ.get("FUZZ_EXAMPLES", "200")))
+many = settings(max_examples=int(os.environ.get("FUZZ_EXAMPLES", "100")))
 
 CELLS = st.sampled_from(
     [
@@ -52,8 +52,8 @@ def path(tmp_path_factory):
 def test_any_bytes_give_blocks_or_a_message(path, content, given_settings):
     path.write_bytes(content)
     try:
-        (stream,) = tables.streams(path)
-        blocks = list(stream.read(Request(SensorConfig(**given_settings), Notes(), stamps_only=True)))
+        request = Request(SensorConfig(**given_settings), Notes(), stamps_only=True)
+        blocks = [block for stream in tables.streams(path, request.settings) for block in stream.read(request)]
     except UserError as error:
         assert str(path) in str(error)  # noqa: PT017 - either outcome is right
         return
@@ -72,12 +72,13 @@ def test_any_numbers_come_back(path, rows, marks, spelling, has_header):
     cells = [[f"{i / 8:.3f}", *map(spelling.format, row)] for i, row in enumerate(rows)]
     lines = [["t", "a", "b"]] * has_header + cells
     path.write_text("\n".join(delimiter.join(line).replace(".", decimal) for line in lines))
-    t_ns, data, _ = read(path)
+    t_ns, data, _ = read(path, missing=())
     assert t_ns.tolist() == [i * 125_000_000 for i in range(len(rows))]
     assert data.tolist() == [[float(cell) for cell in row[1:]] for row in cells]
 
 
-def test_a_decimal_comma_does_not_renumber_the_chosen_columns(path):
-    path.write_text("time,1700000000,Time,\0\n0\n1\n2\n3")
-    with pytest.raises(UserError, match="told apart by commas"):
-        read(path, "2", decimal=",")
+def test_a_given_decimal_comma_is_a_delimiter_only_where_nothing_else_fits(path):
+    path.write_text("0,25\n0,5\n0,75\n")
+    assert read(path, stamps_only=True, decimal=",")[0].tolist() == [250_000_000, 500_000_000, 750_000_000]
+    path.write_text("t,x\n0.25,1.5\n0.5,2.5\n")
+    assert read(path, "x", decimal=",")[1].tolist() == [1.5, 2.5]

@@ -50,6 +50,9 @@ SAVED = {
     "R's row numbers": HEADER + "".join(f'"{i + 1}",{row}\n' for i, row in enumerate(BODY.split())),
     "time last": re.sub(r"(?m)^([^,]*),(.*)$", r"\2,\1", CLEAN),
     "a stray quote": CLEAN.replace("Speed\n", "Speed,Note\n").replace("1205.5", '1205.5,"5 inch'),
+    "newest first": HEADER + "".join(BODY.splitlines(keepends=True)[::-1]),
+    "a note in the middle": CLEAN.replace("\n0.16,", "\nrestarted,battery low,by Ann\n0.16,"),
+    "a count of samples": HEADER + ",40,40\n" + BODY,
     "Excel's hint": "sep=;\n" + GERMAN,
 }
 
@@ -177,7 +180,7 @@ def test_sensors_at_different_rates_share_a_table(tmp_path):
     _, data, notes = read(path, "fast", "slow")
     np.testing.assert_array_equal(data, [[1, 7], [2, np.nan], [3, np.nan], [4, 8]])
     assert notes.skipped == {"without a value for this sensor": 1}
-    assert "'oops' at line 6" in notes.remarks["text"]
+    assert "line 6: 'oops'" in notes.remarks["text"]
 
 
 @pytest.mark.parametrize("header", [HEADER, ""])
@@ -200,9 +203,9 @@ def test_a_row_whose_cells_have_slipped_is_skipped_and_counted(tmp_path):
         (HEADER, "no numbers or dates"),
         (bytes(range(256)) * 8, "not text"),
         ("1," * (1 << 20), "line 1: over"),
-        (HEADER + "".join(BODY.splitlines(keepends=True)[::-1]), "runs backwards"),
+        (HEADER + "".join(f"{min(i, 1000 - i) / 8},1,2\n" for i in range(2000)), "line 503 on: time turns round"),
         (HEADER + BODY * 20 + "other,table\n" * 300, "line 802 and"),
-        (HEADER + BODY * 20 + "9,off,off\n" * 300, "'off' at line"),
+        (HEADER + BODY * 20 + "9,2 V,3 V\n" * 300, "line 802: '. V'"),
         (HEADER + re.sub("(?m)^[^,]+", r"\g<0> s", BODY), "'0 s'"),
         (HEADER + "0,008,1,5,2,5\n0,016,1,7,2,4\n", "both decimals and columns"),
     ],
@@ -211,9 +214,9 @@ def test_a_row_whose_cells_have_slipped_is_skipped_and_counted(tmp_path):
         "only a header",
         "binary",
         "endless line",
-        "newest first",
-        "two tables",
-        "words",
+        "time turns",
+        "rows without time",
+        "garbled numbers",
         "units in cells",
         "commas for both",
     ],

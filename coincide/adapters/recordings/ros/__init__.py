@@ -1,24 +1,28 @@
 """ROS 1 and 2 bags and MCAP. Each topic is a stream: of its pictures, or else of its numeric fields.
 
-Time is the header's stamp where there is one, unless `time_column` is `log`.
+Time is the header's stamp where one was set, unless `time_column` is `log`.
 """
 
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import islice
 from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from coincide.adapters.recordings.ros import messages
+from coincide.adapters.recordings.ros import images, messages
 from coincide.adapters.recordings.ros.containers import Bag, Container, Mcap
 from coincide.adapters.recordings.stream import Request, Stream, block_length
+from coincide.config import SensorConfig
 from coincide.errors import UserError
 from coincide.fusion.values import Array, Block
 
+_STAMPS_CHECKED = 200
 
-def streams(path: Path) -> list[Stream]:
+
+def streams(path: Path, _settings: SensorConfig) -> list[Stream]:
     container = Mcap(path) if path.suffix.lower() == ".mcap" else Bag(path)
     return [
         Stream(path, topic, _fields(container, topic), count, partial(_read, path, container, topic))
@@ -31,7 +35,7 @@ def _fields(container: Container, topic: str) -> tuple[str, ...]:
         first = next(container.messages(topic), None)
     except Exception:  # one topic that cannot be decoded must not hide the others; reading it will say why
         return ()
-    return () if not first or messages.is_picture(first.message) else tuple(messages.numeric_fields(first.message))
+    return () if not first or images.is_picture(first.message) else tuple(messages.numeric_fields(first.message))
 
 
 def _read(path: Path, container: Container, topic: str, request: Request) -> Iterator[Block]:
@@ -46,8 +50,10 @@ def _read(path: Path, container: Container, topic: str, request: Request) -> Ite
         if sample_of is None:
             if wanted == "header" and header_ns is None:
                 raise UserError(f"{path}: {topic} has no header stamp. Use log time: --time-column log.")
-            wanted = wanted or ("log" if header_ns is None else "header")
-            request.notes.remarks["time"] = "header stamps" if wanted == "header" else "log time"
+            is_unset = not wanted and header_ns == 0 and _has_no_stamps(container, topic)
+            wanted = wanted or ("log" if header_ns is None or is_unset else "header")
+            clock = "header stamps" if wanted == "header" else "log time"
+            request.notes.remarks["time"] = clock + ", since the header stamps are zero" * is_unset
             sample_of = _sampler(message, request)
         sample = sample_of(message)
         if samples and (sample.shape != samples[0].shape or len(samples) == block_length(sample.nbytes)):
@@ -61,9 +67,14 @@ def _read(path: Path, container: Container, topic: str, request: Request) -> Ite
         request.notes.remarks["damage"] = "the file is cut short, and was read as far as it goes"
 
 
+def _has_no_stamps(container: Container, topic: str) -> bool:
+    """A simulation's clock may begin at zero too, but it does not stay there."""
+    return not any(messages.stamp_ns(each.message) for each in islice(container.messages(topic), _STAMPS_CHECKED))
+
+
 def _sampler(first: Any, request: Request) -> Callable[[Any], Array]:
-    if messages.is_picture(first):
-        return (lambda _: np.empty(0)) if request.stamps_only else messages.picture
+    if images.is_picture(first):
+        return (lambda _: np.empty(0)) if request.stamps_only else images.picture
     fields = list(messages.numeric_fields(first))
     chosen = [fields[index] for index in request.channels] or [name for name in fields if "covariance" not in name]
     if not chosen:

@@ -37,16 +37,16 @@ class Bag:
     is_cut_short = False
 
     def __init__(self, path: Path) -> None:
-        types = import_extra("rosbags.typesys", "ros", _PURPOSE)
+        self._path = path
         reader = import_extra("rosbags.highlevel", "ros", _PURPOSE).AnyReader
-        # Older ROS 2 bags do not carry their message definitions.
-        self._open = partial(reader, [path], default_typestore=types.get_typestore(types.Stores.LATEST))
+        self._open = partial(reader, [path], default_typestore=_humble_types(path if path.is_dir() else path.parent))
         with self._open() as bag:
             self.counts = {topic: info.msgcount for topic, info in bag.topics.items()}
 
     def messages(self, topic: str) -> Iterator[Logged]:
         with self._open() as bag:
             for connection, log_ns, raw in bag.messages([each for each in bag.connections if each.topic == topic]):
+                _require_definition(bag.typestore, connection.msgtype, f"{self._path}: {topic}")
                 yield Logged(log_ns, bag.deserialize(raw, connection.msgtype))
 
 
@@ -97,8 +97,27 @@ class Mcap:
             raise UserError(f"{self._path}: {channel.topic} is in {encoding}. Choose topics in ROS 1, ROS 2 or JSON.")
         package, *_, kind = schema.name.split("/")
         name = f"{package}/msg/{kind}"
-        store = _typestore(name, schema.data.decode(), schema.encoding)
+        store = (
+            _typestore(name, schema.data.decode(), schema.encoding) if schema.data else _humble_types(self._path.parent)
+        )
+        _require_definition(store, name, f"{self._path}: {channel.topic}")
         return partial(store.deserialize_cdr if encoding == "cdr" else store.deserialize_ros1, typename=name)
+
+
+def _humble_types(folder: Path) -> Any:
+    """Bags carry no definitions until after ROS 2 Humble. So: its standard types, and the user's own beside the bag."""
+    types = import_extra("rosbags.typesys", "ros", _PURPOSE)
+    store = types.get_typestore(types.Stores.ROS2_HUMBLE)
+    for file in sorted(folder.glob("*/msg/*.msg")):
+        if (name := f"{file.parent.parent.name}/msg/{file.stem}") not in store.fielddefs:
+            store.register(types.get_types_from_msg(file.read_text("utf-8"), name))
+    return store
+
+
+def _require_definition(store: Any, name: str, place: str) -> None:
+    if name not in store.fielddefs:
+        remedy = f"Copy its definition to {name}.msg in the bag's folder, or choose other topics with --sensor."
+        raise UserError(f"{place} is of the type {name}, which the bag does not define. {remedy}")
 
 
 @cache

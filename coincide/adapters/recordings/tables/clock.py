@@ -1,195 +1,172 @@
-"""Finds a table's time column and its unit, and reads it exactly. Where either is in doubt, it asks."""
+"""Reads a table's time exactly. Where its unit or the order of its dates is in doubt, it asks."""
 
 import re
-from collections.abc import Callable, Iterable, Sequence
-from decimal import Decimal
-from itertools import pairwise
-from statistics import median
-from typing import NamedTuple
+from collections import Counter
+from fractions import Fraction
 
-from coincide.adapters.recordings.names import HEADER_ROW_JOINER, channels_named, closest_matches, without_unit
-from coincide.adapters.recordings.stream import unit_ns
-from coincide.adapters.recordings.tables import dates, numbers
-from coincide.adapters.recordings.tables.layout import Row, TableLayout
+import numpy as np
+import polars as pl
+
+from coincide.adapters.recordings.stream import DAY_NS, MAX_STAMP_NS, days_from_the_present, unit_ns
+from coincide.adapters.recordings.tables import dates, header, numbers
+from coincide.adapters.recordings.tables.layout import TableLayout
+from coincide.adapters.recordings.tables.time_columns import Axis
+from coincide.adapters.recordings.time_words import SCALES_NS, TIME_WORDS, TimeUnit, time_unit, words_of
 from coincide.config import SensorConfig
-from coincide.config.text import suggestion
 from coincide.errors import UserError
-from coincide.fusion.values import NS_PER_S, NS_PER_UNIT
+from coincide.fusion.values import NS_PER_S
 
-_TIME_WORDS = frozenset(
-    {"t", "ts", "time", "times", "timestamp", "timestamps", "stamp", "date", "datetime", "epoch", "unix", "utc"}
-    | {"elapsed", "uptime", "zeit", "zeitstempel", "datum", "uhrzeit", "temps", "tiempo", "tempo", "tijd"}
-)
-_UNIT_WORDS = {
-    "s": r"s|secs?|seconds?|sek",
-    "ms": r"ms|msecs?|millis(ec(ond)?s?)?",
-    "us": r"[uµμ]s(ecs?)?|micros(ec(ond)?s?)?",
-    "ns": r"ns|nsecs?|nanos(ec(ond)?s?)?",
-    "min": r"mins?|minutes?",
-    "h": r"h|hrs?|hours?",
-}
-_SCALES_NS = NS_PER_UNIT | {"min": 60 * NS_PER_S, "h": 3600 * NS_PER_S}
-_UNIX_NS = (6e17, 4e18)  # 1989 to 2096
-_SPREADSHEET_DAYS = (30_000, 70_000)
-_SPREADSHEET_1970 = 25_569
+_DECIMALS = 12
 
 
-class TimeColumn(NamedTuple):
-    description: str
-    stamp_ns: Callable[[Sequence[str]], int | None]
-    """Of a row's cells; None if they hold no time."""
+class TableClock:
+    """Without an axis, or with `time_source = "counter"`, time is the number of the row at `rate_hz`."""
 
-
-def time_columns(layout: TableLayout, wanted: str | None) -> tuple[int, ...]:
-    """One column, or a day's and a clock's. Empty if no column looks like time."""
-    names = layout.names
-    filled = [index for index in range(len(names)) if layout.holds_values[index] and layout.column(index)]
-    dated = [index for index in filled if dates.is_date(layout.column(index)[0])]
-    if wanted is not None:
-        found = closest_matches(wanted, names)[1] or channels_named(wanted, names)
-        if len(found) != 1 or found[0] not in filled:
-            problem = "holds no numbers or dates" if len(found) == 1 else f"fits {len(found)} columns"
-            offer = suggestion(wanted, [names[index] for index in filled])
-            raise UserError(f"{layout.path}: the time column {wanted!r} {problem}. {offer}")
-    else:
-        rising = [index for index in filled if index not in dated and _is_orderly(layout.column(index))]
-        named = [index for index in filled if _is_time_name(names[index]) and (index in dated or index in rising)]
-        named.sort(key=lambda index: len(without_unit(names[index])) == 1)  # T may be a temperature
-        steady = [index for index in rising if _rises_steadily(layout.column(index), names[index].isdigit())]
-        hinted = [index for index in steady if _TIME_WORDS & set(_words(names[index]))]
-        found = named or dated or hinted or [index for index in steady if index == 0]
-    if not found:
-        return ()
-    days = [index for index in dated if not dates.has_clock(layout.column(index)[-1])]
-    clocks = [index for index in dated if not dates.has_day(layout.column(index)[-1])]
-    return (days[0], clocks[0]) if days and clocks and found[0] in (days[0], clocks[0]) else (found[0],)
-
-
-def clock_of(
-    layout: TableLayout, columns: tuple[int, ...], mark: str | None, settings: SensorConfig, rows: Iterable[Row]
-) -> TimeColumn:
-    """`rows` are read only as far as it takes to tell days from months."""
-    if not columns:
-        row = layout.head[0]
-        named = (
-            f"{name!r} holds {cell[:40]!r}"
-            for name, cell in zip(layout.names, row.cells, strict=False)
-            if _is_time_name(name)
+    def __init__(self, layout: TableLayout, axis: Axis, settings: SensorConfig) -> None:
+        self._layout, self._axis, self._settings = layout, axis, settings
+        self.rate_hz = settings.rate_hz if settings.time_source == "counter" else None
+        self.start_ns = self._shift_days = 0
+        self.periods_ns: list[float] = []
+        """After which the clock may begin again."""
+        self.is_local = self.runs_backwards = False
+        self._zone: int | str | None = None
+        self._order: str | None = None
+        head = pl.DataFrame({"line": [row.line for row in layout.head]}).with_columns(
+            pl.Series(str(index), [row.cells[index] or None for row in layout.head], pl.String)
+            for index in axis.values()
         )
-        cause = next(named, f"the columns are {', '.join(layout.names[:20])}")
+        labels = " and ".join(f"{name if name.isdigit() else repr(name)}" for name in self._names)
+        self._label = f"column{'s' * (len(axis) > 1)} {labels}"
+        if self.rate_hz:
+            self.description = f"the row, at {self.rate_hz:g} Hz"
+        elif not axis:
+            self.rate_hz = header.rate_in(layout.statements) or self._refuse()
+            self.description = f"the row, at the header's {self.rate_hz:g} Hz{self._find_start()}"
+        else:
+            how = self._find_unit(axis["number"]) if "number" in axis else self._find_calendar(head)
+            self.description = f"{self._label}, {how}"
+            steps_ns = np.diff(self.stamps(head)[0].drop_nulls().to_numpy())
+            self.runs_backwards = (steps_ns < 0).sum() > 3 * (steps_ns > 0).sum() + 1
+            self.description += "; newest first, and read from the end" * int(self.runs_backwards)
+
+    @property
+    def _names(self) -> list[str]:
+        return [self._layout.names[index] for index in self._axis.values()]
+
+    def stamps(self, frame: pl.DataFrame) -> tuple[pl.Series, pl.Series]:
+        """Each row's time, or null; and the later reading of a local time that came twice."""
+        if "number" in self._axis:
+            t_ns = self._exact(frame, self._axis["number"], self._unit) + self.start_ns
+        else:
+            t_ns, has_zone = dates.nanoseconds(self._text(frame), self._order, self._shift_days)
+            if has_zone:
+                self.is_local = False
+                return t_ns, t_ns
+        for part, index in self._axis.items():
+            if scale_ns := SCALES_NS.get("days" if part == "doy" else part):
+                t_ns += self._exact(frame, index, TimeUnit(scale_ns, part, int(part == "doy")))
+        return (t_ns, t_ns) if self._zone is None else dates.in_utc(t_ns, self._zone)
+
+    def _text(self, frame: pl.DataFrame) -> pl.Series:
+        cell = {part: pl.col(str(index)).str.replace(r"^(\d+)\.0$", "$1") for part, index in self._axis.items()}
+        if "year" in cell:
+            cell["date"] = pl.format("{}-{}-{}", *(cell.get(part, pl.lit("1")) for part in ("year", "month", "day")))
+        elif len(cell) == 1 and "date" in cell:
+            return frame[str(self._axis["date"])]
+        if "clock" in cell and self._layout.columns[self._axis["clock"]][0].isdigit():  # 930 is 09:30
+            cell["clock"] = cell["clock"].str.zfill(6 if max(self._layout.values(self._axis["clock"])) > 2400 else 4)
+        if cell.keys().isdisjoint(("date", "year")):
+            cell["clock"] = cell["clock"].str.replace(r"^(\d\d?)\.?(\d\d)\.?(\d\d)(\.|$)", "$1:$2:$3$4")
+            if self.periods_ns == [dates.HOUR_NS]:
+                cell["clock"] = cell["clock"].str.replace(r"^(\d+:\d\d)$", "$1.0")
+        return frame.select(pl.concat_str([cell[x] for x in ("date", "clock") if x in cell], separator=" ")).to_series()
+
+    def _exact(self, frame: pl.DataFrame, index: int, unit: TimeUnit) -> pl.Series:
+        text = numbers.respelled(frame[str(index)], self._settings.decimal or self._layout.marks[index])
+        rough_ns = (text.cast(pl.Float64, strict=False) - unit.zero).abs() * unit.scale_ns
+        if len(beyond := (rough_ns.is_finite() & (rough_ns >= MAX_STAMP_NS)).arg_true()):
+            place = f"{self._layout.text.name}, line {frame['line'][beyond[0]]}: {text[beyond[0]]!r} in {self._label}"
+            raise UserError(f"{place}, in {unit.description}, is over 292 years from 1970. Give --time-unit.")
+        grain_ns = 10**6 if unit.zero > 1 else 1  # a spreadsheet's days are good to a millisecond
+        ratio = Fraction(unit.scale_ns).limit_denominator(10**4) / grain_ns / 10**_DECIMALS
+        whole = pl.lit(text).cast(pl.Decimal(38, _DECIMALS), strict=False).to_physical() - unit.zero * 10**_DECIMALS
+        grains = (whole * ratio.numerator + ratio.denominator // 2) // ratio.denominator
+        return pl.select(grains.cast(pl.Int64) * grain_ns).to_series()
+
+    def _find_unit(self, index: int) -> str:
+        layout, name, values = self._layout, self._layout.names[index], self._layout.values(index)
+        if self._settings.decimal:
+            values = numbers.floats(pl.Series(layout.columns[index]), self._settings.decimal).to_numpy()
+        is_count = not unit_ns(self._settings) and len(values) > 1 and np.median(np.diff(values)) == 1
+        rate_hz = header.rate_in(layout.statements) if is_count and not TIME_WORDS & set(words_of(name)) else None
+        if len(self._axis) > 1:
+            self._unit = TimeUnit(NS_PER_S, f"s and {list(self._axis)[-1]}")
+        elif rate_hz:
+            self._unit = TimeUnit(NS_PER_S / rate_hz, f"samples at the header's {rate_hz:g} Hz{self._find_start()}")
+            self.start_ns -= round(values[0] * self._unit.scale_ns)
+        else:
+            self._unit = time_unit(name, values, self._settings, f"{layout.place}: the time in {self._label}")
+        self.periods_ns = [2**bits * self._unit.scale_ns for bits in (16, 24, 31, 32)] + [DAY_NS, 7 * DAY_NS]
+        return f"in {self._unit.description}" + (f" ({self._find_zone()})" if self._unit.zero else "")
+
+    def _find_calendar(self, head: pl.DataFrame) -> str:
+        if self._axis.keys().isdisjoint(("date", "year")):
+            cells = "\n".join([self._names[0], *self._layout.columns[self._axis["clock"]]])
+            # 12:34 is hours and minutes, unless it begins beyond a day, wraps at 60, or is called mm:ss.
+            is_stopwatch = re.search(
+                r"\A.*\n(\d+:\d\d[.,]|(2[5-9]|[3-5]\d):..$)|^59:..\n00?:|^0?0:..\n59:|(?<!:)mm:ss", cells, re.M
+            )
+            self.periods_ns = [dates.HOUR_NS] if is_stopwatch else [DAY_NS, DAY_NS / 2]
+            return "as minutes and seconds" if is_stopwatch else "as time of day"
+        self._order = "ymd" if "year" in self._axis else self._settings.date_order or self._find_order(head)
+        first_day = dates.days(dates.fields_of(self._text(head)), self._order).drop_nulls().head(1).sum()
+        self._shift_days = days_from_the_present(int(first_day))
+        moved = f"; moved {self._shift_days:,} days back, to fit the clock" if self._shift_days else ""
+        return f"as dates ({self._order}; {self._find_zone()}{moved})"
+
+    def _find_order(self, head: pl.DataFrame) -> str:
+        """Reads on until one order makes more real days than the others."""
+        real: Counter[str] = Counter()
+        for frame in (frame for frames in ([(head, 0)], self._layout.frames()) for frame, _ in frames):
+            fields = dates.fields_of(self._text(frame)).select("a", "b", "c", "mark").unique()
+            real.update({order: dates.days(fields, order).count() for order in dates.ORDERS})
+            orders = [order for order in dates.ORDERS if real[order] == max(real.values())]
+            # Nobody writes the month first with points, nor a short year first beside a month's name.
+            if len(orders) == 1 or (fields["mark"] == ".").any() or fields["b"].str.contains(r"\D").any():
+                return orders[0]
         raise UserError(
-            f"{layout.path}, line {row.line}: no column holds rising numbers or dates to be the time; {cause}. "
+            f"{self._layout.place}: {self._layout.columns[self._axis['date']][0]!r} can be read in more than one way. "
+            f"Give --set 'sensors.*.date_order=ORDER', with {' or '.join(orders)}."
+        )
+
+    def _find_zone(self) -> str:
+        stated = re.findall(r"(?i)(?:zone|utc.?offset|\btz\b|times? (?:are )?in\b)(.*)", self._layout.statements)
+        for text, whose in ((" ".join(self._names), "its name"), (" ".join(stated), "the header")):
+            if (zone := dates.zone_in(text)) is not None:
+                self._zone = zone
+                return f"{zone if isinstance(zone, str) else f'UTC{zone / dates.HOUR_NS:+g}'}, from {whose}"
+        if given := self._settings.time_zone:
+            self._zone = given if given[0].isalpha() else dates.zone_in(given)
+        self.is_local = not given
+        return f"{given or 'UTC'} unless they give a zone"
+
+    def _find_start(self) -> str:
+        start = header.start_in(self._layout.statements)
+        if seconds := numbers.plain(start):
+            self.start_ns = round(Fraction(seconds) * NS_PER_S) if abs(float(seconds)) < 4e9 else 0
+        elif parts := dates.parts_of(start):
+            line = self._layout.head[0]._replace(cells=[start])
+            alone = TableLayout(self._layout.text, ",", ("start",), (True,), [line], [], self._layout.statements, 0)
+            clock = TableClock(alone, {"date" if "a" in parts else "clock": 0}, self._settings)
+            self.start_ns = clock.stamps(pl.DataFrame({"0": [start]}))[0][0] or 0
+            self.is_local = clock.is_local
+        return f", from its start {start}" if self.start_ns else ""
+
+    def _refuse(self) -> float:
+        cells = zip(self._layout.names, self._layout.head[0].cells, strict=True)
+        named = (f"{name!r} holds {cell[:40]!r}" for name, cell in cells if TIME_WORDS & set(words_of(name)))
+        cause = next(named, f"the columns are {', '.join(self._layout.names[:20])}")
+        raise UserError(
+            f"{self._layout.place}: no column holds rising numbers or dates to be the time; {cause}. "
             "Name it with --time-column NAME, or take time from the row number with --rate HZ."
         )
-    column, head = columns[0], layout.column(columns[0])
-    place = " and ".join(_label(layout.names[index]) for index in columns)
-    if dates.is_date(head[0]):
-        if not dates.has_day(head[0]):
-            return TimeColumn(f"{place}, as time of day", _TimeOfDay(column).stamp_ns)
-        order = settings.date_order or _date_order(layout, column, rows)
-
-        def moment_ns(cells: Sequence[str]) -> int | None:
-            parts = [cells[index] for index in columns]
-            return dates.nanoseconds(" ".join(parts), order) if all(parts) and dates.has_day(parts[0]) else None
-
-        return TimeColumn(f"{place}, as dates ({order}; UTC unless they give a zone)", moment_ns)
-
-    scale_ns, zero, unit = _unit(layout, column, numbers.floats(head, mark).tolist(), settings)
-    scale, digits = Decimal(scale_ns), -6 if zero else 0  # a spreadsheet's days are good to a millisecond
-
-    def number_ns(cells: Sequence[str]) -> int | None:
-        text = numbers.plain(cells[column], mark)
-        return round(round((Decimal(text) - zero) * scale), digits) if text and "inf" not in text.lower() else None
-
-    return TimeColumn(f"{place}, in {unit}", number_ns)
-
-
-def _unit(layout: TableLayout, column: int, values: list[float], settings: SensorConfig) -> tuple[float, int, str]:
-    """Nanoseconds in the unit, the value at time 0, and the unit in words."""
-    name, typical = layout.names[column], median(values)
-    if scale_ns := unit_ns(settings):
-        return scale_ns, 0, f"{settings.time_unit}, as given"
-    for word in reversed(_words(name)):
-        if unit := _unit_named(word):
-            return _SCALES_NS[unit], 0, f"{unit}, from its name"
-    for unit, scale_ns in NS_PER_UNIT.items():
-        if _UNIX_NS[0] < typical * scale_ns < _UNIX_NS[1]:
-            return scale_ns, 0, f"{unit}, from its size as Unix time"
-    step = median([step for a, b in pairwise(values) if (step := b - a) > 0] or [1])
-    if _SPREADSHEET_DAYS[0] < typical < _SPREADSHEET_DAYS[1] and "dat" in name.lower():
-        return dates.DAY_NS, _SPREADSHEET_1970, "a spreadsheet's days"
-    if step < 0.999:
-        return NS_PER_S, 0, "s, assumed from its fractions (--time-unit changes that)"
-    examples = ", ".join(layout.column(column)[:3])
-    raise UserError(
-        f"{layout.path}, line {layout.head[0].line}: the time in {_label(name)} ({examples}, ...) has no unit: "
-        f"the rate is {1 / step:.4g} Hz if it is s, and {1000 / step:.4g} Hz if it is ms. "
-        "Give --time-unit (s, ms, us or ns), or another --time-column, or --rate HZ."
-    )
-
-
-def _date_order(layout: TableLayout, column: int, rows: Iterable[Row]) -> str:
-    orders = set(dates.ORDERS)
-    for row in rows:
-        orders = orders & dates.possible_orders(row.cells[column]) or orders
-        if len(orders) == 1:
-            return orders.pop()
-    raise UserError(
-        f"{layout.path}, line {layout.head[0].line}: {layout.column(column)[0]!r} can be read in more than one way. "
-        f"Give --set 'sensors.*.date_order=ORDER', with {' or '.join(sorted(orders))}."
-    )
-
-
-class _TimeOfDay:
-    """Counts the midnights of a clock that has no date."""
-
-    def __init__(self, column: int) -> None:
-        self._column = column
-        self._last_ns = 0
-
-    def stamp_ns(self, cells: Sequence[str]) -> int | None:
-        cell = cells[self._column]
-        if dates.has_day(cell) or (t_ns := dates.nanoseconds(cell, "ymd")) is None:
-            return None
-        self._last_ns = t_ns + max((self._last_ns - t_ns + dates.DAY_NS // 4) // dates.DAY_NS, 0) * dates.DAY_NS
-        return self._last_ns
-
-
-def _label(name: str) -> str:
-    return f"column {name if name.isdigit() else repr(name)}"
-
-
-def _words(name: str) -> list[str]:
-    return re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z][a-z])", " ", name).lower())
-
-
-def _unit_named(word: str) -> str | None:
-    return next((unit for unit, pattern in _UNIT_WORDS.items() if re.fullmatch(pattern, word)), None)
-
-
-def _is_time_name(name: str) -> bool:
-    """Nothing but words for time and its units, as in `Time [s]`, `t_ns` or `millis`."""
-    if re.fullmatch(r"\w\s*[\[(].*", name) and not any(map(_unit_named, _words(name)[1:])):
-        return False  # T [K]
-    rows = [_words(row) for row in without_unit(name).split(HEADER_ROW_JOINER)]
-    return any(
-        words not in ([], ["h"], ["min"]) and all(word in _TIME_WORDS or _unit_named(word) for word in words)
-        for words in rows
-    )
-
-
-def _ups_and_downs(cells: Sequence[str]) -> tuple[int, int]:
-    mark = numbers.decimal_mark(cells) or "."
-    values = [Decimal(text) for cell in cells if (text := numbers.plain(cell, mark))]
-    return sum(b > a for a, b in pairwise(values)), sum(b < a for a, b in pairwise(values))
-
-
-def _is_orderly(cells: Sequence[str]) -> bool:
-    """It rises, stands still, or falls, as in a table sorted with the newest row first."""
-    return 4 * min(counts := _ups_and_downs(cells)) <= max(counts)
-
-
-def _rises_steadily(cells: Sequence[str], may_repeat: bool) -> bool:
-    """Enough to be taken for time without being called so."""
-    ups, downs = _ups_and_downs(cells)
-    return downs <= ups // 20 and ups >= (min(1, len(cells) - 1) if may_repeat else 0.9 * (len(cells) - 1))

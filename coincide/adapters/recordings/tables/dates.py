@@ -1,79 +1,91 @@
-"""Dates and times of day as text, to the nanosecond. A time without a zone is taken as UTC."""
+"""Dates, times of day and time zones as text, to the nanosecond."""
 
 import re
-from datetime import date
 from functools import lru_cache
+from zoneinfo import available_timezones
 
+import polars as pl
+
+from coincide.adapters.recordings.stream import DAY_NS
 from coincide.fusion.values import NS_PER_S
 
-DAY_NS = 86_400 * NS_PER_S
+HOUR_NS = 3600 * NS_PER_S
 ORDERS = ("dmy", "mdy", "ymd")
 
-_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
-_FIELD = rf"(?:\d{{1,4}}|(?:{'|'.join(_MONTHS)})[a-z]{{0,6}})"
-_DAY = (
-    r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]{0,6},? )?"
-    rf"(?P<day>{_FIELD}(?P<mark>[-/.]){_FIELD}(?P=mark)\d{{1,4}}"
-    rf"|(?=[\d. ]{{0,6}}[a-z]){_FIELD}\.? {_FIELD}[.,]? \d{{1,4}})"
+_FIELD = r"[0-9]{1,4}|(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}"
+_MOMENT = (
+    rf"(?i)^(?:(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]{{0,6}},? )?(?P<a>{_FIELD})(?P<mark>[-/. ]|\. )(?P<b>{_FIELD})"
+    r"(?:[-/. ]|[.,] )(?P<c>[0-9]{1,4}))?(?:(?:^|[t_]|,? +)(?P<h>[0-9]{1,3}?)"
+    r"(?::(?P<m>[0-5][0-9])(?::(?P<s>[0-5][0-9]|60))?|\.?(?P<m2>[0-5][0-9])(?:\.?(?P<s2>[0-5][0-9]))?)?"
+    r"(?:[.,:](?P<fraction>[0-9]{1,12}))?\s?(?P<half>[ap]m)?"
+    r" ?(?P<utc>z|utc|gmt)?(?:(?P<zone_h>[+-][0-9][0-9]):?(?P<zone_m>[0-9][0-9])?)?)? ?$"
 )
-_CLOCK = (
-    r"(?P<h>\d{1,3}):(?P<m>[0-5]\d)(?::(?P<s>[0-5]\d|60))?(?:[.,](?P<fraction>\d{1,12}))?\s?(?P<half>[ap]m)?"
-    r" ?(?:z|utc|gmt)?(?:(?P<sign>[+-])(?P<zone_h>\d\d):?(?P<zone_m>\d\d)?)?"
-)
-_MOMENT = re.compile(rf"(?:{_DAY})?(?:(?:^|[t_]|,? +){_CLOCK})?".replace(r"\s", "[ \u00a0\u202f]"), re.ASCII | re.I)
+_DIGITS = r"^((?:19|2[01])[0-9]{2})([01][0-9])([0-3][0-9])[T_ ]?"
+_ISO = re.compile(r"20\d\d-\d\d-\d\d([T ])\d\d:\d\d:\d\d(?:\.\d+)?(Z?)")
+_ZONE_HOURS = {"UTC": 0, "GMT": 0, "CET": 1, "MEZ": 1, "CEST": 2, "MESZ": 2, "JST": 9, "AEST": 10}
+_ZONE_HOURS |= {"EDT": -4, "EST": -5, "CDT": -5, "MDT": -6, "MST": -7, "PDT": -7, "PST": -8}
 
 
-def has_day(cell: str) -> bool:
-    return bool((found := _MOMENT.fullmatch(cell)) and found["day"])
+@lru_cache(4096)
+def parts_of(cell: str, *, digits: bool = False) -> dict[str, str]:
+    """The fields of a day, a time of day or both; none if it is neither. Bare digits count only with `digits`."""
+    if digits or re.match(r"\d{8}[T_ ]\d\d:?\d\d", cell):
+        cell = re.sub(_DIGITS, r"\1-\2-\3 ", cell)
+    found = re.match(_MOMENT, cell)
+    parts = {key: value for key, value in found.groupdict().items() if value} if found else {}
+    is_day = "a" in parts and (" " not in parts["mark"] or not (parts["a"] + parts["b"]).isdigit())
+    return parts if is_day or ("m" in parts and "a" not in parts) else {}
 
 
-def has_clock(cell: str) -> bool:
-    return bool((found := _MOMENT.fullmatch(cell)) and found["h"])
+def fields_of(cells: pl.Series) -> pl.DataFrame:
+    return cells.str.replace(_DIGITS, "$1-$2-$3 ").str.extract_groups(_MOMENT).struct.unnest()
 
 
-def is_date(cell: str) -> bool:
-    """A day, a time of day, or both."""
-    found = _MOMENT.fullmatch(cell)
-    return bool(cell and found and (not found["day"] or possible_orders(cell)))
+def days(fields: pl.DataFrame, order: str) -> pl.Series:
+    """Since 1970; null where no such day exists."""
+    y, m, d = (pl.col("abc"[order.index(letter)]) for letter in "ymd")
+    short = y.str.replace(r"^(69|[7-9][0-9])$", "19$1").str.replace(r"^([0-9]{2})$", "20$1")
+    text = pl.format("{} {} {}", pl.when(short.str.len_bytes() == 4).then(short), m.str.head(3), d)
+    dates = [text.str.to_date(spelling, strict=False) for spelling in ("%Y %m %d", "%Y %b %d")]
+    return fields.select(pl.coalesce(dates).cast(pl.Int64)).to_series()
 
 
-def possible_orders(cell: str) -> set[str]:
-    """The orders of day, month and year in which the cell holds a real day."""
-    found = _MOMENT.fullmatch(cell)
-    if not found or not found["day"]:
-        return set()
-    orders = {order for order in ORDERS if _day_number(found["day"], order) is not None}
-    named_month = not found["day"].replace(found["mark"] or " ", "").isdigit()
-    # Nobody writes the month first with points, nor a short year first beside a month's name.
-    return {"dmy"} if "dmy" in orders and (found["mark"] == "." or named_month) else orders
+def nanoseconds(cells: pl.Series, order: str | None, shift_days: int = 0) -> tuple[pl.Series, bool]:
+    """Since 1970, or since midnight without an `order`; and whether the cells state their zone."""
+    if order == "ymd" and not shift_days and (iso := _ISO.fullmatch(cells[0] or "")):
+        quick = cells.str.to_datetime(f"%Y-%m-%d{iso[1]}%H:%M:%S%.f{iso[2]}", time_unit="ns", strict=False, cache=False)
+        if not quick.has_nulls():
+            return quick.cast(pl.Int64), bool(iso[2])
+    fields = fields_of(cells)
+    h, m, s, zone_h, zone_m = (
+        pl.coalesce(keys.split()).cast(pl.Int64).fill_null(0) for keys in ("h", "m m2", "s s2", "zone_h", "zone_m")
+    )
+    h = pl.when(pl.col("half").is_null()).then(h).otherwise(h % 12 + 12 * pl.col("half").str.contains("[pP]"))
+    is_stopwatch = pl.col("fraction").is_not_null() & pl.coalesce("s", "s2").is_null()  # 12:34.5
+    seconds = pl.when(is_stopwatch).then(60 * h + m).otherwise(3600 * h + 60 * m + s)
+    seconds -= 3600 * zone_h + 60 * zone_m * (1 - 2 * pl.col("zone_h").str.starts_with("-").fill_null(False))
+    t_ns = seconds * NS_PER_S + pl.col("fraction").fill_null("").str.pad_end(9, "0").str.head(9).cast(pl.Int64)
+    if order:
+        day = pl.lit(days(fields, order)) - shift_days
+        t_ns += pl.when(day.abs() < 2**63 // DAY_NS - 50).then(day * DAY_NS)
+    else:
+        t_ns = pl.when(pl.col("a").is_null() & pl.col("m").is_not_null()).then(t_ns)
+    return fields.select(t_ns).to_series(), bool(fields["utc"].count() + fields["zone_h"].count())
 
 
-def nanoseconds(cell: str, order: str) -> int | None:
-    """Since 1970, or since midnight for a time of day. None if the cell holds neither."""
-    found = _MOMENT.fullmatch(cell)
-    days = _day_number(found["day"], order) if found and found["day"] else 0
-    if not cell or not found or days is None:
-        return None
-    hours, minutes, seconds = (int(found[field] or 0) for field in "hms")
-    if found["fraction"] and not found["s"]:  # a stopwatch's 12:34.5
-        hours, minutes, seconds = 0, hours, minutes
-    if found["half"]:
-        hours = hours % 12 + 12 * (found["half"].lower() == "pm")
-    if found["sign"]:
-        minutes -= int(f"{found['sign']}1") * (60 * int(found["zone_h"]) + int(found["zone_m"] or 0))
-    fraction_ns = int((found["fraction"] or "").ljust(9, "0")[:9])
-    return days * DAY_NS + (3600 * hours + 60 * minutes + seconds) * NS_PER_S + fraction_ns
+def zone_in(text: str) -> int | str | None:
+    """Nanoseconds ahead of UTC, or the name of a zone whose offset changes."""
+    if offset := re.search(r"(?:^|UTC|GMT|[:=\t])\s*([+-])(\d\d?)(?::?(\d\d))?\b", text):
+        return int(f"{offset[1]}1") * (60 * int(offset[2]) + int(offset[3] or 0)) * 60 * NS_PER_S
+    named = (name for name in re.findall(r"[A-Z]\w+/[\w/-]+", text) if name in available_timezones())
+    fixed = (_ZONE_HOURS[word] * HOUR_NS for word in re.findall("[A-Z]+", text.upper()) if word in _ZONE_HOURS)
+    return next(named, next(fixed, None))
 
 
-@lru_cache(64)
-def _day_number(text: str, order: str) -> int | None:
-    fields = dict(zip(order, re.findall(r"\d+|[a-z]+", text.lower()), strict=True))
-    try:
-        year, day = int(fields["y"]), int(fields["d"])
-        month = int(fields["m"]) if fields["m"].isdigit() else _MONTHS.index(fields["m"][:3]) + 1
-        if len(fields["y"]) not in (2, 4) or len(fields["d"]) > 2:
-            return None
-        year += 0 if len(fields["y"]) == 4 else 1900 if year >= 69 else 2000
-        return (date(year, month, day) - date(1970, 1, 1)).days
-    except ValueError:
-        return None
+def in_utc(local_ns: pl.Series, zone: int | str) -> tuple[pl.Series, pl.Series]:
+    """The earlier and the later moment that each local time may be. They differ in the repeated hour of autumn."""
+    if isinstance(zone, int):
+        return local_ns - zone, local_ns - zone
+    local = local_ns.cast(pl.Datetime("ns")).dt
+    early, late = (local.replace_time_zone(zone, ambiguous=x, non_existent="null") for x in ("earliest", "latest"))
+    return early.cast(pl.Int64), late.cast(pl.Int64)

@@ -2,29 +2,27 @@
 
 - The delimiter is the one that leaves the most text inside numbers and dates.
 - A column holds values if most of its cells in the later lines do.
-- The data begin at the first row with values in those columns that has no header just below it.
-- The header is the rows of names right above that. Where there are two, a column answers to either.
+- The data begin at the first row with values in those columns that has no header just below it, and that does not
+  tell about the others: their number, or their start and rate.
 """
 
 import re
 from collections import Counter
-from collections.abc import Sequence
-from functools import lru_cache
-from pathlib import Path
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
-from coincide.adapters.recordings.names import HEADER_ROW_JOINER
-from coincide.adapters.recordings.stream import numbered
-from coincide.adapters.recordings.tables import dates, numbers
-from coincide.adapters.recordings.tables.lines import SPACES, cells_of, is_comment, lines_of
-from coincide.errors import UserError
+import numpy as np
+import polars as pl
 
-HEAD_LINES = 500
-HEAD_CHARACTERS = 1 << 18
-MAX_HEADER_ROWS = 3
+from coincide.adapters.recordings.tables import dates, header, numbers
+from coincide.adapters.recordings.tables.lines import COMMENT, SPACES, Text, cells_of, chunks_of, split
+from coincide.adapters.recordings.time_words import TIME_WORDS, is_unix_time, words_of
+from coincide.errors import UserError
+from coincide.fusion.values import Array
 
 _DELIMITERS = (",", "\t", ";", "|", SPACES)
-_TIME_UNIT = re.compile(r"[nuµμm]?s(ec(ond)?s?)?|(nano|micro|milli)seconds?|min(utes?)?|h(ours?)?", re.I)
 
 
 class Row(NamedTuple):
@@ -32,57 +30,125 @@ class Row(NamedTuple):
     cells: list[str]
 
 
-class TableLayout(NamedTuple):
-    path: Path
+@dataclass
+class TableLayout:
+    text: Text
     delimiter: str
     names: tuple[str, ...]
     """Of every column; its number if it has no name."""
     holds_values: tuple[bool, ...]
     """For every column: numbers or dates, not text. One that starts out empty may yet hold numbers."""
     head: list[Row]
-    """The first rows of data."""
-    length: int
-    """An estimate of the number of rows."""
+    """The first rows of data, with a cell for every column."""
+    above: list[str]
+    statements: str
+    """What the lines above say, for `header` to search."""
+    last_line: int
 
-    def column(self, index: int) -> list[str]:
-        """The column's values in the first rows."""
-        return [row.cells[index] for row in self.head if index < len(row.cells) and _is_value(row.cells[index])]
+    @property
+    def place(self) -> str:
+        return f"{self.text.name}, line {self.head[0].line}"
+
+    @cached_property
+    def columns(self) -> list[list[str]]:
+        """Each column's numbers or dates in the first rows."""
+        return [list(filter(is_value, cells)) for cells in zip(*(row.cells for row in self.head), strict=True)]
+
+    @cached_property
+    def marks(self) -> list[str | None]:
+        """Each column's decimal mark, where it or the rest of the table shows one."""
+        own = [numbers.decimal_mark(cells) for cells in self.columns]
+        return [mark or next(filter(None, own), None) for mark in own]
+
+    def values(self, index: int) -> Array:
+        return _values(self.columns[index], self.marks[index])
+
+    def frames(self) -> Iterator[tuple[pl.DataFrame, int]]:
+        """The rows with their `line`, and how many lines were left out as empty, comments or the header again."""
+        keys = [cell for line in self.above for cell in cells_of(line, self.delimiter)[:1] if not is_value(cell)]
+        is_key = pl.col("0").is_in(keys if self.holds_values[0] else []).fill_null(False)
+        for chunk in chunks_of(self.text):
+            lines = chunk.filter(pl.col("line").is_between(self.head[0].line, self.last_line))
+            is_blank = pl.col("text").str.contains(COMMENT + r'|^[\s,;|"]*$')
+            kept = lines.filter(~is_blank, ~pl.col("text").is_in([x for x in self.above if re.search("[A-z]", x)]))
+            if len(kept):
+                frame = split(kept["text"], self.delimiter, len(self.names), not self.holds_values[-1])
+                if len(frame := frame.with_columns(kept["line"]).filter(~is_key)):
+                    yield frame, len(lines) - len(frame)
 
 
-def layout_of(path: Path, decimal: str | None = None) -> TableLayout:
-    lines, whole = _head(path)
-    data = [(number, line) for number, line in lines if not is_comment(line)]
-    delimiter = _delimiter([line for _, line in data], decimal)
+@lru_cache(1 << 14)
+def is_value(cell: str) -> bool:
+    return len(cell) < 100 and bool(numbers.plain(cell) or dates.parts_of(cell))
+
+
+def layout_of(text: Text, lines: Sequence[tuple[int, str]], last_line: int, decimal: str | None) -> TableLayout | None:
+    """`lines` are the first ones, with their numbers. None if they hold no numbers or dates."""
+    data = [(number, line) for number, line in lines if line.strip() and not re.match(COMMENT, line)]
+    delimiter = text.delimiter or _delimiter([line for _, line in data], decimal)
     rows = [Row(number, cells) for number, line in data if any(cells := cells_of(line, delimiter))]
-    valued = [row for row in rows if any(map(_is_value, row.cells))]
-    if not valued:
-        raise UserError(f"{path}: no numbers or dates in its first {HEAD_LINES} lines. A table has a row a sample.")
+    if not (valued := [row for row in rows if any(map(is_value, row.cells))]):
+        return None
     later = valued[len(valued) // 3 :]
     width = Counter(len(row.cells) for row in later).most_common(1)[0][0]
     widest = width if delimiter == SPACES else max(len(row.cells) for row in rows)
     kinds = [_holds_values(later, index) for index in range(widest)]
     first = _first_data_row(rows, kinds[:width])
     above = [line for number, line in lines if number < rows[first].line]
-    names = _names(above, delimiter, width)
     # A delimiter at the end of each line makes a column with neither a name nor a value.
-    while names and not names[-1] and not any(any(row.cells[len(names) - 1 :]) for row in later):
+    while width > 1 and not any(any(row.cells[width - 1 :]) for row in later):
+        width -= 1
+    names = header.names_in(above, delimiter, width)
+    while len(names) > width and not names[-1]:
         names.pop()
-    names = _fitted_to_rows(names, rows[first:], f"{path}, line {rows[first].line}", delimiter)
-    names = [name or number for name, number in zip(names, numbered(len(names)), strict=True)]
-    length = len(rows) - first if whole else path.stat().st_size * len(lines) // sum(len(x) + 1 for _, x in lines)
-    return TableLayout(
-        path, delimiter, tuple(names), tuple((kinds + [True] * len(names))[: len(names)]), rows[first:], length
-    )
+    head = [Row(line, (cells + [""] * len(names))[: len(names)]) for line, cells in rows[first:]]
+    statements = header.statements_in(above, delimiter)
+    if not any(names) and _states_start_and_rate(head):
+        statements, head = f"start\t{head[0].cells[0]}\nsample rate\t{head[1].cells[0]}\nno time column", head[2:]
+    elif any(names) and _states_counts(head, last_line):
+        head = head[1:]
+    if names[:1] == ["Frame"] and (bare := re.search(r"(?m)^(\d+)\t*$", statements)):
+        statements += f"\nframe rate\t{bare[1]}"
+    names = _fitted_to_rows(names, head, dict(lines)[head[0].line], f"{text.name}, line {head[0].line}", delimiter)
+    named = tuple(name or str(index + 1) for index, name in enumerate(names))
+    holds_values = tuple((kinds + [True] * len(names))[: len(names)])
+    return TableLayout(text, delimiter, named, holds_values, head, above, statements, last_line)
 
 
-def _fitted_to_rows(names: list[str], rows: Sequence[Row], place: str, delimiter: str) -> list[str]:
+def _values(cells: Sequence[str], mark: str | None = None) -> Array:
+    return np.array([numbers.plain(cell, mark) or "nan" for cell in cells], float)
+
+
+def _states_start_and_rate(head: Sequence[Row]) -> bool:
+    if len(head) < 3 or any(len(set(row.cells)) > 1 for row in head[:2]):
+        return False
+    start, rate, sample = _values([row.cells[0] for row in head[:3]])
+    return (is_unix_time(start) or "a" in dates.parts_of(head[0].cells[0])) and rate > 0 and max(rate, sample) < 1e6
+
+
+def _states_counts(head: Sequence[Row], last_line: int) -> bool:
+    """Each number in the first row is the number of rows, or one of several that dwarf the readings below them."""
+    counts = {index: cell.removesuffix(" samples") for index, cell in enumerate(head[0].cells) if cell}
+    if len(head) < 10 or not all(count.isdecimal() and int(count) > 8 for count in counts.values()):
+        return False
+    below = {index: np.nan_to_num(np.abs(_values([row.cells[index] for row in head[1:]]))) for index in counts}
+    rows = last_line - head[0].line
+    return all(int(n) == rows or (len(counts) > 1 and int(n) > 10 * below[i].max()) for i, n in counts.items())
+
+
+def _fitted_to_rows(names: list[str], head: Sequence[Row], line: str, place: str, delimiter: str) -> list[str]:
     """With fewer names than cells, the names may not be those of the first columns."""
     named = max((index + 1 for index, name in enumerate(names) if name), default=0)
-    if named in (0, len(names)) or any(map(_is_value, names)):
+    if named in (0, len(names)) or any(map(is_value, names)):
         return names
-    if named == len(names) - 1 and [row.cells[0] for row in rows] == list(numbered(len(rows))):
-        return ["", *names[:-1]]  # R numbers its rows, and leaves that column out of the header
-    if delimiter == "," and all(re.fullmatch(r"-?\d*", cell) for row in rows for cell in row.cells):
+    first, second = ([row.cells[index] for row in head] for index in (0, 1))
+    if named == len(names) - 1 and len(set(first)) == len(first):
+        # R and pandas label their rows, and may leave that column out of the header.
+        rises = [not (np.diff(_values(cells)) < 0).any() for cells in (first, second)]
+        is_time = TIME_WORDS & set(words_of(names[0])) and (dates.parts_of(first[0]) or not rises[1])
+        if (rises[0] or line.startswith('"')) and not is_time:
+            return ["", *names[:-1]]
+    if delimiter == "," and all(re.fullmatch(r"-?\d*", cell) for row in head for cell in row.cells):
         raise UserError(
             f"{place} has {len(names)} cells under {named} names: commas seem to mark both decimals and columns. "
             "Save the table with semicolons between the columns, or name every column."
@@ -90,58 +156,43 @@ def _fitted_to_rows(names: list[str], rows: Sequence[Row], place: str, delimiter
     return names
 
 
-def _head(path: Path) -> tuple[list[tuple[int, str]], bool]:
-    """The first lines that are not blank, and whether they are all."""
-    lines, size = [], 0
-    for number, line in lines_of(path):
-        if line.strip():
-            lines.append((number, line))
-            size += len(line)
-        if len(lines) >= HEAD_LINES or (size > HEAD_CHARACTERS and len(lines) > 20):
-            return lines, False
-    return lines, True
-
-
-@lru_cache(4096)
-def _is_value(cell: str) -> bool:
-    return len(cell) < 100 and (numbers.is_number(cell) or dates.is_date(cell))
-
-
 def _delimiter(lines: Sequence[str], decimal: str | None) -> str:
-    def merit(delimiter: str) -> tuple[int, int, bool]:
+    def merit(delimiter: str) -> tuple[int, ...]:
         rows = [cells_of(line, delimiter) for line in (*lines[:10], *lines[10:][:: len(lines) // 30 + 1])]
-        covered = sum(len(cell) + 1 for cells in rows for cell in cells if _is_value(cell))
+        covered = sum(len(cell) + 1 for cells in rows for cell in cells if is_value(cell))
+        widths = [len(cells) for cells in rows] or [0]
+        is_tabbed = delimiter == "\t" and len(set(widths[len(widths) // 2 :])) == 1 and widths[-1] > 1
         # A header of one name over "0,008" tells that the comma is no delimiter.
-        widths = Counter(map(len, rows)).most_common(1)
-        return covered, *((widths[0][1], widths[0][0] > 1) if widths else (0, False))
+        width, count = Counter(widths).most_common(1)[0]
+        return covered, delimiter != decimal, is_tabbed, count, width > 1
 
-    quoted = any('"' in line for line in lines)
-    return max((each for each in _DELIMITERS if each != decimal or quoted), key=merit)
+    return max(_DELIMITERS, key=merit)
 
 
 def _holds_values(rows: Sequence[Row], index: int) -> bool:
-    cells = [row.cells[index] for row in rows if index < len(row.cells) and not numbers.is_missing(row.cells[index])]
-    return 2 * sum(map(_is_value, cells)) >= len(cells)
+    cells = [cell for row in rows for cell in row.cells[index : index + 1] if cell.lower() not in numbers.MISSING]
+    return 2 * sum(map(is_value, cells)) >= len(cells)
 
 
 def _first_data_row(rows: Sequence[Row], holds_values: Sequence[bool]) -> int:
     def filled(row: Row) -> list[bool]:
         cells = (cell for cell, holds in zip(row.cells, holds_values, strict=False) if holds)
-        return [_is_value(cell) for cell in cells if not numbers.is_missing(cell)]
+        return [is_value(cell) for cell in cells if cell.lower() not in numbers.MISSING]
 
     def is_data(row: Row) -> bool:
         values = filled(row)
-        wide_enough = 2 * len(row.cells) > len(holds_values)
-        return wide_enough and bool(values) and values[0] and 2 * sum(values) > len(values)
+        fits = 2 * len(row.cells) > len(holds_values) and (len(holds_values) > 1 or not any(row.cells[1:]))
+        return fits and bool(values) and values[0] and 2 * sum(values) > len(values)
 
     def is_header(row: Row) -> bool:
         return len(values := filled(row)) > max(1, sum(holds_values) // 2) and not any(values)
 
     def is_spoiled_data(row: Row) -> bool:
         """Unlike a header that numbers its columns, it has a header above it, or fractions."""
-        values, above = filled(row), (other for other in rows if other.line < row.line)
-        is_reading = any(map(is_header, above)) or any(re.fullmatch(r"-?\d+[.,]\d+", cell) for cell in row.cells)
-        return len(row.cells) == len(holds_values) and 2 * sum(values) > len(values) and is_reading
+        values, has_header = filled(row), any(is_header(other) for other in rows if other.line < row.line)
+        is_reading = has_header or any(re.fullmatch(r"-?\d+[.,]\d+", cell) for cell in row.cells)
+        is_mostly_values = 2 * sum(values) > len(values) or (has_header and values[:1] == [True])
+        return len(row.cells) == len(holds_values) and is_mostly_values and is_reading
 
     starts = [index for index, row in enumerate(rows) if is_data(row)]
     for index in starts:
@@ -149,52 +200,4 @@ def _first_data_row(rows: Sequence[Row], holds_values: Sequence[bool]) -> int:
             while index and is_spoiled_data(rows[index - 1]):
                 index -= 1
             return index
-    return starts[0] if starts else next(index for index, row in enumerate(rows) if any(map(_is_value, row.cells)))
-
-
-def _names(above: Sequence[str], delimiter: str, width: int) -> list[str]:
-    """Empty for a column without a name."""
-    header: list[list[str]] = []
-    for line in reversed(above):
-        cells = _header_cells(re.sub(r"^\s*(#+|%+|//)\s*", "", line), delimiter, width)
-        if not any(char.isalnum() for cell in cells for char in cell):
-            continue  # a rule, or an empty row
-        named = sum(map(bool, cells))
-        if len(cells) < width and not header and not is_comment(line) and delimiter != SPACES and named > 1:
-            cells += [""] * (width - len(cells))
-        fits = len(cells) == width or (len(cells) > width and delimiter != SPACES)
-        units = any(map(_is_unit, cells))
-        if fits and (named >= min(2, width) or units) and not (header and is_comment(line) and _has_names(header)):
-            header.insert(0, cells)
-        elif header:
-            break
-        if len(header) == MAX_HEADER_ROWS:
-            break
-    return [_joined(header, index) for index in range(max([width, *map(len, header)]))]
-
-
-def _header_cells(line: str, delimiter: str, width: int) -> list[str]:
-    if delimiter != SPACES:
-        return cells_of(line, delimiter)
-    # Names with spaces: set apart by wider gaps, or followed by a unit in brackets.
-    readings = cells_of(line, SPACES), re.split(r"\s{2,}|\t", line.strip()), re.split(r"\s+(?![\[(\s])", line.strip())
-    return next((cells for cells in readings if len(cells) == width), [])
-
-
-def _is_unit(cell: str) -> bool:
-    return bool(_TIME_UNIT.fullmatch(cell) or re.fullmatch(r"\[.*\]|\(.*\)", cell))
-
-
-def _has_names(header: Sequence[list[str]]) -> bool:
-    return any(not any(map(_is_unit, cells)) for cells in header)
-
-
-def _joined(header: Sequence[list[str]], index: int) -> str:
-    name = ""
-    for cells in header:
-        cell = cells[index].strip("'") if index < len(cells) else ""
-        if name and cell and any(map(_is_unit, cells)):
-            name += f" [{cell.strip('[]()')}]"
-        elif cell:
-            name += HEADER_ROW_JOINER + cell if name else cell
-    return name
+    return starts[0] if starts else next(index for index, row in enumerate(rows) if any(map(is_value, row.cells)))

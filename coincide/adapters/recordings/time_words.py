@@ -1,0 +1,92 @@
+"""What a column's or an array's name, and the size of its numbers, tell about time."""
+
+import re
+from typing import NamedTuple
+
+import numpy as np
+
+from coincide.adapters.recordings.names import HEADER_ROW_JOINER, without_unit
+from coincide.adapters.recordings.stream import DAY_NS, unit_ns
+from coincide.config import SensorConfig
+from coincide.errors import UserError
+from coincide.fusion.values import NS_PER_S, NS_PER_UNIT, Array
+
+TIME_WORDS = frozenset(
+    {"t", "ts", "time", "times", "timestamp", "timestamps", "stamp", "date", "datetime", "epoch", "unix", "utc"}
+    | {"elapsed", "uptime", "zeit", "zeitstempel", "datum", "uhrzeit", "temps", "tiempo", "tempo", "tijd"}
+)
+SCALES_NS = NS_PER_UNIT | {"min": 60 * NS_PER_S, "h": 3600 * NS_PER_S, "days": DAY_NS}
+
+_UNIT_WORDS = {
+    "s": r"s|secs?|seconds?|sek",
+    "ms": r"ms|msecs?|millis(ec(ond)?s?)?|millitm",
+    "us": r"[uµμ]s(ecs?)?|micros(ec(ond)?s?)?",
+    "ns": r"ns|nsecs?|nanos(ec(ond)?s?)?",
+    "min": r"mins?|minutes?",
+    "h": r"h|hrs?|hours?",
+    "days": r"days",
+}
+_UNIX_NS = (6e17, 4e18)  # 1989 to 2096
+_DAY_COUNTS = {"a spreadsheet's": 25_569, "MATLAB's": 719_529}
+"""The number that each gives to 1 January 1970."""
+_USUAL_STEPS_S = np.array([0.1, 0.2, 0.25, 0.5, *np.outer([1, 60, 3600], [1, 2, 3, 4, 5, 6, 10, 12, 15, 20, 30]).flat])
+
+
+class TimeUnit(NamedTuple):
+    scale_ns: float
+    description: str
+    zero: int = 0
+    """The value at time 0."""
+
+
+def words_of(name: str) -> list[str]:
+    return re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z][a-z])", " ", name).lower())
+
+
+def unit_named(word: str) -> str | None:
+    return next((unit for unit, pattern in _UNIT_WORDS.items() if re.fullmatch(pattern, word)), None)
+
+
+def is_time_name(name: str) -> bool:
+    """Nothing but words for time and its units, as in `Time [s]`, `t_ns` or `millis`."""
+    if re.fullmatch(r"\w\s*[\[(].*", name) and not any(map(unit_named, words_of(name)[1:])):
+        return False  # T [K]
+    rows = [words_of(row) for row in without_unit(name).split(HEADER_ROW_JOINER)]
+    return any(
+        words not in ([], ["h"], ["min"], ["days"]) and all(word in TIME_WORDS or unit_named(word) for word in words)
+        for words in rows
+    )
+
+
+def is_unix_time(value: float, scale_ns: float = NS_PER_S) -> bool:
+    return _UNIX_NS[0] < value * scale_ns < _UNIX_NS[1]
+
+
+def time_unit(name: str, values: Array, settings: SensorConfig, place: str) -> TimeUnit:
+    """Of a time axis that begins with these values."""
+    if scale_ns := unit_ns(settings):
+        return TimeUnit(scale_ns, f"{settings.time_unit}, as given")
+    values = values[np.isfinite(values)].astype(float)
+    steps = np.abs(np.diff(values))
+    typical, step = np.median(values) if len(values) else 0, np.median(steps[steps > 0]) if steps.any() else 1
+    named = next(filter(None, map(unit_named, reversed(words_of(name)))), None)
+    for whose, zero in _DAY_COUNTS.items():
+        if named in (None, "days") and 4400 < typical - zero < 44_400:
+            # Seconds of this size come in steps like 0.01, and days in steps like 0.000694.
+            is_usual = np.isclose(step * 86_400, _USUAL_STEPS_S, rtol=0.02).any() and (values.round(4) != values).any()
+            if named or is_usual or "dat" in name.lower():
+                return TimeUnit(DAY_NS, f"{whose} days", zero)
+    if named:
+        return TimeUnit(SCALES_NS[named], f"{named}, from its name")
+    for unit, scale_ns in NS_PER_UNIT.items():
+        if is_unix_time(typical, scale_ns):
+            return TimeUnit(scale_ns, f"{unit}, from its size as Unix time")
+    examples = f"{place} ({', '.join(f'{value:.15g}' for value in values[:3])}, ...)"
+    if 40_000 < typical < 50_000 and step < 0.001 and (values.round(6) != values).any():
+        raise UserError(f"{examples} may be seconds or a spreadsheet's days. Give --time-unit s, or name it Date.")
+    if step < 0.999:
+        return TimeUnit(NS_PER_S, "s, assumed from its fractions (--time-unit changes that)")
+    raise UserError(
+        f"{examples} has no unit: the rate is {1 / step:.4g} Hz if it is s, and {1000 / step:.4g} Hz if it is ms. "
+        "Give --time-unit (s, ms, us or ns), or another --time-column, or --rate HZ."
+    )
