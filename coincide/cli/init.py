@@ -25,6 +25,10 @@ from coincide.errors import UserError
     help="How long to listen to the endpoints. With 0, named sensors are written unheard.",
 )
 @click.option("--sensor", "sensors", multiple=True, metavar="NAME=PART[,PART...]", help="A sensor in the recording.")
+@click.option("--each", is_flag=True, help="Make a sensor of each field, channel or column, named after it.")
+@click.option(
+    "--topic", help="Take only this: an MQTT filter like plant/#, an OPC UA node and all below it, or names like EEG*."
+)
 @click.option("--window", type=float, metavar="SECONDS", help="Give every sensor a window this long.")
 @_recordings.rate
 @_recordings.time_column
@@ -35,6 +39,8 @@ def command(
     out: Path,
     listen_s: float,
     sensors: tuple[str, ...],
+    each: bool,
+    topic: str | None,
     window: float | None,
     rate: float | None,
     time_column: str | None,
@@ -43,8 +49,8 @@ def command(
 ) -> None:
     """Write a commented config, from live endpoints or a recording.
 
-    An endpoint, such as tcp://127.0.0.1:5601, gives a sensor for each topic that is heard on it. With NAME= before it,
-    it gives that one sensor.
+    An endpoint, such as tcp://127.0.0.1:5601, lsl://, mqtt://HOST:PORT or opc.tcp://HOST:PORT, gives a sensor for each
+    topic, stream or node that it has. With NAME= before it, it gives that one sensor.
     """
     from coincide.text import printable
     from coincide.tools.first_config import FirstConfig
@@ -53,15 +59,15 @@ def command(
     if to_file and out.exists():
         raise UserError(f"{out} exists already. Remove it, or choose another name with --out.")
     settings = _recordings.as_settings(rate, window_s=window, time_column=time_column, time_unit=time_unit)
-    config = FirstConfig(settings, overrides)
+    config = FirstConfig(settings, overrides, each=each)
     live = ["://" in source for source in sources]
     if not any(live):
-        config.read([Path(source) for source in sources], sensors, out.parent)
+        config.read([Path(source) for source in sources], sensors)
     elif all(live) and not sensors:
-        config.listen(sources, listen_s)
+        config.listen(sources, listen_s, topic)
     else:
         raise UserError("Give either endpoints, each as NAME=ENDPOINT or alone, or recordings with any --sensor.")
-    text = config.text()
+    text = config.text(out.parent)
     if not to_file:
         click.echo(text, nl=False)
         return
@@ -69,6 +75,9 @@ def command(
         out.write_text(text, encoding="utf-8")
     except OSError as error:
         raise UserError(f"{out}: cannot write the config: {error.strerror}. Choose another with --out.") from error
+    if config.skipped:
+        names = ", ".join(offer.name for offer in config.skipped[:10])
+        click.echo(printable(f"Skipped {len(config.skipped)} with no current number, such as: {names}"), err=True)
     for finding in config.status.diagnosis:
         click.echo(printable(finding.message), err=True)
     replay = " ".join(["replay", *(sources if len(sources) > 1 else ()), "--config"])

@@ -7,7 +7,7 @@ from coincide.errors import UserError
 
 
 @click.command("inspect")
-@click.argument("files", nargs=-1, required=True, type=click.Path(path_type=Path), metavar="FILE...")
+@click.argument("files", nargs=-1, required=True, type=click.Path(), metavar="FILE... | ENDPOINT...")
 @_recordings.rate
 @_recordings.time_column
 @_recordings.time_unit
@@ -18,22 +18,28 @@ from coincide.errors import UserError
     default=5.0,
     show_default=True,
     metavar="SECONDS",
-    help="How long to listen to a config's sensors. With 0, the config is only checked.",
+    help="How long to listen to sensors or a broker. With 0, the config is only checked.",
+)
+@click.option(
+    "--topic", help="List only this: an MQTT filter like plant/#, an OPC UA node and all below it, or names like EEG*."
 )
 @_options.overrides
 def command(
-    files: tuple[Path, ...],
+    files: tuple[str, ...],
     rate: float | None,
     time_column: str | None,
     time_unit: str | None,
     listen_s: float,
+    topic: str | None,
     overrides: tuple[str, ...],
 ) -> None:
-    """Describe a recording's streams, or a config's live sensors.
+    """Describe a recording's streams, a config's live sensors, or a server.
 
     For a recording: each stream's rate, shape, span and gaps, and the parts that --sensor can choose.
 
     For a .toml file: checks it, listens briefly, and gives each sensor's rate, shape, jitter, loss and clock.
+
+    For lsl://, mqtt://HOST:PORT or opc.tcp://HOST:PORT: the streams, topics or nodes that it offers.
     """
     from coincide.adapters.recordings.choice import every_stream
     from coincide.offline.inspection import description
@@ -41,8 +47,11 @@ def command(
 
     settings = _recordings.as_settings(rate, time_column=time_column, time_unit=time_unit)
     problems = []
-    for path in files:
-        if path.suffix.lower() == ".toml":
+    for file in files:
+        if "://" in file:
+            _list_offers(file, topic, overrides, listen_s)
+            continue
+        if (path := Path(file)).suffix.lower() == ".toml":
             _survey(path, overrides, listen_s)
             continue
         for name, channels, source in every_stream(path, overrides, settings):
@@ -52,6 +61,17 @@ def command(
                 problems.append(str(error))
     if problems:
         raise UserError("\n".join(dict.fromkeys(problems)))
+
+
+def _list_offers(endpoint: str, topic: str | None, overrides: tuple[str, ...], listen_s: float) -> None:
+    from rich.console import Console
+
+    from coincide.config.live import ZEROMQ, protocol_of
+    from coincide.tools.browsing import browse, show_offers
+
+    if protocol_of(endpoint) == ZEROMQ:
+        raise UserError("Only lsl://, mqtt:// and opc.tcp:// list what they have. For ZeroMQ, use `coincide init`.")
+    show_offers(browse(endpoint, topic, overrides, listen_s, each=False), Console())
 
 
 def _survey(path: Path, overrides: tuple[str, ...], listen_s: float) -> None:

@@ -1,4 +1,4 @@
-"""Drains the sensors' sockets into the timeline.
+"""Drains the sensors' sources into the timeline.
 
 - Every step of the timeline follows a drain, so a deadline never passes over a message that had arrived, and a
   recording of drains holds all that decided the tuples.
@@ -13,6 +13,8 @@ from collections.abc import Callable, Mapping
 from typing import Protocol
 
 from coincide.adapters.capture.recorder import Arrival, Recorder
+from coincide.adapters.live.inbox import unix_ns
+from coincide.adapters.live.zeromq import Network
 from coincide.adapters.wire.flow_control import FIRST_BYTES, LONG_DRAIN_S, refit, share_out
 from coincide.adapters.wire.security import CurveAuthenticator
 from coincide.adapters.wire.sockets import Context
@@ -31,8 +33,7 @@ BREATH_S = 0.001
 
 def steady_clock() -> Callable[[], int]:
     """Unix time in nanoseconds as of now, which never jumps when the system's clock is set."""
-    epoch_ns = time.time_ns() - time.monotonic_ns()
-    return lambda: epoch_ns + time.monotonic_ns()
+    return unix_ns
 
 
 class Sink(Protocol):
@@ -60,11 +61,11 @@ class InputPoller:
         # A selector of our own tells in one system call which sockets have news, so one drain serves them all.
         self._selector = selectors.DefaultSelector()
         self._authenticator = CurveAuthenticator(context, config.security)
-        network = context, self._authenticator, self._selector
-        self._sources = [
+        network = Network(context, self._authenticator, self._selector)
+        self._endpoints = [
             InputEndpoint(names, config, timeline.reception, network, queue_bytes) for names in groups.values()
         ]
-        self._paces = [source.pace for source in self._sources]
+        self._paces = [endpoint.pace for endpoint in self._endpoints]
         self._recorder: Recorder | None = None
         self._next_drain: asyncio.Handle | None = None
         self._timer: asyncio.TimerHandle | None = None
@@ -78,8 +79,8 @@ class InputPoller:
         self._drained_ns = self._tended_ns = self._now_ns()
         self._tended_cpu_s = time.thread_time()
         try:
-            for source in self._sources:
-                source.link.open()
+            for endpoint in self._endpoints:
+                endpoint.source.open()
             if self._recorder_bytes:
                 self._recorder = Recorder(self._config, self._timeline.state(), self._drained_ns, self._recorder_bytes)
         except BaseException:
@@ -94,7 +95,7 @@ class InputPoller:
         self._drain_unless_booked()
 
     def status(self) -> Tree:
-        endpoints = {source.endpoint: source.status() for source in self._sources}
+        endpoints = {endpoint.address: endpoint.status() for endpoint in self._endpoints}
         return {"endpoints": endpoints, "recording": self._recorder.status() if self._recorder else None}
 
     def close(self) -> None:
@@ -104,8 +105,8 @@ class InputPoller:
         if self._next_drain:
             self._next_drain.cancel()
         self._timer = self._next_drain = None
-        for source in self._sources:
-            source.link.close()
+        for endpoint in self._endpoints:
+            endpoint.source.close()
         self._selector.close()
         self._authenticator.close()
         if self._recorder:
@@ -136,10 +137,10 @@ class InputPoller:
         for key, _ in self._selector.select(0):
             key.data()
         taken = []
-        for source in self._sources:
-            if source.link.pending and (messages := source.take(self._drain_bytes)):
-                blocks = source.router.decode(messages, now_ns)
-                taken.append((source, messages, blocks))
+        for endpoint in self._endpoints:
+            if endpoint.source.pending and (messages := endpoint.take(self._drain_bytes)):
+                blocks = endpoint.router.decode(messages, now_ns)
+                taken.append((endpoint, messages, blocks))
                 for name, block in blocks:
                     self._timeline.push(name, block, now_ns)
         if not (taken or self._step_owed):
@@ -149,15 +150,15 @@ class InputPoller:
             self._step(now_ns)
         finally:
             if self._recorder:
-                self._recorder.note(now_ns, [Arrival(at.endpoint, at.sensors, messages) for at, messages, _ in taken])
-            for source, messages, blocks in taken:
-                source.account(messages, blocks)
+                self._recorder.note(now_ns, [Arrival(at.address, at.sensors, messages) for at, messages, _ in taken])
+            for endpoint, messages, blocks in taken:
+                endpoint.account(messages, blocks)
 
     def _plan_next(self, delay_s: float) -> None:
         backlog = False
-        for source in self._sources:
-            source.pace.behind = source.link.pending
-            backlog |= source.link.pending
+        for endpoint in self._endpoints:
+            endpoint.pace.behind = endpoint.source.pending
+            backlog |= endpoint.source.pending
         if not backlog:
             self._drain_bytes = min(self._drain_bytes, FIRST_BYTES)
         share_out(self._paces, self._drain_bytes)
@@ -165,10 +166,10 @@ class InputPoller:
             self._next_drain = self._loop.call_later(delay_s, self._work_off_backlog)
 
     def _catch_up(self) -> None:
-        """ZeroMQ's thread was held up too, and needs a moment to fetch what the kernel has kept meanwhile."""
+        """The sources' threads were held up too, and need a moment to fetch what the kernel has kept meanwhile."""
         deadline = time.monotonic() + CATCH_UP_S
-        for source in self._sources:
-            source.link.wait(max(deadline - time.monotonic(), 0))
+        for endpoint in self._endpoints:
+            endpoint.source.wait(max(deadline - time.monotonic(), 0))
 
     def _tend(self) -> None:
         self._timer = self._loop.call_later(TEND_S, self._tend)
@@ -178,6 +179,6 @@ class InputPoller:
         worked_s = time.thread_time() - self._tended_cpu_s
         self._tended_ns, self._tended_cpu_s = now_ns, self._tended_cpu_s + worked_s
         if self._timer:
-            for source in self._sources:
-                source.tend(elapsed_s, worked_s)
+            for endpoint in self._endpoints:
+                endpoint.tend(elapsed_s, worked_s)
             self._drain_unless_booked()  # Tending may have swallowed a socket's signal.

@@ -3,6 +3,7 @@
 import zmq
 from msgspec import to_builtins
 
+from coincide.adapters.live.outputs import Output, open_outputs
 from coincide.adapters.wire import sockets
 from coincide.adapters.wire.security import CurveAuthenticator
 from coincide.adapters.wire.trees import pack
@@ -19,7 +20,8 @@ class OutputPublisher:
     def __init__(self, config: RigConfig, context: sockets.Context, run: str) -> None:
         self.sent = 0
         """Embedding messages so far, which is the next one's `seq`."""
-        self._run = run
+        self._stamp = {"v": WIRE_VERSION, "run": run}
+        self._others: list[Output] = []
         self._authenticator = CurveAuthenticator(context, config.security)
         self._socket = sockets.open_socket(context, zmq.PUB)
         self._socket.sndhwm = config.memory.output_bytes // MESSAGE_BYTES
@@ -29,34 +31,40 @@ class OutputPublisher:
             sockets.bind(
                 self._socket, config.output.bind, "output.bind", allow_insecure=self._authenticator.allow_insecure
             )
+            self._others.extend(open_outputs(config, self._stamp))
         except BaseException:
             self.close()
             raise
 
     def rows(self, rows: Rows) -> None:
         count, most = len(rows.t_ns), max(MESSAGE_BYTES // rows.row_bytes, 1)
-        if count <= most:
-            self._send_rows(rows)
-            return
         for start in range(0, count, most):
-            self._send_rows(rows.part(slice(start, start + most)))
+            self._send_rows(rows if count <= most else rows.part(slice(start, start + most)))
+        for output in self._others:
+            output.rows(rows)
 
     def event(self, event: Event) -> None:
-        self._send(b"event", to_builtins(event))
+        self._send(b"event", fields := to_builtins(event))
+        for output in self._others:
+            output.event(fields)
 
     def status(self, status: Tree) -> None:
         self._send(b"status", status)
+        for output in self._others:
+            output.status(status)
 
     def close(self) -> None:
         self._socket.close(linger=500)  # Time for the last rows to leave, but no hostage to a stalled subscriber.
         self._authenticator.close()
+        for output in self._others:
+            output.close()
 
     def _send_rows(self, rows: Rows) -> None:
         self._send(b"embedding", rows.fields() | {"seq": self.sent})
         self.sent += 1
 
     def _send(self, topic: bytes, fields: Tree) -> None:
-        body = pack({**fields, "v": WIRE_VERSION, "run": self._run})
+        body = pack(fields | self._stamp)
         # A send hears of subscribers' progress only once a millisecond, and would take a drained queue for a full one.
         self._socket.get(sockets.EVENTS)
         self._socket.send(topic, sockets.MORE)

@@ -3,19 +3,26 @@
 import json
 import os
 import textwrap
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from fnmatch import fnmatchcase
+from itertools import chain, count
 from pathlib import Path
 
 from pydantic import BaseModel
 
+from coincide.adapters.live.offers import Offer
 from coincide.adapters.recordings import open_recording
 from coincide.adapters.recordings.names import sensor_name
 from coincide.config import RigConfig, SensorConfig
+from coincide.config.live import ZEROMQ, protocol_of
 from coincide.config.load import EVERY_SENSOR, Draft
+from coincide.config.rig import MAX_SENSORS
 from coincide.errors import UserError
 from coincide.fusion.alignment.timeline import Timeline
 from coincide.fusion.values import NS_PER_S, Tree
 from coincide.text import printable
+from coincide.tools.browsing import browse, tags_of
 from coincide.tools.stream_probe import probe_streams, shape_words, suggested_window_s
 
 FIRST_PORT = 5601
@@ -37,33 +44,41 @@ _OFFERED: dict[str, Tree] = {
 class FirstConfig:
     """`every_sensor` and `overrides` are the command line's settings, which the config keeps."""
 
-    def __init__(self, every_sensor: Mapping[str, object], overrides: Sequence[str]) -> None:
-        self._every_sensor, self._overrides = every_sensor, overrides
+    def __init__(self, every_sensor: Mapping[str, object], overrides: Sequence[str], *, each: bool = False) -> None:
+        self._every_sensor, self._overrides, self._each = every_sensor, overrides, each
+        self._about: dict[str, str] = {}
+        self.skipped: list[Offer] = []
         self.sensors: dict[str, Tree] = {}
         self.status = Timeline(RigConfig()).status()
 
-    def listen(self, sources: Iterable[str], listen_s: float) -> None:
-        """Each source is `NAME=ENDPOINT`, or an endpoint whose topics all become sensors."""
+    def listen(self, sources: Iterable[str], listen_s: float, topic: str | None = None) -> None:
+        """Each source is `NAME=ENDPOINT`, or an endpoint whose topics (those that fit `topic`) all become sensors."""
         unnamed = []
         for source in sources:
             name, _, endpoint = source.partition("=") if "=" in source.partition("://")[0] else ("", "", source)
             if name in self.sensors:
-                raise UserError(f"{source}: another sensor is called {name}. Give each its own name.")
-            if name:
-                self.sensors[name] = {"connect": endpoint}
+                raise UserError(f"{name}=: another sensor is called {name}. Give each its own name.")
+            if protocol_of(endpoint) != ZEROMQ and (self._each or not name):
+                wanted = topic or name or None
+                self._add(endpoint, browse(endpoint, wanted, self._overrides, listen_s or DISCOVERY_S, each=self._each))
+            elif name:
+                self.sensors[name] = {"connect": endpoint} | ({"topic": topic} if topic else {})
             else:
                 unnamed.append(endpoint)
         if unnamed:
-            self._discover(unnamed, listen_s)
+            self._discover(unnamed, listen_s, topic or "*")
+        if self._each:
+            self._split_messages(listen_s or DISCOVERY_S)
         if listen_s:
             self.status = probe_streams(self._config(self.sensors), listen_s).status
 
-    def read(self, files: Sequence[Path], sensors: Sequence[str], folder: Path) -> None:
-        """Takes the sensors of a recording, and gives them endpoints too. The config will lie in `folder`."""
-        recording = open_recording(files, None, self._overrides, sensors, self._every_sensor)
-        for port, (name, settings) in enumerate(recording.config.sensors.items(), FIRST_PORT):
-            file = {"file": os.path.relpath(files[0], folder)} if len(files) == 1 else {}
-            self.sensors[name] = {"connect": f"tcp://127.0.0.1:{port}", **file, "parts": settings.parts}
+    def read(self, files: Sequence[Path], sensors: Sequence[str]) -> None:
+        """Takes the sensors of a recording, and gives them endpoints too."""
+        recording = open_recording(files, None, self._overrides, sensors, self._every_sensor, each=self._each)
+        for index, (name, settings) in enumerate(recording.config.sensors.items()):
+            endpoint = f"tcp://127.0.0.1:{FIRST_PORT + (0 if self._each else index)}"
+            file = {"file": files[0]} if len(files) == 1 else {}
+            self.sensors[name] = {"connect": endpoint, **file} | ({"parts": settings.parts} if settings.parts else {})
         timeline, start_ns = Timeline(recording.config), None
 
         def step(now_ns: int) -> int:
@@ -77,33 +92,61 @@ class FirstConfig:
         timeline.finish()
         self.status = timeline.status()
 
-    def text(self) -> str:
-        sensors = {name: dict(table) for name, table in self.sensors.items()}
+    def text(self, folder: Path) -> str:
+        """For a file in that folder."""
+        sensors, settings = {name: dict(table) for name, table in self.sensors.items()}, self._config(self.sensors)
         for name, found in self.status.sensors.items():
-            if window_s := suggested_window_s(found):
+            if not self._each and (window_s := suggested_window_s(found, settings.sensors[name])):
                 sensors[name]["window_s"] = window_s
         config = self._config(sensors)
-        tables = config.model_dump(mode="json", exclude_defaults=True)
+        tables = config.model_dump(exclude_unset=True)
         lines = ["# A rig for coincide. Check it with `coincide inspect`; docs/config.md lists every key.", ""]
         lines += _keys(RigConfig, {"state_dir": tables.pop("state_dir", "state")}, {}, set())
         explained: set[str] = set()
         for name, table in tables.pop("sensors").items():
+            table |= {key: _seen_from(folder, path) for key, path in table.items() if isinstance(path, Path)}
             lines += ["", f"[sensors.{name}]", *self._remarks(name)]
-            lines += _keys(SensorConfig, table, _OFFERED["sensors"], explained)
+            lines += _keys(
+                SensorConfig, table, {} if self._each or table.get("hold") else _OFFERED["sensors"], explained
+            )
         for name, group in config:
             if isinstance(group, BaseModel) and (name in tables or name in _OFFERED):
                 lines += ["", f"[{name}]", *_keys(type(group), tables.get(name, {}), _OFFERED.get(name, {}), set())]
         return "\n".join(lines) + "\n"
 
-    def _discover(self, endpoints: list[str], listen_s: float) -> None:
+    def _add(self, endpoint: str, offers: list[Offer], base: Tree | None = None) -> None:
+        """Each sensor is named by as much of its path's end as tells it from the others."""
+        self.skipped += [offer for offer in offers if not offer.is_usable]
+        offers = [offer for offer in offers if offer.is_usable]
+        if not offers:
+            raise UserError(f"{endpoint} has no current numbers there. `coincide inspect {endpoint}` lists what it has")
+        if len(self.sensors) + len(offers) > MAX_SENSORS:
+            raise UserError(
+                f"{endpoint} has {len(offers)} sensors, and a rig at most {MAX_SENSORS}. Choose with --topic"
+            )
+        endings = [_endings(offer.name) for offer in offers]
+        counts = Counter(ending for each in endings for ending in each)
+        for offer, each in zip(offers, endings, strict=True):
+            name = self._unused(next((ending for ending in each if counts[ending] == 1), each[-1]))
+            self.sensors[name], self._about[name] = (base or {"connect": endpoint}) | offer.settings, offer.about
+
+    def _unused(self, name: str) -> str:
+        candidates = chain([name], (f"{name[:120]}_{number}" for number in count(len(self.sensors) + 1)))
+        return next(candidate for candidate in candidates if candidate not in self.sensors)
+
+    def _split_messages(self, listen_s: float) -> None:
+        for name in [name for name, table in self.sensors.items() if protocol_of(table["connect"]) == ZEROMQ]:
+            table = self.sensors.pop(name)
+            self._add(table["connect"], tags_of(name, self._config({name: table}), listen_s), table)
+
+    def _discover(self, endpoints: list[str], listen_s: float, pattern: str) -> None:
         probes = {f"probe{index}": {"connect": endpoint, "topic": "\0"} for index, endpoint in enumerate(endpoints)}
         heard = probe_streams(self._config(probes, overridden=False), max(listen_s, DISCOVERY_S)).other_topics
         for endpoint, topics in zip(endpoints, (heard[probe] for probe in probes), strict=True):
-            if not topics:
+            if not (topics := [topic for topic in topics if fnmatchcase(topic, pattern)]):
                 raise UserError(f"Nothing was heard on {endpoint}. Start its sender, or name it: NAME={endpoint}")
             for topic in sorted(topics):
-                name = sensor_name(topic) if topic else "sensor"
-                name += f"_{len(self.sensors) + 1}" if name in self.sensors else ""
+                name = self._unused(sensor_name(topic) if topic else "sensor")
                 self.sensors[name] = {"connect": endpoint} | ({} if name == topic else {"topic": topic})
 
     def _config(self, sensors: Mapping[str, Tree], *, overridden: bool = True) -> RigConfig:
@@ -117,12 +160,25 @@ class FirstConfig:
         return draft.validated()
 
     def _remarks(self, name: str) -> Iterator[str]:
+        yield from _comment(self._about.get(name, ""))
         found = self.status.sensors.get(name)
         if found and found.rate_hz:
             yield f"# Seen: {found.rate_hz:.4g} Hz, shape: {shape_words(found.shape)}."
         for finding in self.status.diagnosis:
             if finding.sensor == name:
                 yield from _comment(finding.message)
+
+
+def _endings(path: str) -> list[str]:
+    parts = [part for part in path.split("/") if part] or ["sensor"]
+    return [sensor_name("_".join(parts[-length:])) for length in range(1, len(parts) + 1)]
+
+
+def _seen_from(folder: Path, path: Path) -> str:
+    try:
+        return os.path.relpath(path, folder)
+    except ValueError:  # Windows has no way from one drive to another.
+        return str(path.absolute())
 
 
 def _keys(group: type[BaseModel], given: Tree, offered: Tree, explained: set[str]) -> Iterator[str]:
@@ -142,4 +198,4 @@ def _toml(value: object) -> str:
     """JSON's strings, numbers and lists are TOML's too."""
     if isinstance(value, dict):
         return "{ " + ", ".join(f"{_toml(key)} = {_toml(inner)}" for key, inner in value.items()) + " }"
-    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
+    return json.dumps(value, ensure_ascii=False, default=str).replace("\x7f", "\\u007f")

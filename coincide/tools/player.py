@@ -14,6 +14,7 @@ from coincide.adapters.wire import native
 from coincide.adapters.wire.limits import Message
 from coincide.adapters.wire.sender_socket import Keys, SenderSocket
 from coincide.adapters.wire.topic_router import TopicRouter
+from coincide.config.live import ZEROMQ
 from coincide.config.rig import RigConfig
 from coincide.errors import UserError
 from coincide.fusion.values import NS_PER_S, Block, Reception
@@ -128,6 +129,8 @@ def play(
 
 def _opposite(config: RigConfig, name: str) -> Destination:
     sensor = config.sensors[name]
+    if sensor.protocol != ZEROMQ:
+        raise UserError(f"play speaks only ZeroMQ, and sensors.{name} is on {sensor.connect}. Give --endpoint")
     if sensor.bind:
         endpoint = sensor.bind.replace("//*:", "//127.0.0.1:").replace("//0.0.0.0:", "//127.0.0.1:")
         return Destination(endpoint, False, sensor.socket_type, sensor.encrypt)

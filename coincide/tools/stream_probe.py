@@ -9,7 +9,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from coincide.config import RigConfig
+from coincide.config import RigConfig, SensorConfig
 from coincide.daemon.listening import listen
 from coincide.errors import UserError
 from coincide.fusion.alignment.durations import span
@@ -68,8 +68,10 @@ def shape_words(shape: list[int] | None) -> str:
     return "-" if shape is None else " × ".join(map(str, shape)) or "number"
 
 
-def suggested_window_s(sensor: SensorTiming) -> float | None:
+def suggested_window_s(sensor: SensorTiming, settings: SensorConfig) -> float | None:
     """For a sensor's status: a window, if it has few values a sample and many samples."""
+    if settings.hold or settings.role != "input":
+        return None
     if sensor.shape is None or math.prod(sensor.shape) > FEW_VALUES or not sensor.rate_hz or sensor.rate_hz < 10:
         return None
     return min(2.0, float(f"{2000 / sensor.rate_hz:.1g}"))
@@ -83,12 +85,13 @@ def _clock(delay_s: float | None, time_source: str) -> str:
 
 def _advice(found: StreamProbe, name: str) -> Iterator[str]:
     sensor, settings, key = found.status.sensors[name], found.config.sensors[name], f"sensors.{name}"
-    if not settings.window_s and (window_s := suggested_window_s(sensor)):
+    is_regular = settings.role == "input" and not settings.hold
+    if not settings.window_s and (window_s := suggested_window_s(sensor, settings)):
         yield f"one sample holds little to learn from. Try {key}.window_s = {window_s}."
-    if (sensor.jitter_s or 0) * (sensor.rate_hz or 0) > ROUGH_JITTER and not settings.dejitter:
+    if (sensor.jitter_s or 0) * (sensor.rate_hz or 0) > ROUGH_JITTER and is_regular and not settings.dejitter:
         yield f"its stamps are uneven. If it samples evenly and loses nothing, set {key}.dejitter = true."
     if sensor.lost_messages:
-        yield "messages were lost on the way. Raise the sender's high-water mark, or send blocks."
+        yield "messages were lost on the way. Raise the sender's high-water mark or queue, or send blocks."
     for what, reasons in ("samples were dropped", sensor.dropped), ("messages were rejected", sensor.rejected):
         if counts := ", ".join(f"{count:,} {reason}" for reason, count in reasons.items() if count):
             yield f"{what}: {counts}."

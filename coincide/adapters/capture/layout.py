@@ -18,7 +18,7 @@ SENSORS = "sensors"
 """In the metadata of every other channel: its sensors, joined by commas.
 
 Such a channel is named after an endpoint. Each of its messages is what one drain took from there, logged at the time
-of arrival: a msgpack list of ZeroMQ messages, each a list of frames.
+of arrival: a msgpack list of the source's messages, each a list of frames.
 """
 
 FILE_PATTERN = "capture-*.mcap"

@@ -1,4 +1,4 @@
-"""A sender's values as arrays of numbers. Nothing else gets through: no objects, text or records."""
+"""A sender's values as arrays of numbers, or of text for labels. Nothing else gets through: no objects or records."""
 
 import io
 import math
@@ -6,7 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from coincide.adapters.wire.limits import MAX_AXES, MAX_SAMPLE_BYTES, Rejected, quoted
+from coincide.adapters.wire.limits import (
+    MAX_AXES,
+    MAX_BLOCK_LABELS,
+    MAX_LABEL_CHARS,
+    MAX_SAMPLE_BYTES,
+    Rejected,
+    quoted,
+)
 from coincide.errors import UserError, import_extra
 from coincide.fusion.values import Array
 
@@ -53,6 +60,8 @@ def from_items(raw: bytes, dtype_name: object, sample_shape: tuple[int, ...]) ->
 
 def from_value(value: Any) -> Array:
     """A number, nested lists of numbers, or an array as msgpack-numpy or coincide writes one."""
+    if type(value) is float or (type(value) is int and abs(value) < 1 << 63):
+        return np.array(value)
     if isinstance(value, dict):
         if isinstance(value.get(b"data"), bytes) and b"nd" in value:
             return from_bytes(value[b"data"], value.get(b"type"), value.get(b"shape", ()))
@@ -70,6 +79,28 @@ def from_value(value: Any) -> Array:
     if array.dtype == object:
         raise Rejected(f"{quoted(value)} does not fit in 64 bits")
     return array
+
+
+def is_text(value: object) -> bool:
+    """Whether it is text, or lists that begin with some."""
+    while isinstance(value, list) and value:
+        value = value[0]
+    return isinstance(value, str)
+
+
+def from_text(value: Any) -> Array:
+    """Text, or nested lists of it."""
+    try:
+        entries = np.array(value, object)
+    except ValueError:
+        entries = np.array([None])
+    if entries.ndim > MAX_AXES or set(map(type, entries.flat)) != {str}:
+        raise Rejected(f"{quoted(value)} is not text, or lists of text of equal length")
+    if entries.size > MAX_BLOCK_LABELS or max(map(len, entries.flat)) > MAX_LABEL_CHARS:
+        limits = f"{MAX_LABEL_CHARS} characters, and a message {MAX_BLOCK_LABELS} labels"
+        raise Rejected(f"{quoted(value)} is too long. A label has at most {limits}", "too-large")
+    # JSON can spell half a character, which no output could encode.
+    return np.array([text.encode(errors="replace").decode() for text in entries.flat]).reshape(entries.shape)
 
 
 def from_jpeg(raw: bytes, max_bytes: int) -> Array:

@@ -7,32 +7,75 @@ import numpy as np
 
 from coincide.adapters.wire.channels import ChannelJoiner
 from coincide.adapters.wire.described import DescribedReader, layout_of
+from coincide.adapters.wire.headers import HeaderCache
 from coincide.adapters.wire.limits import MAX_UNFOLDED_BYTES, Message, Rejected, quoted
+from coincide.adapters.wire.mqtt_payloads import MqttReader
 from coincide.adapters.wire.native import decode_uniform
+from coincide.adapters.wire.notices import Notice, is_notice
+from coincide.adapters.wire.open_ephys import OpenEphysReader
+from coincide.config.live import ZEROMQ
 from coincide.config.rig import SensorConfig
 from coincide.config.senders import LAYOUTS
 from coincide.fusion.values import Block, Reception
 
+_ENDS_A_HOLD = ("no-value", "bad-quality")
+
+
+def is_translated(sensor: SensorConfig) -> bool:
+    """Whether its source turns what it receives into our own format, under the sensor's name."""
+    return sensor.protocol != ZEROMQ and (sensor.protocol != "mqtt" or sensor.is_sparkplug)
+
 
 class Decoder:
-    def __init__(self, sensor: SensorConfig, reception: Reception, match: dict[str, object] | None = None) -> None:
+    def __init__(
+        self, sensor: SensorConfig, reception: Reception, match: dict[str, object], cache: HeaderCache | None
+    ) -> None:
         self.reception = reception
-        match = {**sensor.match, **(match or {})}
-        self._reader = DescribedReader(sensor, match)
+        self._gets_notices = sensor.protocol != ZEROMQ
+        self._holds = sensor.hold
+        if is_translated(sensor):
+            sensor = SensorConfig(**sensor.model_dump(include={"role", "max_message_mib", "time_source", "rate_hz"}))
+        match = {**sensor.match, **match}
+        readers = {"mqtt": MqttReader, "open-ephys": OpenEphysReader}
+        self.reader = (readers.get(sensor.protocol) or readers.get(sensor.sender, DescribedReader))(
+            sensor, match, cache
+        )
         self._is_native = (
-            layout_of(sensor.model_copy(update={"topic": None})) == LAYOUTS["coincide"]
+            sensor.protocol == ZEROMQ
+            and layout_of(sensor.model_copy(update={"topic": None})) == LAYOUTS["coincide"]
             and not (match or sensor.value_fields)
             and sensor.time_source == "stamp"
             and sensor.time_unit in (None, "ns")
         )
         by_channel = layout_of(sensor).channel_field is not None
-        self._joiner = ChannelJoiner(self._reader.max_bytes, self.reject) if by_channel else None
+        self._joiner = ChannelJoiner(self.reader.max_bytes, self.reject) if by_channel else None
         self._last_seq: int | None = None
 
     def decode(self, messages: list[Message], arrival_ns: int) -> list[Block]:
         """Never raises. There is more than one block only where the type or the shape changes."""
-        if self._is_native and (uniform := decode_uniform(messages, self._reader.max_bytes)):
+        if not self._gets_notices:
+            return self._decode_all(messages, arrival_ns)
+        blocks = []
+        for are_notices, run in groupby(messages, is_notice):
+            if are_notices:
+                for message in run:
+                    self._heed(message)
+            else:
+                blocks += self._decode_all(list(run), arrival_ns)
+        return blocks
+
+    def reject(self, error: Rejected, messages: int = 1) -> None:
+        self.reception.rejected[error.reason] += messages
+        self.reception.last_problem = str(error)
+        if self._holds and error.reason in _ENDS_A_HOLD:
+            self.reception.lapsed = True
+        if self._last_seq is not None:
+            self._last_seq += messages  # They did arrive, so they must not show as lost too.
+
+    def _decode_all(self, messages: list[Message], arrival_ns: int) -> list[Block]:
+        if self._is_native and (uniform := decode_uniform(messages, self.reader.max_bytes)):
             self._count_gaps(uniform[1])
+            self.reception.lapsed = False
             return [uniform[0]]
         blocks: list[Block] = []
         room_bytes = MAX_UNFOLDED_BYTES
@@ -44,22 +87,38 @@ class Decoder:
             except Rejected as error:
                 self.reject(error)
             else:
-                blocks += decoded
-                room_bytes -= sum(block.data.nbytes for block in decoded)
+                for block in decoded:
+                    blocks.append(block)
+                    room_bytes -= block.data.nbytes
+                    self.reception.lapsed = False
         runs = groupby(blocks, lambda block: (block.data.dtype, block.data.shape[1:]))
         return [_concatenated(list(run)) for _, run in runs]
 
-    def reject(self, error: Rejected, messages: int = 1) -> None:
-        self.reception.rejected[error.reason] += messages
-        self.reception.last_problem = str(error)
-        if self._last_seq is not None:
-            self._last_seq += messages  # They did arrive, so they must not show as lost too.
+    def _heed(self, message: Message) -> None:
+        try:
+            notice = Notice.read(message)
+        except Rejected as error:
+            self.reject(error)
+            return
+        if notice.kind == "rejected":
+            self.reject(Rejected(notice.problem, notice.reason), notice.count)
+        elif notice.kind == "lost":
+            self._add_lost(notice.count)
+        elif notice.kind == "down":
+            self.reception.last_problem, self.reception.lapsed = notice.problem, True
+        elif notice.kind == "channels":
+            self.reception.channels, self.reception.units = notice.names, notice.units
+        elif self._holds and self.reception.lapsed:
+            self.reception.last_problem = "its link was down, and no value has come since"
+        else:
+            self.reception.last_problem, self.reception.lapsed = None, False
 
     def _decode_one(self, message: Message, arrival_ns: int) -> list[Block]:
-        reading = self._reader.read(message, arrival_ns)
+        reading = self.reader.read(message, arrival_ns)
         if reading is None:
             return []
-        self._count_gaps([reading.seq])
+        if reading.seq is not None:
+            self._count_gaps([reading.seq])
         if not len(reading.block.t_ns):
             return []
         if self._joiner is None:
@@ -78,7 +137,10 @@ class Decoder:
                 last = seq
         if last is not None:
             self._last_seq = last
-            self.reception.lost_messages = min((self.reception.lost_messages or 0) + lost, (1 << 63) - 1)
+            self._add_lost(lost)
+
+    def _add_lost(self, messages: int) -> None:
+        self.reception.lost_messages = min((self.reception.lost_messages or 0) + messages, (1 << 63) - 1)
 
 
 def _concatenated(blocks: list[Block]) -> Block:

@@ -8,13 +8,15 @@ import numpy as np
 
 from coincide.adapters.wire import arrays
 from coincide.adapters.wire.gnuradio import split_tags
-from coincide.adapters.wire.headers import lookup, parse_json, parse_msgpack
+from coincide.adapters.wire.headers import HeaderCache, Parser, lookup, parse_json, parse_msgpack
 from coincide.adapters.wire.limits import MAX_BLOCK_SAMPLES, Message, Rejected, quoted
-from coincide.adapters.wire.stamps import spread, to_stamps
+from coincide.adapters.wire.stamps import from_iso, spread, to_stamps
 from coincide.config.memory import MIB
 from coincide.config.rig import SensorConfig
 from coincide.config.senders import LAYOUTS, SenderLayout
 from coincide.fusion.values import Array, Block, Stamps
+
+_MISSING = object()
 
 
 class Reading(NamedTuple):
@@ -41,17 +43,25 @@ def layout_of(sensor: SensorConfig) -> SenderLayout:
 
 
 class DescribedReader:
-    def __init__(self, sensor: SensorConfig, match: dict[str, object]) -> None:
-        self._sensor, self._layout, self._match = sensor, layout_of(sensor), match
+    def __init__(self, sensor: SensorConfig, match: dict[str, object], cache: HeaderCache | None = None) -> None:
+        self._sensor, self._layout, self._match, self._cache = sensor, layout_of(sensor), match, cache
         self.max_bytes = sensor.max_message_mib * MIB
+        self._is_held = False
 
     def read(self, message: Message, arrival_ns: int) -> Reading | None:
         """None if the message is another sensor's. Raises Rejected, and nothing else, if it is unsound."""
         if (size := sum(map(len, message))) > self.max_bytes:
             raise Rejected(f"a message of {size} bytes passes max_message_mib. Raise it, or send less", "too-large")
-        header, payload = self._split(message)
-        if any(lookup(header, path) != wanted for path, wanted in self._match.items()):
+        header, payload = self.split(message)
+        if self._match and any(lookup(header, path) != wanted for path, wanted in self._match.items()):
             return None
+        if self._is_held and all(lookup(header, path, _MISSING) is _MISSING for path in self._sensor.value_fields):
+            return None  # It tells of other tags' changes.
+        reading = self._reading(message, header, payload, arrival_ns)
+        self._is_held = self._sensor.hold and bool(self._sensor.value_fields)
+        return reading
+
+    def _reading(self, message: Message, header: Any, payload: bytes | None, arrival_ns: int) -> Reading:
         layout = self._layout
         times, unit = self._times(header)
         rate_hz = lookup(header, layout.rate_field)
@@ -69,11 +79,12 @@ class DescribedReader:
             t_ns: Stamps = np.full(len(data), arrival_ns, np.int64)
         else:
             rate_hz = rate_hz or self._sensor.rate_hz
-            t_ns = to_stamps(times.reshape(-1), self._sensor.time_unit or unit, rate_hz)
+            t_ns = to_stamps(times.reshape(-1), unit, rate_hz)
             t_ns = t_ns if len(t_ns) == len(data) else spread(int(t_ns[0]), len(data), rate_hz)
         return Reading(Block(t_ns, data), lookup(header, layout.seq_field), lookup(header, layout.channel_field))
 
-    def _split(self, message: Message) -> tuple[Any, bytes | None]:
+    def split(self, message: Message) -> tuple[Any, bytes | None]:
+        """The parsed header, and the frame of raw values if there is one."""
         roles = self._layout.frames
         bytes_are_optional = roles[-1] == "bytes" and bool(self._layout.value_fields)
         if not len(roles) - bytes_are_optional <= len(message) <= len(roles):
@@ -84,24 +95,35 @@ class DescribedReader:
         for role, frame in zip(roles, message, strict=False):
             match role:
                 case "msgpack":
-                    header = parse_msgpack(frame)
+                    header = self._parse(parse_msgpack, frame)
                 case "json":
-                    header = parse_json(frame)
+                    header = self._parse(parse_json, frame)
                 case "topic json":
-                    header = parse_json(frame.partition(b" ")[2])
+                    header = self._parse(_after_topic, frame)
                 case "bytes":
                     payload = frame
                 case "tags bytes":
                     header, payload = split_tags(frame)
         return header, payload
 
+    def _parse(self, parser: Parser, frame: bytes) -> Any:
+        return self._cache.parse(parser, frame) if self._cache else parser(frame)
+
     def _times(self, header: Any) -> tuple[Array | None, str]:
+        """The stamps and their unit, if they are wanted or tell a block from a sample."""
         fields = self._layout.time_fields
         for path, unit in fields.items():
-            if (value := lookup(header, path)) is not None:
-                if (times := _field_array(path, value)).ndim > 1:
-                    raise Rejected(f"{path} has the shape {list(times.shape)}. Send one time, or a flat list")
-                return times, unit
+            if (value := lookup(header, path)) is None:
+                continue
+            if not arrays.is_text(value):
+                times, unit = _field_array(path, value), self._sensor.time_unit or unit
+            else:
+                texts, is_used = arrays.from_text(value), self._sensor.time_source == "stamp"
+                stamps = [from_iso(text, self._sensor.time_zone) if is_used else 0 for text in texts.ravel().tolist()]
+                times, unit = np.array(stamps, np.int64).reshape(texts.shape), "ns"
+            if times.ndim > 1:
+                raise Rejected(f"{path} has the shape {list(times.shape)}. Send one time, or a flat list")
+            return times, unit
         if self._sensor.time_source == "stamp":
             raise Rejected(f"{_lacks(header, ' or '.join(fields))}. Send a time, or set time_field or time_source")
         return None, "ns"
@@ -109,10 +131,18 @@ class DescribedReader:
     def _from_fields(self, header: Any, is_block: bool) -> Array:
         parts = []
         for path in self._layout.value_fields:
-            if (value := lookup(header, path)) is None:
+            if (value := lookup(header, path, _MISSING)) is _MISSING:
                 raise Rejected(f"{_lacks(header, path)}. Send it, or set value_fields")
-            is_raw = isinstance(value, bytes)
-            parts.append(self._from_payload(header, value, is_block) if is_raw else _field_array(path, value))
+            if value is None:
+                raise Rejected(f"{path or 'the message'} is null, which is no value", "no-value")
+            if isinstance(value, bytes):
+                parts.append(self._from_payload(header, value, is_block))
+            elif not arrays.is_text(value):
+                parts.append(_field_array(path, value))
+            elif self._sensor.role == "label":
+                parts.append(arrays.from_text(value))
+            else:
+                raise Rejected(f'{quoted(value)} is not a number. If it names a class, set role = "label"')
         if len(parts) == 1:
             return parts[0]
         if not parts:
@@ -139,6 +169,10 @@ class DescribedReader:
         return arrays.from_bytes(payload, dtype, self._sensor.shape if shape is None else shape)
 
 
+def _after_topic(frame: bytes) -> Any:
+    return parse_json(frame.partition(b" ")[2])
+
+
 def _as_block(data: Array, times: Array | None) -> Array:
     if data.ndim == 0 or (times is not None and times.ndim == 1 and len(times) != len(data)):
         raise Rejected(f"a block's data has the shape {list(data.shape)}. Its first axis must have one entry a time")
@@ -156,5 +190,5 @@ def _field_array(path: str, value: Any) -> Array:
 
 def _lacks(header: Any, path: str) -> str:
     if header is None:
-        return f"the message is null, so it has no {path or 'value'}"
+        return f"the message is null, so it has no {path}"
     return f"the header has no {path}; it holds {quoted(list(header) if isinstance(header, dict) else header)}"

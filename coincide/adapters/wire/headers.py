@@ -1,7 +1,7 @@
 """Parses a sender's header within limits, and finds fields in it."""
 
 import json
-from collections.abc import Sized
+from collections.abc import Callable, Sized
 from typing import Any
 
 import msgpack
@@ -9,7 +9,27 @@ import msgspec
 
 from coincide.adapters.wire.limits import MAX_HEADER_ITEMS, MAX_JSON_BYTES, Rejected, quoted
 
+Parser = Callable[[bytes], Any]
+
 _skim = msgspec.msgpack.Decoder(msgspec.Raw).decode
+
+
+class HeaderCache:
+    """Parses a frame once, however many sensors take their fields from it. Clear it after each drain."""
+
+    def __init__(self) -> None:
+        self._headers: dict[tuple[Parser, bytes], Any] = {}
+        self.clear = self._headers.clear
+
+    def parse(self, parser: Parser, frame: bytes) -> Any:
+        if (key := (parser, frame)) not in self._headers:
+            try:
+                self._headers[key] = parser(frame)
+            except Rejected as error:
+                self._headers[key] = error
+        if isinstance(header := self._headers[key], Rejected):
+            raise Rejected(str(header), header.reason)
+        return header
 
 
 def parse_json(frame: bytes) -> Any:
@@ -49,18 +69,18 @@ def parse_msgpack(frame: bytes) -> Any:
         raise Rejected(f"{quoted(frame)} is not msgpack within the limits ({str(error)[:80]}). {remedy}") from error
 
 
-def lookup(node: Any, path: str | None) -> Any:
-    """The value at a dotted path of keys and list indices, or None. The path "" is the node itself."""
+def lookup(node: Any, path: str | None, default: object = None) -> Any:
+    """The value at a dotted path of keys and list indices, or the default. The path "" is the node itself."""
     if not path:
-        return None if path is None else node
+        return default if path is None else node
     if isinstance(node, dict) and path in node:
         return node[path]
     step, _, rest = path.partition(".")
     if isinstance(node, list) and step.isdecimal() and int(step) < len(node):
-        return lookup(node[int(step)], rest)
+        return lookup(node[int(step)], rest, default)
     if isinstance(node, dict):
         # Old msgpack writers have byte keys, and Pupil Core has whole numbers.
         for key in (step, step.encode(), int(step) if step.isdecimal() else step):
             if key in node:
-                return lookup(node[key], rest)
-    return None
+                return lookup(node[key], rest, default)
+    return default

@@ -12,7 +12,7 @@ What libzmq 4.3 does, and what follows from it:
 """
 
 import logging
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Set
 from dataclasses import dataclass
 from selectors import EVENT_READ, BaseSelector
 
@@ -24,6 +24,7 @@ from coincide.adapters.wire.limits import Message
 from coincide.adapters.wire.security import CurveAuthenticator
 from coincide.adapters.wire.sockets import NO_WAIT, Context, Socket
 from coincide.errors import UserError
+from coincide.fusion.values import Tree
 
 log = logging.getLogger(__name__)
 
@@ -31,6 +32,8 @@ MIN_DEPTH, MAX_DEPTH = 4, 4096
 MESSAGE_OVERHEAD_BYTES = 512
 FIRST_SILENCE_S, LAST_SILENCE_S = 30.0, 600.0
 RETRY_S = 1.0
+SURVEY_S = 2.0, 5.0
+"""From when to when after connecting to listen to every topic, if a sensor has had nothing, so as to tell the user."""
 OUTGROWN_LOOKS = 3
 """In a row, so that one huge message changes nothing."""
 
@@ -49,11 +52,15 @@ class LinkPlan:
     kind: str
     encrypt: bool
     subscriptions: Iterable[bytes]
+    unheard: Set[str]
+    """The sensors that have had no message so far."""
     max_message_bytes: int
     queue_bytes: int
 
 
 class Link:
+    sheds_itself = False
+
     def __init__(
         self,
         plan: LinkPlan,
@@ -82,6 +89,7 @@ class Link:
         self._watched: list[tuple[int, Socket]] = []
         self._silence_s = FIRST_SILENCE_S
         self._replies = plan.kind == "rep"
+        self._connected_s, self._surveying = 0.0, False
 
     def open(self, depth: int = MAX_DEPTH) -> None:
         plan = self.plan
@@ -158,13 +166,12 @@ class Link:
             self.socket.poll(round(1000 * timeout_s))
             self.pending = True
 
-    def listen_to_all(self, on: bool) -> None:
-        if self.socket and self.plan.kind == "sub":
-            self.socket.set(zmq.SUBSCRIBE if on else zmq.UNSUBSCRIBE, b"")
-            self.pending = True
+    def status(self) -> Tree:
+        return {"peers": self.peers, "reopened": self.reopened, "queue_messages": self.depth}
 
     def tend(self, elapsed_s: float) -> None:
         """Replaces the socket if it is dead, silent or too deep. Call it several times a second, after receiving."""
+        self._survey(elapsed_s)
         self._age_s += elapsed_s
         self._quiet_s = 0 if self._messages or not self.peers else self._quiet_s + elapsed_s
         if self._messages:
@@ -185,6 +192,14 @@ class Link:
         elif self._quiet_s > self._silence_s:
             self._silence_s = min(2 * self._silence_s, LAST_SILENCE_S)
             self._reopen()
+
+    def _survey(self, elapsed_s: float) -> None:
+        self._connected_s = self._connected_s + elapsed_s if self.peers else 0.0
+        surveying = bool(self.plan.unheard) and SURVEY_S[0] < self._connected_s < SURVEY_S[1]
+        if surveying != self._surveying and self.socket and self.plan.kind == "sub":
+            self.socket.set(zmq.SUBSCRIBE if surveying else zmq.UNSUBSCRIBE, b"")
+            self.pending = True
+        self._surveying = surveying
 
     def _attach(self, socket: Socket) -> None:
         if self.plan.binds:

@@ -30,6 +30,8 @@ _decode_header = msgspec.msgpack.Decoder(_Header).decode
 
 def encode(topic: str, data: Array, **fields: object) -> Message:
     """`fields` are the header's other keys: the time, and perhaps `seq` and `block_rate_hz`."""
+    if data.dtype.kind == "U":
+        return [topic.encode(), msgspec.msgpack.encode({**fields, "data": data.tolist()})]
     header = {**fields, "dtype": dtype_name(data.dtype), "shape": data.shape}
     return [topic.encode(), msgspec.msgpack.encode(header), data.tobytes()]
 

@@ -3,13 +3,20 @@
 from collections import defaultdict
 from collections.abc import Mapping
 
-from coincide.adapters.wire.decoder import Decoder
+from coincide.adapters.wire.decoder import Decoder, is_translated
 from coincide.adapters.wire.described import layout_of
+from coincide.adapters.wire.headers import HeaderCache
 from coincide.adapters.wire.limits import Message, Rejected
-from coincide.config.rig import RigConfig
+from coincide.config.live import ZEROMQ
+from coincide.config.rig import RigConfig, SensorConfig
 from coincide.fusion.values import Block, Reception
 
 MAX_OTHER_TOPICS = 8
+
+
+def address_of(name: str, sensor: SensorConfig) -> str:
+    """The first frame of the sensor's messages, for a source other than ZeroMQ."""
+    return name if is_translated(sensor) else sensor.topic or name
 
 
 class TopicRouter:
@@ -20,10 +27,13 @@ class TopicRouter:
         self.unheard = set(sensors)
         self._whole: dict[bytes, list[str]] = {}
         self._prefixes: list[tuple[bytes, str]] = []
+        self._cache = HeaderCache()
         for name, sensor in sensors.items():
             layout, match = layout_of(sensor), {}
             topic = name if layout.topic is None else layout.topic
-            if layout.frames[0] == "topic json":
+            if sensor.protocol != ZEROMQ:
+                self._whole.setdefault(address_of(name, sensor).encode(), []).append(name)
+            elif layout.frames[0] == "topic json":
                 self._prefixes.append((f"{topic} ".encode(), name))
             elif layout.frames[0] != "topic":
                 self._prefixes.append((b"", name))
@@ -33,25 +43,28 @@ class TopicRouter:
                 self._prefixes.append((topic.removesuffix("*").encode(), name))
             else:
                 self._whole.setdefault(topic.encode(), []).append(name)
-            self.decoders[name] = Decoder(sensor, reception[name], dict(match))
+            cache = self._cache if len(sensors) > 1 and (sensor.value_fields or sensor.channels) else None
+            self.decoders[name] = Decoder(sensor, reception[name], dict(match), cache)
 
     @property
     def subscriptions(self) -> set[bytes]:
         return {*self._whole, *(prefix for prefix, _ in self._prefixes)}
 
     def decode(self, messages: list[Message], arrival_ns: int) -> list[tuple[str, Block]]:
-        return [
+        blocks = [
             (name, block)
-            for name, its_own in self._sort(messages).items()
+            for name, its_own in self.sort(messages).items()
             for block in self.decoders[name].decode(its_own, arrival_ns)
         ]
+        self._cache.clear()
+        return blocks
 
     def reject(self, messages: list[Message], error: Rejected) -> None:
         """Counts the messages against their sensors, undecoded."""
-        for name, its_own in self._sort(messages).items():
+        for name, its_own in self.sort(messages).items():
             self.decoders[name].reject(error, len(its_own))
 
-    def _sort(self, messages: list[Message]) -> dict[str, list[Message]]:
+    def sort(self, messages: list[Message]) -> dict[str, list[Message]]:
         """ZeroMQ matches subscriptions by prefix, so cam10 arrives with cam1 and is told apart here."""
         by_sensor: dict[str, list[Message]] = defaultdict(list)
         whole, prefixes = self._whole, self._prefixes

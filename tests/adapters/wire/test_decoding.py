@@ -65,7 +65,7 @@ def test_time_settings_apply(settings, stamp, t_ns):
 @pytest.mark.parametrize(
     ("change", "words"),
     [
-        ({"t_ns": "today"}, "in t_ns"),
+        ({"t_ns": "today"}, "neither a number nor ISO"),
         ({"t_ns": None}, "no t_ns or t"),
         ({"t_ns": True}, "time"),
         ({"t_ns": 1 << 63}, "int64"),
@@ -84,7 +84,6 @@ def test_time_settings_apply(settings, stamp, t_ns):
         ({"shape": [1] * 8 + [2]}, "shape"),
         ({"data": b"123"}, "3 bytes came"),
         ({"data": []}, "empty"),
-        ({"data": None}, "no data"),
         ({"data": [1, None]}, "not a number"),
         ({"data": [[1], 2]}, "equal length"),
         ({"data": [[[[[[[[[1]]]]]]]]]}, "8 deep"),
@@ -170,4 +169,6 @@ def test_an_empty_block_of_impossible_samples_is_counted(dtype):
 
 
 def test_a_null_message_is_called_that():
-    assert decoded([[b"null"]], sender="json").reception["a"].last_problem.startswith("the message is null")
+    for settings in ({}, {"value_fields": ["x"]}):
+        reception = decoded([[b"null"]], sender="json", **settings).reception["a"]
+        assert reception.last_problem.startswith("the message is null")

@@ -7,7 +7,6 @@ import pytest
 import zmq
 
 from coincide.adapters.wire import flow_control, link
-from coincide.daemon import input_endpoint
 from coincide.errors import UserError
 from tests.adapters.wire.rig import free_endpoint, listening, sample, subscribed, until
 
@@ -48,7 +47,7 @@ async def test_cam10_is_not_taken_for_cam1(xpub, ipc):
 
 
 async def test_a_sensor_with_the_wrong_topic_learns_what_is_sent(xpub, ipc, monkeypatch):
-    monkeypatch.setattr(input_endpoint, "SURVEY_S", (0.1, 60))
+    monkeypatch.setattr(link, "SURVEY_S", (0.1, 60))
     sender = xpub(ipc("s"))
     with listening({"ecg": {"connect": ipc("s")}}) as kept:
         await until(lambda: sender.send_multipart(sample("ECG", 1)) or kept.reception["ecg"].other_topics)
@@ -112,7 +111,7 @@ async def test_a_silent_socket_is_rebuilt_and_keepalive_is_on(xpub, ipc, monkeyp
         await subscribed(sender)
         await subscribed(sender)
         assert endpoint_status(kept, ipc("s"))["reopened"] >= 1
-        socket = kept.poller._sources[0].link.socket
+        socket = kept.poller._endpoints[0].source.socket
         assert (socket.tcp_keepalive, socket.heartbeat_ivl, socket.linger) == (1, 0, 0)
 
 
@@ -246,7 +245,7 @@ async def test_a_file_at_an_ipc_path_is_kept(ipc):
         ({"a": {}}, "sensors.a has no endpoint"),
         ({"a": {"connect": "tcp://127.0.0.1"}}, "sensors.a.connect"),
         ({"a": {"connect": "ipc://x", "dtype": "object"}}, "sensors.a.dtype"),
-        ({"a": {"connect": "ipc://x"}, "b": {"connect": "ipc://x", "socket": "pull"}}, "a, b share"),
+        ({"a": {"connect": "ipc://x"}, "b": {"connect": "ipc://x", "socket": "pull"}}, "a and b share"),
     ],
 )
 async def test_a_bad_link_is_the_users_mistake(sensors, words):

@@ -44,7 +44,7 @@ class Signal:
         if len(inside) < 4 * EVENT_STEPS or not self.channels:
             return np.zeros((count, 1), np.float32)
         areas, known = self._integral(edges[inside], max(GAP_PERIODS * self.period_ns, 2 * step_ns))
-        known = (known[:-2] & known[1:-1] & known[2:])
+        known = known[:-2] & known[1:-1] & known[2:]
         changes = (np.diff(areas, 2, axis=0) / step_ns).astype(np.float32) * known[:, None]
         white = _flatten_spectrum(_limit_glitches(changes), known)
         white /= white.std(axis=0) + _TINY

@@ -56,7 +56,10 @@ def match(one: Signal, other: Signal, finest_ns: int = 0) -> Work[Match]:
 
     (start_ns, stop_ns), step_ns = scan.span_ns, scan.step_ns
     clock, best = ClockMap((start_ns + stop_ns) // 2, scan.offset_ns, slope_error=LIKELY_DRIFT), None
-    first_ns, last_ns = max(other.start_ns, one.start_ns - scan.offset_ns), min(other.stop_ns, one.stop_ns - scan.offset_ns)
+    first_ns, last_ns = (
+        max(other.start_ns, one.start_ns - scan.offset_ns),
+        min(other.stop_ns, one.stop_ns - scan.offset_ns),
+    )
     # The stretch grows by stages, as each stage's drift says where to look in the next.
     while True:
         whole = 2 * (min(stop_ns, last_ns) - max(start_ns, first_ns)) > last_ns - first_ns

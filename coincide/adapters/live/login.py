@@ -1,0 +1,38 @@
+"""Reads a login's secrets. They are read at each connection, and kept in no settings, status or message."""
+
+import os
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from coincide.adapters.wire.sockets import is_loopback
+from coincide.config.live import LoginSettings
+from coincide.config.wire import SecuritySettings
+from coincide.errors import UserError
+
+MAX_FILE_BYTES = 1 << 20
+
+
+def password_of(login: LoginSettings) -> str | None:
+    if login.password_env:
+        if login.password_env not in os.environ:
+            raise UserError("the environment has no variable of the name in password_env. Set it, or use password_file")
+        return os.environ[login.password_env]
+    if login.password_file:
+        return read_file(login.password_file, "password_file").decode("utf-8-sig", "replace").rstrip("\r\n")
+    return None
+
+
+def read_file(path: Path, key: str) -> bytes:
+    try:
+        with path.open("rb") as file:
+            return file.read(MAX_FILE_BYTES)
+    except OSError as error:
+        raise UserError(f"{key}: cannot read {path}: {error.strerror}. Check the path and its permissions") from error
+
+
+def check_password(login: LoginSettings, endpoint: str, security: SecuritySettings, *, unless: str | None) -> None:
+    """It must be there, and not cross a network in the clear. `unless` says how to encrypt; None if it is."""
+    is_local = is_loopback(urlsplit(endpoint).hostname or "")
+    if password_of(login) is not None and unless and not (is_local or security.allow_insecure):
+        remedy = f"{unless}, or accept the risk with security.allow_insecure = true"
+        raise UserError(f"anyone on the network could read the password for {endpoint}. {remedy}")

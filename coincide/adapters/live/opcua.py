@@ -1,0 +1,244 @@
+"""OPC UA: one subscription for all of a server's sensors.
+
+It uses asyncua's services rather than its `Subscription`, which hides sequence numbers and keep-alives, and makes a
+task for each value.
+"""
+
+import asyncio
+import logging
+import time
+from collections import deque
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from coincide.adapters.live.inbox import Inbox, unix_ns
+from coincide.adapters.live.offers import MAX_OFFERS, Offer, offer_of_value
+from coincide.adapters.live.opcua_session import Server, batches, is_good, read, ua, units_of, value_of
+from coincide.adapters.wire.limits import Rejected
+from coincide.adapters.wire.stamps import from_datetime
+from coincide.config.live import NODE_ID
+from coincide.config.rig import SensorConfig
+from coincide.config.wire import SecuritySettings
+from coincide.errors import UserError
+from coincide.fusion.values import NS_PER_S
+
+log = logging.getLogger(__name__)
+
+INTERVAL_MS = 50.0
+"""Of publishing, and of sampling unless `rate_hz` is set."""
+SERVER_QUEUE = 1000
+KEEPALIVE_INTERVALS, LIFETIME_INTERVALS = 20, 1200
+SILENCE_S = 10.0
+RETRY_NODES_S = 5.0
+OLD_STAMP_NS = 60 * NS_PER_S
+
+_OVERFLOW = 0x480  # The status has info bits, and among them the one for a full queue.
+
+
+class Client:
+    def __init__(self, endpoint: str, sensors: Mapping[str, SensorConfig], security: SecuritySettings) -> None:
+        self._endpoint, self._sensors = endpoint, sensors
+        self._server = Server(endpoint, next(iter(sensors.values())), security)
+        self._clocks = {name: sensor.time_field for name, sensor in sensors.items()}
+
+    async def receive(self, inbox: Inbox) -> None:
+        async with self._server.session() as client:
+            items = [MonitoredItem(name, sensor, self._clocks, inbox) for name, sensor in self._sensors.items()]
+            subscription = Subscription(self._endpoint, client, items, inbox)
+            await subscription.create()
+            inbox.connected = True
+            while True:
+                await subscription.monitor_missing()
+                await subscription.watch(RETRY_NODES_S)
+
+    async def browse(self, topic: str | None, listen_s: float, *, each: bool) -> list[Offer]:
+        if topic and not NODE_ID.fullmatch(topic):
+            raise UserError(f"--topic {topic} is no node id. Write it like ns=2;s=Pump")
+        async with self._server.session() as client:
+            root = _resolved(topic or "i=85", await client.get_namespace_array())
+            found = await _variables_under(client, root) if root else {}
+            values, units = await read(client, list(found)), await units_of(client, list(found))
+        offers = []
+        for (node, name), value, unit in zip(found.items(), values, units, strict=True):
+            remark = unit if is_good(value.StatusCode) else value.StatusCode.name
+            offers.append(offer_of_value(name, {"topic": node.to_string()}, value_of(value), remark))
+        return offers
+
+
+@dataclass
+class MonitoredItem:
+    name: str
+    sensor: SensorConfig
+    clocks: dict[str, str | None]
+    """By sensor. Chosen at its first good value, and kept over reconnections."""
+    inbox: Inbox
+    asked_s: float | None = None
+    """When monitoring was asked for; None while the server lacks the node."""
+    is_first: bool = True
+    was_bad: bool = False
+    last: tuple[int, object] | None = None
+    has_warned: bool = False
+
+    def take(self, data_value: Any, published_ns: int) -> None:
+        is_first, self.is_first, status = self.is_first, False, data_value.StatusCode
+        was_bad, self.was_bad = self.was_bad, not is_good(status)
+        if status and status.value & _OVERFLOW == _OVERFLOW:
+            self.inbox.lose([self.name], 1)  # At least. The server does not say how many.
+        try:
+            if self.was_bad:
+                raise Rejected(f"the server gives its quality as {status.name}. Check the instrument", "bad-quality")
+            value = value_of(data_value)
+            t_ns = self._stamp(data_value)
+            # A value that is good again may still have its old stamp, like the first of all.
+            is_initial = is_first or (was_bad and (self.last is None or t_ns <= self.last[0]))
+            if not is_initial:
+                self._check_stamp(t_ns, value, published_ns)
+        except Rejected as error:
+            self.inbox.reject([self.name], error)
+            return
+        if is_initial:
+            waited_s = time.monotonic() - (self.asked_s or 0) if is_first else 0
+            self.inbox.initial(self.name, t_ns, published_ns - round(waited_s * NS_PER_S), value)
+        else:
+            self.inbox.sample(self.name, t_ns, value)
+        self.last = t_ns, value
+
+    def _stamp(self, data_value: Any) -> int:
+        if self.sensor.time_source != "stamp":
+            return unix_ns()
+        stamps = {"source": _ns(data_value.SourceTimestamp), "server": _ns(data_value.ServerTimestamp)}
+        if (clock := self.clocks[self.name]) is None:
+            clock = self.clocks[self.name] = "source" if stamps["source"] else "server"
+            if clock == "server":
+                log.warning("%s has no source stamp, so the server's is used", self.name)
+        if not (t_ns := stamps[clock]):
+            other = 'time_field = "server"' if clock == "source" else 'time_source = "arrival"'
+            raise Rejected(f"a value has no {clock} stamp. Set {other}", "no-value")
+        return t_ns
+
+    def _check_stamp(self, t_ns: int, value: object, published_ns: int) -> None:
+        if self.last and t_ns == self.last[0] and value != self.last[1]:
+            raise Rejected('its value changes while its stamp stands still. Set time_field = "server"', "no-value")
+        if abs(published_ns - t_ns) > OLD_STAMP_NS and self.sensor.role == "input" and not self.has_warned:
+            remedy = f'Set its clock, or sensors.{self.name}.time_field = "server"'
+            log.warning(
+                "%s's stamps are %.0f s from the server's time. %s", self.name, (t_ns - published_ns) / 1e9, remedy
+            )
+            self.has_warned = True
+
+
+class Subscription:
+    def __init__(self, endpoint: str, client: Any, items: list[MonitoredItem], inbox: Inbox) -> None:
+        self._endpoint, self._client, self._items, self._inbox = endpoint, client, items, inbox
+        self._sequence: int | None = None
+        self._heard_s, self._silence_s = time.monotonic(), SILENCE_S
+        self._ended: asyncio.Future[str] = asyncio.get_running_loop().create_future()
+
+    async def create(self) -> None:
+        request = ua.CreateSubscriptionParameters(
+            RequestedPublishingInterval=INTERVAL_MS,
+            RequestedLifetimeCount=LIFETIME_INTERVALS,
+            RequestedMaxKeepAliveCount=KEEPALIVE_INTERVALS,
+            MaxNotificationsPerPublish=SERVER_QUEUE,
+            PublishingEnabled=True,
+        )
+        granted = await self._client.uaclient.create_subscription(request, self.on_publish)
+        keepalive_s = granted.RevisedPublishingInterval * granted.RevisedMaxKeepAliveCount / 1000
+        self._id, self._silence_s = granted.SubscriptionId, max(SILENCE_S, 3 * keepalive_s)
+        self._inbox.lose([item.name for item in self._items], 0)
+
+    async def monitor_missing(self) -> None:
+        """A server may make its nodes some time after it has started."""
+        if not (missing := [(at, item) for at, item in enumerate(self._items) if item.asked_s is None]):
+            return
+        namespaces = await self._client.get_namespace_array()
+        for batch in batches(missing):
+            requests, monitored = [], {}
+            for handle, item in batch:
+                node = _resolved(item.sensor.topic or item.name, namespaces) or ua.NodeId()
+                interval_ms = 1000 / item.sensor.rate_hz if item.sensor.rate_hz else INTERVAL_MS
+                how = ua.MonitoringParameters(handle + 1, interval_ms, QueueSize=SERVER_QUEUE, DiscardOldest=True)
+                what = ua.ReadValueId(node, ua.AttributeIds.Value)
+                requests.append(ua.MonitoredItemCreateRequest(what, ua.MonitoringMode.Reporting, how))
+                item.asked_s = time.monotonic()
+            request = ua.CreateMonitoredItemsParameters(self._id, ua.TimestampsToReturn.Both, requests)
+            results = await self._client.uaclient.create_monitored_items(request)
+            for (_, item), asked, result in zip(batch, requests, results, strict=True):
+                if is_good(result.StatusCode):
+                    monitored[item.name] = asked.ItemToMonitor.NodeId
+                    self._inbox.link([item.name], None)
+                else:
+                    item.asked_s, node = None, item.sensor.topic or item.name
+                    remedy = f"`coincide inspect {self._endpoint}` lists its nodes"
+                    self._inbox.link([item.name], f"the server answers {result.StatusCode.name} for {node}. {remedy}")
+            with suppress(ua.UaStatusCodeError):  # Units are not worth a link.
+                for name, unit in zip(monitored, await units_of(self._client, list(monitored.values())), strict=True):
+                    self._inbox.describe(name, (), [unit] if unit else ())
+
+    async def watch(self, seconds: float) -> None:
+        """Waits, unless the subscription can no longer be trusted to tell of every change."""
+        await asyncio.wait([self._ended], timeout=seconds)
+        if time.monotonic() - self._heard_s > self._silence_s:
+            self._end("it has gone silent")
+        if self._ended.done():
+            raise ConnectionError(self._ended.result())
+
+    def on_publish(self, result: Any) -> None:
+        self._heard_s, message = time.monotonic(), result.NotificationMessage
+        published_ns = _ns(message.PublishTime) or unix_ns()
+        for notification in message.NotificationData or ():
+            if isinstance(notification, ua.StatusChangeNotification):
+                self._end(notification.Status.name)
+                return
+            for each in getattr(notification, "MonitoredItems", None) or ():
+                if 0 < each.ClientHandle <= len(self._items):
+                    self._items[each.ClientHandle - 1].take(each.Value, published_ns)
+        if message.NotificationData:
+            if self._sequence is not None and (missed := message.SequenceNumber - self._sequence - 1) > 0:
+                self._inbox.lose([item.name for item in self._items], missed)
+                self._end(f"{missed} notifications were lost")
+            self._sequence = message.SequenceNumber
+
+    def _end(self, cause: str) -> None:
+        if not self._ended.done():
+            self._ended.set_result(cause)
+
+
+def _ns(moment: datetime | None) -> int | None:
+    """Servers write a missing time as the first or the last that there is."""
+    return from_datetime(moment) if moment and 1970 <= moment.year < 2100 else None
+
+
+def _resolved(text: str, namespaces: list[str]) -> Any:
+    """The node id with the namespace's present index, or None if the server can have no such node."""
+    try:
+        node = ua.NodeId.from_string(text)
+    except ua.UaError:
+        return None
+    if (uri := getattr(node, "NamespaceUri", None)) is None:
+        return node
+    return ua.NodeId(node.Identifier, namespaces.index(uri)) if uri in namespaces else None
+
+
+async def _variables_under(client: Any, root: Any) -> dict[Any, str]:
+    """Each with its name, or its path where names repeat. The standard's own nodes and properties are left out."""
+    paths, seen, waiting = {}, {root}, deque([(root, "")])
+    if await client.get_node(root).read_node_class() == ua.NodeClass.Variable:
+        paths[root] = (await client.get_node(root).read_browse_name()).Name
+    while waiting and len(paths) < MAX_OFFERS and len(seen) < 4 * MAX_OFFERS:
+        parent, path = waiting.popleft()
+        for child in await client.get_node(parent).get_children_descriptions():
+            node = ua.NodeId(child.NodeId.Identifier, child.NodeId.NamespaceIndex)
+            if (
+                node.NamespaceIndex
+                and node not in seen
+                and child.ReferenceTypeId.Identifier != ua.ObjectIds.HasProperty
+            ):
+                seen.add(node)
+                waiting.append((node, f"{path}{child.BrowseName.Name}/"))
+                if child.NodeClass == ua.NodeClass.Variable and len(paths) < MAX_OFFERS:
+                    paths[node] = f"{path}{child.BrowseName.Name}"
+    return paths

@@ -1,0 +1,78 @@
+"""Makes a source of a protocol's client."""
+
+import socket
+from collections.abc import Mapping
+from contextlib import suppress
+from select import select
+from selectors import EVENT_READ, BaseSelector
+
+from coincide.adapters.live.inbox import MAX_DEPTH, Inbox
+from coincide.adapters.live.reconnecting import Reconnecting
+from coincide.adapters.live.source import client_for
+from coincide.adapters.wire.limits import Message
+from coincide.config.rig import SensorConfig
+from coincide.config.wire import SecuritySettings
+from coincide.fusion.values import Tree
+
+
+class ThreadedSource:
+    sheds_itself = True
+
+    def __init__(
+        self, sensors: Mapping[str, SensorConfig], security: SecuritySettings, selector: BaseSelector, queue_bytes: int
+    ) -> None:
+        self.pending, self.message_bytes = False, 1
+        self._names, self._selector = list(sensors), selector
+        self._inbox = Inbox(sensors, queue_bytes, self._wake)
+        client, endpoint = client_for(sensors, security), sensors[self._names[0]].connect or ""
+        self._connection = Reconnecting(endpoint, lambda: client.receive(self._inbox), self._on_failure)
+        self._wakeup: tuple[socket.socket, ...] = ()
+
+    def open(self) -> None:
+        self._wakeup = socket.socketpair()
+        for end in self._wakeup:
+            end.setblocking(False)
+        self._selector.register(self._wakeup[0], EVENT_READ, self._on_wakeup)
+        self._connection.start()
+
+    def close(self) -> None:
+        self._connection.close()
+        if self._wakeup:
+            self._selector.unregister(self._wakeup[0])
+        for end in self._wakeup:
+            end.close()
+        self._wakeup, self.pending = (), False
+
+    def receive(self, most: int, most_bytes: int) -> list[Message]:
+        messages = self._inbox.take(most, most_bytes)
+        if messages:
+            self.message_bytes = sum(map(len, messages[-1]))
+        self.has_more()
+        return messages
+
+    def has_more(self) -> bool:
+        self.pending = bool(self._inbox)
+        return self.pending
+
+    def wait(self, timeout_s: float) -> None:
+        if self._inbox.connected and not self.has_more():
+            select([self._wakeup[0]], [], [], timeout_s)
+
+    def tend(self, elapsed_s: float) -> None:
+        """The client's thread looks after the connection."""
+
+    def status(self) -> Tree:
+        link = {"peers": int(self._inbox.connected), "reopened": self._connection.failures}
+        return link | {"queue_messages": MAX_DEPTH, "problem": self._inbox.problem}
+
+    def _wake(self) -> None:
+        with suppress(OSError, IndexError):  # It is awake already, or closed.
+            self._wakeup[1].send(b"\0")
+
+    def _on_wakeup(self) -> None:
+        self._wakeup[0].recv(4096)
+        self.pending = True
+
+    def _on_failure(self, problem: str) -> None:
+        self._inbox.connected = False
+        self._inbox.link(self._names, problem)
