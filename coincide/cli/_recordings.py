@@ -39,6 +39,9 @@ _OPTIONS = (
         help="Make a sensor of these columns, channels, streams or topics. Default: each stream is one.",
     ),
     click.option("--each", is_flag=True, help="Make a sensor of each column, channel or tag, named after it."),
+    click.option(
+        "--sessions", is_flag=True, help="The files, or those in a folder, are successive recordings of one rig."
+    ),
     click.option("--window", type=_POSITIVE, metavar="SECONDS", help="Give every sensor a window this long."),
     rate,
     time_column,
@@ -65,6 +68,7 @@ def recording_options(command: Callable[..., None]) -> Callable[..., None]:
         config: Path | None,
         sensors: tuple[str, ...],
         each: bool,
+        sessions: bool,
         rate: float | None,
         window: float | None,
         time_column: str | None,
@@ -79,7 +83,7 @@ def recording_options(command: Callable[..., None]) -> Callable[..., None]:
             given = as_settings(
                 rate, window_s=window, time_column=time_column, time_unit=time_unit, time_zone=time_zone
             )
-            return recordings.open_recording(files, config, overrides, sensors, given, each=each)
+            return recordings.open_recording(files, config, overrides, sensors, given, each=each, sessions=sessions)
 
         command(open_recording=open_recording, **others)
 

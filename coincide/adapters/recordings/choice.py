@@ -16,6 +16,7 @@ from coincide.adapters.recordings.names import (
     without_unit,
 )
 from coincide.adapters.recordings.recording import Recording
+from coincide.adapters.recordings.sessions import Sessions, sessions_in
 from coincide.adapters.recordings.source import Part, Source, source_of
 from coincide.adapters.recordings.stream import Stream
 from coincide.adapters.recordings.time_words import is_unix_time
@@ -34,18 +35,22 @@ def open_recording(
     every_sensor: Mapping[str, object] | None = None,
     *,
     each: bool = False,
+    sessions: bool = False,
 ) -> Recording:
     """The sensors are those of the config and of `sensors`, each `NAME=PART,...`; without any, each stream is one.
 
-    With `each`, every channel that none of those sensors takes is a sensor too.
+    With `each`, every channel that none of those sensors takes is a sensor too. With `sessions`, the files are
+    played one after the other.
     """
+    if sessions:
+        groups, same = sessions_in(files), (config_path, tuple(overrides), tuple(sensors), every_sensor)
+        return Sessions(len(groups), lambda number: open_recording(groups[number], *same, each=each))
     if any(map(is_capture, files)):
         return _open_capture(files, config_path, overrides, sensors, every_sensor or {})
     draft = Draft(config_path)
     for text in sensors:
-        name, _, parts = text.partition("=")
-        listed = [part.strip() for part in parts.split(",") if part.strip()]
-        draft.set(("sensors", name.strip(), "parts"), listed, "--sensor")
+        name, _, listed = text.partition("=")
+        draft.set(("sensors", name.strip(), "parts"), list(filter(None, map(str.strip, listed.split(",")))), "--sensor")
     listed_sensors = set(draft.sensors)
     _apply(draft, overrides, every_sensor or {})
     config = draft.validated(partial=True)

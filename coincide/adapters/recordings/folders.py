@@ -4,7 +4,6 @@ Its stamps come from a table, in the folder or beside it, that names the picture
 of their names. Without a table, the names are the stamps.
 """
 
-import re
 from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
@@ -13,35 +12,32 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from coincide.adapters.recordings import pictures, tables
+from coincide.adapters.recordings.formats import TABLE_SUFFIXES, is_recording
+from coincide.adapters.recordings.names import natural_order
 from coincide.adapters.recordings.stream import Notes, Request, Stream, counted_stamps
 from coincide.config import SensorConfig
 from coincide.errors import UserError
 from coincide.fusion.values import Block
 
-_TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
 _BY_ROW = SensorConfig(time_source="counter", rate_hz=1)
 
 
 def streams(path: Path, settings: SensorConfig) -> list[Stream]:
     folder = path.resolve()
-    listings = [file for file in sorted(folder.iterdir()) if file.suffix.lower() in _TABLE_SUFFIXES]
-    listings = [file for file in listings if not re.match(r"readme|licen[cs]e|calib", file.name, re.IGNORECASE)]
-    listings = listings or [file for suffix in _TABLE_SUFFIXES if (file := Path(f"{folder}{suffix}")).is_file()]
+    listings = [
+        file for file in sorted(folder.iterdir()) if file.suffix.lower() in TABLE_SUFFIXES and is_recording(file)
+    ]
+    listings = listings or [file for suffix in TABLE_SUFFIXES if (file := Path(f"{folder}{suffix}")).is_file()]
     if len(listings) > 1:
         some = ", ".join(file.name for file in listings[:8])
-        raise UserError(f"{path} holds several tables ({some}). Name the files that you mean, not their folder.")
+        raise UserError(f"{path} holds several tables ({some}). Name the files that you mean, or give --sessions.")
     table = tables.streams(listings[0], settings)[0] if listings else None
     if table and pictures.are_named_in(next(table.read(Request(_BY_ROW, Notes(), stamps_only=True)))):
         return [table._replace(name=folder.name, channels=())]
-    names = sorted((file.name for file in folder.iterdir() if pictures.is_picture(file.name)), key=_natural_order)
+    names = sorted((file.name for file in folder.iterdir() if pictures.is_picture(file.name)), key=natural_order)
     if not names:
         raise UserError(f"{path} is a folder, but holds neither pictures nor a ROS 2 bag. Name the files in it.")
     return [Stream(path, folder.name, (), len(names), partial(_read, folder, names, table), counts_rows=True)]
-
-
-def _natural_order(name: str) -> list[object]:
-    """frame2 comes before frame10, and 1.25 before 1.5."""
-    return [float(piece) if index % 2 else piece for index, piece in enumerate(re.split(r"(\d+(?:\.\d+)?)", name))]
 
 
 def _read(folder: Path, names: Sequence[str], table: Stream | None, request: Request) -> Iterator[Block]:

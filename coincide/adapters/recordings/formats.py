@@ -1,14 +1,19 @@
 """Which reader reads which file."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import import_module
 from pathlib import Path
 
+from coincide.adapters.recordings.pictures import is_picture
 from coincide.adapters.recordings.stream import Stream
 from coincide.config import SensorConfig
 from coincide.errors import UserError
 
+TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
+
+_OTHER_TABLE_SUFFIXES = (".gz", ".dat", ".lvm", ".trc", ".log", ".asc")
 _READERS = {
     "npz": (".npz",),
     "npy": (".npy",),
@@ -37,6 +42,20 @@ def streams_of(path: Path, settings: SensorConfig) -> list[Stream]:
     if not streams:
         raise UserError(f"{path} holds no streams of samples.")
     return streams
+
+
+def is_recording(path: Path) -> bool:
+    """Of what lies in a folder: not a note, a hidden file, or the samples that belong to a WFDB header."""
+    if re.match(r"[.~]|readme|licen[cs]e|calib", path.name, re.IGNORECASE):
+        return False
+    if (reader := _reader_of(path)) == "tables":
+        return path.suffix.lower() in TABLE_SUFFIXES + _OTHER_TABLE_SUFFIXES
+    return reader != "physionet" or path.suffix == ".hea"
+
+
+def is_whole_folder(path: Path) -> bool:
+    """A ROS 2 bag, or pictures that outnumber the other files."""
+    return _reader_of(path) == "ros" or sum(1 if is_picture(x.name) else -1 for x in path.iterdir()) > 0
 
 
 @contextmanager

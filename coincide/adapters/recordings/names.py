@@ -26,6 +26,11 @@ def loose(name: str) -> str:
     return re.sub(r"[\W_]+", "", name.casefold()) or name
 
 
+def natural_order(name: str) -> list[object]:
+    """frame2 comes before frame10, and 1.25 before 1.5."""
+    return [float(piece) if index % 2 else piece for index, piece in enumerate(re.split(r"(\d+(?:\.\d+)?)", name))]
+
+
 def closest_matches(wanted: str, names: Sequence[str]) -> tuple[int, list[int]]:
     """How loose a reading it took, from 0 for the exact name, and the indices of the names that fit it."""
     key = loose(wanted)

@@ -35,8 +35,12 @@ class Slice(NamedTuple):
 class Receiver(Protocol):
     """What a recording needs of a timeline."""
 
-    deadline_ns: int | None
     reception: dict[str, Reception]
+
+    @property
+    def deadline_ns(self) -> int | None: ...
+
+    def end_segment(self) -> None: ...
 
     def push(self, sensor: str, block: Block, now_ns: int) -> None: ...
 

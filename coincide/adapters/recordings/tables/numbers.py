@@ -12,6 +12,7 @@ EITHER_WAY = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 
 _PLAIN = str.maketrans("\u2212\u2013\u00a0\u202f\u2009\u2019Dd", "--   'ee")
 _PLAIN |= {ord(char) + 0xFEE0: ord(char) for char in "0123456789+-.,"}  # the full-width forms
+_USUAL = re.compile(r"-?[0-9]+(?:\.[0-9]+)?")
 _TRUTH = {"true": "1", "false": "0"}
 _LEDGER_NEGATIVE = re.compile(r"\(([\d., ]+)\)|([\d., ]+)-")
 _SPELLINGS = {
@@ -26,6 +27,8 @@ _WITHOUT_GROUPS = {".": str.maketrans("", "", ", '"), ",": str.maketrans(",", ".
 
 def plain(cell: str, mark: str | None = None) -> str | None:
     """The cell as Python writes numbers, or None if it holds none. `mark` settles what can be read both ways."""
+    if mark != "," and _USUAL.fullmatch(cell):
+        return cell
     text = cell.strip().translate(_PLAIN)
     if text.endswith((")", "-")) and (negative := _LEDGER_NEGATIVE.fullmatch(text)):
         text = f"-{negative[1] or negative[2]}"

@@ -11,7 +11,7 @@ from coincide.adapters.recordings.tables.clock import TableClock
 from coincide.adapters.recordings.tables.mending import MissingCodes, Unwrapper
 from coincide.adapters.recordings.tables.rounding import Unrounder
 from coincide.errors import UserError
-from coincide.fusion.values import Array, Block
+from coincide.fusion.values import Array, Block, Stamps
 
 MAX_UNREADABLE_SHARE = 0.1
 
@@ -38,7 +38,7 @@ class Reading:
             self._skip("empty or a comment", batch.left_out)
             if tag not in batch.rows:
                 continue
-            t_ns, data, _ = self._samples(batch, batch.rows[tag], axis, columns)
+            t_ns, data = self._samples(batch, batch.rows[tag], axis, columns)
             if rest:
                 t_ns, data = np.concatenate([rest.t_ns, t_ns]), np.concatenate([rest.data, data])
             length = block_length(data[:1].nbytes)
@@ -51,18 +51,19 @@ class Reading:
         if rest and len(rest.t_ns):
             yield Block(unrounder.restore(rest.t_ns), rest.data)
 
-    def _samples(self, batch: Batch, rows: slice, axis: int, columns: Sequence[int]) -> Block:
+    def _samples(self, batch: Batch, rows: slice, axis: int, columns: Sequence[int]) -> tuple[Stamps, Array]:
         lines, t_ns, late_ns = (batch.times.row(index, rows) for index in (0, 1 + 2 * axis, 2 + 2 * axis))
-        data = np.column_stack([batch.values.row(index, rows) for index in columns] or [np.empty((len(lines), 0))])
+        data = np.array([batch.values.row(index, rows) for index in columns]).reshape(len(columns), len(lines)).T
         is_timed = t_ns > BAD_TIME
         if data.dtype.kind == "f":
             self._codes.blank(data)
-        is_filled = (data != "" if data.dtype.kind == "U" else ~np.isnan(data)).any(axis=1) | (not columns)
+        is_filled = np.asarray((data != "" if data.dtype.kind == "U" else ~np.isnan(data)).any(axis=1) | (not columns))
         is_unreadable = (t_ns == BAD_TIME) | ((t_ns == NO_TIME) & is_filled)
         self._skip_unreadable(lines[is_unreadable], int(is_timed.sum()))
         self._skip("without a value for this sensor", int((~is_filled & ~is_unreadable).sum()))
-        for index in columns if batch.faults else ():
-            self._note_faults(batch, index, batch.faults.row(index, rows)[is_timed], len(columns))  # type: ignore[union-attr]
+        if batch.faults:
+            for index in columns:
+                self._note_faults(batch, index, batch.faults.row(index, rows)[is_timed], len(columns))
         lines, t_ns, late_ns = lines[is_timed], t_ns[is_timed], late_ns[is_timed]
         if self._clock.rate_hz:
             t_ns = self._clock.start_ns + counted_stamps(self._counted - len(t_ns), len(t_ns), self._clock.rate_hz)
@@ -70,7 +71,7 @@ class Reading:
             t_ns = self._unwrapper.restore(t_ns, late_ns, lines)
         if len(backs := lines[1:][np.diff(t_ns) < 0]) > max(len(t_ns) // 2, 2):
             raise UserError(f"{self._name}, line {backs[0]} on: time turns round. Sort the rows by time.")
-        return Block(t_ns[is_filled[is_timed]], data[is_timed & is_filled])
+        return t_ns[is_filled[is_timed]], data.compress(is_timed & is_filled, axis=0)
 
     def _skip(self, reason: str, count: int) -> None:
         if count:

@@ -124,8 +124,7 @@ class Survey:
         if not seen or (not is_given and len(seen[0]) > max(rows // 2, 1)):
             return {}
         # Columns that are the same throughout, or that say the same as another, add nothing to a tag's name.
-        self.tag_columns = next(([int(key)] for key in keys if seen[0][key].is_unique().all()), None) or [
-            int(key) for key in keys if seen[0][key].n_unique() > 1
-        ]
+        enough = [key for key in keys if seen[0][key].is_unique().all()]
+        self.tag_columns = list(map(int, enough[:1] or [key for key in keys if seen[0][key].n_unique() > 1]))
         self.values = values
         return {tag: Tag(count, unit) for tag, count, unit in seen[0].select(self.tag_of(), "n", "unit").rows()}

@@ -105,7 +105,7 @@ def _axis(layout: TableLayout, index: int, filled: Sequence[int]) -> Axis:
 
 def _refined(layout: TableLayout, axis: Axis, filled: Sequence[int]) -> Axis:
     """Adds the columns that go on where the axis ends: a time of day, then minutes, seconds, and their fraction."""
-    known = _last_parts(layout, axis.get("clock", axis.get("date"))).keys()
+    known = set(_last_parts(layout, axis.get("clock", axis.get("date"))))
     if "number" in axis:
         is_whole = all(cell.isdigit() for cell in layout.columns[axis["number"]])
         unit = unit_named("".join(words_of(layout.names[axis["number"]])[-1:]))
