@@ -5,7 +5,9 @@ from msgspec import Struct
 from coincide.fusion.alignment.state import TimelineState
 from coincide.fusion.models.state import Signature, VersionsState
 from coincide.fusion.monitoring.state import MonitorState
+from coincide.fusion.preprocess.features import Layout
 from coincide.fusion.readouts.marks import MarksState
+from coincide.fusion.readouts.variables.readout import VariablesState
 from coincide.fusion.values import Tree, Tuples
 
 
@@ -20,6 +22,8 @@ class Checkpoint(Struct, frozen=True, kw_only=True):
     buffer: dict[int, Tuples] = {}
     monitor: MonitorState | None = None
     marks: MarksState = MarksState()
+    layout: Layout | None = None
+    variables: VariablesState | None = None
     frozen: bool = False
     """By an operator's order."""
     origin: str | None = None

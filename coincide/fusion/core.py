@@ -26,8 +26,10 @@ from coincide.fusion.models.model import Model
 from coincide.fusion.models.state import TrainingState
 from coincide.fusion.models.versions import ModelVersions
 from coincide.fusion.monitoring.monitor import Monitor
+from coincide.fusion.preprocess.features import FeatureBank
 from coincide.fusion.readouts.marks import Marks
 from coincide.fusion.readouts.protocol import Conditions, Embedded, Job, ReadOut
+from coincide.fusion.readouts.variables.readout import Variables
 from coincide.fusion.status import Status
 from coincide.fusion.time_scale import TimeScale
 from coincide.fusion.values import Array, Rows, Tuples
@@ -63,8 +65,10 @@ class Core:
             self._versions.version += RESTART_LEAP
         self._monitor = Monitor(config, saved.monitor if self.model else None, seed=seed)
         self._coordinator = TrainingCoordinator(config, self._versions, saved.buffer if self.model else {})
+        self._features = FeatureBank(config.inputs, saved.layout)
+        self._variables = Variables(self._signature.dims, saved.variables)
         self._marks = Marks(saved.marks, seed=seed)
-        self._read_outs: list[ReadOut] = [self._marks]
+        self._read_outs: list[ReadOut] = [self._variables, self._marks]
         self._recent = Recent(config.memory.bytes_for("recent"))
         self._frozen_by_operator = saved.frozen
         self.frozen = frozen or again or saved.frozen
@@ -187,6 +191,7 @@ class Core:
             channels=self.channels.status(),
             monitor=self._monitor.status(),
             model=ModelStatus(self._versions.version, self._versions.space, self.frozen, self._coordinator.status()),
+            variables=self._variables.status(self.channels.names),
             marks=self._marks.status(),
         )
 
@@ -200,6 +205,8 @@ class Core:
             buffer=self._coordinator.state(),
             monitor=self._monitor.state(),
             marks=self._marks.state(),
+            layout=self._features.layout,
+            variables=self._variables.state(),
             frozen=self._frozen_by_operator,
         )
 
@@ -218,6 +225,7 @@ class Core:
             if self._unjudged and not runs.joinable(self._unjudged[-1].tuples, tuples):
                 self._judge()
             run, agreement = self._embed(tuples)
+            run = run._replace(features=self._features.add(tuples))
             for read_out in self._read_outs:
                 run.columns.update(read_out.columns(run))
             if self._unjudged and run.columns.keys() != self._unjudged[-1].columns.keys():
@@ -306,6 +314,7 @@ class Core:
 
     def _start_over(self, cause: str) -> None:
         self._versions.reset()
+        self._variables.reset()
         self._coordinator.reset()
         self._monitor = Monitor(self._config, seed=self._seed)
         self._follow_model()

@@ -10,6 +10,7 @@ from coincide.fusion.channels import ChannelsStatus
 from coincide.fusion.coordinator import ModelStatus
 from coincide.fusion.monitoring.state import MonitorStatus
 from coincide.fusion.readouts.marks import MarksStatus
+from coincide.fusion.readouts.variables.status import VariablesStatus
 from coincide.fusion.values import Tree
 
 
@@ -18,6 +19,7 @@ class Status(Struct, frozen=True, kw_only=True):
     channels: ChannelsStatus
     monitor: MonitorStatus
     model: ModelStatus
+    variables: VariablesStatus
     marks: MarksStatus
 
     def as_tree(self) -> Tree:

@@ -1,6 +1,8 @@
 """Reduces any sensor's part in a tuple to a bounded number of channels, for the multi-scale features."""
 
 import math
+from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 
@@ -23,7 +25,19 @@ def channel_count(spec: InputSpec, sensors: int) -> int:
     return pooled_count(spec, sensors) * (2 if spec.points else 1)
 
 
-def group_starts(size: int, groups: int) -> Array:
+def channel_names(spec: InputSpec, channels: int, names: Sequence[str]) -> list[str]:
+    """For a sensor with that many channels here. Its own `names` give way to numbers if they do not fit."""
+    count, size = channels // (2 if spec.points else 1), math.prod(spec.shape)
+    if is_image(spec.shape):
+        labels = ["row {}, column {}".format(*np.add(divmod(cell, math.isqrt(count)), 1)) for cell in range(count)]
+    else:
+        groups = [(a, b - 1) for a, b in pairwise([*_group_starts(size, count).tolist(), size])]
+        own = names if len(names) == size else range(size)
+        labels = [str(own[a]) if a == b else f"{own[a]} to {own[b]}" for a, b in groups]
+    return labels + [f"spread of {label}" for label in labels] if spec.points else labels
+
+
+def _group_starts(size: int, groups: int) -> Array:
     return np.arange(groups) * size // groups
 
 
@@ -58,5 +72,5 @@ def _pooled(samples: Array, count: int) -> Array:
     flat = samples.reshape(len(samples), -1)
     if flat.shape[1] == count:
         return flat
-    starts = group_starts(flat.shape[1], count)
+    starts = _group_starts(flat.shape[1], count)
     return np.add.reduceat(flat, starts, axis=1, dtype=np.float64) / np.diff(starts, append=flat.shape[1])

@@ -44,6 +44,10 @@ class Terms(NamedTuple):
         return self.polynomials.shape[1] + len(self.band_starts)
 
     @property
+    def kinds(self) -> list[str]:
+        return ["level"] + ["trend"] * (self.polynomials.shape[1] - 1) + ["band"] * len(self.band_starts)
+
+    @property
     def bands(self) -> Array:
         """(count, 2): each term's least and greatest frequency, in cycles a row."""
         span, trends = self.polynomials.shape

@@ -7,6 +7,7 @@ import numpy as np
 
 from coincide.fusion import runs
 from coincide.fusion.events import Event
+from coincide.fusion.preprocess.features import Features, Layout
 from coincide.fusion.time_scale import TimeScale
 from coincide.fusion.values import Array, Tuples
 
@@ -20,15 +21,18 @@ class Embedded(NamedTuple):
     z: Array
     columns: dict[str, Array]
     """What the read-outs have made of it so far."""
+    features: Features = Features(Layout((), ()), 0, ())
+    """Only of the stream's own runs: stored tuples that are embedded again have none."""
 
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
         """Consecutive runs that have the same columns."""
         if len(parts) == 1:
             return parts[0]
-        tuples, estimates, z, columns = zip(*parts, strict=True)
+        tuples, estimates, z, columns, features = zip(*parts, strict=True)
         joined = {name: np.concatenate([each[name] for each in columns]) for name in columns[0]}
-        return cls(runs.join(tuples), np.concatenate(estimates, axis=1), np.concatenate(z), joined)
+        own = np.concatenate(estimates, axis=1)
+        return cls(runs.join(tuples), own, np.concatenate(z), joined, Features.join(features))
 
 
 class Conditions(NamedTuple):

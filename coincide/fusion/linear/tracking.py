@@ -1,0 +1,56 @@
+"""Follows the leading canonical directions of a changing covariance, so that each keeps its place and its sign."""
+
+import numpy as np
+from scipy import linalg
+from scipy.optimize import linear_sum_assignment
+
+from coincide.fusion.values import Array
+
+_KRYLOV_BLOCKS = 5
+_CLUSTER_WIDTH = 0.12
+
+
+def track_directions(between: Array, within: Array, earlier: Array, positive: Array) -> tuple[Array, Array]:
+    """The columns w with the largest w'·between·w at w'·within·w = 1, and those values, in the order of `earlier`.
+
+    Those with w'·positive·w below zero are passed over.
+
+    They are sought in a Krylov space that grows from `earlier`, at a cost that suits frequent calls. Directions that
+    are about as good as each other would swirl with the noise, so each such cluster is turned to lie as near to
+    `earlier` as it can (orthogonal Procrustes).
+    """
+    factor = linalg.cholesky(within, lower=True, check_finite=False)
+
+    def unwhitened(white: Array) -> Array:
+        return linalg.solve_triangular(factor, white, trans="T", lower=True, check_finite=False)
+
+    anchors = factor.T @ earlier
+    blocks = [anchors / np.linalg.norm(anchors, axis=0)]
+    for _ in range(_KRYLOV_BLOCKS - 1):
+        block = linalg.solve_triangular(factor, between @ unwhitened(blocks[-1]), lower=True, check_finite=False)
+        blocks.append(np.linalg.qr(block)[0])
+    basis = np.linalg.qr(np.hstack(blocks))[0]
+    directions, count = unwhitened(basis), earlier.shape[1]
+    values, axes = np.linalg.eigh(directions.T @ between @ directions)
+    values[(axes * (directions.T @ positive @ directions @ axes)).sum(0) < 0] = -1
+    best = values.argsort()[-count:]
+    values, axes = values[best], axes[:, best]
+
+    overlaps, turn = (basis @ axes).T @ blocks[0], np.zeros((count, count))
+    clusters = _clusters(values, np.arange(count))
+    # How much of each earlier direction lies in the cluster of each new one.
+    inside = np.vstack([np.tile((overlaps[cluster] ** 2).sum(0), (len(cluster), 1)) for cluster in clusters])
+    heirs = linear_sum_assignment(inside, maximize=True)[1]
+    for cluster in clusters:
+        cells = np.ix_(cluster, heirs[cluster])
+        left, _, right = np.linalg.svd(overlaps[cells])
+        turn[cells] = left @ right
+    return directions @ (axes @ turn), values @ turn**2
+
+
+def _clusters(values: Array, members: Array) -> list[Array]:
+    """Cuts rising values at their widest gaps, until each part is narrow."""
+    if values[members[-1]] - values[members[0]] <= _CLUSTER_WIDTH:
+        return [members]
+    parts = np.split(members, [1 + np.diff(values[members]).argmax()])
+    return [cluster for part in parts for cluster in _clusters(values, part)]

@@ -1,0 +1,80 @@
+"""Whether two series, made by two disjoint sets of sensors on unseen data, really move together.
+
+Slow signals correlate by chance, and so does whatever follows one clock. So the series are replaced by their ranks
+and whitened in the spectrum (the phase transform of Knapp and Carter, 1976, with a floor). Each frequency then has one
+vote, which for unrelated series is as likely against as for. Drift or a cycle, however strong, fills only a few
+frequencies and gets only those few votes.
+
+Series come in pairs, as arrays of the shape (points, 2, pairs).
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import fft
+from scipy.special import ndtri
+
+from coincide.fusion.values import Array
+
+_FLOOR = 0.5  # of the mean amplitude: weaker frequencies may hold only what leaked from stronger ones
+_NEAR_POINTS = 2  # shifts below this overlap the true alignment
+_POOLED = 4
+_PRIOR_SPREAD = 0.07
+
+
+class Evidence(NamedTuple):
+    """One value for each pair, in standard deviations of what unrelated series give."""
+
+    score: Array
+    pooled: Array
+    """The score of a pair together with the few that follow it."""
+    rival: Array
+    """The best score with one series shifted in time. A cycle scores as well a period later."""
+    most: Array
+    """The score of a perfect match: about the root of the number of independent samples."""
+
+
+def weigh(series: Array) -> Evidence:
+    count, _, pairs = series.shape
+    taper = np.sin(np.pi * (np.arange(count) + 0.5) / count) ** 0.5
+    spectra = fft.rfft(_ranks(series) * taper[:, None, None], axis=0)
+    spectra[0] = 0
+    sizes = np.abs(spectra)
+    spectra /= sizes + _FLOOR * sizes.mean(0) + 1e-9
+    votes = spectra[:, 0] * spectra[:, 1].conj()
+    overlap = np.mean(taper**4) / np.mean(taper**2) ** 2  # the taper makes neighbouring frequencies alike
+
+    def spread(votes: Array) -> Array:
+        return np.sqrt((np.abs(votes) ** 2).sum(0) / 2 * overlap) + 1e-9
+
+    pools = votes @ (np.tri(pairs) - np.tri(pairs, k=-_POOLED))
+    by_shift = fft.irfft(votes, 2 * count, axis=0) * count / spread(votes)  # at every half point
+    rival = by_shift[2 * _NEAR_POINTS : 1 - 2 * _NEAR_POINTS].max(0)
+    return Evidence(by_shift[0], pools.real.sum(0) / spread(pools), rival, np.abs(votes).sum(0) / spread(votes))
+
+
+def threshold(risk: float, look: int) -> float:
+    """The score that chance exceeds with that risk in all, if it is tried at look 1, 2, 3 and so on for ever."""
+    return float(-ndtri(risk / (look * (look + 1))))
+
+
+def strengths(series: Array, expected: Array) -> Array:
+    """Each pair's rank correlation, from 0 to 1.
+
+    From few independent points it is mostly noise. So it is drawn towards a common multiple of what is `expected`, by
+    as much as its variance (Bartlett, 1935) calls for.
+    """
+    ranks = _ranks(series)
+    ranks /= np.linalg.norm(ranks, axis=0) + 1e-9
+    measured = (ranks[:, 0] * ranks[:, 1]).sum(0)
+    powers = np.abs(fft.fft(ranks, axis=0)) ** 2
+    variance = (powers[:, 0] * powers[:, 1]).mean(0) / len(series) * (1 - measured**2) ** 2
+    prior = expected * (measured @ expected) / (expected @ expected + 1e-9)
+    return (measured + (prior - measured) * variance / (variance + _PRIOR_SPREAD**2)).clip(0, 1)
+
+
+def _ranks(series: Array) -> Array:
+    """Centred, and equal for equal values."""
+    columns = series.reshape(len(series), -1).T
+    ranks = [s.searchsorted(x) + s.searchsorted(x, "right") for x, s in zip(columns, np.sort(columns), strict=True)]
+    return (np.transpose(ranks).reshape(series.shape) - len(series)) / 2

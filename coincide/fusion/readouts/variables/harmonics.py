@@ -1,0 +1,29 @@
+"""Tells new quantities from harmonics, which are functions of the variables before them (Dsilva et al., 2018)."""
+
+import numpy as np
+
+from coincide.fusion.values import Array
+
+_NEIGHBOURS = 8
+_NEAR_POINTS = 3  # neighbours in time resemble each other in everything
+_LEAST_UNEXPLAINED = 0.5
+_LEAST_SHARED = 0.25
+
+
+def independent(series: Array) -> Array:
+    """Which variables are new. `series` is (points, 2, variables): two halves' readings, the most fundamental first.
+
+    A variable is new if the halves still agree on what the nearest neighbours in the earlier ones leave of it. Noise
+    is left too, but the halves do not agree on that.
+    """
+    series = (series - series.mean(0)) / (series.std(0) + 1e-30)
+    count, is_new = len(series), np.zeros(series.shape[2], bool)
+    distances = np.where(np.abs(np.subtract.outer(np.arange(count), np.arange(count))) <= _NEAR_POINTS, np.inf, 0)
+    for index, halves in enumerate(series.transpose(2, 0, 1)):
+        left = halves
+        if index:
+            left = halves - halves[distances.argpartition(_NEIGHBOURS)[:, :_NEIGHBOURS]].mean(1)
+        shared, unexplained = halves.prod(1).mean(), left.prod(1).mean()
+        is_new[index] = not index or unexplained >= max(_LEAST_UNEXPLAINED * shared, _LEAST_SHARED)
+        distances += shared**2 * np.subtract.outer(halves.mean(1), halves.mean(1)) ** 2
+    return is_new

@@ -1,0 +1,80 @@
+"""Which of a scale's directions have earned a name, and what can be said of the scale.
+
+1. The rig is proven at a scale if the steps of one direction pass a strict test. It allows for every scale, direction
+   and look, and the true alignment must clearly beat all shifted ones. Unrelated sensors get no further than this.
+2. Once the rig is proven at any scale, directions are named in order, from the most fundamental, until one fails a
+   test of its own. As in Bartlett's test for the number of canonical correlations, weaker ones can speak for it.
+3. A name is never taken back. The scale's verdict is, if none of its variables holds on the latest points.
+"""
+
+from typing import Literal, Self
+
+import numpy as np
+from msgspec import Struct, structs
+
+from coincide.fusion.preprocess.features import SPANS
+from coincide.fusion.readouts.variables.evidence import strengths, threshold, weigh
+from coincide.fusion.readouts.variables.model import DIRECTIONS, TESTED_POINTS, Model
+from coincide.fusion.values import Array
+
+ScaleVerdict = Literal["cannot-tell", "nothing-shared", "shared"]
+
+RIG_RISK = 0.005
+"""That unrelated sensors are ever proven at any scale."""
+NAMING_RISK = 0.002
+"""That one test ever names a direction which related sensors do not share."""
+
+_LEAST_POINTS = 32
+_RIVAL_MARGIN = 1.5
+_HOLDING_SCORE = 3.0
+_OWN_SCORE = 1.0  # that a direction needs by itself, however well the weaker ones do
+_JUDGING_SCORE = 12.0  # of a perfect match: with so many samples, a correlation of 0.4 would have been proven
+_PROMISING_STRENGTH = 0.5
+
+
+class Proof(Struct, frozen=True):
+    numbers: Array
+    """For each direction, the number in its name, or 0."""
+    strengths: Array
+    issued: int = 0
+    """The last number given, which is never given again."""
+    looks: int = 0
+    proven: bool = False
+    verdict: ScaleVerdict = "cannot-tell"
+
+    @classmethod
+    def empty(cls, model: Model, issued: int = 0) -> Self:
+        return cls(np.zeros(len(model.persistence), int), np.zeros(len(model.persistence)), issued)
+
+    def named(self, model: Model) -> Array:
+        """The directions that are published, the most fundamental first."""
+        return model.order[self.numbers[model.order] > 0]
+
+    def revised(self, model: Model, proven_elsewhere: bool) -> Self:
+        if len(model.unseen_steps) < _LEAST_POINTS:
+            return self
+        order, looks = model.order, self.looks + 1
+        steps, levels = weigh(model.unseen_steps[..., order]), weigh(model.unseen_levels[..., order])
+        strict = threshold(RIG_RISK / (1 + len(SPANS)) / DIRECTIONS, looks)
+        passes = bool((steps.score >= np.maximum(strict, _RIVAL_MARGIN * steps.rival)).any())
+        own, pooled = np.maximum(steps.score, levels.score), np.maximum(steps.pooled, levels.pooled)
+        proven = passes or self.proven
+
+        numbers, enough = self.numbers[order], threshold(NAMING_RISK, 1 + model.points // TESTED_POINTS)
+        holds = (own >= enough) | ((pooled >= enough) & (own >= _OWN_SCORE))
+        in_turn = np.logical_and.accumulate(holds | (numbers > 0))
+        new = (in_turn | (own >= strict)) & (numbers == 0) & (proven or proven_elsewhere)
+        numbers[new] = self.issued + 1 + np.arange(new.sum())
+
+        measured, verdict = strengths(model.unseen_levels, model.persistence.clip(0)), self.verdict
+        needed = _HOLDING_SCORE if verdict == "shared" else enough
+        if (proven or proven_elsewhere) and ((np.maximum(own, pooled) >= needed) & (numbers > 0)).any():
+            verdict = "shared"
+        elif steps.most.max() >= _JUDGING_SCORE and own.max() < strict and measured.max() < _PROMISING_STRENGTH:
+            verdict = "nothing-shared"
+        else:
+            verdict = "cannot-tell"
+        issued, numbers = self.issued + int(new.sum()), numbers[order.argsort()]
+        return structs.replace(
+            self, numbers=numbers, strengths=measured, issued=issued, looks=looks, proven=proven, verdict=verdict
+        )

@@ -1,0 +1,83 @@
+"""What the status says of the variables and their time scales."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from msgspec import Struct
+
+from coincide.fusion.readouts.variables.proof import ScaleVerdict
+from coincide.fusion.readouts.variables.scale import VariableScale
+from coincide.fusion.values import NS_PER_S, Array
+
+MOST_CARRIERS = 4
+MOST_SENSORS = 8
+_LEAST_SHARE = 0.02
+
+
+class Carrier(Struct):
+    """A feature that follows a variable closely."""
+
+    sensor: str
+    channel: str
+    feature: str
+    """`level`, `trend` or `band`."""
+    band_hz: tuple[float, float] | None
+    correlation: float
+
+
+class VariableStatus(Struct):
+    scale_s: float
+    strength: float
+    """The rank correlation between two halves of the sensors, on unseen data."""
+    sensors: dict[str, float]
+    """The sensors that carry most of it, each with its share."""
+    carriers: list[Carrier]
+
+
+class ScaleStatus(Struct):
+    scale_s: float
+    verdict: ScaleVerdict
+    points: int
+    """How many it has learned from."""
+
+
+class VariablesStatus(Struct):
+    variables: dict[str, VariableStatus]
+    hidden_variables: int
+    scales: list[ScaleStatus]
+
+
+def describe(scale: VariableScale, period_ns: int, channels: Mapping[str, Sequence[str]]) -> dict[str, VariableStatus]:
+    """`channels` names each sensor's channels, as the features have them."""
+    state, sensors, period_s = scale.state, scale.layout.sensors, period_ns / NS_PER_S
+    terms = scale.layout.terms(scale.span)
+    labels = [(sensor, channel) for sensor in sensors for channel in channels[sensor]]
+    owners = np.repeat(np.arange(len(sensors)), scale.layout.sizes(scale.span))
+    kinds, bands_hz = terms.kinds, (terms.bands / period_s).tolist()
+
+    def carrier(feature: int, correlation: float) -> Carrier:
+        channel, term = divmod(feature, terms.count)
+        low, high = bands_hz[term]
+        band_hz = (float(f"{low:.3g}"), float(f"{high:.3g}")) if kinds[term] == "band" else None
+        return Carrier(*labels[channel], kinds[term], band_hz, round(correlation, 2))
+
+    described = {}
+    for name, direction in zip(scale.names, scale.named, strict=True):
+        shares, loadings = state.shares[:, direction], state.loadings[:, direction]
+        leading = [i for i in (-shares).argsort()[:MOST_SENSORS] if shares[i] >= _LEAST_SHARE]
+        described[name] = VariableStatus(
+            scale.rows * period_s,
+            round(float(state.proof.strengths[direction]), 3),
+            {sensors[i]: round(float(shares[i]), 2) for i in leading},
+            [carrier(i, float(loadings[i])) for i in _closest(np.abs(loadings), owners)],
+        )
+    return described
+
+
+def _closest(sizes: Array, owners: Array) -> list[int]:
+    """The largest, but not all of one sensor."""
+    order = (-sizes).argsort()
+    chosen = order[:MOST_CARRIERS].copy()
+    if (owners[chosen] == owners[chosen[0]]).all():
+        chosen[-1] = order[(owners[order] != owners[chosen[0]]).argmax()]
+    return chosen.tolist()
