@@ -43,7 +43,7 @@ def joined(parts: list[Trace]) -> Trace:
 
 
 class Tracer:
-    """Turns blocks of finite samples with rising stamps into traces, with a point midway between each two samples."""
+    """Turns blocks of finite samples of one shape into traces, with a point midway between each two samples."""
 
     def __init__(self) -> None:
         self._last: tuple[Stamps, Array] | None = None
@@ -107,5 +107,5 @@ def _turns(q: Array, gaps_ns: Stamps) -> Array:
     before, after = q[:-1], q[1:] * np.sign((q[:-1] * q[1:]).sum(axis=1, keepdims=True))
     i, j = np.triu_indices(4, 1)
     # Stamps that lie much closer than usual are in error.
-    gaps_s = np.maximum(gaps_ns, np.median(gaps_ns) / 2 if len(gaps_ns) else 0)[:, None] / NS_PER_S
+    gaps_s = np.maximum(gaps_ns, np.median(gaps_ns) / 2 if len(gaps_ns) else 0).clip(1)[:, None] / NS_PER_S
     return ((before[:, i] * after[:, j] - before[:, j] * after[:, i]) / gaps_s).astype(np.float32)

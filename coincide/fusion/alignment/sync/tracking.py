@@ -28,6 +28,7 @@ class Track(NamedTuple):
     sigmas: Array
     """How far each piece's match stands above its match at other lags."""
     evidence: float
+    step_ns: int
 
 
 def track(
@@ -83,7 +84,7 @@ def track(
     slope = prior.slope + tilt / count * (1 + prior.slope)
     steps.sort(key=lambda step: step.t_ns)
     clock = ClockMap(origin_ns, offset_ns, slope, tuple(steps), error * step_ns, fit.errors.item(0) / count)
-    return Track(clock, start_ns + cuts * step_ns, sigmas[on_path], found)
+    return Track(clock, start_ns + cuts * step_ns, sigmas[on_path], found, step_ns)
 
 
 def _hilbert(x: Array) -> Array:

@@ -1,0 +1,137 @@
+"""What was found about each clock, in seconds: for the summary, for Python and in words."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from coincide.fusion.alignment.sync.clock_map import ClockMap
+from coincide.fusion.alignment.sync.pair import Outcome
+from coincide.fusion.alignment.sync.tracking import LIKELY_DRIFT, Track
+from coincide.fusion.values import NS_PER_S, Array, Tree
+from coincide.offline.summary import moment
+from coincide.offline.sync.devices import Device, Link, Solution
+
+SUMMARY_VERSION = 1
+CLEAR_SIGMAS = 3.0
+MOST_STEPS_SHOWN = 8
+DELAY_NOTE = "A physical delay between two signals, such as the pulse's way to a finger, is part of the offset."
+
+_REMEDIES = {
+    Outcome.AMBIGUOUS: "Record something irregular, such as four uneven taps, or choose one of those as offset_s.",
+    Outcome.UNRELATED: "Choose the channels that sense the same thing, or tap the devices together four times.",
+    Outcome.SHORT: "Check the unit of the stamps, or record for longer.",
+    Outcome.CONSTANT: "Choose channels that vary.",
+}
+
+
+class OffsetStep(NamedTuple):
+    """From the stamp `t_s` on, the offset is greater by `size_s`."""
+
+    t_s: float
+    size_s: float
+    error_s: float
+
+
+class SyncedClock:
+    """How a device's stamps become those of the first. Errors are standard errors.
+
+    Attributes:
+        offset_s, offset_error_s: What is added to the stamp `at_s`, where the offset is known best.
+        drift_ppm, drift_error_ppm: How much faster the clock runs than the first, in millionths.
+        steps: Sudden changes of the offset, such as dropped frames.
+    """
+
+    def __init__(self, clock: ClockMap) -> None:
+        self._clock = clock
+        self.at_s = clock.origin_ns / NS_PER_S
+        self.offset_s, self.offset_error_s = clock.at(clock.origin_ns) / NS_PER_S, clock.error_ns / NS_PER_S
+        self.drift_ppm, self.drift_error_ppm = clock.drift_ppm, 1e6 * clock.slope_error
+        self.steps = [OffsetStep(s.t_ns / NS_PER_S, s.size_ns / NS_PER_S, s.error_ns / NS_PER_S) for s in clock.steps]
+
+    def retime(self, t_s: ArrayLike) -> Array:
+        """The device's stamps on the first device's clock, in seconds."""
+        return self._clock(np.rint(np.asarray(t_s, np.float64) * NS_PER_S).astype(np.int64)) / NS_PER_S
+
+    def __repr__(self) -> str:
+        return f"<SyncedClock: {offset_words(self._clock)}, {len(self.steps)} steps>"
+
+
+def offset_words(clock: ClockMap) -> str:
+    offset = f"offset {clock.at(clock.origin_ns) / NS_PER_S:+.4f} s ± {_two_digits(clock.error_ns / 1e6)} ms"
+    if 0.7 * LIKELY_DRIFT < clock.slope_error and abs(clock.slope) < 2 * clock.slope_error:
+        return f"{offset}, drift not measurable"
+    return f"{offset}, drift {clock.drift_ppm:+.1f} ± {_two_digits(1e6 * clock.slope_error)} ppm"
+
+
+def step_words(clock: ClockMap) -> list[str]:
+    lines = [
+        f"step of {step.size_ns / NS_PER_S:+.4f} s ± {_two_digits(step.error_ns / 1e6)} ms near {moment(step.t_ns)}"
+        for step in clock.steps
+    ]
+    rest = len(lines) - MOST_STEPS_SHOWN
+    return lines[:MOST_STEPS_SHOWN] + ([f"and {rest} more steps"] if rest > 0 else [])
+
+
+def refusal(link: Link) -> str:
+    return f"no offset to {link.via}: {link.match.reason}. {_REMEDIES[link.match.outcome]}"
+
+
+def device_lines(solution: Solution, device: Device) -> list[str]:
+    """A headline, and details."""
+    link, names = solution.links[device][0], ", ".join(device)
+    if not link.clock or not link.match.track:
+        return [f"{names}: {refusal(link)}"]
+    first_ns, last_ns = matched_ns(link.match.track)
+    lines = [f"{names}: {offset_words(link.clock)}", *step_words(link.clock)]
+    lines.append(f"{link.sensor} matches {link.via} from {moment(first_ns)} to {moment(last_ns)} of its own clock")
+    return lines + [
+        f"warning: {other.sensor} against {other.via} gives an offset that differs by {excess_ns / 1e6:+.1f} ms"
+        for other, excess_ns in solution.conflicts(device)
+    ]
+
+
+def matched_ns(track: Track) -> tuple[int, int]:
+    """From the first piece that matches clearly to the last. Beyond them the offset is extrapolated."""
+    clear = np.flatnonzero(track.sigmas >= min(CLEAR_SIGMAS, track.sigmas.max() / 2, track.sigmas.max()))
+    return int(track.t_ns[clear[0]]), int(track.t_ns[clear[-1] + 1])
+
+
+def config_lines(solution: Solution) -> list[str]:
+    """A number where one will do, and "auto" where the offset changes by more than half a period."""
+    lines = []
+    for device, (link, *_) in solution.links.items():
+        if clock := link.clock:
+            signal = solution.signals[link.sensor]
+            fixed = f"{clock.at(clock.origin_ns) / NS_PER_S:.4f}"
+            drifts = abs(clock.slope) > 3 * clock.slope_error
+            if clock.steps or (drifts and abs(clock.slope) * signal.duration_ns > signal.period_ns / 2):
+                fixed = f'"auto"  # {fixed} would leave out the {"steps" if clock.steps else "drift"}'
+            lines += [line for name in device for line in (f"[sensors.{name}]", f"offset_s = {fixed}")]
+    return lines
+
+
+def summary(solution: Solution) -> Tree:
+    sensors: Tree = {}
+    for device, (link, *_) in solution.links.items():
+        entry: Tree = {"outcome": link.match.outcome.value, "via": link.via}
+        if link.clock and link.match.track:
+            clock = SyncedClock(link.clock)
+            entry |= {key: value for key, value in vars(clock).items() if not key.startswith("_")}
+            entry["steps"] = [step._asdict() for step in clock.steps]
+            entry["matched_s"] = [t_ns / NS_PER_S for t_ns in matched_ns(link.match.track)]
+            entry["conflicts"] = [
+                {"sensor": other.sensor, "via": other.via, "difference_s": excess_ns / NS_PER_S}
+                for other, excess_ns in solution.conflicts(device)
+            ]
+        else:
+            entry["message"] = refusal(link)
+            entry["candidates_s"] = [offset_ns / NS_PER_S for offset_ns in link.match.candidates_ns]
+        sensors |= dict.fromkeys(device, entry)
+    config = "".join(f"{line}\n" for line in config_lines(solution))
+    head = {"version": SUMMARY_VERSION, "synced": solution.complete, "reference": list(solution.reference)}
+    return head | {"sensors": sensors, "config": config, "note": DELAY_NOTE}
+
+
+def _two_digits(number: float) -> str:
+    return np.format_float_positional(number, 2, fractional=False, trim="-")

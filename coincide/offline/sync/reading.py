@@ -1,0 +1,84 @@
+"""Reads a sensor once, into a signal of bounded size."""
+
+import math
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+from scipy import ndimage
+
+from coincide.adapters.recordings import Recording
+from coincide.config import SensorConfig
+from coincide.errors import UserError
+from coincide.fusion.alignment.sync.features import Signal
+from coincide.fusion.alignment.sync.traces import Trace, Tracer, joined
+from coincide.fusion.preprocess.images import is_image, shrink
+from coincide.fusion.values import NS_PER_S, Array, Block, Stamps
+
+MOST_POINTS, MOST_VALUES = 2**20, 2**24
+"""Of one signal, and of all together. Beyond that, samples are averaged."""
+BLOCK_SAMPLES = 2**16
+MOST_OVERLAPPING = 0.05
+"""The share of a sensor's samples that may lie before earlier ones."""
+
+
+def read_signals(recording: Recording, shifts_ns: Mapping[str, int]) -> dict[str, Signal]:
+    """Of those sensors, each with so much added to its stamps. One with no two samples to compare is left out."""
+    signals = {}
+    for name, shift_ns in shifts_ns.items():
+        source = recording.sources[name]
+        blocks = _usable(name, source.blocks(), recording.config.sensors[name])
+        trace = _trace(blocks, source.length, MOST_VALUES // max(4, len(shifts_ns)))
+        if trace and len((trace := _in_order(name, trace)).t_ns) > 1:
+            signals[name] = Signal(trace._replace(t_ns=trace.t_ns + shift_ns))
+    return signals
+
+
+def _usable(name: str, blocks: Iterator[Block], settings: SensorConfig) -> Iterator[tuple[Stamps, Array]]:
+    """The finite samples, a few at a time. A channel that is NaN throughout a block counts as 0 there."""
+    shape = None
+    for block in blocks:
+        if block.data.shape[1:] != (shape := block.data.shape[1:] if shape is None else shape):
+            raise UserError(f"The samples of {name} change shape from {shape} to {block.data.shape[1:]}. Cut it there.")
+        if settings.channels and max(settings.channels) >= (shape or (1,))[-1]:
+            raise UserError(f"sensors.{name}.channels = {list(settings.channels)}, but samples have the shape {shape}.")
+        for start in range(0, len(block.t_ns), BLOCK_SAMPLES):
+            t_ns, data = block.t_ns[start : start + BLOCK_SAMPLES], block.data[start : start + BLOCK_SAMPLES]
+            data = data[..., settings.channels] if settings.channels and shape else data
+            if not (finite := np.isfinite(data)).all():
+                alive = finite.any(axis=0)
+                kept = (finite | ~alive).reshape(len(data), -1).all(axis=1) & alive.any()
+                t_ns, data = t_ns[kept], np.where(alive, data[kept], 0)
+            if len(t_ns) and data.size:
+                yield t_ns, shrink(data, settings.image_px) if is_image(data.shape[1:]) else data
+
+
+def _trace(blocks: Iterator[tuple[Stamps, Array]], length: int, most_values: int) -> Trace | None:
+    tracer, parts, points, bin_ns = Tracer(), [], 0, 0
+    for t_ns, data in blocks:
+        part = tracer(t_ns, data)
+        most = min(MOST_POINTS, most_values // (part.values.shape[1] + part.powers.shape[1]))
+        if not bin_ns and len(part.t_ns) > 1:
+            bin_ns = part.period_ns * math.ceil(length / most) if length > most else 1
+        parts.append(part.thinned(bin_ns or 1))
+        points += len(parts[-1].t_ns)
+        if points > 1.5 * most:  # the length was only an estimate
+            whole = joined(parts)
+            bin_ns = 2 * max(bin_ns, whole.period_ns)
+            parts = [whole.thinned(bin_ns)]
+            points = len(parts[0].t_ns)
+    return joined(parts).thinned(bin_ns or 1) if points else None
+
+
+def _in_order(name: str, trace: Trace) -> Trace:
+    """With rising stamps, and without the few that lie far from all others."""
+    ranked = np.sort(trace.t_ns)
+    low, high = ranked.item(len(ranked) // 100), ranked.item(-1 - len(ranked) // 100)
+    trace = trace.take((trace.t_ns >= 2 * low - high) & (trace.t_ns <= 2 * high - low))
+    if (np.diff(trace.t_ns) > 0).all():
+        return trace
+    steady = ndimage.median_filter(trace.t_ns - low, 9, mode="nearest")
+    behind = np.maximum.accumulate(steady) - steady > 8 * trace.period_ns
+    if behind.mean() > MOST_OVERLAPPING:
+        when_s = (low + int(steady[: behind.argmax()].max())) / NS_PER_S
+        raise UserError(f"The clock of {name} goes back after {when_s:.3f} s, so it has no one offset. Cut it there.")
+    return trace.take(trace.t_ns.argsort(kind="stable")).thinned(1)
