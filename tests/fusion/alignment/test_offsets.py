@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from scipy import signal
 
+from benchmarks import sync_cases as cases
 from coincide.simulation import vector_rig
 from tests.fusion.alignment.driving import EPOCH, MS, Rig, S, messages, ticks
 
@@ -73,3 +74,45 @@ def test_the_loudness_of_sound_is_enough_to_go_by():
     rig = Rig({"a": {}, "b": {"window_s": 0.1}}).play(*sent)
 
     assert rig.sensor("b")["offset_estimate_s"] == pytest.approx(-0.4, abs=0.005)
+
+
+def live(first, second, ahead_s, **align):
+    """Both send on time, but the stamps of the second are ahead."""
+    (t, x), (u, y) = ((EPOCH + np.rint(t * S).astype(np.int64), x) for t, x in (first, second))
+    stamps = u + np.rint(ahead_s * S).astype(np.int64)
+    sent = messages("a", t, x, size=len(t) // 300), messages("b", stamps, y, size=len(u) // 300, arrivals=u)
+    return Rig({"a": {}, "b": {"offset_s": "auto"}}, **align).play(*sent)
+
+
+@pytest.mark.parametrize(
+    ("case", "ahead_s", "reach_s"),
+    [(cases.orientation, 0.7, 3), (cases.heartbeat, 2.1, 3), (cases.waveform, 90, 3), (cases.waveform, -8, 10)],
+)
+def test_a_live_offset_is_measured(case, ahead_s, reach_s):
+    found = live(*case(np.random.default_rng(0), 90), ahead_s, max_offset_s=reach_s).sensor("b")
+
+    assert found["offset_s"] == pytest.approx(-ahead_s, abs=0.004)
+
+
+def test_a_live_step_is_followed_within_two_stretches():
+    first, (t, x) = cases.waveform(np.random.default_rng(0), 110)
+    rig = live(first, (t, x), np.where(t < 60, 0.62, 1.12))
+    before, after = (event for event in rig.events if event.kind == "offset")
+
+    assert (before.value, after.value) == pytest.approx((-0.62, -1.12), abs=0.002)
+    assert after.t_ns - EPOCH < 102 * S
+
+
+def test_a_live_rhythm_gives_no_offset():
+    rig = live(*cases.pulses(np.random.default_rng(0), 90), 3.5)
+
+    assert rig.sensor("b")["offset_estimate_s"] is None
+    assert ("offset-unknown", "b") in rig.causes()
+
+
+def test_a_guess_is_told_from_a_measurement():
+    rig = live(cases.waveform(np.random.default_rng(0), 90)[0], cases.waveform(np.random.default_rng(1), 90)[1], 86_400)
+
+    assert rig.sensor("b")["offset_s"] == pytest.approx(-86_400, abs=0.5)
+    assert rig.sensor("b")["offset_source"] == "guessed"
+    assert "only guessed from arrival times: the signals share nothing" in rig.causes()["offset-unknown", "b"]

@@ -11,11 +11,11 @@ from coincide.fusion.values import Array
 NEAR = 8
 _FREQUENCIES = 2 * np.pi * fft.rfftfreq(2 * NEAR + 1)
 QUADRATURE_MARGIN = 1.05
-PARTS, FINE_REACH = 8, 64
+PARTS, FINE_REACH, LEAST_FINE_PIECES = 8, 64, 12
 _MEDIAN_OF_SQUARES = 0.455  # of a standard normal variable
 LEAST_STEP, STEP_SIGMAS = 0.4, 4.0
-LEAST_ERROR = 0.01
-"""Interpolation is no better than this."""
+PIECE_ERROR, CONVERGED = 0.1, 0.002
+"""In rows. Aliases put a piece this far off, even where few pieces happen to agree better."""
 
 
 class LagFit(NamedTuple):
@@ -41,12 +41,14 @@ class LagFit(NamedTuple):
     def centre(self) -> tuple[float, float]:
         """The place where the lag is known best, and its error there."""
         row = np.average(self.design, axis=0, weights=self.weights)
-        return float(row[0]), float(np.sqrt(row @ self.covariance @ row + LEAST_ERROR**2))
+        return float(row[0]), float(np.sqrt(row @ self.covariance @ row))
 
     def shrunk(self, tilt: float, likely: float) -> "LagFit":
         """With a tilt that the pieces leave in doubt drawn towards `tilt`, from which it is likely to lie so far."""
         variance, excess = self.covariance[0, 0], self.solution[0] - tilt
-        gains = self.covariance[0] / (variance + max(likely**2, excess**2 - STEP_SIGMAS**2 * variance))
+        # An unlikely tilt must be proven, the more so the fewer pieces count, as their scatter is then ill known.
+        sigmas = STEP_SIGMAS * (1 + 8 * np.square(self.weights).sum() / self.weights.sum() ** 2)
+        gains = self.covariance[0] / (variance + max(likely**2, excess**2 - sigmas**2 * variance))
         covariance = self.covariance - np.outer(gains, self.covariance[0])
         return self._replace(solution=self.solution - gains * excess, covariance=covariance)
 
@@ -89,10 +91,12 @@ def _finer_path(spectra: Array, lags: Array, places: Array, path: LagPath) -> La
     shifts, whole = np.arange(-FINE_REACH, FINE_REACH + 1) / PARTS, spectra.sum(axis=(0, 1)).real
     phases = np.exp(1j * np.outer(path.levels + places * path.tilt - lags, _FREQUENCIES))
     matches = ((spectra @ whole * phases) @ np.exp(1j * np.outer(_FREQUENCIES, shifts))).real
-    heights, peaks = matches.max(axis=1).clip(1e-30), shifts[matches.argmax(axis=1)]
+    heights, peaks = matches.max(axis=1).clip(0), shifts[matches.argmax(axis=1)]
     # How far a match falls by chance is judged from how far the peaks of neighbouring pieces lie apart.
-    scatter = np.square(np.diff(peaks)) + 1 / PARTS**2
-    noise = np.median(scatter / (1 / heights[1:] + 1 / heights[:-1])) / _MEDIAN_OF_SQUARES
+    scatter, variances = np.square(np.diff(peaks[heights > 0])) + 1 / PARTS**2, 1 / heights[heights > 0]
+    if len(scatter) < LEAST_FINE_PIECES:
+        return path
+    noise = np.median(scatter / (variances[1:] + variances[:-1])) / _MEDIAN_OF_SQUARES
     losses = np.square(shifts - peaks[:, None]) * (heights / noise / 2)[:, None]
     finer = best_path((MOST_GAIN / 2 - losses).clip(0), places, 2 * FINE_REACH, np.diff(path.levels, prepend=0) != 0)
     return LagPath(path.levels + finer.levels / PARTS, path.tilt + finer.tilt / PARTS)
@@ -115,8 +119,8 @@ def _maximise(spectra: Array, lags: Array, design: Array, start: Array) -> LagFi
         change = inverse @ design.T @ gradients
         largest = np.abs(design @ change).max()
         solution = solution + change / max(1, 2 * largest)
-        if largest < LEAST_ERROR / 4:
+        if largest < CONVERGED:
             break
     leverages = (sharpness * np.einsum("ij,jk,ik->i", design, inverse, design)).clip(0, 0.9)
-    influences = (design * (gradients / (1 - leverages))[:, None]) @ inverse
+    influences = (design * np.hypot(gradients / (1 - leverages), PIECE_ERROR * sharpness)[:, None]) @ inverse
     return LagFit(design, sharpness, solution, influences.T @ influences + 1e-12 * np.eye(len(start)))

@@ -1,6 +1,10 @@
 """The whole estimator for two signals: search, then track."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
+
+import numpy as np
+from msgspec.structs import replace
 
 from coincide.fusion.alignment.sync.clock_map import ClockMap
 from coincide.fusion.alignment.sync.features import Signal
@@ -54,29 +58,40 @@ def match(one: Signal, other: Signal, finest_ns: int = 0) -> Work[Match]:
     if not scan.sure:
         return Match(Outcome.AMBIGUOUS if scan.ambiguous else Outcome.UNRELATED, scan)
 
-    (start_ns, stop_ns), step_ns = scan.span_ns, scan.step_ns
-    clock, best = ClockMap((start_ns + stop_ns) // 2, scan.offset_ns, slope_error=LIKELY_DRIFT), None
-    first_ns, last_ns = (
-        max(other.start_ns, one.start_ns - scan.offset_ns),
-        min(other.stop_ns, one.stop_ns - scan.offset_ns),
-    )
-    # The stretch grows by stages, as each stage's drift says where to look in the next.
-    while True:
-        whole = 2 * (min(stop_ns, last_ns) - max(start_ns, first_ns)) > last_ns - first_ns
-        if whole:
-            start_ns, stop_ns = other.start_ns, other.stop_ns
-        if found := (yield from track(one, other, clock, (start_ns, stop_ns), step_ns, FIRST_REACH)):
-            best, clock = found, found.clock
-        if whole:
-            break
-        margin_ns = (stop_ns - start_ns) * (SPAN_RATIO - 1) // 2
-        start_ns, stop_ns = start_ns - margin_ns, stop_ns + margin_ns
+    rough = ClockMap(sum(scan.span_ns) // 2, scan.offset_ns, slope_error=LIKELY_DRIFT)
+    best = None
+    for span_ns in _growing_spans(one, other, scan):
+        best = (yield from track(one, other, best.clock if best else rough, span_ns, scan.step_ns, FIRST_REACH)) or best
+    step_ns, doubt_ns = scan.step_ns, 0.0
     while step_ns > finest_ns:
         step_ns = max(finest_ns, step_ns // STEP_RATIO)
-        found = yield from track(one, other, clock, (start_ns, stop_ns), step_ns, LATER_REACH)
-        if found and (not best or _is_better(found, best)):
-            best, clock = found, found.clock
-    return Match(Outcome.FOUND if best else Outcome.UNRELATED, scan, best)
+        finer = yield from track(one, other, best.clock if best else rough, span_ns, step_ns, LATER_REACH)
+        if finer and (not best or _is_better(finer, best)):
+            best, doubt_ns = finer, max(doubt_ns, _doubt_ns(finer, best) if best else 0)
+    if not best:
+        return Match(Outcome.UNRELATED, scan)
+    clock = replace(best.clock, error_ns=max(best.clock.error_ns, doubt_ns))
+    return Match(Outcome.FOUND, scan, best._replace(clock=clock))
+
+
+def _growing_spans(one: Signal, other: Signal, scan: Scan) -> Iterator[tuple[int, int]]:
+    """From the stretch that was searched to the whole, since each one's drift says where to look in the next."""
+    first_ns = max(other.start_ns, one.start_ns - scan.offset_ns)
+    last_ns = min(other.stop_ns, one.stop_ns - scan.offset_ns)
+    start_ns, stop_ns = scan.span_ns
+    while 2 * (stop_ns - start_ns) < last_ns - first_ns:
+        yield start_ns, stop_ns
+        margin_ns = (stop_ns - start_ns) * (SPAN_RATIO - 1) // 2
+        start_ns, stop_ns = start_ns - margin_ns, stop_ns + margin_ns
+    # Twice, as the channels were first weighed under a drift and steps that were not yet known.
+    yield from [(other.start_ns, other.stop_ns)] * 2
+
+
+def _doubt_ns(finer: Track, coarser: Track) -> float:
+    """Where slow and fast parts of the signals lie at different lags, as in an ECG and a pulse, neither is the truth."""
+    t_ns = (finer.t_ns[:-1] + np.diff(finer.t_ns) // 2)[finer.sigmas >= np.median(finer.sigmas[finer.sigmas > 0])]
+    apart_ns = float(np.median(np.abs(finer.clock(t_ns) - coarser.clock(t_ns))))
+    return apart_ns if apart_ns > max(coarser.step_ns / 2, 4 * coarser.clock.error_ns) else 0.0
 
 
 def _is_better(finer: Track, coarser: Track) -> bool:

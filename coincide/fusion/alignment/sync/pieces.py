@@ -10,14 +10,26 @@ from scipy import fft
 from coincide.fusion.values import Array
 
 SHORTEST_PIECE = 16
+QUIET_SHARE, LOUD_RATIO = 0.2, 4
 
 
 def quiet_cuts(y: Array, most: int) -> Array:
-    """The bounds of about equal pieces, each moved to a quiet row nearby so that no event counts twice."""
+    """The bounds of about equal pieces, with loud ones halved. Each is at a quiet row, so no event counts twice."""
     count = int(np.clip(len(y) // SHORTEST_PIECE, 1, most))
-    energy, reach = np.convolve(np.einsum("ij,ij->i", y, y), np.ones(9), "same"), len(y) // count // 3
-    firsts = np.arange(1, count) * len(y) // count - reach
-    return np.array([0, *(first + energy[first : first + 2 * reach + 1].argmin() for first in firsts), len(y)])
+    energy = np.convolve(np.einsum("ij,ij->i", y, y), np.ones(9), "same")
+    sums = np.append(0, energy.cumsum())
+
+    def quiet(row: int, reach: int) -> int:
+        return row - reach + int(energy[row - reach : row + reach + 1].argmin())
+
+    def halved(start: int, stop: int) -> list[int]:
+        if stop - start < 2 * SHORTEST_PIECE or sums[stop] - sums[start] <= LOUD_RATIO * sums[-1] / count:
+            return [start]
+        middle = quiet((start + stop) // 2, (stop - start) // 6)
+        return halved(start, middle) + halved(middle, stop)
+
+    cuts = [0, *(quiet(number * len(y) // count, len(y) // count // 3) for number in range(1, count)), len(y)]
+    return np.array([*(cut for bounds in pairwise(cuts) for cut in halved(*bounds)), len(y)])
 
 
 class Pieces(NamedTuple):
@@ -50,6 +62,11 @@ class Pieces(NamedTuple):
         loudness = sums[starts + np.diff(self.cuts)[:, None]] - sums[starts] + 1e-9
         spreads = np.sqrt(scores.var(axis=1, keepdims=True) * (loudness / loudness.mean(axis=1, keepdims=True)).clip(1))
         return scores / (spreads + 1e-30)
+
+    def lively(self, scores: Array) -> Array:
+        """Which pieces are not far quieter than those that make up the match at the middle lag."""
+        energies = np.add.reduceat(np.einsum("ij,ij->i", self.y, self.y), self.cuts[:-1]) / np.diff(self.cuts)
+        return energies >= QUIET_SHARE * np.average(energies, weights=scores[:, scores.shape[1] // 2].clip(1e-30))
 
     def _pairs(self, reach: int) -> list[tuple[Array, Array]]:
         return [

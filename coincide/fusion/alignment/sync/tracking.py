@@ -15,7 +15,7 @@ from coincide.fusion.alignment.sync.work import Work
 from coincide.fusion.values import Array
 
 MOST_PIECES, PIECE_STEPS = 96, 64
-LEAST_EVIDENCE = 11.0
+LEAST_EVIDENCE, PLAIN_SIGMAS = 11.0, 5.5
 LEAST_TILT, MOST_TILT = 12, 96
 """How many steps a drift may add to the lag over the stretch, beyond the drift that is known."""
 LIKELY_DRIFT = 100e-6
@@ -58,6 +58,9 @@ def track(
     scores -= ndimage.uniform_filter1d(scores, 2 * NEAR + 1)  # a broad peak is a coarser step's to place
     yield
     sigmas = pieces.sigmas(scores)
+    # The noise of the rests between a few taps would otherwise decide the drift.
+    telling = pieces.lively(scores) | (sigmas.max(axis=1) > PLAIN_SIGMAS)
+    sigmas[~telling] = 0
     places = (cuts[:-1] + cuts[1:] - count) / (2 * count)
     most_tilt = int(min(LEAST_TILT + 3 * prior.slope_error * count, MOST_TILT, reach))
     levels, tilt = coarse_path(sigmas, places, most_tilt, np.isin(cuts[:-1], breaks))
@@ -68,7 +71,7 @@ def track(
     yield
 
     path, pieces = LagPath(pieces.lags + levels, tilt), pieces._replace(lags=pieces.lags + moves)
-    if not (fit := fit_lags(pieces.products(NEAR), pieces.lags, places, path)):
+    if not (fit := fit_lags(pieces.products(NEAR) * telling[:, None, None, None], pieces.lags, places, path)):
         return None
     fit = fit.shrunk(-prior.slope * count, LIKELY_DRIFT * count)
     pieces, steps = pieces._replace(lags=np.rint(fit.design @ fit.solution).astype(np.intp)), []
@@ -94,7 +97,7 @@ def _hilbert(x: Array) -> Array:
 
 def _step_bounds(sigmas: Array, piece: int) -> tuple[int, int]:
     """The cuts between which a step lies: those around the nearest pieces that match clearly, on either side."""
-    clear = np.flatnonzero(sigmas >= min(3.0, np.median(sigmas)))
+    clear = np.flatnonzero(sigmas >= min(3.0, np.median(sigmas[sigmas > 0])))
     return int(max(clear[clear < piece], default=piece - 1)), int(min(clear[clear >= piece], default=piece)) + 1
 
 
