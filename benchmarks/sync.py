@@ -80,7 +80,9 @@ def real(data, seeds):
     for name, (ecg, pulse) in patients.items():
         cuts = [np.random.default_rng(seed).integers(2000, 6000) for seed in seeds[:5]]
         clocks = [attempt((t, ecg), (t[:-cut], pulse[cut:])) for cut in cuts]
-        found = [f"{clock.offset_s - t[cut]:+.2f}" if clock else "none" for clock, cut in zip(clocks, cuts, strict=True)]
+        found = [
+            f"{clock.offset_s - t[cut]:+.2f}" if clock else "none" for clock, cut in zip(clocks, cuts, strict=True)
+        ]
         print(f"ECG and pulse of {name}, in s:", *found, flush=True)
     pairs = list(permutations(patients.values(), 2))
     claims = sum(bool(attempt((t, one[0]), (t, other[1]))) for one, other in pairs)
@@ -116,7 +118,19 @@ def cost(hours):
             "used = resource.getrusage(resource.RUSAGE_CHILDREN);"
             "print(f'{used.ru_utime + used.ru_stime:.1f} s, {used.ru_maxrss / 1024:.0f} MiB', end='')"
         )
-        line = [sys.executable, "-c", launch, sys.executable, "-m", "coincide", "sync", "a.npz", "b.npz", "--out", "o.npz"]
+        line = [
+            sys.executable,
+            "-c",
+            launch,
+            sys.executable,
+            "-m",
+            "coincide",
+            "sync",
+            "a.npz",
+            "b.npz",
+            "--out",
+            "o.npz",
+        ]
         used = subprocess.check_output(line, cwd=folder, env=os.environ | {"OMP_NUM_THREADS": "1"}, text=True)
         with np.load(Path(folder, "o.npz")) as out:
             print(f"{hours:g} h: {used}; worst error {np.abs(out['b.t_ns'] - out['a.t_ns']).max() / 1e6:.2f} ms")

@@ -13,7 +13,7 @@ import numpy as np
 
 from coincide.config.timing import AlignSettings
 from coincide.fusion.alignment.stream import SensorStream
-from coincide.fusion.alignment.sync.following import OffsetFollower
+from coincide.fusion.alignment.sync.following import EAGER_STRETCHES, OffsetFollower
 from coincide.fusion.alignment.sync.traces import Tracer
 from coincide.fusion.alignment.taps import STEPS_PER_STRETCH, Tap
 from coincide.fusion.values import NS_PER_S, Array, to_ns
@@ -21,7 +21,7 @@ from coincide.fusion.values import NS_PER_S, Array, to_ns
 LEAST_REACH, GREATEST_REACH = 20, 150
 """In steps either way."""
 
-EAGER_STRETCHES, RESTING_STRETCHES = 3, 9
+RESTING_STRETCHES = 9
 MOST_FIXED = 4
 """Of the sensors whose offset is fixed, so many are measured at a time, in turns."""
 
@@ -76,7 +76,7 @@ class OffsetFinder:
         """Of each sensor's latest search, within `max_offset_s` of the offset that it found or that is applied."""
         scans = []
         for stream, follower in self._followers.items():
-            if scan := follower.scan:
+            if scan := follower.last_search.scan:
                 lags_ns = np.arange(len(scan.scores)) * scan.step_ns
                 centre_ns = (scan.offset_ns if scan.sure else stream.offset_ns) - scan.first_ns
                 near = np.abs(lags_ns - centre_ns) <= max(self._reach_ns, LEAST_REACH * scan.step_ns)
@@ -84,9 +84,6 @@ class OffsetFinder:
                     offsets_s = (scan.first_ns + lags_ns[near]) / NS_PER_S
                     scans.append(LagScan(stream.name, self._streams[0].name, offsets_s, scan.scores[near]))
         return scans
-
-    def is_stuck(self, stream: SensorStream) -> bool:
-        return self.failure(stream) is not None
 
     def failure(self, stream: SensorStream, *, ended: bool = False) -> str | None:
         """Why an automatic offset is unknown, once it has been sought for a while or the input has ended."""

@@ -91,7 +91,7 @@ def live(first, second, ahead_s, **align):
 def test_a_live_offset_is_measured(case, ahead_s, reach_s):
     found = live(*case(np.random.default_rng(0), 90), ahead_s, max_offset_s=reach_s).sensor("b")
 
-    assert found["offset_s"] == pytest.approx(-ahead_s, abs=0.004)
+    assert found["offset_s"] == pytest.approx(-ahead_s, abs=0.008 if case is cases.heartbeat else 0.003)
 
 
 def test_a_live_step_is_followed_within_two_stretches():

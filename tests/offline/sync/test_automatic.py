@@ -17,7 +17,7 @@ def aligned(folder, a, b, *settings):
     line += [f"--set={setting}" for setting in ("sensors.b.offset_s=auto", *settings)]
     assert CliRunner().invoke(main, list(map(str, line)), catch_exceptions=False).exit_code == 0
     with np.load(folder / "out.npz") as out:
-        return out["b.t_ns"] / 1e9, json.loads((folder / "out.json").read_text())
+        return out["t_ns.b"] / 1e9, json.loads((folder / "out.json").read_text())
 
 
 @pytest.mark.parametrize("ahead_s", [90, -8, 8, 3 * 86_400, np.where(U < 30, 0.62, 1.12)])

@@ -74,10 +74,8 @@ def test_a_refusal_writes_its_reasons_but_no_recording():
 
 
 def test_pairs_that_contradict_each_other_are_reported():
-    (_, v), (_, w) = cases.waveform(np.random.default_rng(1))
-    (_, p), (_, q) = cases.waveform(np.random.default_rng(2))
-    late = np.interp(U - 0.3, T, p[:, 0])
-    save("rig.npz", a=(T, np.c_[X, v]), b=(U, np.c_[Y, q]), c=(U, np.c_[w, late]))
+    p, q = (cases.wander(np.random.default_rng(seed), 60, 0.05) for seed in (1, 2))
+    save("rig.npz", a=(T, np.c_[X, p(T)]), b=(U, np.c_[Y, q(U)]), c=(U, np.c_[p(U), q(U + 0.3)]))
 
     assert "gives an offset that differs by" in run("sync rig.npz").output
 

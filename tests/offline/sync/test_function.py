@@ -72,8 +72,8 @@ def test_single_dropped_frames_are_steps_and_no_drift():
 
 def test_a_device_is_placed_through_another_when_it_shares_nothing_with_the_first():
     (t, x), (u, y) = cases.waveform(rng(0))
-    (_, z), (_, w) = cases.waveform(rng(1))
-    both = np.column_stack([y, np.interp(u, t, z[:, 0])])
+    level = cases.wander(rng(1), 60, 0.05)
+    both, w = np.column_stack([y, level(u)]), cases.noisy(rng(2), level(u), 0.05)
     clocks = sync({"a": (t, x), "c": (u * (1 - 2e-4) - 500, w), "b": (u + 7 + 0.3 * (u > 30), both)})
 
     assert np.quantile(np.abs(clocks["c"].retime(u * (1 - 2e-4) - 500) - u), 0.95) < 0.002
@@ -96,7 +96,9 @@ def test_a_long_recording_is_averaged_to_a_bounded_size(monkeypatch):
     assert errors_ms(first, t + 5, x, t)[0].max() < 5
 
 
-@pytest.mark.parametrize("case", [cases.waveform, cases.bouts, cases.heartbeat, cases.taps, partial(cases.taps, count=1)])
+@pytest.mark.parametrize(
+    "case", [cases.waveform, cases.bouts, cases.heartbeat, cases.taps, partial(cases.taps, count=1)]
+)
 def test_unrelated_signals_are_refused(case):
     for seed in range(2):
         with pytest.raises(ValueError, match="b: no offset to a"):

@@ -12,12 +12,11 @@ from msgspec.structs import replace
 from coincide.fusion.alignment.sync.clock_map import ClockMap
 from coincide.fusion.alignment.sync.features import Signal
 from coincide.fusion.alignment.sync.pair import LATER_REACH, Match, Outcome, match
-from coincide.fusion.alignment.sync.search import Scan
 from coincide.fusion.alignment.sync.traces import Trace, joined
 from coincide.fusion.alignment.sync.tracking import LIKELY_DRIFT, track
 from coincide.fusion.alignment.sync.work import Work
 
-SEARCHED_STRETCHES, FITTED_POINTS = 6, 32
+EAGER_STRETCHES, SEARCHED_STRETCHES, FITTED_POINTS = 3, 6, 32
 CLEAR_EVIDENCE = 20.0
 STEP_SIGMAS = 5.0
 
@@ -32,16 +31,13 @@ class OffsetFollower:
         self._points: deque[ClockMap] = deque(maxlen=FITTED_POINTS)
 
     @property
-    def scan(self) -> Scan | None:
-        return self.last_search.scan
-
-    @property
     def drift_ppm(self) -> float | None:
         return self.clock.drift_ppm if self.clock and len(self._points) > 4 else None
 
     def pause(self) -> None:
         """The next stretch will not follow on from the last."""
         self._stretches.clear()
+        self.failures = 0
 
     def add(self, reference: Trace, own: Trace, step_ns: int) -> Work[None]:
         self._stretches.append((reference, own))
@@ -50,7 +46,9 @@ class OffsetFollower:
             one, other = Signal(reference), Signal(own)
             yield
             found = yield from track(one, other, self.clock, (other.start_ns, other.stop_ns), step_ns, LATER_REACH)
-        if not found or found.evidence < CLEAR_EVIDENCE:
+        found = found if found and found.evidence >= CLEAR_EVIDENCE else None
+        # A search costs the more the longer it has failed, and is the less likely to succeed.
+        if not found and (self.failures < EAGER_STRETCHES or self.failures % EAGER_STRETCHES == 2):
             one, other = (Signal(joined(list(traces))) for traces in zip(*self._stretches, strict=True))
             yield
             self.last_search = yield from match(one, other, step_ns)

@@ -97,4 +97,5 @@ def _doubt_ns(finer: Track, coarser: Track) -> float:
 def _is_better(finer: Track, coarser: Track) -> bool:
     """A faint match at a fine step may be chance, and would look precise all the same."""
     clear = finer.evidence >= min(AMPLE_EVIDENCE, coarser.evidence / 2)
-    return clear and finer.clock.error_ns < 1.5 * coarser.clock.error_ns
+    allowed = 1.5 if len(finer.clock.steps) > len(coarser.clock.steps) else 1.0  # each step costs precision
+    return clear and finer.clock.error_ns < allowed * coarser.clock.error_ns

@@ -7,9 +7,10 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy import fft
 
+from coincide.fusion.alignment.sync.work import Work
 from coincide.fusion.values import Array
 
-SHORTEST_PIECE = 16
+SHORTEST_PIECE, VALUES_PER_PAUSE = 16, 2**18
 QUIET_SHARE, LOUD_RATIO = 0.2, 4
 
 
@@ -44,7 +45,7 @@ class Pieces(NamedTuple):
         """The sum of products of all channels, as (piece, lag within reach, channel of x, channel of y)."""
         return np.stack([sliding_window_view(x, len(y), axis=0) @ y for x, y in self._pairs(reach)])
 
-    def scores(self, reach: int) -> Array:
+    def scores(self, reach: int) -> Work[Array]:
         """As (piece, lag within reach). Each piece's channels are weighed by how they relate in the other pieces."""
         own = self.products(0)[:, 0]
         rows = []
@@ -52,6 +53,8 @@ class Pieces(NamedTuple):
             size = fft.next_fast_len(len(x), real=True)
             spectrum = (fft.rfft(x.T, size) * fft.rfft(weights @ y.T, size).conj()).sum(axis=0)
             rows.append(fft.irfft(spectrum, size)[: 2 * reach + 1])
+            if len(rows) % (1 + VALUES_PER_PAUSE // x.size) == 0:
+                yield
         return np.array(rows, np.float64)
 
     def sigmas(self, scores: Array) -> Array:

@@ -6,6 +6,7 @@ A lag is believed if it passes two tests, which fail in different cases:
 2. Its pieces vouch for it beyond chance. Rare events fail this, as any two of them can be made to coincide.
 """
 
+import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -78,7 +79,7 @@ def search(one: Signal, other: Signal, finest_ns: int) -> Work[Scan]:
             rival = float(rivals.max() / scores[best]) if scores[best] > 0 else 1.0
             lag = best - (stop - start - 1)
             tested = rival <= RIVAL_SHARE or not number  # one test at each step tells a rhythm from nothing
-            found = _evidence(x, y[start:stop], lag) - np.log(len(scores)) if tested else 0.0
+            found = (yield from _evidence(x, y[start:stop], lag)) - math.log(len(scores)) if tested else 0.0
             first_ns = long.start_ns - short.start_ns - (stop - 1) * step_ns
             from_ns = long.start_ns + lag * step_ns if swapped else short.start_ns + start * step_ns
             if swapped:
@@ -125,13 +126,14 @@ def _correlate(x: Array, y: Array) -> Work[Array]:
     # Chance gives more where loud parts meet.
     chance = fft.irfft(fft.rfft(x_energy, size) * fft.rfft(y_energy, size), size)[:count].clip(1e-9)
     overlaps = np.minimum(np.arange(1, count + 1), np.arange(count, 0, -1)).clip(len(y) / 2, len(y))
-    return (squares - chance * np.median(squares / chance)) / overlaps**2
+    # Between the power 1, under which chance is level, and 2, under which the peaks of a rhythm are.
+    return (squares - chance * np.median(squares / chance)) / overlaps**1.5
 
 
-def _evidence(x: Array, y: Array, lag: int) -> float:
+def _evidence(x: Array, y: Array, lag: int) -> Work[float]:
     start, stop = max(0, -lag), min(len(y), len(x) - lag)
     if stop - start < LEAST_STEPS:
         return 0.0
     cuts, reach = start + quiet_cuts(y[start:stop], TESTED_PIECES), min(TESTED_REACH, (len(x) - 1) // 2)
-    scores = Pieces(x, y, cuts, np.full(len(cuts) - 1, lag)).scores(reach)
+    scores = yield from Pieces(x, y, cuts, np.full(len(cuts) - 1, lag)).scores(reach)
     return evidence(scores, scores[:, reach])

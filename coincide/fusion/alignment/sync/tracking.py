@@ -54,7 +54,7 @@ def track(
     shift, in_quadrature = best_shift(pieces.products(NEAR).sum(axis=0))
     pieces = Pieces(_hilbert(x) if in_quadrature else x, y, cuts, pieces.lags + shift)
     yield
-    scores = pieces.scores(reach)
+    scores = yield from pieces.scores(reach)
     scores -= ndimage.uniform_filter1d(scores, 2 * NEAR + 1)  # a broad peak is a coarser step's to place
     yield
     sigmas = pieces.sigmas(scores)
@@ -96,9 +96,10 @@ def _hilbert(x: Array) -> Array:
 
 
 def _step_bounds(sigmas: Array, piece: int) -> tuple[int, int]:
-    """The cuts between which a step lies: those around the nearest pieces that match clearly, on either side."""
+    """The cuts between which a step lies: a piece beyond the nearest that matches clearly, on either side."""
     clear = np.flatnonzero(sigmas >= min(3.0, np.median(sigmas[sigmas > 0])))
-    return int(max(clear[clear < piece], default=piece - 1)), int(min(clear[clear >= piece], default=piece)) + 1
+    low, high = max(clear[clear < piece], default=piece - 1), min(clear[clear >= piece], default=piece) + 1
+    return max(int(low) - 1, 0), min(int(high) + 1, len(sigmas))
 
 
 def _step_row(pieces: Pieces, low: int, piece: int, high: int) -> int:
