@@ -26,8 +26,8 @@ def command(
 ) -> None:
     """Put devices on the first file's clock, from their signals alone.
 
-    Finds each clock's offset, drift and steps, whatever the epochs and rates. If an offset cannot be known, it says why,
-    writes no recording and exits with status 1.
+    Finds each clock's offset, drift and steps, whatever the epochs and rates. If an offset cannot be known, it says
+    why, writes no recording and exits with status 1.
     """
     from coincide.offline.sync.files import sync_files
 

@@ -19,8 +19,8 @@ LATEST_S = 4.6e9
 def sync(devices: Mapping[str, tuple[ArrayLike, ArrayLike]]) -> dict[str, SyncedClock]:
     """Finds how each device's clock relates to the first one's, from their signals alone.
 
-    Each device is `(t_s, samples)`: stamps in seconds, and a number, a vector or a picture for each. A `ValueError` says
-    why if some offset cannot be known. A physical delay between the signals is part of the offset.
+    Each device is `(t_s, samples)`: stamps in seconds, and a number, a vector or a picture for each. A `ValueError`
+    says why if some offset cannot be known. A physical delay between the signals is part of the offset.
 
         clocks = sync({"imu": (imu_s, gyro), "mocap": (mocap_s, quaternions)})
         on_imu_clock_s = clocks["mocap"].retime(mocap_s)

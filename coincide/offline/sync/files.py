@@ -59,7 +59,7 @@ def _devices(recording: Recording) -> list[Device]:
         devices = [(name,) for name in recording.sources]
     if len(devices) < 2:
         raise UserError(
-            f"There is one sensor, {', '.join(recording.sources)}, and it takes two. Add a file, or split this one with "
-            "--sensor NAME=PART for each sensor."
+            f"There is one sensor, {', '.join(recording.sources)}, and it takes two. Add a file, or split this one "
+            "with --sensor NAME=PART for each sensor."
         )
     return devices

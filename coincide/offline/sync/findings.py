@@ -59,7 +59,7 @@ class SyncedClock:
 
 def offset_words(clock: ClockMap) -> str:
     offset = f"offset {clock.at(clock.origin_ns) / NS_PER_S:+.4f} s ± {_two_digits(clock.error_ns / 1e6)} ms"
-    if 0.7 * LIKELY_DRIFT < clock.slope_error and abs(clock.slope) < 2 * clock.slope_error:
+    if clock.slope_error > 0.7 * LIKELY_DRIFT and abs(clock.slope) < 2 * clock.slope_error:
         return f"{offset}, drift not measurable"
     return f"{offset}, drift {clock.drift_ppm:+.1f} ± {_two_digits(1e6 * clock.slope_error)} ppm"
 
@@ -93,7 +93,7 @@ def device_lines(solution: Solution, device: Device) -> list[str]:
 
 def matched_ns(track: Track) -> tuple[int, int]:
     """From the first piece that matches clearly to the last. Beyond them the offset is extrapolated."""
-    clear = np.flatnonzero(track.sigmas >= min(CLEAR_SIGMAS, track.sigmas.max() / 2, track.sigmas.max()))
+    clear = np.flatnonzero(track.sigmas >= min(CLEAR_SIGMAS, track.sigmas.max() / 2))
     return int(track.t_ns[clear[0]]), int(track.t_ns[clear[-1] + 1])
 
 

@@ -1,4 +1,4 @@
-"""The picture of a sync, as one HTML file without scripts: the match at every offset, and the signals before and after."""
+"""One HTML file without scripts: the match at every offset, and the signals before and after."""
 
 from collections.abc import Sequence
 from html import escape

@@ -36,7 +36,7 @@ def test_a_delay_is_reported_but_not_removed_unasked():
 
 @pytest.mark.parametrize("options", [{"unrelated": "b"}, {"unrelated": "b", "memory_s": 10}])
 def test_unrelated_signals_give_no_offset(options):
-    rig = play(vector_rig(2, 200, **options), 0, offset_s="auto")
+    rig = play(vector_rig(2, 90, **options), 0, offset_s="auto")
 
     assert rig.sensor("b")["offset_estimate_s"] is None
     assert ("offset-unknown", "b") in rig.causes()

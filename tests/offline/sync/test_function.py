@@ -65,7 +65,7 @@ def test_single_dropped_frames_are_steps_and_no_drift():
     true = counted + np.searchsorted([30, 70, 150], counted) / 30
     errors, clock = errors_ms((a, cases.noisy(rng(1), level(a), 0.05)), counted, level(true), true)
 
-    assert [step.t_s for step in clock.steps] == pytest.approx([30, 70, 150], abs=2)
+    assert [step.t_s for step in clock.steps] == pytest.approx([30, 70, 150], abs=0.5)
     assert [step.size_s for step in clock.steps] == pytest.approx([1 / 30] * 3, abs=0.005)
     assert np.quantile(errors, 0.95) < 3
 

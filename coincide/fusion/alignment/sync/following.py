@@ -1,7 +1,8 @@
 """Follows one sensor's offset from stretch to stretch of a live signal.
 
-While the offset is known, each new stretch is only tracked near it. When that fails, or until it is known, the stretches
-since the last success are searched as a recording would be. Each success is a point on a line, whose slope is the drift.
+While the offset is known, each new stretch is only tracked near it. When that fails, or until it is known, the
+stretches since the last success are searched as a recording would be. Each success is a point on a line, whose slope is
+the drift.
 """
 
 from collections import deque

@@ -8,7 +8,7 @@ from scipy import fft
 from coincide.fusion.alignment.sync.lag_path import MOST_GAIN, LagPath, best_path
 from coincide.fusion.values import Array
 
-NEAR = 8
+NEAR, SHIFT_REACH = 8, 15
 _FREQUENCIES = 2 * np.pi * fft.rfftfreq(2 * NEAR + 1)
 QUADRATURE_MARGIN = 1.05
 PARTS, FINE_REACH, LEAST_FINE_PIECES = 8, 64, 12
@@ -54,9 +54,11 @@ class LagFit(NamedTuple):
 
 
 def best_shift(products: Array) -> tuple[int, bool]:
-    """The best lag within NEAR, and whether one signal is the other's rate of change, a quarter turn out of phase."""
-    spectra, shifts = _spectra(products[None])[0], np.arange(-4 * NEAR + 4, 4 * NEAR - 3) / 4
-    analytic = np.exp(1j * np.outer(shifts, _FREQUENCIES[1:])) @ spectra[1:]
+    """The best lag in reach, and whether one signal is the other's rate of change, a quarter turn out of phase."""
+    shifts, frequencies = np.arange(-4 * SHIFT_REACH + 4, 4 * SHIFT_REACH - 3) / 4, fft.rfftfreq(len(products))
+    analytic = (
+        np.exp(2j * np.pi * np.outer(shifts, frequencies[1:])).astype(np.complex64) @ _spectra(products[None])[0, 1:]
+    )
     in_phase, in_quadrature = (np.square(part).sum(axis=1) for part in (analytic.real, analytic.imag))
     turned = bool(in_quadrature.max() > QUADRATURE_MARGIN * in_phase.max())
     return round(shifts[(in_quadrature if turned else in_phase).argmax()]), turned

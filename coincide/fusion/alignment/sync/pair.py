@@ -88,7 +88,7 @@ def _growing_spans(one: Signal, other: Signal, scan: Scan) -> Iterator[tuple[int
 
 
 def _doubt_ns(finer: Track, coarser: Track) -> float:
-    """Where slow and fast parts of the signals lie at different lags, as in an ECG and a pulse, neither is the truth."""
+    """Where slow and fast parts of the signals lie at different lags, as in an ECG and a pulse, neither is right."""
     t_ns = (finer.t_ns[:-1] + np.diff(finer.t_ns) // 2)[finer.sigmas >= np.median(finer.sigmas[finer.sigmas > 0])]
     apart_ns = float(np.median(np.abs(finer.clock(t_ns) - coarser.clock(t_ns))))
     return apart_ns if apart_ns > max(coarser.step_ns / 2, 4 * coarser.clock.error_ns) else 0.0

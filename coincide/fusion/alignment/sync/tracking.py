@@ -7,7 +7,7 @@ from scipy import fft, ndimage
 
 from coincide.fusion.alignment.sync.clock_map import ClockMap, Step
 from coincide.fusion.alignment.sync.features import Signal
-from coincide.fusion.alignment.sync.lag_fit import NEAR, best_shift, fit_lags
+from coincide.fusion.alignment.sync.lag_fit import NEAR, SHIFT_REACH, best_shift, fit_lags
 from coincide.fusion.alignment.sync.lag_path import LagPath, coarse_path
 from coincide.fusion.alignment.sync.pieces import Pieces, evidence, quiet_cuts
 from coincide.fusion.alignment.sync.search import LEAST_STEPS
@@ -51,7 +51,7 @@ def track(
     yield
 
     pieces = Pieces(x, y, cuts, lags - first)
-    shift, in_quadrature = best_shift(pieces.products(NEAR).sum(axis=0))
+    shift, in_quadrature = best_shift(pieces.products(SHIFT_REACH).sum(axis=0))
     pieces = Pieces(_hilbert(x) if in_quadrature else x, y, cuts, pieces.lags + shift)
     yield
     scores = yield from pieces.scores(reach)
@@ -74,12 +74,11 @@ def track(
     if not (fit := fit_lags(pieces.products(NEAR) * telling[:, None, None, None], pieces.lags, places, path)):
         return None
     fit = fit.shrunk(-prior.slope * count, LIKELY_DRIFT * count)
-    pieces, steps = pieces._replace(lags=np.rint(fit.design @ fit.solution).astype(np.intp)), []
+    steps = []
     for piece, size, error in fit.steps:
-        low, high = _step_bounds(sigmas[on_path], piece)
-        row = _step_row(pieces, low, piece, high)
-        bounds_ns = start_ns + cuts[[low, high]] * step_ns
-        t_ns = _gap_near(other, bounds_ns, -size * row_ns) or start_ns + row * step_ns
+        bounds = cuts[_step_bounds(sigmas[on_path], piece)]
+        row = _step_row(pieces, bounds, fit.design[piece] @ fit.solution, size)
+        t_ns = _gap_near(other, start_ns + bounds * step_ns, -size * row_ns) or start_ns + row * step_ns
         steps.append(Step(t_ns, round(size * row_ns), error * step_ns))
     (centre, error), (tilt, lag) = fit.centre(), fit.solution[:2].tolist()
     origin_ns = start_ns + round((centre + 0.5) * count * step_ns)
@@ -95,20 +94,24 @@ def _hilbert(x: Array) -> Array:
     return fft.irfft(fft.rfft(x, size, axis=0) * 1j, size, axis=0)[: len(x)]
 
 
-def _step_bounds(sigmas: Array, piece: int) -> tuple[int, int]:
+def _step_bounds(sigmas: Array, piece: int) -> list[int]:
     """The cuts between which a step lies: a piece beyond the nearest that matches clearly, on either side."""
     clear = np.flatnonzero(sigmas >= min(3.0, np.median(sigmas[sigmas > 0])))
     low, high = max(clear[clear < piece], default=piece - 1), min(clear[clear >= piece], default=piece) + 1
-    return max(int(low) - 1, 0), min(int(high) + 1, len(sigmas))
+    return [max(int(low) - 1, 0), min(int(high) + 1, len(sigmas))]
 
 
-def _step_row(pieces: Pieces, low: int, piece: int, high: int) -> int:
+def _step_row(pieces: Pieces, bounds: Array, lag_after: float, size: float) -> int:
     """The row up to which the lag before a step fits best, and from which the lag after it does."""
-    if pieces.lags[piece - 1] == pieces.lags[piece]:
-        return int(pieces.cuts[piece])
-    rows, weights = np.arange(pieces.cuts[low], pieces.cuts[high]), pieces.products(0).sum(axis=(0, 1))
-    before, after = (pieces.x.take(rows + lag, axis=0, mode="wrap") for lag in pieces.lags[piece - 1 : piece + 1])
-    return int(rows[np.einsum("ij,ij->i", (before - after) @ weights, pieces.y[rows]).cumsum().argmax()]) + 1
+    rows, weights = np.arange(*bounds), pieces.products(0).sum(axis=(0, 1))
+    projected = pieces.y[rows] @ weights.T
+
+    def matches(lag: float) -> Array:
+        near = np.arange(-NEAR, NEAR + 1) + round(lag)
+        whole = [np.einsum("ij,ij->i", pieces.x.take(rows + each, axis=0, mode="wrap"), projected) for each in near]
+        return np.sinc(near - lag) @ whole
+
+    return int(rows[(matches(lag_after - size) - matches(lag_after)).cumsum().argmax()]) + 1
 
 
 def _gap_near(signal: Signal, bounds_ns: Array, size_ns: float) -> int | None:
