@@ -6,12 +6,14 @@ ROS comes from Debian's python3-message-filters. Speeds are in CPU time, and lea
 import json
 import subprocess
 import time
+from operator import itemgetter
 from pathlib import Path
 from typing import NamedTuple
 
 import click
 import numpy as np
 
+from coincide.adapters.recordings import Recording
 from coincide.config import RigConfig
 from coincide.fusion.alignment.timeline import Timeline
 from coincide.fusion.values import NS_PER_S, Block, to_ns
@@ -87,14 +89,42 @@ def scores(pairs, ticks):
     return f"{right / possible:.2%}", f"{1 - right / len(pairs):.2%}" if pairs else "-"
 
 
-def matching(samples, seed, python):
+def matching(samples, seed, python, repeats):
     print("| Streams | Found | ROS | Wrong | ROS | Pairs a second | Times ROS |\n|---|---|---|---|---|---|---|")
     for case in CASES:
         messages, ticks = streams(case, samples, seed)
-        one, other = ours(messages), ros(messages, case.ros_queue, python)
+        in_turn = [(ours(messages), ros(messages, case.ros_queue, python)) for _ in range(repeats)]
+        one, other = (min(results, key=itemgetter("cpu_s")) for results in zip(*in_turn, strict=True))
         found, wrong = zip(scores(one["pairs"], ticks), scores(other["pairs"], ticks), strict=True)
         speed = f"{len(one['pairs']) / one['cpu_s']:,.0f}", f"{other['cpu_s'] / one['cpu_s']:.1f}"
         print("|", " | ".join([case.name, *found, *wrong, *speed]), "|", flush=True)
+
+
+def tags(count, rows, blank, seed):
+    """A config, and hourly blocks of one-channel sensors that share their stamps but for blank cells."""
+    rng, t_ns = np.random.default_rng(seed), (470_000 + np.arange(rows)) * 3600 * NS_PER_S
+    kept = {f"tag{i:04}": rng.random(rows) >= blank for i in range(count)}
+    blocks = {name: Block(t_ns[rows], rng.normal(size=(rows.sum(), 1))) for name, rows in kept.items()}
+    return RigConfig(sensors={name: {} for name in blocks}), blocks
+
+
+def scale(seed):
+    print("| Sensors | Live, a message | A year replayed | With 2% of cells blank |\n|---|---|---|---|")
+    for count in 5, 50, 500:
+        config, blocks = tags(count, 40 + 20_000 // count, 0, seed)
+        singles = [
+            (t_ns.item(i), name, Block(t_ns[i : i + 1], data[i : i + 1]))
+            for name, (t_ns, data, _) in blocks.items()
+            for i in range(len(t_ns))
+        ]
+        cells = [f"{1e6 * drive(Timeline(config), sorted(singles, key=itemgetter(0)))[1] / len(singles):.0f} µs"]
+        for blank in 0, 0.02:
+            config, blocks = tags(count, 8760, blank, seed)
+            timeline, began = Timeline(config), time.process_time()
+            for _ in Recording.of(config, blocks).drive(timeline, timeline.step):
+                pass
+            cells.append(f"{time.process_time() - began:.1f} s")
+        print("|", " | ".join([str(count), *cells]), "|", flush=True)
 
 
 def offsets(seeds=range(5), duration_s=300):
@@ -114,13 +144,16 @@ def offsets(seeds=range(5), duration_s=300):
 
 
 @click.command(help=__doc__)
-@click.argument("parts", nargs=-1, type=click.Choice(["matching", "offsets"]))
+@click.argument("parts", nargs=-1, type=click.Choice(["matching", "scale", "offsets"]))
 @click.option("--samples", default=20_000, show_default=True, help="For each stream.")
+@click.option("--repeats", default=3, show_default=True, help="Each matcher's fastest run counts.")
 @click.option("--seed", default=0, show_default=True)
 @click.option("--ros-python", default="/usr/bin/python3", show_default=True, help="A Python with message_filters.")
-def main(parts, samples, seed, ros_python):
+def main(parts, samples, repeats, seed, ros_python):
     if "matching" in parts or not parts:
-        matching(samples, seed, ros_python)
+        matching(samples, seed, ros_python, repeats)
+    if "scale" in parts or not parts:
+        scale(seed)
     if "offsets" in parts or not parts:
         offsets()
 
