@@ -100,18 +100,18 @@ def matching(samples, seed, python, repeats):
         print("|", " | ".join([case.name, *found, *wrong, *speed]), "|", flush=True)
 
 
-def tags(count, rows, blank, seed):
-    """A config, and hourly blocks of one-channel sensors that share their stamps but for blank cells."""
-    rng, t_ns = np.random.default_rng(seed), (470_000 + np.arange(rows)) * 3600 * NS_PER_S
+def tags(count, rows, period_s, blank, seed):
+    """A config, and the blocks of one-channel sensors that share their stamps but for blank cells."""
+    rng, t_ns = np.random.default_rng(seed), (470_000 + np.arange(rows)) * period_s * NS_PER_S
     kept = {f"tag{i:04}": rng.random(rows) >= blank for i in range(count)}
     blocks = {name: Block(t_ns[rows], rng.normal(size=(rows.sum(), 1))) for name, rows in kept.items()}
     return RigConfig(sensors={name: {} for name in blocks}), blocks
 
 
 def scale(seed):
-    print("| Sensors | Live, a message | A year replayed | With 2% of cells blank |\n|---|---|---|---|")
+    print("| Sensors | Live at 1 Hz, a message | A year of hourly rows | With 2% of cells blank |\n|---|---|---|---|")
     for count in 5, 50, 500:
-        config, blocks = tags(count, 40 + 20_000 // count, 0, seed)
+        config, blocks = tags(count, 100 + 10_000 // count, 1, 0, seed)
         singles = [
             (t_ns.item(i), name, Block(t_ns[i : i + 1], data[i : i + 1]))
             for name, (t_ns, data, _) in blocks.items()
@@ -119,7 +119,7 @@ def scale(seed):
         ]
         cells = [f"{1e6 * drive(Timeline(config), sorted(singles, key=itemgetter(0)))[1] / len(singles):.0f} µs"]
         for blank in 0, 0.02:
-            config, blocks = tags(count, 8760, blank, seed)
+            config, blocks = tags(count, 8760, 3600, blank, seed)
             timeline, began = Timeline(config), time.process_time()
             for _ in Recording.of(config, blocks).drive(timeline, timeline.step):
                 pass

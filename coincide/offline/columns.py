@@ -1,19 +1,24 @@
-"""The columns of the files that replay and align write."""
+"""The columns of the file that align writes."""
 
 import numpy as np
 
 from coincide.adapters.results import Columns
 from coincide.config import RigConfig
-from coincide.fusion.values import Tuples
+from coincide.fusion.values import Array, Tuples
 
 
-def no_tuples(config: RigConfig) -> Columns:
-    return {f"t_ns.{name}": np.empty(0, np.int64) for name in sorted(config.sensors)}
+def no_tuples(config: RigConfig, *, values: bool = False) -> Columns:
+    columns: dict[str, Array] = {f"t_ns.{name}": np.empty(0, np.int64) for name in config.inputs}
+    return columns | {f"data.{name}": np.empty(0, np.float32) for name in config.inputs if values}
 
 
-def of_tuples(tuples: Tuples, config: RigConfig) -> Columns:
-    """The stamps of the tuples that hold every sensor."""
-    if len(tuples.sensors) < len(config.sensors):
-        return no_tuples(config)
-    complete = np.logical_and.reduce([track.present for track in tuples.sensors.values()])
-    return {f"t_ns.{name}": track.t_ns[complete] for name, track in tuples.sensors.items()}
+def of_tuples(tuples: Tuples, config: RigConfig, *, values: bool = False) -> Columns:
+    """The stamps of the tuples that hold every sensor, and their flattened samples. A window gives its last point."""
+    if len(tuples.sensors) < sum(sensor.role == "input" for sensor in config.sensors.values()):
+        return no_tuples(config, values=values)
+    complete = np.logical_and.reduce([batch.present for batch in tuples.sensors.values()])
+    columns: dict[str, Array] = {f"t_ns.{name}": batch.t_ns[complete] for name, batch in tuples.sensors.items()}
+    for name, batch in tuples.sensors.items() if values else ():
+        samples = batch.samples.reshape(len(batch.samples), -1) if batch.spec.shape else batch.samples
+        columns[f"data.{name}"] = samples[batch.ends[complete]]
+    return columns

@@ -1,14 +1,10 @@
-"""A recording's sensors, played in fixed slices of the driver's time.
-
-Slices end at multiples of their length, whatever the files hold later and however they are cut into blocks. So a
-replay repeats itself exactly, and cutting off its future changes nothing that came before.
-"""
+"""A recording's sensors, played in slices of the driver's time."""
 
 import heapq
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple, Protocol, Self, TypeVar
+from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 
@@ -16,15 +12,12 @@ from coincide.adapters.recordings.pacing import Paced, Pacing, paced
 from coincide.adapters.recordings.source import Source
 from coincide.adapters.recordings.stream import BLOCK_BYTES
 from coincide.config import RigConfig
+from coincide.fusion.alignment import playback
+from coincide.fusion.alignment.playback import SLICE_NS, Playback, Result, end_of_slice, slice_length_ns
 from coincide.fusion.alignment.state import TimelineState
-from coincide.fusion.values import NS_PER_S, Array, Block, Reception, Stamps, to_ns
+from coincide.fusion.values import Array, Block, Reception, Stamps, to_ns
 
-SLICE_NS = NS_PER_S // 5
-
-MANY_SENSORS, SENSORS_PER_ROW, MOST_ROWS = 64, 8, 64
-"""A step costs by the sensor, so among many a slice spans several rows: one for every few sensors."""
-
-Result = TypeVar("Result")
+__all__ = ["SLICE_NS", "Receiver", "Recording", "Result", "Slice"]
 
 
 class Slice(NamedTuple):
@@ -32,17 +25,12 @@ class Slice(NamedTuple):
     blocks: dict[str, Block]
 
 
-class Receiver(Protocol):
+class Receiver(playback.Receiver, Protocol):
     """What a recording needs of a timeline."""
 
     reception: dict[str, Reception]
 
-    @property
-    def deadline_ns(self) -> int | None: ...
-
     def end_segment(self) -> None: ...
-
-    def push(self, sensor: str, block: Block, now_ns: int) -> None: ...
 
 
 class Recording:
@@ -92,23 +80,11 @@ class Recording:
         self, timeline: Receiver, step: Callable[[int], Result], *, stamps_only: bool = False
     ) -> Iterator[Result]:
         """Pushes each slice into the timeline, then yields what `step` makes of it. Deadlines get their steps too."""
-        pacing, now_ns = self._paced(stamps_only), None
-        sensors = len(pacing.streams)
-        rows = min(sensors // SENSORS_PER_ROW, MOST_ROWS) if sensors > MANY_SENSORS else 0
-        slice_ns = _end_of_slice(max(1, rows * pacing.period_ns), SLICE_NS)
+        pacing = self._paced(stamps_only)
+        slice_ns = slice_length_ns(len(pacing.streams), pacing.period_ns)
+        player = Playback(timeline, step, slice_ns)
         for end_ns, blocks in self._slices(pacing, slice_ns):
-            # Pauses that double keep a timeline that always has a deadline from crawling through years of silence.
-            pause_ns = SLICE_NS
-            while now_ns is not None and (deadline_ns := timeline.deadline_ns) is not None:
-                now_ns = max(_end_of_slice(deadline_ns, slice_ns), now_ns + pause_ns)
-                if now_ns >= end_ns:
-                    break
-                yield step(now_ns)
-                pause_ns *= 2
-            now_ns = end_ns
-            for name, block in blocks.items():
-                timeline.push(name, block, now_ns)
-            yield step(now_ns)
+            yield from player.play(end_ns, blocks)
 
     def _paced(self, stamps_only: bool) -> Pacing:
         blocks = {name: source.blocks(stamps_only) for name, source in self.sources.items()}
@@ -120,7 +96,7 @@ class Recording:
         waiting = sorted((cursor.next_ns, name) for name, cursor in cursors.items() if cursor.next_ns is not None)
         played, total = 0, sum(source.length for source in self.sources.values())
         while waiting:
-            now_ns, names = _end_of_slice(waiting[0][0], slice_ns), []
+            now_ns, names = end_of_slice(waiting[0][0], slice_ns), []
             while waiting and waiting[0][0] <= now_ns:
                 names.append(heapq.heappop(waiting)[1])
             arrived = {name: cursors[name].take(now_ns) for name in sorted(names)}
@@ -130,10 +106,6 @@ class Recording:
                     heapq.heappush(waiting, (next_ns, name))
             self.progress = min(played / total, 1.0) if total else None
             yield Slice(now_ns, arrived)
-
-
-def _end_of_slice(t_ns: int, slice_ns: int) -> int:
-    return -(-t_ns // slice_ns) * slice_ns
 
 
 class _Cursor:

@@ -140,7 +140,7 @@ class Diagnostics:
         ):
             return "rejected", f"no message is accepted: {reception.last_problem}."
         if reception.lapsed:
-            return "stale", f"its last value no longer stands: {reception.last_problem}."
+            return "stale", f"it has no current value: {reception.last_problem}."
         if self._live and stream.reported_stale and stream.heard_ns is not None and not recent.received:
             return "stale", f"nothing has come for {span(self._now_ns - stream.heard_ns)}. Check its sender."
         if stream.counts.received:
