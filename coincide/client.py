@@ -68,6 +68,8 @@ class Publisher:
     ) -> None:
         """Sends a sample, stamped with `t_ns` or else the present time.
 
+        The sample of a label may be text.
+
         It is a block, with samples along the first axis, if `t_ns` has a stamp for each or if `rate_hz` is given.
         Then a single `t_ns` is the first sample's, and without one the last sample is taken to be from now.
         """
@@ -108,6 +110,8 @@ class Subscriber:
         with Subscriber("tcp://127.0.0.1:5700") as subscriber:
             for rows in subscriber:
                 print(rows["t_ns"], rows["z"])
+
+    A label's read-out, `rows["readout"][NAME]`, is a list of text.
 
     `topics` are any of "embedding", "event" and "status". It may start before the daemon, and outlasts its restarts.
     For CURVE, `key` is this subscriber's .key_secret file and `server_key` is the daemon's .key file.

@@ -17,7 +17,8 @@ def command(config_path: Path, overrides: tuple[str, ...]) -> None:
     CONFIG is the file that it was started with. Only the daemon's owner may do this, and every change is saved at once.
 
     A MOMENT is `now`, `now-90s`, `now-5m`, a row's t_ns or, if the stamps are Unix time, a time such as
-    2031-05-04T14:30:00. It must still be in the replay buffer.
+    2031-05-04T14:30:00. For a mark it must still be in the replay buffer; for a value, within the
+    read-out's `reach_s`.
     """
 
 
@@ -98,6 +99,37 @@ def unmark(label: str | None, everything: bool) -> None:
     if everything == (label is not None):
         raise click.UsageError("Give either a LABEL or --all.")
     _order("unmark", label=label)
+
+
+@command.command(context_settings={"ignore_unknown_options": True})  # or a negative number would be an option
+@click.argument("name")
+@click.argument("number")
+@click.argument("moment", default="now")
+def value(name: str, number: str, moment: str) -> None:
+    """Enter a value of a reference, or a class of a label, as it was at a moment (by default now).
+
+    Give a reference of several channels with commas between them. A second value for one t_ns replaces the first.
+    """
+    _order("value", name=name, value=number, at=moment)
+
+
+@command.command()
+@click.argument("name")
+def values(name: str) -> None:
+    """List the values of a reference or label: t_ns, use and value, with tabs between them."""
+    for entry in _ask("values", name=name)["values"]:
+        click.echo(f"{entry['t_ns']}\t{entry['use']}\t{entry['value']}")
+
+
+@command.command(context_settings={"ignore_unknown_options": True})
+@click.argument("name")
+@click.argument("t_ns", type=click.IntRange(-(2**63), 2**63 - 1), required=False)
+@click.option("--all", "everything", is_flag=True, help="Remove every value.")
+def unvalue(name: str, t_ns: int | None, everything: bool) -> None:
+    """Remove a value of a reference or label, by the T_NS that `values` lists."""
+    if everything == (t_ns is not None):
+        raise click.UsageError("Give either a T_NS or --all.")
+    _order("unvalue", name=name, t_ns=t_ns)
 
 
 def _order(order: str, **arguments: object) -> None:

@@ -4,6 +4,8 @@ import re
 from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING
 
+from msgspec import to_builtins
+
 from coincide.errors import UserError
 from coincide.fusion.values import Tree, to_ns
 
@@ -13,6 +15,14 @@ if TYPE_CHECKING:
 _UNITS_S = {"s": 1, "m": 60, "h": 3600}
 _AGO = re.compile(r"now-(\d{1,9}(?:\.\d+)?)([smh])")
 _STAMP = re.compile(r"-?\d{1,19}")
+
+
+def answer(question: Tree, core: "Core") -> Tree | None:
+    """The reply to a command that changes nothing, or None for any other."""
+    match question:
+        case {"command": "values", "name": str(name)}:
+            return {"values": to_builtins(core.references().entries(name))}
+    return None
 
 
 def carry_out(order: Tree, core: "Core", latest_t_ns: int | None) -> str:
@@ -41,6 +51,14 @@ def carry_out(order: Tree, core: "Core", latest_t_ns: int | None) -> str:
         case {"command": "unmark", "label": str() | None as label}:
             core.unmark(label)
             return "All marks are removed." if label is None else f"The name {label!r} is removed."
+        case {"command": "value", "name": str(name), "value": str(value), "at": str(moment)}:
+            references = core.references()
+            t_ns = parse_moment(moment, references.latest_ns)
+            references.enter(name, value, t_ns)
+            waits = "" if t_ns <= (references.latest_ns or t_ns - 1) else " That is later than any tuple, so it waits."
+            return f"{name} was {value} at t_ns = {t_ns}.{waits}"
+        case {"command": "unvalue", "name": str(name), "t_ns": int() | None as stamp}:
+            return f"Values of {name} removed: {core.references().remove(name, stamp)}."
     raise UserError(f"This daemon knows no such order: {str(order)[:200]}. Use `coincide ctl` from its own release.")
 
 
@@ -60,5 +78,5 @@ def parse_moment(text: str, latest_t_ns: int | None) -> int:
             raise UserError(f"{text[:100]!r} is no moment. Write {forms}.") from None
         t_ns = since_epoch // timedelta(microseconds=1) * 1000
     if abs(t_ns) >= 2**63:
-        raise UserError(f"{text!r} lies beyond any stamp. Name a moment that is still in the replay buffer.")
+        raise UserError(f"{text!r} lies beyond any stamp. Name a recent moment.")
     return t_ns

@@ -7,6 +7,8 @@ from coincide.fusion.models.state import Signature, VersionsState
 from coincide.fusion.monitoring.state import MonitorState
 from coincide.fusion.preprocess.features import Layout
 from coincide.fusion.readouts.marks import MarksState
+from coincide.fusion.readouts.past import PastState
+from coincide.fusion.readouts.references import ReferencesState
 from coincide.fusion.readouts.variables.readout import VariablesState
 from coincide.fusion.values import Tree, Tuples
 
@@ -24,6 +26,8 @@ class Checkpoint(Struct, frozen=True, kw_only=True):
     marks: MarksState = MarksState()
     layout: Layout | None = None
     variables: VariablesState | None = None
+    past: PastState = PastState()
+    references: ReferencesState = ReferencesState()
     frozen: bool = False
     """By an operator's order."""
     origin: str | None = None

@@ -28,7 +28,9 @@ from coincide.fusion.models.versions import ModelVersions
 from coincide.fusion.monitoring.monitor import Monitor
 from coincide.fusion.preprocess.features import FeatureBank
 from coincide.fusion.readouts.marks import Marks
+from coincide.fusion.readouts.past import Past
 from coincide.fusion.readouts.protocol import Conditions, Embedded, Job, ReadOut
+from coincide.fusion.readouts.references import References
 from coincide.fusion.readouts.variables.readout import Variables
 from coincide.fusion.status import Status
 from coincide.fusion.time_scale import TimeScale
@@ -67,8 +69,10 @@ class Core:
         self._coordinator = TrainingCoordinator(config, self._versions, saved.buffer if self.model else {})
         self._features = FeatureBank(config.inputs, saved.layout)
         self._variables = Variables(self._signature.dims, saved.variables)
-        self._marks = Marks(saved.marks, seed=seed)
-        self._read_outs: list[ReadOut] = [self._variables, self._marks]
+        self._past = Past(config, saved.past)
+        self._marks = Marks(saved.marks, self._past, seed=seed)
+        self._references = References(config, saved.references, self._past, again=again)
+        self._read_outs: list[ReadOut] = [self._variables, self._marks, self._references]
         self._recent = Recent(config.memory.bytes_for("recent"))
         self._frozen_by_operator = saved.frozen
         self.frozen = frozen or again or saved.frozen
@@ -87,14 +91,15 @@ class Core:
 
     @property
     def is_worth_saving(self) -> bool:
-        """Not before anything has been learned, so that the first start of a rig binds it to nothing."""
-        return self._versions.version > 0
+        """Not before anything has been learned or entered, so that the first start of a rig binds it to nothing."""
+        return self._versions.version > 0 or self._references.has_values
 
     def advance(self, now_ns: int) -> list[Rows]:
         return self._score(self.timeline.advance(now_ns))
 
     def digest(self, now_ns: int) -> None:
         self.timeline.digest(now_ns)
+        self._events += self._references.take(self.timeline.take_references())
         for event in self.timeline.take_events():
             self._events.append(event)
             if event.kind == EventKind.OFFSET and self._monitor.verdict != "shared" and not self.frozen:
@@ -114,6 +119,7 @@ class Core:
     def finish(self) -> list[Rows]:
         """The last rows, at the end of the input."""
         rows = self._score(self.timeline.finish())
+        self._events += self._references.take(self.timeline.take_references())
         self._judge()
         return rows
 
@@ -185,6 +191,11 @@ class Core:
         self._marks.remove(label)
         self._follow_model()
 
+    def references(self) -> References:
+        """For an operator's commands, and so up to date with every row."""
+        self._judge()
+        return self._references
+
     def status(self) -> Status:
         return Status(
             timeline=self.timeline.status(),
@@ -193,6 +204,7 @@ class Core:
             model=ModelStatus(self._versions.version, self._versions.space, self.frozen, self._coordinator.status()),
             variables=self._variables.status(self.channels.names),
             marks=self._marks.status(),
+            references=self._references.status(),
         )
 
     def checkpoint(self) -> Checkpoint:
@@ -207,6 +219,8 @@ class Core:
             marks=self._marks.state(),
             layout=self._features.layout,
             variables=self._variables.state(),
+            past=self._past.state(has_marks=bool(self._marks)),
+            references=self._references.state(),
             frozen=self._frozen_by_operator,
         )
 
@@ -245,6 +259,7 @@ class Core:
         tuples, monitor = run.tuples, self._monitor
         self._time_scale, self._t_ns = TimeScale.of(self._config, tuples.period_ns), int(tuples.t_ns[-1])
         self._recent.add(tuples)
+        self._past.add(tuples, run.features)
         for sensor in self._coordinator.note_specs(tuples):
             then = "while learning is frozen" if self.frozen else "until a new one is learned"
             self._tell(

@@ -34,6 +34,9 @@ class EventKind(Term):
     RELEARNING = "relearning", "Towers are being retrained, for a new sensor or after a lasting disagreement."
     RELEARNED = "relearned", "The tower of `sensor`, or every tower, was replaced. `value` is the new pair AUC."
     NOT_RELEARNED = "not-relearned", "Retraining did not restore agreement. `value` is its best pair AUC."
+    VALUE_REFUSED = "value-refused", "A value of the reference or label `sensor` was not used. `value` is the reason."
+    VALUE_WILD = "value-wild", "A value of the reference `sensor` is far from what the others imply, and is left out."
+    READOUT_NO_BETTER = "readout-no-better", "The read-out of `sensor` does no better than always guessing the mean."
     MARK_REFUSED = "mark-refused", "A row of `replay --marks` could not be used."
 
 
@@ -52,6 +55,9 @@ TROUBLE = frozenset(
         EventKind.CHANGED,
         EventKind.NOVEL,
         EventKind.HUM,
+        EventKind.VALUE_REFUSED,
+        EventKind.VALUE_WILD,
+        EventKind.READOUT_NO_BETTER,
         EventKind.NOT_RELEARNED,
     }
 )

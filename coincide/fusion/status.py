@@ -10,6 +10,7 @@ from coincide.fusion.channels import ChannelsStatus
 from coincide.fusion.coordinator import ModelStatus
 from coincide.fusion.monitoring.state import MonitorStatus
 from coincide.fusion.readouts.marks import MarksStatus
+from coincide.fusion.readouts.target_status import ReferencesStatus
 from coincide.fusion.readouts.variables.status import VariablesStatus
 from coincide.fusion.values import Tree
 
@@ -21,6 +22,7 @@ class Status(Struct, frozen=True, kw_only=True):
     model: ModelStatus
     variables: VariablesStatus
     marks: MarksStatus
+    references: ReferencesStatus
 
     def as_tree(self) -> Tree:
         """As it is published: one map, in which what the parts say of a sensor stands together."""

@@ -11,6 +11,7 @@ from rich.progress import Progress, TaskID
 from rich.table import Table
 
 from coincide.adapters.recordings import Recording
+from coincide.fusion.readouts.target_status import describe
 from coincide.fusion.values import NS_PER_S, Tree
 from coincide.text import printable
 
@@ -59,6 +60,7 @@ def closing_words(summary: Tree, output: str) -> str:
     for name, sensor in summary["sensors"].items():
         lines += [_sensor_line(name, sensor), *reading_lines(sensor["reading"], sensor["skipped_rows"])]
     lines += ["", *_event_lines(summary["events"])]
+    lines += [line for name, read_out in summary.get("readouts", {}).items() for line in describe(name, read_out)]
     lines += [f"Problem: {finding['message']}" for finding in summary["diagnosis"]]
     lead = f", led by {summary['lead']}" if summary["lead"] else ""
     lines.append(f"{summary['tuples']:,} tuples{lead}; {output}.")

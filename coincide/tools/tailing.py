@@ -66,13 +66,25 @@ def _table_row(row: Tree) -> str:
     z = " ".join(f"{value:+7.3f}" for value in row["z"][:SHOWN_DIMS]) + " ..." * (len(row["z"]) > SHOWN_DIMS)
     notes = [f"  {name} absent" for name, estimate in row["sensors"].items() if math.isnan(estimate[0])]
     notes += [f"  {label} {value:.2f}" for label, value in row.get("similarity", {}).items()]
+    notes += [f"  {name} = {_read_out(row, name)}" for name in row.get("readout", {})]
     start = f"{_seconds(row['t_ns'])}  {row['model']:>6}  {row['verdict']:<14}  {row['agreement']:>9.2f}"
     return f"{start}  {z}{''.join(notes)}"
+
+
+def _read_out(row: Tree, name: str) -> str:
+    """A label with its confidence, or a reference with the half-width of its interval."""
+    guess = row["readout"][name]
+    if isinstance(guess, str):
+        return f"{guess} ({row['confidence'][name]:.0%})" if guess else "?"
+    channels = zip(np.atleast_1d(guess), np.atleast_1d(row["high"][name]), strict=True)
+    return ", ".join("?" if math.isnan(value) else f"{value:.5g} ± {high - value:.2g}" for value, high in channels)
 
 
 def _row_of(node: Any, row: int) -> Any:
     if isinstance(node, dict):
         return {key: _row_of(value, row) for key, value in node.items()}
+    if isinstance(node, list):  # of text
+        return node[row]
     return node[row].tolist() if isinstance(node, np.ndarray) else node
 
 

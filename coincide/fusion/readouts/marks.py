@@ -3,6 +3,7 @@
 - A moment keeps its raw inputs, so every new model embeds it afresh and marks outlive models.
 - Moments with one name are alike, and moments with different names are unlike.
 - A row's similarity to a name is the mean over the moments that bear it or are linked to it as alike.
+- It is judged by `z`, or by a slow view that tells the marks apart better.
 - A mark that is refused changes nothing.
 """
 
@@ -16,9 +17,12 @@ from numpy.typing import NDArray
 
 from coincide.errors import UserError
 from coincide.fusion import runs
+from coincide.fusion.events import Event
 from coincide.fusion.readouts.constraints import Constraints, Contradiction
 from coincide.fusion.readouts.detector import Detector
-from coincide.fusion.readouts.protocol import Embedded, ReadOut
+from coincide.fusion.readouts.past import Past
+from coincide.fusion.readouts.protocol import Conditions, Embedded, Job, ReadOut
+from coincide.fusion.readouts.slow_marks import Marked, SlowMarks, SlowMarksState
 from coincide.fusion.values import NS_PER_S, Array, Tuples
 
 MAX_MARKS = 64
@@ -53,6 +57,7 @@ class Mark(NamedTuple):
 class MarksState(Struct, frozen=True):
     inputs: list[Tuples] = []
     marks: list[Mark] = []
+    slow: SlowMarksState = SlowMarksState()
 
 
 class Relation(Struct, frozen=True):
@@ -64,6 +69,8 @@ class MarksSummary(Struct, frozen=True):
     names: dict[str, list[int]]
     relations: list[Relation]
     unreadable: int
+    views: list[str]
+    """The slow ones that are used in place of `z`."""
 
 
 class MarksStatus(Struct, frozen=True):
@@ -73,13 +80,18 @@ class MarksStatus(Struct, frozen=True):
 class Marks(ReadOut):
     """After any change, the columns are as before until the next `follow`."""
 
-    def __init__(self, state: MarksState, *, seed: int = 0) -> None:
-        self._seed = seed
+    def __init__(self, state: MarksState, past: Past, *, seed: int = 0) -> None:
+        self._seed, self._slow = seed, SlowMarks(state.slow, past, seed)
+        self._marked: Marked | None = None
+        self._is_learning = False
         self._inputs = {Moment.of(inputs): inputs for inputs in state.inputs}
         self._marks = list(state.marks)
         self._labels: list[str] = []
         self._detector: Detector | None = None
         self._unreadable = 0
+
+    def __len__(self) -> int:
+        return len(self._marks)
 
     def name(self, label: str, moment: Tuples) -> None:
         if not (0 < len(label) <= MAX_LABEL_LENGTH and label.isprintable()):
@@ -96,10 +108,11 @@ class Marks(ReadOut):
             raise UserError(f"No moment is named {label!r}. The names are: {', '.join(self._names()) or 'none yet'}.")
         self._marks = [mark for mark in self._marks if gone.isdisjoint(mark.moments)]
         self._inputs = {moment: self._inputs[moment] for moment in _moments(self._marks)}
+        self._slow.change(set(self._inputs))
 
     def follow(self, embed: Callable[[Tuples], Embedded], space: str) -> None:
         """Learns the marks anew, in the coordinates of `embed`. It gives NaN for inputs that it cannot read."""
-        self._labels, self._detector, self._unreadable = list(self._names()), None, 0
+        self._labels, self._detector, self._marked, self._unreadable = list(self._names()), None, None, 0
         if not self._labels:
             return
         moments = _moments(self._marks)
@@ -108,15 +121,24 @@ class Marks(ReadOut):
         constraints, group = _constraints(self._marks)
         members = np.array([group == group[moments[named[0]]] for named in self._names().values()])
         self._unreadable = int(np.isnan(z).any(axis=1).sum())
-        self._detector = Detector(z, constraints.closure(group, rng), members, rng)
+        self._marked = Marked(list(moments), z, constraints.closure(group, rng), members)
+        self._detector = Detector(z, self._marked.constraints, members, rng)
 
     def columns(self, run: Embedded) -> dict[str, Array]:
         """Each row's similarity to every name, from 0 to 1; NaN if the model can read none of its moments."""
         if not self._detector:
             return {}
-        return {
-            f"similarity.{label}": scores for label, scores in zip(self._labels, self._detector(run.z), strict=True)
-        }
+        scores = self._detector(run.z)
+        if (slow := self._slow.scores(run.tuples, run.features)) is not None:
+            scores = np.where(np.isnan(slow), scores, slow)
+        return {f"similarity.{label}": column for label, column in zip(self._labels, scores, strict=True)}
+
+    def observe(self, run: Embedded, conditions: Conditions) -> list[Event]:
+        self._is_learning = conditions.learning
+        return []
+
+    def take_jobs(self, *, is_last: bool) -> list[Job]:
+        return self._slow.take_jobs(self._marked, is_learning=self._is_learning) if self._marked else []
 
     def forget(self, sensor: str) -> None:
         self._inputs = {moment: runs.without(inputs, [sensor]) for moment, inputs in self._inputs.items()}
@@ -124,10 +146,10 @@ class Marks(ReadOut):
     def status(self) -> MarksStatus:
         names = {label: [moment.t_ns for moment in named] for label, named in self._names().items()}
         relations = [Relation([m.t_ns for m in mark.moments], mark.alike) for mark in self._marks if mark.label is None]
-        return MarksStatus(MarksSummary(names, relations, self._unreadable))
+        return MarksStatus(MarksSummary(names, relations, self._unreadable, [view.name for view in self._slow.views]))
 
     def state(self) -> MarksState:
-        return MarksState(list(self._inputs.values()), list(self._marks))
+        return MarksState(list(self._inputs.values()), list(self._marks), self._slow.state())
 
     def _add(self, mark: Mark, inputs: Iterable[Tuples]) -> None:
         if mark in self._marks:
@@ -137,6 +159,7 @@ class Marks(ReadOut):
         _constraints([*self._marks, mark])
         self._marks.append(mark)
         self._inputs |= zip(mark.moments, inputs, strict=True)
+        self._slow.change(set(self._inputs))
 
     def _names(self) -> dict[str, list[Moment]]:
         names: dict[str, list[Moment]] = {}

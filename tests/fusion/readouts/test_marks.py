@@ -6,6 +6,7 @@ from coincide.errors import UserError
 from coincide.fusion.readouts.marks import MAX_MARKS, Marks, MarksState
 from coincide.fusion.readouts.protocol import Embedded
 from coincide.fusion.values import NS_PER_S, InputSpec, SensorBatch, Tuples
+from tests.fusion.readouts.feed import ROWS, Feed, tuples_of
 
 RNG = np.random.default_rng(0)
 STATES = np.arange(400) % 2
@@ -16,6 +17,10 @@ READINGS = np.column_stack([RNG.normal(STATES, 0.05), RNG.normal(0, 1, (400, 2))
 def moment(second):
     t_ns = np.array([second * NS_PER_S])
     return Tuples(t_ns, 0, NS_PER_S, {"a": SensorBatch(InputSpec((3,)), READINGS[[second]], np.array([0]), t_ns)})
+
+
+def new_marks(state=None):
+    return Marks(state or MarksState(), Feed().past)
 
 
 def embed(tuples):
@@ -32,7 +37,7 @@ def similarity(marks, z):
 
 
 def named(count):
-    marks = Marks(MarksState())
+    marks = new_marks()
     for second in range(count):
         marks.name(["calm", "cavitation"][STATES[second]], moment(second))
     follow(marks, embed)
@@ -48,7 +53,7 @@ def test_named_moments_become_a_detector():
 
 
 def test_relations_teach_what_one_name_means():
-    marks = Marks(MarksState())
+    marks = new_marks()
     marks.name("cavitation", moment(1))
     for second in range(2, 20):
         marks.relate(moment(second - 1), moment(second + 1), alike=True)
@@ -65,7 +70,7 @@ def test_a_lone_name_goes_by_distance():
 
 
 def test_marks_outlive_a_restart_and_a_change_of_coordinates():
-    marks = Marks(unpack_as(pack(named(20).state()), MarksState))
+    marks = new_marks(unpack_as(pack(named(20).state()), MarksState))
     follow(marks, lambda tuples: 5 - 3 * embed(tuples)[:, ::-1])
     assert marks.status() == named(20).status()
     assert accuracy(marks, 5 - 3 * READINGS[:, ::-1]) > 0.97
@@ -113,4 +118,25 @@ def test_removing_frees_room_and_inputs():
     marks.remove(None)
     follow(marks, embed)
     assert similarity(marks, READINGS) == {}
-    assert marks.state() == Marks(MarksState()).state()
+    assert marks.state() == new_marks().state()
+
+
+def test_states_that_no_single_moment_shows_are_told_apart_at_a_slow_scale():
+    rough, rng = np.arange(ROWS) // 200 % 2, np.random.default_rng(1)
+    signals = {name: rng.normal(0, 1 + 2 * rough)[:, None] for name in "ab"}
+
+    def similarity_from(state, past, feed):
+        marks = feed.read_out = Marks(state, past)
+        feed.follow(lambda x: np.hstack([x, x]), "space")
+        feed.fit()
+        return marks, feed.play(1200, ROWS, signals)["similarity.rough"]
+
+    feed = Feed()
+    feed.play(0, 1200, signals)
+    marks = Marks(MarksState(), feed.past)
+    for second in range(99, 1200, 100):
+        marks.name(["calm", "rough"][rough[second]], tuples_of(signals, np.array([second])))
+    _, by_z = similarity_from(MarksState(marks.state().inputs, marks.state().marks), Feed().past, Feed())
+    marks, by_both = similarity_from(marks.state(), feed.past, feed)
+    assert np.mean((by_z > 0.5) == rough[1200:]) < 0.75 < 0.85 < np.mean((by_both > 0.5) == rough[1200:])
+    assert marks.status().marks.views

@@ -1,0 +1,27 @@
+"""The read-outs' worked example, followed to the letter."""
+
+import csv
+import runpy
+import shlex
+
+import numpy as np
+from click.testing import CliRunner
+
+from coincide.cli import main
+from tests.docs.examples import blocks
+from tests.docs.references import DOCS
+
+
+def test_a_sparse_lab_column_becomes_an_estimate(tmp_path, monkeypatch):
+    page = DOCS / "readouts.md"
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "plant.py").write_text(blocks(page, "python")[0])
+    truth = 30 + 4 * runpy.run_path("plant.py")["grade"]
+    done = CliRunner().invoke(main, shlex.split(blocks(page, "sh")[0].splitlines()[1])[1:], catch_exceptions=False)
+    assert "Read-out assay, from 48 values: useful." in done.output
+    with open("rows.csv") as file:
+        rows = list(csv.DictReader(file))[-1400:]
+    guess, low, high = (np.array([float(row[f"{key}.assay"]) for row in rows]) for key in ("readout", "low", "high"))
+    truth = truth[[int(row["t_ns"]) // 60_000_000_000 for row in rows]]
+    assert np.abs(guess - truth).mean() < 0.2 * truth.std()
+    assert np.mean((low <= truth) & (truth <= high)) > 0.85
