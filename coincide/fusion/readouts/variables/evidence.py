@@ -75,6 +75,10 @@ def strengths(series: Array, expected: Array) -> Array:
 
 def _ranks(series: Array) -> Array:
     """Centred, and equal for equal values."""
-    columns = series.reshape(len(series), -1).T
-    ranks = [s.searchsorted(x) + s.searchsorted(x, "right") for x, s in zip(columns, np.sort(columns), strict=True)]
-    return (np.transpose(ranks).reshape(series.shape) - len(series)) / 2
+    count, columns = len(series), np.ascontiguousarray(series.reshape(len(series), -1).T)
+    order, ranks = columns.argsort(), np.empty(columns.shape)
+    rises = np.diff(np.take_along_axis(columns, order, 1), prepend=-np.inf, append=np.inf) > 0
+    below = np.maximum.accumulate(rises[:, :-1] * np.arange(count), 1)
+    above = np.maximum.accumulate(rises[:, :0:-1] * np.arange(count), 1)[:, ::-1]
+    np.put_along_axis(ranks, order, (below - above) / 2, 1)
+    return ranks.T.reshape(series.shape)

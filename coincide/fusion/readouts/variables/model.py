@@ -17,6 +17,7 @@ EMBARGO_POINTS = 2
 _WILD_SPREADS = 10
 _LEAST_RIDGE, _RIDGE_PER_FEATURE = 0.01, 2.0
 _LAG_SHARE = 0.9
+_ALIKE_WEIGHT = 16
 
 
 class Points(NamedTuple):
@@ -45,18 +46,20 @@ class Model(Struct, frozen=True):
     unseen_levels: Array
     unseen_steps: Array
     """(points, 2, directions): what two halves of the sets made of the latest points, before those were learned."""
+    are_alike: bool
+    """Whether there are two sets with the same features. Each then learns from the other's points too."""
     points: int = 0
     """How many it has learned from."""
 
     @classmethod
-    def empty(cls, sizes: list[int]) -> Self:
+    def empty(cls, sizes: list[int], are_alike: bool = False) -> Self:
         features = sum(sizes)
         count = min(DIRECTIONS, features - max(sizes))
         nothing = RunningCovariance(0.0, np.zeros(features), np.zeros((features, features), np.float32))
         unseen = np.zeros((0, 2, count))
         weights, shares = np.zeros((features, count)), np.zeros((len(sizes), count))
         origin = np.full(features, np.nan)
-        return cls(tuple(sizes), origin, nothing, nothing, weights, np.zeros(count), shares, unseen, unseen)
+        return cls(tuple(sizes), origin, nothing, nothing, weights, np.zeros(count), shares, unseen, unseen, are_alike)
 
     @property
     def centre(self) -> Array:
@@ -110,17 +113,20 @@ class Model(Struct, frozen=True):
 
     def _fitted(self) -> Self:
         """Ridge CCA between each set now and the others a point later: of what is shared, the slowest comes first."""
-        covariance = self.levels.covariance
+        covariance, steps, weight = self.levels.covariance, self.steps.covariance, self.levels.weight
+        if self.are_alike:
+            covariance, steps = ((each + np.roll(each, self.sizes, (0, 1))) / 2 for each in (covariance, steps))
+            weight *= _ALIKE_WEIGHT
         spread = np.sqrt(covariance.diagonal())
         gain = np.divide(1, spread, out=np.zeros_like(spread), where=spread > 1e-12 * np.abs(self.centre) + 1e-18)
         owner = np.repeat(np.arange(len(self.sizes)), self.sizes)
         standard, same = np.outer(gain, gain), owner[:, None] == owner
         within = covariance * standard * same
-        ridges = _LEAST_RIDGE + _RIDGE_PER_FEATURE * np.array(self.sizes) / self.levels.weight
+        ridges = _LEAST_RIDGE + _RIDGE_PER_FEATURE * np.array(self.sizes) / weight
         within.flat[:: len(within) + 1] += ridges[owner]
         standard[same] = 0
         at_once = covariance * standard
-        between = at_once - _LAG_SHARE / 2 * self.steps.covariance * standard
+        between = at_once - _LAG_SHARE / 2 * steps * standard
         # A trace of noise starts the search, and lets it reach features that have only just begun to vary.
         earlier = self.weights * spread[:, None] + np.random.default_rng(0).normal(0, 1e-6, self.weights.shape)
         # What swings to its opposite within a point would pass for persistent, with the sets' signs opposed.

@@ -61,8 +61,7 @@ class Proof(Struct, frozen=True):
         proven = passes or self.proven
 
         numbers, enough = self.numbers[order], threshold(NAMING_RISK, 1 + model.points // TESTED_POINTS)
-        holds = (own >= enough) | ((pooled >= enough) & (own >= _OWN_SCORE))
-        in_turn = np.logical_and.accumulate(holds | (numbers > 0))
+        in_turn = np.logical_and.accumulate((np.maximum(own, pooled) >= enough) | (numbers > 0)) & (own >= _OWN_SCORE)
         new = (in_turn | (own >= strict)) & (numbers == 0) & (proven or proven_elsewhere)
         numbers[new] = self.issued + 1 + np.arange(new.sum())
 

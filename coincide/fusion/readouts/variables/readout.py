@@ -51,6 +51,7 @@ class Variables(ReadOut):
         columns: dict[str, Array] = {}
         for scale in self._scales:
             if scale.names:
+                scale.published = scale.names
                 columns.update(zip(scale.columns, scale.values(run, self._sound), strict=True))
         return columns
 

@@ -42,6 +42,8 @@ class VariableScale(ABC):
         self._pending: list[list[Array]] = []
         self._pending_count = self._wait_rows = 0
         self.adopt(state)
+        self.published = self.names
+        """The names that rows have had. The status tells of no column that is not there yet."""
 
     def adopt(self, state: ScaleState) -> None:
         self.state, self.named = state, state.proof.named(state.model)

@@ -63,6 +63,8 @@ def describe(scale: VariableScale, period_ns: int, channels: Mapping[str, Sequen
 
     described = {}
     for name, direction in zip(scale.names, scale.named, strict=True):
+        if name not in scale.published:
+            continue
         shares, loadings = state.shares[:, direction], state.loadings[:, direction]
         leading = [i for i in (-shares).argsort()[:MOST_SENSORS] if shares[i] >= _LEAST_SHARE]
         described[name] = VariableStatus(

@@ -31,7 +31,7 @@ class TowerScale(VariableScale):
         uniform = (np.random.PCG64(0).random_raw((1 + dims, _WAVES)) + 0.5) / 2.0**64
         self._phases = np.float32(2 * np.pi * uniform[0])
         self._frequencies = np.float32(ndtri(uniform[1:]) / np.geomspace(*_LENGTHS, _WAVES))
-        model = state.model if state else Model.empty([_WAVES, _WAVES])
+        model = state.model if state else Model.empty([_WAVES, _WAVES], are_alike=True)
         if state is None or (len(state.loadings), len(state.shares)) != (sum(layout.channels), len(layout.sensors)):
             loadings, shares = (
                 np.zeros((n, len(model.persistence))) for n in (sum(layout.channels), len(layout.sensors))
