@@ -15,8 +15,10 @@ _MAX_LISTED = 24
 def encoding_of(head: bytes) -> str:
     """The encoding of a text file that begins with these bytes."""
     whole_characters = head.rstrip(bytes(range(128, 256))) if len(head) == HEAD_BYTES else head
-    best = from_bytes(whole_characters, cp_isolation=_ENCODINGS, threshold=1, preemptive_behaviour=False).best()
-    return best.encoding if best else "cp1252"
+    matches = from_bytes(whole_characters, cp_isolation=_ENCODINGS, threshold=1, preemptive_behaviour=False)
+    # Among digits, a typographic minus looks no better to it than the three letters that Windows-1252 makes of it.
+    fitting = sorted(matches, key=lambda match: "utf_8" not in match.could_be_from_charset or 0 in head[:16])
+    return fitting[0].encoding if fitting else "cp1252"
 
 
 def suggestion(word: str, choices: Iterable[str]) -> str:

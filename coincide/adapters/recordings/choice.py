@@ -1,24 +1,20 @@
 """Decides which streams and channels of the files make up which sensor."""
 
-from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache, partial
 from pathlib import Path
 
 from coincide.adapters.capture.reader import Capture, is_capture
 from coincide.adapters.recordings.captured import CapturedRecording
+from coincide.adapters.recordings.defaults import each_channel, groups_of, whole_streams, without
 from coincide.adapters.recordings.formats import streams_of
 from coincide.adapters.recordings.names import (
-    HEADER_ROW_JOINER,
-    channels_named,
-    closest_matches,
     sensor_name,
-    without_unit,
 )
+from coincide.adapters.recordings.parts import parts_named
 from coincide.adapters.recordings.recording import Recording
 from coincide.adapters.recordings.sessions import Sessions, sessions_in
 from coincide.adapters.recordings.source import Part, Source, source_of
-from coincide.adapters.recordings.stream import Stream
 from coincide.adapters.recordings.time_words import is_unix_time
 from coincide.config import SensorConfig
 from coincide.config.load import EVERY_SENSOR, Draft
@@ -59,7 +55,7 @@ def open_recording(
 
     def parts_of(name: str, settings: SensorConfig) -> list[Part]:
         own = [stream for stream in streams if settings.file and stream.path.name == settings.file.name]
-        return _parts(name, settings, own or streams or (opened(settings.file) if settings.file else []))
+        return parts_named(name, settings, own or streams or (opened(settings.file) if settings.file else []))
 
     # A sensor that --set merely names is one of those that the files make by themselves.
     chosen = {
@@ -70,9 +66,10 @@ def open_recording(
     if each or not chosen.keys() & config.inputs.keys():
         taken = [part for parts in chosen.values() for part in parts]
         rest = {
-            name: _without(part, taken, draft.for_sensor(name), each) for name, part in _wholes(streams, draft).items()
+            name: without(part, taken, draft.for_sensor(name), each)
+            for name, part in whole_streams(streams, draft).items()
         }
-        found = _each(rest, draft) if each else rest
+        found = each_channel(rest, draft) if each else rest
         chosen = {name: [part] for name, part in found.items() if part} | chosen
     if len(chosen) > MAX_SENSORS:
         raise UserError(f"The files hold {len(chosen)} sensors, and the limit is {MAX_SENSORS}. Choose with --sensor.")
@@ -87,7 +84,7 @@ def open_recording(
     for name, settings in sorted(config.sensors.items()):
         parts = chosen.get(name) or parts_of(name, settings)
         if settings.role == "input":
-            parts = [kept for part in parts if (kept := _without(part, answers, settings))]
+            parts = [kept for part in parts if (kept := without(part, answers, settings))]
         if not parts:
             raise UserError(f"Sensor {name} holds only a reference or label, which is no input. Choose other parts.")
         sources[name] = source_of(name, parts, settings)
@@ -112,7 +109,7 @@ def every_stream(
     _apply(draft, overrides, settings)
     for stream in streams_of(path, _for_opening(draft)):
         sensor = draft.for_sensor(sensor_name(stream.name))
-        for name, part in _groups(stream.name, stream, sensor):
+        for name, part in groups_of(stream.name, stream, sensor):
             yield name, part.names if part.channels else stream.channels, source_of(name, [part], sensor)
 
 
@@ -156,131 +153,7 @@ def _apply(draft: Draft, overrides: Iterable[str], every_sensor: Mapping[str, ob
     draft.override(overrides)
 
 
-def _named(streams: Sequence[Stream]) -> dict[str, Stream]:
-    """Each stream under its own name; with its file's or folder's before it, or a number after it, if names clash."""
-    named: dict[str, Stream] = {}
-    files = Counter(name for name, _ in {(sensor_name(stream.name), stream.path) for stream in streams})
-    for stream in (stream for stream in streams if stream.length):
-        name = sensor_name(stream.name)
-        if files[name] > 1:
-            place = stream.path.resolve().parent.name if stream.name == stream.path.stem else stream.path.stem
-            name = sensor_name(f"{place}_{name}")
-        named[f"{name}_{len(named) + 1}" if name in named else name] = stream
-    return named
-
-
 def _for_opening(draft: Draft) -> SensorConfig:
     """How a table is cut into streams and columns cannot differ between its sensors."""
     shared = {key: table[key] for table in draft.sensors.values() for key in ("decimal", "tag_column") if key in table}
     return draft.for_sensor("_").model_copy(update=shared)
-
-
-def _wholes(streams: Sequence[Stream], draft: Draft) -> dict[str, Part]:
-    """The sensors that the files make by themselves."""
-    found: dict[str, Part] = {}
-    for outer, stream in _named(streams).items():
-        for name, part in _groups(outer, stream, draft.for_sensor(outer)):
-            name = _channel_name(name) if part.channels else name
-            found[f"{name}_{len(found) + 1}" if name in found else name] = part
-    return found
-
-
-def _groups(name: str, stream: Stream, settings: SensorConfig) -> list[tuple[str, Part]]:
-    """The whole stream; or, where channels have stamps of their own, each group under its first channel's name."""
-    groups = stream.signals(settings, False) if stream.signals and stream.channels else []
-    return [(stream.channels[x[0]], Part(stream, x)) for x in groups] if len(groups) > 1 else [(name, Part(stream))]
-
-
-def _channel_name(channel: str) -> str:
-    return sensor_name(without_unit(channel).replace(HEADER_ROW_JOINER, "_"))
-
-
-def _signals(part: Part, settings: SensorConfig, each: bool = False) -> tuple[int, ...]:
-    stream = part.stream
-    every = sum(stream.signals(settings, each), ()) if stream.signals else tuple(range(len(stream.channels)))
-    return part.channels or every
-
-
-def _without(part: Part, taken: Sequence[Part], settings: SensorConfig, each: bool = False) -> Part | None:
-    """What is left of a part when other sensors have taken theirs."""
-    others = [other.channels for other in taken if other.stream is part.stream]
-    if not others:
-        return part
-    left = tuple(index for index in _signals(part, settings, each) if not any(index in other for other in others))
-    return Part(part.stream, left) if left and all(others) else None
-
-
-def _each(wholes: Mapping[str, Part | None], draft: Draft) -> dict[str, Part | None]:
-    """Every channel under its own name; with its stream's before it if names clash, or if it only has a number."""
-    found: list[tuple[str, str, Part]] = []
-    for outer, whole in wholes.items():
-        if whole and whole.stream.channels:
-            stream = whole.stream
-            for index in _signals(whole, draft.for_sensor(outer), each=True):
-                found.append((outer, _channel_name(stream.channels[index]), Part(stream, (index,))))
-        elif whole:
-            found.append(("", outer, whole))
-    counts = Counter(name for _, name, _ in found)
-    named: dict[str, Part | None] = {}
-    for outer, name, part in found:
-        if outer and (counts[name] > 1 or name.isdigit()):
-            name = sensor_name(f"{outer if len(wholes) > 1 else 'channel'}_{name}")
-        named[f"{name}_{len(named) + 1}" if name in named else name] = part
-    return named
-
-
-def _parts(name: str, settings: SensorConfig, streams: Sequence[Stream]) -> list[Part]:
-    if not streams:
-        raise UserError(f"Sensor {name} has no recording. Name a file, or set sensors.{name}.file.")
-    if not settings.parts and settings.file and len(streams) == 1:
-        return [Part(streams[0])]
-    parts: list[Part] = []
-    for wanted in settings.parts or (name,):
-        part = _find(wanted, streams, name)
-        if parts and parts[-1].stream is part.stream and parts[-1].channels and part.channels:
-            part = Part(part.stream, parts.pop().channels + part.channels)
-        parts.append(part)
-    return parts
-
-
-def _find(wanted: str, streams: Sequence[Stream], sensor: str) -> Part:
-    """A part is a stream, a channel, or `STREAM:CHANNEL`."""
-    found = _candidates(wanted, streams)
-    if not found and ":" in wanted:
-        outer, _, inner = wanted.rpartition(":")
-        within = [stream for stream in streams if outer in (stream.path.name, stream.path.stem)]
-        within = within or [part.stream for part in _candidates(outer, streams) if not part.channels]
-        streams, wanted = (within, inner) if within else (streams, outer)
-        found = _candidates(wanted, within)
-    if len(found) == 1:
-        return found[0]
-    if found:
-        each = [f"{s.name}:{channels[0] + 1}" if channels else f"{s.path.name}:{s.name}" for s, channels in found]
-        raise UserError(f"Sensor {sensor}: {wanted!r} fits {len(found)} parts. Write one of: {', '.join(each)}.")
-    files = ", ".join(dict.fromkeys(str(stream.path) for stream in streams))
-    known = [stream.name for stream in streams if len(streams) > 1 or not stream.channels]
-    known += [
-        channel for stream in streams for channel in stream.channels if not channel.isdigit() or len(streams) == 1
-    ]
-    raise UserError(
-        f"Sensor {sensor}: there is no stream or column {wanted!r} in {files}. {suggestion(wanted, known)} "
-        f"Choose with --sensor {sensor}=PART; `coincide inspect` lists the parts."
-    )
-
-
-def _candidates(wanted: str, streams: Sequence[Stream]) -> list[Part]:
-    """The parts that fit best. A stream wins over a channel that fits no better."""
-    looseness, indices = closest_matches(wanted, [stream.name for stream in streams])
-    channels = [(stream, index) for stream in streams for index in range(len(stream.channels))]
-    channel_looseness, places = closest_matches(wanted, [stream.channels[index] for stream, index in channels])
-    if indices and looseness <= channel_looseness:
-        return [Part(streams[index]) for index in indices]
-    if len(places) > 1 and channel_looseness in (0, 3) and places[-1] - places[0] == len(places) - 1:
-        stream = channels[places[0]][0]
-        if channels[places[-1]][0] is stream:  # a name that spans or repeats over neighbouring columns
-            return [Part(stream, tuple(channels[place][1] for place in places))]
-    if places:
-        return [Part(channels[place][0], (channels[place][1],)) for place in places]
-    if wanted in (by_name := _named(streams)):
-        return [Part(by_name[wanted])]
-    return [Part(stream, tuple(group)) for stream in streams if (group := channels_named(wanted, stream.channels))]

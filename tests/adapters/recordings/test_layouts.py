@@ -109,6 +109,32 @@ def test_readings_with_names_like_time_or_tags_stay_channels(tmp_path, header, r
     assert (set(np.diff(t_ns)), data.T.tolist()) == ({86_400 * 10**9}, [X.tolist(), Y.tolist()])
 
 
+@pytest.mark.parametrize(
+    ("content", "option"),
+    [
+        ("FS1,DT 2\n5,1\n3,2\n9,1\n1,7\n", "--rate"),
+        ("Delta_X\t0.01\t0.04\nX_Value\ta\tb\n\t5\t1\n\t3\t2\n\t9\t1\n\t4\t4\n", "--rate"),
+        ("t [s];x\n1,000;5\n1,010;6\n", "decimal"),
+    ],
+)
+def test_a_time_that_could_only_be_guessed_is_refused(tmp_path, content, option):
+    with pytest.raises(UserError, match=option):
+        read(saved(tmp_path, content))
+
+
+@pytest.mark.parametrize("cell", ["#VALUE!", "about 0"])
+def test_a_spoiled_first_row_does_not_rename_the_columns(tmp_path, cell):
+    found = sensors_of(saved(tmp_path, LONG["under odd names"].replace(str(int(START_S)), cell, 1)))
+    assert [len(t_ns) for t_ns, _ in found.values()] == [COUNT - 1, COUNT]
+
+
+def test_valid_utf_8_is_never_taken_for_another_encoding(tmp_path):
+    path = saved(
+        tmp_path, table("time,x,state", lambda i, d: f"{d:%F %T},{(X[i] - 5):.2f},run".replace(",-", ",\u2212"))
+    )
+    assert read(path)[1].tolist() == (X - 5).round(2).tolist()
+
+
 def test_a_counter_that_restarts_has_not_wrapped(tmp_path):
     t_ns = read(saved(tmp_path, table("millis,x", lambda i, _: f"{59_000 + 100 * i if i < 9 else i},{X[i]}")))[0]
     assert t_ns[9] == 9_000_000

@@ -59,7 +59,7 @@ def batches_of(
         times = [frame["line"], *(t for axis, clock in clocks for t in _stamps(frame, axis, clock, survey))]
         examples: dict[tuple[int, Fault], str] = {}
         if as_text:
-            cells = pl.col(map(str, columns)).str.head(MAX_TEXT_CHARACTERS).replace(["NA", "NaN", "nan", "#N/A"], "")
+            cells = pl.col(map(str, columns)).str.head(MAX_TEXT_CHARACTERS).replace(["NA", "NaN", "nan", "N/A"], "")
             values, faults = frame.select(cells.fill_null("")).to_numpy().T.astype(str), None
         else:
             values, faults = _numbers(frame, marks, survey, examples)
@@ -106,7 +106,7 @@ def _numbers(
             blame(position, is_word, cells, Fault.WORD)
             blame(position, is_word & cells.str.contains(r"^\W?[0-9]"), cells, Fault.GARBLED)
             if not mark:
-                blame(position, cells.str.contains(r"^[+-]?[1-9]\d{0,2},\d{3}$"), cells, Fault.AMBIGUOUS)
+                blame(position, cells.str.contains(numbers.COMMA_EITHER_WAY), cells, Fault.AMBIGUOUS)
     for index, judged in survey.quality.items():
         cells = frame[str(index)]
         is_bad = (

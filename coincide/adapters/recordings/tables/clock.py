@@ -82,7 +82,10 @@ class TableClock:
         return frame.select(pl.concat_str([cell[x] for x in ("date", "clock") if x in cell], separator=" ")).to_series()
 
     def _exact(self, frame: pl.DataFrame, index: int, unit: TimeUnit) -> pl.Series:
-        text = numbers.respelled(frame[str(index)], self._settings.decimal or self._layout.marks[index])
+        cells, mark = frame[str(index)], self._settings.decimal or self._layout.marks[index]
+        if not mark and len(rows := cells.str.contains(numbers.COMMA_EITHER_WAY).arg_true()):
+            raise numbers.doubt(f"{self._layout.text.name}, line {frame['line'][rows[0]]}: {cells[rows[0]]!r}")
+        text = numbers.respelled(cells, mark)
         rough_ns = (text.cast(pl.Float64, strict=False) - unit.zero).abs() * unit.scale_ns
         if len(beyond := (rough_ns.is_finite() & (rough_ns >= MAX_STAMP_NS)).arg_true()):
             place = f"{self._layout.text.name}, line {frame['line'][beyond[0]]}: {text[beyond[0]]!r} in {self._label}"
@@ -140,7 +143,9 @@ class TableClock:
         )
 
     def _find_zone(self) -> str:
-        stated = re.findall(r"(?i)(?:zone|utc.?offset|\btz\b|times? (?:are )?in\b)(.*)", self._layout.statements)
+        stated = re.findall(
+            r"(?i)(?:(?:time|zeit).?zone|utc.?offset|\btz\b|times? (?:are )?in\b)(.*)", self._layout.statements
+        )
         for text, whose in ((" ".join(self._names), "its name"), (" ".join(stated), "the header")):
             if (zone := dates.zone_in(text)) is not None:
                 self._zone = zone

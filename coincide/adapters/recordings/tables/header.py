@@ -18,7 +18,7 @@ _NUMBER = r"\d[\d.,]*(?:e[-+]?\d+)?"
 _RATE = r"(?:sampl\w*|frame|data)[ _]?(?:rate|freq\w*)|fs|at(?= \d+ Hz)"
 _STEP = r"delta[ _]?[xt]|dt|increment|(?:sampl\w*|time)[ _]?(?:interval|period|step)|interval|(?=\S+ \w+/sample)"
 _STATEMENT = re.compile(
-    rf"(?<!\S)(?:(?P<rate>{_RATE})|{_STEP})(?: ?[\[(_](?P<before>\w+)[])]?)?[ :=\t]*"
+    rf"(?<!\S)(?:(?P<rate>{_RATE})|{_STEP})(?: ?[\[(_](?P<before>\w+)[])]?)?(?P<gap>[ :=\t]*)"
     rf"(?P<numbers>{_NUMBER}(?:\t+{_NUMBER})*) ?(?P<after>[^\W\d]*)",
     re.IGNORECASE,
 )
@@ -71,8 +71,8 @@ def rate_in(statements: str) -> float | None:
         unit = found["after"] or found["before"] or ""
         per_second = re.fullmatch(r"([kKMG]?)(?:[hH][zZ]|Sa?|sps|fps)", unit)
         for cell in found["numbers"].split():
-            if not (value := float(numbers.plain(cell) or 0)):
-                continue
+            if not (value := float(numbers.plain(cell) or 0)) or not (unit or found["gap"].strip(" ")):
+                continue  # FS1 and DT 2 are names
             if per_second or (found["rate"] and not unit):
                 rates_hz.add(value * {"K": 1e3, "M": 1e6, "G": 1e9}.get(per_second[1].upper() if per_second else "", 1))
             elif named := unit_named(unit.lower()) or (not unit and value <= 1 and "s"):

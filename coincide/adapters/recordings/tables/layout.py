@@ -182,22 +182,24 @@ def _first_data_row(rows: Sequence[Row], holds_values: Sequence[bool]) -> int:
     def is_data(row: Row) -> bool:
         values = filled(row)
         fits = 2 * len(row.cells) > len(holds_values) and (len(holds_values) > 1 or not any(row.cells[1:]))
-        return fits and bool(values) and values[0] and 2 * sum(values) > len(values)
+        is_dated = bool(dates.parts_of(row.cells[0]))  # then the rest may be status words
+        return fits and bool(values) and values[0] and (2 * sum(values) > len(values) or is_dated)
 
     def is_header(row: Row) -> bool:
         return len(values := filled(row)) > max(1, sum(holds_values) // 2) and not any(values)
 
-    def is_spoiled_data(row: Row) -> bool:
+    def is_spoiled_data(index: int) -> bool:
         """Unlike a header that numbers its columns, it has a header above it, or fractions."""
-        values, has_header = filled(row), any(is_header(other) for other in rows if other.line < row.line)
-        is_reading = has_header or any(re.fullmatch(r"-?\d+[.,]\d+", cell) for cell in row.cells)
-        is_mostly_values = 2 * sum(values) > len(values) or (has_header and values[:1] == [True])
-        return len(row.cells) == len(holds_values) and is_mostly_values and is_reading
+        cells, values = rows[index].cells, filled(rows[index])
+        headers = [is_header(row) for row in rows[:index] if not is_value(row.cells[0])]
+        is_reading = any(headers) or any(re.fullmatch(r"-?\d+[.,]\d+", cell) for cell in cells)
+        has_enough = 2 * sum(values) > len(values) or (any(headers[-1:]) and any(values))
+        return len(cells) == len(holds_values) and is_reading and has_enough
 
     starts = [index for index, row in enumerate(rows) if is_data(row)]
     for index in starts:
         if not any(map(is_header, rows[index + 1 : index + 3])) or any(map(is_header, rows[:index][-1:])):
-            while index and is_spoiled_data(rows[index - 1]):
+            while index and is_spoiled_data(index - 1):
                 index -= 1
             return index
     return starts[0] if starts else next(index for index, row in enumerate(rows) if any(map(is_value, row.cells)))

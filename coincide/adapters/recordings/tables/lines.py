@@ -4,6 +4,7 @@ import csv
 import gzip
 import io
 import re
+import unicodedata
 import weakref
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -20,10 +21,10 @@ MAX_LINE_CHARACTERS = 1 << 20
 CHUNK_CHARACTERS = 1 << 21
 SPACES = " "
 """The delimiter that stands for any run of spaces and tabs."""
-COMMENT = r'^[ "]*(?:#(?:[^N]|N[^/]|N?$)|%|//)'
-"""Begins with #, % or //, but not with a spreadsheet's #N/A."""
+COMMENT = r'^[ "]*(?:#|%|//)'
 SEPARATORS = str.maketrans('\t\r\n"', "    ")
 
+_SPREADSHEET_ERROR = re.compile(r"#(?=N/A|[A-Z/0]+[!?])")  # without its mark, it is not taken for a comment
 _SPACED_CELL = r'"[^"]*"|[^ \t]+'
 
 
@@ -57,6 +58,7 @@ def chunks_of(text: Text) -> Iterator[pl.DataFrame]:
             limit_unpacking(text.path, binary.tell() * text.path.stat().st_size // raw.tell())
             for invisible in "\0\x1a\u200b\ufeff":
                 chunk = chunk.replace(invisible, "")
+            chunk = unicodedata.normalize("NFC", _SPREADSHEET_ERROR.sub("", chunk) if "#" in chunk else chunk)
             lines = pl.Series("text", [chunk.removesuffix("\n")]).str.split("\n")[0].alias("text")
             if len(long := (lines.str.len_bytes() >= MAX_LINE_CHARACTERS).arg_true()):
                 raise UserError(f"{text.name}, line {first + long[0]}: over 1 MiB long. Put one sample on each line.")

@@ -10,7 +10,7 @@ import polars as pl
 from coincide.adapters.recordings.tables import dates, numbers
 from coincide.adapters.recordings.tables.clock import TableClock
 from coincide.adapters.recordings.tables.layout import Row, TableLayout
-from coincide.adapters.recordings.tables.lines import COMMENT, Text, cells_of, chunks_of
+from coincide.adapters.recordings.tables.lines import COMMENT, SPACES, Text, cells_of, chunks_of
 from coincide.adapters.recordings.tables.sections import layouts_of
 from coincide.adapters.recordings.time_words import is_time_name, unit_named, words_of
 from coincide.config import SensorConfig
@@ -37,10 +37,13 @@ def _rows(layout: TableLayout) -> list[Row]:
         if not cells or re.match(COMMENT, line):
             continue
         # Above the first sound mark, a row is a spoiled one if it follows the heading or begins like a time.
-        if number < layout.head[0].line and not (len(cells) > 1 and (is_headed or re.match(r"\W*\w?\d", cells[0]))):
+        is_spoiled = is_headed or (len(cells) > 1 and re.match(r"\W*\w?\d", cells[0]))
+        if number < layout.head[0].line and (not is_spoiled or unit_named(cells[0].strip("[]()"))):
             is_headed = is_headed or (len(cells) > 1 and is_time_name(cells[0]))
             continue
         place = f"{layout.text.name}, line {number}"
+        if layout.delimiter == SPACES and re.search(r"[,;]\D", line):
+            raise UserError(f"{place}: {line[:80]!r} does not begin with a bare time. Leave out its unit.")
         if len(cells) != 2 + (len(cells) > 1 and cells[1].lower() in ("alike", "unlike")):
             raise UserError(f"{place}: {cells} is no mark. Write TIME,NAME or TIME,alike,TIME or TIME,unlike,TIME.")
         rows.append(Row(number, cells))
@@ -50,12 +53,10 @@ def _rows(layout: TableLayout) -> list[Row]:
 def _times_ns(layout: TableLayout, times: list[Row], given: dict[str, Any]) -> list[int]:
     cells, heading = [row.cells[0] for row in times], layout.names[0]
     if not given.get("decimal") and not numbers.decimal_mark(cells):
-        doubtful = [row for row in times if numbers.EITHER_WAY.fullmatch(row.cells[0])]
-        if doubtful and not (layout.delimiter == "," and 1 < len(doubtful) == len(times) and "," not in "".join(cells)):
-            raise UserError(
-                f"{layout.text.name}, line {doubtful[0].line}: {doubtful[0].cells[0]!r} may have a mark for decimals "
-                "or for thousands. Write it like 1420 or 1.4200, or give --set 'sensors.*.decimal=,'"
-            )
+        doubtful = [row for row in times if re.match(numbers.COMMA_EITHER_WAY, row.cells[0].replace(".", ","))]
+        is_one_style = layout.delimiter == "," and 1 < len(doubtful) == len(times)  # all to the millisecond
+        if doubtful and not is_one_style:
+            raise numbers.doubt(f"{layout.text.name}, line {doubtful[0].line}: {doubtful[0].cells[0]!r}")
     settings = SensorConfig(**given, time_unit=None if any(map(unit_named, words_of(heading))) else "s")
     t_ns: dict[str, int | None] = {}
     for kind, is_kind in (("number", numbers.plain), ("date", lambda cell: "a" in dates.parts_of(cell))):

@@ -5,10 +5,12 @@ from collections.abc import Iterable
 
 import polars as pl
 
-MISSING = ("", "-", "--", "?", ".", "na", "n/a", "#n/a", "nan", "null", "none", "\\n", "\u2013", "\u2014")
-NUMERIC = r"^[-+\u2212\u2013(]?[.,]?\d[\d.,'\u2019\s]*(?:[eEdD][-+]?\d+)?[)-]?$"
+from coincide.errors import UserError
+
+MISSING = ("", "-", "--", "?", ".", "na", "n/a", "nan", "null", "none", "\\n", "\u2013", "\u2014")
+NUMERIC = r"^[-+\u2212\u2013(]?[.,]?\d[\d.,'\u2019\s]*(?:[eEdD][-+]?\d+)?[)-]?$|(?i)^(?:true|false)$"
 """Roughly, for counting the numbers in a column."""
-EITHER_WAY = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
+COMMA_EITHER_WAY = r"^[+-]?[1-9]\d{0,2},\d{3}$"
 
 _PLAIN = str.maketrans("\u2212\u2013\u00a0\u202f\u2009\u2019Dd", "--   'ee")
 _PLAIN |= {ord(char) + 0xFEE0: ord(char) for char in "0123456789+-.,"}  # the full-width forms
@@ -23,6 +25,11 @@ _SPELLINGS = {
     for mark, group in (".,", ",.")
 }
 _WITHOUT_GROUPS = {".": str.maketrans("", "", ", '"), ",": str.maketrans(",", ".", ". '")}
+
+
+def doubt(place: str) -> UserError:
+    remedy = "Give the decimal mark, as in --set 'sensors.*.decimal=,'"
+    return UserError(f"{place} may have a mark for decimals or for thousands. {remedy}")
 
 
 def plain(cell: str, mark: str | None = None) -> str | None:

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 
 from coincide.adapters.recordings.stream import Request, block_length, counted_stamps
+from coincide.adapters.recordings.tables import numbers
 from coincide.adapters.recordings.tables.batches import BAD_TIME, NO_TIME, Batch, Fault
 from coincide.adapters.recordings.tables.clock import TableClock
 from coincide.adapters.recordings.tables.mending import MissingCodes, Unwrapper
@@ -27,7 +28,8 @@ class Reading:
     def __init__(self, name: str, clock: TableClock, request: Request) -> None:
         self._name, self._clock, self._notes = name, clock, request.notes
         self._unwrapper = Unwrapper(clock, name, self._notes.remarks)
-        self._codes = MissingCodes(request.settings.missing, self._notes.remarks)
+        missing = request.settings.missing or () if request.settings.role == "label" else request.settings.missing
+        self._codes = MissingCodes(missing, self._notes.remarks)
         self._faults: Counter[Fault] = Counter()
         self._counted = self._unreadable = self._first_unreadable = 0
 
@@ -93,8 +95,7 @@ class Reading:
             self._faults[fault] += int((faults == fault).sum())
             example = batch.examples[index, fault]
             if fault == Fault.AMBIGUOUS:
-                remedy = "Give the decimal mark, as in --set 'sensors.*.decimal=,'"
-                raise UserError(f"{self._name}, {example} may have a mark for decimals or for thousands. {remedy}")
+                raise numbers.doubt(f"{self._name}, {example}")
             if fault == Fault.GARBLED and self._faults[fault] > _FEW + MAX_UNREADABLE_SHARE * self._counted * width:
                 raise UserError(
                     f"{self._name}, {example} and many more cells are no clear numbers. Mend or empty them."
