@@ -60,15 +60,13 @@ class Tower(nn.Module):
 
     def forward(self, x: Tensor, generator: torch.Generator | None = None) -> Tensor:
         """Estimates from raw input. With a generator the input is disturbed a little, as training needs."""
-        x = self.prepare(x)
-        if generator is not None:
-            x = self._disturb(x, generator)
-        return self.head(self.body(x))
+        return self.head(self.body(self.prepare(x, generator)))
 
-    def prepare(self, x: Tensor) -> Tensor:
+    def prepare(self, x: Tensor, generator: torch.Generator | None = None) -> Tensor:
         """What the backbone is given."""
         x = self._flatten(self.scaler(self._arrange(x)))
-        return self.whitener(x) if self.whitener else x
+        x = self.whitener(x) if self.whitener else x
+        return x if generator is None else self._disturb(x, generator)
 
     @torch.no_grad()
     def follow(self, x: Tensor, share: float = 1.0) -> None:

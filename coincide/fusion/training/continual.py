@@ -60,7 +60,7 @@ class ContinualTraining:
 
     def _start_trainer(self) -> None:
         free = [self._fine_tuned] if self._fine_tuned else None
-        self.trainer = Trainer(copy.deepcopy(self.served), self._settings, self._generator, free=free)
+        self.trainer = Trainer(copy.deepcopy(self.served), self._settings, self._generator, free=free, stack=True)
 
     def begin_round(self, draw: Draw) -> None:
         if self._fine_tuned and self.trainer.steps >= _FINE_TUNING_STEPS:

@@ -73,7 +73,7 @@ class Retraining:
         return self._judge(trainer.averaged, name, is_new=is_new)
 
     def _free_all(self, unfit: Collection[str]) -> Generator[None, None, Challenger]:
-        trainer = Trainer(self._towers(unfit), self.config.learning, self.generator)
+        trainer = Trainer(self._towers(unfit), self.config.learning, self.generator, stack=True)
         old, new = (self._sample(store, trainer.live) for store in (self.history, self.suspect_data))
         anchors = anchors_of(trainer.averaged, old)
         # Under the old scaling a new regime can be so large that its gradients drown the anchors'.

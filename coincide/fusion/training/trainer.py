@@ -1,7 +1,7 @@
 """Gradient steps on a set of towers. The trainer sees only batches, so streams and offline fits share it."""
 
 import copy
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from typing import Protocol
@@ -14,9 +14,10 @@ from coincide.fusion.models.anchors import Anchors
 from coincide.fusion.models.batches import TrainingBatch
 from coincide.fusion.models.losses import OBJECTIVES, Objective, Pairs
 from coincide.fusion.models.state import TrainerState
-from coincide.fusion.models.towers import Towers
+from coincide.fusion.models.towers import Towers, to_array
 from coincide.fusion.training.adamw import AdamW
 from coincide.fusion.training.graphs import GraphedStep
+from coincide.fusion.training.stacked import StackedTowers
 
 _WEIGHT_DECAY = 0.3
 _AVERAGED_STEPS = 200
@@ -46,8 +47,9 @@ class Trainer:
         free: Collection[str] | None = None,
         objective: Objective | None = None,
         weight_decay: float = _WEIGHT_DECAY,
+        stack: bool = False,
     ) -> None:
-        """Only the towers named in `free` learn; by default all do."""
+        """Only the towers named in `free` learn; by default all do. `stack` allows `StackedTowers`."""
         self.live = towers.train().requires_grad_(False)
         self.averaged = copy.deepcopy(towers).eval()
         self.free = [name for name in towers.by_name if free is None or name in free]
@@ -61,13 +63,19 @@ class Trainer:
         for name, tower in towers.by_name.items():
             tower.train(name in self.free).requires_grad_(name in self.free)
         self._weights, self._averages = _weights_of(self.live, self.free), _weights_of(self.averaged, self.free)
+        decayed = [weight.ndim > 1 for weight in self._weights]  # biases are spared
+        self._unstacked: Callable[[list[Tensor]], list[Tensor]] = list
+        if stack and len(self.free) == len(towers.by_name) and StackedTowers.suit(towers):
+            self.network = stacked = StackedTowers(self.live)
+            self._weights, self._averages = stacked.weights, StackedTowers(self.averaged).weights
+            self._unstacked, decayed = stacked.unstacked, [True, False] * (len(self._weights) // 2)
         self.device = self._weights[0].device
         self.loss = torch.zeros((), device=self.device)
         """A moving average, left on the device so that no step waits for it."""
         self._anchor_weight = torch.zeros((), device=self.device)
         on_cuda = self.device.type == "cuda"
         fused = settings.fused_optimiser if on_cuda else self.device.type == "cpu"
-        self._adamw = AdamW(self._weights, weight_decay, fused=fused)
+        self._adamw = AdamW(self._weights, weight_decay, fused=fused, decayed=decayed)
         self.optimiser: Optimiser = self._adamw
         self._graphed = GraphedStep(generator) if on_cuda and settings.cuda_graphs else None
 
@@ -127,10 +135,13 @@ class Trainer:
             averaged.copy_(live)
 
     def state(self) -> TrainerState:
-        return TrainerState(self.steps, self.live.state(), self._adamw.state())
+        moments = {name: list(map(to_array, self._unstacked(each))) for name, each in self._adamw.state.items()}
+        return TrainerState(self.steps, self.live.state(), moments)
 
     def resume(self, state: TrainerState) -> None:
         """Takes up that training. The average goes on from the towers given at the start."""
         self.steps = state.steps
         self.live.load_state_dict(Towers.from_state(state.live).state_dict())
-        self._adamw.resume(state.optimiser)
+        for name, each in self._adamw.state.items():
+            for tensor, array in zip(self._unstacked(each), state.optimiser[name], strict=True):
+                tensor.copy_(torch.tensor(array).reshape(tensor.shape))
