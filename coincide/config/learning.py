@@ -36,7 +36,7 @@ class LearningSettings(Settings):
     max_lag_s: Seconds | None = None
     """The greatest time between the halves of a false pair. Default: ten times `min_lag_s`."""
     steps_per_s: float | None = Field(default=None, gt=0, le=1e5)
-    """Training steps for each second of data, at most one a tuple. Default: 12, or 6 with a window or an image."""
+    """A fixed number of training steps for each second of data. Default: as many as still help, up to 12."""
     batch_size: int | None = Field(default=None, ge=32, le=65536, multiple_of=16)
     """Tuples in a step. Default: 128, or 64 with an image."""
     rate: float = Field(default=3e-3, gt=0, le=1)

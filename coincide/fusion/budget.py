@@ -14,7 +14,9 @@ SETTLING_STEPS = 2500
 """Until then the space is still taking shape, and each version is only rotated to face the one before."""
 VALIDATION_ROWS = 256
 
-_FIRST_STEPS = 150
+FIRST_STEPS = 150
+
+_MOST_DRAWS = 32  # of each tuple, on average: slow data holds no more for having taken long
 _EAGER_STEPS = 2000  # a young model gets twice the steps, to be of use early and settle soon
 _LEAST_RETRAINING_STEPS, _MOST_RETRAINING_STEPS = 200, 1000
 
@@ -23,14 +25,16 @@ class TrainingBudget(NamedTuple):
     steps_per_s: float
     batch_size: int
     most_group_rows: int
+    full_gain: float
+    """The share of its pair error that a model must lose at each step to earn all of its steps."""
 
 
 # False pairs are made within a group. A large one holds some that match in the strongest variable, and that only a
 # weaker one tells apart. Vectors gain more from many small groups, each from another stretch of time.
 _FOR_VECTORS, _FOR_WINDOWS, _FOR_IMAGES = (
-    TrainingBudget(12, 128, 16),
-    TrainingBudget(6, 128, 64),
-    TrainingBudget(6, 64, 32),
+    TrainingBudget(12, 128, 16, 1.5e-3),
+    TrainingBudget(6, 128, 64, 3e-4),
+    TrainingBudget(6, 64, 32, 3e-4),
 )
 
 
@@ -50,11 +54,11 @@ def _usual_budget(specs: Collection[InputSpec]) -> TrainingBudget:
     return _FOR_WINDOWS if any(spec.points for spec in specs) else _FOR_VECTORS
 
 
-def round_steps(training_budget: TrainingBudget, tuples: int, span_ns: int, steps_so_far: int) -> int:
-    steps = min(math.ceil(training_budget.steps_per_s * span_ns / NS_PER_S), tuples)
-    if steps_so_far == 0:
-        return max(steps, _FIRST_STEPS)
-    return 2 * steps if steps_so_far < _EAGER_STEPS else steps
+def earned_steps(settings: LearningSettings, budget: TrainingBudget, tuples: int, span_ns: int, steps: int) -> float:
+    """The most that these tuples earn a model that has taken so many steps."""
+    most = tuples if settings.steps_per_s else tuples * _MOST_DRAWS / budget.batch_size
+    earned = min(budget.steps_per_s * span_ns / NS_PER_S, most)
+    return 2 * earned if steps < _EAGER_STEPS else earned
 
 
 def retraining_steps(training_budget: TrainingBudget, span_ns: int) -> int:

@@ -1,5 +1,6 @@
 """The serving side's half of learning: it owns the replay buffer, instructs the learner, and takes its replies."""
 
+import math
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
 from itertools import chain
@@ -13,6 +14,7 @@ from coincide.fusion import budget, runs
 from coincide.fusion.buffer.quarantine import Quarantine
 from coincide.fusion.buffer.replay import ReplayBuffer
 from coincide.fusion.buffer.retraining_trigger import RetrainingTrigger
+from coincide.fusion.effort import Effort
 from coincide.fusion.events import Event, EventKind
 from coincide.fusion.messages import Candidate, Clear, Evict, Refusal, Request, RoundReport, Start, Store, Train
 from coincide.fusion.models.versions import ModelVersions
@@ -20,6 +22,7 @@ from coincide.fusion.monitoring.alarm import Alarm
 from coincide.fusion.time_scale import TimeScale
 from coincide.fusion.values import InputSpec, Tuples, to_ns
 
+_WATCHED_ROWS = 32
 _SAVED_SHARE = 4  # a checkpoint holds one part in this many of a full buffer
 
 
@@ -49,6 +52,7 @@ class TrainingCoordinator:
         self._trigger = RetrainingTrigger(config.memory.bytes_for("retraining"))
         self._specs: dict[str, InputSpec] = {}
         self._skip = 0
+        self._effort = Effort()
         self._report: RoundReport | None = None
         self._refusal: Refusal | None = None
         self._candidates: Counter[str] = Counter(dict.fromkeys(("served", *map(str, Refusal)), 0))
@@ -84,6 +88,7 @@ class TrainingCoordinator:
         """Takes tuples that have been scored. The event says that retraining has begun."""
         self._hold(tuples, time_scale)
         if alarm:
+            self._effort.wake()
             self._quarantine.blame(frozenset([alarm.sensor] if alarm.sensor else self._specs), alarm.since_ns)
         if unfit := self.unfit:
             self._quarantine.blame(unfit, int(tuples.t_ns[0]))
@@ -93,6 +98,7 @@ class TrainingCoordinator:
             hold_ns, due_ns = 0, time_scale.first_round_ns
         if self._quarantine.span_ns < due_ns and not self._quarantine.is_full:
             return None
+        self._watch_for_change()
         self._request_training(self._quarantine.release(hold_ns), time_scale)
         return self._request_retraining(unfit, time_scale, int(tuples.t_ns[-1]))
 
@@ -104,6 +110,8 @@ class TrainingCoordinator:
         """Counts it, and says whether it shows a defect that the one before did not."""
         refusal, earlier, self._refusal = candidate.refusal, self._refusal, candidate.refusal
         self._candidates[str(refusal or "served")] += 1
+        if self._report and candidate.gain is not None and (auc := candidate.report.exam_auc or self._report.exam_auc):
+            self._effort.note_round(max(1, candidate.report.steps - self._report.steps), candidate.gain, auc)
         known = {key: value for key, value in asdict(candidate.report).items() if value is not None}
         self._report = replace(self._report or candidate.report, **known)
         return refusal not in (None, Refusal.WORSE, earlier)
@@ -133,6 +141,7 @@ class TrainingCoordinator:
     def restart_learner(self) -> None:
         """Sets the learner to go on from the served model."""
         self.generation += 1
+        self._effort.wake()
         served = self._versions.served
         self.requests.append(Start(self.generation, served.towers if served else {}, self._versions.training))
 
@@ -172,6 +181,13 @@ class TrainingCoordinator:
         if len(rows):
             self._quarantine.add(runs.select(tuples, rows)._replace(period_ns=stride * tuples.period_ns))
 
+    def _watch_for_change(self) -> None:
+        if (model := self._versions.model) and (unseen := self._quarantine.unseen()):
+            estimates = model.embed(runs.thin(unseen, _WATCHED_ROWS))
+            present = ~np.isnan(estimates[:, :, 0])
+            if (paired := present.sum(0) > 1).any():
+                self._effort.note_distance(float(np.median(np.nanvar(estimates[:, paired], axis=0).sum(-1))))
+
     def _request_training(self, released: list[tuple[Tuples, frozenset[str]]], time_scale: TimeScale) -> None:
         stored = []
         for tuples, blamed in released:
@@ -182,13 +198,22 @@ class TrainingCoordinator:
             if trusted := _paired(runs.without(tuples, blamed)):
                 self._store(trusted, time_scale)
                 stored.append(trusted)
-        if stored:
-            count, span_ns = sum(len(run.t_ns) for run in stored), sum(map(runs.span_ns, stored))
-            training_budget = budget.training_budget(self._config.learning, self._specs.values())
-            steps = budget.round_steps(training_budget, count, span_ns, self._versions.training.steps)
+        if stored and (steps := self._steps_for(stored)):
             unseen = self._quarantine.unseen()
             validation = unseen and runs.thin(unseen, budget.VALIDATION_ROWS)
             self.requests.append(Train(steps, time_scale, validation, int(stored[-1].t_ns[-1])))
+
+    def _steps_for(self, stored: list[Tuples]) -> int:
+        """A rate that the user has set is kept to, whatever it gains."""
+        settings, steps_so_far = self._config.learning, self._versions.training.steps
+        full = budget.training_budget(settings, self._specs.values())
+        count, span_ns = sum(len(run.t_ns) for run in stored), sum(map(runs.span_ns, stored))
+        earned = budget.earned_steps(settings, full, count, span_ns, steps_so_far)
+        if not steps_so_far:
+            return max(math.ceil(earned), budget.FIRST_STEPS)
+        if settings.steps_per_s:
+            return math.ceil(earned)
+        return self._effort.earn(earned * self._effort.share(full.full_gain))
 
     def _store(self, tuples: Tuples, time_scale: TimeScale) -> None:
         self.requests.append(Store(self.buffer.add(tuples, time_scale), tuples))

@@ -92,6 +92,8 @@ class Candidate(_Message):
     report: RoundReport
     proposal: Proposal | None
     refusal: Refusal | None
+    gain: float | None = None
+    """Its pair AUC on unseen tuples, less that of the model before it."""
 
 
 class Retrained(_Message):

@@ -37,6 +37,7 @@ Draw = Callable[[int, int], Iterator[TrainingBatch]]
 class RoundResult(NamedTuple):
     report: RoundReport
     refusal: Refusal | None = None
+    gain: float | None = None
 
 
 class ContinualTraining:
@@ -96,11 +97,12 @@ class ContinualTraining:
             estimates = estimates @ rotation + shift
             for towers in (candidate, self.trainer.live):
                 towers.transform(rotation, shift)
-        loss, auc = float(self.trainer.loss), None
+        loss, auc, gain = float(self.trainer.loss), None, None
         if validation and len(scores := validation.scores(candidate)):
-            if not self.is_first and significantly_worse(scores, validation.scores(self.served)):
-                return RoundResult(RoundReport(self.steps, loss), Refusal.WORSE)
-            auc = float(scores.mean())
+            before = scores if self.is_first else validation.scores(self.served)
+            auc, gain = float(scores.mean()), None if self.is_first else float(scores.mean() - before.mean())
+            if significantly_worse(scores, before):
+                return RoundResult(RoundReport(self.steps, loss), Refusal.WORSE, gain)
             usual = auc if self.usual_auc is None else self.usual_auc
             self.usual_auc = usual + (auc - usual) * max(0.1, 2 / (self._rounds + 1))
         moved = 0.0 if self.is_first else self._moved(candidate, anchors)
@@ -108,7 +110,7 @@ class ContinualTraining:
         if self.is_first:
             self._anchors = None  # they are of untrained towers
         self.served, self.is_first = copy.deepcopy(candidate), False
-        return RoundResult(RoundReport(self.steps, loss, auc, moved, self.drift))
+        return RoundResult(RoundReport(self.steps, loss, auc, moved, self.drift), None, gain)
 
     def _moved(self, candidate: Towers, anchors: Anchors) -> float:
         few = anchors.some(_MOVEMENT_ANCHORS, self._generator)

@@ -166,15 +166,15 @@ class Learner:
             yield
         latest = self._train  # its validation set is newer than anything in the buffer, however far the learner lags
         validation = ValidationSet(latest.validation, latest.time_scale) if latest.validation else None
-        report, refusal = training.end_round(validation)
+        report, refusal, gain = training.end_round(validation)
         report = replace(report, device=str(self._device), batch_size=self._batch_size)
         self._rounds_until_growth -= 1
         if self._rounds_until_growth == 0:
             self._most_batch_size = self._most_chunks = _UNLIMITED
         if refusal:
-            return Candidate(self._generation, report, None, refusal)
+            return Candidate(self._generation, report, None, refusal, gain)
         snapshot = ModelSnapshot(training.served.state(), latest.until_ns)
-        return Candidate(self._generation, report, Proposal(snapshot, training.state(), training.drift), None)
+        return Candidate(self._generation, report, Proposal(snapshot, training.state(), training.drift), None, gain)
 
     def _retraining(self) -> _Job:
         request, training, self._retrain = self._retrain, self._training, None
