@@ -8,7 +8,9 @@ import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import h5py
 import numpy as np
+import pandas as pd
 import soundfile
 import wfdb
 from PIL import Image
@@ -32,7 +34,7 @@ def noise(*shape):
 
 
 def csv(folder, scale):
-    rows = np.column_stack([np.arange(50_000 * scale) / 1000, noise(50_000 * scale, 4)])
+    rows = np.column_stack([np.arange(200_000 * scale) / 1000, noise(200_000 * scale, 4)])
     np.savetxt(folder / "rig.csv", rows, "%.4f", ",", header="t,a,b,c,d", comments="")
     return READ, folder / "rig.csv", "x=a,b", "y=c,d"
 
@@ -40,6 +42,18 @@ def csv(folder, scale):
 def npz(folder, scale):
     stream = np.arange(200_000 * scale) * 10**5, noise(200_000 * scale, 4)
     return READ, write_npz(folder / "rig.npz", a=stream, b=stream)
+
+
+def parquet(folder, scale):
+    columns = {"t": np.arange(200_000 * scale) / 1000, "a": noise(200_000 * scale), "b": noise(200_000 * scale)}
+    pd.DataFrame(columns).to_parquet(folder / "rig.parquet", row_group_size=100_000)
+    return READ, folder / "rig.parquet", "x=a", "y=b"
+
+
+def hdf5(folder, scale):
+    with h5py.File(folder / "rig.h5", "w") as file:
+        file["t"], file["a"], file["b"] = np.arange(200_000 * scale) / 10_000, *noise(2, 200_000 * scale, 4)
+    return READ, folder / "rig.h5"
 
 
 def wav(folder, scale):
@@ -116,7 +130,7 @@ def measured(case, scale):
 
 def main():
     print("| Case | File, MiB | Peak memory, MiB | Ratio |\n|---|---|---|---|")
-    for case in (csv, npz, wav, edf, bdf, physionet, xdf, bag, db3, mcap, images, align, replay):
+    for case in (csv, parquet, npz, hdf5, wav, edf, bdf, physionet, xdf, bag, db3, mcap, images, align, replay):
         if case.__name__ in sys.argv[1:] or len(sys.argv) == 1:
             (short, before), (long, after) = measured(case, 1), measured(case, 10)
             figures = f"{short:.1f} to {long:.1f} | {before:.0f} to {after:.0f} | {after / before:.2f}"

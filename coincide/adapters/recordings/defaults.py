@@ -1,5 +1,6 @@
 """The sensors that files make by themselves: one of each stream, or of each channel."""
 
+import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
@@ -32,7 +33,7 @@ def groups_of(name: str, stream: Stream, settings: SensorConfig) -> list[tuple[s
 
 
 def _channel_name(channel: str) -> str:
-    return sensor_name(without_unit(channel).replace(HEADER_ROW_JOINER, "_"))
+    return sensor_name(without_unit(re.sub(r"\[(\d+)]", r"_\1", channel)).replace(HEADER_ROW_JOINER, "_"))
 
 
 def _signals(part: Part, settings: SensorConfig, each: bool = False) -> tuple[int, ...]:

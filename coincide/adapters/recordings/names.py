@@ -17,8 +17,9 @@ def without_unit(name: str) -> str:
 
 
 def unit_of(name: str) -> str:
-    """What stands in the name's last brackets."""
-    return ["", *_UNIT.findall(name)][-1][1:-1].strip()
+    """What stands in the name's last brackets, unless it is an index or a note."""
+    unit = ["", *_UNIT.findall(name)][-1][1:-1].strip()
+    return "" if unit.isdigit() or ":" in unit else unit
 
 
 def loose(name: str) -> str:

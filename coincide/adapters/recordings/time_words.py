@@ -37,6 +37,8 @@ class TimeUnit(NamedTuple):
     description: str
     zero: int = 0
     """The value at time 0."""
+    grain_ns: int = 1
+    """Stamps are rounded to this, since a minute is no round number of days."""
 
 
 def words_of(name: str) -> list[str]:
@@ -51,7 +53,7 @@ def is_time_name(name: str) -> bool:
     """Nothing but words for time and its units, as in `Time [s]`, `t_ns` or `millis`."""
     if re.fullmatch(r"\w\s*[\[(].*", name) and not any(map(unit_named, words_of(name)[1:])):
         return False  # T [K]
-    rows = [words_of(row) for row in without_unit(name).split(HEADER_ROW_JOINER)]
+    rows = [words_of(row.removesuffix("String")) for row in without_unit(name).split(HEADER_ROW_JOINER)]
     return any(
         words not in ([], ["h"], ["min"], ["days"]) and all(word in TIME_WORDS or unit_named(word) for word in words)
         for words in rows
@@ -70,19 +72,22 @@ def time_unit(name: str, values: Array, settings: SensorConfig, place: str) -> T
     steps = np.abs(np.diff(values))
     typical, step = np.median(values) if len(values) else 0, np.median(steps[steps > 0]) if steps.any() else 1
     named = next(filter(None, map(unit_named, reversed(words_of(name)))), None)
+    decimals = next((digits for digits in range(8) if (values.round(digits) == values).all()), 8)
     for whose, zero in _DAY_COUNTS.items():
         if named in (None, "days") and 4400 < typical - zero < 44_400:
             # Seconds of this size come in steps like 0.01, and days in steps like 0.000694.
-            is_usual = np.isclose(step * 86_400, _USUAL_STEPS_S, rtol=0.02).any() and (values.round(4) != values).any()
-            if named or is_usual or "dat" in name.lower():
-                return TimeUnit(DAY_NS, f"{whose} days", zero)
+            is_usual = decimals > 3 and np.isclose(step * 86_400, _USUAL_STEPS_S, rtol=0.02).any()
+            is_whole = decimals > 6 and np.allclose(values * 86_400, np.rint(values * 86_400), 0, 0.005)
+            if named or is_usual or is_whole or "dat" in name.lower():
+                grain_ns = 60 * NS_PER_S if decimals < 5 and step > 1 / 1500 else 10 ** (14 - max(decimals, 5))
+                return TimeUnit(DAY_NS, f"{whose} days", zero, grain_ns)
     if named:
         return TimeUnit(SCALES_NS[named], f"{named}, from its name")
     for unit, scale_ns in NS_PER_UNIT.items():
         if is_unix_time(typical, scale_ns):
             return TimeUnit(scale_ns, f"{unit}, from its size as Unix time")
     examples = f"{place} ({', '.join(f'{value:.15g}' for value in values[:3])}, ...)"
-    if 40_000 < typical < 50_000 and step < 0.001 and (values.round(6) != values).any():
+    if 40_000 < typical < 50_000 and (step in (0.25, 0.5) or (step < 0.001 and decimals > 6)):
         raise UserError(f"{examples} may be seconds or a spreadsheet's days. Give --time-unit s, or name it Date.")
     if step < 0.999:
         return TimeUnit(NS_PER_S, "s, assumed from its fractions (--time-unit changes that)")

@@ -192,7 +192,7 @@ def _stamps_from(
             return (values.astype(np.int64) - unit.zero) * unit.scale_ns
         if values.itemsize < 8 and len(values) > 8 and (np.diff(values) == 0).mean() > 0.1:
             raise UserError(f"{place} is {values.dtype}, too coarse for its steps. Give --rate HZ.")
-        grain_ns = 10**6 if unit.zero else 1  # counts of days are good to a millisecond
-        return np.rint((values.astype(float) - unit.zero) * (unit.scale_ns / grain_ns)).astype(np.int64) * grain_ns
+        grains = np.rint((values.astype(float) - unit.zero) * (unit.scale_ns / unit.grain_ns))
+        return grains.astype(np.int64) * unit.grain_ns
 
     return stamps

@@ -39,6 +39,13 @@ CLOCKS = {
     "calendar": ("Year,Month,Day,Hour,Minute,Second,x", "{d:%Y,%m,%d,%H,%M,%S},{x}", 20, START_S),
     "calendar, day first": ("dd;mm;yyyy;hh;mn;x", "{d:%d;%m;%Y;%H;%M};{x}", 60, START_S - 58),
     "calendar in a comment": ("#YY MM DD hh mm x\n#yr mo dy hr mn m/s", "{d:%Y %m %d %H %M} {x}", 600, START_S - 58),
+    "calendar, unnamed": ("", "{d:%Y %m %d %H %M} {x}", 600, START_S - 58),
+    "a day's digits and an hour": ("# YYYYMMDD,HH,x", "{d:%Y%m%d, %H}, {x}", HOUR_S, START_S - 58 * 61),
+    "days with few decimals": ("Time,x", "{excel:.4f},{x}", HOUR_S, START_S + 2),
+    "days at odd steps": ("Time,x", "{excel:.9f},{x}", 431, START_S),
+    "a zone's letters in each cell": ("time,x", "{d:%F %T} CEST,{x}", 1, START_S - 2 * HOUR_S),
+    "settings under names": ("Rate,Units,Frames\n100,mm,30\nFrame#,Time,x", "{i},{s},{x}", 0.01, 0),
+    "a simulation's seconds and ns": ("", "{d.second},{d.microsecond}000,base,{x}", 0.05, 58),
     "calendar and clock": ("year,month,day,time,x", "{d:%Y,%m,%d,%H:%M:%S},{x}", 5, START_S),
     "day of the year": ("Year,DOY,HHMM,x", "{d:%Y,%j,%H%M},{x}", 60, START_S - 58),
     "date and hour": ("Date,Hour,x", "{d:%Y-%m-%d,%H},{x}", HOUR_S, START_S - 58 * 61),
@@ -153,6 +160,8 @@ LONG = {
         for row in (",,0,2024-01-01T00:00:00Z,{d:%FT%TZ},{x},a,m", ",,1,2024-01-01T00:00:00Z,{d:%FT%TZ},{y},b,m")
     ),
     "a time column each": table("a Time,a,b Time,b", "{d:%F %T},{x},{d:%F %T},{y}"),
+    "two tables under comments": table("# time,a", "{u},{x}") + table("# b\n# time,b", "{u},{y}"),
+    "a short name for each time": table("t_a,a,t_b,b", "{u},{x},{u},{y}"),
     "two tables": table("time,a", "{u},{x}") + table("time,b", "{u},{y}"),
 }
 

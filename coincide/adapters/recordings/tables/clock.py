@@ -90,11 +90,10 @@ class TableClock:
         if len(beyond := (rough_ns.is_finite() & (rough_ns >= MAX_STAMP_NS)).arg_true()):
             place = f"{self._layout.text.name}, line {frame['line'][beyond[0]]}: {text[beyond[0]]!r} in {self._label}"
             raise UserError(f"{place}, in {unit.description}, is over 292 years from 1970. Give --time-unit.")
-        grain_ns = 10**6 if unit.zero > 1 else 1  # a spreadsheet's days are good to a millisecond
-        ratio = Fraction(unit.scale_ns).limit_denominator(10**4) / grain_ns / 10**_DECIMALS
+        ratio = Fraction(unit.scale_ns).limit_denominator(10**4) / unit.grain_ns / 10**_DECIMALS
         whole = pl.lit(text).cast(pl.Decimal(38, _DECIMALS), strict=False).to_physical() - unit.zero * 10**_DECIMALS
         grains = (whole * ratio.numerator + ratio.denominator // 2) // ratio.denominator
-        return pl.select(grains.cast(pl.Int64) * grain_ns).to_series()
+        return pl.select(grains.cast(pl.Int64) * unit.grain_ns).to_series()
 
     def _find_unit(self, index: int) -> str:
         layout, name, values = self._layout, self._layout.names[index], self._layout.values(index)
@@ -109,6 +108,8 @@ class TableClock:
             self.start_ns -= round(values[0] * self._unit.scale_ns)
         else:
             self._unit = time_unit(name, values, self._settings, f"{layout.place}: the time in {self._label}")
+        if re.fullmatch(r"1\d{9}\.\d+", name):  # the start stands in place of a name
+            self.start_ns = round(Fraction(name) * NS_PER_S)
         self.periods_ns = [2**bits * self._unit.scale_ns for bits in (16, 24, 31, 32)] + [DAY_NS, 7 * DAY_NS]
         return f"in {self._unit.description}" + (f" ({self._find_zone()})" if self._unit.zero else "")
 

@@ -12,18 +12,18 @@ from coincide.fusion.values import NS_PER_S
 HOUR_NS = 3600 * NS_PER_S
 ORDERS = ("dmy", "mdy", "ymd")
 
+_ZONE_HOURS = {"UTC": 0, "GMT": 0, "CET": 1, "MEZ": 1, "CEST": 2, "MESZ": 2, "JST": 9, "AEST": 10}
+_ZONE_HOURS |= {"EDT": -4, "EST": -5, "CDT": -5, "MDT": -6, "MST": -7, "PDT": -7, "PST": -8}
 _FIELD = r"[0-9]{1,4}|(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}"
 _MOMENT = (
     rf"(?i)^(?:(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]{{0,6}},? )?(?P<a>{_FIELD})(?P<mark>[-/. ]|\. )(?P<b>{_FIELD})"
     r"(?:[-/. ]|[.,] )(?P<c>[0-9]{1,4}))?(?:(?:^|[t_]|,? +)(?P<h>[0-9]{1,3}?)"
     r"(?::(?P<m>[0-5][0-9])(?::(?P<s>[0-5][0-9]|60))?|\.?(?P<m2>[0-5][0-9])(?:\.?(?P<s2>[0-5][0-9]))?)?"
     r"(?:[.,:](?P<fraction>[0-9]{1,12}))?\s?(?P<half>[ap]m)?"
-    r" ?(?P<utc>z|utc|gmt)?(?:(?P<zone_h>[+-][0-9][0-9]):?(?P<zone_m>[0-9][0-9])?)?)? ?$"
+    rf" ?(?P<letters>z|{'|'.join(_ZONE_HOURS)})?(?:(?P<zone_h>[+-][0-9][0-9]):?(?P<zone_m>[0-9][0-9])?)?)? ?$"
 )
 _DIGITS = r"^((?:19|2[01])[0-9]{2})([01][0-9])([0-3][0-9])[T_ ]?"
 _ISO = re.compile(r"20\d\d-\d\d-\d\d([T ])\d\d:\d\d:\d\d(?:\.\d+)?(Z?)")
-_ZONE_HOURS = {"UTC": 0, "GMT": 0, "CET": 1, "MEZ": 1, "CEST": 2, "MESZ": 2, "JST": 9, "AEST": 10}
-_ZONE_HOURS |= {"EDT": -4, "EST": -5, "CDT": -5, "MDT": -6, "MST": -7, "PDT": -7, "PST": -8}
 
 
 @lru_cache(4096)
@@ -63,6 +63,7 @@ def nanoseconds(cells: pl.Series, order: str | None, shift_days: int = 0) -> tup
     h = pl.when(pl.col("half").is_null()).then(h).otherwise(h % 12 + 12 * pl.col("half").str.contains("[pP]"))
     is_stopwatch = pl.col("fraction").is_not_null() & pl.coalesce("s", "s2").is_null()  # 12:34.5
     seconds = pl.when(is_stopwatch).then(60 * h + m).otherwise(3600 * h + 60 * m + s)
+    zone_h += pl.col("letters").str.to_uppercase().replace_strict(_ZONE_HOURS, default=0).fill_null(0)
     seconds -= 3600 * zone_h + 60 * zone_m * (1 - 2 * pl.col("zone_h").str.starts_with("-").fill_null(False))
     t_ns = seconds * NS_PER_S + pl.col("fraction").fill_null("").str.pad_end(9, "0").str.head(9).cast(pl.Int64)
     if order:
@@ -70,7 +71,7 @@ def nanoseconds(cells: pl.Series, order: str | None, shift_days: int = 0) -> tup
         t_ns += pl.when(day.abs() < 2**63 // DAY_NS - 50).then(day * DAY_NS)
     else:
         t_ns = pl.when(pl.col("a").is_null() & pl.col("m").is_not_null()).then(t_ns)
-    return fields.select(t_ns).to_series(), bool(fields["utc"].count() + fields["zone_h"].count())
+    return fields.select(t_ns).to_series(), bool(fields["letters"].count() + fields["zone_h"].count())
 
 
 def zone_in(text: str) -> int | str | None:

@@ -12,10 +12,12 @@ from coincide.fusion.values import NS_PER_S
 
 MAX_HEADER_ROWS = 6
 
-_SURELY_UNIT = re.compile(r"[nuµμm]?s(ec(ond)?s?)?|(nano|micro|milli)seconds?|min(utes?)?|h(ours?)?|[\[(].*[])]", re.I)
+_SURELY_UNIT = re.compile(
+    r"[nuµμm]?s(ec(ond)?s?)?|(nano|micro|milli)seconds?|min(utes?)?|h(r|ours?)?|[\[(].*[])]", re.I
+)
 _UNIT = re.compile(r"[uµμmckhM]?([mgVANWlT]|Pa|Hz|bar|Nm)|Volts?|°.*|[dD]eg.*|rad|rpm|pp[mb]|%|\w{1,3}/\S{1,4}")
 _NUMBER = r"\d[\d.,]*(?:e[-+]?\d+)?"
-_RATE = r"(?:sampl\w*|frame|data)[ _]?(?:rate|freq\w*)|fs|at(?= \d+ Hz)"
+_RATE = r"(?:sampl\w*|frame|data|update|scan)[ _]?(?:rate|freq\w*)|fs|at(?= \d+ Hz)"
 _STEP = r"delta[ _]?[xt]|dt|increment|(?:sampl\w*|time)[ _]?(?:interval|period|step)|interval|(?=\S+ \w+/sample)"
 _STATEMENT = re.compile(
     rf"(?<!\S)(?:(?P<rate>{_RATE})|{_STEP})(?: ?[\[(_](?P<before>\w+)[])]?)?(?P<gap>[ :=\t]*)"
@@ -29,11 +31,13 @@ def names_in(above: Sequence[str], delimiter: str, width: int) -> list[str]:
     header: list[list[str]] = []
     for line in reversed(above):
         cells, is_comment = _cells(_uncommented(line), delimiter, width), re.match(COMMENT, line)
-        if not any(char.isalnum() for cell in cells for char in cell):
-            continue  # a rule, or an empty row
+        if not any(char.isalnum() for cell in cells for char in re.sub(r"^\d+ samples$", "", cell)):
+            continue  # a rule, an empty row, or counts
         has_names = any(not _are_units(row) for row in header)
         if has_names and any(map(numbers.plain, cells)):
-            continue  # settings, or serial numbers
+            if numbers.plain(cells[0]):
+                break  # settings
+            continue  # serial numbers
         named = sum(map(bool, cells))
         may_be_short = (named > 1 and not header) or not all(cells[:-1])
         fits = len(cells) >= width or (may_be_short and not (is_comment and all(cells)))

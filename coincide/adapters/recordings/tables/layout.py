@@ -18,11 +18,12 @@ import polars as pl
 
 from coincide.adapters.recordings.tables import dates, header, numbers
 from coincide.adapters.recordings.tables.lines import COMMENT, SPACES, Text, cells_of, chunks_of, split
-from coincide.adapters.recordings.time_words import TIME_WORDS, is_unix_time, words_of
+from coincide.adapters.recordings.time_words import TIME_WORDS, is_time_name, is_unix_time, words_of
 from coincide.errors import UserError
 from coincide.fusion.values import Array
 
 _DELIMITERS = (",", "\t", ";", "|", SPACES)
+_CALENDAR = [("year", 1950, 2100), ("month", 1, 12), ("day", 1, 31), ("hour", 0, 24), ("minute", 0, 59), ("s", 0, 60)]
 
 
 class Row(NamedTuple):
@@ -102,15 +103,17 @@ def layout_of(text: Text, lines: Sequence[tuple[int, str]], last_line: int, deci
     while len(names) > width and not names[-1]:
         names.pop()
     head = [Row(line, (cells + [""] * len(names))[: len(names)]) for line, cells in rows[first:]]
-    statements = header.statements_in(above, delimiter)
+    statements, calendar = header.statements_in(above, delimiter), list[str]()
     if not any(names) and _states_start_and_rate(head):
         statements, head = f"start\t{head[0].cells[0]}\nsample rate\t{head[1].cells[0]}\nno time column", head[2:]
-    elif any(names) and _states_counts(head, last_line):
+    elif not any(names):
+        calendar = _calendar_names(head)
+    elif _states_counts(head, last_line):
         head = head[1:]
     if names[:1] == ["Frame"] and (bare := re.search(r"(?m)^(\d+)\t*$", statements)):
         statements += f"\nframe rate\t{bare[1]}"
     names = _fitted_to_rows(names, head, dict(lines)[head[0].line], f"{text.name}, line {head[0].line}", delimiter)
-    named = tuple(name or str(index + 1) for index, name in enumerate(names))
+    named = tuple(name or str(index + 1) for index, name in enumerate(calendar + names[len(calendar) :]))
     holds_values = tuple((kinds + [True] * len(names))[: len(names)])
     return TableLayout(text, delimiter, named, holds_values, head, above, statements, last_line)
 
@@ -126,9 +129,24 @@ def _states_start_and_rate(head: Sequence[Row]) -> bool:
     return (is_unix_time(start) or "a" in dates.parts_of(head[0].cells[0])) and rate > 0 and max(rate, sample) < 1e6
 
 
+def _calendar_names(head: Sequence[Row]) -> list[str]:
+    """For leading columns that look like a year, a month and a day, and for as many more as tell the rows apart."""
+    names: list[str] = []
+    for index, (name, low, high) in enumerate(_CALENDAR[: len(head[0].cells)]):
+        values = _values([row.cells[index] for row in head])
+        is_needed = index < 3 or len({tuple(row.cells[:index]) for row in head}) < len(head)
+        if (
+            not is_needed
+            or not ((values >= low) & (values <= high) & ((values.round() == values) | (index == 5))).all()
+        ):
+            break
+        names.append(name)
+    return names if len(names) > 2 else []
+
+
 def _states_counts(head: Sequence[Row], last_line: int) -> bool:
     """Each number in the first row is the number of rows, or one of several that dwarf the readings below them."""
-    counts = {index: cell.removesuffix(" samples") for index, cell in enumerate(head[0].cells) if cell}
+    counts = {index: cell for index, cell in enumerate(head[0].cells) if cell}
     if len(head) < 10 or not all(count.isdecimal() and int(count) > 8 for count in counts.values()):
         return False
     below = {index: np.nan_to_num(np.abs(_values([row.cells[index] for row in head[1:]]))) for index in counts}
@@ -159,7 +177,7 @@ def _fitted_to_rows(names: list[str], head: Sequence[Row], line: str, place: str
 def _delimiter(lines: Sequence[str], decimal: str | None) -> str:
     def merit(delimiter: str) -> tuple[int, ...]:
         rows = [cells_of(line, delimiter) for line in (*lines[:10], *lines[10:][:: len(lines) // 30 + 1])]
-        covered = sum(len(cell) + 1 for cells in rows for cell in cells if is_value(cell))
+        covered = sum(len(cell.rstrip(",")) + 1 for cells in rows for cell in cells if is_value(cell))
         widths = [len(cells) for cells in rows] or [0]
         is_tabbed = delimiter == "\t" and len(set(widths[len(widths) // 2 :])) == 1 and widths[-1] > 1
         # A header of one name over "0,008" tells that the comma is no delimiter.
@@ -196,9 +214,15 @@ def _first_data_row(rows: Sequence[Row], holds_values: Sequence[bool]) -> int:
         has_enough = 2 * sum(values) > len(values) or (any(headers[-1:]) and any(values))
         return len(cells) == len(holds_values) and is_reading and has_enough
 
+    def is_setting(index: int) -> bool:
+        """A header follows it. Under a header of its own it is a sample, unless it holds words or names time."""
+        above, below = (list(filter(is_header, near)) for near in (rows[:index][-1:], rows[index + 1 : index + 3]))
+        is_new = any(row.cells not in [x.cells for x in above] and any(map(is_time_name, row.cells)) for row in below)
+        return bool(below) and (not above or is_new or not all(filled(rows[index])))
+
     starts = [index for index, row in enumerate(rows) if is_data(row)]
     for index in starts:
-        if not any(map(is_header, rows[index + 1 : index + 3])) or any(map(is_header, rows[:index][-1:])):
+        if not is_setting(index):
             while index and is_spoiled_data(index - 1):
                 index -= 1
             return index

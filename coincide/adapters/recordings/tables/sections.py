@@ -15,6 +15,7 @@ MAX_SECTIONS = 64
 MIN_ROWS = 5
 
 _HAS_VALUE = r"""(?:^|[,;\t|])[ "']*[-+\u2212(]?\.?[0-9]"""
+_LIKE_HEADER = r"(?i)^\W*(?:t|time\w*|date\w*)\b[^,;\t]{0,8}[,;\t]"
 
 
 class _Section(NamedTuple):
@@ -49,8 +50,8 @@ def _sections(text: Text) -> list[_Section]:
     sections, last_words, last_title = [_Section()], 0, ""
     for chunk in chunks_of(text):
         chunk = chunk.filter(pl.col("text").str.contains(r"\S"))
-        words = chunk.filter(~pl.col("text").str.contains(f"{_HAS_VALUE}|{COMMENT}"))
-        words = words.filter(pl.col("text").str.contains(r"\w"))
+        words = chunk.filter(~pl.col("text").str.contains(_HAS_VALUE)).filter(pl.col("text").str.contains(r"\w"))
+        words = words.filter(~pl.col("text").str.contains(COMMENT) | pl.col("text").str.contains(_LIKE_HEADER))
         for line, title in words.filter(pl.col("line") - pl.col("line").shift(fill_value=last_words) > MIN_ROWS).rows():
             if title != last_title and len(sections) < MAX_SECTIONS:
                 sections[-1] = sections[-1].joined(_section_of(chunk.filter(pl.col("line") < line)))

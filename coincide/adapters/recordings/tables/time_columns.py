@@ -49,7 +49,11 @@ def axes_of(layout: TableLayout, wanted: str | None) -> list[Axis]:
         return []
     first, words = found[0], words_of(names[found[0]])
     twins = [i for i in orderly if i >= first and _kind(layout, i) == _kind(layout, first)]
-    twins = [i for i in twins if names[i] == names[first] or i in dated or _are_alike(words, words_of(names[i]))]
+    twins = [
+        i
+        for i in twins
+        if names[i] == names[first] or i in dated or (i in steady and _are_alike(words, words_of(names[i])))
+    ]
     axes = [_axis(layout, index, filled) for index in twins]
     gaps = np.diff([*twins, len(names)])
     has_several = len(twins) > 1 and gaps.min() > len(axes[0]) and (names.count(names[first]) > 1 or first < 2)
@@ -74,7 +78,11 @@ def _kind(layout: TableLayout, index: int) -> str:
     if (len(cells[0]) in (8, 10, 12, 14) and cells[0].isdigit()) and not any(map(unit_named, words_of(name))):
         parts = [dates.parts_of(cell, digits=True) for cell in cells]
         is_real = all(x and 0 < int(x["b"]) < 13 and 0 < int(x["c"]) < 32 and int(x.get("h", 0)) < 25 for x in parts)
-        return "date" if is_real and (index == 0 or TIME_WORDS & set(words_of(name))) else "number"
+        return (
+            "date"
+            if is_real and (index == 0 or TIME_WORDS & set(words_of(name)) or "yyyy" in name.lower())
+            else "number"
+        )
     if all(re.fullmatch(r"[012]?\d[0-5]\d[0-5]\d(\.\d+)?", cell) for cell in cells) and is_time_name(name):
         steps = np.abs(np.diff(layout.values(index)))  # 120059 is followed by 120100
         return "clock" if len(steps) and np.isclose(steps, np.median(steps) + 40, 0, 0.01).any() else "number"
@@ -109,7 +117,8 @@ def _refined(layout: TableLayout, axis: Axis, filled: Sequence[int]) -> Axis:
     if "number" in axis:
         is_whole = all(cell.isdigit() for cell in layout.columns[axis["number"]])
         unit = unit_named("".join(words_of(layout.names[axis["number"]])[-1:]))
-        known = {"h", "s"} if is_whole and (unit == "s" or is_unix_time(layout.values(axis["number"])[0])) else {"h"}
+        is_seconds = unit == "s" or is_unix_time(layout.values(axis["number"])[0]) or layout.names[0].isdigit()
+        known = {"h", "s"} if is_whole and is_seconds else {"h"}
     free = [index for index in filled if index not in axis.values()]
     for index in sorted(free, key=lambda i: abs(i - max(axis.values()) - 0.5)) if "h" not in known else ():
         is_digits = layout.names[index].lower() in ("time", "hhmm", "hhmmss") and index == max(axis.values()) + 1
@@ -136,8 +145,9 @@ def _fraction(layout: TableLayout, axis: Axis, index: int) -> Axis:
         return {}
     if name.isdigit():  # without a name, only its size tells the unit
         is_ns = np.median(values) > 1e7 and layout.holds_values[index + 1 : index + 2] == (False,)
+        is_ns = is_ns and layout.values(index - 1)[0] < 4e9
         unit = next(unit for unit, bound in _FRACTIONS.items() if values.max() < bound)
-        spans = np.ptp(values) > _FRACTIONS[unit] / 3
+        spans = np.ptp(values) > _FRACTIONS[unit] / 3 and (unit == "ns" or not layout.values(index - 1)[0] < 6e8)
         return {unit: index} if is_ns or (spans and _counts_within(layout, axis, index)) else {}
     unit = unit_named("".join(words_of(without_unit(name))[-1:])) or ""
     is_alone = len(words_of(name)) == 1 or words_of(name)[:-1] == words_of(layout.names[index - 1])[:-1]
@@ -161,7 +171,7 @@ def _last_parts(layout: TableLayout, index: int | None) -> dict[str, str]:
 
 
 def _are_alike(first: Sequence[str], other: Sequence[str]) -> bool:
-    return len(first) == len(other) and bool(set(first) & set(other) & TIME_WORDS - {"t"} or first == other == ["t"])
+    return len(first) == len(other) and bool(set(first) & set(other) & TIME_WORDS)
 
 
 def _ups_and_downs(layout: TableLayout, index: int) -> tuple[int, int]:
