@@ -17,7 +17,7 @@ from typing import IO
 import numpy as np
 from numpy.lib import format as npy
 
-from coincide.errors import UserError
+from coincide.errors import UserError, import_extra
 from coincide.fusion.values import Array, Tree
 
 BATCH_ROWS = 4096
@@ -44,6 +44,8 @@ def rows_file(path: Path, empty: Columns) -> Iterator[Write]:
     formats = {".npz": _npz, ".csv": _csv, ".parquet": _parquet}
     if path.suffix.lower() not in formats:
         raise UserError(f"{path}: the suffix chooses the format. Use .npz, .csv or .parquet.")
+    if path.suffix.lower() == ".parquet":
+        import_extra("pyarrow", "parquet", "Writing Parquet")  # now, and not when the work is done
     with _replacing(path) as draft, TemporaryFile(dir=draft.parent) as file:
         spool = _Spool(file, empty)
         yield spool.add
@@ -178,7 +180,7 @@ def _inert(column: Array) -> Array:
 
 
 def _parquet(path: Path, spool: _Spool) -> None:
-    import pyarrow as arrow  # slow to import, and rarely needed
+    import pyarrow as arrow
     from pyarrow import parquet
 
     with parquet.ParquetWriter(path, arrow.table(_flat(spool.layout)).schema) as writer:

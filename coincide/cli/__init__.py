@@ -3,7 +3,9 @@
 A subcommand imports its machinery inside its function, so that `--help` answers at once.
 """
 
+import io
 import pkgutil
+import sys
 from importlib import import_module
 
 import click
@@ -33,3 +35,5 @@ class _Subcommands(click.Group):
 @click.version_option(package_name="coincide")
 def main() -> None:
     """Align sensor streams, and learn the hidden variable that they share."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a pipe on Windows cannot hold every channel's name

@@ -24,8 +24,9 @@ def command(open_recording: Callable[[], "Recording"], out: Path | None, summary
     from coincide.offline.outputs import outputs
     from coincide.offline.replay import align
     from coincide.offline.summary import progress_bar
+    from coincide.offline.sync.automatic import with_measured_offsets
 
-    recording = open_recording()
+    recording = with_measured_offsets(open_recording())
     config = recording.config
     with outputs(recording, columns.no_tuples(config), out, summary) as files, progress_bar(recording, "Aligning"):
         status = align(recording, [lambda tuples: files.add(columns.of_tuples(tuples, config))])

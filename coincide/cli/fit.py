@@ -26,9 +26,10 @@ def command(open_recording: Callable[[], "Recording"], out: Path, seed: int) -> 
     """
     from coincide.adapters.checkpoints import write_checkpoint
     from coincide.offline.fit import Rank, fit
+    from coincide.offline.sync.automatic import with_measured_offsets
     from coincide.text import printable
 
-    recording, rank = open_recording(), Rank.from_torchrun()
+    recording, rank = with_measured_offsets(open_recording()), Rank.from_torchrun()
     if out.resolve() in {path.resolve() for path in recording.paths}:
         raise UserError(f"--out {out} is an input, and would be overwritten. Choose another name.")
     if rank.number == 0 and not os.access(out.parent, os.W_OK):

@@ -71,10 +71,11 @@ def command(
     from coincide.offline.outputs import outputs
     from coincide.offline.replay import replay
     from coincide.offline.summary import progress_bar
+    from coincide.offline.sync.automatic import with_measured_offsets
 
     if frozen and not model:
         raise click.UsageError("--frozen needs a model to keep: give --model PATH.")
-    recording = open_recording()
+    recording = with_measured_offsets(open_recording())
     marked = read_marks(marks, recording.start_ns()) if marks else []
     if negative_control:
         recording = fault_injection.negative_control(recording)

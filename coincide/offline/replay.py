@@ -17,6 +17,7 @@ from coincide.fusion.events import Event
 from coincide.fusion.models.compatibility import signature_of
 from coincide.fusion.values import Rows, Tree, Tuples
 from coincide.offline.marks import Marker
+from coincide.offline.sync.automatic import MeasuredRecording
 
 if TYPE_CHECKING:
     from coincide.fusion.core import Core
@@ -109,4 +110,7 @@ def _hand_over(runs: Iterable[Output], observers: Sequence[Callable[[Output], ob
 def _summary(status: Tree, events: Iterable[Event], recording: Recording) -> Tree:
     for name, source in recording.sources.items():
         status["sensors"][name] |= {"reading": source.notes.remarks, "skipped_rows": dict(source.notes.skipped)}
-    return status | {"events": [to_builtins(event) for event in events]}
+    status["events"] = [to_builtins(event) for event in events]
+    if isinstance(recording, MeasuredRecording):
+        recording.amend(status)
+    return status
