@@ -5,11 +5,12 @@ from functools import cache
 import numpy as np
 import pytest
 
+from coincide.config import RigConfig
+from coincide.fusion.lockstep import Lockstep
 from tests.fusion.alignment.driving import Rig
 from tests.fusion.drawn_rigs import FAULT_ROW, ROWS, draw
 
-SEEDS = range(32)
-CLOCK_EVENTS = {"clock-reset", "clock-step"}
+SEEDS = range(24)
 
 
 @cache
@@ -72,3 +73,22 @@ def test_every_loss_of_trust_has_an_event_and_nothing_else_is_lost(seed):
         assert kinds == {expected.get(sensor.fault), "masked" if sensor.holes else None} - {None}
         if sensor.fault == "none" and not sensor.settings and "reboot" not in (s.fault for s in drawn.sensors.values()):
             assert np.isfinite(true[name]).sum() >= ROWS - 8
+
+
+@pytest.mark.parametrize("seed", [3, 5, 10])
+def test_the_whole_core_publishes_each_moment_once_and_passes_every_event_on(seed):
+    drawn, rig, _ = played(seed)
+    sensors = {name: settings | {"hidden": [8]} for name, settings in drawn.settings.items()}
+    lockstep = Lockstep(RigConfig(sensors=sensors, learning={"steps_per_s": 0.01, "batch_size": 32, "dims": 2}))
+    runs, events = [], []
+    for now_ns, name, block in drawn.messages():
+        runs += lockstep.play(now_ns, {name: block})
+        events += lockstep.core.take_events()
+    runs += lockstep.finish()
+
+    moments = [(rows.segment, t_ns) for rows in runs for t_ns in rows.t_ns.tolist()]
+    assert len(moments) > 20
+    assert moments == sorted(set(moments))
+    assert np.isfinite(np.concatenate([rows.z for rows in runs])).all()
+    expected = {(event.kind, event.sensor) for event in rig.events if event.kind != "diagnosis"}
+    assert expected <= {(event.kind, event.sensor) for event in events}

@@ -81,7 +81,7 @@ class Recording:
     ) -> Iterator[Result]:
         """Pushes each slice into the timeline, then yields what `step` makes of it. Deadlines get their steps too."""
         pacing = self._paced(stamps_only)
-        slice_ns = slice_length_ns(len(pacing.streams), pacing.period_ns)
+        slice_ns = slice_length_ns(len(pacing.streams), pacing.period_ns, stamps_only=stamps_only)
         player = Playback(timeline, step, slice_ns)
         for end_ns, blocks in self._slices(pacing, slice_ns):
             yield from player.play(end_ns, blocks)

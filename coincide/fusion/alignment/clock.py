@@ -33,6 +33,8 @@ NEAR_NS = 5 * NS_PER_S
 MOST_JUMPS = 4096
 """A block with more jumps than this is all strays."""
 
+_RUN_OVERHEAD_BYTES = 256
+
 
 @dataclass(slots=True)
 class _Rewind:
@@ -70,6 +72,16 @@ class ClockTracker:
         self._step_ns, self._jump_ns = STEP_NS, JUMP_NS
         self._forget()
 
+    def _forget(self) -> None:
+        self.newest_ns: int | None = None
+        self.reset_ns: int | None = None
+        """The size of a confirmed reset. Samples are held until `restart`."""
+        self._steady_ns: int | None = None  # the newest stamp, unless something is in doubt
+        self._first_ns = 0
+        self._fresh_skew_ns: int | None = None
+        self._rewind: _Rewind | None = None
+        self._history = StampHistory()
+
     @property
     def held_at_ns(self) -> int | None:
         """The newest stamp that is being held."""
@@ -86,7 +98,9 @@ class ClockTracker:
             self._note(last_ns, data, now_ns)
             return
         self._follow_period()
-        self._unjudged += self._split(t_ns, data, messages)
+        runs = self._split(t_ns, data, messages)
+        self._unjudged += runs
+        self._count_as_held(runs, 1)
         self._judge_all(now_ns, rig_ns)
 
     def restart(self, now_ns: int) -> None:
@@ -94,8 +108,7 @@ class ClockTracker:
         held = self._take_held()
         self._forget()
         self._unjudged.extendleft(reversed(held))
-        self.held_samples += sum(len(run.t_ns) for run in held)
-        self.held_bytes += sum(map(_size, held))
+        self._count_as_held(held, 1)
         self._judge_all(now_ns, None)
 
     def discard(self, reason: DropReason) -> None:
@@ -116,16 +129,6 @@ class ClockTracker:
         period_ns = 0 if self._irregular else self._meter.period_ns
         self._step_ns, self._jump_ns = max(STEP_NS, STEP_PERIODS * period_ns), max(JUMP_NS, JUMP_PERIODS * period_ns)
 
-    def _forget(self) -> None:
-        self.newest_ns: int | None = None
-        self.reset_ns: int | None = None
-        """The size of a confirmed reset. Samples are held until `restart`."""
-        self._steady_ns: int | None = None  # the newest stamp, unless something is in doubt
-        self._first_ns = 0
-        self._fresh_skew_ns: int | None = None
-        self._rewind: _Rewind | None = None
-        self._history = StampHistory()
-
     def _is_steady(self, t_ns: Stamps, after_ns: int) -> bool:
         steps_ns = t_ns[1:] - t_ns[:-1]
         steps_ns.sort()  # faster than a minimum and a maximum, at the usual sizes
@@ -134,7 +137,7 @@ class ClockTracker:
         )
 
     def _split(self, t_ns: Stamps, data: Array, messages: int) -> list[Block]:
-        """The runs that have no jump and no step back in them. They count as held until they are judged."""
+        """The runs that have no jump and no step back in them."""
         possible = is_possible(t_ns)
         if not possible.all():
             self._counts.dropped[DropReason.ABSURD] += int((~possible).sum())
@@ -145,8 +148,6 @@ class ClockTracker:
             self._counts.dropped[DropReason.STRAY] += len(t_ns)
             self._meter.forget()
             return []
-        self.held_samples += len(t_ns)
-        self.held_bytes += t_ns.nbytes + data.nbytes
         # Where in a joined block each message ends is not known, so a run is given its share of them.
         return [
             Block(t_ns[start:stop], data[start:stop], max(1, messages * (stop - start) // len(t_ns)))
@@ -214,9 +215,13 @@ class ClockTracker:
 
     def _take_held(self) -> list[Block]:
         held, self._held, self._held_messages = self._held, [], 0
-        self.held_samples -= sum(len(run.t_ns) for run in held)
-        self.held_bytes -= sum(map(_size, held))
+        self._count_as_held(held, -1)
         return held
+
+    def _count_as_held(self, runs: list[Block], sign: int) -> None:
+        for t_ns, data, _ in runs:
+            self.held_samples += sign * len(t_ns)
+            self.held_bytes += sign * (t_ns.nbytes + data.nbytes + _RUN_OVERHEAD_BYTES)
 
     def _accept_held(self, now_ns: int, if_passed: DropReason) -> None:
         for t_ns, data, _ in self._take_held():
@@ -234,7 +239,3 @@ class ClockTracker:
         if self._fresh_skew_ns is None or skew_ns > self._fresh_skew_ns:
             self._fresh_skew_ns = skew_ns
             self.skew_ns = max(self.skew_ns, skew_ns)
-
-
-def _size(run: Block) -> int:
-    return run.t_ns.nbytes + run.data.nbytes

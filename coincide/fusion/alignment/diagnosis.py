@@ -6,53 +6,25 @@ before. The rules are tried in order, from the socket inwards, and the first tha
 
 import math
 from collections import deque
-from operator import sub
-from typing import NamedTuple
 
 from coincide.fusion.alignment.aligner import Aligner
-from coincide.fusion.alignment.counts import DropReason
 from coincide.fusion.alignment.durations import span
 from coincide.fusion.alignment.lead import GREATEST_WAIT_NS, LeadSelector
 from coincide.fusion.alignment.offsets import OffsetFinder
 from coincide.fusion.alignment.status import Finding
 from coincide.fusion.alignment.stream import SensorStream
+from coincide.fusion.alignment.tally import LEAST_EVIDENCE_SAMPLES, Tally
+from coincide.fusion.alignment.windowed import WindowedStream
 from coincide.fusion.preprocess.filters import out_of_reach
 from coincide.fusion.preprocess.front_end import LARGEST_VALUE
 from coincide.fusion.values import NS_PER_S
 
 TALLIES_KEPT = 5
-LEAST_EVIDENCE_NS, LEAST_EVIDENCE_SAMPLES = 5 * NS_PER_S // 2, 3
+LEAST_EVIDENCE_NS = 5 * NS_PER_S // 2
 ON_CHANGE_SAMPLES, ON_CHANGE_PERIODS = 5, 3
 
 _UNITS = ("s", "ms", "us", "ns")
 _YEAR_2001_NS = 10**18
-
-
-class Tally(NamedTuple):
-    """A sensor's counts at one moment, or their growth since another."""
-
-    driver_ns: int
-    stream_ns: int
-    received: int
-    rejected: int
-    present: int
-    tuples: int
-    bad: int
-    stray: int
-    repeated: int
-    late: int
-    overflow: int
-
-    def since(self, old: "Tally") -> "Tally":
-        return Tally._make(map(sub, self, old))
-
-    @property
-    def pace(self) -> float:
-        """Seconds of stamps in a second of the driver's."""
-        return self.stream_ns / self.driver_ns if self.driver_ns else 0.0
-
-    def mostly(self, dropped: int) -> bool:
-        return LEAST_EVIDENCE_SAMPLES <= self.received <= 2 * dropped
 
 
 Problem = tuple[str, str] | None
@@ -75,7 +47,7 @@ class Diagnostics:
         """Renews the findings, and returns those that are new."""
         self._now_ns = now_ns
         for stream, tallies in self._tallies.items():
-            tally = self._tally(stream)
+            tally = Tally.of(stream, self._now_ns, self._aligner.tuples)
             began = tallies and not tallies[0].stream_ns and tally.stream_ns
             if began or self._segment != self._aligner.segment:
                 tallies.clear()
@@ -90,24 +62,8 @@ class Diagnostics:
     def conclude(self) -> None:
         """Replaces the findings by those for the whole input, which has ended."""
         self._live = False
-        self._recent = {stream: self._tally(stream) for stream in self._tallies}
+        self._recent = {stream: Tally.of(stream, self._now_ns, self._aligner.tuples) for stream in self._tallies}
         self._examine(self._selector.streams)
-
-    def _tally(self, stream: SensorStream) -> Tally:
-        counts, dropped = stream.counts, stream.counts.dropped.get
-        return Tally(
-            self._now_ns,
-            stream.clock.newest_ns or 0,
-            counts.received,
-            sum(stream.reception.rejected.values()),
-            counts.tuples,
-            self._aligner.tuples,
-            dropped(DropReason.NOT_FINITE, 0) + dropped(DropReason.ABSURD, 0),
-            dropped(DropReason.STRAY, 0),
-            dropped(DropReason.REPEATED, 0),
-            dropped(DropReason.LATE, 0),
-            dropped(DropReason.OVERFLOW, 0),
-        )
 
     def _examine(self, streams: list[SensorStream]) -> None:
         self._thousands = self._unit_errors()
@@ -225,15 +181,15 @@ class Diagnostics:
         if stream is not lead and (recent.mostly(recent.late) or (stream.window_ns and stream.lateness_ns > wait_ns)):
             cause = f"it arrives about {span(stream.lateness_ns)} after {lead.name}, and is waited for {span(wait_ns)}"
             return "late", f"{cause}. Raise align.max_wait_s, or set {key}.offset_s if its clock is behind."
-        if stream.window_ns or stream.hold:
-            return None if stream.hold else self._no_window(stream, recent)
+        if isinstance(stream, WindowedStream):
+            return self._no_window(stream, recent)
         tolerance_ns, enough_ns = self._selector.tolerance_ns(lead, stream), min(periods_ns) / 2
-        if tolerance_ns >= enough_ns or not recent.tuples:
+        if tolerance_ns >= enough_ns or stream.hold or not recent.tuples:
             return None
         remedy = f"Raise align.tolerance_s to {enough_ns / NS_PER_S:.2g} or more, or remove it."
         return "tolerance", f"few of its stamps lie within {span(tolerance_ns)} of those of {lead.name}. {remedy}"
 
-    def _no_window(self, stream: SensorStream, recent: Tally) -> Problem:
+    def _no_window(self, stream: WindowedStream, recent: Tally) -> Problem:
         key, window = _key(stream), span(stream.window_ns)
         if stream.grid and stream.grid.gaps and stream.counts.used * stream.meter.period_ns > 2 * stream.window_ns:
             cause = f"it seldom fills its window of {window} without a gap of over {span(stream.grid.max_gap_ns)}"

@@ -10,11 +10,6 @@ class HeldStream(SensorStream):
     hold = True
     _standing: tuple[Stamps, Array] | None = None  # the last sample that left the queue
 
-    @property
-    def is_outdated(self) -> bool:
-        """Whether the value is known not to stand: the source says so, or a newer one has a stamp that is in doubt."""
-        return self.reception.lapsed or bool(self.clock.held_samples)
-
     def cut(self, times_ns: Stamps, passed_ns: int | None) -> SensorBatch | None:
         """The values that stand at those times."""
         count, tuples = self.count_until(times_ns.item(-1)), len(times_ns)

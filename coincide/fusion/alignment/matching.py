@@ -59,7 +59,8 @@ def _match_few(
     overdue: int,
 ) -> tuple[list[int], int]:
     stamps = [LONG_AGO_NS, *gone_ns, *other_ns.tolist(), -2 * LONG_AGO_NS]
-    partners, contests, clear, before = [], [], [], NONE
+    partners: list[int] = []
+    contests, clear, before = [], [], NONE
     for time_ns in lead:
         nearest = bisect_left(stamps, time_ns)
         distance_ns = stamps[nearest] - time_ns

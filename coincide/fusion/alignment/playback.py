@@ -11,6 +11,9 @@ from coincide.fusion.values import NS_PER_S, Block
 
 SLICE_NS = NS_PER_S // 5
 
+STAMPS_ONLY_SLICE_NS = NS_PER_S
+"""Nothing is learned from stamps alone, so slices need only be shorter than a sensor takes to go stale."""
+
 MANY_SENSORS, SENSORS_PER_ROW, MOST_ROWS = 64, 8, 64
 
 Result = TypeVar("Result")
@@ -46,10 +49,10 @@ class Playback(Generic[Result]):
         yield self._step(end_ns)
 
 
-def slice_length_ns(sensors: int, period_ns: int) -> int:
+def slice_length_ns(sensors: int, period_ns: int, *, stamps_only: bool) -> int:
     """A step costs by the sensor, so among many a slice spans several rows: one for every few sensors."""
     rows = min(sensors // SENSORS_PER_ROW, MOST_ROWS) if sensors > MANY_SENSORS else 0
-    return end_of_slice(max(1, rows * period_ns))
+    return end_of_slice(max(rows * period_ns, STAMPS_ONLY_SLICE_NS if stamps_only else SLICE_NS))
 
 
 def end_of_slice(t_ns: int, slice_ns: int = SLICE_NS) -> int:

@@ -1,4 +1,4 @@
-"""One sensor's way from blocks to its part in tuples: front end, clock, queue, and then a filter or a grid."""
+"""One sensor's way from blocks to its part in tuples: front end, clock, queue, and filter."""
 
 from collections.abc import Callable
 from functools import lru_cache
@@ -14,9 +14,8 @@ from coincide.fusion.alignment.counts import DropReason, SampleCounts
 from coincide.fusion.alignment.durations import span
 from coincide.fusion.alignment.matching import Partners
 from coincide.fusion.alignment.queue import LONG_AGO_NS, SampleQueue
-from coincide.fusion.alignment.rates import MOST_STAMPS, RateMeter, measure
+from coincide.fusion.alignment.rates import RateMeter
 from coincide.fusion.alignment.state import StreamState
-from coincide.fusion.alignment.windows import WindowResampler, choose_grid_hz
 from coincide.fusion.events import EventKind
 from coincide.fusion.preprocess.filters import RateFollowingFilter
 from coincide.fusion.preprocess.front_end import FrontEnd, SampleLayout, describe
@@ -32,7 +31,6 @@ class SensorStream:
     """Samples wait under the sensor's own stamps. Times that go in and out of here have its offset applied."""
 
     hold = False
-    is_outdated = False
 
     def __init__(
         self, name: str, settings: SensorConfig, saved: StreamState, report: Report, *, stamps_only: bool
@@ -48,7 +46,6 @@ class SensorStream:
         self.arrivals = Arrivals()
         layout = (saved.shape, saved.kind) if saved.shape is not None else None
         self.front_end = FrontEnd(settings, self.reception, self.counts, layout)
-        self.grid: WindowResampler | None = None
         self.tap: Callable[[Stamps, Array], None] | None = None
         """Shown every sample as it leaves the queue."""
 
@@ -68,8 +65,11 @@ class SensorStream:
         self._stages = stamping.stages(settings)
         self._filtered = bool(settings.band_hz or settings.notch_hz) and not self.window_ns
         self._filter: RateFollowingFilter | None = None
-        self._grid_hz = settings.grid_hz or (saved.grid_hz if saved.window_ns == self.window_ns else None)
-        self._grid_count = 0
+
+    @property
+    def is_outdated(self) -> bool:
+        """Whether the last value is known not to stand: the source says so, or a newer one's stamp is in doubt."""
+        return self.reception.lapsed or bool(self.clock.held_samples)
 
     @property
     def delay_ns(self) -> int:
@@ -152,24 +152,8 @@ class SensorStream:
         self._pass_over(self.count_until(until_ns), until_ns)
 
     def cut(self, times_ns: Stamps, passed_ns: int | None) -> SensorBatch | None:
-        """The windows that end at those times. `passed_ns` is that of the tuple before."""
-        count = self.count_until(times_ns.item(-1))
-        if not (self.grid and self.grid.period_ns == self.meter.period_ns) and not self._lay_grid(count):
-            return None
-        assert self.grid
-        oldest_ns = (times_ns.item(0) if passed_ns is None else passed_ns) - self.window_ns - self.grid.max_gap_ns
-        unused = self.count_until(oldest_ns) if count and self.queue.t_ns.item(0) + self.offset_ns <= oldest_ns else 0
-        self.counts.used += count - unused
-        if passed_ns is None:
-            self.counts.unmatched += unused
-        elif unused:
-            self.counts.dropped[DropReason.LATE] += unused
-        batch = self.grid.cut(times_ns - self.offset_ns, *self._release(count))
-        self._grid_count = self.grid.count
-        if batch is None:
-            return None
-        self.counts.tuples += int(np.count_nonzero(batch.present))
-        return batch._replace(t_ns=batch.t_ns + self.offset_ns) if self.offset_ns else batch
+        """For a sensor that is not matched, but read at the tuples' times. `passed_ns` is that of the tuple before."""
+        raise NotImplementedError
 
     def count_until(self, time_ns: int) -> int:
         return int(self.queue.t_ns.searchsorted(max(time_ns - self.offset_ns, LONG_AGO_NS), "right"))
@@ -209,7 +193,7 @@ class SensorStream:
     def state(self) -> StreamState:
         shape, kind = self.front_end.layout or (None, "")
         period_ns = self.meter.period_ns if self.meter.settled else None
-        return StreamState(shape, kind, period_ns, self.window_ns, self._grid_hz, self.offset_ns)
+        return StreamState(shape, kind, period_ns, self.window_ns, None, self.offset_ns)
 
     def _newest_of_equals(self, t_ns: Stamps, data: Array) -> tuple[Stamps, Array]:
         """Of samples that could only be given the same time, the last is the current one."""
@@ -240,32 +224,14 @@ class SensorStream:
             self.tap(t_ns, samples)
         return t_ns, samples
 
-    def _lay_grid(self, count: int) -> bool:
-        """Makes the grid, if the first `count` samples are enough to choose its rate."""
-        if not count or not self.meter.period_ns:
-            return False
-        t_ns, sample = self.queue.t_ns[:count], self.queue.samples[0]
-        window_s = self.window_ns / NS_PER_S
-        if not self._grid_hz:
-            needed_ns = t_ns[0] + self.window_ns // 2
-            estimate = measure(t_ns[: min(max(2, int(t_ns.searchsorted(needed_ns))), 8 * MOST_STAMPS)])
-            if t_ns[-1] < needed_ns or not estimate:
-                return False
-            rate_hz = self.settings.rate_hz or estimate.round_hz
-            self._grid_hz = choose_grid_hz(window_s, rate_hz, sample.size)
-        spec = InputSpec(sample.shape, max(1, round(window_s * self._grid_hz)), self._grid_hz)
-        self.grid = WindowResampler(self.settings, spec, self.meter.period_ns, self._grid_count)
-        return True
-
     def _forget_signal(self) -> None:
-        self.grid = self._filter = None
+        self._filter = None
 
     def _reshape(self, old: SampleLayout) -> None:
         self.clock.discard(DropReason.RESHAPED)
         self.counts.dropped[DropReason.RESHAPED] += len(self.queue)
         self.queue.pop(len(self.queue))
         self._forget_signal()
-        self._grid_hz = self.settings.grid_hz
         change = f"from {describe(old)} to {describe(self.front_end.layout or old)}"
         self._report(EventKind.SHAPE, self, f"The shape of {self.name} changed {change}.", None)
 

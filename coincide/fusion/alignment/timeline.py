@@ -8,6 +8,7 @@ from coincide.fusion.alignment.clock import JUMP_PERIODS, NEAR_NS
 from coincide.fusion.alignment.counts import DropReason
 from coincide.fusion.alignment.diagnosis import Diagnostics
 from coincide.fusion.alignment.durations import span
+from coincide.fusion.alignment.election import LeadElection
 from coincide.fusion.alignment.held import HeldStream
 from coincide.fusion.alignment.lead import LeadSelector
 from coincide.fusion.alignment.offsets import LagScan, OffsetFinder
@@ -16,6 +17,7 @@ from coincide.fusion.alignment.references import ReferenceStream
 from coincide.fusion.alignment.state import StreamState, TimelineState
 from coincide.fusion.alignment.status import SensorTiming, TimelineStatus
 from coincide.fusion.alignment.stream import SensorStream
+from coincide.fusion.alignment.windowed import WindowedStream
 from coincide.fusion.events import Event, EventKind
 from coincide.fusion.values import NS_PER_S, Block, Tuples
 
@@ -41,7 +43,7 @@ class Timeline:
     def __init__(self, config: RigConfig, saved: TimelineState | None = None, *, stamps_only: bool = False) -> None:
         saved = saved or TimelineState()
         self._streams = {
-            name: (HeldStream if settings.hold else SensorStream)(
+            name: (HeldStream if settings.hold else WindowedStream if settings.window_s else SensorStream)(
                 name, settings, saved.sensors.get(name, StreamState()), self._report, stamps_only=stamps_only
             )
             for name, settings in config.inputs.items()
@@ -61,15 +63,13 @@ class Timeline:
         self._selector = LeadSelector(config.align, streams, saved)
         # Stamps may repeat after a restart, so that begins a segment too.
         self._aligner = Aligner(self._selector, saved.segment + 1)
+        self._election = LeadElection(self._selector, self._aligner, self._report)
         self._offsets = OffsetFinder(config.align, [] if stamps_only else streams)
         self._diagnostics = Diagnostics(self._selector, self._aligner, self._offsets, config.align.lead)
         self._events: list[Event] = []
-        self._newcomers: dict[SensorStream, None] = {}  # who has sent after a silence, or has no settled rate
         self._backed_up: dict[SensorStream, None] = {}  # who holds samples after a jump, or has a full queue
-        self._election_ns = self._review_ns = LONG_AGO_NS
+        self._review_ns, self._now_ns = LONG_AGO_NS, 0
         self._has_input = self._was_paused = self._ending = False
-        self._now_ns = self._pace_ns = 0
-        self._started_ns: int | None = None
 
     @property
     def segment(self) -> int:
@@ -82,7 +82,7 @@ class Timeline:
             return
         selector, passed_ns = self._selector, self._aligner.time_ns
         if stream.stale or stream.heard_ns is None or not stream.meter.settled or selector.leading is not selector.lead:
-            self._newcomers[stream] = None
+            self._election.newcomers[stream] = None
         rig_ns = max(selector.progress.present_ns(now_ns), now_ns) if stream.hold else passed_ns
         first_ns = stream.push(block, now_ns, passed_ns, rig_ns)
         if stream.heard_ns == now_ns:
@@ -93,7 +93,7 @@ class Timeline:
 
     def advance(self, now_ns: int) -> list[Tuples]:
         """The tuples that are complete, or have waited long enough."""
-        self._now_ns, selector = now_ns, self._selector
+        self._now_ns, selector, election = now_ns, self._selector, self._election
         if self._ending:
             return self._end_segment()
         if self._has_input:
@@ -104,9 +104,9 @@ class Timeline:
             if self._was_paused or selector.heard_ns is None:
                 self.deadline_ns = now_ns + (GRACE_NS if self._was_paused else REVIEW_NS)
                 return []
-        if self._newcomers:
-            self._admit_newcomers(now_ns)
-        runs = self._elect(now_ns) if now_ns >= self._election_ns else []
+        if election.newcomers:
+            election.admit_newcomers(now_ns)
+        runs = election.hold(now_ns) if now_ns >= election.due_ns else []
         for stream in self._backed_up:
             while stream.clock.reset_ns is not None:
                 runs += self._reset(stream, now_ns)
@@ -116,7 +116,7 @@ class Timeline:
             due_ns = self._aligner.deadline_ns
         while self._backed_up:
             self._backed_up.popitem()[0].shed(self._queue_bytes)
-        self.deadline_ns = self._election_ns if due_ns is None or due_ns > self._election_ns else due_ns
+        self.deadline_ns = election.due_ns if due_ns is None or due_ns > election.due_ns else due_ns
         return runs
 
     def end_segment(self) -> None:
@@ -135,13 +135,13 @@ class Timeline:
         return runs
 
     def digest(self, now_ns: int) -> None:
-        """The bookkeeping that no tuple should wait for. It takes a few milliseconds at most, and mostly none."""
+        """The work that no tuple should wait for. It takes a few milliseconds at most, and mostly none."""
         if self._offsets.busy:
             for stream, offset_ns in self._offsets.work():
                 self._shift(stream, offset_ns)
         if now_ns < self._review_ns:
             return
-        self._review_ns = now_ns + max(REVIEW_NS, self._pace_ns // 2)
+        self._review_ns = now_ns + max(REVIEW_NS, self._election.pace_ns // 2)
         for stream in self._streams.values():
             stream.meter.review()
             stream.clock.review()
@@ -186,7 +186,7 @@ class Timeline:
         return replace(self._selector.state(), segment=self.segment, sensors=sensors)
 
     def _drain(self) -> list[Tuples]:
-        runs = self._elect(self._now_ns, ended=True) if self._selector.heard_ns is not None else []
+        runs = self._election.hold(self._now_ns, ended=True) if self._selector.heard_ns is not None else []
         for stream in self._streams.values():
             while stream.clock.reset_ns is not None:
                 runs += self._reset(stream, self._now_ns)
@@ -207,58 +207,6 @@ class Timeline:
         self._aligner.restart()
         self._offsets.restart()
 
-    def _admit_newcomers(self, now_ns: int) -> None:
-        """An election takes a look at every sensor, so it is held at once only if it could change something."""
-        for stream in self._newcomers:
-            self._check_silence(stream, now_ns)
-            if self._selector.may_elect(stream):
-                self._election_ns = LONG_AGO_NS
-        self._newcomers.clear()
-
-    def _elect(self, now_ns: int, *, ended: bool = False) -> list[Tuples]:
-        """Finds who is stale, and who leads."""
-        selector, aligner = self._selector, self._aligner
-        selector.measure_periods()
-        self._started_ns = now_ns if self._started_ns is None else self._started_ns
-        self._pace_ns = min(selector.shortest_period_ns, now_ns - self._started_ns)  # prompt at first, even if slow
-        self._election_ns = now_ns + max(REVIEW_NS, 2 * self._pace_ns)
-        for stream in selector.streams:
-            self._check_silence(stream, now_ns)
-        # What a stale lead has sent still makes its tuples.
-        runs = (
-            aligner.advance(None) if selector.leading and selector.leading.stale and not selector.leading.hold else []
-        )
-        before = selector.leading
-        selector.elect(aligner.time_ns, ended=ended)
-        aligner.reconsider()
-        lead = selector.leading
-        if lead and lead is not before and selector.is_behind(lead, aligner.time_ns):  # it would be late for ever
-            jump_ns = lead.newest_ns - (aligner.time_ns or 0)
-            message = f"Time went back by {span(jump_ns)}, to the clock of {lead.name}: no other sensor can lead."
-            self._report(EventKind.CLOCK_RESET, lead, message, jump_ns / NS_PER_S)
-            aligner.restart()
-        return runs
-
-    def _check_silence(self, stream: SensorStream, now_ns: int) -> None:
-        if stream.hold:
-            stream.stale = stream.is_outdated
-            if stream.reception.lapsed and stream.newest_ns != LONG_AGO_NS:
-                stream.restart(now_ns)  # when its link is back, the same sample may come again
-        else:
-            stale_at_ns = self._selector.stale_at_ns(stream)
-            stream.stale = now_ns >= stale_at_ns
-            if not stream.stale:
-                self._election_ns = min(self._election_ns, stale_at_ns)
-        if stream.stale == stream.reported_stale or stream.heard_ns is None:
-            return
-        if stream.stale and (stream.meter.period_ns or stream.hold):
-            silence = f"No sample from {stream.name} for {span(now_ns - stream.heard_ns)}."
-            self._report(EventKind.STALE, stream, f"The value of {stream.name} has lapsed." if stream.hold else silence)
-            stream.reported_stale = True
-        elif not stream.stale and (stream.heard_ns == now_ns or stream.hold):
-            self._report(EventKind.RESUMED, stream, f"Samples from {stream.name} are coming again.")
-            stream.reported_stale = False
-
     def _reset(self, first: SensorStream, now_ns: int) -> list[Tuples]:
         """Ends the segment. Sensors that have just jumped to the same time reset along, so that no pair is lost."""
         runs = self._aligner.advance(None)
@@ -267,16 +215,10 @@ class Timeline:
         moves_rig = not self._selector.leading or first is self._selector.leading or self._selector.leading.hold
         for stream in self._streams.values():
             held_at_ns, newest_ns = stream.clock.held_at_ns, stream.clock.newest_ns
-            if newest_ns is None:
-                continue
-            if held_at_ns is None:
+            if held_at_ns is None or newest_ns is None:
                 if stream.hold and moves_rig and stream.newest_ns > target_ns + near_ns:
                     stream.restart(now_ns)  # its value belongs to a time that is now in the future
-            elif (
-                stream.clock.reset_ns is not None
-                or stream.hold
-                or abs(held_at_ns + stream.offset_ns - target_ns) < near_ns
-            ):
+            elif stream.clock.reset_ns or stream.hold or abs(held_at_ns + stream.offset_ns - target_ns) < near_ns:
                 jump_ns = stream.clock.reset_ns or held_at_ns - newest_ns
                 message = f"The clock of {stream.name} jumped {'back' if jump_ns < 0 else 'on'} by {span(jump_ns)}."
                 self._report(EventKind.CLOCK_RESET, stream, message, jump_ns / NS_PER_S)
