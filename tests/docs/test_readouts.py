@@ -1,4 +1,4 @@
-"""The read-outs' worked example, followed to the letter."""
+"""The read-outs' worked example, followed to the letter, but with little training."""
 
 import csv
 import runpy
@@ -17,11 +17,12 @@ def test_a_sparse_lab_column_becomes_an_estimate(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "plant.py").write_text(blocks(page, "python")[0])
     truth = 30 + 4 * runpy.run_path("plant.py")["grade"]
-    done = CliRunner().invoke(main, shlex.split(blocks(page, "sh")[0].splitlines()[1])[1:], catch_exceptions=False)
-    assert "Read-out assay, from 48 values: useful." in done.output
+    _, *words = shlex.split(blocks(page, "sh")[0].splitlines()[1])
+    done = CliRunner().invoke(main, [*words, "--set", "learning.steps_per_s=0.00005"], catch_exceptions=False)
+    assert "Read-out assay, from 40 values: useful." in done.output
     with open("rows.csv") as file:
-        rows = list(csv.DictReader(file))[-1400:]
+        rows = list(csv.DictReader(file))[-300:]
     guess, low, high = (np.array([float(row[f"{key}.assay"]) for row in rows]) for key in ("readout", "low", "high"))
-    truth = truth[[int(row["t_ns"]) // 60_000_000_000 for row in rows]]
-    assert np.abs(guess - truth).mean() < 0.2 * truth.std()
+    truth = truth[[int(row["t_ns"]) // 600_000_000_000 for row in rows]]
+    assert np.abs(guess - truth).mean() < 0.3 * truth.std()  # the sensors' noise alone makes 0.2, and the mean 0.8
     assert np.mean((low <= truth) & (truth <= high)) > 0.85

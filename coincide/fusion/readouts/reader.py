@@ -19,6 +19,8 @@ _MOST_CACHED_PATTERNS = 256
 _SPREADS_PER_EXCESS = 0.5
 _LEAST_BOUTS_PER_CLASS = 4
 _FENCE_RANGES = 3
+_FEW = 12
+"""So few values say little of what is usual."""
 
 
 class Examples(NamedTuple):
@@ -123,7 +125,7 @@ def fit_quantity(views: Sequence[View], examples: Examples) -> Reader:
     kept = ~_beyond_fence(examples.values)
     reader, misses = _fit_quantity(views, examples.part(kept))
     wild = (misses > 2) & (misses > 6 * np.quantile(misses, 0.8)) & (misses**2 > np.square(misses).sum() / 4)
-    if wild.any():
+    if wild.any() and len(misses) > _FEW:
         kept[np.flatnonzero(kept)[wild]] = False
         reader, _ = _fit_quantity(views, examples.part(kept))
     return replace(reader, wild_ns=examples.t_ns[~kept])
@@ -154,7 +156,7 @@ def _beyond_fence(values: Array) -> Array:
         return np.zeros(len(values), bool)
     ends = 1 + len(values) // 50
     low, high = np.sort(values, axis=0)[[ends, -1 - ends]]
-    reach = np.where(high > low, _FENCE_RANGES * (high - low), np.inf)
+    reach = np.where(high > low, _FENCE_RANGES * (1 + (_FEW / len(values)) ** 2) * (high - low), np.inf)
     beyond = ((values < low - reach) | (values > high + reach)).any(1)
     return beyond & ((~beyond).sum() >= LEAST_VALUES)
 

@@ -39,7 +39,7 @@ class References(ReadOut):
 
     def __init__(self, config: RigConfig, state: ReferencesState, past: Past, *, again: bool = False) -> None:
         """With `again`, the sources only repeat the values that `state` holds."""
-        self._past, self._sensors, self._again = past, list(config.inputs), again
+        self._past, self._sensors, self._again = past, frozenset(config.inputs), again
         roles = {name: sensor.role for name, sensor in sorted(config.sensors.items()) if sensor.role != "input"}
         self._keys = {name: f"{role}.{name}" for name, role in roles.items()}
         self._dormant = dict(
@@ -53,7 +53,7 @@ class References(ReadOut):
             for name, key in self._keys.items()
         }
         self._schema: Schema | None = None
-        self._faulty = np.zeros(len(self._sensors), bool)
+        self._faulty: frozenset[str] = frozenset()
         self._is_learning = self._is_urgent = False
         self._fitting: set[str] = set()
         self._fitted_at = past.tuples
@@ -75,11 +75,11 @@ class References(ReadOut):
             rows = self._rows(run)
         for target in self._targets.values():
             own = None if rows is None else self._for(target, rows)
-            columns |= target.columns(own, count, is_suspect=bool(self._faulty.all()))
+            columns |= target.columns(own, count, is_suspect=self._faulty >= self._sensors)
         return columns
 
     def observe(self, run: Embedded, conditions: Conditions) -> list[Event]:
-        self._faulty = np.array([sensor in conditions.faulty for sensor in self._sensors])
+        self._faulty = conditions.faulty
         self._is_learning = conditions.learning
         self._convert()
         return [event for target in self._targets.values() for event in self._match(target)]
@@ -174,9 +174,10 @@ class References(ReadOut):
         """A faulty sensor counts as absent."""
         assert self._schema
         features, estimates = flattened(run.features, np.arange(len(run.z))), run.estimates
-        if self._faulty.any() and not self._faulty.all():
-            features[:, self._faulty[self._schema.columns.sensor]] = np.nan
-            estimates = np.where(self._faulty[:, None, None], np.nan, estimates)
+        if self._faulty and not self._faulty >= self._sensors:
+            faulty = np.array([sensor in self._faulty for sensor in self._schema.layout.sensors])
+            features[:, faulty[self._schema.columns.sensor]] = np.nan
+            estimates = np.where(faulty[:, None, None], np.nan, estimates)
         return with_estimates(features, estimates, self._schema)
 
     def _for(self, target: Target, rows: Array) -> Array:

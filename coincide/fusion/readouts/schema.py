@@ -58,7 +58,7 @@ class Schema(Struct, frozen=True):
         return {
             name
             for name, spec in self.specs.items()
-            if other.specs.get(name) == spec and other.front_ends.get(name) == self.front_ends[name]
+            if other.specs.get(name) == spec and other.front_ends.get(name) == self.front_ends.get(name)
         }
 
     def converted(self, rows: Array, old: "Schema") -> Array:
