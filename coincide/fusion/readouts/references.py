@@ -54,7 +54,7 @@ class References(ReadOut):
         }
         self._schema: Schema | None = None
         self._faulty: frozenset[str] = frozenset()
-        self._is_learning = self._is_urgent = False
+        self._is_learning, self._is_urgent = False, True  # a fit may have been cut short by the restart
         self._fitting: set[str] = set()
         self._fitted_at = past.tuples
         self._told_useless: set[str] = set()
