@@ -18,7 +18,7 @@ lint: $(BIN)/.everything
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# Rewrites the two reference pages from the code.
+# Rewrites the reference pages from the code.
 docs: $(BIN)/.everything
 	$(BIN)/python -m tests.docs.references
 

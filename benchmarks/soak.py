@@ -10,12 +10,14 @@ import threading
 import time
 from contextlib import contextmanager
 from pathlib import Path
+from timeit import timeit
 
 import click
 import msgpack
 import numpy as np
 
 from benchmarks.live_rig import LAP_S, LiveRig
+from coincide.config import RigConfig
 from coincide.config.memory import MIB
 from coincide.daemon.supervisor import resident_bytes
 from coincide.simulation import vector_rig
@@ -43,7 +45,7 @@ def day(hours):
     lockstep, readings, alarms = Lockstep(config), [], 0
     for now_ns, blocks in rig.arrivals(step_s=5):
         for name, block in blocks.items():
-            lockstep.timeline.push(name, block, now_ns)
+            lockstep.core.timeline.push(name, block, now_ns)
         lockstep.step(now_ns)
         alarms += sum(event.kind == "disagrees" for event in lockstep.core.take_events())
         if now_ns / 1e9 >= (len(readings) + 1) * hours * 3600 / READINGS:
@@ -52,6 +54,38 @@ def day(hours):
             so_far = {"Hours": round(now_ns / 3.6e12, 1), **progress(status), "Alarms": alarms}
             readings.append(so_far | {"Process MiB": mib(os.getpid()), "Descriptors": descriptors(os.getpid())})
     report(readings, grown(readings, "Process MiB", MEMORY_SLACK) + grown(readings, "Descriptors"))
+
+
+@main.command()
+@click.option("--days", default=90)
+def age(days):
+    """The longest pause of the event loop at each age of the replay buffer, which is filled without learning."""
+    from coincide.fusion.core import Core
+    from coincide.fusion.time_scale import TimeScale
+    from coincide.fusion.values import InputSpec, SensorBatch, Tuples
+
+    config, t_ns = RigConfig(sensors={"a": {}, "b": {}}), np.arange(400) * 10**8
+    core, time_scale = Core(config), TimeScale.of(config, 10**8)
+    buffer, batch = (
+        core._coordinator.buffer,
+        SensorBatch(InputSpec((1,)), np.zeros((400, 1), "f"), np.arange(400), t_ns),
+    )
+    readings, chunks_a_day = [], 86_400 * 10**9 // time_scale.chunk_ns
+    for day in range(1, days + 1):
+        for chunk in range((day - 1) * chunks_a_day, day * chunks_a_day):
+            tuples = Tuples(t_ns + chunk * time_scale.chunk_ns, 0, 10**8, {"a": batch, "b": batch})
+            buffer.add(tuples, time_scale)
+            if (chunk + 1) % 60 == 0:  # a daemon evicts at each chunk, which is timed below
+                buffer.evict()
+        if day in (1, 7, 30, days):
+            buffer.add(tuples._replace(segment=1), time_scale)
+            chores = {"Evict": buffer.evict, "Status": lambda: core.status().as_tree(), "Checkpoint": core.checkpoint}
+            pauses = {
+                f"{name} ms": round(1e3 * timeit(chore, timer=time.process_time, number=1), 1)
+                for name, chore in chores.items()
+            }
+            readings.append({"Days": day, "Chunks": len(buffer.chunks)} | pauses)
+    report(readings, [key for each in readings for key in pauses if each[key] > 50])
 
 
 @main.command()

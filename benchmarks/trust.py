@@ -66,7 +66,7 @@ class Run:
         events = []
         for now_ns, blocks in simulation.arrivals(block_s):
             for name, block in blocks.items():
-                lockstep.timeline.push(name, block, now_ns)
+                lockstep.core.timeline.push(name, block, now_ns)
             lockstep.step(now_ns)
             events += [to_builtins(event) for event in lockstep.core.take_events()]
         return cls(lockstep.core.status().as_tree(), events)

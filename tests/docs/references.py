@@ -1,4 +1,4 @@
-"""Writes the config and command references from the code: python -m tests.docs.references."""
+"""Writes the reference pages from the code: python -m tests.docs.references."""
 
 import json
 from pathlib import Path, PurePath
@@ -9,6 +9,8 @@ from pydantic import BaseModel
 
 from coincide.cli import main
 from coincide.config import RigConfig
+from coincide.fusion.alignment.counts import DropReason
+from coincide.fusion.events import EventKind
 
 DOCS = Path(__file__).parents[2] / "docs"
 
@@ -21,6 +23,15 @@ COMMANDS_OPENING = """# Commands
 
 The exit status is 0 when done, 2 after a mistake of yours, which one message names, and 1 after anything else. Progress
 and logs go to standard error.
+"""
+EVENTS_OPENING = """# Events
+
+An event has `t_ns` and `kind`, and where they apply `sensor`, `channel`, `value` and a `message` in words. Events go to
+the log, the `event` topic, the status and a replay's summary.
+"""
+DROPS = """## Dropped samples
+
+The status and the metrics count each sensor's dropped samples by these reasons.
 """
 
 
@@ -62,11 +73,17 @@ def _helps(command, context):
         yield from _helps(inner, click.Context(inner, context, name))
 
 
+def _terms(heading, terms):
+    rows = [f"| `{term}` | {term.meaning} |" for term in terms]
+    return "\n".join([f"| {heading} | Meaning |", "|---|---|", *rows]) + "\n"
+
+
 def pages():
     root = click.Context(main, info_name="coincide", terminal_width=110, max_content_width=110)
     return {
         DOCS / "config.md": "\n".join([CONFIG_OPENING, *_tables(RigConfig)]),
         DOCS / "commands.md": "\n".join([COMMANDS_OPENING, *_helps(main, root)]),
+        DOCS / "events.md": "\n".join([EVENTS_OPENING, _terms("Kind", EventKind), DROPS, _terms("Reason", DropReason)]),
     }
 
 

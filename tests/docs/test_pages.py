@@ -63,7 +63,7 @@ def test_command_examples_use_real_commands_and_flags(page):
 def test_the_example_of_a_users_own_tower_works(monkeypatch):
     names = {}
     exec(blocks(DOCS / "learning.md", "python")[0], names)
-    monkeypatch.setattr(backbones, "import_body", lambda _: names["Recurrent"])
+    monkeypatch.setattr(backbones, "import_backbone", lambda _: names["Recurrent"])
     assert Tower.seeded(InputSpec((3,), 20, 10.0), TowerSettings(tower="mine:Recurrent"), 4).head.in_features == 32
 
 
@@ -71,5 +71,5 @@ def test_the_architecture_page_names_every_folder():
     package, text = DOCS.parent / "coincide", (DOCS / "architecture.md").read_text()
     folders = {path.parent.relative_to(package) for path in package.glob("*/**/__init__.py")}
     assert {str(folder) for folder in folders if len(folder.parts) <= 2} == set(
-        re.findall(r"`((?:cli|daemon|adapters|fusion|config)[\w/]*)/`", text)
+        re.findall(r"`([\w/]+)/`", text.partition("## Folders")[2].partition("Beside the")[0])
     )

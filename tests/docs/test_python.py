@@ -22,3 +22,10 @@ def test_the_examples_do_what_they_say(tmp_path, monkeypatch):
     exec(frames, names := {})
     np.testing.assert_array_equal(names["z"], names["model"].transform([names["motor"], None])[0])
     assert names["loaded"].pair_auc_ > 0.9
+
+
+def test_the_pipeline_example_finds_the_load(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    exec(blocks(DOCS / "pipeline.md", "python")[0], names := {})
+    assert names["pipeline"].status()["verdict"] == "shared"
+    assert (tmp_path / "state.safetensors").exists()

@@ -25,7 +25,9 @@ def folder():
     with tempfile.TemporaryDirectory() as name:  # short, as the address of an ipc socket must be
         for text in blocks(TUTORIAL, "python") + blocks(TUTORIAL, "toml"):
             text = re.sub(r"tcp://127.0.0.1:(\d+)", rf"ipc://{name}/\1", text).replace(":9464", ":0")
-            Path(name, text.split()[1]).write_text(text.replace("sleep(1 /", "sleep(0.1 /"))
+            Path(name, text.split()[1]).write_text(
+                text.replace("(0, t_ns - time", "(0, start_ns + (t_ns - start_ns) // 10 - time")
+            )
         yield Path(name)
 
 
