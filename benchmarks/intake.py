@@ -5,6 +5,7 @@ Times are the serving thread's CPU time, so they hold on a busy machine. The tim
 
 import asyncio
 import contextlib
+import json
 import tempfile
 import time
 from collections import defaultdict
@@ -108,6 +109,27 @@ async def intake_rate(count, samples):
         return 2 * count / (time.thread_time() - began)
 
 
+async def open_ephys_share(channels=384, samples=640, blocks=47, rate_hz=30_000):
+    """Of one core, to receive, decode and join a second of a probe's signal."""
+    with two_senders() as senders, zmq.Context() as context:
+        sensor, tally = {"connect": senders["a"].last_endpoint.decode(), "sender": "open-ephys"}, Tally()
+        with contextlib.closing(
+            InputPoller(RigConfig(sensors={"a": sensor}), context, tally, time.time_ns, tally.step)
+        ) as poller:
+            poller.start()
+            senders["a"].recv()
+            for index in range(blocks * channels):
+                content = {"stream": "probe", "channel_num": index % channels, "num_samples": samples}
+                content |= {"sample_num": index // channels * samples, "sample_rate": float(rate_hz)}
+                header = {"message_num": index, "type": "data", "content": content, "data_size": 4 * samples}
+                senders["a"].send_multipart(
+                    [b"DATA\0", json.dumps(header | {"timestamp": 0}).encode(), bytes(4 * samples)]
+                )
+            began = time.thread_time()
+            await tally.receive(blocks * channels)
+            return (time.thread_time() - began) / (blocks * samples / rate_hz)
+
+
 async def lone_message_us():
     """From the event loop's sleep to the step."""
     with two_senders() as senders, intake_on(senders) as tally:
@@ -147,6 +169,7 @@ def main():
     for count, samples in ((150_000, 1), (8000, 64)):
         bare, ours = bare_rate(count, samples), asyncio.run(intake_rate(count, samples))
         print(f"{samples} a message: {ours:,.0f} messages a second, {ours / bare:.0%} of a bare loop's {bare:,.0f}")
+    print(f"Open Ephys, 384 channels at 30 kHz: {asyncio.run(open_ephys_share()):.0%} of a core")
     print(f"A lone message: {asyncio.run(lone_message_us()):.0f} µs from wake-up to step")
     print(f"A lone row: {lone_row_us():.0f} µs to publish")
 

@@ -22,10 +22,10 @@ from coincide.config.wire import SecuritySettings
 from coincide.errors import UserError
 from coincide.fusion.values import NS_PER_S, Array
 
-RESOLVE_S, TIMEOUT_S, POLL_S, SILENCE_S = 1.0, 5.0, 0.005, 10.0
+RESOLVE_S, TIMEOUT_S, POLL_S, SILENCE_S = 1.0, 5.0, 0.02, 10.0
 BUFFER_S, BUFFER_BYTES = 30, 64 << 20
 """What liblsl may hold for each inlet. Beyond that it drops the oldest samples, which shows as a gap."""
-CHUNK_VALUES, CHUNK_MARKERS = 1 << 16, 64
+CHUNK_VALUES, CHUNK_MARKERS = 1 << 18, 64
 GAP_S, GAP_PERIODS = 1.0, 10
 SLEW, STEP_S = 1e-3, 0.1
 """A new clock correction is eased in at this rate, so that stamps keep rising, unless it differs by a step."""
@@ -120,7 +120,8 @@ class Inlet:
 
     def pull(self) -> bool:
         """Passes on what has come, and says whether there may be more."""
-        data, times_s = self._inlet.pull_chunk(0.0, self._most)
+        most = self._most if self._is_text else min(self._inlet.samples_available() + 1, self._most)
+        data, times_s = self._inlet.pull_chunk(0.0, most)
         if not len(times_s):
             return False
         is_full, self.heard_s = len(times_s) == self._most, time.monotonic()

@@ -1,6 +1,8 @@
 """Makes a source of a protocol's client."""
 
+import asyncio
 import socket
+import time
 from collections.abc import Mapping
 from contextlib import suppress
 from select import select
@@ -13,6 +15,9 @@ from coincide.adapters.wire.limits import Message
 from coincide.config.rig import SensorConfig
 from coincide.config.wire import SecuritySettings
 from coincide.fusion.values import Tree
+
+WAKE_EVERY_S = 0.005
+"""At most. A step for each message of a busy source would cost more than receiving it."""
 
 
 class ThreadedSource:
@@ -27,6 +32,7 @@ class ThreadedSource:
         client, endpoint = client_for(sensors, security), sensors[self._names[0]].connect or ""
         self._connection = Reconnecting(endpoint, lambda: client.receive(self._inbox), self._on_failure)
         self._wakeup: tuple[socket.socket, ...] = ()
+        self._woken_s = 0.0
 
     def open(self) -> None:
         self._wakeup = socket.socketpair()
@@ -59,13 +65,18 @@ class ThreadedSource:
             select([self._wakeup[0]], [], [], timeout_s)
 
     def tend(self, elapsed_s: float) -> None:
-        """The client's thread looks after the connection."""
+        self.has_more()  # A connection that ends may take a delayed wake-up with it.
 
     def status(self) -> Tree:
         link = {"peers": int(self._inbox.connected), "reopened": self._connection.failures}
         return link | {"queue_messages": MAX_DEPTH, "problem": self._inbox.problem}
 
     def _wake(self) -> None:
+        if (early_s := self._woken_s + WAKE_EVERY_S - time.monotonic()) > 0:
+            with suppress(RuntimeError):  # This thread has no event loop.
+                asyncio.get_running_loop().call_later(early_s, self._wake)
+                return
+        self._woken_s = time.monotonic()
         with suppress(OSError, IndexError):  # It is awake already, or closed.
             self._wakeup[1].send(b"\0")
 

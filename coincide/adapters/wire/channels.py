@@ -5,50 +5,62 @@ known once two blocks in a row had the same ones. From then on a block leaves wi
 """
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
 from coincide.adapters.wire.limits import Rejected
-from coincide.fusion.values import Block
+from coincide.fusion.values import Array, Block, Stamps
 
 MAX_CHANNELS = 4096
+_TILE = 64
 
 
 class ChannelJoiner:
     def __init__(self, max_bytes: int, reject: Callable[[Rejected, int], None]) -> None:
         self._max_bytes, self._reject = max_bytes, reject
         self._channels: set[int] | None = None
-        self._open: dict[int, Block] = {}
-        self._previous: dict[int, Block] = {}
+        self._open, self._previous = (_Part(np.zeros(1, np.int64), (), {}) for _ in range(2))
 
-    def add(self, channel: int, block: Block) -> list[Block]:
-        """The blocks that this message completes, with the channels in rising order along their second axis."""
-        some = next(iter(self._open.values()), block)
-        same_block = (
-            channel not in self._open
-            and (some.t_ns[0], some.data.shape) == (block.t_ns[0], block.data.shape)
-            and len(self._open) < min(MAX_CHANNELS, self._max_bytes // (block.data.nbytes + block.t_ns.nbytes))
-        )
-        finished = [] if same_block else self._close()
-        self._open[channel] = block
-        if self._open.keys() == self._channels:
-            finished.append(_joined(self._open))
-            self._open = {}
+    def add(self, t_ns: Stamps, channels: list[int], signals: list[Array]) -> list[Block]:
+        """Takes channels that have the same stamps and shape. Returns the blocks that they complete."""
+        shape, finished = signals[0].shape, []
+        most = min(MAX_CHANNELS, self._max_bytes // (signals[0].nbytes + t_ns.nbytes))
+        if (t_ns[0], shape) != (self._open.t_ns[0], self._open.shape):
+            finished += self._begin(t_ns, shape)
+        for channel, signal in zip(channels, signals, strict=True):
+            if channel in self._open.signals or len(self._open.signals) >= most:
+                finished += self._begin(t_ns, shape)
+            self._open.signals[channel] = signal
+            if self._open.signals.keys() == self._channels:
+                finished.append(self._open.block())
+                self._open = _Part(t_ns, shape, {})
         return finished
 
-    def _close(self) -> list[Block]:
-        closed, self._open = self._open, {}
-        if self._channels is None:
-            if closed and closed.keys() == self._previous.keys():
-                self._channels, first, self._previous = set(closed), self._previous, {}
-                return [_joined(first), _joined(closed)]
+    def _begin(self, t_ns: Stamps, shape: tuple[int, ...]) -> list[Block]:
+        closed, self._open = self._open, _Part(t_ns, shape, {})
+        if closed.signals and self._channels is None:
             closed, self._previous = self._previous, closed
-        if closed:
+            if closed.signals.keys() == self._previous.signals.keys():
+                self._channels = set(closed.signals)
+                return [closed.block(), self._previous.block()]
+        if closed.signals:
             problem = "a block lacked some channels. If the choice of channels has changed, restart the daemon"
-            self._reject(Rejected(problem, "incomplete"), len(closed))
+            self._reject(Rejected(problem, "incomplete"), len(closed.signals))
         return []
 
 
-def _joined(parts: dict[int, Block]) -> Block:
-    blocks = [parts[channel] for channel in sorted(parts)]
-    return Block(blocks[0].t_ns, np.stack([block.data for block in blocks], 1), len(blocks))
+class _Part(NamedTuple):
+    t_ns: Stamps
+    shape: tuple[int, ...]
+    signals: dict[int, Array]
+
+    def block(self) -> Block:
+        """The channels rise along the second axis. They are turned a few at a time, which stays within the cache."""
+        signals = [self.signals[channel] for channel in sorted(self.signals)]
+        data = np.empty(
+            (self.shape[0], len(signals), *self.shape[1:]), np.result_type(*{each.dtype for each in signals})
+        )
+        for at in range(0, len(signals), _TILE):
+            data[:, at : at + _TILE] = np.array(signals[at : at + _TILE]).swapaxes(0, 1)
+        return Block(self.t_ns, data, len(signals))

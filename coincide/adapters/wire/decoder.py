@@ -5,14 +5,12 @@ from itertools import groupby
 
 import numpy as np
 
-from coincide.adapters.wire.channels import ChannelJoiner
 from coincide.adapters.wire.described import DescribedReader, layout_of
 from coincide.adapters.wire.headers import HeaderCache
-from coincide.adapters.wire.limits import MAX_UNFOLDED_BYTES, Message, Rejected, quoted
+from coincide.adapters.wire.limits import MAX_UNFOLDED_BYTES, Message, Rejected
 from coincide.adapters.wire.mqtt_payloads import MqttReader
 from coincide.adapters.wire.native import decode_uniform
 from coincide.adapters.wire.notices import Notice, is_notice
-from coincide.adapters.wire.open_ephys import OpenEphysReader
 from coincide.config.live import ZEROMQ
 from coincide.config.rig import SensorConfig
 from coincide.config.senders import LAYOUTS
@@ -36,10 +34,7 @@ class Decoder:
         if is_translated(sensor):
             sensor = SensorConfig(**sensor.model_dump(include={"role", "max_message_mib", "time_source", "rate_hz"}))
         match = {**sensor.match, **match}
-        readers = {"mqtt": MqttReader, "open-ephys": OpenEphysReader}
-        self.reader = (readers.get(sensor.protocol) or readers.get(sensor.sender, DescribedReader))(
-            sensor, match, cache
-        )
+        self.reader = (MqttReader if sensor.protocol == "mqtt" else DescribedReader)(sensor, match, cache)
         self._is_native = (
             sensor.protocol == ZEROMQ
             and layout_of(sensor.model_copy(update={"topic": None})) == LAYOUTS["coincide"]
@@ -47,8 +42,6 @@ class Decoder:
             and sensor.time_source == "stamp"
             and sensor.time_unit in (None, "ns")
         )
-        by_channel = layout_of(sensor).channel_field is not None
-        self._joiner = ChannelJoiner(self.reader.max_bytes, self.reject) if by_channel else None
         self._last_seq: int | None = None
 
     def decode(self, messages: list[Message], arrival_ns: int) -> list[Block]:
@@ -114,18 +107,15 @@ class Decoder:
             self.reception.last_problem, self.reception.lapsed = None, False
 
     def _decode_one(self, message: Message, arrival_ns: int) -> list[Block]:
+        if self._is_native and (alone := decode_uniform([message], self.reader.max_bytes)):  # Blocks differ in length.
+            self._count_gaps(alone[1])
+            return [alone[0]]
         reading = self.reader.read(message, arrival_ns)
         if reading is None:
             return []
         if reading.seq is not None:
             self._count_gaps([reading.seq])
-        if not len(reading.block.t_ns):
-            return []
-        if self._joiner is None:
-            return [reading.block]
-        if not isinstance(reading.channel, int):
-            raise Rejected(f"the channel's number is {quoted(reading.channel)}. Check the sensor's sender")
-        return self._joiner.add(reading.channel, reading.block)
+        return [reading.block] if len(reading.block.t_ns) else []
 
     def _count_gaps(self, counters: Sequence[object]) -> None:
         """A counter that goes back is a sender that has restarted, not a loss."""

@@ -4,6 +4,7 @@ A payload is a bare value, or a map like our own header. One without a stamp has
 been waiting somewhere: then nobody knows when it was true.
 """
 
+import math
 import struct
 from collections import deque
 from contextlib import suppress
@@ -68,7 +69,7 @@ class MqttReader(DescribedReader):
             raise Rejected("values without stamps came all at once, so only the last is current. Send stamps", "old")
         reading = super()._reading(message, header, payload, received_ns if by_stamp else arrival_ns)
         data = reading.block.data
-        if data.dtype.kind == "f" and data.size and not np.isfinite(data).any():
+        if data.dtype.kind == "f" and data.size and not (math.isfinite(data.item(0)) or np.isfinite(data).any()):
             raise Rejected(f"{quoted(message[2])} is no finite value", "no-value")
         if is_stamped and self._sensor.role != "input":
             if (digest := hash(message[2])) in self._payloads:

@@ -25,6 +25,8 @@ def to_stamps(times: Array, unit: str, rate_hz: float | None) -> Stamps:
     if times.dtype.kind == "b" or not (_INT64.start <= least * scale and greatest * scale < _INT64.stop):
         remedy = f'If it is Unix time, set time_unit = "{true}"' if (true := unix_unit(first)) else "Check time_unit"
         raise Rejected(f"the time {quoted(first)} {unit} does not fit in int64 nanoseconds. {remedy}")
+    if len(times) == 1 and unit != "samples":  # As below, and ten times as quick.
+        return np.array([int(first) * scale + round((first - int(first)) * scale)], np.int64)
     if unit == "samples":
         return np.round(times.astype(np.float64) * scale).astype(np.int64)
     if times.dtype.kind != "f":

@@ -7,6 +7,7 @@ from coincide.adapters.wire.decoder import Decoder, is_translated
 from coincide.adapters.wire.described import layout_of
 from coincide.adapters.wire.headers import HeaderCache
 from coincide.adapters.wire.limits import Message, Rejected
+from coincide.adapters.wire.open_ephys import OpenEphysDecoder
 from coincide.config.live import ZEROMQ
 from coincide.config.rig import RigConfig, SensorConfig
 from coincide.fusion.values import Block, Reception
@@ -44,7 +45,8 @@ class TopicRouter:
             else:
                 self._whole.setdefault(topic.encode(), []).append(name)
             cache = self._cache if len(sensors) > 1 and (sensor.value_fields or sensor.channels) else None
-            self.decoders[name] = Decoder(sensor, reception[name], dict(match), cache)
+            decoder = OpenEphysDecoder if layout.channel_field else Decoder
+            self.decoders[name] = decoder(sensor, reception[name], dict(match), cache)
 
     @property
     def subscriptions(self) -> set[bytes]:

@@ -172,3 +172,11 @@ def test_a_null_message_is_called_that():
     for settings in ({}, {"value_fields": ["x"]}):
         reception = decoded([[b"null"]], sender="json", **settings).reception["a"]
         assert reception.last_problem.startswith("the message is null")
+
+
+def test_only_a_label_may_be_text():
+    texts = [native.encode("a", np.array("walk"), t_ns=1), native.encode("a", np.array(["sit", "ré"]), t_ns=[2, 2])]
+    kept = decoded([*texts, message(t_ns=3, data="x" * 257), message(t_ns=4, data=["x", 1])], role="label")
+    assert (kept.t_ns("a").tolist(), kept.data("a").tolist()) == ([1, 2, 2], ["walk", "sit", "ré"])
+    assert kept.reception["a"].rejected == {"too-large": 1, "malformed": 1}
+    assert 'role = "label"' in decoded(texts).reception["a"].last_problem

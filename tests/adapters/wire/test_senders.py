@@ -3,7 +3,9 @@
 import asyncio
 import shutil
 import subprocess
+import sys
 from pathlib import Path
+from unittest import mock
 
 import imagezmq
 import msgpack
@@ -16,6 +18,8 @@ from pydantic import ValidationError
 from coincide.config.rig import SensorConfig
 from tests.adapters.wire.rig import decoded, free_endpoint, listening, subscribed, until
 from tests.adapters.wire.samples import PICTURE, PUPIL_GAZE, as_json, jpeg, open_ephys, pupil_frame
+from tests.docs.examples import blocks
+from tests.docs.references import DOCS
 
 HERE = Path(__file__).parent
 
@@ -146,9 +150,9 @@ def test_open_ephys_channels_are_joined_and_timed_by_sample_number():
     messages = [open_ephys(n, channel, [n + channel / 10] * 3) for n in range(0, 18, 3) for channel in (0, 1, 5)]
     del messages[10], messages[0]
     kept = decoded([*messages, [b"EVENT\0", b"{}"]], sender="open-ephys")
-    blocks = [3, 6, 12, 15]
-    assert kept.t_ns("a").tolist() == [round((n + i) * 1e9 / 30000) for n in blocks for i in range(3)]
-    assert np.allclose(kept.data("a"), [[n, n + 0.1, n + 0.5] for n in blocks for _ in range(3)])
+    starts = [3, 6, 12, 15]
+    assert kept.t_ns("a").tolist() == [round((n + i) * 1e9 / 30000) for n in starts for i in range(3)]
+    assert np.allclose(kept.data("a"), [[n, n + 0.1, n + 0.5] for n in starts for _ in range(3)])
     assert kept.reception["a"].rejected == {"incomplete": 4}
 
 
@@ -191,3 +195,33 @@ async def test_the_c_sender(ipc, tmp_path):
     assert np.allclose(kept.data("imu"), np.stack([np.sin(angles), np.cos(angles), np.full(20, 9.81)], 1), atol=1e-6)
     assert (np.diff(kept.t_ns("imu")) > 0).all()
     assert kept.reception["imu"].lost_messages == 0
+
+
+@pytest.mark.parametrize("match", [{}, {"content.stream": "probe"}])
+def test_open_ephys_blocks_read_at_once_are_those_read_one_by_one(match):
+    streams = ["probe", "other"][: 1 + len(match)]
+    messages = [
+        open_ephys(n, channel, [n + channel / 10, len(stream)], stream)
+        for n in range(0, 12, 2)
+        for stream in streams
+        for channel in range(4)
+    ]
+    messages[-7][2], messages[-10][1] = b"odd", b"{"
+    quick = decoded(messages, sender="open-ephys", match=match)
+    full = decoded(messages, sender="open-ephys", match=match | {"type": "data"})
+    assert quick.count("a") >= 8
+    assert (quick.t_ns("a").tolist(), quick.data("a").tolist()) == (full.t_ns("a").tolist(), full.data("a").tolist())
+    assert quick.reception == full.reception
+
+
+def test_the_ros_bridge_against_a_stand_in(monkeypatch):
+    sent, callbacks = [], {}
+    ros, socket = mock.Mock(), mock.Mock(send_multipart=sent.append)
+    ros.create_node().create_subscription = lambda kind, topic, callback, qos: callbacks.update({topic: callback})
+    for module in ("rclpy", "rclpy.qos", "sensor_msgs", "sensor_msgs.msg"):
+        monkeypatch.setitem(sys.modules, module, ros)
+    monkeypatch.setattr(zmq, "Context", lambda: mock.Mock(socket=lambda kind: socket))
+    exec(blocks(DOCS / "ros2.md", "python")[0], {})
+    callbacks["/joint_states"](mock.Mock(header=mock.Mock(stamp=mock.Mock(sec=2, nanosec=5)), velocity=[1, 2]))
+    kept = decoded(sent, topic="joints")
+    assert (kept.t_ns("a").tolist(), kept.data("a").tolist()) == ([2_000_000_005], [[1, 2]])
