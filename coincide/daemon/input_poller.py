@@ -13,7 +13,6 @@ from collections.abc import Callable, Mapping
 from typing import Protocol
 
 from coincide.adapters.capture.recorder import Arrival, Recorder
-from coincide.adapters.live.inbox import unix_ns
 from coincide.adapters.live.zeromq import Network
 from coincide.adapters.wire.flow_control import FIRST_BYTES, LONG_DRAIN_S, refit, share_out
 from coincide.adapters.wire.security import CurveAuthenticator
@@ -31,13 +30,8 @@ BREATH_S = 0.001
 """After a long drain. An HTTP answer takes several turns of the event loop, and would wait a drain for each."""
 
 
-def steady_clock() -> Callable[[], int]:
-    """Unix time in nanoseconds as of now, which never jumps when the system's clock is set."""
-    return unix_ns
-
-
 class Sink(Protocol):
-    """What the intake needs of a timeline."""
+    """What the poller needs of a timeline."""
 
     @property
     def reception(self) -> Mapping[str, Reception]: ...

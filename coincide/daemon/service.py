@@ -24,7 +24,7 @@ from coincide.adapters.checkpoints import StateFolder
 from coincide.config import RigConfig
 from coincide.daemon import systemd
 from coincide.daemon.checkpointer import Checkpointer
-from coincide.daemon.commands import carry_out
+from coincide.daemon.commands import answer, carry_out
 from coincide.daemon.control import control_server
 from coincide.daemon.http import web_server
 from coincide.daemon.serving import Serving
@@ -160,6 +160,8 @@ class Service:
     async def _obey(self, command: Tree) -> Tree:
         if command.get("command") == "status":
             return self.status()
+        if reply := answer(command, self._core):
+            return reply
         done = carry_out(command, self._core, self._serving.latest_t_ns)
         log.info("An operator's command: %s", done)
         self._learn_unless_frozen()

@@ -11,8 +11,9 @@ from typing import Self
 import zmq
 from msgspec import to_builtins
 
+from coincide.adapters.live.clock import unix_ns
 from coincide.config import RigConfig
-from coincide.daemon.input_poller import InputPoller, steady_clock
+from coincide.daemon.input_poller import InputPoller
 from coincide.daemon.logs import log_event
 from coincide.daemon.output_publisher import OutputPublisher
 from coincide.daemon.page.history import PageHistory
@@ -29,7 +30,6 @@ class Serving:
     def __init__(self, config: RigConfig, core: Core, run: str, post: Callable[[list[Request]], None]) -> None:
         self._config, self._core, self._run, self._post = config, core, run, post
         self._loop = asyncio.get_running_loop()
-        self._now_ns = steady_clock()
         self._timer: asyncio.TimerHandle | None = None
         self._timer_ns: float = math.inf
         self._steps = self._rows = 0
@@ -44,7 +44,7 @@ class Serving:
             context.linger = 0
             stack.callback(context.destroy)
             self.publisher = stack.enter_context(closing(OutputPublisher(self._config, context, self._run)))
-            self._poller = InputPoller(self._config, context, self._core.timeline, self._now_ns, self._step)
+            self._poller = InputPoller(self._config, context, self._core.timeline, unix_ns, self._step)
             stack.callback(self._poller.close)
             self._sockets = stack.pop_all()
         return self
@@ -108,7 +108,7 @@ class Serving:
             if self._timer:
                 self._timer.cancel()
             self._timer_ns = deadline_ns
-            self._timer = self._loop.call_later((deadline_ns - self._now_ns()) / NS_PER_S, self._on_timer)
+            self._timer = self._loop.call_later((deadline_ns - unix_ns()) / NS_PER_S, self._on_timer)
 
     def _on_timer(self) -> None:
         self._timer, self._timer_ns = None, math.inf

@@ -7,7 +7,6 @@ own oldest messages, and those are counted.
 import logging
 import math
 import threading
-import time
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -23,13 +22,6 @@ log = logging.getLogger(__name__)
 MAX_DEPTH = 16_384
 _OVERHEAD_BYTES = 256
 _OVERLOAD = "more arrives than the daemon can take. Send fewer samples, or raise memory.budget_mib"
-
-_EPOCH_NS = time.time_ns() - time.monotonic_ns()
-
-
-def unix_ns() -> int:
-    """Unix time that never jumps when the system's clock is set."""
-    return _EPOCH_NS + time.monotonic_ns()
 
 
 @dataclass(slots=True)

@@ -6,7 +6,7 @@ import os
 import re
 from pathlib import Path
 
-from coincide.adapters.live.inbox import unix_ns
+from coincide.adapters.live.clock import unix_ns
 from coincide.adapters.live.login import read_file
 from coincide.errors import UserError, import_extra
 from coincide.fusion.values import to_ns

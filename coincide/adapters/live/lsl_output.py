@@ -14,7 +14,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from coincide.adapters.live.inbox import unix_ns
+from coincide.adapters.live.clock import unix_ns
 from coincide.adapters.live.lsl_library import EPOCH_NS, pylsl
 from coincide.fusion.values import NS_PER_S, Array, Rows, Tree
 

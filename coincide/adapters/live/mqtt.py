@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from coincide.adapters.live.broker import Broker, pause
-from coincide.adapters.live.inbox import Inbox, unix_ns
+from coincide.adapters.live.clock import unix_ns
+from coincide.adapters.live.inbox import Inbox
 from coincide.adapters.live.offers import MAX_OFFERS, Offer, offers_of_message
 from coincide.adapters.live.sparkplug import SparkplugHost, SparkplugSurvey, Tag
 from coincide.adapters.wire.limits import Message, Rejected

@@ -14,7 +14,8 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from coincide.adapters.live.inbox import Inbox, unix_ns
+from coincide.adapters.live.clock import unix_ns
+from coincide.adapters.live.inbox import Inbox
 from coincide.adapters.live.offers import MAX_OFFERS, Offer, offer_of_value
 from coincide.adapters.live.opcua_session import Server, batches, is_good, read, ua, units_of, value_of
 from coincide.adapters.wire.limits import Rejected

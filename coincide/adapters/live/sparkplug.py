@@ -176,7 +176,7 @@ class EdgeNode:
         birth, is_known = device.birth or {}, True
         for metric in payload.metrics:
             if (born := birth.get(metric.name or metric.alias)) is None:
-                is_known = False
+                is_known &= metric.name is not None and metric.name not in device.sensors  # then it is not ours
             elif names := device.sensors.get(born.name or ""):
                 self._deliver(names, metric, born, payload.t_ns or now_ns, is_birth=False)
         if not is_known:

@@ -5,7 +5,6 @@ import socket
 import time
 from collections.abc import Mapping
 from contextlib import suppress
-from select import select
 from selectors import EVENT_READ, BaseSelector
 
 from coincide.adapters.live.inbox import MAX_DEPTH, Inbox
@@ -61,8 +60,9 @@ class ThreadedSource:
         return self.pending
 
     def wait(self, timeout_s: float) -> None:
-        if self._inbox.connected and not self.has_more():
-            select([self._wakeup[0]], [], [], timeout_s)
+        deadline_s = time.monotonic() + timeout_s
+        while self._inbox.connected and not self.has_more() and time.monotonic() < deadline_s:
+            time.sleep(WAKE_EVERY_S)
 
     def tend(self, elapsed_s: float) -> None:
         self.has_more()  # A connection that ends may take a delayed wake-up with it.

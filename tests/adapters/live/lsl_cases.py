@@ -14,7 +14,7 @@ import pylsl
 import zmq
 
 from coincide.adapters.live import lsl
-from coincide.adapters.live.inbox import unix_ns
+from coincide.adapters.live.clock import unix_ns
 from coincide.adapters.live.lsl_library import EPOCH_NS, check_config
 from coincide.config import RigConfig, load_config
 from coincide.daemon.output_publisher import OutputPublisher

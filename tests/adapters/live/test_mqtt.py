@@ -12,8 +12,9 @@ import zmq
 
 from coincide.adapters.capture.reader import Capture
 from coincide.adapters.live import reconnecting
+from coincide.adapters.live.clock import unix_ns
 from coincide.config import RigConfig, load_config
-from coincide.daemon.input_poller import InputPoller, steady_clock
+from coincide.daemon.input_poller import InputPoller
 from coincide.daemon.output_publisher import OutputPublisher
 from coincide.fusion.alignment.timeline import Timeline
 from coincide.fusion.events import Event, EventKind
@@ -75,13 +76,13 @@ async def test_a_retained_value_and_a_will_are_no_data(port):
         client.publish("a", "1", qos=1, retain=True).wait_for_publish()
         with listening({"a": {"connect": f"mqtt://127.0.0.1:{port}", "hold": True}}) as kept:
             await retained_is_heard(kept, "a")
-            sent_ns = steady_clock()()
+            sent_ns = unix_ns()
             client.publish("a", "2")
             await until(lambda: kept.count("a"))
             client.socket().shutdown(2)
             await until(lambda: kept.reception["a"].lapsed)
     assert (kept.data("a").tolist(), kept.reception["a"].rejected) == ([2], {"old": 1, "no-value": 1})
-    assert sent_ns < kept.t_ns("a")[0] < steady_clock()()
+    assert sent_ns < kept.t_ns("a")[0] < unix_ns()
 
 
 @needs_openssl
@@ -122,7 +123,7 @@ async def test_a_capture_gives_the_same_tuples_labels_and_counts(port, tmp_path)
     live = Run()
     with mqtt_client(port) as client, zmq.Context() as context:
         client.publish("state", "idle", qos=1, retain=True).wait_for_publish()
-        poller = InputPoller(config, context, live.timeline, steady_clock(), live.step)
+        poller = InputPoller(config, context, live.timeline, unix_ns, live.step)
         poller.start()
         await retained_is_heard(live.timeline, "state")
         for index in range(60):

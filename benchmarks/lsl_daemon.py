@@ -1,0 +1,59 @@
+"""Whether the daemon holds 64 channels at 2 kHz from LSL while it learns, and publishes its rows to LSL.
+
+Run it in a network namespace: `unshare -rn sh -c 'ip link set lo up; python -m benchmarks.lsl_daemon'`.
+"""
+
+import socket
+import sys
+import time
+
+import numpy as np
+
+from benchmarks.live_rig import LiveRig
+from coincide.daemon.control import ask
+
+SECONDS, CHUNK_S = 40, 0.02
+STREAMS = {"eeg": (64, 2000), "motion": (8, 100)}
+
+
+def main():
+    if [name for _, name in socket.if_nameindex()] != ["lo"]:
+        sys.exit(__doc__)
+    import pylsl
+
+    rng = np.random.default_rng(0)
+    mixing = {name: rng.normal(size=(2, channels)) for name, (channels, _) in STREAMS.items()}
+    outlets = {
+        name: pylsl.StreamOutlet(pylsl.StreamInfo(name, "", *form, "float32", "")) for name, form in STREAMS.items()
+    }
+    settings = [f'sensors.{name}.connect = "lsl://"' for name in STREAMS]
+    with LiveRig([], *settings, 'output.lsl = "rig"', "security.allow_insecure = true") as rig:
+        rig.start()
+        rig.wait_for(lambda: all(outlet.have_consumers() for outlet in outlets.values()))
+        resolver, inlet, rows = pylsl.ContinuousResolver("name", "rig"), None, 0
+        began_s, before = pylsl.local_clock(), ask(rig.state_dir, "status")["service"]["busy_s"]
+        for chunk in range(round(SECONDS / CHUNK_S)):
+            time.sleep(max(began_s + (chunk + 1) * CHUNK_S - pylsl.local_clock(), 0))
+            for name, (channels, rate_hz) in STREAMS.items():
+                times_s = chunk * CHUNK_S + np.arange(round(CHUNK_S * rate_hz)) / rate_hz
+                hidden = np.column_stack([np.sin(7.1 * times_s + 3 * np.sin(times_s)), np.sin(11.3 * times_s**1.1)])
+                samples = hidden @ mixing[name] + 0.3 * rng.normal(size=(len(times_s), channels))
+                outlets[name].push_chunk(samples, (began_s + times_s).tolist())
+            inlet = inlet or next((pylsl.StreamInlet(stream) for stream in resolver.results()), None)
+            rows += len(inlet.pull_chunk()[1]) if inlet else 0
+        time.sleep(3)
+        status = ask(rig.state_dir, "status")
+        print(rig.log, file=sys.stderr)
+        rig.stop()
+    for name, (_, rate_hz) in STREAMS.items():
+        sensor = status["sensors"][name]
+        print(
+            f"{name}: {sensor['received']:,} of {SECONDS * rate_hz:,} received, {sum(sensor['dropped'].values())} dropped"
+        )
+    busy_s = sum(status["service"]["busy_s"].values()) - sum(before.values())
+    print(f"{status['tuples']:,} tuples, {status['learning']['steps']:,} training steps, verdict {status['verdict']}")
+    print(f"{status['service']['rows']:,} rows, {rows:,} of them heard by a late inlet; the core took {busy_s:.1f} s")
+
+
+if __name__ == "__main__":
+    main()
