@@ -139,7 +139,7 @@ def cost(hours):
 @click.command(help=__doc__)
 @click.argument("parts", nargs=-1, required=True, type=click.Choice(["accuracy", "false-claims", "real", "cost"]))
 @click.option("--seeds", default=20, show_default=True, help="How many.")
-@click.option("--first-seed", default=100, show_default=True)
+@click.option("--first-seed", default=200, show_default=True)
 @click.option("--hours", multiple=True, type=float, default=[1, 10], show_default=True)
 @click.option("--data", type=click.Path(exists=True, path_type=Path), help="Holds sync/motion.npz and bidmc/.")
 def main(parts, seeds, first_seed, hours, data):

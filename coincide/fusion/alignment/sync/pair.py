@@ -62,12 +62,17 @@ def match(one: Signal, other: Signal, finest_ns: int = 0) -> Work[Match]:
     best = None
     for span_ns in _growing_spans(one, other, scan):
         best = (yield from track(one, other, best.clock if best else rough, span_ns, scan.step_ns, FIRST_REACH)) or best
-    step_ns, doubt_ns = scan.step_ns, 0.0
+    step_ns, doubt_ns, confirmed = scan.step_ns, 0.0, False
     while step_ns > finest_ns:
         step_ns = max(finest_ns, step_ns // STEP_RATIO)
         finer = yield from track(one, other, best.clock if best else rough, span_ns, step_ns, LATER_REACH)
-        if finer and (not best or _is_better(finer, best)):
-            best, doubt_ns = finer, max(doubt_ns, _doubt_ns(finer, best) if best else 0)
+        if not best:
+            best = finer
+        elif finer and _is_better(finer, best):
+            apart_ns = _apart_ns(finer, best)
+            # A finer step may overrule a lag, unless two have already agreed on it.
+            if not apart_ns or not confirmed:
+                best, doubt_ns, confirmed = finer, max(doubt_ns, apart_ns), not apart_ns
     if not best:
         return Match(Outcome.UNRELATED, scan)
     clock = replace(best.clock, error_ns=max(best.clock.error_ns, doubt_ns))
@@ -87,7 +92,7 @@ def _growing_spans(one: Signal, other: Signal, scan: Scan) -> Iterator[tuple[int
     yield from [(other.start_ns, other.stop_ns)] * 2
 
 
-def _doubt_ns(finer: Track, coarser: Track) -> float:
+def _apart_ns(finer: Track, coarser: Track) -> float:
     """Where slow and fast parts of the signals lie at different lags, as in an ECG and a pulse, neither is right."""
     t_ns = (finer.t_ns[:-1] + np.diff(finer.t_ns) // 2)[finer.sigmas >= np.median(finer.sigmas[finer.sigmas > 0])]
     apart_ns = float(np.median(np.abs(finer.clock(t_ns) - coarser.clock(t_ns))))
@@ -95,7 +100,7 @@ def _doubt_ns(finer: Track, coarser: Track) -> float:
 
 
 def _is_better(finer: Track, coarser: Track) -> bool:
-    """A faint match at a fine step may be chance, and would look precise all the same."""
+    """A faint match at a fine step may be chance, however precise it looks."""
     clear = finer.evidence >= min(AMPLE_EVIDENCE, coarser.evidence / 2)
     allowed = 1.5 if len(finer.clock.steps) > len(coarser.clock.steps) else 1.0  # each step costs precision
     return clear and finer.clock.error_ns < allowed * coarser.clock.error_ns

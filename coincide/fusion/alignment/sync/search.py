@@ -24,7 +24,8 @@ STEP_RATIO = 3
 MOST_PRODUCTS = 2**26
 """Steps times pairs of channels, in one scan."""
 PEAK_STEPS, RIVAL_SHARE = 4, 0.5
-LEAST_EVIDENCE = 7.0
+LEAST_EVIDENCE, EVIDENCE_PER_RIVAL = 7.0, 10.0
+"""A peak that barely stands alone needs more."""
 TESTED_PIECES, TESTED_REACH = 128, 1024
 
 
@@ -53,7 +54,7 @@ class Scan(NamedTuple):
 
     @property
     def sure(self) -> bool:
-        return self.evidence >= LEAST_EVIDENCE and self.rival <= RIVAL_SHARE
+        return self.rival <= RIVAL_SHARE and self.evidence >= LEAST_EVIDENCE + EVIDENCE_PER_RIVAL * self.rival
 
     def peaks_ns(self) -> list[int]:
         """The offsets that fit about as well as the best."""
