@@ -16,6 +16,9 @@ from coincide.config.timing import AlignSettings, ClockSettings, FrontEndSetting
 from coincide.config.wire import LinkSettings, OutputSettings, RecordSettings, SecuritySettings
 
 MAX_SENSORS = 1024
+MAX_TOWERS = 64
+BUNDLES = ("bundle+1", "bundle+2")
+"""No sensor can have these names."""
 
 SensorName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_-]+$", max_length=128)]
 
@@ -23,6 +26,8 @@ SensorName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_-]+$", max_l
 class SensorConfig(TowerSettings, FrontEndSettings, ClockSettings, FileSettings, LinkSettings):
     """One sensor. Its shape, type, rate and scale are learned from its stream."""
 
+    bundle: bool | None = None
+    """Share one of two towers with the other tags. Default: of over 64 sensors, all without a window or `tower`."""
     role: Literal["input", "reference", "label"] = "input"
     """A `reference` is a quantity to estimate, and a `label` a class. Neither has a tower or holds up a row."""
 
@@ -49,6 +54,24 @@ class RigConfig(Settings):
     def inputs(self) -> dict[str, SensorConfig]:
         """The sensors that make the tuples, sorted by name."""
         return {name: sensor for name, sensor in sorted(self.sensors.items()) if sensor.role == "input"}
+
+    @property
+    def tower_members(self) -> dict[str, list[str]]:
+        """The sensors that each tower reads, sorted by tower. Tags are dealt in turn into two bundles."""
+        inputs = self.inputs
+        is_plain = {
+            name: len(inputs) > MAX_TOWERS and s.tower == "auto" and not s.window_s for name, s in inputs.items()
+        }
+        tags = [name for name, sensor in inputs.items() if (is_plain[name] if sensor.bundle is None else sensor.bundle)]
+        bundles = dict(zip(BUNDLES, (tags[::2], tags[1::2]), strict=True)) if len(tags) > 1 else {}
+        alone = {name: [name] for name in inputs.keys() - set(tags if bundles else ())}
+        return dict(sorted((alone | bundles).items()))
+
+    def of_the_towers(self) -> Self:
+        """The rig as the towers see it, with each bundle in place of its tags."""
+        sensors = {name: self.sensors.get(name) or SensorConfig() for name in self.tower_members}
+        others = {name: sensor for name, sensor in self.sensors.items() if sensor.role != "input"}
+        return self.model_copy(update={"sensors": sensors | others})
 
     def of_the_rows(self) -> dict[str, Any]:
         """The keys that were set and that bear on the rows, without those about this machine and its connections."""

@@ -153,6 +153,8 @@ class OutputSettings(Settings):
     lsl: str | None = Field(default=None, pattern=r"^[\w. -]+$", max_length=128)
     """Also publish LSL streams, under this name. LSL has no keys, so it needs `security.allow_insecure`."""
     mqtt: MqttOutputSettings = MqttOutputSettings()
+    expected: bool = False
+    """Add `expected.NAME` to each row: what that sensor should read, judged from the others, in its own units."""
 
 
 class SecuritySettings(Settings):

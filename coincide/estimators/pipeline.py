@@ -13,6 +13,7 @@ from coincide.adapters.checkpoints import read_checkpoint, write_checkpoint
 from coincide.adapters.results import concatenated
 from coincide.config import RigConfig
 from coincide.config.load import Draft, load_config
+from coincide.config.rig import BUNDLES
 from coincide.errors import UserError
 from coincide.estimators.arrivals import Arrivals, as_block
 from coincide.fusion.checkpoint import Checkpoint
@@ -89,7 +90,7 @@ class Pipeline:
         saved = read_checkpoint(Path(path))
         pipeline = cls(saved.settings if config is None else config, random_state=random_state)
         pipeline._saved = saved
-        pipeline._start(saved.signature.sensors)
+        pipeline._start(name for name in saved.signature.sensors if name not in BUNDLES)
         return pipeline
 
     @property
@@ -108,7 +109,7 @@ class Pipeline:
         return self._running
 
     def _table(self, runs: Iterable[Rows]) -> dict[str, Array]:
-        none = Rows.none(self._config.inputs, self._config.learning.dims)
+        none = Rows.none(self._config.tower_members, self._config.learning.dims)
         table = concatenated([none.table(), *(rows.table() for rows in runs)])
         self._events += self._started[0].core.take_events()
         return table

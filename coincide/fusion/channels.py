@@ -22,9 +22,10 @@ class Channels:
 
     def __init__(self, config: RigConfig, reception: Mapping[str, Reception]) -> None:
         self._sensors, self._reception = config.sensors, reception
+        self._bundles = {tower: tags for tower, tags in config.tower_members.items() if tags != [tower]}
 
     def names(self, sensor: str) -> list[str]:
-        return self._chosen(sensor, self._reception[sensor].channels)
+        return self._bundles.get(sensor) or self._chosen(sensor, self._reception[sensor].channels)
 
     def units(self, sensor: str) -> list[str]:
         return self._chosen(sensor, self._reception[sensor].units)

@@ -10,6 +10,7 @@ from coincide.fusion.readouts.marks import MarksState
 from coincide.fusion.readouts.past import PastState
 from coincide.fusion.readouts.references import ReferencesState
 from coincide.fusion.readouts.variables.readout import VariablesState
+from coincide.fusion.redundancy.monitor import RedundancyState
 from coincide.fusion.values import Tree, Tuples
 
 
@@ -23,6 +24,7 @@ class Checkpoint(Struct, frozen=True, kw_only=True):
     versions: VersionsState = VersionsState()
     buffer: dict[int, Tuples] = {}
     monitor: MonitorState | None = None
+    redundancy: RedundancyState | None = None
     marks: MarksState = MarksState()
     layout: Layout | None = None
     variables: VariablesState | None = None

@@ -10,6 +10,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from coincide.config import RigConfig
+from coincide.config.text import suggestion
+from coincide.errors import UserError
 from coincide.fusion import runs
 from coincide.fusion.alignment.queue import LONG_AGO_NS
 from coincide.fusion.alignment.timeline import Timeline
@@ -32,6 +34,7 @@ from coincide.fusion.readouts.past import Past
 from coincide.fusion.readouts.protocol import Conditions, Embedded, Job, ReadOut
 from coincide.fusion.readouts.references import References
 from coincide.fusion.readouts.variables.readout import Variables
+from coincide.fusion.redundancy.monitor import RedundancyMonitor
 from coincide.fusion.status import Status
 from coincide.fusion.time_scale import TimeScale
 from coincide.fusion.values import Array, Rows, Tuples
@@ -56,22 +59,30 @@ class Core:
     ) -> None:
         """With `again` it is frozen, and goes once more over the very input that `saved` came from."""
         _check_learning(config)
-        self._config, self._seed, self._signature = config, seed, signature_of(config)
+        towered = config.of_the_towers()
+        self._config, self._seed, self._signature = config, seed, signature_of(towered)
         saved = saved or Checkpoint(signature=self._signature)
         if saved.versions.served:
             require_same_rig(saved.signature, self._signature)
         self.timeline = Timeline(config, saved.timeline)
         self.channels = Channels(config, self.timeline.reception)
-        self._versions = ModelVersions(config, saved.versions, saved.signature, saved.timeline.sensors)
+        self._versions = ModelVersions(towered, saved.versions, saved.signature, saved.timeline.sensors)
         if self._versions.version and not again:
             self._versions.version += RESTART_LEAP
-        self._monitor = Monitor(config, saved.monitor if self.model else None, seed=seed)
-        self._coordinator = TrainingCoordinator(config, self._versions, saved.buffer if self.model else {})
-        self._features = FeatureBank(config.inputs, saved.layout)
+        self._features = FeatureBank(towered.inputs, saved.layout)
         self._variables = Variables(self._signature.dims, saved.variables)
-        self._past = Past(config, saved.past)
+        self._redundancy = RedundancyMonitor(config, self.channels, saved.redundancy)
+        self._monitor = Monitor(
+            config,
+            saved.monitor if self.model else None,
+            seed=seed,
+            findings=self._redundancy.findings,
+            shared_scales_s=self._variables.shared_scales_s,
+        )
+        self._coordinator = TrainingCoordinator(towered, self._versions, saved.buffer if self.model else {})
+        self._past = Past(towered, saved.past)
         self._marks = Marks(saved.marks, self._past, seed=seed)
-        self._references = References(config, saved.references, self._past, again=again)
+        self._references = References(towered, saved.references, self._past, again=again)
         self._read_outs: list[ReadOut] = [self._variables, self._marks, self._references]
         self._recent = Recent(config.memory.bytes_for("recent"))
         self._frozen_by_operator = saved.frozen
@@ -81,7 +92,7 @@ class Core:
         self._t_ns = saved.versions.served.trained_until_ns if saved.versions.served else 0
         self._judged_at_ns = LONG_AGO_NS
         self._events: list[Event] = []
-        self._coordinator.forget(saved.signature.sensors.keys() - config.inputs.keys())
+        self._coordinator.forget(saved.signature.sensors.keys() - towered.inputs.keys())
         self._take_edits(edits_between(saved.signature, self._signature, saved.timeline.sensors), saved)
         self._follow_model()
 
@@ -102,7 +113,7 @@ class Core:
         self._events += self._references.take(self.timeline.take_references())
         for event in self.timeline.take_events():
             self._events.append(event)
-            if event.kind == EventKind.OFFSET and self._monitor.verdict != "shared" and not self.frozen:
+            if event.kind == EventKind.OFFSET and self._monitor.towers_verdict != "shared" and not self.frozen:
                 self._drop_misaligned_history()
         if self._unjudged:
             first, last = self._unjudged[0].tuples, self._unjudged[-1].tuples
@@ -152,6 +163,7 @@ class Core:
     def finish_job(self, job: Job, result: object) -> None:
         self._judge()
         self._events += job.finish(result)
+        self._events += self._monitor.note_scales(self._variables.shared_scales_s, self._t_ns)
 
     def freeze(self) -> None:
         """Goes on serving the present model, and stops learning."""
@@ -178,6 +190,16 @@ class Core:
         self.resume()
         self._start_over("The model and its history were dropped.")
 
+    def accept(self, sensor: str) -> None:
+        """Takes the sensor's present behaviour as its new normal."""
+        if sensor not in self._config.inputs:
+            raise UserError(f"{sensor!r} is no sensor that feeds the tuples. {suggestion(sensor, self._config.inputs)}")
+        self._judge()
+        self._redundancy.accept(sensor)
+        self._monitor.accept(sensor)
+        self._tell(EventKind.ACCEPTED, f"The present behaviour of {sensor} is its new normal.", sensor)
+        self._events += self._monitor.report(self._t_ns, self._redundancy.findings)
+
     def name_moment(self, label: str, t_ns: int | None = None) -> None:
         self._marks.name(label, self._moment(t_ns))
         self._follow_model()
@@ -197,10 +219,12 @@ class Core:
         return self._references
 
     def status(self) -> Status:
+        monitor = self._monitor.status()
         return Status(
             timeline=self.timeline.status(),
             channels=self.channels.status(),
-            monitor=self._monitor.status(),
+            monitor=monitor,
+            redundancy=self._redundancy.status(pair.sensors for pair in monitor.pairs if pair.verdict == "shared"),
             model=ModelStatus(self._versions.version, self._versions.space, self.frozen, self._coordinator.status()),
             variables=self._variables.status(self.channels.names),
             marks=self._marks.status(),
@@ -216,6 +240,7 @@ class Core:
             versions=self._versions.state(),
             buffer=self._coordinator.state(),
             monitor=self._monitor.state(),
+            redundancy=self._redundancy.state(),
             marks=self._marks.state(),
             layout=self._features.layout,
             variables=self._variables.state(),
@@ -235,11 +260,14 @@ class Core:
 
     def _score(self, batches: list[Tuples]) -> list[Rows]:
         versions, scored = self._versions, []
-        for tuples in batches:
+        for batch in batches:
+            readings = self._redundancy.read(batch)
+            tuples = self._redundancy.bundled(readings)
             if self._unjudged and not runs.joinable(self._unjudged[-1].tuples, tuples):
                 self._judge()
             run, agreement = self._embed(tuples)
             run = run._replace(features=self._features.add(tuples))
+            run.columns.update(self._redundancy.columns(readings, run.estimates, self._monitor.sound))
             for read_out in self._read_outs:
                 run.columns.update(read_out.columns(run))
             if self._unjudged and run.columns.keys() != self._unjudged[-1].columns.keys():
@@ -265,6 +293,9 @@ class Core:
             self._tell(
                 EventKind.SETTINGS, f"The tower of {sensor} cannot read it now, so z leaves it out {then}.", sensor
             )
+        is_learning, is_alarmed = not (self.frozen or monitor.idle), monitor.blame is not None
+        self._events += self._redundancy.observe(monitor.report, learning=is_learning, alarmed=is_alarmed)
+        monitor.defer_to_readings(self._redundancy.closely_checked)
         if self.model:
             self._events += monitor.observe(tuples, run.estimates, self.model)
         conditions = Conditions(self._time_scale, monitor.faulty, learning=not (self.frozen or monitor.idle))
@@ -272,7 +303,7 @@ class Core:
             self._events += read_out.observe(run, conditions)
         if not conditions.learning:
             self._coordinator.drop_held()
-        elif event := self._coordinator.take(tuples, self._time_scale, monitor.alarm):
+        elif event := self._coordinator.take(tuples, self._time_scale, monitor.blame):
             self._events.append(event)
 
     def _take_candidate(self, candidate: Candidate) -> None:
@@ -301,13 +332,14 @@ class Core:
         assert self._time_scale
         is_new_space = self._versions.promote(reply.proposal, is_leap=True)
         self._coordinator.adopt(sensor, self._time_scale)
-        self._monitor.restart(sensor)
+        changes = self._monitor.note_relearned(self._t_ns, sensor, is_culprit=not is_new_space)
         self._follow_model()
         what = f"The tower of {sensor} was" if sensor else "All towers were"
         message = f"{what} relearned, with pair AUC {auc} on unseen data."
         if sensor and is_new_space:
             message += " Relearning another sensor also restored agreement, so which one changed is unknown."
         self._tell(EventKind.RELEARNED, message, sensor, auc)
+        self._events += changes
         if is_new_space:
             self._tell_space()
 
@@ -315,6 +347,7 @@ class Core:
         self._coordinator.forget(edits.rewired | edits.refiltered)
         for sensor in sorted(edits.rewired):
             self._monitor.restart(sensor)
+            self._redundancy.forget(sensor)
             for read_out in self._read_outs:
                 read_out.forget(sensor)
         if not saved.versions.served:
@@ -332,6 +365,7 @@ class Core:
         self._variables.reset()
         self._coordinator.reset()
         self._monitor = Monitor(self._config, seed=self._seed)
+        self._redundancy = RedundancyMonitor(self._config, self.channels)
         self._follow_model()
         self._tell(EventKind.RESET, f"{cause} Rows resume with the first new model.")
 
@@ -346,6 +380,7 @@ class Core:
         return self._recent.at(t_ns, self._time_scale, list(self._coordinator.buffer.chunks.values()))
 
     def _follow_model(self) -> None:
+        self._redundancy.follow(self._versions.space)
         for read_out in self._read_outs:
             read_out.follow(lambda tuples: self._embed(tuples)[0], self._versions.space)
 

@@ -12,6 +12,7 @@ from coincide.fusion.monitoring.state import MonitorStatus
 from coincide.fusion.readouts.marks import MarksStatus
 from coincide.fusion.readouts.target_status import ReferencesStatus
 from coincide.fusion.readouts.variables.status import VariablesStatus
+from coincide.fusion.redundancy.findings import RedundancyStatus
 from coincide.fusion.values import Tree
 
 
@@ -19,6 +20,7 @@ class Status(Struct, frozen=True, kw_only=True):
     timeline: TimelineStatus
     channels: ChannelsStatus
     monitor: MonitorStatus
+    redundancy: RedundancyStatus
     model: ModelStatus
     variables: VariablesStatus
     marks: MarksStatus

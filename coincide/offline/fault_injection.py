@@ -1,6 +1,7 @@
 """Spoils a recording on purpose, so that users can test the alarm and the verdict on their own data."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 
 from coincide.adapters.recordings import Recording, Source
@@ -11,12 +12,16 @@ from coincide.simulation.faults import Fault, FaultInjector, rotated
 
 
 def with_fault(recording: Recording, text: str, seed: int = 0) -> Recording:
-    """`text` is `SENSOR=KIND@START-STOP`."""
-    name, equals, what = text.partition("=")
-    if not equals or name not in recording.sources:
+    """`text` is `SENSOR[:CHANNEL]=KIND@START-STOP`."""
+    where, equals, what = text.partition("=")
+    name, colon, channel = where.partition(":")
+    if not equals or name not in recording.sources or (colon and not channel.isdecimal()):
         offer = suggestion(name, recording.sources)
-        raise UserError(f"--inject {text}: write SENSOR=KIND@START-STOP, beginning with a sensor's name. {offer}")
-    fault = Fault.parse(what)
+        raise UserError(
+            f"--inject {text}: write SENSOR=KIND@START-STOP, beginning with a sensor's name. "
+            f"SENSOR:NUMBER spoils one channel. {offer}"
+        )
+    fault = replace(Fault.parse(what), channel=int(channel) if colon else None)
     origin_ns = recording.start_ns() - recording.offset_ns(name)
     return recording.transformed(name, lambda blocks: map(FaultInjector(fault, origin_ns, seed).apply, blocks))
 

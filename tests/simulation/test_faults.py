@@ -22,7 +22,7 @@ def spoil(spec, block=RAMP, size=1000):
 @pytest.mark.parametrize("kind", FAULT_KINDS)
 def test_a_fault_keeps_to_its_time_however_the_stream_is_cut(kind):
     whole = spoil(f"{kind}@60-70")
-    assert np.flatnonzero(whole != RAMP.data).tolist() == list(range(600, 700))
+    assert np.flatnonzero(whole != RAMP.data).tolist() == list(range(600 + (kind == "drift"), 700))
     for size in (1, 7, 300):
         np.testing.assert_array_equal(spoil(f"{kind}@60-70", size=size), whole)
 
@@ -33,6 +33,21 @@ def test_each_kind_reads_as_described():
     assert spoil("unrelated@60")[600:].max() <= 300
     noise = spoil("noise@60")[600:]
     assert (noise.mean(), noise.std()) == pytest.approx((300, 173), rel=0.1)
+
+
+def test_a_transmitter_is_off_by_the_size_given_or_by_its_spread():
+    np.testing.assert_allclose((spoil("bias:-2.5@60") - RAMP.data)[600:], -2.5)
+    np.testing.assert_allclose((spoil("bias@60") - RAMP.data)[600:], RAMP.data[:600].std())
+    np.testing.assert_allclose((spoil("drift:10@60-70") - RAMP.data)[600:700], np.arange(100) / 10)
+    np.testing.assert_allclose(spoil("gain:0@60")[600:], 0)
+
+
+def test_one_channel_alone_can_be_spoiled():
+    block = Block(RAMP.t_ns, np.ones((1000, 3), np.int16))
+    spoiled = FaultInjector(Fault("gain", 60, size=1e6, channel=1), ORIGIN_NS).apply(block)
+    assert spoiled.data[-1].tolist() == [1, 32767, 1]
+    with pytest.raises(UserError, match="no channel 3"):
+        FaultInjector(Fault("bias", 60, channel=3), ORIGIN_NS).apply(block)
 
 
 def test_noise_stays_in_the_range_of_a_picture():

@@ -2,13 +2,14 @@
 
 Estimates are watched, not readings: what goes on in front of one sensor alone does not make a machine busy. A sensor
 is *quiet* when it moves much less than usual, and what is left is noise that the others do not follow. So a machine
-at low load is not idle.
+at low load is not idle. Nor is one at a new operating point, beyond what the towers can read.
 """
 
 import numpy as np
 
 from coincide.fusion.monitoring.average import Average, mean_and_count
 from coincide.fusion.monitoring.history import EstimateHistory, Points
+from coincide.fusion.monitoring.levels import Levels
 from coincide.fusion.values import Array, SensorBatch
 
 GLANCE_LAGS = 0.5
@@ -32,8 +33,19 @@ class IdleDetector:
         self.pace = np.zeros(sensors)
         """Roughly, the independent values that each estimate takes in a lag; at most one."""
         self.idle = False
+        self.levels = Levels(sensors)
+        self._stopped_lags = np.zeros(sensors)
+        """For how long each has been quiet."""
 
-    def add(self, points: Points, history: EstimateHistory, variances: Array, trusted: Array) -> None:
+    def dead(self, trusted: Array, window_lags: float) -> Array:
+        """The sensors that fell to a constant by themselves, and not together with a stop of the others."""
+        dropped = self.levels.dropped_out
+        if not (dropped.any() and (alive := trusted & ~dropped).any()):
+            return np.zeros_like(dropped)
+        apart_lags = np.abs(self.levels.flat_lags - GLANCE_LAGS - self._stopped_lags[alive].min())
+        return dropped & (apart_lags > 1 + window_lags)
+
+    def add(self, points: Points, values: Array, history: EstimateHistory, variances: Array, trusted: Array) -> None:
         """`variances` are the estimates' in the long run. Only `trusted` sensors, which share something, can idle."""
         glance = history.latest(max(MIN_GLANCE_POINTS, round(GLANCE_LAGS / points.lags_each)))
         centre, count = mean_and_count(glance, axis=1)
@@ -43,10 +55,13 @@ class IdleDetector:
         motion, partners = products.diagonal(), (seen & trusted) & ~np.eye(len(seen), dtype=bool)
         common = (products * partners).sum(1) / np.maximum(partners.sum(1), 1)
         usual = self._motion.mean
-        self.quiet = seen & (motion < QUIET_MOTION * usual) & (common < QUIET_COMMON_MOTION * usual)
+        still = seen & (motion < QUIET_MOTION * usual) & (common < QUIET_COMMON_MOTION * usual)
+        self.levels.add(values, points.lags_each, moving=~still & (not self.idle))
+        self.quiet = still & ~self.levels.displaced
 
         lags = points.lags_each * len(points.t_ns)
-        self._motion.add(np.minimum(motion, self._motion.ceiling), lags * (seen & ~(self.quiet & trusted)))
+        self._stopped_lags = (self._stopped_lags + lags) * (self.quiet | self.idle)
+        self._motion.add(np.minimum(motion, self._motion.ceiling), lags * (seen & ~(still & trusted)))
         self.pace = np.minimum(2 * usual / (variances + 1e-30), 1)
         if (watched := seen & trusted).any():
             patience = 1 if self.idle else min((self.pace[watched].min() + 1e-12) ** -0.5, MAX_PATIENCE)

@@ -5,6 +5,12 @@ from msgspec import Struct
 from coincide.fusion.values import Array
 
 
+class AlarmState(Struct, frozen=True):
+    changed: list[str] = []
+    relearned: list[str | None] = []
+    forgiven: list[str] = []
+
+
 class MonitorState(Struct, frozen=True):
     sensors: list[str]
     tables: dict[str, Array]
@@ -14,6 +20,7 @@ class MonitorState(Struct, frozen=True):
     episodes: list[tuple[str | None, int]]
     idle: bool
     moments: dict[str, Array] = {}
+    alarm: AlarmState = AlarmState()
 
 
 class AlarmStatus(Struct, frozen=True):
@@ -31,6 +38,7 @@ class SensorTrust(Struct, frozen=True):
     weight: float
     shares: bool
     disagrees: bool
+    changed: bool
 
 
 class MonitorStatus(Struct, frozen=True, kw_only=True):

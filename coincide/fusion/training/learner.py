@@ -43,7 +43,7 @@ _Job = Generator[None, None, Reply]
 
 class Learner:
     def __init__(self, config: RigConfig, seed: int = 0) -> None:
-        self._config, self._seed = config, seed
+        self._config, self._seed = config.of_the_towers(), seed
         self._device, problem = working_device(config.learning.device)
         self._replies: list[Reply] = [Notice(EventKind.DEVICE, problem)] if problem else []
         self._generator = generator_on(self._device, seed)

@@ -6,7 +6,7 @@ import pytest
 from coincide.fusion.monitoring.monitor import Monitor
 from coincide.fusion.monitoring.state import SensorTrust
 from coincide.fusion.values import NS_PER_S
-from coincide.simulation import FAULT_KINDS, Fault
+from coincide.simulation import Fault
 from tests.fusion.monitoring.bench import as_tuples, config_of, linear_rig, start, watch
 
 
@@ -14,14 +14,14 @@ def episodes(session):
     return [(kind, sensor) for kind, sensor, _ in session.said("disagrees", "agrees")]
 
 
-@pytest.mark.parametrize("kind", FAULT_KINDS)
+@pytest.mark.parametrize("kind", ["freeze", "noise", "slip", "unrelated"])
 def test_a_faulty_sensor_is_named_and_left_out(kind):
     sound = linear_rig(0, 160, sensors=3, noise=0.05)
     simulation = sound.with_fault("b", Fault(kind, 120, 140))
     session = start(simulation).play(as_tuples(simulation), stop_s=139)
     assert session.monitor.alarm.sensor == "b"
     assert session.monitor.alarm.since_ns / NS_PER_S == pytest.approx(119.5, abs=1.5)
-    assert session.monitor.status().sensors["b"] == SensorTrust(weight=0, shares=True, disagrees=True)
+    assert session.monitor.status().sensors["b"] == SensorTrust(weight=0, shares=True, disagrees=True, changed=False)
 
     session.play(as_tuples(simulation), start_s=139)
     assert session.said("disagrees", "agrees") == [

@@ -3,6 +3,7 @@ import pytest
 
 from coincide.fusion.monitoring.idle import fading
 from coincide.fusion.values import NS_PER_S, InputSpec, SensorBatch
+from coincide.simulation import Fault
 from tests.fusion.monitoring.bench import as_tuples, linear_rig, start, watch
 
 KINDS = ("idle", "active", "disagrees", "verdict")
@@ -24,6 +25,35 @@ def test_a_night_raises_no_alarm_and_washes_nothing_out():
         ("active", None, pytest.approx(403, abs=2)),
     ]
     assert session.monitor.status().armed
+
+
+@pytest.mark.parametrize("sensors", [2, 3])
+@pytest.mark.parametrize("dies_s", [56, 90])
+def test_a_sensor_that_dies_before_or_during_a_standstill_is_a_fault(sensors, dies_s):
+    simulation = linear_rig(0, 130, sensors=sensors, idle_s=(60, 115), noise=0.03)
+    session = watch(simulation.with_fault("b", Fault("gain", dies_s, size=0)))
+    assert len(session.said("idle")) == 1
+    assert session.said("disagrees")[0][2] == pytest.approx(dies_s + 3, abs=2.9)
+    assert session.monitor.alarm.sensor == "b"
+    assert not session.said("agrees")
+
+
+def test_a_meter_that_reads_zero_when_the_machine_stops_is_sound():
+    simulation = linear_rig(0, 100, idle_s=(60, 100), noise=0.03).with_fault("b", Fault("gain", 60, size=0))
+    session = watch(simulation)
+    assert session.monitor.idle
+    assert session.monitor.alarm is None
+
+
+def test_a_new_operating_point_beyond_the_towers_range_is_not_idle():
+    simulation = linear_rig(0, 100, noise=0.03)
+    tuples, session = as_tuples(simulation), start(simulation)
+    session.play(tuples, stop_s=60)
+    for batch in tuples.sensors.values():
+        batch.samples[960:] += 15 * batch.samples.std(0)
+    clamped = session.model.embed(tuples)[:, 961:962]
+    session.model.embed = lambda run: clamped.repeat(len(run.t_ns), axis=1)
+    assert not session.play(tuples, start_s=60).said("idle")
 
 
 def test_a_machine_at_low_load_is_not_idle():

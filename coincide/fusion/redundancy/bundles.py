@@ -1,0 +1,25 @@
+"""Makes two sensors of many tags, so that towers, pairs and the buffer cost no more than they do for two."""
+
+import numpy as np
+
+from coincide.fusion import runs
+from coincide.fusion.redundancy.check import CrossCheck
+from coincide.fusion.values import Array, InputSpec, SensorBatch, Tuples
+
+
+def bundled(tuples: Tuples, readings: Array | None, bundles: dict[str, list[str]], check: CrossCheck) -> Tuples:
+    """Each tag is one channel of its bundle. Its expected value stands in while it is missing or at fault."""
+    assert readings is not None
+    layout, fit, batches = check.layout, check.baseline.fit, {}
+    if fit:
+        whole = fit.regression.completed(readings, check.tracker.left_out(layout))
+    else:
+        whole = np.where(np.isnan(readings), np.ma.masked_invalid(readings).mean(0).filled(0), readings)
+    for bundle, names in bundles.items():
+        heard = [place for place, name in enumerate(names) if name in layout.columns]
+        samples = np.zeros((len(whole), len(names)))
+        samples[:, heard] = whole[:, [layout.columns[names[place]].start for place in heard]]
+        ends = np.where(np.isnan(readings[:, layout.places_of(names)]).all(1), -1, np.arange(len(whole)))
+        batches[bundle] = SensorBatch(InputSpec((len(names),)), samples, ends, tuples.t_ns)
+    rest = runs.without(tuples, {name for names in bundles.values() for name in names})
+    return rest._replace(sensors=rest.sensors | batches)

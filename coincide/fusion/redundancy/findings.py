@@ -1,0 +1,72 @@
+"""What the alarm and the status are told of the sensors at fault."""
+
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from coincide.fusion.channels import Channels
+from coincide.fusion.redundancy.faults import Fault
+from coincide.fusion.redundancy.isolation import MAX_PICKS_IN_SENSOR
+
+
+class Finding(NamedTuple):
+    sensors: tuple[str, ...]
+    since_ns: int
+    message: str
+    offset: float | None = None
+    """Its reading less its expected value. None if many of its channels are at fault."""
+    channel: int | None = None
+
+
+Findings = dict[str | None, Finding]
+"""By sensor. None stands for two sensors of which either could be at fault."""
+
+
+class SensorCheck(Struct, frozen=True):
+    vouched: bool
+    offset: float | None
+    faulty_channels: list[int]
+
+
+class RedundancyStatus(Struct, frozen=True, kw_only=True):
+    groups: list[list[str]]
+    novelty: float | None
+    novel: bool
+    novelty_shares: dict[str, float]
+    sensors: dict[str, SensorCheck]
+
+
+def findings_of(faults: dict[str, Fault], widths: dict[str, int], channels: Channels) -> Findings:
+    findings: Findings = {}
+    for name, fault in faults.items():
+        if fault.rival:
+            first, second = sorted([name, fault.rival])
+            message = f"{first} and {second} disagree, and the other sensors cannot tell which is right."
+            findings.setdefault(None, Finding((first, second), fault.since_ns, message))
+        elif len(fault.channels) > MAX_PICKS_IN_SENSOR:
+            findings[name] = Finding((name,), fault.since_ns, f"{name} disagrees with the others in many channels.")
+        else:
+            channel = fault.channels[0] if widths[name] > 1 else None
+            message = f"{channel_name(name, channel, channels)} {_symptom(fault, _unit(name, fault, channels))}."
+            findings[name] = Finding((name,), fault.since_ns, message, fault.offset, channel)
+    return findings
+
+
+def channel_name(sensor: str, channel: int | None, channels: Channels) -> str:
+    if channel is None:
+        return sensor
+    names = channels.names(sensor)
+    return f"{sensor}'s channel {names[channel] if channel < len(names) else channel}"
+
+
+def _unit(sensor: str, fault: Fault, channels: Channels) -> str:
+    return " ".join(["", *channels.units(sensor)[fault.channels[0] :][:1]]).rstrip()
+
+
+def _symptom(fault: Fault, unit: str) -> str:
+    size = f"{abs(fault.offset):.3g}{unit} {'above' if fault.offset > 0 else 'below'} what the others expect"
+    if fault.stuck_at is not None:
+        return f"is stuck at {fault.stuck_at:.6g}{unit}, {size}"
+    if fault.scatter > abs(fault.offset):
+        return f"scatters by {fault.scatter:.3g}{unit} about what the others expect"
+    return f"reads {size}"
