@@ -41,7 +41,8 @@ if TYPE_CHECKING:
     "--inject",
     multiple=True,
     metavar="SENSOR=KIND@START-STOP",
-    help="Spoil a sensor between these seconds from the start. KIND is freeze, noise, unrelated or slip:SECONDS.",
+    help="Spoil a sensor between these seconds from the start. KIND is freeze, noise, unrelated, slip:SECONDS, "
+    "bias:SIZE, drift:SIZE or gain:FACTOR. SENSOR:NUMBER spoils one channel.",
 )
 @click.option("--negative-control", is_flag=True, help="Shift the sensors far apart, so that nothing is shared.")
 @_options.seed

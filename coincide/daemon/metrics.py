@@ -10,6 +10,8 @@ from prometheus_client.registry import Collector
 from coincide.adapters.wire.limits import REJECT_REASONS
 from coincide.fusion.alignment.counts import WRONG_SHAPE, DropReason
 from coincide.fusion.monitoring.verdict import VERDICTS
+from coincide.fusion.readouts.target_status import Quality
+from coincide.fusion.readouts.target_values import Refusal
 from coincide.fusion.values import Tree
 
 Series = list[tuple[dict[str, str], float | None]]
@@ -30,7 +32,7 @@ class StatusCollector(Collector):
 
     def collect(self) -> Iterator[Metric]:
         status = self._status()
-        for stage in (_intake, _alignment, _judging, _learning, _checkpoints, _serving):
+        for stage in (_intake, _alignment, _judging, _read_outs, _learning, _checkpoints, _serving):
             for name, meaning, values in stage(status):
                 family = name.removesuffix("_total")
                 metric = Metric(f"coincide_{family}", meaning, "gauge" if family == name else "counter")
@@ -47,6 +49,7 @@ def _intake(status: Tree) -> Iterator[Family]:
     yield "messages_unrecorded_total", "Messages that the recorder had to skip.", recording.get("unrecorded", 0)
     yield "samples_received_total", "Samples in the messages that were not rejected.", _by_sensor(status, "received")
     yield "samples_dropped_total", "Samples received and not usable.", _by_reason(status, "dropped", DropReason)
+    yield "samples_masked_total", "Samples in which some values were masked.", _by_sensor(status, "masked")
 
 
 def _alignment(status: Tree) -> Iterator[Family]:
@@ -73,6 +76,39 @@ def _judging(status: Tree) -> Iterator[Family]:
     yield "alarm", "1 while the sensors disagree.", status["alarm"] is not None
     yield "sensor_disagrees", "1 while the alarm names the sensor.", _by_sensor(status, "disagrees")
     yield "sensor_weight", "The sensor's weight in the embedding.", _by_sensor(status, "weight")
+    yield (
+        "sensor_changed",
+        "1 from when the sensor has changed for good until it returns or is accepted.",
+        _by_sensor(status, "changed"),
+    )
+    yield (
+        "sensor_vouched",
+        "1 if the other sensors predict it closely enough to judge it.",
+        _by_sensor(status, "vouched"),
+    )
+    yield (
+        "sensor_deviation",
+        "Its reading less its expected value, in its own units, while at fault.",
+        _by_sensor(status, "deviation"),
+    )
+    yield "novelty", "How unlike its usual self the rig is; 1 is the threshold.", status["novelty"]
+    yield "novel", "1 from a novel event until the next usual one.", status["novel"]
+
+
+def _read_outs(status: Tree) -> Iterator[Family]:
+    if not (read_outs := status["readouts"]):
+        return
+
+    def each(key: str) -> list[tuple[dict[str, str], Any]]:
+        return [({"readout": name}, read_out[key]) for name, read_out in read_outs.items()]
+
+    qualities: Series = [(own | {"quality": q}, q == now) for own, now in each("quality") for q in Quality]
+    refused: Series = [(own | {"reason": r}, counts.get(r, 0)) for own, counts in each("refused") for r in Refusal]
+    yield "readout_quality", "1 for the read-out's present quality.", qualities
+    yield "readout_values", "The values that are kept.", each("values")
+    yield "readout_values_refused_total", "Values that could not be used.", refused
+    yield "readout_error", "The error on values that were predicted before they came.", each("error")
+    yield "readout_baseline_error", "The same, of always guessing the mean.", each("baseline_error")
 
 
 def _learning(status: Tree) -> Iterator[Family]:
@@ -119,7 +155,7 @@ def _by(label: str, values: Mapping[str, Any]) -> Series:
 
 
 def _by_sensor(status: Tree, key: str) -> list[tuple[dict[str, str], Any]]:
-    return _by("sensor", {name: sensor[key] for name, sensor in status["sensors"].items()})
+    return _by("sensor", {name: sensor[key] for name, sensor in status["sensors"].items() if key in sensor})
 
 
 def _by_reason(status: Tree, key: str, reasons: Iterable[str]) -> Series:

@@ -2,6 +2,7 @@
 
 import time
 
+from coincide.fusion.readouts.target_status import describe as in_words
 from coincide.fusion.values import Tree
 from coincide.text import printable
 
@@ -11,9 +12,12 @@ SHOWN_EVENTS = 5
 def describe(status: Tree) -> str:
     service, alarm, auc = status["service"], status["alarm"], status["pair_auc"]
     quiet_alarm = "none" if status["armed"] else "not armed"
+    named = [name for name, sensor in status["sensors"].items() if sensor.get("disagrees")]
     facts = {
         "verdict": status["verdict"] + (f", pair AUC {auc:.3f}" if auc else "") + (", idle" if status["idle"] else ""),
-        "alarm": f"{alarm['sensor'] or 'a sensor'} disagrees" if alarm else quiet_alarm,
+        "alarm": f"{', '.join(named) or 'a sensor'} disagrees" if alarm else quiet_alarm,
+        "changed": ", ".join(name for name, sensor in status["sensors"].items() if sensor.get("changed")) or "none",
+        "novelty": _novelty(status),
         "model": f"{status['model']}, in space {status['space']}" if status["space"] else "none yet",
         "learner": "frozen" if status["frozen"] else _learner(service["learner"]),
         "checkpoint": _checkpoint(service["checkpoints"]),
@@ -30,10 +34,18 @@ def describe(status: Tree) -> str:
             f"{name:<{width}}  {sensor['state']:<8}{rate:>9}{sensor['received']:>15,}{dropped:>10,}{rejected:>10,}"
         )
     notes = [finding["message"] for finding in status["diagnosis"]]
+    notes += [line for name, read_out in status["readouts"].items() for line in in_words(name, read_out)]
     notes += [
         f"{e['t_ns']} {e['kind']}: {e.get('message', e.get('value', ''))}" for e in status["events"][-SHOWN_EVENTS:]
     ]
     return "\n".join(map(printable, [*lines, "", *notes] if notes else lines))
+
+
+def _novelty(status: Tree) -> str:
+    if status["novelty"] is None:
+        return "not known yet"
+    causes = f", most of all in {', '.join(status['novelty_shares'])}" if status["novelty_shares"] else ""
+    return f"{status['novelty']:.2f} of the threshold{causes}"
 
 
 def _learner(learner: Tree) -> str:

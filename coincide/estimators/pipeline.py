@@ -80,6 +80,10 @@ class Pipeline:
     def resume(self) -> None:
         self._started[0].core.resume()
 
+    def accept(self, sensor: str) -> None:
+        """Takes a sensor's changed behaviour as its new normal."""
+        self._started[0].core.accept(sensor)
+
     def save(self, path: str | PathLike[str]) -> None:
         """Writes the daemon's own checkpoint. Samples that still wait for their row are not in it."""
         write_checkpoint(Path(path), self._started[0].core.checkpoint())

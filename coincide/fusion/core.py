@@ -200,6 +200,10 @@ class Core:
         self._tell(EventKind.ACCEPTED, f"The present behaviour of {sensor} is its new normal.", sensor)
         self._events += self._monitor.report(self._t_ns, self._redundancy.findings)
 
+    def as_towers_read(self, tuples: Tuples) -> Tuples:
+        """With bundles in place of their tags, if the rig has any."""
+        return self._redundancy.bundled(tuples)
+
     def name_moment(self, label: str, t_ns: int | None = None) -> None:
         self._marks.name(label, self._moment(t_ns))
         self._follow_model()
@@ -262,7 +266,7 @@ class Core:
         versions, scored = self._versions, []
         for batch in batches:
             readings = self._redundancy.read(batch)
-            tuples = self._redundancy.bundled(readings)
+            tuples = self._redundancy.bundled(batch, readings.readings)
             if self._unjudged and not runs.joinable(self._unjudged[-1].tuples, tuples):
                 self._judge()
             run, agreement = self._embed(tuples)

@@ -15,6 +15,25 @@ groups:
         annotations:
           summary: "The sensors have stopped agreeing."
 
+      - alert: CoincideSensorChanged
+        expr: coincide_sensor_changed == 1
+        labels: {severity: warning}
+        annotations:
+          summary: "Sensor {{ $labels.sensor }} has changed for good."
+
+      - alert: CoincideProcessNovel
+        expr: coincide_novel == 1
+        labels: {severity: warning}
+        annotations:
+          summary: "The whole rig is unlike its usual self."
+
+      - alert: CoincideInputProblem
+        expr: coincide_diagnoses > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Something is wrong with the input: see the status's diagnosis."
+
       - alert: CoincideSensorSilent
         expr: coincide_sensor_up == 0
         for: 5m

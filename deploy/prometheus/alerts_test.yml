@@ -133,3 +133,36 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning}
             exp_annotations: {summary: "The daemon started from an older checkpoint, because a newer one was damaged."}
+
+  - interval: 1m
+    input_series:
+      - {series: 'coincide_sensor_changed{sensor="flow"}', values: 0 0 1x20}
+    alert_rule_test:
+      - {alertname: CoincideSensorChanged, eval_time: 1m}
+      - alertname: CoincideSensorChanged
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {sensor: flow, severity: warning}
+            exp_annotations: {summary: "Sensor flow has changed for good."}
+
+  - interval: 1m
+    input_series:
+      - {series: 'coincide_novel', values: 0 0 1x20}
+    alert_rule_test:
+      - {alertname: CoincideProcessNovel, eval_time: 1m}
+      - alertname: CoincideProcessNovel
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations: {summary: "The whole rig is unlike its usual self."}
+
+  - interval: 1m
+    input_series:
+      - {series: 'coincide_diagnoses', values: 0 0 1x20}
+    alert_rule_test:
+      - {alertname: CoincideInputProblem, eval_time: 10m}
+      - alertname: CoincideInputProblem
+        eval_time: 18m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations: {summary: "Something is wrong with the input: see the status's diagnosis."}

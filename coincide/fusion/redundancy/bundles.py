@@ -7,9 +7,8 @@ from coincide.fusion.redundancy.check import CrossCheck
 from coincide.fusion.values import Array, InputSpec, SensorBatch, Tuples
 
 
-def bundled(tuples: Tuples, readings: Array | None, bundles: dict[str, list[str]], check: CrossCheck) -> Tuples:
+def bundled(tuples: Tuples, readings: Array, bundles: dict[str, list[str]], check: CrossCheck) -> Tuples:
     """Each tag is one channel of its bundle. Its expected value stands in while it is missing or at fault."""
-    assert readings is not None
     layout, fit, batches = check.layout, check.baseline.fit, {}
     if fit:
         whole = fit.regression.completed(readings, check.tracker.left_out(layout))

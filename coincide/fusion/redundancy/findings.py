@@ -24,7 +24,7 @@ Findings = dict[str | None, Finding]
 
 class SensorCheck(Struct, frozen=True):
     vouched: bool
-    offset: float | None
+    deviation: float | None
     faulty_channels: list[int]
 
 

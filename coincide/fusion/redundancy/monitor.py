@@ -72,9 +72,13 @@ class RedundancyMonitor:
             self._note_shapes(tuples)
         return Run(tuples, points, self._check.layout.readings(tuples, rows) if len(rows) else None)
 
-    def bundled(self, run: Run) -> Tuples:
-        """The tuples as the towers take them."""
-        return bundled(run.tuples, run.readings, self._bundles, self._check) if self._bundles else run.tuples
+    def bundled(self, tuples: Tuples, readings: Array | None = None) -> Tuples:
+        """The tuples as the towers take them. `readings` are those that `read` gave, to spare gathering them again."""
+        if not self._bundles:
+            return tuples
+        if readings is None:
+            readings = self._check.layout.readings(tuples, np.arange(len(tuples.t_ns)))
+        return bundled(tuples, readings, self._bundles, self._check)
 
     def columns(self, run: Run, estimates: Array, sound: Array) -> dict[str, Array]:
         """`sound` marks the towers whose `estimates` may be used. Novelty is held from one point to the next."""

@@ -48,7 +48,7 @@ class TestSet:
         self.model, self.tuples = model, tuples
         self.span_ns = runs.span_ns(tuples)
         self.rng = np.random.default_rng(seed)
-        self._config, self._earlier, self._seed = recording.config, earlier, seed
+        self._config, self._earlier, self._seed = recording.config.of_the_towers(), earlier, seed
         lagged = lagged_rows(tuples.t_ns, tuples.t_ns, 2, time_scale, self.rng)
         self.rows, self.partners = lagged[:, lagged[0] >= 0]
         """The halves of the false pairs."""
@@ -61,9 +61,9 @@ class TestSet:
         values = sum(math.prod(spec.input_shape) for spec in snapshot.model.specs.values())
         most_rows = min(MOST_ROWS, max(4 * LEAST_ROWS, MOST_VALUES // values))
         spacing_ns = max(1, (snapshots.end_ns - snapshot.since_ns) // most_rows)
-        earlier, last_slot = TupleCollector(recording.config), -1
+        earlier, last_slot = TupleCollector(recording.config.of_the_towers()), -1
         kept: list[Tuples] = []
-        for tuples in _aligned(recording, core.timeline.state()):
+        for tuples in map(core.as_towers_read, _aligned(recording, core.timeline.state())):
             if kept and kept[-1].segment != tuples.segment:
                 kept, last_slot = [], -1
             if tuples.t_ns[-1] < snapshot.since_ns or tuples.t_ns[0] > snapshots.end_ns:

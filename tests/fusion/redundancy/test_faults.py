@@ -60,7 +60,7 @@ def test_a_lasting_bias_is_never_learned_until_it_is_accepted():
     readings[4950:, 1] += bias
     plant = Plant(tags(5)).play(readings[:4600], step=50)
     assert plant.alarms == [("disagrees", "t01", 302)]
-    assert plant.status.sensors["t01"].offset == pytest.approx(bias, rel=0.3)
+    assert plant.status.sensors["t01"].deviation == pytest.approx(bias, rel=0.3)
     plant.redundancy.accept("t01")
     assert plant.play(readings[4600:]).alarms[1:] == [("agrees", "t01", 4619), ("disagrees", "t01", 4952)]
 
