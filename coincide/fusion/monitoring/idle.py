@@ -34,6 +34,8 @@ class IdleDetector:
         """Roughly, the independent values that each estimate takes in a lag; at most one."""
         self.idle = False
         self.levels = Levels(sensors)
+        self.all_shared = np.zeros(sensors, bool)
+        """The sensors that see little of their own, so that the machine is busy whenever their readings are."""
         self._stopped_lags = np.zeros(sensors)
         """For how long each has been quiet."""
 
@@ -57,7 +59,7 @@ class IdleDetector:
         usual = self._motion.mean
         still = seen & (motion < QUIET_MOTION * usual) & (common < QUIET_COMMON_MOTION * usual)
         self.levels.add(values, points.lags_each, moving=~still & (not self.idle))
-        self.quiet = still & ~self.levels.displaced
+        self.quiet = still & ~(self.levels.lively & (self.levels.far | self.all_shared))
 
         lags = points.lags_each * len(points.t_ns)
         self._stopped_lags = (self._stopped_lags + lags) * (self.quiet | self.idle)

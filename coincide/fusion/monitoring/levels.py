@@ -35,8 +35,10 @@ class Levels:
         self._jumped = np.zeros(sensors, bool)
         self.flat_lags = np.zeros(sensors)
         """For how long each sensor has read exactly the same."""
-        self.displaced = np.zeros(sensors, bool)
-        """Its readings move as usual, but so far from their usual level that a tower sees only its limits."""
+        self.lively = np.zeros(sensors, bool)
+        """Its readings move about as much as usual."""
+        self.far = np.zeros(sensors, bool)
+        """They are so far from their usual level that a tower may see only its limits."""
 
     @property
     def dropped_out(self) -> Array:
@@ -56,11 +58,10 @@ class Levels:
 
         offsets = values - self._mean.mean[:, None]
         squares, count = mean_and_count(offsets**2, axis=1)
-        is_far = (squares > FAR_SPREADS**2 * variance).mean(1) > 0.25
-        is_lively = (np.sort(steps, axis=1)[:, steps.shape[1] // 2] > LIVELY_SHARE * self._steps.mean / 2).mean(
+        self.far = (squares > FAR_SPREADS**2 * variance).mean(1) > 0.25
+        self.lively = (np.sort(steps, axis=1)[:, steps.shape[1] // 2] > LIVELY_SHARE * self._steps.mean / 2).mean(
             1
         ) > 0.25
-        self.displaced = is_far & is_lively
 
         lags = lags_each * count * (moving & (self.flat_lags <= 1))[:, None]
         self._variance.add(np.minimum(squares, self._variance.ceiling), lags * (self._mean.age_lags > 0))

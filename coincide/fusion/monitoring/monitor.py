@@ -129,6 +129,7 @@ class Monitor:
         if checked != self._checked:
             towers = np.array([name in checked or names != [name] for name, names in self._members.items()])
             self._checked, self._vetoed = checked, towers[:, None] & towers
+            self._idle.all_shared = towers
 
     def note_scales(self, shared_scales_s: Sequence[float], t_ns: int) -> list[Event]:
         """Takes the time scales at which variables are shared. Any one of them makes the rig `shared`."""
