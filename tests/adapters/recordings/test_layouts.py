@@ -89,12 +89,13 @@ CLOCKS = {
 }
 
 
-@pytest.mark.parametrize("newest_first", [False, True])
-@pytest.mark.parametrize("way", CLOCKS)
-def test_time_is_found_and_is_no_channel(tmp_path, way, newest_first):
+ALSO_NEWEST_FIRST = ("calendar", "seconds and ns, unnamed", "minutes that wrap", "16 bits", "a spreadsheet's days")
+
+
+@pytest.mark.parametrize(("way", "order"), [*((way, 1) for way in CLOCKS), *((way, -1) for way in ALSO_NEWEST_FIRST)])
+def test_time_is_found_and_is_no_channel(tmp_path, way, order):
     header, row, step_s, start_s = CLOCKS[way]
-    is_counted = any(word in way for word in ("rate", "step", "each sample", "row label"))
-    rows = range(COUNT)[:: -1 if newest_first and not is_counted else 1]
+    rows = range(COUNT)[::order]
     t_ns, data, _ = read(saved(tmp_path, table(header, row, step_s, rows)))
     np.testing.assert_allclose(t_ns - round(start_s * 1e6) * 1000, np.arange(COUNT) * step_s * 1e9, atol=1)
     assert data.reshape(COUNT, -1)[:, -1].tolist() == X.tolist()

@@ -56,7 +56,7 @@ def chunks_of(text: Text) -> Iterator[pl.DataFrame]:
         reader, first = io.TextIOWrapper(binary, encoding, errors="replace"), 1
         while chunk := reader.read(CHUNK_CHARACTERS) + reader.readline(MAX_LINE_CHARACTERS):
             limit_unpacking(text.path, binary.tell() * text.path.stat().st_size // raw.tell())
-            for invisible in "\0\x1a\u200b\ufeff":
+            for invisible in filter(chunk.__contains__, "\0\x1a\u200b\ufeff"):
                 chunk = chunk.replace(invisible, "")
             chunk = unicodedata.normalize("NFC", _SPREADSHEET_ERROR.sub("", chunk) if "#" in chunk else chunk)
             lines = pl.Series("text", [chunk.removesuffix("\n")]).str.split("\n")[0].alias("text")
