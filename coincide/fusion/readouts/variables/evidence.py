@@ -17,7 +17,8 @@ from scipy.special import ndtri
 from coincide.fusion.values import Array
 
 _FLOOR = 0.5  # of the mean amplitude: weaker frequencies may hold only what leaked from stronger ones
-_NEAR_POINTS = 2  # shifts below this overlap the true alignment
+_MOST_SHIFT = 0.6  # of the series' length
+_RIVAL_MARGIN = 1.6
 _POOLED = 4
 _PRIOR_SPREAD = 0.07
 
@@ -28,8 +29,6 @@ class Evidence(NamedTuple):
     score: Array
     pooled: Array
     """The score of a pair together with the few that follow it."""
-    rival: Array
-    """The best score with one series shifted in time. A cycle scores as well a period later."""
     most: Array
     """The score of a perfect match: about the root of the number of independent samples."""
 
@@ -48,9 +47,18 @@ def weigh(series: Array) -> Evidence:
         return np.sqrt((np.abs(votes) ** 2).sum(0) / 2 * overlap) + 1e-9
 
     pools = votes @ (np.tri(pairs) - np.tri(pairs, k=-_POOLED))
-    by_shift = fft.irfft(votes, 2 * count, axis=0) * count / spread(votes)  # at every half point
-    rival = by_shift[2 * _NEAR_POINTS : 1 - 2 * _NEAR_POINTS].max(0)
-    return Evidence(by_shift[0], pools.real.sum(0) / spread(pools), rival, np.abs(votes).sum(0) / spread(votes))
+    return Evidence(*(part.real.sum(0) / spread(part) for part in (votes, pools, np.abs(votes))))
+
+
+def beats_its_shifts(series: Array) -> Array:
+    """Whether each pair agrees clearly better as it is than with one series shifted. A cycle does not."""
+    count = len(series)
+    spectra = fft.rfft(_ranks(series), 2 * count, axis=0)
+    sums = fft.irfft(spectra[:, 0] * spectra[:, 1].conj(), 4 * count, axis=0)  # at every half point
+    shifts = np.arange(int(2 * count * _MOST_SHIFT))
+    means = np.maximum(sums[shifts], sums[-shifts]) / (count - shifts / 2)[:, None]
+    beyond_the_peak = np.minimum.accumulate(means) < means[0] / _RIVAL_MARGIN
+    return beyond_the_peak[-1] & (means[0] > _RIVAL_MARGIN * (means * beyond_the_peak).max(0))
 
 
 def threshold(risk: float, look: int) -> float:

@@ -13,7 +13,7 @@ import numpy as np
 from msgspec import Struct, structs
 
 from coincide.fusion.preprocess.features import SPANS
-from coincide.fusion.readouts.variables.evidence import strengths, threshold, weigh
+from coincide.fusion.readouts.variables.evidence import beats_its_shifts, strengths, threshold, weigh
 from coincide.fusion.readouts.variables.model import DIRECTIONS, TESTED_POINTS, Model
 from coincide.fusion.values import Array
 
@@ -24,8 +24,7 @@ RIG_RISK = 0.005
 NAMING_RISK = 0.002
 """That one test ever names a direction which related sensors do not share."""
 
-_LEAST_POINTS = 32
-_RIVAL_MARGIN = 1.5
+_LEAST_POINTS = 48
 _HOLDING_SCORE = 3.0
 _OWN_SCORE = 1.0  # that a direction needs by itself, however well the weaker ones do
 _JUDGING_SCORE = 12.0  # of a perfect match: with so many samples, a correlation of 0.4 would have been proven
@@ -56,9 +55,9 @@ class Proof(Struct, frozen=True):
         order, looks = model.order, self.looks + 1
         steps, levels = weigh(model.unseen_steps[..., order]), weigh(model.unseen_levels[..., order])
         strict = threshold(RIG_RISK / (1 + len(SPANS)) / DIRECTIONS, looks)
-        passes = bool((steps.score >= np.maximum(strict, _RIVAL_MARGIN * steps.rival)).any())
+        passing = model.unseen_steps[..., order[steps.score >= strict]]
+        proven = self.proven or bool(passing.size and beats_its_shifts(passing).any())
         own, pooled = np.maximum(steps.score, levels.score), np.maximum(steps.pooled, levels.pooled)
-        proven = passes or self.proven
 
         numbers, enough = self.numbers[order], threshold(NAMING_RISK, 1 + model.points // TESTED_POINTS)
         in_turn = np.logical_and.accumulate((np.maximum(own, pooled) >= enough) | (numbers > 0)) & (own >= _OWN_SCORE)

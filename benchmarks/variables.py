@@ -1,0 +1,141 @@
+"""The shared variables: python -m benchmarks.variables PART."""
+
+from pathlib import Path
+
+import click
+import numpy as np
+from scipy.stats import beta
+from sklearn.linear_model import RidgeCV
+from sklearn.neighbors import KNeighborsRegressor
+
+from coincide.adapters.recordings import open_recording
+from coincide.adapters.results import concatenated
+from coincide.fusion import runs
+from coincide.fusion.preprocess.features import FeatureBank
+from coincide.fusion.readouts.protocol import Conditions, Embedded
+from coincide.fusion.readouts.variables.readout import Variables
+from coincide.fusion.values import NS_PER_S, InputSpec, SensorBatch, Tuples
+from coincide.offline.replay import replay
+from coincide.simulation.hidden import moving
+
+ROWS, RUN_ROWS = 3000, 50
+HOUR_S, DAY_S = 3600, 86_400
+
+
+def wander(rng, memory_rows, motion="smooth"):
+    return moving(rng, motion, ROWS, 3, memory_rows)(np.arange(ROWS) * NS_PER_S)
+
+
+def sine(t_s):
+    return np.sin(2 * np.pi * t_s / DAY_S)[:, None]
+
+
+def shifts(t_s):
+    """On from 8 to 17 on working days."""
+    return ((t_s % DAY_S >= 8 * HOUR_S) & (t_s % DAY_S < 17 * HOUR_S) & (t_s // DAY_S % 7 < 5))[:, None]
+
+
+def schedule(t_s):
+    """Another level for each hour of the day."""
+    return np.random.default_rng(0).normal(size=24)[t_s // HOUR_S % 24, None]
+
+
+def with_cycle(cycle):
+    return lambda rng, t_s: cycle(t_s) * rng.normal(0, 3, 3) + 10 ** rng.uniform(-1.5, 0) * wander(rng, 30)
+
+
+UNRELATED = {  # the period in seconds, and what makes one sensor's hidden variables
+    "white": (1, lambda rng, _: rng.normal(size=(ROWS, 3))),
+    "slow (10 rows)": (1, lambda rng, _: wander(rng, 10)),
+    "slow (100 rows)": (1, lambda rng, _: wander(rng, 100)),
+    "slow (1,000 rows)": (1, lambda rng, _: wander(rng, 1000)),
+    "random walks with one trend": (1, lambda rng, t_s: wander(rng, 16, "walk") + t_s[:, None] / 500),
+    "rare steps": (1, lambda rng, _: (rng.normal(size=(ROWS, 3)) * (rng.random((ROWS, 1)) < 0.01)).cumsum(0)),
+    "sparse counts": (1, lambda rng, _: rng.poisson(0.05 * np.exp(wander(rng, 100)))),
+    "periodic": (1, lambda rng, _: wander(rng, 5, "periodic")),
+    "daily sine, hourly": (HOUR_S, with_cycle(sine)),
+    "daily sine, each 2 min": (120, with_cycle(sine)),
+    "working hours, hourly": (HOUR_S, with_cycle(shifts)),
+    "working hours, each 5 min": (300, with_cycle(shifts)),
+    "daily schedule, hourly": (HOUR_S, with_cycle(schedule)),
+    "daily noise level, each 10 min": (600, lambda rng, t_s: rng.normal(size=(ROWS, 3)) * (1.1 + sine(t_s))),
+}
+
+
+def tuples_of(period_ns, **sensors):
+    rows = np.arange(len(sensors["a"]))
+    t_ns = rows * period_ns
+    return Tuples(t_ns, 0, period_ns, {n: SensorBatch(InputSpec(x.shape[1:]), x, rows, t_ns) for n, x in sensors.items()})
+
+
+def without_towers(tuples):
+    """Yields the read-out after each run. Its first scale, the towers', gets nothing."""
+    bank, variables = FeatureBank(tuples.sensors), Variables(1)
+    for start in range(0, len(tuples.t_ns), RUN_ROWS):
+        run = runs.select(tuples, slice(start, start + RUN_ROWS))
+        nothing = np.full((2, len(run.t_ns), 1), np.nan, np.float32)
+        variables.observe(Embedded(run, nothing, nothing[0], {}, bank.add(run)), Conditions(None, frozenset(), True))
+        for job in variables.take_jobs(is_last=False):
+            job.finish(job.compute())
+        yield variables
+
+
+def read(rng, hidden):
+    channels = rng.integers(1, 5)
+    return hidden @ rng.normal(size=(3, channels)) + 10 ** rng.uniform(-2, -0.5) * rng.normal(size=(ROWS, channels))
+
+
+@click.group(help=__doc__)
+def main():
+    pass
+
+
+@main.command()
+@click.option("--seeds", default=15, help="Rigs of each kind.")
+@click.option("--first-seed", default=100)
+def unrelated(seeds, first_seed):
+    """How often unrelated sensors are ever called shared, by the scales that need no towers."""
+    fooled = {}
+    for number, (kind, (period_s, hidden)) in enumerate(UNRELATED.items()):
+        fooled[kind] = 0
+        for seed in range(first_seed, first_seed + seeds):
+            rng, t_s = np.random.default_rng([number, seed]), np.arange(ROWS) * period_s
+            tuples = tuples_of(period_s * NS_PER_S, **{name: read(rng, hidden(rng, t_s)) for name in "ab"})
+            fooled[kind] += any(variables.shared_scales_s for variables in without_towers(tuples))
+        print(f"| {kind} | {fooled[kind]} of {seeds} |", flush=True)
+    total, rigs = sum(fooled.values()), seeds * len(fooled)
+    print(f"{total} of {rigs}; under {beta.ppf(0.95, total + 1, rigs - total):.1%} with 95% confidence")
+
+
+@main.command()
+@click.argument("data", type=Path)
+@click.option("--seed", default=0)
+@click.option("--patients", default="*", help="A pattern for the number in the files' names.")
+def breathing(data, seed, patients):
+    """Breathing, which no method sees, read from one causal pass over ECG and pulse. DATA holds bidmc/."""
+    table = []
+    print("| Patient | z, linear | z, neighbours | variables, linear | variables, neighbours |")
+    for path in sorted(data.glob(f"bidmc/bidmc_{patients}_Signals.csv")):
+        timing, parts = {"rate_hz": 125, "time_source": "counter"}, []
+        recording = open_recording([path], None, (), ["ecg=II", "ppg=PLETH"], timing | {"window_s": 2})
+        summary = replay(recording, [lambda rows, parts=parts: parts.append(rows.table())], seed=seed).summary
+        blocks = list(open_recording([path], None, (), ["breath=RESP"], timing).sources["breath"].blocks())
+        t_ns, breath = (np.concatenate([block[i] for block in blocks]) for i in (0, 1))
+        out = concatenated(parts)
+        truth, place = np.interp(out["t_ns"], t_ns, breath.ravel()), (out["t_ns"] - t_ns[0]) / np.ptp(t_ns)
+        variables = [out[f"variable.{name}"] * about["strength"] for name, about in summary["variables"].items()]
+        table.append([r2 for x in (out["z"], np.transpose(variables)) for r2 in readers(x, truth, place)])
+        print(f"| {path.name[6:8]} | {' | '.join(f'{r2:.2f}' for r2 in table[-1])} |", flush=True)
+    print(f"| Mean | {' | '.join(f'{r2:.2f}' for r2 in np.mean(table, 0))} |")
+
+
+def readers(x, truth, place):
+    """R² over the last 30%, of readers that were fitted on the 35% before."""
+    fitted, scored = (place > 0.35) & (place < 0.7), place >= 0.7
+    x = np.nan_to_num(x[:, np.isfinite(x[fitted]).mean(0) > 0.5])
+    for reader in (RidgeCV(np.logspace(1, 3, 3)), KNeighborsRegressor(20)):
+        yield reader.fit(x[fitted], truth[fitted]).score(x[scored], truth[scored])
+
+
+if __name__ == "__main__":
+    main()
