@@ -119,7 +119,8 @@ def layout_of(text: Text, lines: Sequence[tuple[int, str]], last_line: int, deci
 
 
 def _values(cells: Sequence[str], mark: str | None = None) -> Array:
-    return np.array([numbers.plain(cell, mark) or "nan" for cell in cells], float)
+    values = np.array([numbers.plain(cell, mark) or "nan" for cell in cells], float)
+    return np.where(np.abs(values) < 1e300, values, np.nan)
 
 
 def _states_start_and_rate(head: Sequence[Row]) -> bool:

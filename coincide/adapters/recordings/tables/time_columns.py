@@ -76,8 +76,8 @@ def repeats_time(layout: TableLayout, index: int) -> bool:
 def _kind(layout: TableLayout, index: int) -> str:
     cells, name = layout.columns[index], layout.names[index]
     if (len(cells[0]) in (8, 10, 12, 14) and cells[0].isdigit()) and not any(map(unit_named, words_of(name))):
-        parts = [dates.parts_of(cell, digits=True) for cell in cells]
-        is_real = all(x and 0 < int(x["b"]) < 13 and 0 < int(x["c"]) < 32 and int(x.get("h", 0)) < 25 for x in parts)
+        parts = [dates.parts_of(cell, digits=True) for cell in cells if cell.isdigit()]
+        is_real = all("b" in x and 0 < int(x["b"]) < 13 and 0 < int(x["c"]) < 32 and int(x.get("h", 0)) < 25 for x in parts)
         return (
             "date"
             if is_real and (index == 0 or TIME_WORDS & set(words_of(name)) or "yyyy" in name.lower())
@@ -177,8 +177,7 @@ def _are_alike(first: Sequence[str], other: Sequence[str]) -> bool:
 def _ups_and_downs(layout: TableLayout, index: int) -> tuple[int, int]:
     cells = layout.columns[index]
     is_long = cells and all(len(cell) > 15 and cell.isdecimal() for cell in cells)  # beyond what floats tell apart
-    with np.errstate(invalid="ignore"):
-        steps = np.diff(np.array(list(map(int, cells)), object) if is_long else layout.values(index))
+    steps = np.diff(np.array(list(map(int, cells)), object) if is_long else layout.values(index))
     return int((steps > 0).sum()), int((steps < 0).sum())
 
 
