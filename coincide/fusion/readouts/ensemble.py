@@ -66,9 +66,11 @@ class Ensemble(Struct, frozen=True):
         guesses, nearest = [], []
         for member in self.members:
             points = member.view(rows)
+            is_new = np.append(True, (points[1:] != points[:-1]).any(1))  # a slow scale holds for many rows
+            points, held = points[is_new], is_new.cumsum() - 1
             apart = distances(points, member.anchors)
-            guesses += [regressor(points, apart) for regressor in member.regressors]
-            nearest += [apart.min(1) / member.usual_distance] * len(member.regressors)
+            guesses += [regressor(points, apart)[held] for regressor in member.regressors]
+            nearest += [apart.min(1)[held] / member.usual_distance] * len(member.regressors)
         return self.blend(np.stack(guesses), np.stack(nearest))
 
     def blend(self, guesses: Array, nearest: Array) -> Blend:

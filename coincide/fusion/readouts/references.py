@@ -21,6 +21,7 @@ from coincide.fusion.readouts.reader import LEAST_VALUES, Reader
 from coincide.fusion.readouts.schema import Schema, flattened
 from coincide.fusion.readouts.target import Target, TargetState
 from coincide.fusion.readouts.target_status import Entry, Quality, ReferencesStatus
+from coincide.fusion.readouts.target_store import LEAST_ROOM
 from coincide.fusion.values import NS_PER_S, Array, Block, Tuples
 
 MOST_DORMANT = 16
@@ -45,7 +46,7 @@ class References(ReadOut):
         self._dormant = dict(
             [item for item in state.targets.items() if item[0] not in self._keys.values()][-MOST_DORMANT:]
         )
-        limit_bytes = config.memory.bytes_for("references") // max(1, len(roles))
+        limit_bytes = self._limit_bytes = config.memory.bytes_for("references")
         self._targets = {
             name: Target(
                 name, state.targets.get(key, TargetState()), is_label=roles[name] == "label", limit_bytes=limit_bytes
@@ -82,6 +83,10 @@ class References(ReadOut):
         self._faulty = conditions.faulty
         self._is_learning = conditions.learning
         self._convert()
+        stores = [target.store for target in self._targets.values()]
+        share = self._limit_bytes // max(1, sum(len(store.values) >= LEAST_ROOM * 3 // 4 for store in stores))
+        for store in stores:
+            store.limit_bytes = share
         return [event for target in self._targets.values() for event in self._match(target)]
 
     def follow(self, embed: Callable[[Tuples], Embedded], space: str) -> None:

@@ -40,7 +40,7 @@ class TargetStore:
     """In its table `t_ns` is the value's own stamp, and the column `value` holds a quantity or a class's number."""
 
     def __init__(self, state: StoreState, *, is_label: bool, limit_bytes: int) -> None:
-        self.is_label, self._limit_bytes = is_label, limit_bytes
+        self.is_label, self.limit_bytes = is_label, limit_bytes
         self.schema, self.thinned, self.refused = state.schema, state.thinned, Counter(state.refused)
         self.classes = list(state.classes) or [""] * MAX_CLASSES
         self.values, self.waiting = Table(state.values), Table(state.waiting)
@@ -137,7 +137,7 @@ class TargetStore:
         return StoreState(self.schema, *tables, list(self.classes), self.thinned, dict(self.refused))
 
     def _room(self, like: Moments) -> int:
-        return max(LEAST_ROOM, min(MOST_VALUES, self._limit_bytes // moments.row_bytes(like)))
+        return max(LEAST_ROOM, min(MOST_VALUES, self.limit_bytes // moments.row_bytes(like)))
 
     def _refuse(self, refusals: Refusals, t_ns: Stamps, data: Array) -> list[Refused]:
         refused = []
