@@ -57,6 +57,13 @@ def rollback() -> None:
 
 
 @command.command()
+@click.argument("sensor")
+def accept(sensor: str) -> None:
+    """Take a sensor's changed behaviour as its new normal."""
+    _order("accept", sensor=sensor)
+
+
+@command.command()
 @click.option("--yes", is_flag=True, help="Do not ask first.")
 def reset(yes: bool) -> None:
     """Forget what was learned, and begin a new space."""

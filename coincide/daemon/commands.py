@@ -39,6 +39,9 @@ def carry_out(order: Tree, core: "Core", latest_t_ns: int | None) -> str:
         case {"command": "rollback"}:
             core.rollback()
             return f"Rolled back. The earlier weights are served as model {core.status().model.model}."
+        case {"command": "accept", "sensor": str(sensor)}:
+            core.accept(sensor)
+            return f"The present behaviour of {sensor} is its new normal."
         case {"command": "reset"}:
             core.reset()
             return "The model is forgotten, and the next one begins a new space."
