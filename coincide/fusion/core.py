@@ -80,7 +80,7 @@ class Core:
             shared_scales_s=self._variables.shared_scales_s,
         )
         self._coordinator = TrainingCoordinator(towered, self._versions, saved.buffer if self.model else {})
-        self._past = Past(towered, saved.past)
+        self._past = Past(config, saved.past)
         self._marks = Marks(saved.marks, self._past, seed=seed)
         self._references = References(towered, saved.references, self._past, again=again)
         self._read_outs: list[ReadOut] = [self._variables, self._marks, self._references]

@@ -15,7 +15,7 @@ from coincide.fusion.readouts.schema import Columns, Schema, flattened
 from coincide.fusion.values import InputSpec, Tuples
 
 MOST_SENSORS_WITH_INPUTS = 64
-"""A larger rig's read-outs do without its towers."""
+"""The read-outs of a rig with more towers do without them."""
 
 
 class PastState(Struct, frozen=True):
@@ -32,10 +32,11 @@ class Past:
     def __init__(self, config: RigConfig, state: PastState) -> None:
         keys = set(FrontEndSettings.model_fields)
         self._front_ends = {
-            name: sensor.model_dump_json(include=keys, exclude_defaults=True) for name, sensor in config.inputs.items()
+            tower: [name + config.sensors[name].model_dump_json(include=keys, exclude_defaults=True) for name in names]
+            for tower, names in config.tower_members.items()
         }
         self._keeps_all = len(config.inputs) < len(config.sensors)
-        self._keeps_inputs = self._keeps_all and len(config.inputs) <= MOST_SENSORS_WITH_INPUTS
+        self._keeps_inputs = self._keeps_all and len(self._front_ends) <= MOST_SENSORS_WITH_INPUTS
         self._limit_bytes = config.memory.bytes_for("history") // 2
         self.schema, self.tuples, self.period_ns = state.schema, state.tuples, state.period_ns
         self.history = History(state.history, self._limit_bytes)
@@ -74,7 +75,7 @@ class Past:
         specs |= {name: batch.spec for name, batch in tuples.sensors.items()}
         self._adopt(layout, specs, self._front_ends)
 
-    def _adopt(self, layout: Layout, specs: dict[str, InputSpec], front_ends: dict[str, str]) -> None:
+    def _adopt(self, layout: Layout, specs: dict[str, InputSpec], front_ends: dict[str, list[str]]) -> None:
         new = Schema(layout, Columns.of(layout), specs, front_ends, self._keeps_inputs)
         old, self.schema = self.schema, new
         if old and not new.equals(old):

@@ -71,7 +71,8 @@ class References(ReadOut):
         return self._past.latest_ns
 
     def columns(self, run: Embedded) -> dict[str, Array]:
-        count, rows, columns = len(run.z), None, {}
+        count, rows = len(run.z), None
+        columns: dict[str, Array] = {}
         if any(target.reader for target in self._targets.values()) and self._past.suits(run.tuples, run.features):
             rows = self._rows(run)
         for target in self._targets.values():

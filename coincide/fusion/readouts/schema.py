@@ -40,8 +40,8 @@ class Schema(Struct, frozen=True):
     columns: Columns
     specs: dict[str, InputSpec]
     """Of the sensors that have been seen."""
-    front_ends: dict[str, str]
-    """Each sensor's settings. Under others, its readings mean something else."""
+    front_ends: dict[str, list[str]]
+    """Each sensor's name and settings, or those of a bundle's tags. Under others, its readings mean something else."""
     has_inputs: bool
     """Whether moments hold the towers' inputs too."""
 
@@ -63,14 +63,17 @@ class Schema(Struct, frozen=True):
 
     def converted(self, rows: Array, old: "Schema") -> Array:
         """Rows of another schema in this one's columns, with NaN for what it lacked."""
-        kept = self.kept(old)
-        old_places = {key: place for place, key in enumerate(old._keys()) if key[1] in kept}
+        old_places = {key: place for place, key in enumerate(old._keys())}
         places = np.array([old_places.get(key, -1) for key in self._keys()])
         return np.where(places >= 0, rows[:, places], np.nan)
 
     def _keys(self) -> Iterator[tuple[object, ...]]:
-        named = self.columns._replace(sensor=np.array(self.layout.sensors)[self.columns.sensor])
-        return zip(*(entry.tolist() for entry in named), strict=True)
+        """A tag is known by its name, whichever bundle it is in."""
+        for span, sensor, channel, low, high in zip(*(entry.tolist() for entry in self.columns), strict=True):
+            name = self.layout.sensors[sensor]
+            tags = self.front_ends[name]
+            is_tag = len(tags) == self.layout.channels[sensor]
+            yield span, low, high, tags[channel] if is_tag else (*tags, self.specs.get(name), channel)
 
 
 def flattened(features: Features, rows: Array) -> Array:
