@@ -77,7 +77,7 @@ def command(
     if frozen and not model:
         raise click.UsageError("--frozen needs a model to keep: give --model PATH.")
     recording = with_measured_offsets(open_recording())
-    marked = read_marks(marks, recording.start_ns()) if marks else []
+    marked = read_marks(marks, recording.start_ns(), next(iter(recording.config.sensors.values()))) if marks else []
     if negative_control:
         recording = fault_injection.negative_control(recording)
     for fault in inject:

@@ -53,6 +53,8 @@ def fit(recording: Recording, rank: Rank, seed: int, tell: Callable[[str], None]
     config = recording.config
     if len(config.inputs) < 2:
         raise UserError("Fitting needs two sensors or more. Divide the recording with --sensor NAME=PART[,PART...].")
+    if config.of_the_towers().inputs.keys() != config.inputs.keys():
+        raise UserError("These sensors share towers, which `fit` cannot train. Use `coincide replay --save` instead.")
     device = _device(config.learning.device, rank, tell)
     # Ranks must agree on the lead and on the windows' grids, so each takes those from the recording's beginning.
     timeline = Timeline(config, _beginning(recording) if rank.among > 1 else recording.timeline_state)

@@ -62,6 +62,8 @@ def closing_words(summary: Tree, output: str) -> str:
     lines += ["", *_event_lines(summary["events"])]
     lines += [line for name, read_out in summary.get("readouts", {}).items() for line in describe(name, read_out)]
     lines += [f"Problem: {finding['message']}" for finding in summary["diagnosis"]]
+    warned = {sensor["reading"].get("warning"): name for name, sensor in summary["sensors"].items()}
+    lines += [f"Problem: {name}: {warning}" for warning, name in warned.items() if warning]
     lead = f", led by {summary['lead']}" if summary["lead"] else ""
     lines.append(f"{summary['tuples']:,} tuples{lead}; {output}.")
     if verdict := summary.get("verdict"):
