@@ -30,8 +30,9 @@ def main():
     with LiveRig([], *settings, 'output.lsl = "rig"', "security.allow_insecure = true") as rig:
         rig.start()
         rig.wait_for(lambda: all(outlet.have_consumers() for outlet in outlets.values()))
+        rig.wait_for(lambda: ask(rig.state_dir, "status")["service"]["learner"]["up"])
         resolver, inlet, rows = pylsl.ContinuousResolver("name", "rig"), None, 0
-        began_s, before = pylsl.local_clock(), ask(rig.state_dir, "status")["service"]["busy_s"]
+        began_s = pylsl.local_clock()
         for chunk in range(round(SECONDS / CHUNK_S)):
             time.sleep(max(began_s + (chunk + 1) * CHUNK_S - pylsl.local_clock(), 0))
             for name, (channels, rate_hz) in STREAMS.items():
@@ -43,16 +44,12 @@ def main():
             rows += len(inlet.pull_chunk()[1]) if inlet else 0
         time.sleep(3)
         status = ask(rig.state_dir, "status")
-        print(rig.log, file=sys.stderr)
         rig.stop()
     for name, (_, rate_hz) in STREAMS.items():
-        sensor = status["sensors"][name]
-        print(
-            f"{name}: {sensor['received']:,} of {SECONDS * rate_hz:,} received, {sum(sensor['dropped'].values())} dropped"
-        )
-    busy_s = sum(status["service"]["busy_s"].values()) - sum(before.values())
+        received, dropped = status["sensors"][name]["received"], sum(status["sensors"][name]["dropped"].values())
+        print(f"{name}: {received:,} of {SECONDS * rate_hz:,} received, {dropped} dropped")
     print(f"{status['tuples']:,} tuples, {status['learning']['steps']:,} training steps, verdict {status['verdict']}")
-    print(f"{status['service']['rows']:,} rows, {rows:,} of them heard by a late inlet; the core took {busy_s:.1f} s")
+    print(f"{status['service']['rows']:,} rows, {rows:,} of them heard by a late inlet")
 
 
 if __name__ == "__main__":

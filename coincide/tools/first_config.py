@@ -160,7 +160,8 @@ class FirstConfig:
         return draft.validated()
 
     def _remarks(self, name: str) -> Iterator[str]:
-        yield from _comment(self._about.get(name, ""))
+        if about := self._about.get(name):
+            yield from _comment(f"Found: {about}")
         found = self.status.sensors.get(name)
         if found and found.rate_hz:
             yield f"# Seen: {found.rate_hz:.4g} Hz, shape: {shape_words(found.shape)}."
@@ -191,7 +192,7 @@ def _keys(group: type[BaseModel], given: Tree, offered: Tree, explained: set[str
 
 
 def _comment(text: str) -> list[str]:
-    return textwrap.wrap(printable(text), 120, initial_indent="# ", subsequent_indent="# ")
+    return textwrap.wrap(printable(" ".join(text.split())), 120, initial_indent="# ", subsequent_indent="# ")
 
 
 def _toml(value: object) -> str:

@@ -170,11 +170,11 @@ class Subscription:
             for (_, item), asked, result in zip(batch, requests, results, strict=True):
                 if is_good(result.StatusCode):
                     monitored[item.name] = asked.ItemToMonitor.NodeId
-                    self._inbox.link([item.name], None)
                 else:
                     item.asked_s, node = None, item.sensor.topic or item.name
                     remedy = f"`coincide inspect {self._endpoint}` lists its nodes"
                     self._inbox.link([item.name], f"the server answers {result.StatusCode.name} for {node}. {remedy}")
+            self._inbox.link(monitored, None)
             with suppress(ua.UaStatusCodeError):  # Units are not worth a link.
                 for name, unit in zip(monitored, await units_of(self._client, list(monitored.values())), strict=True):
                     self._inbox.describe(name, (), [unit] if unit else ())
@@ -227,7 +227,8 @@ def _resolved(text: str, namespaces: list[str]) -> Any:
 async def _variables_under(client: Any, root: Any) -> dict[Any, str]:
     """Each with its name, or its path where names repeat. The standard's own nodes and properties are left out."""
     paths, seen, waiting = {}, {root}, deque([(root, "")])
-    if await client.get_node(root).read_node_class() == ua.NodeClass.Variable:
+    kind = await client.get_node(root).read_attribute(ua.AttributeIds.NodeClass, raise_on_bad_status=False)
+    if value_of(kind) == ua.NodeClass.Variable:
         paths[root] = (await client.get_node(root).read_browse_name()).Name
     while waiting and len(paths) < MAX_OFFERS and len(seen) < 4 * MAX_OFFERS:
         parent, path = waiting.popleft()

@@ -16,7 +16,7 @@ from coincide.adapters.live.inbox import Inbox
 from coincide.adapters.wire.stamps import from_datetime
 from coincide.adapters.wire.topic_router import TopicRouter
 from coincide.config import RigConfig, load_config
-from tests.adapters.live.servers import follow_page, free_port, needs_openssl, repeating, self_signed
+from tests.adapters.live.servers import follow_page, free_port, needs_openssl, repeating, run, self_signed
 from tests.adapters.wire.rig import Kept, listening, until
 from tests.docs.examples import blocks
 from tests.docs.references import DOCS
@@ -151,6 +151,8 @@ def test_the_manual_and_that_nothing_is_written(plant, tmp_path, monkeypatch):
     assert all(word in printed[0] for word in ("ns=2;s=Flow", "m³/h", "Pump/State"))
     assert set(load_config(tmp_path / "rig.toml").sensors) == {"Flow", "Level"}
     assert min(map(len, tuples.values())) > 3
+    assert "check --topic" in run("inspect", f"opc.tcp://127.0.0.1:{plant.port}", "--topic", "ns=2;s=Pmup")[1]
+    assert "m³/h" in run("inspect", f"opc.tcp://127.0.0.1:{plant.port}", "--topic", "ns=2;s=Flow")[1]
     assert "PublishRequest" in requests
     assert not [name for name in requests if name.startswith(("Write", "Call", "Add", "DeleteNodes", "History"))]
 
