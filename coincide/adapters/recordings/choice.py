@@ -117,7 +117,7 @@ def _warn_of_mixed_zones(sources: Mapping[str, Source]) -> None:
     firsts = {name: next(source.blocks(stamps_only=True), None) for name, source in sources.items()}
     absolute = [name for name, block in firsts.items() if block and is_unix_time(int(block.t_ns[0]), 1)]
     in_utc = next((name for name in absolute if not sources[name].notes.is_local), None)
-    for source in (source for source in sources.values() if in_utc and source.notes.is_local):
+    for source in (sources[name] for name in absolute if in_utc and sources[name].notes.is_local):
         source.notes.remarks["warning"] = (
             f"its dates have no zone and were taken as UTC, which {in_utc} is in. If they are local time, the pairs "
             "are hours off: give --time-zone, as in Europe/Berlin."

@@ -67,36 +67,47 @@ class _Table:
         return [group for group in groups if group] or [()]
 
     def read(self, tag: str | None, request: Request) -> Iterator[Block]:
-        layout, survey, settings, notes = self._layout, self.survey, request.settings, request.notes
+        name, settings = self._layout.text.name, request.settings
         columns = request.channels or sum(self.signals(settings), ())
-        names = tuple(layout.names[index] for index in columns)
         if not columns and not request.stamps_only:
-            raise UserError(f"{layout.text.name} holds only stamps, which can be aligned but not learned from.")
+            raise UserError(f"{name} holds only stamps, which can be aligned but not learned from.")
         axis, *others = {self._axis_of(index, settings) for index in columns} or {0}
         if others:
-            raise UserError(f"{layout.text.name}: {', '.join(names)} differ in time column. Make each its own sensor.")
-        numeric, filled = survey.count(list(columns) if settings.role == "label" else [])
-        as_text = numeric != filled or (tag and not survey.tags[tag].numbers) or not set(columns) <= set(survey.numeric)
-        as_text = bool(as_text and any(survey.filled.get(index, 1) for index in columns))
-        parsed = columns if as_text or not set(columns) <= set(survey.numeric) else tuple(survey.numeric)
+            raise UserError(f"{name}: {self._listed(columns)} differ in time column. Make each its own sensor.")
+        # All columns of numbers are parsed together, whichever sensor asks first.
+        as_text = self._is_text(tag, columns, settings)
+        parsed = tuple(self.survey.numeric) if not as_text and set(columns) <= set(self.survey.numeric) else columns
         clocks, batches = self._pass(settings, parsed, as_text)
+        request.notes.remarks["time"] = clocks[axis].description
+        self._describe(tag, columns, request)
+        ordered: Iterable[Batch] = list(batches)[::-1] if clocks[0].runs_backwards else batches
+        for block in Reading(name, clocks[axis], request).blocks(ordered, tag, axis, list(map(parsed.index, columns))):
+            request.notes.is_local = clocks[axis].is_local
+            yield from pictures.loaded(block, self._path, request) if pictures.are_named_in(block) else [block]
 
-        notes.remarks |= {"time": clocks[axis].description, "columns": ", ".join(names) or "none"}
-        if not request.channels:
-            notes.channels = (tag,) if tag and len(columns) == 1 and len(survey.tags) > 1 else names
-            used = {*columns, *(x for each in self._axes(settings.time_column) for x in each.values()), *survey.quality}
-            unused = {*survey.numeric, *survey.text} - used - set(survey.tag_columns if tag else ())
-            if unused:
-                notes.remarks["ignored"] = ", ".join(layout.names[index] for index in sorted(unused))
-        if len(survey.tags) > 1:
-            notes.remarks["tag"] = f"the rows whose {layout.names[survey.tag_columns[0]]!r} is {tag!r}"
+    def _is_text(self, tag: str | None, columns: tuple[int, ...], settings: SensorConfig) -> bool:
+        """Among readings a word is a gap, but among labels it is a class."""
+        survey = self.survey
+        numeric, filled = survey.count(list(columns) if settings.role == "label" else [])
+        has_words = any(index not in survey.numeric and survey.filled.get(index, 1) for index in columns)
+        return has_words or numeric != filled or (tag is not None and not survey.tags[tag].numbers)
+
+    def _describe(self, tag: str | None, columns: tuple[int, ...], request: Request) -> None:
+        layout, survey, notes = self._layout, self.survey, request.notes
+        notes.remarks["columns"] = self._listed(columns) or "none"
+        if is_long := len(survey.tags) > 1:
+            notes.remarks["tag"] = f"the rows whose {self._listed(survey.tag_columns)} is {tag!r}"
         if layout.head[0].line > 2:
             notes.remarks["header"] = f"the data are in lines {layout.head[0].line} to {layout.last_line}"
-        ordered: Iterable[Batch] = list(batches)[::-1] if clocks[0].runs_backwards else batches
-        positions = [parsed.index(index) for index in columns]
-        for block in Reading(layout.text.name, clocks[axis], request).blocks(ordered, tag, axis, positions):
-            notes.is_local = clocks[axis].is_local
-            yield from pictures.loaded(block, self._path, request) if pictures.are_named_in(block) else [block]
+        if not request.channels:
+            notes.channels = (str(tag),) if is_long and len(columns) == 1 else tuple(layout.names[i] for i in columns)
+            time = (index for axis in self._axes(request.settings.time_column) for index in axis.values())
+            used = {*columns, *time, *survey.quality, *(survey.tag_columns if is_long else ())}
+            if unused := sorted({*survey.numeric, *survey.text} - used):
+                notes.remarks["ignored"] = self._listed(unused)
+
+    def _listed(self, columns: Iterable[int]) -> str:
+        return ", ".join(self._layout.names[index] for index in columns)
 
     def _axis_of(self, column: int, settings: SensorConfig) -> int:
         """The nearest to its left."""

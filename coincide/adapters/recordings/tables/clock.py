@@ -38,7 +38,9 @@ class TableClock:
         labels = " and ".join(f"{name if name.isdigit() else repr(name)}" for name in self._names)
         self._label = f"column{'s' * (len(axis) > 1)} {labels}"
         if self.rate_hz:
-            self.description = f"the row, at {self.rate_hz:g} Hz"
+            stated_hz = header.rate_in(layout.statements) or self.rate_hz
+            doubt = f" as given, though the header says {stated_hz:g} Hz" * (abs(stated_hz / self.rate_hz - 1) > 0.001)
+            self.description = f"the row, at {self.rate_hz:g} Hz{doubt}"
         elif not axis:
             self.rate_hz = header.rate_in(layout.statements) or self._refuse()
             self.description = f"the row, at the header's {self.rate_hz:g} Hz{self._find_start()}"

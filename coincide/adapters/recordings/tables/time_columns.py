@@ -77,7 +77,9 @@ def _kind(layout: TableLayout, index: int) -> str:
     cells, name = layout.columns[index], layout.names[index]
     if (len(cells[0]) in (8, 10, 12, 14) and cells[0].isdigit()) and not any(map(unit_named, words_of(name))):
         parts = [dates.parts_of(cell, digits=True) for cell in cells if cell.isdigit()]
-        is_real = all("b" in x and 0 < int(x["b"]) < 13 and 0 < int(x["c"]) < 32 and int(x.get("h", 0)) < 25 for x in parts)
+        is_real = all(
+            "b" in x and 0 < int(x["b"]) < 13 and 0 < int(x["c"]) < 32 and int(x.get("h", 0)) < 25 for x in parts
+        )
         return (
             "date"
             if is_real and (index == 0 or TIME_WORDS & set(words_of(name)) or "yyyy" in name.lower())
