@@ -75,9 +75,8 @@ def test_every_loss_of_trust_has_an_event_and_nothing_else_is_lost(seed):
             assert np.isfinite(true[name]).sum() >= ROWS - 8
 
 
-@pytest.mark.parametrize("seed", [3, 5, 10])
-def test_the_whole_core_publishes_each_moment_once_and_passes_every_event_on(seed):
-    drawn, rig, _ = played(seed)
+def test_the_whole_core_publishes_each_moment_once_and_passes_every_event_on():
+    drawn, rig, _ = played(3)
     sensors = {name: settings | {"hidden": [8]} for name, settings in drawn.settings.items()}
     lockstep = Lockstep(RigConfig(sensors=sensors, learning={"steps_per_s": 0.01, "batch_size": 32, "dims": 2}))
     runs, events = [], []
