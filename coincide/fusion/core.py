@@ -34,6 +34,7 @@ from coincide.fusion.readouts.past import Past
 from coincide.fusion.readouts.protocol import Conditions, Embedded, Job, ReadOut
 from coincide.fusion.readouts.references import References
 from coincide.fusion.readouts.variables.readout import Variables
+from coincide.fusion.redundancy.findings import Comparison
 from coincide.fusion.redundancy.monitor import RedundancyMonitor
 from coincide.fusion.status import Status
 from coincide.fusion.time_scale import TimeScale
@@ -199,6 +200,9 @@ class Core:
         self._monitor.accept(sensor)
         self._tell(EventKind.ACCEPTED, f"The present behaviour of {sensor} is its new normal.", sensor)
         self._events += self._monitor.report(self._t_ns, self._redundancy.findings)
+
+    def comparison(self) -> Comparison | None:
+        return self._redundancy.comparison()
 
     def as_towers_read(self, tuples: Tuples) -> Tuples:
         """With bundles in place of their tags, if the rig has any."""

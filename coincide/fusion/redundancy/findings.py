@@ -7,6 +7,7 @@ from msgspec import Struct
 from coincide.fusion.channels import Channels
 from coincide.fusion.redundancy.faults import Fault
 from coincide.fusion.redundancy.isolation import MAX_PICKS_IN_SENSOR
+from coincide.fusion.values import Array
 
 
 class Finding(NamedTuple):
@@ -20,6 +21,16 @@ class Finding(NamedTuple):
 
 Findings = dict[str | None, Finding]
 """By sensor. None stands for two sensors of which either could be at fault."""
+
+
+class Comparison(NamedTuple):
+    """The latest window of readings beside their expected values, each of shape (points, channels)."""
+
+    columns: dict[str, slice]
+    readings: Array
+    expected: Array
+    errors: Array
+    """How far each channel usually lies from its expected value. NaN for one that the others cannot judge."""
 
 
 class SensorCheck(Struct, frozen=True):

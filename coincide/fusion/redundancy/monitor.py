@@ -15,7 +15,14 @@ from coincide.fusion.redundancy.baseline import VOUCHED_SHARE
 from coincide.fusion.redundancy.bundles import bundled
 from coincide.fusion.redundancy.check import CrossCheck
 from coincide.fusion.redundancy.expected import Corrections, ExpectedValues
-from coincide.fusion.redundancy.findings import Findings, RedundancyStatus, SensorCheck, channel_name, findings_of
+from coincide.fusion.redundancy.findings import (
+    Comparison,
+    Findings,
+    RedundancyStatus,
+    SensorCheck,
+    channel_name,
+    findings_of,
+)
 from coincide.fusion.redundancy.groups import groups_of
 from coincide.fusion.redundancy.layout import ChannelLayout
 from coincide.fusion.redundancy.novelty import Novelty, Scored
@@ -131,6 +138,15 @@ class RedundancyMonitor:
     @property
     def findings(self) -> Findings:
         return findings_of(self._check.tracker.faults, self._check.layout.widths, self._channels)
+
+    def comparison(self) -> Comparison | None:
+        """None until some channel is old enough to be judged."""
+        check, window = self._check, self._check.tracker.window
+        if not (test := check.test(self._spans, self._config.alarm.sensitivity)) or not len(window):
+            return None
+        errors = check.errors()
+        judged = test.linked.any(1) & (errors < VOUCHED_SHARE * test.fit.spread) | check.tracker.left_out(check.layout)
+        return Comparison(check.layout.columns, window, check.expected(window), np.where(judged, errors, np.nan))
 
     def follow(self, space: str) -> None:
         if space != self._expected.corrections.space:
