@@ -109,6 +109,8 @@ def test_time_is_found_and_is_no_channel(tmp_path, way, order):
         ("time,count,state,Frame temperature", "{d:%F},{x},run,{y}"),
         ("time,name,x,y", "{d:%F},Ann,{x},{y}"),
         ("time,weekday,x,y", "{d:%F,%a},{x},{y}"),
+        ("time,x,last service,y", "{d:%F},{x},2024-01-31,{y}"),
+        ("time,x,GPS time,y", "{u},{x},{u}.5,{y}"),
         ("time,x,reaction time", "{u},{x},{y}"),
     ],
 )

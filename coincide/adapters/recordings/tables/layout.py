@@ -22,6 +22,9 @@ from coincide.adapters.recordings.time_words import TIME_WORDS, is_time_name, is
 from coincide.errors import UserError
 from coincide.fusion.values import Array
 
+NO_TIME_COLUMN = "no time column"
+"""Ends the statements of a table whose first rows give its start and rate."""
+
 _DELIMITERS = (",", "\t", ";", "|", SPACES)
 _CALENDAR = [("year", 1950, 2100), ("month", 1, 12), ("day", 1, 31), ("hour", 0, 24), ("minute", 0, 59), ("s", 0, 60)]
 
@@ -105,7 +108,7 @@ def layout_of(text: Text, lines: Sequence[tuple[int, str]], last_line: int, deci
     head = [Row(line, (cells + [""] * len(names))[: len(names)]) for line, cells in rows[first:]]
     statements, calendar = header.statements_in(above, delimiter), list[str]()
     if not any(names) and _states_start_and_rate(head):
-        statements, head = f"start\t{head[0].cells[0]}\nsample rate\t{head[1].cells[0]}\nno time column", head[2:]
+        statements, head = f"start\t{head[0].cells[0]}\nsample rate\t{head[1].cells[0]}\n{NO_TIME_COLUMN}", head[2:]
     elif not any(names):
         calendar = _calendar_names(head)
     elif _states_counts(head, last_line):

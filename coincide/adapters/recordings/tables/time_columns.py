@@ -7,7 +7,7 @@ import numpy as np
 
 from coincide.adapters.recordings.names import channels_named, closest_matches, without_unit
 from coincide.adapters.recordings.tables import dates
-from coincide.adapters.recordings.tables.layout import TableLayout
+from coincide.adapters.recordings.tables.layout import NO_TIME_COLUMN, TableLayout
 from coincide.adapters.recordings.time_words import TIME_WORDS, is_time_name, is_unix_time, unit_named, words_of
 from coincide.config.text import suggestion
 from coincide.errors import UserError
@@ -24,7 +24,7 @@ _COUNTING_WORDS = _COUNTER_WORDS | TIME_WORDS - {"t"} | {"sample", "packet", "co
 
 
 def axes_of(layout: TableLayout, wanted: str | None) -> list[Axis]:
-    """One for all channels, or one before each group of them. None if no column looks like time."""
+    """One for all channels, or one before each group of them. Empty if no column looks like time."""
     names = layout.names
     filled = [index for index in range(len(names)) if layout.holds_values[index] and layout.columns[index]]
     dated = [index for index in filled if _kind(layout, index) != "number"]
@@ -43,21 +43,15 @@ def axes_of(layout: TableLayout, wanted: str | None) -> list[Axis]:
     is_whole = any(_kind(layout, i) == "date" for i in dated) or any(i in steady and i in hinted for i in named)
     if not is_whole and (calendar := _calendar(layout, filled)):
         return [_refined(layout, calendar, filled)]
-    split = [index for index in orderly if len(_axis(layout, index, filled)) > 1] if not named + dated else []
+    may_be_split = [] if named or dated else [index for index in orderly if index < 2 or not names[index].isdigit()]
+    split = [index for index in may_be_split if len(_axis(layout, index, filled)) > 1]
     found = named or dated or split or [i for i in steady if i in hinted] or [i for i in steady if i == 0]
-    if not found or layout.statements.endswith("no time column"):
+    if not found or layout.statements.endswith(NO_TIME_COLUMN):
         return []
-    first, words = found[0], words_of(names[found[0]])
-    twins = [i for i in orderly if i >= first and _kind(layout, i) == _kind(layout, first)]
-    twins = [
-        i
-        for i in twins
-        if names[i] == names[first] or i in dated or (i in steady and _are_alike(words, words_of(names[i])))
-    ]
-    axes = [_axis(layout, index, filled) for index in twins]
-    gaps = np.diff([*twins, len(names)])
-    has_several = len(twins) > 1 and gaps.min() > len(axes[0]) and (names.count(names[first]) > 1 or first < 2)
-    return axes if has_several else [_axis(layout, first, filled)]
+    first = _axis(layout, found[0], filled)
+    twins = [index for index in orderly if index > found[0] and _is_twin(layout, found[0], index)]
+    has_room = np.diff([found[0], *twins, len(names)]).min() > len(first)  # for channels after each
+    return [first, *(_axis(layout, index, filled) for index in twins if has_room)]
 
 
 def repeats_time(layout: TableLayout, index: int) -> bool:
@@ -172,8 +166,15 @@ def _last_parts(layout: TableLayout, index: int | None) -> dict[str, str]:
     return {key: value for each in parts for key, value in each.items()} | ({"h": "0"} if is_clock else {})
 
 
-def _are_alike(first: Sequence[str], other: Sequence[str]) -> bool:
-    return len(first) == len(other) and bool(set(first) & set(other) & TIME_WORDS)
+def _is_twin(layout: TableLayout, first: int, other: int) -> bool:
+    """Another channel's time, named in the same way: `Flow time` and `Level time`, but not `time` and `GPS time`."""
+    kind, names = _kind(layout, other), (layout.names[first], layout.names[other])
+    moves = _rises_steadily(layout, other) if kind == "number" else len(set(layout.columns[other])) > 1
+    if kind != _kind(layout, first) or not (moves or names[0] == names[1]):
+        return False
+    mine, theirs = (TIME_WORDS & set(words_of(name)) for name in names)
+    is_alike = mine == theirs and is_time_name(names[0]) == is_time_name(names[1])
+    return names[0] == names[1] or (is_alike and (bool(mine) or kind != "number"))
 
 
 def _ups_and_downs(layout: TableLayout, index: int) -> tuple[int, int]:
