@@ -65,7 +65,9 @@ UNRELATED = {  # the period in seconds, and what makes one sensor's hidden varia
 def tuples_of(period_ns, **sensors):
     rows = np.arange(len(sensors["a"]))
     t_ns = rows * period_ns
-    return Tuples(t_ns, 0, period_ns, {n: SensorBatch(InputSpec(x.shape[1:]), x, rows, t_ns) for n, x in sensors.items()})
+    return Tuples(
+        t_ns, 0, period_ns, {n: SensorBatch(InputSpec(x.shape[1:]), x, rows, t_ns) for n, x in sensors.items()}
+    )
 
 
 def without_towers(tuples):

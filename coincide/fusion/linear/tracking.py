@@ -7,7 +7,7 @@ from scipy.optimize import linear_sum_assignment
 from coincide.fusion.values import Array
 
 _KRYLOV_BLOCKS = 5
-_CLUSTER_WIDTH = 0.12
+_CLUSTER_WIDTH = 0.16
 
 
 def track_directions(between: Array, within: Array, earlier: Array, positive: Array) -> tuple[Array, Array]:
@@ -37,7 +37,8 @@ def track_directions(between: Array, within: Array, earlier: Array, positive: Ar
     values, axes = values[best], axes[:, best]
 
     overlaps, turn = (basis @ axes).T @ blocks[0], np.zeros((count, count))
-    clusters = _clusters(values, np.arange(count))
+    # On this scale the noise of a correlation is the same near 1 as near 0.
+    clusters = _clusters(np.arcsin(values.clip(-1) / max(1, values[-1])), np.arange(count))
     # How much of each earlier direction lies in the cluster of each new one.
     inside = np.vstack([np.tile((overlaps[cluster] ** 2).sum(0), (len(cluster), 1)) for cluster in clusters])
     heirs = linear_sum_assignment(inside, maximize=True)[1]

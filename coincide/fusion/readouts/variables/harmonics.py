@@ -10,12 +10,14 @@ _LEAST_UNEXPLAINED = 0.5
 _LEAST_SHARED = 0.25
 
 
-def independent(series: Array) -> Array:
-    """Which variables are new. `series` is (points, 2, variables): two halves' readings, the most fundamental first.
+def count_independent(series: Array) -> int:
+    """How many are new. `series` is (points, 2, variables): as two halves of the sensors have them.
 
     A variable is new if the halves still agree on what the nearest neighbours in the earlier ones leave of it. Noise
     is left too, but the halves do not agree on that.
     """
+    if not series.size or len(series) <= _NEIGHBOURS + 2 * _NEAR_POINTS + 1:
+        return 0
     series = (series - series.mean(0)) / (series.std(0) + 1e-30)
     count, is_new = len(series), np.zeros(series.shape[2], bool)
     distances = np.where(np.abs(np.subtract.outer(np.arange(count), np.arange(count))) <= _NEAR_POINTS, np.inf, 0)
@@ -26,4 +28,4 @@ def independent(series: Array) -> Array:
         shared, unexplained = halves.prod(1).mean(), left.prod(1).mean()
         is_new[index] = not index or unexplained >= max(_LEAST_UNEXPLAINED * shared, _LEAST_SHARED)
         distances += shared**2 * np.subtract.outer(halves.mean(1), halves.mean(1)) ** 2
-    return is_new
+    return int(is_new.sum())

@@ -20,7 +20,7 @@ SEARCHING_MEMORY_POINTS = 2_000
 """While a scale is not shared it forgets sooner, so that a long past does not hide a new relation."""
 
 _LEAST_BATCH, _GROWTH = 12, 8
-_OVERLAP = EMBARGO_POINTS + 1
+OVERLAP = EMBARGO_POINTS + 1
 
 
 class ScaleState(Struct, frozen=True):
@@ -34,6 +34,8 @@ class ScaleState(Struct, frozen=True):
     """Points lie this many times their least spacing apart."""
     hidden: int = 0
     """How many of the named variables are no harmonics. Only the towers' scale counts them."""
+    latest: Array | None = None
+    """(points, 2, dims): the estimates that they are counted on."""
 
 
 class VariableScale(ABC):
@@ -65,10 +67,10 @@ class VariableScale(ABC):
     def step(self, proven_elsewhere: bool, is_last: bool) -> Callable[[], ScaleState] | None:
         """Once a batch is full: what computes the next state. Batches grow with the points that are known."""
         size = 1 if is_last else min(max(_LEAST_BATCH, self.state.model.points // _GROWTH), TESTED_POINTS)
-        if self._pending_count < size + _OVERLAP:
+        if self._pending_count < size + OVERLAP:
             return None
         batch = [np.concatenate(parts) for parts in zip(*self._pending, strict=True)]
-        self._pending, self._pending_count = [[part[-_OVERLAP:].copy() for part in batch]], _OVERLAP
+        self._pending, self._pending_count = [[part[-OVERLAP:].copy() for part in batch]], OVERLAP
         return partial(self._learned, self.state, batch, proven_elsewhere)
 
     def _due(self, rows: Array, length: int, spacing_rows: int) -> Array:

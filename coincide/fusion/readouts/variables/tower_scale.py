@@ -10,10 +10,10 @@ from scipy.special import ndtri
 
 from coincide.fusion.preprocess.features import Layout
 from coincide.fusion.readouts.protocol import Embedded
-from coincide.fusion.readouts.variables.harmonics import independent
+from coincide.fusion.readouts.variables.harmonics import count_independent
 from coincide.fusion.readouts.variables.model import Model, Points, halves
 from coincide.fusion.readouts.variables.proof import Proof
-from coincide.fusion.readouts.variables.scale import ScaleState, VariableScale, least_spacing_rows
+from coincide.fusion.readouts.variables.scale import OVERLAP, ScaleState, VariableScale, least_spacing_rows
 from coincide.fusion.values import Array
 
 _WAVES = 224
@@ -21,6 +21,8 @@ _LENGTHS = 1.8, 3.6  # in the units of z, which the losses fix: a true pair lies
 _MEMORY_POINTS = 20_000
 _MOST_STRIDE = 16
 _LEAST_FADING, _MOST_FADING = 0.12, 0.5  # how much of the first variable may be forgotten from point to point
+_POINTS_PER_STRIDE = 96  # a longer stride gives fewer points, so it must wait until there are enough
+_COUNTED_POINTS = 384
 _ATTRIBUTED_ESTIMATES = 2048  # in a batch
 _ATTRIBUTION_POINTS = 256
 
@@ -64,9 +66,10 @@ class TowerScale(VariableScale):
         first, present = halves(state.shares[:, state.model.order[0]]), np.isfinite(estimates[..., 0])
         counts = np.column_stack([present[:, half].sum(1) for half in (first, ~first)])
         sums = np.stack([np.nansum(estimates[:, half], 1) for half in (first, ~first)], 1)
-        expanded = self._expanded(np.float32(sums / counts.clip(1)[..., None]))
-        # Young towers change fast, so a point counts in proportion to their age.
-        memory_points = min(max(state.model.points, len(expanded)), _MEMORY_POINTS)
+        means = np.float32(sums / counts.clip(1)[..., None])
+        expanded = self._expanded(means)
+        # Young towers change fast, so the memory grows with their age.
+        memory_points = min(max(state.model.points / 2, len(means)), _MEMORY_POINTS)
         points = Points(expanded.reshape(len(expanded), -1), counts > 0)
         model, proof = self._advanced(state, points, memory_points, proven_elsewhere)
 
@@ -78,9 +81,10 @@ class TowerScale(VariableScale):
         loadings = state.loadings + pace * (_unit(readings).T @ variables - state.loadings)
         shares = state.shares + pace * (shares / (shares.sum(0) + 1e-9) - state.shares)
         stride = _stride(model, state.stride, len(expanded)) if proof.verdict == "shared" else 1
-        named = proof.named(model)
-        hidden = int(independent(model.unseen_levels[..., named]).sum()) if len(named) else 0
-        return ScaleState(model, proof, loadings, shares, stride, hidden)
+        named, latest = proof.named(model), means[OVERLAP:][counts[OVERLAP:].all(1)]
+        latest = (latest if state.latest is None else np.concatenate([state.latest, latest]))[-_COUNTED_POINTS:]
+        hidden = count_independent(self._expanded(latest) @ weights[:, named])
+        return ScaleState(model, proof, loadings, shares, stride, hidden, latest)
 
 
 def _reader(model: Model) -> tuple[Array, Array]:
@@ -92,9 +96,9 @@ def _stride(model: Model, stride: int, newest: int) -> int:
     """Harmonics fall behind only if the points lie far enough apart for something to be forgotten."""
     steps = model.unseen_steps[-newest:, :, model.order[0]]
     fading = 2 * steps.prod(1).mean()
-    return (
-        min(2 * stride, _MOST_STRIDE) if fading < _LEAST_FADING else max(1, stride // (1 + int(fading > _MOST_FADING)))
-    )
+    if fading < _LEAST_FADING and 2 * stride <= min(_MOST_STRIDE, model.points / _POINTS_PER_STRIDE):
+        return 2 * stride
+    return max(1, stride // 2) if fading > _MOST_FADING else stride
 
 
 def _unit(x: Array) -> Array:
