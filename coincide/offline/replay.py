@@ -80,15 +80,16 @@ def _played(recording: Recording, lockstep: "Lockstep") -> Iterator[list[Rows]]:
     yield lockstep.finish()
 
 
-def align(recording: Recording, observers: Sequence[Callable[[Tuples], object]] = ()) -> Tree:
-    """Gives each run of tuples to every observer, and returns the summary."""
+def align(recording: Recording, observers: Sequence[Callable[[Tuples], object]] = (), *, values: bool = False) -> Tree:
+    """Gives each run of tuples to every observer, and returns the summary. Without `values`, only stamps are read."""
     _require_partners(recording)
     # An automatic offset is found from the signals.
-    stamps_only = all(sensor.offset_s != "auto" for sensor in recording.config.sensors.values())
+    stamps_only = not values and all(sensor.offset_s != "auto" for sensor in recording.config.sensors.values())
     timeline, events = Timeline(recording.config, recording.timeline_state, stamps_only=stamps_only), []
     for runs in recording.drive(timeline, timeline.step, stamps_only=stamps_only):
         _hand_over(runs, observers)
         events += timeline.take_events()
+        timeline.take_references()
     _hand_over(timeline.finish(), observers)
     return _summary(to_builtins(timeline.status()), events + timeline.take_events(), recording)
 
