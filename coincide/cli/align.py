@@ -14,8 +14,11 @@ if TYPE_CHECKING:
 @_recordings.recording_options
 @_recordings.output
 @_recordings.summary
+@click.option("--values", is_flag=True, help="Also write each tuple's readings, as `data.NAME`.")
 @_options.seed
-def command(open_recording: Callable[[], "Recording"], out: Path | None, summary: Path | None, seed: int) -> None:
+def command(
+    open_recording: Callable[[], "Recording"], out: Path | None, summary: Path | None, values: bool, seed: int
+) -> None:
     """Match the samples of recordings by time, and learn nothing.
 
     Writes a row for each tuple that holds every sensor, with each sensor's stamp. Nothing in it is random.
@@ -28,7 +31,10 @@ def command(open_recording: Callable[[], "Recording"], out: Path | None, summary
 
     recording = with_measured_offsets(open_recording())
     config = recording.config
-    with outputs(recording, columns.no_tuples(config), out, summary) as files, progress_bar(recording, "Aligning"):
-        status = align(recording, [lambda tuples: files.add(columns.of_tuples(tuples, config))])
+    empty = columns.no_tuples(config, values=values)
+    with outputs(recording, empty, out, summary) as files, progress_bar(recording, "Aligning"):
+        status = align(
+            recording, [lambda tuples: files.add(columns.of_tuples(tuples, config, values=values))], values=values
+        )
         words = files.conclude(status, "complete tuples")
     click.echo(words)
