@@ -306,7 +306,9 @@ class Core:
         monitor.defer_to_readings(self._redundancy.closely_checked)
         if self.model:
             self._events += monitor.observe(tuples, run.estimates, self.model)
-        conditions = Conditions(self._time_scale, monitor.faulty, learning=not (self.frozen or monitor.idle))
+        conditions = Conditions(
+            self._time_scale, monitor.faulty, not (self.frozen or monitor.idle), monitor.towers_verdict == "shared"
+        )
         for read_out in self._read_outs:
             self._events += read_out.observe(run, conditions)
         if not conditions.learning:

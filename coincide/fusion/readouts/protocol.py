@@ -43,6 +43,8 @@ class Conditions(NamedTuple):
     """The sensors that the alarm holds against: all of them, if it can single out none."""
     learning: bool
     """False while the rig is frozen or idle."""
+    towers_share: bool = False
+    """Whether the monitor has proven that the towers of some pair share something."""
 
 
 class Job(NamedTuple):

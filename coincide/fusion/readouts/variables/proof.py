@@ -2,7 +2,7 @@
 
 1. The rig is proven at a scale if the steps of one direction pass a strict test. It allows for every scale, direction
    and look, and the true alignment must clearly beat all shifted ones. Unrelated sensors get no further than this.
-2. Once the rig is proven at any scale, directions are named in order, from the most fundamental, until one fails a
+2. Once the rig is proven, at any scale or by the monitor, directions are named in order, from the most fundamental, until one fails a
    test of its own. As in Bartlett's test for the number of canonical correlations, weaker ones can speak for it.
 3. A name is never taken back. The scale's verdict is, if none of its variables holds on the latest points.
 """
@@ -56,17 +56,17 @@ class Proof(Struct, frozen=True):
         steps, levels = weigh(model.unseen_steps[..., order]), weigh(model.unseen_levels[..., order])
         strict = threshold(RIG_RISK / (1 + len(SPANS)) / DIRECTIONS, looks)
         passing = model.unseen_steps[..., order[steps.score >= strict]]
-        proven = self.proven or bool(passing.size and beats_its_shifts(passing).any())
+        proven = self.proven or proven_elsewhere or bool(passing.size and beats_its_shifts(passing).any())
         own, pooled = np.maximum(steps.score, levels.score), np.maximum(steps.pooled, levels.pooled)
 
         numbers, enough = self.numbers[order], threshold(NAMING_RISK, 1 + model.points // TESTED_POINTS)
         in_turn = np.logical_and.accumulate((np.maximum(own, pooled) >= enough) | (numbers > 0)) & (own >= _OWN_SCORE)
-        new = (in_turn | (own >= strict)) & (numbers == 0) & (proven or proven_elsewhere)
+        new = (in_turn | (own >= strict)) & (numbers == 0) & proven
         numbers[new] = self.issued + 1 + np.arange(new.sum())
 
         measured, verdict = strengths(model.unseen_levels, model.persistence.clip(0)), self.verdict
         needed = _HOLDING_SCORE if verdict == "shared" else enough
-        if (proven or proven_elsewhere) and ((np.maximum(own, pooled) >= needed) & (numbers > 0)).any():
+        if proven and ((np.maximum(own, pooled) >= needed) & (numbers > 0)).any():
             verdict = "shared"
         elif steps.most.max() >= _JUDGING_SCORE and own.max() < strict and measured.max() < _PROMISING_STRENGTH:
             verdict = "nothing-shared"

@@ -32,6 +32,7 @@ class Variables(ReadOut):
         self._dims, self._space, self._period_ns = dims, "", 0
         self._scales: list[VariableScale] = []
         self._specs: dict[str, InputSpec] = {}
+        self._towers_share = False
         self._faulty: frozenset[str] = frozenset()
         self._sound: Array = np.ones(0, bool)
         if saved:
@@ -63,6 +64,7 @@ class Variables(ReadOut):
         faulty = conditions.faulty if len(conditions.faulty) < len(sensors) else frozenset()
         if faulty != self._faulty:
             self._faulty, self._sound = faulty, np.array([name not in faulty for name in sensors])
+        self._towers_share = conditions.towers_share
         if conditions.learning:
             for scale in self._scales:
                 scale.gather(run, self._sound)
@@ -81,10 +83,9 @@ class Variables(ReadOut):
         self._scales = []
 
     def take_jobs(self, *, is_last: bool) -> list[Job]:
-        jobs = []
+        jobs, is_proven = [], self._towers_share or any(scale.state.proof.proven for scale in self._scales)
         for scale in self._scales:
-            proven_elsewhere = any(other.state.proof.proven for other in self._scales if other is not scale)
-            if step := scale.step(proven_elsewhere, is_last):
+            if step := scale.step(is_proven, is_last):
                 jobs.append(Job(step, partial(self._finish, scale)))
         return jobs
 
