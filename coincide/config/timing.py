@@ -50,7 +50,7 @@ class FrontEndSettings(Settings):
     grid_hz: Hertz | None = None
     """The rate that windows are resampled to. Default: the sensor's own, lowered to fit 2,048 points in a window."""
     max_gap_s: Seconds | None = None
-    """A window with a longer gap between samples is absent. Default: a tenth of the window, or four periods."""
+    """A window with a longer gap is absent; without one, no effect. Default: a tenth of the window, or four periods."""
     channels: Annotated[tuple[NonNegativeInt, ...], Field(min_length=1)] | None = None
     """Keep only these positions along a sample's last axis, counted from 0. Default: all."""
     band_hz: tuple[NonNegativeFloat, Hertz] | None = None
@@ -64,8 +64,8 @@ class FrontEndSettings(Settings):
     def _settings_fit_together(self) -> Self:
         if self.band_hz and self.band_hz[0] >= self.band_hz[1]:
             raise ValueError(f"band_hz = {list(self.band_hz)} is empty. Give the lower edge first")
-        if self.window_s is None and (self.grid_hz or self.max_gap_s):
-            raise ValueError("grid_hz and max_gap_s apply to windows only. Set window_s, or remove them")
+        if self.window_s is None and self.grid_hz:
+            raise ValueError("grid_hz applies to windows only. Set window_s, or remove it")
         if self.window_s and self.grid_hz and not 1 <= self.window_s * self.grid_hz <= MAX_WINDOW_POINTS:
             points = self.window_s * self.grid_hz
             raise ValueError(f"window_s × grid_hz gives {points:g} points. Keep it from 1 to {MAX_WINDOW_POINTS}")
@@ -76,13 +76,13 @@ class AlignSettings(Settings):
     """How samples become tuples."""
 
     lead: str | None = None
-    """The sensor whose samples each make a tuple. Default: the slowest one without a window."""
+    """The sensor whose samples each make a tuple. Default: the slowest that has no window and is not held."""
     tolerance_s: Seconds | None = None
     """How far a sample's stamp may lie from the lead's. Default: 0.9 longer periods, but at most 2 shorter ones."""
     hop_s: Seconds | None = None
-    """The spacing of tuples when every sensor has a window. Default: about a fiftieth of the shortest window."""
+    """The spacing of tuples if all sensors have windows or are held. Default: a fiftieth of the shortest window."""
     max_wait_s: Seconds | None = None
-    """How long a tuple waits for a late sensor. Default: twice its recent lateness or message span, 0.2 to 3 s."""
+    """How long a tuple waits for a late sensor. Default: twice its lateness, 0.2 to 3 s, once its sample is due."""
     stale_s: Seconds | None = None
     """A sensor is stale after this long without a sample. Default: 2 s, four periods or three messages."""
     max_offset_s: Seconds = 3.0

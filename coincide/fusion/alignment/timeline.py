@@ -81,7 +81,8 @@ class Timeline:
             self._references[sensor].push(block)
             return
         selector, passed_ns = self._selector, self._aligner.time_ns
-        if stream.stale or stream.heard_ns is None or not stream.meter.settled or selector.leading is not selector.lead:
+        was_silent = stream.stale or stream.reported_stale or stream.heard_ns is None
+        if was_silent or not stream.meter.settled or selector.leading is not selector.lead:
             self._election.newcomers[stream] = None
         rig_ns = max(selector.progress.present_ns(now_ns), now_ns) if stream.hold else passed_ns
         first_ns = stream.push(block, now_ns, passed_ns, rig_ns)
@@ -244,6 +245,8 @@ class Timeline:
         time_ns = self._aligner.time_ns
         if time_ns is None:
             time_ns = self._now_ns if stream.newest_ns == LONG_AGO_NS else stream.newest_ns
+        if kind is EventKind.RESUMED:  # while all were silent, the tuples' time stood still
+            time_ns = max(time_ns, stream.newest_ns)
         if len(self._events) < MAX_EVENTS:
             self._events.append(Event(time_ns, kind, stream.name, value, message))
 

@@ -166,3 +166,9 @@ def test_a_pause_with_input_queued_is_no_stall(timer_first):
 
     assert len(rig.pairs()) == len(t)
     assert not rig.events
+
+
+def test_the_end_of_an_outage_of_all_sensors_is_told_of_each_and_dated_when_it_ends():
+    t_ns = np.concatenate([ticks(10, 20), ticks(10, 110, 100)])
+    rig = Rig().play(messages("a", t_ns), messages("b", t_ns))
+    assert [event.t_ns for event in rig.events if event.kind == "resumed"] == [t_ns[200]] * 2

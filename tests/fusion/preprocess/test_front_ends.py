@@ -150,7 +150,7 @@ def test_a_new_shape_is_adopted_only_if_it_lasts(lasts_s, shapes, settings):
     [
         ({"time_source": "counter"}, "Set rate_hz"),
         ({"band_hz": [5, 1]}, "lower edge first"),
-        ({"max_gap_s": 1}, "Set window_s"),
+        ({"grid_hz": 1}, "Set window_s"),
         ({"window_s": 100, "grid_hz": 1000}, "Keep it from 1"),
     ],
 )
