@@ -33,12 +33,15 @@ async def web_server(config: RigConfig, status: Callable[[], Tree], history: Pag
         )
     app = _application(status)
     add_page(app, history, status)
+    connections = _Connections()
+    app.on_response_prepare.append(connections.on_answer)
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.5, keepalive_timeout=REQUEST_TIMEOUT_S)
     await runner.setup()
     assert runner.server
     try:
         try:
-            listener = await asyncio.get_running_loop().create_server(partial(_admit, runner.server), host, port)
+            admit = partial(connections.admit, runner.server)
+            listener = await asyncio.get_running_loop().create_server(admit, host, port)
         except OSError as error:
             remedy = "Stop what uses that address, or choose another."
             raise UserError(f'http.listen = "{config.http.listen}": {error.strerror}. {remedy}') from error
@@ -48,16 +51,35 @@ async def web_server(config: RigConfig, status: Callable[[], Tree], history: Pag
         await runner.cleanup()
 
 
-def _admit(server: web.Server) -> asyncio.Protocol:
-    """Past the limit the oldest connections go, not the newest, so that idle ones cannot lock out a health probe."""
+class _Connections:
+    """Bounds how many there are, and the wait for a first request. aiohttp's keep-alive bounds that for later ones."""
 
-    def make_room() -> None:
-        transports = [handler.transport for handler in server.connections if handler.transport]
-        for transport in transports[:-MAX_CONNECTIONS]:
-            transport.abort()
+    def __init__(self) -> None:
+        self._loop = asyncio.get_running_loop()
+        self._unheard: dict[web.RequestHandler, asyncio.TimerHandle] = {}
 
-    asyncio.get_running_loop().call_later(0, make_room)  # by then the new one is listed
-    return server()
+    def admit(self, server: web.Server) -> web.RequestHandler:
+        handler = server()
+        self._unheard[handler] = self._loop.call_later(REQUEST_TIMEOUT_S, self._drop, handler)
+        self._loop.call_later(0, self._make_room, server)  # by then the new one is listed
+        return handler
+
+    async def on_answer(self, request: web.Request, _: web.StreamResponse) -> None:
+        self._forget(request.protocol)
+
+    def _make_room(self, server: web.Server) -> None:
+        """The oldest go, not the newest, so that idle ones cannot lock out a health probe."""
+        for handler in [handler for handler in server.connections if handler.transport][:-MAX_CONNECTIONS]:
+            self._drop(handler)
+
+    def _drop(self, handler: web.RequestHandler) -> None:
+        self._forget(handler)
+        if handler.transport:
+            handler.transport.abort()
+
+    def _forget(self, handler: web.RequestHandler) -> None:
+        if timer := self._unheard.pop(handler, None):
+            timer.cancel()
 
 
 def _application(status: Callable[[], Tree]) -> web.Application:

@@ -38,11 +38,13 @@ async def hung_up(reader):
     return True
 
 
-async def test_headers_that_never_end_are_timed_out(monkeypatch):
-    monkeypatch.setattr(http, "REQUEST_TIMEOUT_S", 0.05)
+@pytest.mark.parametrize("answers_before", [0, 1])
+async def test_headers_that_never_end_are_timed_out(monkeypatch, answers_before):
+    monkeypatch.setattr(http, "REQUEST_TIMEOUT_S", 0.5)
     async with web_server(RigConfig(http={"listen": "127.0.0.1:0"}), dict, PageHistory()) as url:
-        reader, _writer = await begin_request(url)
-        assert await hung_up(reader)
+        reader, writer = await begin_request(url)
+        writer.write(b"\r\nGET /healthz HTTP/1.1\r\n" * answers_before)
+        assert (await asyncio.wait_for(reader.read(), 30)).count(b"200 OK") <= answers_before
 
 
 async def test_idle_connections_are_limited_and_lock_nobody_out(monkeypatch):
