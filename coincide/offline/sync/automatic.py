@@ -7,14 +7,13 @@ from functools import partial
 from msgspec import to_builtins
 
 from coincide.adapters.recordings import Recording, Source
-from coincide.adapters.recordings.captured import CapturedRecording
 from coincide.fusion.alignment.status import Finding
 from coincide.fusion.alignment.sync.clock_map import ClockMap
 from coincide.fusion.events import Event, EventKind
 from coincide.fusion.values import NS_PER_S, Block, Tree, to_ns
 from coincide.offline.sync.devices import Solution, solve
 from coincide.offline.sync.findings import offset_words, refusal, step_words
-from coincide.offline.sync.reading import read_signals
+from coincide.offline.sync.reading import BrokenSignal, read_signals
 
 MOST_REFERENCES = 4
 
@@ -60,13 +59,16 @@ class MeasuredRecording(Recording):
 
 
 def with_measured_offsets(recording: Recording) -> Recording:
-    """A capture is left alone, as it replays what happened live."""
+    """Captures, sessions and recordings whose clock starts anew are left to the live search, which handles resets."""
     inputs = recording.config.inputs
     automatic = [name for name, settings in inputs.items() if settings.offset_s == "auto"]
-    if not automatic or len(inputs) < 2 or isinstance(recording, CapturedRecording):
+    if not automatic or len(inputs) < 2 or type(recording) is not Recording:
         return recording
     reference = [name for name in inputs if name not in automatic][:MOST_REFERENCES] or [automatic.pop(0)]
-    signals = read_signals(recording, {name: recording.offset_ns(name) for name in reference + automatic})
+    try:
+        signals = read_signals(recording, {name: recording.offset_ns(name) for name in reference + automatic})
+    except BrokenSignal:
+        return recording
     return MeasuredRecording(recording, solve(signals, [tuple(reference), *((name,) for name in automatic)]))
 
 

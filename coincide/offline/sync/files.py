@@ -4,6 +4,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from coincide.adapters.recordings import Recording
+from coincide.adapters.recordings.sessions import Sessions
 from coincide.adapters.results import as_json, text_file
 from coincide.errors import UserError
 from coincide.offline.summary import reading_lines
@@ -53,6 +54,8 @@ def sync_files(recording: Recording, out: Path | None, summary: Path | None, rep
 
 def _devices(recording: Recording) -> list[Device]:
     """Each file's sensors share a clock, in the order of the files. Within a single file, each has its own."""
+    if isinstance(recording, Sessions):
+        raise UserError("Each session has clocks of its own. Leave --sessions out, and sync one at a time.")
     files = [[name for name, source in recording.sources.items() if source.path == path] for path in recording.paths]
     devices = list(dict.fromkeys(tuple(names) for names in files if names))
     if len(devices) < 2 or sum(map(len, devices)) < len(recording.sources):

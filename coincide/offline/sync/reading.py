@@ -16,18 +16,23 @@ from coincide.fusion.values import NS_PER_S, Array, Block, Stamps
 
 MOST_POINTS, MOST_VALUES = 2**20, 2**24
 """Of one signal, and of all together. Beyond that, samples are averaged."""
-BLOCK_SAMPLES = 2**16
+BLOCK_SAMPLES, DETUNING = 2**16, 0.013
 MOST_OVERLAPPING = 0.05
 """The share of a sensor's samples that may lie before earlier ones."""
+
+
+class BrokenSignal(UserError):
+    """A sensor's recording is not of one piece: its clock or its shape starts anew."""
 
 
 def read_signals(recording: Recording, shifts_ns: Mapping[str, int]) -> dict[str, Signal]:
     """Of those sensors, each with so much added to its stamps. One with no two samples to compare is left out."""
     signals = {}
-    for name, shift_ns in shifts_ns.items():
+    for number, (name, shift_ns) in enumerate(shifts_ns.items()):
         source = recording.sources[name]
         blocks = _usable(name, source.blocks(), recording.config.sensors[name])
-        trace = _trace(blocks, source.length, MOST_VALUES // max(4, len(shifts_ns)))
+        # Bins of the same width would keep their phase in two sensors, and their aliases would bias the lag.
+        trace = _trace(blocks, source.length, 1 + DETUNING * (number % 16), MOST_VALUES // max(4, len(shifts_ns)))
         if trace and len((trace := _in_order(name, trace)).t_ns) > 1:
             signals[name] = Signal(trace._replace(t_ns=trace.t_ns + shift_ns))
     return signals
@@ -38,7 +43,9 @@ def _usable(name: str, blocks: Iterator[Block], settings: SensorConfig) -> Itera
     shape = None
     for block in blocks:
         if block.data.shape[1:] != (shape := block.data.shape[1:] if shape is None else shape):
-            raise UserError(f"The samples of {name} change shape from {shape} to {block.data.shape[1:]}. Cut it there.")
+            raise BrokenSignal(
+                f"The samples of {name} change shape, from {shape} to {block.data.shape[1:]}. Cut them there."
+            )
         if settings.channels and max(settings.channels) >= (shape or (1,))[-1]:
             raise UserError(f"sensors.{name}.channels = {list(settings.channels)}, but samples have the shape {shape}.")
         for start in range(0, len(block.t_ns), BLOCK_SAMPLES):
@@ -52,13 +59,13 @@ def _usable(name: str, blocks: Iterator[Block], settings: SensorConfig) -> Itera
                 yield t_ns, shrink(data, settings.image_px) if is_image(data.shape[1:]) else data
 
 
-def _trace(blocks: Iterator[tuple[Stamps, Array]], length: int, most_values: int) -> Trace | None:
+def _trace(blocks: Iterator[tuple[Stamps, Array]], length: int, widening: float, most_values: int) -> Trace | None:
     tracer, parts, points, bin_ns = Tracer(), [], 0, 0
     for t_ns, data in blocks:
         part = tracer(t_ns, data)
         most = min(MOST_POINTS, most_values // (part.values.shape[1] + part.powers.shape[1]))
         if not bin_ns and len(part.t_ns) > 1:
-            bin_ns = part.period_ns * math.ceil(length / most) if length > most else 1
+            bin_ns = round(part.period_ns * math.ceil(length / most) * widening) if length > most else 1
         parts.append(part.thinned(bin_ns or 1))
         points += len(parts[-1].t_ns)
         if points > 1.5 * most:  # the length was only an estimate
@@ -80,5 +87,7 @@ def _in_order(name: str, trace: Trace) -> Trace:
     behind = np.maximum.accumulate(steady) - steady > 8 * trace.period_ns
     if behind.mean() > MOST_OVERLAPPING:
         when_s = (low + int(steady[: behind.argmax()].max())) / NS_PER_S
-        raise UserError(f"The clock of {name} goes back after {when_s:.3f} s, so it has no one offset. Cut it there.")
+        raise BrokenSignal(
+            f"The clock of {name} goes back after {when_s:.3f} s, so it has no one offset. Cut it there."
+        )
     return trace.take(trace.t_ns.argsort(kind="stable")).thinned(1)

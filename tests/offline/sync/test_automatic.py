@@ -41,3 +41,9 @@ def test_a_search_that_fails_says_so(tmp_path, ahead_s):
     assert summary["sensors"]["b"]["offset_estimate_s"] is None
     [message] = [found["message"] for found in summary["diagnosis"] if found["cause"] == "offset-unknown"]
     assert "several offsets" in message
+
+
+def test_a_recording_that_starts_again_is_left_to_the_live_search(tmp_path):
+    _, summary = aligned(tmp_path, (T % 30, X), (U % 30 + 0.4, Y))
+
+    assert summary["sensors"]["b"]["offset_s"] == pytest.approx(-0.4, abs=0.002)

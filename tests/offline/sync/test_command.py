@@ -44,7 +44,7 @@ def test_the_guide():
     np.testing.assert_allclose(names["on_imu_clock_s"], names["frame_s"], atol=0.002)
 
 
-@pytest.mark.parametrize("out", ["out.npz", "out.csv"])
+@pytest.mark.parametrize("out", ["out.npz", "out.csv", "out.parquet"])
 def test_the_first_file_gives_the_clock_and_a_files_sensors_move_together(out):
     save("first.npz", z=(T, X))
     save("second.npz", b=(U + 1.7e9, Y), idle=(T[::50] + 1.7e9, np.ones((120, 2), np.int16)))

@@ -47,7 +47,8 @@ class OffsetFollower:
             one, other = Signal(reference), Signal(own)
             yield
             found = yield from track(one, other, self.clock, (other.start_ns, other.stop_ns), step_ns, LATER_REACH)
-        found = found if found and found.evidence >= CLEAR_EVIDENCE else None
+        if found and (found.evidence < CLEAR_EVIDENCE or self._departs(_latest(found.clock), step_ns)):
+            found = None  # only a search may move the offset far
         # A search costs the more the longer it has failed, and is the less likely to succeed.
         if not found and (self.failures < EAGER_STRETCHES or self.failures % EAGER_STRETCHES == 2):
             one, other = (Signal(joined(list(traces))) for traces in zip(*self._stretches, strict=True))
@@ -57,16 +58,19 @@ class OffsetFollower:
         self.failures = 0 if found else self.failures + 1
         if found:
             self._stretches.clear()
-            self._fit(found.clock, step_ns)
+            self._fit(_latest(found.clock), step_ns)
 
-    def _fit(self, found: ClockMap, step_ns: int) -> None:
+    def _departs(self, point: ClockMap, step_ns: int) -> bool:
+        if not self.clock:
+            return False
+        error_ns = np.hypot(point.error_ns, self.clock.error_at(point.origin_ns))
+        return bool(abs(point.offset_ns - self.clock.at(point.origin_ns)) > max(step_ns / 2, STEP_SIGMAS * error_ns))
+
+    def _fit(self, point: ClockMap, step_ns: int) -> None:
         """A weighted line through the points since the last step. Its slope is shrunk while it is in doubt."""
-        at_ns = max([found.origin_ns, *(step.t_ns for step in found.steps)])
-        point = replace(found, origin_ns=at_ns, offset_ns=found.at(at_ns), steps=(), error_ns=found.error_at(at_ns))
-        if self.clock:
-            allowed_ns = max(step_ns / 2, STEP_SIGMAS * np.hypot(point.error_ns, self.clock.error_at(at_ns)))
-            if abs(point.offset_ns - self.clock.at(at_ns)) > allowed_ns:
-                self._points.clear()
+        at_ns = point.origin_ns
+        if self._departs(point, step_ns):
+            self._points.clear()
         self._points.append(point)
         times, offsets, errors = np.array(
             [(p.origin_ns - at_ns, p.offset_ns - point.offset_ns, p.error_ns) for p in self._points]
@@ -77,3 +81,9 @@ class OffsetFollower:
         slope = float(weights @ ((times - centre) * offsets) / precision)
         errors = float(weights.sum() ** -0.5), float(precision**-0.5)
         self.clock = ClockMap(at_ns + round(centre), point.offset_ns + round(mean), slope, (), *errors)
+
+
+def _latest(clock: ClockMap) -> ClockMap:
+    """The offset after the last step, as a point."""
+    at_ns = max([clock.origin_ns, *(step.t_ns for step in clock.steps)])
+    return replace(clock, origin_ns=at_ns, offset_ns=clock.at(at_ns), steps=(), error_ns=clock.error_at(at_ns))
