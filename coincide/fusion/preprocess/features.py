@@ -10,7 +10,6 @@ from typing import NamedTuple, Self
 
 import numpy as np
 from msgspec import Struct
-from numpy.lib.stride_tricks import sliding_window_view
 
 from coincide.fusion.preprocess.features_channels import channel_count, channels
 from coincide.fusion.preprocess.features_terms import Terms
@@ -19,11 +18,11 @@ from coincide.fusion.values import NS_PER_S, Array, Stamps, Tuples
 SPANS = (1, 4, 16, 64, 256, 1024)
 """The rows that each scale looks back over."""
 UPDATES_PER_SPAN = 8
-MOST_VALUES_PER_S = 50_000
+MOST_VALUES_PER_S = 25_000
 """That one scale reads for each second of data. A rig that is both fast and wide gets fewer updates."""
 
 _HISTORY_ROWS = SPANS[-1]
-_MOST_WINDOW_VALUES = 1 << 18  # described at a time
+_MOST_WINDOW_VALUES = 1 << 16  # described at a time
 _NO_ROWS = np.zeros(0, np.intp)
 
 
@@ -134,7 +133,7 @@ class FeatureBank:
         for number, (name, width) in enumerate(zip(self.layout.sensors, self.layout.channels, strict=True)):
             own, batch = self._readings[:, column : column + width], tuples.sensors.get(name)
             column += width
-            present = self._present[start:end, number] = batch.ends >= 0 if batch else np.zeros(count, bool)
+            present = self._present[start:end, number] = batch.present if batch else np.zeros(count, bool)
             read = np.count_nonzero(present)
             if batch and read == count:
                 own[start:end] = channels(batch, batch.ends, steps_ns, len(self.layout.sensors))
@@ -153,9 +152,9 @@ class FeatureBank:
         held, span, rows = pace.held, pace.held.span, pace.due(tuples.t_ns, self._count)
         if not len(rows):
             return held
-        starts, windows = rows + (start + 1 - span), sliding_window_view(self._readings, span, axis=0)
-        size = max(1, _MOST_WINDOW_VALUES // windows[0].size)
-        new = [pace.terms.describe(windows[starts[i : i + size]]) for i in range(0, len(rows), size)]
+        starts, size = rows + (start + 1 - span), max(1, _MOST_WINDOW_VALUES // (span * self._readings.shape[1]))
+        places = starts[:, None] + np.arange(span)
+        new = [pace.terms.describe(self._readings.take(places[i : i + size], 0)) for i in range(0, len(rows), size)]
         read = self._present[starts[:, None] + pace.probes].sum(1)
         unbroken = tuples.t_ns[rows] - self._t_ns[starts] <= 4 * span * tuples.period_ns
         values = np.concatenate([held.values, *new])

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import cache
 from itertools import pairwise
 
 import numpy as np
@@ -15,12 +16,14 @@ MOST_RIG_CHANNELS = 512
 _MOST_CELLS_A_SIDE = 4
 
 
+@cache
 def pooled_count(spec: InputSpec, sensors: int) -> int:
     """How many averages stand for one sample of a sensor in a rig of that many."""
     most = max(1, min(MOST_SENSOR_CHANNELS, MOST_RIG_CHANNELS // sensors) // (2 if spec.points else 1))
     return min(math.isqrt(most), _MOST_CELLS_A_SIDE) ** 2 if is_image(spec.shape) else min(most, math.prod(spec.shape))
 
 
+@cache
 def channel_count(spec: InputSpec, sensors: int) -> int:
     return pooled_count(spec, sensors) * (2 if spec.points else 1)
 

@@ -55,9 +55,10 @@ class Terms(NamedTuple):
         return np.vstack([np.tile([0, 0.5], (trends, 1)), np.column_stack([edges[:-1], edges[1:]])]) / span
 
     def describe(self, windows: Array) -> Array:
-        """From (n, channels, span) to (n, channels × count)."""
-        latest = windows[..., -1:]
-        windows = (windows - latest).astype(np.float32)  # a small signal on a huge mean keeps its precision
+        """From (n, span, channels) to (n, channels × count)."""
+        latest = windows[:, -1, :, None]
+        # Centred first, so that a small signal on a huge mean keeps its precision.
+        windows = (windows - windows[:, -1:]).astype(np.float32).swapaxes(1, 2)
         terms = windows @ self.polynomials
         if len(self.band_starts):
             windows -= terms[..., :1]

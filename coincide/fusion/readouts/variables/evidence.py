@@ -19,6 +19,7 @@ from coincide.fusion.values import Array
 _FLOOR = 0.5  # of the mean amplitude: weaker frequencies may hold only what leaked from stronger ones
 _MOST_SHIFT = 0.6  # of the series' length
 _RIVAL_MARGIN = 1.6
+_RIVAL_ERRORS = 1.0  # are taken off each rival, or the luckiest of hundreds would hold back a weak relation
 _POOLED = 4
 _PRIOR_SPREAD = 0.07
 
@@ -36,7 +37,7 @@ class Evidence(NamedTuple):
 def weigh(series: Array) -> Evidence:
     count, _, pairs = series.shape
     taper = np.sin(np.pi * (np.arange(count) + 0.5) / count) ** 0.5
-    spectra = fft.rfft(_ranks(series) * taper[:, None, None], axis=0)
+    spectra = fft.rfft(centred_ranks(series) * taper[:, None, None], axis=0)
     spectra[0] = 0
     sizes = np.abs(spectra)
     spectra /= sizes + _FLOOR * sizes.mean(0) + 1e-9
@@ -53,12 +54,15 @@ def weigh(series: Array) -> Evidence:
 def beats_its_shifts(series: Array) -> Array:
     """Whether each pair agrees clearly better as it is than with one series shifted. A cycle does not."""
     count = len(series)
-    spectra = fft.rfft(_ranks(series), 2 * count, axis=0)
+    spectra = fft.rfft(centred_ranks(series), 2 * count, axis=0)
     sums = fft.irfft(spectra[:, 0] * spectra[:, 1].conj(), 4 * count, axis=0)  # at every half point
     shifts = np.arange(int(2 * count * _MOST_SHIFT))
-    means = np.maximum(sums[shifts], sums[-shifts]) / (count - shifts / 2)[:, None]
-    beyond_the_peak = np.minimum.accumulate(means) < means[0] / _RIVAL_MARGIN
-    return beyond_the_peak[-1] & (means[0] > _RIVAL_MARGIN * (means * beyond_the_peak).max(0))
+    overlaps = (count - shifts / 2)[:, None]
+    correlations = 2 * np.maximum(sums[shifts], sums[-shifts]) / overlaps / (count**2 / 12)
+    bar = correlations[0] / _RIVAL_MARGIN
+    beyond_the_peak = np.minimum.accumulate(correlations) < bar
+    rivals = (correlations - _RIVAL_ERRORS / np.sqrt(overlaps)) * beyond_the_peak
+    return beyond_the_peak[-1] & (rivals.max(0) < bar)
 
 
 def threshold(risk: float, look: int) -> float:
@@ -72,7 +76,7 @@ def strengths(series: Array, expected: Array) -> Array:
     From few independent points it is mostly noise. So it is drawn towards a common multiple of what is `expected`, by
     as much as its variance (Bartlett, 1935) calls for.
     """
-    ranks = _ranks(series)
+    ranks = centred_ranks(series)
     ranks /= np.linalg.norm(ranks, axis=0) + 1e-9
     measured = (ranks[:, 0] * ranks[:, 1]).sum(0)
     powers = np.abs(fft.fft(ranks, axis=0)) ** 2
@@ -81,8 +85,8 @@ def strengths(series: Array, expected: Array) -> Array:
     return (measured + (prior - measured) * variance / (variance + _PRIOR_SPREAD**2)).clip(0, 1)
 
 
-def _ranks(series: Array) -> Array:
-    """Centred, and equal for equal values."""
+def centred_ranks(series: Array) -> Array:
+    """Along the first axis. Equal values get equal ranks."""
     count, columns = len(series), np.ascontiguousarray(series.reshape(len(series), -1).T)
     order, ranks = columns.argsort(), np.empty(columns.shape)
     rises = np.diff(np.take_along_axis(columns, order, 1), prepend=-np.inf, append=np.inf) > 0

@@ -24,8 +24,8 @@ class FeatureScale(VariableScale):
 
     def adopt(self, state: ScaleState) -> None:
         super().adopt(state)
-        self._centre, self._weights = state.model.centre, state.model.weights[:, self.named].T.copy()
-        self._shares = state.shares[:, self.named].T
+        self._centre, self._weights = state.model.centre, state.model.weights[:, self.named].T.astype(np.float64)
+        self._offsets, self._shares = (self._weights @ self._centre)[:, None], state.shares[:, self.named].T
         self._held: tuple[Array, Array, Array] | None = None
 
     def values(self, run: Embedded, sound: Array) -> Array:
@@ -40,22 +40,21 @@ class FeatureScale(VariableScale):
 
     def _project(self, features: Array, known: Array) -> Array:
         """Without some sensors, the others' part is scaled up to the whole."""
-        centred = features - self._centre
         if known.all():
-            return np.float32(self._weights @ centred.T)
+            return np.subtract(self._weights @ features.T, self._offsets).astype(np.float32)
         share = self._shares @ known.T
-        total = self._weights @ (centred * known.repeat(self.state.model.sizes, 1)).T
-        return np.float32(total / np.where(share >= _LEAST_SHARE, share, np.nan))
+        total = self._weights @ ((features - self._centre) * known.repeat(self.state.model.sizes, 1)).T
+        return (total / np.where(share >= _LEAST_SHARE, share, np.nan)).astype(np.float32)
 
     def gather(self, run: Embedded, sound: Array) -> None:
         scale = run.features.scales[self._number]
         spacing_rows = max(self.span // 2, least_spacing_rows(run.tuples.period_ns))
-        due = 1 + self._due(scale.rows, run.features.length, spacing_rows)
+        due = 1 + self._due(scale.rows, run.tuples, spacing_rows)
         if len(due):
             known = scale.known[due] & sound
             paired = known.sum(1) > 1
             self._keep(scale.values[due[paired]], known[paired])
 
-    def _learned(self, state: ScaleState, batch: list[Array], proven_elsewhere: bool) -> ScaleState:
-        model, proof = self._advanced(state, Points(*batch), MEMORY_POINTS, proven_elsewhere)
+    def _learned(self, state: ScaleState, batch: list[Array], is_proven: bool) -> ScaleState:
+        model, proof = self._advanced(state, Points(*batch), MEMORY_POINTS, is_proven)
         return ScaleState(model, proof, model.loadings, model.shares)

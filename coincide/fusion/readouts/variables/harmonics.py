@@ -2,11 +2,12 @@
 
 import numpy as np
 
+from coincide.fusion.readouts.variables.evidence import centred_ranks
 from coincide.fusion.values import Array
 
 _NEIGHBOURS = 8
 _NEAR_POINTS = 3  # neighbours in time resemble each other in everything
-_LEAST_UNEXPLAINED = 0.5
+_LEAST_UNEXPLAINED = 0.6
 _LEAST_SHARED = 0.25
 
 
@@ -18,7 +19,8 @@ def count_independent(series: Array) -> int:
     """
     if not series.size or len(series) <= _NEIGHBOURS + 2 * _NEAR_POINTS + 1:
         return 0
-    series = (series - series.mean(0)) / (series.std(0) + 1e-30)
+    # In ranks, since neighbours cannot follow a harmonic into its sparse tails.
+    series = centred_ranks(series) * np.sqrt(12) / len(series)
     count, is_new = len(series), np.zeros(series.shape[2], bool)
     distances = np.where(np.abs(np.subtract.outer(np.arange(count), np.arange(count))) <= _NEAR_POINTS, np.inf, 0)
     for index, halves in enumerate(series.transpose(2, 0, 1)):

@@ -10,7 +10,7 @@
 from typing import Literal, Self
 
 import numpy as np
-from msgspec import Struct, structs
+from msgspec import Struct
 
 from coincide.fusion.preprocess.features import SPANS
 from coincide.fusion.readouts.variables.evidence import beats_its_shifts, strengths, threshold, weigh
@@ -34,6 +34,8 @@ _PROMISING_STRENGTH = 0.5
 class Proof(Struct, frozen=True):
     numbers: Array
     """For each direction, the number in its name, or 0."""
+    passed: Array
+    """For each direction, whether it has ever passed its own test."""
     strengths: Array
     issued: int = 0
     """The last number given, which is never given again."""
@@ -43,36 +45,36 @@ class Proof(Struct, frozen=True):
 
     @classmethod
     def empty(cls, model: Model, issued: int = 0) -> Self:
-        return cls(np.zeros(len(model.persistence), int), np.zeros(len(model.persistence)), issued)
+        count = len(model.persistence)
+        return cls(np.zeros(count, int), np.zeros(count, bool), np.zeros(count), issued)
 
     def named(self, model: Model) -> Array:
         """The directions that are published, the most fundamental first."""
         return model.order[self.numbers[model.order] > 0]
 
-    def revised(self, model: Model, proven_elsewhere: bool) -> Self:
+    def revised(self, model: Model, is_proven: bool) -> Self:
+        """`is_proven` is what is known of the rig so far."""
         if len(model.unseen_steps) < _LEAST_POINTS:
             return self
         order, looks = model.order, self.looks + 1
         steps, levels = weigh(model.unseen_steps[..., order]), weigh(model.unseen_levels[..., order])
-        strict = threshold(RIG_RISK / (1 + len(SPANS)) / DIRECTIONS, looks)
-        passing = model.unseen_steps[..., order[steps.score >= strict]]
-        proven = self.proven or proven_elsewhere or bool(passing.size and beats_its_shifts(passing).any())
         own, pooled = np.maximum(steps.score, levels.score), np.maximum(steps.pooled, levels.pooled)
+        strict = threshold(RIG_RISK / (1 + len(SPANS)) / DIRECTIONS, looks)
+        enough = threshold(NAMING_RISK, 1 + model.points // TESTED_POINTS)
 
-        numbers, enough = self.numbers[order], threshold(NAMING_RISK, 1 + model.points // TESTED_POINTS)
-        in_turn = np.logical_and.accumulate((np.maximum(own, pooled) >= enough) | (numbers > 0)) & (own >= _OWN_SCORE)
-        new = (in_turn | (own >= strict)) & (numbers == 0) & proven
-        numbers[new] = self.issued + 1 + np.arange(new.sum())
+        proven = self.proven or is_proven
+        if not proven and steps.score.max() >= strict:
+            proven = bool(beats_its_shifts(model.unseen_steps[..., order[steps.score >= strict]]).any())
+        passed, numbers, best = self.passed.copy(), self.numbers.copy(), np.maximum(own, pooled)
+        in_turn = np.logical_and.accumulate((best >= enough) | passed[order])
+        passed[order] |= (in_turn & (own >= _OWN_SCORE)) | (own >= strict)
+        new = order[passed[order] & (numbers[order] == 0) & proven]
+        numbers[new] = self.issued + 1 + np.arange(len(new))
 
-        measured, verdict = strengths(model.unseen_levels, model.persistence.clip(0)), self.verdict
-        needed = _HOLDING_SCORE if verdict == "shared" else enough
-        if proven and ((np.maximum(own, pooled) >= needed) & (numbers > 0)).any():
+        measured = strengths(model.unseen_levels, model.persistence.clip(0))
+        verdict: ScaleVerdict = "cannot-tell"
+        if (best[numbers[order] > 0] >= (_HOLDING_SCORE if self.verdict == "shared" else enough)).any():
             verdict = "shared"
         elif steps.most.max() >= _JUDGING_SCORE and own.max() < strict and measured.max() < _PROMISING_STRENGTH:
             verdict = "nothing-shared"
-        else:
-            verdict = "cannot-tell"
-        issued, numbers = self.issued + int(new.sum()), numbers[order.argsort()]
-        return structs.replace(
-            self, numbers=numbers, strengths=measured, issued=issued, looks=looks, proven=proven, verdict=verdict
-        )
+        return type(self)(numbers, passed, measured, self.issued + len(new), looks, proven, verdict)

@@ -11,7 +11,7 @@ from coincide.fusion.preprocess.features import Layout
 from coincide.fusion.readouts.protocol import Embedded
 from coincide.fusion.readouts.variables.model import EMBARGO_POINTS, TESTED_POINTS, Model, Points
 from coincide.fusion.readouts.variables.proof import Proof
-from coincide.fusion.values import Array
+from coincide.fusion.values import Array, Tuples
 
 LEAST_SPACING_NS = 40_000_000
 """Between the points that are learned from. It bounds the work on a fast rig."""
@@ -19,7 +19,10 @@ MEMORY_POINTS = 100_000
 SEARCHING_MEMORY_POINTS = 2_000
 """While a scale is not shared it forgets sooner, so that a long past does not hide a new relation."""
 
-_LEAST_BATCH, _GROWTH = 12, 8
+_LEAST_BATCH = 12
+_GROWTH, _QUICK_GROWTH = 8, 2  # the points known, for each point of a batch
+_QUICK_PERIOD_NS = 5_000_000  # so fast a rig has little time to spare, and points in plenty
+_LEAST_CYCLE_NS = 80_000_000_000  # a scale that fills its largest batch sooner than this rests until then
 OVERLAP = EMBARGO_POINTS + 1
 
 
@@ -42,7 +45,7 @@ class VariableScale(ABC):
     def __init__(self, rows: int, span: int, layout: Layout, state: ScaleState) -> None:
         self.rows, self.span, self.layout = rows, span, layout
         self._pending: list[list[Array]] = []
-        self._pending_count = self._wait_rows = 0
+        self._pending_count = self._wait_rows = self._spacing_ns = self._period_ns = 0
         self.adopt(state)
         self.published = self.names
         """The names that rows have had. The status tells of no column that is not there yet."""
@@ -61,20 +64,34 @@ class VariableScale(ABC):
         """Keeps the points that are due in a run."""
 
     @abstractmethod
-    def _learned(self, state: ScaleState, batch: list[Array], proven_elsewhere: bool) -> ScaleState:
+    def _learned(self, state: ScaleState, batch: list[Array], is_proven: bool) -> ScaleState:
         """Changes nothing, so it may run on another thread."""
 
-    def step(self, proven_elsewhere: bool, is_last: bool) -> Callable[[], ScaleState] | None:
+    def step(self, is_proven: bool, is_last: bool) -> Callable[[], ScaleState] | None:
         """Once a batch is full: what computes the next state. Batches grow with the points that are known."""
-        size = 1 if is_last else min(max(_LEAST_BATCH, self.state.model.points // _GROWTH), TESTED_POINTS)
+        size = 1 if is_last else self._batch_size()
         if self._pending_count < size + OVERLAP:
             return None
         batch = [np.concatenate(parts) for parts in zip(*self._pending, strict=True)]
         self._pending, self._pending_count = [[part[-OVERLAP:].copy() for part in batch]], OVERLAP
-        return partial(self._learned, self.state, batch, proven_elsewhere)
+        rest_ns = _LEAST_CYCLE_NS - len(batch[0]) * self._spacing_ns
+        if size == TESTED_POINTS and rest_ns > 0:  # such a batch is a whole test, so it need not follow the last
+            self._pending, self._pending_count = [], 0
+            self._wait_rows += rest_ns // self._period_ns
+        return partial(self._learned, self.state, batch, is_proven)
 
-    def _due(self, rows: Array, length: int, spacing_rows: int) -> Array:
-        """Of those rows in a run of that length, the first in each stretch of `spacing_rows`."""
+    def _batch_size(self) -> int:
+        points = self.state.model.points
+        is_quick = self._period_ns < _QUICK_PERIOD_NS and self._spacing_ns < 2 * LEAST_SPACING_NS
+        return min(max(_LEAST_BATCH, points // (_QUICK_GROWTH if is_quick else _GROWTH)), TESTED_POINTS)
+
+    def _due(self, rows: Array, tuples: Tuples, spacing_rows: int) -> Array:
+        """Of those rows of a run, the first in each stretch of `spacing_rows`."""
+        length, self._period_ns = len(tuples.t_ns), tuples.period_ns
+        self._spacing_ns = spacing_rows * tuples.period_ns
+        if self._wait_rows >= length:
+            self._wait_rows -= length
+            return rows[:0]
         stretches = (rows - self._wait_rows) // spacing_rows
         due = (np.diff(stretches.clip(-1), prepend=-1) > 0).nonzero()[0]
         self._wait_rows += (int(stretches[-1] + 1) * spacing_rows if len(due) else 0) - length
@@ -87,10 +104,10 @@ class VariableScale(ABC):
             self._pending_count += len(parts[0])
 
     @staticmethod
-    def _advanced(state: ScaleState, points: Points, memory_points: float, elsewhere: bool) -> tuple[Model, Proof]:
+    def _advanced(state: ScaleState, points: Points, memory_points: float, is_proven: bool) -> tuple[Model, Proof]:
         shared = state.proof.verdict == "shared"
         model = state.model.advanced(points, memory_points if shared else min(memory_points, SEARCHING_MEMORY_POINTS))
-        return model, state.proof.revised(model, elsewhere)
+        return model, state.proof.revised(model, is_proven)
 
 
 def least_spacing_rows(period_ns: int) -> int:

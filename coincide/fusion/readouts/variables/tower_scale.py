@@ -56,12 +56,14 @@ class TowerScale(VariableScale):
 
     def gather(self, run: Embedded, sound: Array) -> None:
         readings = run.features.scales[0]
-        rows = self._due(readings.rows, len(run.z), self.state.stride * least_spacing_rows(run.tuples.period_ns))
+        rows = self._due(readings.rows, run.tuples, self.state.stride * least_spacing_rows(run.tuples.period_ns))
+        if not len(rows):
+            return
         estimates = np.where(sound[:, None, None], run.estimates[:, readings.rows[rows]], np.nan).swapaxes(0, 1)
         paired = np.isfinite(estimates[..., 0]).sum(1) > 1
         self._keep(estimates[paired], readings.values[1 + rows[paired]])
 
-    def _learned(self, state: ScaleState, batch: list[Array], proven_elsewhere: bool) -> ScaleState:
+    def _learned(self, state: ScaleState, batch: list[Array], is_proven: bool) -> ScaleState:
         estimates, readings = batch
         first, present = halves(state.shares[:, state.model.order[0]]), np.isfinite(estimates[..., 0])
         counts = np.column_stack([present[:, half].sum(1) for half in (first, ~first)])
@@ -71,7 +73,7 @@ class TowerScale(VariableScale):
         # Young towers change fast, so the memory grows with their age.
         memory_points = min(max(state.model.points / 2, len(means)), _MEMORY_POINTS)
         points = Points(expanded.reshape(len(expanded), -1), counts > 0)
-        model, proof = self._advanced(state, points, memory_points, proven_elsewhere)
+        model, proof = self._advanced(state, points, memory_points, is_proven)
 
         weights, thinned = _reader(model)[0], slice(None, None, 1 + present.size // _ATTRIBUTED_ESTIMATES)
         variables = _unit(expanded.mean(1) @ weights)
