@@ -139,5 +139,6 @@ def test_a_queue_sheds_its_oldest_samples_at_its_share_of_memory():
     t, frame = ticks(100, 6), np.zeros((600, 4096), np.float32)
     rig = Rig(memory={"budget_mib": 16}).play(messages("a", t), messages("b", t + 3600 * S, frame, arrivals=t))
 
-    assert 25 < rig.sensor("b")["waiting"] <= (1 << 19) // frame[0].nbytes
+    most = rig.config.memory.timeline_bytes // 2 // 2 // frame[0].nbytes  # half of one sensor's share
+    assert most - 2 <= rig.sensor("b")["waiting"] <= most
     assert rig.dropped("b") == {"overflow": 600 - rig.sensor("b")["waiting"]}
