@@ -20,7 +20,7 @@ _FLOOR = 0.5  # of the mean amplitude: weaker frequencies may hold only what lea
 _MOST_SHIFT = 0.6  # of the series' length
 _RIVAL_MARGIN = 1.6
 _RIVAL_ERRORS = 1.0  # are taken off each rival, or the luckiest of hundreds would hold back a weak relation
-_POOLED = 4
+_POOLED = 8
 _PRIOR_SPREAD = 0.07
 
 

@@ -26,7 +26,7 @@ NAMING_RISK = 0.002
 
 _LEAST_POINTS = 48
 _HOLDING_SCORE = 3.0
-_OWN_SCORE = 1.0  # that a direction needs by itself, however well the weaker ones do
+_OWN_SCORE = 0.3  # that a direction needs by itself, however well the weaker ones do
 _JUDGING_SCORE = 12.0  # of a perfect match: with so many samples, a correlation of 0.4 would have been proven
 _PROMISING_STRENGTH = 0.5
 
