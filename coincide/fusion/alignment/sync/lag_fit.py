@@ -8,7 +8,7 @@ from scipy import fft
 from coincide.fusion.alignment.sync.lag_path import MOST_GAIN, LagPath, best_path
 from coincide.fusion.values import Array
 
-NEAR, SHIFT_REACH = 8, 15
+NEAR = 8
 _FREQUENCIES = 2 * np.pi * fft.rfftfreq(2 * NEAR + 1)
 QUADRATURE_MARGIN = 1.05
 PARTS, FINE_REACH, LEAST_FINE_PIECES = 8, 64, 12
@@ -55,7 +55,8 @@ class LagFit(NamedTuple):
 
 def best_shift(products: Array) -> tuple[int, bool]:
     """The best lag in reach, and whether one signal is the other's rate of change, a quarter turn out of phase."""
-    shifts, frequencies = np.arange(-4 * SHIFT_REACH + 4, 4 * SHIFT_REACH - 3) / 4, fft.rfftfreq(len(products))
+    reach = len(products) // 2 - 1
+    shifts, frequencies = np.arange(-4 * reach, 4 * reach + 1) / 4, fft.rfftfreq(len(products))
     analytic = (
         np.exp(2j * np.pi * np.outer(shifts, frequencies[1:])).astype(np.complex64) @ _spectra(products[None])[0, 1:]
     )

@@ -14,6 +14,8 @@ from coincide.fusion.alignment.sync.work import Work
 from coincide.fusion.values import NS_PER_S, Term
 
 FIRST_REACH, LATER_REACH = 4096, 256
+LEEWAY = 5 * STEP_RATIO
+"""A finer step looks this far around the lag of a coarser one, which may have chosen the wrong beat."""
 SPAN_RATIO = 4
 AMPLE_EVIDENCE = 40.0
 
@@ -65,7 +67,7 @@ def match(one: Signal, other: Signal, finest_ns: int = 0) -> Work[Match]:
     step_ns, doubt_ns, confirmed = scan.step_ns, 0.0, False
     while step_ns > finest_ns:
         step_ns = max(finest_ns, step_ns // STEP_RATIO)
-        finer = yield from track(one, other, best.clock if best else rough, span_ns, step_ns, LATER_REACH)
+        finer = yield from track(one, other, best.clock if best else rough, span_ns, step_ns, LATER_REACH, LEEWAY)
         if not best:
             best = finer
         elif finer and _is_better(finer, best):

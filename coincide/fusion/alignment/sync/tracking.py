@@ -7,7 +7,7 @@ from scipy import fft, ndimage
 
 from coincide.fusion.alignment.sync.clock_map import ClockMap, Step
 from coincide.fusion.alignment.sync.features import Signal
-from coincide.fusion.alignment.sync.lag_fit import NEAR, SHIFT_REACH, best_shift, fit_lags
+from coincide.fusion.alignment.sync.lag_fit import NEAR, best_shift, fit_lags
 from coincide.fusion.alignment.sync.lag_path import LagPath, coarse_path
 from coincide.fusion.alignment.sync.pieces import Pieces, evidence, quiet_cuts
 from coincide.fusion.alignment.sync.search import LEAST_STEPS
@@ -32,9 +32,9 @@ class Track(NamedTuple):
 
 
 def track(
-    one: Signal, other: Signal, prior: ClockMap, span_ns: tuple[int, int], step_ns: int, reach: int
+    one: Signal, other: Signal, prior: ClockMap, span_ns: tuple[int, int], step_ns: int, reach: int, leeway: int = NEAR
 ) -> Work[Track | None]:
-    """None if the signals share nothing near the prior at this step. Steps of up to `reach` rows are found."""
+    """None if the signals share nothing within `leeway` rows of the prior. Steps of up to `reach` rows are found."""
     start_ns = max(span_ns[0], other.start_ns, prior.source_ns(one.start_ns))
     count = (min(span_ns[1], other.stop_ns, prior.source_ns(one.stop_ns)) - start_ns) // step_ns
     if count < LEAST_STEPS:
@@ -51,7 +51,7 @@ def track(
     yield
 
     pieces = Pieces(x, y, cuts, lags - first)
-    shift, in_quadrature = best_shift(pieces.products(SHIFT_REACH).sum(axis=0))
+    shift, in_quadrature = best_shift(pieces.products(leeway).sum(axis=0))
     pieces = Pieces(_hilbert(x) if in_quadrature else x, y, cuts, pieces.lags + shift)
     yield
     scores = yield from pieces.scores(reach)
