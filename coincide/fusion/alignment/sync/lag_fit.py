@@ -6,11 +6,12 @@ import numpy as np
 from scipy import fft
 
 from coincide.fusion.alignment.sync.lag_path import MOST_GAIN, LagPath, best_path
+from coincide.fusion.alignment.sync.search import STEP_RATIO
 from coincide.fusion.values import Array
 
 NEAR = 8
 _FREQUENCIES = 2 * np.pi * fft.rfftfreq(2 * NEAR + 1)
-QUADRATURE_MARGIN = 1.05
+QUADRATURE_MARGIN, STAYING_SHARE = 1.05, 0.6
 PARTS, FINE_REACH, LEAST_FINE_PIECES = 8, 64, 12
 _MEDIAN_OF_SQUARES = 0.455  # of a standard normal variable
 LEAST_STEP, STEP_SIGMAS = 0.4, 4.0
@@ -61,8 +62,10 @@ def best_shift(products: Array) -> tuple[int, bool]:
         np.exp(2j * np.pi * np.outer(shifts, frequencies[1:])).astype(np.complex64) @ _spectra(products[None])[0, 1:]
     )
     in_phase, in_quadrature = (np.square(part).sum(axis=1) for part in (analytic.real, analytic.imag))
-    turned = bool(in_quadrature.max() > QUADRATURE_MARGIN * in_phase.max())
-    return round(shifts[(in_quadrature if turned else in_phase).argmax()]), turned
+    heights, near = np.maximum(in_phase, in_quadrature / QUADRATURE_MARGIN), np.abs(shifts) <= STEP_RATIO
+    # The peak that is already known is left only for one that is far higher.
+    best = int((heights * np.where(near, 1, STAYING_SHARE)).argmax())
+    return round(shifts[best]), bool(heights[best] > in_phase[best])
 
 
 def fit_lags(products: Array, lags: Array, places: Array, path: LagPath) -> LagFit | None:

@@ -97,7 +97,8 @@ def _growing_spans(one: Signal, other: Signal, scan: Scan) -> Iterator[tuple[int
 def _apart_ns(finer: Track, coarser: Track) -> float:
     """Where slow and fast parts of the signals lie at different lags, as in an ECG and a pulse, neither is right."""
     t_ns = (finer.t_ns[:-1] + np.diff(finer.t_ns) // 2)[finer.sigmas >= np.median(finer.sigmas[finer.sigmas > 0])]
-    apart_ns = float(np.median(np.abs(finer.clock(t_ns) - coarser.clock(t_ns))))
+    low_ns, high_ns = np.quantile(finer.clock(t_ns) - coarser.clock(t_ns), [0.1, 0.9]).tolist()
+    apart_ns = max(low_ns, -high_ns)  # a step that was taken for a drift differs both ways
     return apart_ns if apart_ns > max(coarser.step_ns / 2, 4 * coarser.clock.error_ns) else 0.0
 
 
