@@ -12,7 +12,7 @@ import numpy as np
 from coincide.config import RigConfig
 from coincide.config.text import suggestion
 from coincide.errors import UserError
-from coincide.fusion import runs
+from coincide.fusion import model_events, runs
 from coincide.fusion.alignment.queue import LONG_AGO_NS
 from coincide.fusion.alignment.timeline import Timeline
 from coincide.fusion.buffer.recent import Recent
@@ -22,18 +22,15 @@ from coincide.fusion.coordinator import ModelStatus, TrainingCoordinator
 from coincide.fusion.events import Event, EventKind
 from coincide.fusion.messages import Candidate, Notice, Reply, Request, Retrained
 from coincide.fusion.models.backbones import import_backbone
-from coincide.fusion.models.compatibility import Edits, edits_between, require_same_rig, signature_of
+from coincide.fusion.models.compatibility import edits_between, require_same_rig, signature_of
 from coincide.fusion.models.devices import resolve_device
 from coincide.fusion.models.model import Model
 from coincide.fusion.models.state import TrainingState
 from coincide.fusion.models.versions import ModelVersions
 from coincide.fusion.monitoring.monitor import Monitor
-from coincide.fusion.preprocess.features import FeatureBank
-from coincide.fusion.readouts.marks import Marks
-from coincide.fusion.readouts.past import Past
-from coincide.fusion.readouts.protocol import Conditions, Embedded, Job, ReadOut
+from coincide.fusion.readouts.chain import ReadOutChain
+from coincide.fusion.readouts.protocol import Conditions, Embedded, Job
 from coincide.fusion.readouts.references import References
-from coincide.fusion.readouts.variables.readout import Variables
 from coincide.fusion.redundancy.findings import Comparison
 from coincide.fusion.redundancy.monitor import RedundancyMonitor
 from coincide.fusion.status import Status
@@ -70,21 +67,16 @@ class Core:
         self._versions = ModelVersions(towered, saved.versions, saved.signature, saved.timeline.sensors)
         if self._versions.version and not again:
             self._versions.version += RESTART_LEAP
-        self._features = FeatureBank(towered.inputs, saved.layout)
-        self._variables = Variables(self._signature.dims, saved.variables)
+        self._read_outs = ReadOutChain(towered, saved, seed=seed, again=again)
         self._redundancy = RedundancyMonitor(config, self.channels, saved.redundancy)
         self._monitor = Monitor(
             config,
             saved.monitor if self.model else None,
             seed=seed,
             findings=self._redundancy.findings,
-            shared_scales_s=self._variables.shared_scales_s,
+            shared_scales_s=self._read_outs.variables.shared_scales_s,
         )
         self._coordinator = TrainingCoordinator(towered, self._versions, saved.buffer if self.model else {})
-        self._past = Past(config, saved.past)
-        self._marks = Marks(saved.marks, self._past, seed=seed)
-        self._references = References(towered, saved.references, self._past, again=again)
-        self._read_outs: list[ReadOut] = [self._variables, self._marks, self._references]
         self._recent = Recent(config.memory.bytes_for("recent"))
         self._frozen_by_operator = saved.frozen
         self.frozen = frozen or again or saved.frozen
@@ -93,8 +85,7 @@ class Core:
         self._t_ns = saved.versions.served.trained_until_ns if saved.versions.served else 0
         self._judged_at_ns = LONG_AGO_NS
         self._events: list[Event] = []
-        self._coordinator.forget(saved.signature.sensors.keys() - towered.inputs.keys())
-        self._take_edits(edits_between(saved.signature, self._signature, saved.timeline.sensors), saved)
+        self._take_edits(saved)
         self._follow_model()
 
     @property
@@ -104,14 +95,14 @@ class Core:
     @property
     def is_worth_saving(self) -> bool:
         """Not before anything has been learned or entered, so that the first start of a rig binds it to nothing."""
-        return self._versions.version > 0 or self._references.has_values
+        return self._versions.version > 0 or self._read_outs.references.has_values
 
     def advance(self, now_ns: int) -> list[Rows]:
         return self._score(self.timeline.advance(now_ns))
 
     def digest(self, now_ns: int) -> None:
         self.timeline.digest(now_ns)
-        self._events += self._references.take(self.timeline.take_references())
+        self._events += self._read_outs.references.take(self.timeline.take_references())
         for event in self.timeline.take_events():
             self._events.append(event)
             if event.kind == EventKind.OFFSET and self._monitor.towers_verdict != "shared" and not self.frozen:
@@ -126,12 +117,12 @@ class Core:
                 self._judged_at_ns = now_ns
                 self._judge()
                 if self._coordinator.has_lost_all_towers and not self.frozen:
-                    self._start_over("No sensor now sends what its tower can read, so the model was dropped.")
+                    self._start_over(by_command=False)
 
     def finish(self) -> list[Rows]:
         """The last rows, at the end of the input."""
         rows = self._score(self.timeline.finish())
-        self._events += self._references.take(self.timeline.take_references())
+        self._events += self._read_outs.references.take(self.timeline.take_references())
         self._judge()
         return rows
 
@@ -148,7 +139,7 @@ class Core:
 
     def receive(self, reply: Reply) -> None:
         if isinstance(reply, Notice):
-            self._tell(reply.kind, reply.message)
+            self._events.append(Event(self._t_ns, reply.kind, message=reply.message))
             return
         if reply.generation == self._coordinator.generation and not self.frozen:
             self._judge()  # what the old model scored is judged under the old model
@@ -159,12 +150,12 @@ class Core:
 
     def take_jobs(self, *, is_last: bool = False) -> list[Job]:
         """The driver computes each, and hands the result to `finish_job` before it asks for more."""
-        return [job for read_out in self._read_outs for job in read_out.take_jobs(is_last=is_last)]
+        return self._read_outs.take_jobs(is_last=is_last)
 
     def finish_job(self, job: Job, result: object) -> None:
         self._judge()
         self._events += job.finish(result)
-        self._events += self._monitor.note_scales(self._variables.shared_scales_s, self._t_ns)
+        self._events += self._monitor.note_scales(self._read_outs.variables.shared_scales_s, self._t_ns)
 
     def freeze(self) -> None:
         """Goes on serving the present model, and stops learning."""
@@ -181,15 +172,15 @@ class Core:
         self._coordinator.restart_learner()
         self._monitor.restart(None)
         self._follow_model()
-        self._tell(EventKind.ROLLBACK, f"The weights of version {version} are served again.", value=version)
+        self._events.append(model_events.rolled_back(self._t_ns, version))
         if self._versions.space != space:
-            self._tell_space()
+            self._tell_new_space()
 
     def reset(self) -> None:
         """Forgets the model and the history, and learns a new space. What the user has entered stays."""
         self._judge()
         self.resume()
-        self._start_over("The model and its history were dropped.")
+        self._start_over(by_command=True)
 
     def accept(self, sensor: str) -> None:
         """Takes the sensor's present behaviour as its new normal."""
@@ -198,7 +189,8 @@ class Core:
         self._judge()
         self._redundancy.accept(sensor)
         self._monitor.accept(sensor)
-        self._tell(EventKind.ACCEPTED, f"The present behaviour of {sensor} is its new normal.", sensor)
+        message = f"The present behaviour of {sensor} is its new normal."
+        self._events.append(Event(self._t_ns, EventKind.ACCEPTED, sensor, message=message))
         self._events += self._monitor.report(self._t_ns, self._redundancy.findings)
 
     def comparison(self) -> Comparison | None:
@@ -209,22 +201,22 @@ class Core:
         return self._redundancy.bundled(tuples)
 
     def name_moment(self, label: str, t_ns: int | None = None) -> None:
-        self._marks.name(label, self._moment(t_ns))
+        self._read_outs.marks.name(label, self._moment(t_ns))
         self._follow_model()
 
     def relate(self, t1_ns: int, t2_ns: int | None, alike: bool) -> None:
-        self._marks.relate(self._moment(t1_ns), self._moment(t2_ns), alike)
+        self._read_outs.marks.relate(self._moment(t1_ns), self._moment(t2_ns), alike)
         self._follow_model()
 
     def unmark(self, label: str | None = None) -> None:
         self._judge()
-        self._marks.remove(label)
+        self._read_outs.marks.remove(label)
         self._follow_model()
 
     def references(self) -> References:
         """For an operator's commands, and so up to date with every row."""
         self._judge()
-        return self._references
+        return self._read_outs.references
 
     def status(self) -> Status:
         monitor = self._monitor.status()
@@ -234,13 +226,13 @@ class Core:
             monitor=monitor,
             redundancy=self._redundancy.status(pair.sensors for pair in monitor.pairs if pair.verdict == "shared"),
             model=ModelStatus(self._versions.version, self._versions.space, self.frozen, self._coordinator.status()),
-            variables=self._variables.status(self.channels.names),
-            marks=self._marks.status(),
-            references=self._references.status(),
+            variables=self._read_outs.variables.status(self.channels.names),
+            marks=self._read_outs.marks.status(),
+            references=self._read_outs.references.status(),
         )
 
     def checkpoint(self) -> Checkpoint:
-        return Checkpoint(
+        checkpoint = Checkpoint(
             signature=self._signature,
             settings=self._config.of_the_rows(),
             channels={name: list(each.channels) for name, each in self.timeline.reception.items() if each.channels},
@@ -249,13 +241,9 @@ class Core:
             buffer=self._coordinator.state(),
             monitor=self._monitor.state(),
             redundancy=self._redundancy.state(),
-            marks=self._marks.state(),
-            layout=self._features.layout,
-            variables=self._variables.state(),
-            past=self._past.state(has_marks=bool(self._marks)),
-            references=self._references.state(),
             frozen=self._frozen_by_operator,
         )
+        return self._read_outs.saved_in(checkpoint)
 
     def _embed(self, tuples: Tuples) -> tuple[Embedded, Array]:
         """With each row's agreement."""
@@ -274,10 +262,8 @@ class Core:
             if self._unjudged and not runs.joinable(self._unjudged[-1].tuples, tuples):
                 self._judge()
             run, agreement = self._embed(tuples)
-            run = run._replace(features=self._features.add(tuples))
             run.columns.update(self._redundancy.columns(readings, run.estimates, self._monitor.sound))
-            for read_out in self._read_outs:
-                run.columns.update(read_out.columns(run))
+            run = self._read_outs.read(run)
             if self._unjudged and run.columns.keys() != self._unjudged[-1].columns.keys():
                 self._judge()
             self._unjudged.append(run)
@@ -295,12 +281,8 @@ class Core:
         tuples, monitor = run.tuples, self._monitor
         self._time_scale, self._t_ns = TimeScale.of(self._config, tuples.period_ns), int(tuples.t_ns[-1])
         self._recent.add(tuples)
-        self._past.add(tuples, run.features)
         for sensor in self._coordinator.note_specs(tuples):
-            then = "while learning is frozen" if self.frozen else "until a new one is learned"
-            self._tell(
-                EventKind.SETTINGS, f"The tower of {sensor} cannot read it now, so z leaves it out {then}.", sensor
-            )
+            self._events.append(model_events.unreadable(self._t_ns, sensor, frozen=self.frozen))
         is_learning, is_alarmed = not (self.frozen or monitor.idle), monitor.blame is not None
         self._events += self._redundancy.observe(monitor.report, learning=is_learning, alarmed=is_alarmed)
         monitor.defer_to_readings(self._redundancy.closely_checked)
@@ -309,8 +291,7 @@ class Core:
         conditions = Conditions(
             self._time_scale, monitor.faulty, not (self.frozen or monitor.idle), monitor.towers_verdict == "shared"
         )
-        for read_out in self._read_outs:
-            self._events += read_out.observe(run, conditions)
+        self._events += self._read_outs.observe(run, conditions)
         if not conditions.learning:
             self._coordinator.drop_held()
         elif event := self._coordinator.take(tuples, self._time_scale, monitor.blame):
@@ -318,66 +299,47 @@ class Core:
 
     def _take_candidate(self, candidate: Candidate) -> None:
         if self._coordinator.note_candidate(candidate):
-            remedy = "Check that the sensors vary, or lower learning.rate."
-            message = f"A candidate was not served: {candidate.refusal}. {remedy}"
-            self._tell(EventKind.REFUSED, message, value=str(candidate.refusal))
-        if not candidate.proposal:
-            return
-        had_model = self.model is not None
-        is_new_space = self._versions.promote(candidate.proposal)
-        self._follow_model()
-        if self._versions.version == 1:
-            self._tell(EventKind.SPACE, "The first model is trained, and rows begin.", value=self._versions.space)
-        elif is_new_space:
-            self._tell_space()
-        if is_new_space and had_model:
-            self._coordinator.restart_learner()  # it must let go of the old space's anchors
+            self._events.append(model_events.refused(self._t_ns, candidate.refusal))
+        if candidate.proposal:
+            had_model = self.model is not None
+            if self._versions.promote(candidate.proposal):
+                self._tell_new_space()
+                if had_model:
+                    self._coordinator.restart_learner()  # it must let go of the old space's anchors
+            self._follow_model()
 
     def _take_retrained(self, reply: Retrained) -> None:
-        sensor, auc = reply.sensor, round(reply.auc, 3)
         if not reply.proposal:
-            message = f"No challenger restored agreement (best pair AUC {auc}). The model stays; check the sensors."
-            self._tell(EventKind.NOT_RELEARNED, message, value=auc)
+            self._events.append(model_events.retrained(self._t_ns, reply))
             return
         assert self._time_scale
         is_new_space = self._versions.promote(reply.proposal, is_leap=True)
-        self._coordinator.adopt(sensor, self._time_scale)
-        changes = self._monitor.note_relearned(self._t_ns, sensor, is_culprit=not is_new_space)
+        self._coordinator.adopt(reply.sensor, self._time_scale)
+        self._events.append(model_events.retrained(self._t_ns, reply, is_new_space=is_new_space))
+        self._events += self._monitor.note_relearned(self._t_ns, reply.sensor, is_culprit=not is_new_space)
         self._follow_model()
-        what = f"The tower of {sensor} was" if sensor else "All towers were"
-        message = f"{what} relearned, with pair AUC {auc} on unseen data."
-        if sensor and is_new_space:
-            message += " Relearning another sensor also restored agreement, so which one changed is unknown."
-        self._tell(EventKind.RELEARNED, message, sensor, auc)
-        self._events += changes
         if is_new_space:
-            self._tell_space()
+            self._tell_new_space()
 
-    def _take_edits(self, edits: Edits, saved: Checkpoint) -> None:
-        self._coordinator.forget(edits.rewired | edits.refiltered)
+    def _take_edits(self, saved: Checkpoint) -> None:
+        edits = edits_between(saved.signature, self._signature, saved.timeline.sensors)
+        gone = saved.signature.sensors.keys() - self._signature.sensors.keys()
+        self._coordinator.forget(gone | edits.rewired | edits.refiltered)
         for sensor in sorted(edits.rewired):
             self._monitor.restart(sensor)
             self._redundancy.forget(sensor)
-            for read_out in self._read_outs:
-                read_out.forget(sensor)
-        if not saved.versions.served:
-            return
-        for sensors, what in (
-            (edits.rewired, "has other channels, so its tower is dropped and must be learned anew"),
-            (edits.refiltered, "has other filters, so its tower goes on learning without the earlier readings"),
-            (self._versions.outdated, "has other tower settings, so its tower serves until a new one is learned"),
-        ):
-            for sensor in sorted(sensors):
-                self._tell(EventKind.SETTINGS, f"{sensor} {what}.", sensor)
+            self._read_outs.forget(sensor)
+        if saved.versions.served:
+            self._events += model_events.edited(self._t_ns, edits, self._versions.outdated)
 
-    def _start_over(self, cause: str) -> None:
+    def _start_over(self, *, by_command: bool) -> None:
         self._versions.reset()
-        self._variables.reset()
+        self._read_outs.variables.reset()
         self._coordinator.reset()
         self._monitor = Monitor(self._config, seed=self._seed)
         self._redundancy = RedundancyMonitor(self._config, self.channels)
         self._follow_model()
-        self._tell(EventKind.RESET, f"{cause} Rows resume with the first new model.")
+        self._events.append(model_events.dropped(self._t_ns, by_command=by_command))
 
     def _drop_misaligned_history(self) -> None:
         """Until a clock's offset was found, no tuple was coincident. The model serves on, but learns as if new."""
@@ -391,14 +353,12 @@ class Core:
 
     def _follow_model(self) -> None:
         self._redundancy.follow(self._versions.space)
-        for read_out in self._read_outs:
-            read_out.follow(lambda tuples: self._embed(tuples)[0], self._versions.space)
+        self._read_outs.follow(lambda tuples: self._embed(tuples)[0], self._versions.space)
 
-    def _tell(self, kind: EventKind, message: str, sensor: str | None = None, value: str | float | None = None) -> None:
-        self._events.append(Event(self._t_ns, kind, sensor, value, message))
-
-    def _tell_space(self) -> None:
-        self._tell(EventKind.SPACE, "The coordinates are new: refit whatever consumes z.", value=self._versions.space)
+    def _tell_new_space(self) -> None:
+        self._events.append(
+            model_events.new_space(self._t_ns, self._versions.space, is_first=self._versions.version == 1)
+        )
 
 
 def _check_learning(config: RigConfig) -> None:

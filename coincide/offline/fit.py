@@ -115,6 +115,9 @@ class _Share:
             self._timeline.push(sensor, block, now_ns)
         self._played += len(block.t_ns)
 
+    def end_segment(self) -> None:
+        self._timeline.end_segment()
+
     def _step(self, now_ns: int) -> list[Tuples]:
         if self._played < self._start:
             return []

@@ -55,7 +55,7 @@ def replay(
     lockstep = Lockstep(config, start, seed=seed, frozen=frozen)
     core, marker, events = lockstep.core, Marker(marks, lockstep.core), []
     learned_until_ns = core.model.trained_until_ns if core.model else None
-    watchers = [marker.observe] if final else [*observers, marker.observe]
+    watchers: list[Callable[[Rows], object]] = [marker.observe] if final else [*observers, marker.observe]
     if onlooker:
         watchers.append(partial(onlooker, core))
     for runs in _played(recording, lockstep):

@@ -40,7 +40,7 @@ def exported(tmp_path_factory):
     write_checkpoint(folder / "model", Checkpoint(signature=signature_of(CONFIG), versions=versions))
     result = CliRunner().invoke(main, ["export", str(folder / "model"), "--out", str(folder / "onnx")])
     assert result.exit_code == 0, result.exception
-    return towers, folder / "onnx", result.stdout
+    return towers.requires_grad_(False), folder / "onnx", result.stdout
 
 
 @pytest.mark.parametrize("name", SENSORS)
