@@ -5,6 +5,7 @@ Times are the serving thread's CPU time, so they hold on a busy machine. The tim
 
 import asyncio
 import contextlib
+import gc
 import json
 import tempfile
 import time
@@ -169,7 +170,10 @@ def main():
     for count, samples in ((150_000, 1), (8000, 64)):
         bare, ours = bare_rate(count, samples), asyncio.run(intake_rate(count, samples))
         print(f"{samples} a message: {ours:,.0f} messages a second, {ours / bare:.0%} of a bare loop's {bare:,.0f}")
-    print(f"Open Ephys, 384 channels at 30 kHz: {asyncio.run(open_ephys_share()):.0%} of a core")
+    gc.freeze()  # as in the daemon
+    gc.set_threshold(20_000)
+    share = np.median([asyncio.run(open_ephys_share()) for _ in range(5)])
+    print(f"Open Ephys, 384 channels at 30 kHz: {share:.0%} of a core")
     print(f"A lone message: {asyncio.run(lone_message_us()):.0f} µs from wake-up to step")
     print(f"A lone row: {lone_row_us():.0f} µs to publish")
 

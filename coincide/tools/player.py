@@ -110,9 +110,9 @@ def play(
                 allow_insecure=allow_insecure,
             )
             stack.callback(opened[place].close, 0)
-        outbounds = {name: opened[place] for name, place in plan.destinations.items()}
+        senders = {name: opened[place] for name, place in plan.destinations.items()}
         next(_within(plan, span_s))  # A mistake should show before the wait, not after it.
-        _await_receivers(plan, outbounds)
+        _await_receivers(plan, senders)
         sent = 0
         for _ in itertools.count() if loop else [0]:
             began = time.monotonic()
@@ -120,7 +120,7 @@ def play(
                 if (early_s := began + at_s / speed - time.monotonic()) > 0:
                     time.sleep(early_s)
                 for name, message in due:
-                    outbounds[name].send(message)
+                    senders[name].send(message)
                     sent += 1
         for sender_socket in opened.values():
             sender_socket.close(linger_s=30)
@@ -153,14 +153,14 @@ def _within(plan: PlaybackPlan, span_s: tuple[float, float]) -> Iterator[tuple[f
         raise UserError(f"nothing lies from {start_s:g} s to {end}, having read {at_s:g} s. Check --start and --stop")
 
 
-def _await_receivers(plan: PlaybackPlan, outbounds: dict[str, SenderSocket]) -> None:
+def _await_receivers(plan: PlaybackPlan, senders: dict[str, SenderSocket]) -> None:
     for name, place in plan.destinations.items():
         log.info("%s: %s %s", name, "listening on" if place.binds else "connecting to", place.endpoint)
     log.info("Waiting for a receiver.")
-    waiting, deadline = set(outbounds), math.inf
+    waiting, deadline = set(senders), math.inf
     while waiting and time.monotonic() < deadline:
-        waiting = {name for name in waiting if not outbounds[name].wait(plan.topics[name], 0.01)}
-        if len(waiting) < len(outbounds):
+        waiting = {name for name in waiting if not senders[name].wait(plan.topics[name], 0.01)}
+        if len(waiting) < len(senders):
             deadline = min(deadline, time.monotonic() + STRAGGLER_S)
     if waiting:
         log.warning("Nobody takes %s. Playing all the same.", ", ".join(sorted(waiting)))

@@ -45,7 +45,7 @@ def decode_uniform(messages: list[Message], max_bytes: int) -> tuple[Block, list
             return None
         headers = list(map(_decode_header, frames))
         ((name, shape),) = {(header.dtype, header.shape) for header in headers}
-        dtype, size = _checked_form(name, shape)
+        dtype, size = _checked_layout(name, shape)
         t_ns = np.array([header.t_ns for header in headers], np.int64)
     except (ValueError, OverflowError, RecursionError, msgspec.DecodeError):
         return None
@@ -60,8 +60,8 @@ def decode_uniform(messages: list[Message], max_bytes: int) -> tuple[Block, list
 
 
 @lru_cache(256)
-def _checked_form(name: str, shape: tuple[int, ...]) -> tuple[np.dtype[Any], int]:
+def _checked_layout(name: str, shape: tuple[int, ...]) -> tuple[np.dtype[Any], int]:
     dtype = numeric_dtype(name)
     if not dtype.isnative or dtype.kind == "c" or len(shape) > MAX_AXES or min(shape, default=1) < 1:
-        raise ValueError("not a plain form")
+        raise ValueError("not a plain layout")
     return dtype, math.prod(shape) * dtype.itemsize

@@ -1,7 +1,7 @@
 """CURVE keys and the allow-list.
 
 The daemon is the CURVE server on every socket, whichever side binds, so one list decides who may send and who may
-listen. A CURVE server admits everyone unless an authenticator is running: start the guard first, and close it last.
+listen. A CURVE server admits everyone unless an authenticator is running: start that first, and close it last.
 """
 
 import logging
@@ -63,7 +63,7 @@ def present_keys(socket: Socket, key: str | Path | None, server_key: str | Path 
 
 
 class CurveAuthenticator:
-    """Holds the allow-list for a context's sockets. A context can have only one authenticator, so guards share it."""
+    """Holds the allow-list for a context's sockets. A context can have only one authenticator, so instances share it."""
 
     _running: ClassVar[dict[Context, tuple[ThreadAuthenticator, list["CurveAuthenticator"]]]] = {}
 
@@ -98,9 +98,9 @@ class CurveAuthenticator:
         return False
 
     def close(self) -> None:
-        authenticator, guards = self._running.get(self._context, (None, []))
-        if authenticator and self in guards:
-            guards.remove(self)
-            if not guards:
+        authenticator, users = self._running.get(self._context, (None, []))
+        if authenticator and self in users:
+            users.remove(self)
+            if not users:
                 del self._running[self._context]
                 authenticator.stop()

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import logging
+import socket
 import subprocess
 import time
 
@@ -12,8 +13,11 @@ import zmq
 
 from coincide.adapters.capture.reader import Capture
 from coincide.adapters.live import reconnecting
+from coincide.adapters.live.broker import Broker, aiomqtt, pause
 from coincide.adapters.live.clock import unix_ns
 from coincide.config import RigConfig, load_config
+from coincide.config.live import LoginSettings
+from coincide.config.wire import SecuritySettings
 from coincide.daemon.input_poller import InputPoller
 from coincide.daemon.output_publisher import OutputPublisher
 from coincide.fusion.alignment.timeline import Timeline
@@ -79,7 +83,7 @@ async def test_a_retained_value_and_a_will_are_no_data(port):
             sent_ns = unix_ns()
             client.publish("a", "2")
             await until(lambda: kept.count("a"))
-            client.socket().shutdown(2)
+            client.socket().shutdown(socket.SHUT_RDWR)
             await until(lambda: kept.reception["a"].lapsed)
     assert (kept.data("a").tolist(), kept.reception["a"].rejected) == ([2], {"old": 1, "no-value": 1})
     assert sent_ns < kept.t_ns("a")[0] < unix_ns()
@@ -222,3 +226,14 @@ def test_output_is_bounded_keeps_events_for_a_late_broker_and_says_goodbye(tmp_p
             wait_for(lambda: b'"seq":100' in dict(client.heard).get("rig/event", b""))
             publisher.close()
             wait_for(lambda: ("rig/online", b"false") in client.heard)
+
+
+async def test_a_publisher_that_vanishes_leaves_its_will(port):
+    broker = Broker(f"mqtt://127.0.0.1:{port}", LoginSettings(), SecuritySettings())
+    with mqtt_client(port, "rig/online") as client:
+        async with broker.connection(will=("rig/online", b"false")) as vanishing:
+            vanishing._client.socket().shutdown(socket.SHUT_RDWR)
+            with pytest.raises(aiomqtt.MqttError):
+                await pause(vanishing, 60)
+        await until(lambda: client.heard)
+    assert client.heard == [("rig/online", b"false")]
