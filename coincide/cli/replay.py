@@ -87,7 +87,7 @@ def command(
     empty = Rows.none(recording.config.tower_members, recording.config.learning.dims).table()
     with outputs(recording, empty, out, summary, report, save) as files, progress_bar(recording, "Replaying"):
         observers = [lambda rows: files.add(rows.table())]
-        page = _report(recording, seed, negative_control) if report else None
+        page = _report(recording, seed, negative_control, inject) if report else None
         onlooker = page.observe if page else None
         replayed = replay(
             recording, observers, saved=saved, frozen=frozen, final=final, seed=seed, marks=marked, onlooker=onlooker
@@ -100,7 +100,7 @@ def command(
     click.echo(words)
 
 
-def _report(recording: "Recording", seed: int, is_control: bool) -> "Report":
+def _report(recording: "Recording", seed: int, is_control: bool, injected: tuple[str, ...]) -> "Report":
     from coincide.offline.report import Report
 
-    return Report(recording, seed, is_control=is_control)
+    return Report(recording, seed, is_control=is_control, injected=injected)

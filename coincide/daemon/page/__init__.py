@@ -7,10 +7,11 @@ from collections.abc import Callable
 import msgspec
 from aiohttp import web
 
+from coincide.daemon.page.columns import rounded
 from coincide.daemon.page.document import live_document
 from coincide.daemon.page.history import PageHistory
 from coincide.daemon.page.snapshot import Snapshots
-from coincide.fusion.values import Tree
+from coincide.fusion.values import NS_PER_S, Tree
 
 SNAPSHOT_EVERY_S = 0.9  # a little less than the page's polling, so that one viewer never gets the same one twice
 
@@ -27,6 +28,16 @@ def add_page(app: web.Application, history: PageHistory, status: Callable[[], Tr
         nonlocal latest, made_s
         if time.monotonic() - made_s >= SNAPSHOT_EVERY_S:
             latest, made_s = msgspec.json.encode(snapshots.take(status())), time.monotonic()
-        return web.Response(body=latest, content_type="application/json", headers={"Cache-Control": "no-store"})
+        return _json(latest)
 
-    app.add_routes([web.get("/", page), web.get("/page.json", data)])
+    async def tag(request: web.Request) -> web.Response:
+        trend = history.whole if "whole" in request.query else history.lately
+        times = {"t_s": rounded(history.origin_ns / NS_PER_S + trend.column("t_s"), 4)}
+        traces = history.tags.traces(trend, request.query.get("tag", ""))
+        return _json(msgspec.json.encode(traces and times | traces))
+
+    app.add_routes([web.get("/", page), web.get("/page.json", data), web.get("/page-tag.json", tag)])
+
+
+def _json(body: bytes) -> web.Response:
+    return web.Response(body=body, content_type="application/json", headers={"Cache-Control": "no-store"})

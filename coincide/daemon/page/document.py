@@ -10,20 +10,30 @@ import msgspec
 from coincide.fusion.values import Tree
 
 _STYLES = ("uplot/uPlot.min.css", "page.css")
-_SCRIPTS = ("uplot/uPlot.iife.min.js", "words.js", "charts.js", "panels.js")
+_SCRIPTS = (
+    "uplot/uPlot.iife.min.js",
+    "words.js",
+    "verdict.js",
+    "elements.js",
+    "charts.js",
+    "variables.js",
+    "readouts.js",
+    "tags.js",
+    "panels.js",
+)
 
 
 def live_document() -> str:
-    return _document("live.js", "", None)
+    return _document(("live.js",), "", None)
 
 
 def report_document(data: Tree) -> str:
-    return _document("report.js", _asset("report.html"), data)
+    return _document(("findings.js", "report.js"), _asset("report.html"), data)
 
 
-def _document(main_script: str, more_panels: str, data: Tree | None) -> str:
+def _document(own_scripts: tuple[str, ...], more_panels: str, data: Tree | None) -> str:
     licence = f"/* uPlot:\n{_asset('uplot/LICENSE')}*/"
-    script = "\n".join([licence, *map(_asset, (*_SCRIPTS, main_script))])
+    script = "\n".join([licence, *map(_asset, (*_SCRIPTS, *own_scripts))])
     return Template(_asset("page.html")).substitute(
         style="\n".join(map(_asset, _STYLES)),
         script=script,

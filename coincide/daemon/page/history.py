@@ -1,29 +1,43 @@
 """What the page remembers of the output: the latest rows as they were, and the whole run in outline."""
 
 from collections import deque
+from time import time
+from typing import TYPE_CHECKING
 
 import numpy as np
 
+from coincide.daemon.page.columns import Columns, known_mean
+from coincide.daemon.page.tags import TagHistory
 from coincide.daemon.page.trend import Trend
-from coincide.fusion.values import NS_PER_S, Array, Rows, Tree
+from coincide.fusion.values import NS_PER_S, Rows, Tree
+
+if TYPE_CHECKING:
+    from coincide.fusion.core import Core
 
 LATEST_ROWS = 600
-MOST_NAMES = 8
+FOLLOWED_KINDS = ("variable.", "readout.", "low.", "high.", "similarity.", "novelty")
+_MOST_AVERAGED_RUNS = 16
 
 
 class PageHistory:
     """Its time is that of the present segment. After a clock reset, what came before is moved to lie just before."""
 
-    def __init__(self) -> None:
+    def __init__(self, core: "Core | None" = None) -> None:
+        """The core is asked for what no row holds: the entered values, and each tag's reading and expected value."""
+        self.core = core
         self.latest: deque[Rows] = deque()
         """Runs of one space and segment, with at least LATEST_ROWS rows once there are that many."""
         self.lately, self.whole = Trend(sliding=True), Trend()
+        self.columns, self.tags = Columns(), TagHistory(self.lately, self.whole)
+        self.followed: list[str] = []
+        """The columns that the trends have."""
         self.origin_ns = 0
         """Where the trends' `t_s` is 0."""
-        self.names: list[str] = []
-        """The named moments that the trends follow."""
+        self.was_rewound = False
+        """Whether one stamp may now stand for two moments."""
         self._count = 0
         self._unnoted: deque[Rows] = deque(maxlen=LATEST_ROWS)
+        self._told: dict[int, tuple[Tree, float]] = {}
 
     def add(self, rows: Rows) -> None:
         """On the serving path, so it only keeps a reference."""
@@ -31,7 +45,8 @@ class PageHistory:
         if not latest:
             self.origin_ns = int(rows.t_ns[0])
         elif rows.segment != latest[-1].segment or rows.space != latest[-1].space:
-            self.origin_ns += min(int(rows.t_ns[0]) - int(latest[-1].t_ns[-1]), 0)
+            if (step_ns := int(rows.t_ns[0]) - int(latest[-1].t_ns[-1])) < 0:
+                self.origin_ns, self.was_rewound = self.origin_ns + step_ns, True
             latest.clear()
             self._count = 0
         latest.append(rows)
@@ -42,25 +57,27 @@ class PageHistory:
 
     def note(self, status: Tree) -> None:
         """Adds a point to the trends, for the rows since the last call."""
+        self.event_times_s(status.get("events", []))
         if not self._unnoted:
             return
-        runs, self._unnoted = self._unnoted, deque(maxlen=LATEST_ROWS)
-        self.names = list(runs[-1].named("similarity"))[:MOST_NAMES]
+        runs, self._unnoted = list(self._unnoted), deque(maxlen=LATEST_ROWS)
         is_calibrated = status["pair_auc"] is not None
         figures = {
             "t_s": (int(runs[-1].t_ns[-1]) - self.origin_ns) / NS_PER_S,
-            "agreement": _mean([rows.agreement for rows in runs]) if is_calibrated else None,
+            "agreement": known_mean(np.concatenate([rows.agreement for rows in runs])) if is_calibrated else None,
             "threshold": status["agreement_threshold"],
             "auc": status["pair_auc"],
             "alarm": float(status["alarm"] is not None),
         }
-        for name in self.names:
-            figures[f"like {name}"] = _mean([rows.columns.get(f"similarity.{name}", np.empty(0)) for rows in runs])
+        some = runs[:: -1 - len(runs) // _MOST_AVERAGED_RUNS][::-1]
+        columns = self.columns.of(some, [name for name in runs[-1].columns if name.startswith(FOLLOWED_KINDS)])
+        self.followed = list(columns)
+        figures |= {name: known_mean(values) for name, values in columns.items()}
+        figures |= self.tags.figures(self.core.comparison() if self.core else None)
         self.lately.add(figures)
         self.whole.add(figures)
 
-
-def _mean(parts: list[Array]) -> float | None:
-    values = np.concatenate(parts)
-    values = values[np.isfinite(values)]
-    return float(values.mean()) if len(values) else None
+    def event_times_s(self, events: list[Tree]) -> list[float]:
+        """When each was first seen, by this machine's clock. Its own stamp stands still while no tuples form."""
+        self._told = {id(event): self._told.get(id(event), (event, time())) for event in events}
+        return [self._told[id(event)][1] for event in events]

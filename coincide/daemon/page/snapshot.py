@@ -1,71 +1,74 @@
 """All that the page draws, as one tree for JSON."""
 
+from itertools import groupby, islice
+
 import numpy as np
-from numpy.typing import ArrayLike
-from scipy.linalg import eigh
 
+from coincide.daemon.page.columns import drawable, rounded
 from coincide.daemon.page.history import LATEST_ROWS, PageHistory
+from coincide.daemon.page.projection import Projection
 from coincide.daemon.page.trend import Trend
-from coincide.fusion.values import NS_PER_S, Array, Tree
+from coincide.fusion.values import NS_PER_S, Tree
 
-_SPEED_FLOOR = 0.3  # of the mean squared step, so that a direction that hardly moves is not taken for a slow one
+MOST_NAMES = MOST_TOWERS = 8
+MOST_ENTRIES = 500
+VARIABLES_A_SCALE = 2
 
 
 class Snapshots:
-    """Successive snapshots show the embedding from nearly the same side, so the picture neither spins nor flips."""
-
     def __init__(self, history: PageHistory) -> None:
-        self._history = history
-        self._space: str | None = None
-        self._axes: Array = np.empty((0, 2))
+        self._history, self._projection = history, Projection()
 
     def take(self, status: Tree) -> Tree:
         history = self._history
+        variables = _leading_variables(status)
+        read_outs = [f"{kind}.{name}" for name in status["readouts"] for kind in ("readout", "low", "high")]
+        similarities = [f"similarity.{name}" for name in status["marks"]["names"]][:MOST_NAMES]
+        drawn = [*variables, *read_outs, *similarities, "novelty"]
+        trended = [name for name in history.followed if name in drawn or name.startswith("class.")]
         return {
-            "status": status,
+            "status": status | {"pairs": []},  # they grow with the square of the rig, and none is drawn
+            "event_times_s": history.event_times_s(status["events"]),
             "origin_s": history.origin_ns / NS_PER_S,
-            "rows": self._rows() if history.latest else None,
-            "lately": _trend(history.lately, history.names),
-            "whole": _trend(history.whole, history.names),
+            "was_rewound": history.was_rewound,
+            "rows": self._rows([*variables, *read_outs]) if history.latest else None,
+            "lately": _trend(history.lately, trended),
+            "whole": _trend(history.whole, trended),
+            "entries": {name: self._entries(name) for name in status["readouts"]},
+            "tags": history.tags.present(),
         }
 
-    def _rows(self) -> Tree:
-        runs = self._history.latest
+    def _rows(self, columns: list[str]) -> Tree:
+        history = self._history
+        runs = list(history.latest)
         t_ns = np.concatenate([rows.t_ns for rows in runs])[-LATEST_ROWS:]
         z = np.concatenate([rows.z for rows in runs])[-LATEST_ROWS:]
-        own = {name: np.concatenate([rows.sensors[name] for rows in runs])[-LATEST_ROWS:] for name in runs[-1].sensors}
+        towers = list(runs[-1].sensors)[:MOST_TOWERS]
+        own = {name: np.concatenate([rows.sensors[name] for rows in runs])[-LATEST_ROWS:] for name in towers}
         sound = np.nan_to_num(z.astype(np.float64), posinf=0, neginf=0)
         centre = sound.mean(0)
-        self._turn_to(sound - centre, runs[-1].space)
-        scaled_axes = self._axes / (((sound - centre) @ self._axes).std() or 1)
+        axes = self._projection.axes(sound - centre, runs[-1].space)
         return {
-            "t_s": rounded((t_ns - self._history.origin_ns) / NS_PER_S, 6),
-            "z": rounded(((z - centre) @ scaled_axes).T),
-            "sensors": [[name, rounded(((each - centre) @ scaled_axes).T)] for name, each in own.items()],
+            "t_s": rounded((t_ns - history.origin_ns) / NS_PER_S, 6),
+            "z": rounded(((z - centre) @ axes).T),
+            "sensors": [[name, rounded(((each - centre) @ axes).T)] for name, each in own.items()],
+            "columns": {name: drawable(x[-LATEST_ROWS:]) for name, x in history.columns.of(runs, columns).items()},
         }
 
-    def _turn_to(self, centred: Array, space: str) -> None:
-        """Follows the plane in which the rows move widely and slowly, with no turn within that plane.
-
-        Towers spread an angle over its harmonics, all about as wide. The slowest pair is the angle itself: a ring.
-        """
-        steps = np.diff(centred, axis=0)
-        spread, haste = centred.T @ centred, steps.T @ steps
-        haste += (_SPEED_FLOOR * haste.trace() / len(haste) + 1e-12) * np.eye(len(haste))
-        if space != self._space:
-            slowest = eigh(spread, haste)[1][:, :-3:-1]
-            self._space, self._axes = space, np.pad(slowest, ((0, 0), (0, 2 - slowest.shape[1])))
-        pulled = np.linalg.solve(haste, spread @ self._axes)  # a step of subspace iteration
-        plane = np.linalg.qr(pulled + (1e-6 * np.abs(pulled).max() or 1) * self._axes).Q
-        left, _, right = np.linalg.svd(plane.T @ self._axes, full_matrices=False)
-        self._axes = plane @ left @ right
+    def _entries(self, name: str) -> list[Tree]:
+        """`t_ns` is text, since a script's numbers would round it."""
+        core = self._history.core
+        entries = core.references().entries(name) if core else []
+        kept = entries[:: -1 - len(entries) // MOST_ENTRIES][::-1]
+        shown = {entry.t_ns: entry for entry in [*kept, *(entry for entry in entries if entry.use == "wild")]}
+        return [{"t_ns": str(t_ns), "value": each.value, "use": each.use} for t_ns, each in sorted(shown.items())]
 
 
-def rounded(values: ArrayLike, decimals: int = 3) -> list[object]:
-    """Short in JSON, where NaN becomes null."""
-    return list(np.asarray(values, np.float64).round(decimals).tolist())
+def _leading_variables(status: Tree) -> list[str]:
+    scales = groupby(status["variables"], lambda name: status["variables"][name]["scale_s"])
+    return [f"variable.{name}" for _, names in scales for name in islice(names, VARIABLES_A_SCALE)]
 
 
-def _trend(trend: Trend, names: list[str]) -> Tree:
-    columns = {name: rounded(trend.column(name), 4) for name in ("t_s", "agreement", "threshold", "auc", "alarm")}
-    return columns | {"names": [[name, rounded(trend.column(f"like {name}"))] for name in names]}
+def _trend(trend: Trend, columns: list[str]) -> Tree:
+    figures = {name: rounded(trend.column(name), 4) for name in ("t_s", "agreement", "threshold", "auc", "alarm")}
+    return figures | {"columns": {name: drawable(trend.column(name)) for name in columns}}

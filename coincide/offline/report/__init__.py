@@ -1,39 +1,49 @@
 """The report of a replay: the live page's pictures, and a test that says whether the result is real."""
 
-from collections.abc import Iterator
-from functools import partial
+from collections.abc import Sequence
 
 from coincide.adapters.recordings import Recording
+from coincide.daemon.page.columns import rounded
 from coincide.daemon.page.document import report_document
 from coincide.daemon.page.history import PageHistory
-from coincide.daemon.page.snapshot import Snapshots, rounded
+from coincide.daemon.page.snapshot import MOST_TOWERS, Snapshots
+from coincide.daemon.page.trend import MOST_POINTS
 from coincide.fusion.core import Core
-from coincide.fusion.values import NS_PER_S, Block, Rows, Tree
-from coincide.offline.fault_injection import negative_control
-from coincide.offline.replay import Replayed, replay
+from coincide.fusion.values import NS_PER_S, Rows, Tree
+from coincide.offline.replay import Replayed
 from coincide.offline.report.attribution import attribution
+from coincide.offline.report.clocks import clocks_apart
+from coincide.offline.report.control import control
+from coincide.offline.report.episodes import episodes
 from coincide.offline.report.snapshots import ModelSnapshots
-from coincide.offline.report.test_set import TestSet
+from coincide.offline.report.test_set import TestSet, Untestable
 
 SHOWN_EVENTS = 200
-MOST_CONTROL_LAGS = 300
+LEAST_ATTRIBUTED_AUC = 0.6
+"""Below it the towers have found too little for any input to carry."""
 
 
 class Report:
     """Give `observe` to `replay` as its onlooker. What it keeps does not grow with the recording."""
 
-    def __init__(self, recording: Recording, seed: int = 0, *, is_control: bool = False) -> None:
+    def __init__(
+        self, recording: Recording, seed: int = 0, *, is_control: bool = False, injected: Sequence[str] = ()
+    ) -> None:
         """A recording that `is_control` gets no negative control: shifting it again could undo the first shift."""
-        self._recording, self._seed, self._is_control = recording, seed, is_control
+        self._recording, self._seed, self._is_control, self._injected = recording, seed, is_control, injected
         self._history = PageHistory()
         self._snapshots = ModelSnapshots(recording.config)
-        self._noted_ns = 0
+        self._noted_ns, self._noted_share = 0, -1.0
 
     def observe(self, core: Core, rows: Rows) -> None:
+        self._history.core = core
         self._history.add(rows)
         self._snapshots.observe(core, rows)
-        if abs(int(rows.t_ns[-1]) - self._noted_ns) >= self._snapshots.time_scale.least_ns // 4:
-            self._noted_ns = int(rows.t_ns[-1])
+        t_ns, share = int(rows.t_ns[-1]), self._recording.progress
+        # A wide rig's status costs more than its rows, so no more are taken than the trend has room for.
+        is_wanted = share is None or share - self._noted_share >= 1 / MOST_POINTS
+        if is_wanted and abs(t_ns - self._noted_ns) >= self._snapshots.time_scale.least_ns // 4:
+            self._noted_ns, self._noted_share = t_ns, share or 0
             self._history.note(core.status().as_tree())
 
     def document(self, replayed: Replayed) -> str:
@@ -41,48 +51,49 @@ class Report:
         return report_document(self.findings(replayed))
 
     def findings(self, replayed: Replayed) -> Tree:
-        summary = replayed.summary
-        self._history.note(summary)
-        test_set = TestSet.of(self._recording, self._snapshots, replayed.core, self._seed)
-        return Snapshots(self._history).take(summary | {"events": summary["events"][-SHOWN_EVENTS:]}) | {
-            "files": [path.name for path in self._recording.paths],
+        (summary, core), history, recording = replayed, self._history, self._recording
+        history.core = core
+        history.note(summary)
+        is_shared, has_control = summary["verdict"] == "shared", bool(core.model) and not self._is_control
+        read = {source.path for source in recording.sources.values()}
+        snapshot = Snapshots(history).take(summary | {"events": summary["events"][-SHOWN_EVENTS:]})
+        return snapshot | {
+            "lately": None,
+            "event_times_s": None,
+            "tags": history.tags.furthest(history.whole),
+            "traces": {tag: history.tags.traces(history.whole, tag) for tag in history.tags.places},
+            "files": [path.name for path in recording.paths],
+            "recordings": [path.name for path in recording.paths if path in read],
             "is_control": self._is_control,
-            "lag_scans": [_lag_scan(scan._asdict()) for scan in replayed.core.timeline.lag_scans()],
-            "exam": self._results(test_set, summary) if test_set else None,
+            "injected": list(self._injected),
+            "episodes": episodes(summary["events"]),
+            "clocks": [] if is_shared or self._is_control else clocks_apart(recording),
+            "lag_scans": [_lag_scan(scan._asdict()) for scan in core.timeline.lag_scans()[:MOST_TOWERS]],
+            "test": self._test(summary, core),
+            "control": control(recording, summary, self._snapshots.time_scale, self._seed) if has_control else None,
         }
 
-    def _results(self, test_set: TestSet, summary: Tree) -> Tree:
+    def _test(self, summary: Tree, core: Core) -> Tree:
+        try:
+            test_set = TestSet.of(self._recording, self._snapshots, core, self._seed)
+        except Untestable as why:
+            return {"why_not": str(why)}
+        try:
+            linear = {"auc": test_set.distances(test_set.linear_model())["auc"]}
+        except Untestable as why:
+            linear = {"auc": None, "why_not": str(why)}
+        ours = test_set.distances(test_set.model)
+        is_found = summary["verdict"] == "shared" and ours["auc"] >= LEAST_ATTRIBUTED_AUC
+        sharing = [name for name, sensor in summary["sensors"].items() if sensor.get("shares")]
         return {
             "span_s": test_set.span_ns / NS_PER_S,
-            "ours": test_set.distances(test_set.model),
-            "linear": test_set.distances(linear) if (linear := test_set.linear_model()) else None,
+            "ours": ours,
+            "linear": linear,
             "map": test_set.diffusion_map(),
-            "carriers": attribution(
-                test_set, {name: sensor["channels"] for name, sensor in summary["sensors"].items()}
-            ),
-            "control": None if self._is_control else self._control(summary),
+            "attribution": attribution(test_set, sharing) if is_found else [],
         }
-
-    def _control(self, summary: Tree) -> Tree | None:
-        """The same learning and the same test, with the sensors shifted apart. A long recording is cut short."""
-        control = negative_control(self._recording)
-        most_s = MOST_CONTROL_LAGS * self._snapshots.time_scale.least_ns / NS_PER_S
-        for name, sensor in summary["sensors"].items():
-            if sensor["rate_hz"]:
-                control = control.transformed(name, partial(_first, round(most_s * sensor["rate_hz"]) + 1))
-        snapshots = ModelSnapshots(control.config)
-        replayed = replay(control, seed=self._seed, onlooker=snapshots.observe)
-        test_set = TestSet.of(control, snapshots, replayed.core, self._seed)
-        return test_set.distances(test_set.model) | {"verdict": replayed.summary["verdict"]} if test_set else None
 
 
 def _lag_scan(scan: Tree) -> Tree:
     scores = scan["scores"] / (abs(scan["scores"]).max() or 1)
     return scan | {"offsets_s": rounded(scan["offsets_s"], 6), "scores": rounded(scores)}
-
-
-def _first(count: int, blocks: Iterator[Block]) -> Iterator[Block]:
-    for block in blocks:
-        yield block._replace(t_ns=block.t_ns[:count], data=block.data[:count])
-        if (count := count - len(block.t_ns)) <= 0:
-            return

@@ -7,14 +7,14 @@ others as away, so its share cancels. The size of the gradient alone would light
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection
 from functools import partial
 
 import numpy as np
 import torch
 from scipy.ndimage import gaussian_filter
 
-from coincide.daemon.page.snapshot import rounded
+from coincide.daemon.page.columns import rounded
 from coincide.fusion.models.towers import Tower
 from coincide.fusion.monitoring.average import mean_and_count
 from coincide.fusion.preprocess.images import is_image
@@ -25,20 +25,20 @@ PATHS = 2048
 _MOST_VALUES_AT_ONCE = 1 << 20
 
 
-def attribution(test_set: TestSet, channel_names: Mapping[str, Sequence[str]]) -> list[Tree]:
-    """For each sensor with more than one input, their shares."""
+def attribution(test_set: TestSet, sensors: Collection[str]) -> list[Tree]:
+    """For each of those sensors that has a tower of its own and more than one input, their shares."""
     model, found = test_set.model, []
     estimates = model.embed(test_set.tuples)
     for index, name in enumerate(model.sensors):
         others, count = mean_and_count(np.delete(estimates, index, axis=0), axis=0)
         present = ~np.isnan(estimates[index, :, 0])
         usable = np.flatnonzero(present[test_set.rows] & present[test_set.partners] & (count[test_set.rows, 0] > 0))
-        if len(usable) and math.prod(model.specs[name].input_shape) > 1:
+        if name in sensors and len(usable) and math.prod(model.specs[name].input_shape) > 1:
             batch, drawn = test_set.tuples.sensors[name], test_set.rng.choice(usable, PATHS)
             blame = _blame(
                 model.towers.by_name[name], batch, others, test_set.rows[drawn], test_set.partners[drawn], test_set.rng
             )
-            found.append({"sensor": name, **_summed(blame, batch, channel_names[name])})
+            found.append({"sensor": name, **_summed(blame, batch)})
     return found
 
 
@@ -58,7 +58,7 @@ def _blame(
     return total.cpu().numpy()
 
 
-def _summed(blame: Array, batch: SensorBatch, names: Sequence[str]) -> Tree:
+def _summed(blame: Array, batch: SensorBatch) -> Tree:
     """By pixel, by channel or, for a window of one channel, by age."""
     spec = batch.spec
     if spec.points and math.prod(spec.shape) == 1:
@@ -68,11 +68,7 @@ def _summed(blame: Array, batch: SensorBatch, names: Sequence[str]) -> Tree:
         return {"kind": "window", "ages_s": rounded(ages_s[::stride], 6), "shares": shares}
     blame = blame.sum(0) if spec.points else blame
     if not is_image(spec.shape):
-        return {
-            "kind": "channels",
-            "shares": _shares(blame.ravel()),
-            "names": names if len(names) == blame.size else [],
-        }
+        return {"kind": "channels", "shares": _shares(blame.ravel())}
     frame = batch.samples[-1].reshape(*spec.shape[:2], -1).astype(np.float32)
     colours = frame[..., :3] if frame.shape[2] >= 3 else frame[..., :1].repeat(3, axis=2)
     pixels = gaussian_filter(blame.reshape(frame.shape).sum(2), sigma=1)

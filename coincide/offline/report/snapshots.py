@@ -28,12 +28,15 @@ class ModelSnapshots:
         self._kept: deque[DatedModel] = deque(maxlen=MOST_TEST_LAGS // LAGS_BETWEEN_SNAPSHOTS)
         self._segment: int | None = None
         self._start_ns = self._rows = 0
+        self.segments = 0
+        """That had rows."""
         self.end_ns = 0
         self.time_scale = TimeScale.of(config, 0)
 
     def observe(self, core: Core, rows: Rows) -> None:
         if rows.segment != self._segment:
             self._segment, self._start_ns, self._rows = rows.segment, int(rows.t_ns[0]), 0
+            self.segments += 1
             self._kept.clear()
         self._rows += len(rows.t_ns)
         self.end_ns = int(rows.t_ns[-1])

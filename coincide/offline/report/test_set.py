@@ -12,7 +12,8 @@ import numpy as np
 import torch
 
 from coincide.adapters.recordings import Recording
-from coincide.daemon.page.snapshot import rounded
+from coincide.config import RigConfig
+from coincide.daemon.page.columns import rounded
 from coincide.errors import UserError
 from coincide.estimators.fitting import Fitting
 from coincide.estimators.linear import solve_linear
@@ -27,7 +28,7 @@ from coincide.fusion.models.model import Model
 from coincide.fusion.monitoring.average import mean_and_count
 from coincide.fusion.monitoring.history import first_in_slots
 from coincide.fusion.time_scale import TimeScale
-from coincide.fusion.values import Array, Tree, Tuples
+from coincide.fusion.values import NS_PER_S, Array, Tree, Tuples
 from coincide.offline.report.snapshots import ModelSnapshots
 
 LEAST_ROWS, MOST_ROWS = 16, 2000
@@ -35,10 +36,14 @@ MOST_VALUES = 1 << 25
 BINS = 40
 
 
+class Untestable(Exception):
+    """Says why, in a sentence for the report."""
+
+
 class TestSet:
     def __init__(
         self,
-        recording: Recording,
+        config: RigConfig,
         model: Model,
         tuples: Tuples,
         earlier: TupleCollector,
@@ -48,20 +53,21 @@ class TestSet:
         self.model, self.tuples = model, tuples
         self.span_ns = runs.span_ns(tuples)
         self.rng = np.random.default_rng(seed)
-        self._config, self._earlier, self._seed = recording.config.of_the_towers(), earlier, seed
+        self._config, self._earlier, self._seed = config, earlier, seed
         lagged = lagged_rows(tuples.t_ns, tuples.t_ns, 2, time_scale, self.rng)
         self.rows, self.partners = lagged[:, lagged[0] >= 0]
         """The halves of the false pairs."""
 
     @classmethod
-    def of(cls, recording: Recording, snapshots: ModelSnapshots, core: Core, seed: int) -> Self | None:
-        """Aligns the recording once more. None if too little of it came after the first model."""
+    def of(cls, recording: Recording, snapshots: ModelSnapshots, core: Core, seed: int) -> Self:
+        """Aligns the recording once more. Raises Untestable."""
         if not (snapshot := snapshots.choose()):
-            return None
+            raise Untestable(_why_no_rows(core))
         values = sum(math.prod(spec.input_shape) for spec in snapshot.model.specs.values())
         most_rows = min(MOST_ROWS, max(4 * LEAST_ROWS, MOST_VALUES // values))
         spacing_ns = max(1, (snapshots.end_ns - snapshot.since_ns) // most_rows)
-        earlier, last_slot = TupleCollector(recording.config.of_the_towers()), -1
+        config = recording.config.of_the_towers()
+        earlier, last_slot = TupleCollector(config), -1
         kept: list[Tuples] = []
         for tuples in map(core.as_towers_read, _aligned(recording, core.timeline.state())):
             if kept and kept[-1].segment != tuples.segment:
@@ -73,17 +79,24 @@ class TestSet:
             if len(due := first_in_slots(slots, last_slot)):
                 kept.append(runs.select(tuples, due))
                 last_slot = int(slots[-1])
-        test_set = (
-            cls(recording, snapshot.model, runs.join(kept), earlier, snapshots.time_scale, seed) if kept else None
-        )
-        return test_set if test_set and len(test_set._true_and_lagged(snapshot.model)[0]) >= LEAST_ROWS else None
+        since = "the last segment began" if snapshots.segments > 1 else "the first model"
+        span_s = max(0, snapshots.end_ns - snapshot.since_ns) / NS_PER_S
+        too_little = Untestable(f"Only {span_s:.3g} s of tuples came after {since}, which is too little to test on.")
+        if not kept:
+            raise too_little
+        test_set = cls(config, snapshot.model, runs.join(kept), earlier, snapshots.time_scale, seed)
+        if len(test_set.rows) < LEAST_ROWS:
+            raise too_little
+        if len(test_set._true_and_lagged(snapshot.model)[0]) < LEAST_ROWS:
+            raise Untestable(f"In the last {span_s:.3g} s, which are held out, hardly a tuple has two sensors.")
+        return test_set
 
-    def linear_model(self) -> Model | None:
-        """Canonical correlation analysis of all that came before the test, if that is enough to solve it on."""
+    def linear_model(self) -> Model:
+        """Canonical correlation analysis of all that came before the test. Raises Untestable."""
         try:
             examples = self._earlier.examples(torch.device("cpu"), self._seed)
-        except UserError:
-            return None
+        except UserError as error:
+            raise Untestable(error) from error
         towers = solve_linear(Fitting(examples, self._config.learning, self._config.fit, self._seed), self._seed)
         return Model(towers, self.model.sensors, int(self.tuples.t_ns[0]))
 
@@ -116,6 +129,14 @@ class TestSet:
         means, counts = mean_and_count(np.array(squares), axis=1)
         true, lagged = np.sqrt(means[:, counts.all(0)])
         return true, lagged
+
+
+def _why_no_rows(core: Core) -> str:
+    if not core.timeline.status().tuples:
+        return "No tuples were formed."
+    if not core.model:
+        return "No model was trained. The first one needs up to 30 s of tuples that hold two sensors or more."
+    return "No tuple that the model can read came after it was trained."
 
 
 def _aligned(recording: Recording, timeline_state: TimelineState) -> Iterator[Tuples]:

@@ -10,7 +10,8 @@ from coincide.daemon.page.snapshot import Snapshots
 from coincide.daemon.page.trend import MOST_POINTS, Trend
 from coincide.fusion.values import NS_PER_S, Rows
 
-STATUS = {"agreement_threshold": 0.9, "pair_auc": 0.95, "alarm": None}
+STATUS = {"agreement_threshold": 0.9, "pair_auc": 0.95, "alarm": None, "marks": {"names": {}}}
+STATUS |= {"variables": {}, "readouts": {}, "events": [], "pairs": []}
 
 
 def second(number, dims=4, segment=0, space="one"):
@@ -39,6 +40,16 @@ def test_a_full_trend_still_spans_everything_and_keeps_a_brief_alarm():
     assert (t[0], t[-1]) == pytest.approx((0, 10_000), abs=32)
     assert t[np.nonzero(trend.column("alarm"))] == pytest.approx([1234], abs=32)
     assert np.isnan(trend.column("unknown")).all()
+
+
+def test_a_sliding_trend_keeps_the_latest_vectors_in_order_and_starts_again_with_another_length():
+    trend = Trend(sliding=True)
+    for t in range(MOST_POINTS + 7):
+        trend.add({"pair": [t, np.nan if t % 2 else -t]})
+    assert trend.column("pair", 0).tolist() == list(range(7, MOST_POINTS + 7))
+    assert np.isnan(trend.column("pair", 1)[::2]).all()
+    trend.add({"pair": [1, 2, 3]})
+    assert np.isfinite(trend.column("pair")).sum() == 3
 
 
 def test_history_stays_bounded():

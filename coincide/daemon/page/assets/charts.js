@@ -1,31 +1,16 @@
-// Elements and charts. Names reach the page as text nodes only, so none can become markup.
+// Charts, drawn by uPlot.
 
 const PALETTE = ["#3b82e6", "#e8912d", "#18a999", "#b565d9", "#e0607e", "#8aa62b", "#4fb3d9", "#b08158"];
 const FONT = "11px Inter, system-ui, sans-serif";
 
-const byId = (id) => document.getElementById(id);
 const colourOf = (index) => PALETTE[index % PALETTE.length];
 /** A canvas cannot use the theme's variables, so they are looked up each time it is drawn. */
 const resolved = (colour) => getComputedStyle(document.body).getPropertyValue(colour).trim() || colour;
+const translucent = (colour) => () => `${resolved(colour)}40`;
+const darkness = matchMedia("(prefers-color-scheme: dark)");
 
-function element(tag, className, ...children) {
-  const node = document.createElement(tag);
-  node.className = className;
-  node.append(...children);
-  return node;
-}
-
-function key(colour, label) {
-  const node = element("span", "dot", label);
-  node.style.setProperty("--tone", colour.startsWith("--") ? `var(${colour})` : colour);
-  return node;
-}
-
-/** Leaves unchanged content alone, so that it can be selected, scrolled and read aloud in peace. */
-function fill(node, children) {
-  const fresh = element("div", "", ...children);
-  if (fresh.innerHTML !== node.innerHTML) node.replaceChildren(...fresh.childNodes);
-}
+/** Room for the longest of an axis's numbers, which may be in any unit. */
+const roomFor = (plot, labels) => 14 + 7 * Math.max(3, ...(labels ?? []).map((label) => label?.length ?? 0));
 
 function axis(more) {
   const grid = { stroke: () => resolved("--grid"), width: 1 };
@@ -45,24 +30,37 @@ class Chart {
     host.replaceChildren(this.box, this.legend, this.tip);
     this.formatX = formatX;
     const values = (plot, ticks, index, space, step) => ticks.map((tick) => formatX(tick, step));
+    const numbers = (plot, ticks) => ticks.map((tick) => (tick === null ? "" : figure(tick, 12)));
     this.options = {
       legend: { show: false },
       padding: xAxis.show === false && yAxis.show === false ? [0, 0, 0, 0] : [8, 22, 0, 0],
       cursor: { show: hover, y: false, points: { show: false }, drag: { x: false, y: false } },
       scales: { x: { time: false, ...x }, y },
-      axes: [axis({ size: 22, space: 72, values, ...xAxis }), axis({ size: 36, space: 28, ...yAxis })],
+      axes: [
+        axis({ size: 22, space: 72, values, ...xAxis }),
+        axis({ size: roomFor, space: 28, values: numbers, ...yAxis }),
+      ],
       hooks: { drawAxes: [(plot) => this.underlay(plot)], setCursor: [(plot) => this.read(plot)] },
     };
-    new ResizeObserver(() => this.plot?.setSize(this.size())).observe(this.box);
-    matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => this.plot?.redraw(false));
+    this.observer = new ResizeObserver(() => this.plot?.setSize(this.size()));
+    this.observer.observe(this.box);
+    this.repaint = () => this.plot?.redraw(false);
+    darkness.addEventListener("change", this.repaint);
+  }
+
+  close() {
+    darkness.removeEventListener("change", this.repaint);
+    this.observer.disconnect();
+    this.plot?.destroy();
   }
 
   size() {
     return { width: this.box.clientWidth, height: this.box.clientHeight };
   }
 
-  draw(xs, lines, { paint, keys = lines } = {}) {
-    const sameLines = this.lines?.length === lines.length;
+  draw(xs, lines, { paint, bands, keys = lines } = {}) {
+    const sameLines =
+      this.lines?.length === lines.length && this.lines.every(({ colour }, i) => colour === lines[i].colour);
     Object.assign(this, { lines, paint });
     const data = [xs, ...lines.map((line) => line.values)];
     if (sameLines) {
@@ -72,9 +70,16 @@ class Chart {
         return { stroke: () => resolved(this.lines[index].colour), width: 1.5, points: { show: false }, ...more };
       });
       this.plot?.destroy();
-      this.plot = new uPlot({ ...this.options, ...this.size(), series: [{}, ...series] }, data, this.box);
+      this.plot = new uPlot(
+        { ...this.options, ...this.size(), bands: bands ?? [], series: [{}, ...series] },
+        data,
+        this.box,
+      );
     }
-    fill(this.legend, keys.map(({ colour, label }) => key(colour, label)));
+    fill(
+      this.legend,
+      keys.map(({ colour, label }) => key(colour, label)),
+    );
   }
 
   underlay(plot) {
@@ -86,8 +91,48 @@ class Chart {
   read({ cursor: { idx }, data: [xs] }) {
     this.tip.hidden = idx === null || idx === undefined;
     if (this.tip.hidden) return;
-    const readings = this.lines.map(({ label, values }) => `${label}: ${values[idx]?.toFixed(3) ?? "–"}`);
+    const readings = this.lines.map(
+      ({ label, values }) => `${label}: ${Number.isFinite(values[idx]) ? figure(values[idx], 6) : "–"}`,
+    );
     this.tip.textContent = [this.formatX(xs[idx], xs[1] - xs[0] || 1), ...readings].join("\n");
+  }
+}
+
+const TICKS_S = [
+  ...[1e-3, 2e-3, 5e-3, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 20, 30],
+  ...[1, 2, 5, 10, 30, 60, 120, 360, 720].map((minutes) => 60 * minutes),
+  ...[1, 2, 7, 30, 90, 365, 3650].map((days) => 86400 * days),
+];
+const GAP_STEPS = 5;
+const SHARE = { y: { range: [0, 1.02] }, yAxis: { splits: [0, 0.5, 1] } };
+const WITHIN_FIVE = { range: (plot, low, high) => [Math.max(low, -5) - 0.1, Math.min(high, 5) + 0.1] };
+
+const timesOf = ({ t_s }, originS) => t_s.map((time) => time + originS);
+
+function usualStep(times) {
+  const steps = Float64Array.from(times.slice(1), (time, i) => time - times[i]).sort();
+  return steps[steps.length >> 1] ?? Infinity;
+}
+
+/** No line crosses an outage. `alarm` flags the points to shade, and `marks` are {times, lines} at times of their own. */
+class TimeChart extends Chart {
+  constructor(host, { xAxis, ...more }) {
+    super(host, { formatX: moment, xAxis: { incrs: TICKS_S, ...xAxis }, ...more });
+  }
+
+  draw(times, lines, { alarm, marks = { times: [], lines: [] }, ...more } = {}) {
+    const step = usualStep(times);
+    const followsGap = times.map((time, i) => time - times[i - 1] > GAP_STEPS * step);
+    const broken = (values, filler = () => null) =>
+      times.flatMap((time, i) => [...(followsGap[i] ? [filler(time)] : []), values[i] ?? null]);
+    const xs = broken(times, (time) => time - step);
+    const tables = [
+      [xs, ...lines.map(({ values }) => broken(values))],
+      [marks.times, ...marks.lines.map(({ values }) => values)],
+    ];
+    const [joined, ...columns] = marks.lines.length ? uPlot.join(tables) : tables[0];
+    const all = [...lines, ...marks.lines].map((line, i) => ({ ...line, values: columns[i] }));
+    super.draw(joined, all, { paint: alarm && shading(xs, broken(alarm)), ...more });
   }
 }
 

@@ -10,7 +10,7 @@ let heardAt = new Date();
 function show() {
   const { lately, whole } = latest;
   byId("range").hidden = whole.t_s[0] === lately.t_s[0]; // they part once the run outgrows a trend
-  showPanels(latest, wholeRun.checked ? whole : lately, true);
+  showPanels(latest, { verdict: liveVerdict(latest.status), live: true, wholeRun: wholeRun.checked, tracesOf });
 }
 
 function showContact(answers) {
@@ -24,17 +24,24 @@ function showContact(answers) {
   fill(byId("gone"), [`The daemon has not answered since ${since}. This page is out of date, and keeps trying.`]);
 }
 
-async function fetchSnapshot() {
+async function fetchJson(path) {
   try {
-    const reply = await fetch("page.json", { signal: AbortSignal.timeout(PATIENCE_MS) });
+    const reply = await fetch(path, { signal: AbortSignal.timeout(PATIENCE_MS) });
     return reply.ok ? await reply.json() : null;
   } catch {
     return null;
   }
 }
 
+async function tracesOf(tag) {
+  const traces = await fetchJson(
+    `page-tag.json?${new URLSearchParams({ tag, ...(wholeRun.checked && { whole: 1 }) })}`,
+  );
+  return traces && { ...traces, times: traces.t_s };
+}
+
 async function poll() {
-  const snapshot = document.hidden ? undefined : await fetchSnapshot();
+  const snapshot = document.hidden ? undefined : await fetchJson("page.json");
   setTimeout(poll, POLL_MS);
   if (snapshot === undefined) return;
   showContact(snapshot !== null);

@@ -1,99 +1,145 @@
 // The panels that the live page and the report have in common.
 
-const SHOWN_EVENTS = 200;
-const COLUMNS = ["Sensor", "State", "Rate", "Samples", "Loss", "Clock", "Weight"];
-const EVENT_TONES = { disagrees: "bad", stale: "bad", diagnosis: "doubt", agrees: "good", resumed: "good" };
-const TICKS_S = [
-  ...[1e-3, 2e-3, 5e-3, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 20, 30],
-  ...[1, 2, 5, 10, 30, 60, 120, 360, 720].map((minutes) => 60 * minutes),
-  ...[1, 2, 7, 30, 90, 365, 3650].map((days) => 86400 * days),
-];
+const MOST_NOTICES = 5;
+const SENSOR_COLUMNS = ["Sensor", "State", "Rate", "Samples", "Loss", "Clock", "Weight"];
+const EVENT_TONES = {
+  ...{ disagrees: "bad", stale: "bad", changed: "bad", diagnosis: "doubt", novel: "doubt" },
+  ...{ agrees: "good", resumed: "good", usual: "good" },
+};
 
-function overTime(id, { xAxis, ...more }) {
-  return new Chart(byId(id), { formatX: moment, xAxis: { incrs: TICKS_S, ...xAxis }, ...more });
-}
-
-const share = { y: { range: [0, 1.02] }, yAxis: { splits: [0, 0.5, 1] } };
 // On a good rig all that happens is between 0.9 and 1, so that part of the scale is stretched.
-const nearOne = {
+const NEAR_ONE = {
   y: { range: [0, 1.001], distr: 100, fwd: (value) => -Math.log(1.01 - value), bwd: (at) => 1.01 - Math.exp(-at) },
   yAxis: { splits: [0.5, 0.9, 0.97, 1], filter: (plot, ticks) => ticks },
 };
-const trace = { y: { range: (plot, low, high) => [Math.max(low, -5) - 0.1, Math.min(high, 5) + 0.1] } };
 const charts = {
   picture: new Scatter(byId("picture")),
-  traces: [overTime("across", { ...trace, xAxis: { size: 10, values: () => [] } }), overTime("up", trace)],
-  learning: overTime("learning", nearOne),
-  agreement: overTime("agreement", nearOne),
-  likeness: overTime("likeness", share),
+  traces: [
+    new TimeChart(byId("across"), { y: WITHIN_FIVE, xAxis: { size: 10, values: () => [] } }),
+    new TimeChart(byId("up"), { y: WITHIN_FIVE }),
+  ],
+  learning: new TimeChart(byId("learning"), NEAR_ONE),
+  agreement: new TimeChart(byId("agreement"), NEAR_ONE),
+  likeness: new TimeChart(byId("likeness"), SHARE),
 };
+const sensorList = new LongList(byId("sensors"), 12);
 
-/** `trend` is the stretch for which agreement and the named states are shown. */
-function showPanels({ status, rows, whole, origin_s }, trend, live) {
-  const main = document.querySelector("main");
-  const timed = ({ t_s }) => t_s.map((time) => time + origin_s);
-  main.hidden = false;
-  main.classList.toggle("no-rows", !rows);
-  showVerdict(status, live);
-  showSensors(status, live);
-  showEvents(status.events);
-  showNames(timed(trend), trend.names);
-  if (!rows) return;
-  showEmbedding(timed(rows), rows, live);
-  showAgreement(timed(trend), trend);
-  showLearning(timed(whole), whole);
+/** Grey for a sensor that has no line of its own. */
+function sensorColour({ rows }, name) {
+  const index = rows?.sensors.findIndex(([tower]) => tower === name) ?? -1;
+  return index < 0 ? "--soft" : colourOf(index);
 }
 
-function showVerdict(status, live) {
-  const [tone, headline, advice] = verdictOf(status, live);
+function showPanels(snapshot, { verdict, live, wholeRun, tracesOf }) {
+  const { status, rows, whole, origin_s } = snapshot;
+  const main = document.querySelector("main");
+  const trend = wholeRun ? whole : snapshot.lately;
+  const isBlind = live && presentInputs(status).length < 2;
+  main.hidden = false;
+  main.classList.toggle("no-rows", !rows);
+  main.classList.toggle("blind", isBlind);
+  showVerdict(verdict, figuresOf(status, isBlind), noticesOf(status, live));
+  showReadouts(snapshot, trend, { live, wholeRun, isCurrent: live && !isBlind });
+  showTags(snapshot, tracesOf);
+  showNovelty(snapshot, trend);
+  showGroups(status);
+  showVariables(snapshot, trend);
+  showNames(snapshot, trend);
+  showSensors(snapshot, live);
+  showEvents(status, snapshot.event_times_s);
+  if (!rows) return;
+  showEmbedding(status, timesOf(rows, origin_s), rows, live && !isBlind);
+  showAgreement(timesOf(trend, origin_s), trend);
+  showLearning(timesOf(whole, origin_s), whole);
+}
+
+const sentence = (className, [text, line]) => element("p", className, text, ...(line ? [" ", command(line)] : []));
+
+function showVerdict([tone, headline, advice], figures, notices) {
   document.title = `${headline} · coincide`;
   byId("verdict").className = tone;
   fill(byId("headline"), [headline]);
   fill(byId("advice"), [advice]);
   const pair = ([title, value]) => element("div", "", element("dt", "", title), element("dd", "", value));
-  fill(byId("figures"), figuresOf(status).map(pair));
-  fill(byId("problems"), problemsOf(status).map((problem) => element("p", "notice", problem)));
+  fill(byId("figures"), figures.map(pair));
+  const rest = notices.splice(MOST_NOTICES);
+  if (rest.length) notices.push([`There are ${count(rest.length)} more such notices. The status has them all.`]);
+  fill(
+    byId("problems"),
+    notices.map((notice) => sentence("notice", notice)),
+  );
 }
 
-function showSensors(status, live) {
-  const names = Object.keys(status.sensors).sort();
-  const rows = names.map((name, index) => {
-    const sensor = status.sensors[name];
-    const [tone, state] = stateOf(sensor, status, live);
-    const cells = [
-      [key(colourOf(index), name)],
-      [element("span", `flag ${tone}`, state), name === status.lead && "sets the pace"],
+/** Of many sensors, those in trouble come first. */
+function showSensors(snapshot, live) {
+  const { status } = snapshot;
+  const present = live
+    ? presentInputs(status)
+    : inputsOf(status).filter((name) => status.sensors[name].state === "live");
+  const weights = new Map(present.map((name) => [name, status.sensors[name].weight]));
+  const total = sum([...weights.values()]);
+  const sensors = Object.keys(status.sensors)
+    .sort()
+    .map((id) => ({ id, name: sensorName(status, id), state: stateOf(id, status, live) }));
+  const urgency = ({ state: [tone] }) => ["bad", "doubt", "calm", "good"].indexOf(tone);
+  if (sensors.length > sensorList.first) sensors.sort((one, other) => urgency(one) - urgency(other));
+  const cells = ({ id, name, state: [tone, state] }) => {
+    const sensor = status.sensors[id];
+    const hasWeight = status.model && sensor.weight !== undefined;
+    return [
+      [key(sensorColour(snapshot, id), name), sensor.channels.length > 1 && listed(sensor.channels, 8)],
+      [element("span", `flag ${tone}`, state), id === status.lead && sensor.state === "live" && "sets the pace"],
       rateOf(sensor),
-      [count(sensor.received), sensor.shape?.length > 0 && `${sensor.shape.join(" × ")} values each`],
+      [count(sensor.received), product(sensor.shape ?? []) > 1 && `${sensor.shape.join(" × ")} values each`],
       lossOf(sensor),
       clockOf(sensor),
-      [status.model ? `${Math.round(100 * sensor.weight)}%` : "–"],
-    ].map(([text, ...notes], column) => {
-      const cell = element("td", "", text, ...notes.filter(Boolean).map((note) => element("small", "", note)));
-      cell.dataset.title = COLUMNS[column];
-      return cell;
-    });
-    return element("tr", "", ...cells);
-  });
-  fill(byId("columns"), COLUMNS.map((title) => element("th", "", title)));
-  fill(byId("sensors"), rows);
+      [
+        !hasWeight
+          ? "–"
+          : weights.has(id)
+            ? percent(Math.round((1000 * weights.get(id)) / (total || 1)) / 1000)
+            : "Absent",
+      ],
+    ];
+  };
+  sensorList.show(SENSOR_COLUMNS, sensors, (shown) => shown.map(cells));
 }
 
-function showEvents(events) {
-  const line = (event) => {
-    const words = element("span", `dot ${EVENT_TONES[event.kind] ?? "calm"}`, eventOf(event));
-    return element("li", "", element("time", "", datedMoment(event.t_ns / 1e9)), words);
+/** Live, each has the time when the daemon told it, since the sensors' time stands still during an outage. */
+function showEvents(status, toldS) {
+  const { events } = status;
+  const line = (event, index) => {
+    const stampS = event.t_ns / 1e9;
+    const time = element("time", "", datedMoment(toldS?.[index] ?? stampS));
+    if (toldS && Math.abs(toldS[index] - stampS) > 5)
+      time.append(element("small", "", `data up to ${datedMoment(stampS)}`));
+    return element(
+      "li",
+      "",
+      time,
+      element("span", `dot ${EVENT_TONES[event.kind] ?? "calm"}`, inOwnNames(status, eventOf(event))),
+    );
   };
   byId("log").hidden = !events.length;
-  fill(byId("events"), events.slice(-SHOWN_EVENTS).reverse().map(line));
+  fill(byId("events"), events.map(line).reverse());
 }
 
-function showEmbedding(times, { z, sensors }, live) {
-  const own = sensors.map(([label, values], index) => ({ label, values, colour: colourOf(index) }));
+function showEmbedding(status, times, { z, sensors }, isCurrent) {
+  const own = sensors.map(([name, values], index) => ({
+    label: sensorName(status, name),
+    values,
+    colour: colourOf(index),
+  }));
   const fused = { label: "Together", values: z, colour: "--soft" };
   const cloud = ({ values: [xs, ys], colour }) => ({ xs, ys, colour, alpha: 0.45, radius: 2 });
-  const newest = ({ values: [xs, ys], colour }) => ({ xs: xs.slice(-1), ys: ys.slice(-1), colour, alpha: 1, radius: 6 });
-  charts.picture.show([...own.map(cloud), ...(live ? own.map(newest) : [])], own);
+  const newest = ({ values: [xs, ys], colour }) => ({
+    xs: xs.slice(-1),
+    ys: ys.slice(-1),
+    colour,
+    alpha: 1,
+    radius: 6,
+  });
+  charts.picture.show([...own.map(cloud), ...(isCurrent ? own.map(newest) : [])], own);
   charts.traces.forEach((chart, direction) => {
     const line = (each, more) => ({ ...each, values: each.values[direction], ...more });
     chart.draw(times, [line(fused, { width: 7, alpha: 0.22 }), ...own.map((each) => line(each, { width: 1.25 }))]);
@@ -101,8 +147,7 @@ function showEmbedding(times, { z, sensors }, live) {
 }
 
 function showLearning(times, { auc, alarm }) {
-  const line = { label: "Pair AUC", colour: "--good", values: auc, width: 2 };
-  charts.learning.draw(times, [line], { paint: shading(times, alarm) });
+  charts.learning.draw(times, [{ label: "Pair AUC", colour: "--good", values: auc, width: 2 }], { alarm });
 }
 
 function showAgreement(times, { agreement, threshold, alarm }) {
@@ -110,14 +155,19 @@ function showAgreement(times, { agreement, threshold, alarm }) {
     { label: "Agreement", colour: "--ink", values: agreement },
     { label: "Threshold", colour: "--doubt", values: threshold, dash: [5, 5], width: 1.25 },
   ];
-  const keys = [...lines, { label: "Alarm", colour: "--bad" }];
-  charts.agreement.draw(times, lines, { paint: shading(times, alarm), keys });
+  charts.agreement.draw(times, lines, { alarm, keys: [...lines, { label: "Alarm", colour: "--bad" }] });
 }
 
-function showNames(times, names) {
-  byId("named").hidden = !names.length;
-  if (!names.length) return;
-  const lines = names.map(([label, values], index) => ({ label, values, colour: colourOf(index + 2) }));
-  const keys = lines.map((line) => ({ ...line, label: `${line.label}: ${Math.round(100 * line.values.at(-1))}%` }));
-  charts.likeness.draw(times, lines, { keys });
+function showNames({ origin_s }, trend) {
+  const columns = Object.entries(trend.columns).filter(([name]) => name.startsWith("similarity."));
+  byId("named").hidden = !columns.length;
+  if (!columns.length) return;
+  const lines = columns.map(([name, values], i) => ({
+    label: name.slice("similarity.".length),
+    values,
+    colour: colourOf(i + 2),
+  }));
+  const latest = (values) => (values.at(-1) === null ? "unknown" : `${Math.round(100 * values.at(-1))}%`);
+  const keys = lines.map((line) => ({ ...line, label: `${line.label}: ${latest(line.values)}` }));
+  charts.likeness.draw(timesOf(trend, origin_s), lines, { keys });
 }

@@ -1,32 +1,66 @@
 // The report's own panels, drawn once from the data inside the file.
 
 const report = JSON.parse(byId("data").textContent);
-const sensorColour = (name) => colourOf(Object.keys(report.status.sensors).sort().indexOf(name));
 const fromZero = { range: (plot, low, high) => [0, 1.05 * high || 1] };
-const inPercent = { size: 42, values: (plot, ticks) => ticks.map((tick) => `${figure(100 * tick, 3)}%`) };
+const inPercent = { values: (plot, ticks) => ticks.map((tick) => `${figure(100 * tick, 3)}%`) };
 const inSeconds = (seconds) => `${figure(seconds, 6)} s`;
-const translucent = (colour) => () => `${resolved(colour)}40`;
+const MOST_RANKED = 8;
 
-function showScores({ span_s, ours, linear, control }) {
-  const score = (title, result, tone, note) => {
-    const bar = element("div", `bar ${tone}`);
-    bar.style.setProperty("--share", `${result ? Math.max(0, 200 * result.auc - 100) : 0}%`);
-    const value = element("strong", "", result ? result.auc.toFixed(3) : "–");
-    return element("div", "score", element("strong", "", title), value, bar, element("small", "", note));
+function bar(title, value, share, colour, ...notes) {
+  const node = element("div", "bar");
+  node.style.setProperty("--share", `${100 * share}%`);
+  node.style.setProperty("--tone", colour.startsWith("--") ? `var(${colour})` : colour);
+  return element(
+    "div",
+    "score",
+    element("span", "", title),
+    element("strong", "", value),
+    node,
+    ...notes.map((note) => element("small", "", note)),
+  );
+}
+
+function showScores({ status, test: { span_s, ours, linear, why_not }, control, is_control }) {
+  const score = (title, auc, colour, note) =>
+    bar(title, auc?.toFixed(3) ?? "–", Math.max(0, 2 * auc - 1) || 0, colour, note);
+  const controlNote = () => {
+    if (!control) return is_control ? "This replay is itself one." : "There is no model to compare it with.";
+    const outcome = control.fails ? "It fails, so the result proves little." : "It should not be far above 0.5.";
+    return [
+      "The same learning, with the sensors shifted far apart.",
+      control.why_not,
+      outcome,
+      `Its verdict: ${control.verdict}.`,
+    ]
+      .filter(Boolean)
+      .join(" ");
   };
-  const shifted = "The same learning, with the sensors shifted far apart.";
-  const fooled = control?.verdict === "shared";
-  const controlNote = fooled
-    ? `${shifted} It was judged shared too: the signals repeat, so do not trust the verdict.`
-    : `${shifted} It should be near 0.5. Its verdict: ${control?.verdict}.`;
-  const tooShort = "The recording is too short for it.";
-  const noControl = report.is_control ? "This replay is itself one." : tooShort;
-  byId("examined").textContent =
-    `Pair AUC on the last ${duration(span_s)}, which no model here learned from. Chance is 0.5.`;
+  const unseen = status.unseen
+    ? "which no model here learned from"
+    : "which the model that this replay began with may have learned from";
+  byId("tested").textContent = ours
+    ? `Pair AUC on the last ${duration(span_s)}, ${unseen}. Chance is 0.5.`
+    : `The held-out test could not be made. ${why_not}`;
+  const isTrusted = status.verdict === "shared" && status.unseen && !control?.fails;
+  const held = ours
+    ? [
+        score(
+          "coincide",
+          ours.auc,
+          isTrusted ? "--good" : "--soft",
+          "The model that was being served when that stretch began.",
+        ),
+        score(
+          "Linear CCA",
+          linear.auc,
+          "--soft",
+          linear.why_not ?? "Canonical correlation, solved on all that came before.",
+        ),
+      ]
+    : [];
   fill(byId("scores"), [
-    score("coincide", ours, "good", "The model that was being served when that stretch began."),
-    score("Linear CCA", linear, "calm", linear ? "Canonical correlation, solved on all that came before." : tooShort),
-    score("Negative control", control, fooled ? "bad" : "calm", control ? controlNote : noControl),
+    ...held,
+    score("Negative control", control?.auc ?? undefined, control?.fails ? "--bad" : "--soft", controlNote()),
   ]);
 }
 
@@ -41,17 +75,32 @@ function showDistances({ centres, true: same, lagged }) {
 function showMap([xs, ys]) {
   const hue = (share) => `hsl(${215 + 175 * share} 70% 56%)`;
   const cloud = { xs, ys, colours: xs.map((x, index) => hue(index / xs.length)), alpha: 0.6, radius: 2.2 };
-  const keys = [{ label: "Earlier", colour: hue(0) }, { label: "Later", colour: hue(1) }];
+  const keys = [
+    { label: "Earlier", colour: hue(0) },
+    { label: "Later", colour: hue(1) },
+  ];
   new Scatter(byId("map")).show([cloud], keys);
 }
 
-function showScans(scans) {
-  byId("scanned").textContent = scans.length
-    ? `The match with “${scans[0].reference}” at each offset_s. A lone peak is a delay or a clock error.`
-    : "The recording has no unbroken stretch that is long enough to scan.";
+function showScans({ status, lag_scans: scans }) {
+  byId("scanning").hidden = !scans.length;
   if (!scans.length) return;
+  const unsure = scans
+    .filter(({ sensor }) => status.sensors[sensor].offset_estimate_s === null)
+    .map(({ sensor }) => sensorName(status, sensor));
+  byId("scanned").textContent =
+    `How well each raw signal matched ${sensorName(status, scans[0].reference)} in the latest stretch that was searched, ` +
+    "if its offset_s were this. Each line is scaled to reach 1, even for unrelated signals. " +
+    (unsure.length
+      ? `No one offset stood out for ${listed(unsure, 3)}.`
+      : "The peak is a physical delay or a clock error.");
   const [offsets, ...scores] = uPlot.join(scans.map((scan) => [scan.offsets_s, scan.scores]));
-  const line = ({ sensor }, i) => ({ label: sensor, colour: sensorColour(sensor), values: scores[i], spanGaps: true });
+  const line = ({ sensor }, i) => ({
+    label: sensorName(status, sensor),
+    colour: colourOf(i + 1),
+    values: scores[i],
+    spanGaps: true,
+  });
   new Chart(byId("scan"), { formatX: inSeconds }).draw(offsets, scans.map(line));
 }
 
@@ -70,37 +119,73 @@ function showPixels(host, { frame, shares }) {
     return [grey + 2 * heat, grey + heat, grey + 0.4 * heat ** 3];
   };
   host.className = "frames";
-  host.append(canvasOf(frame, (colour) => colour), canvasOf(shares, glow));
+  host.append(
+    canvasOf(frame, (colour) => colour),
+    canvasOf(shares, glow),
+  );
 }
 
-function showBars(host, { sensor, shares, ages_s, names }) {
-  const colour = sensorColour(sensor);
-  const bars = { label: ages_s ? "By time within the window" : "By channel", colour, values: shares };
-  const channel = (index) => names[index] ?? (index in shares ? String(index) : "");
-  const byChannel = { x: { range: [-0.6, shares.length - 0.4] }, formatX: channel };
-  const xAxis = ages_s ? {} : { incrs: [1, 2, 5, 10, 20, 50, 100, 500, 1e3, 1e4, 1e5], space: names.length ? 56 : 28 };
-  const chart = new Chart(host, { ...(ages_s ? { formatX: inSeconds } : byChannel), xAxis, y: fromZero, yAxis: inPercent });
-  const look = { paths: uPlot.paths.bars({ size: [0.75, 60] }), fill: colour, width: 0 };
-  chart.draw(ages_s ?? [...shares.keys()], [{ ...bars, ...look }]);
+function showWindow(host, { sensor, shares, ages_s }) {
+  const colour = sensorColour(report, sensor);
+  const look = { paths: uPlot.paths.bars({ size: [0.75, 60] }), fill: () => resolved(colour), width: 0 };
+  host.className = "chart low";
+  const chart = new Chart(host, { formatX: inSeconds, y: fromZero, yAxis: inPercent });
+  chart.draw(ages_s, [{ label: "By time within the window", colour, values: shares, ...look }]);
 }
 
-function showCarriers(carriers) {
-  byId("carried").hidden = !carriers.length || report.status.verdict === "nothing-shared";
-  const hosts = carriers.map(() => element("div", "chart low"));
-  const titled = ({ sensor }, i) => element("figure", "", element("h3", "", key(sensorColour(sensor), sensor)), hosts[i]);
-  byId("carriers").append(...carriers.map(titled));
-  carriers.forEach((carrier, i) => (carrier.kind === "pixels" ? showPixels : showBars)(hosts[i], carrier));
+function showChannels(host, { sensor, shares }) {
+  const { channels } = report.status.sensors[sensor];
+  const name = (index) =>
+    (channels.length === shares.length && ownName(report.status, sensor, index)) || `channel ${index}`;
+  const ranked = [...shares.keys()].sort((one, other) => shares[other] - shares[one]);
+  const rest = ranked.splice(MOST_RANKED);
+  const line = (title, share) => bar(title, percent(share), share, sensorColour(report, sensor));
+  host.append(...ranked.map((index) => line(name(index), shares[index])));
+  if (rest.length) host.append(line(`The other ${count(rest.length)}`, sum(rest.map((index) => shares[index]))));
 }
 
-byId("source").textContent = `${report.is_control ? "Negative control" : "Replay"} of ${report.files.join(", ")}`;
-document.querySelector("main").classList.toggle("no-exam", !report.exam);
-showPanels(report, report.whole, false);
-showScans(report.lag_scans);
-if (report.exam) {
-  showScores(report.exam);
-  showDistances(report.exam.ours);
-  showMap(report.exam.map);
-  showCarriers(report.exam.carriers);
-} else {
-  byId("problems").append(element("p", "notice", "Too little came after the first model to examine it."));
+function showAttribution(attribution) {
+  byId("attributed").hidden = !attribution.length;
+  for (const each of attribution) {
+    const host = element("div", "");
+    const title = element("h3", "", key(sensorColour(report, each.sensor), sensorName(report.status, each.sensor)));
+    byId("attribution").append(element("figure", "", title, host));
+    ({ pixels: showPixels, window: showWindow, channels: showChannels })[each.kind](host, each);
+  }
 }
+
+/** The trend has only samples of the alarm, which may miss a brief one. */
+function shadeEpisodes({ whole, episodes, origin_s, was_rewound }) {
+  if (was_rewound) return;
+  const times = timesOf(whole, origin_s);
+  for (const { kind, start_s } of episodes) {
+    const index = times.findIndex((time) => time >= start_s);
+    if (kind === "disagrees" && index >= 0) whole.alarm[index] = 1;
+  }
+}
+
+function showReport() {
+  const { test, injected, traces, whole, origin_s } = report;
+  byId("source").textContent = `${report.is_control ? "Negative control" : "Replay"} of ${report.files.join(", ")}`;
+  byId("injected").hidden = !injected.length;
+  fill(byId("injected"), [
+    `This is a trial. Faults were added on purpose, with ${injected.map((fault) => `--inject ${fault}`).join(" ")}`,
+  ]);
+  byId("tag-moment").textContent = "Each at the moment when it was furthest from what the other sensors expected.";
+  document.querySelector("main").classList.toggle("no-test", !test.ours);
+  fill(
+    byId("sentences"),
+    sentencesOf(report).map((each) => sentence("", each)),
+  );
+  shadeEpisodes(report);
+  const tracesOf = (tag) => ({ ...traces[tag], times: timesOf(whole, origin_s) });
+  showPanels(report, { verdict: reportVerdict(report), live: false, wholeRun: true, tracesOf });
+  showScores(report);
+  showScans(report);
+  if (!test.ours) return;
+  showDistances(test.ours);
+  showMap(test.map);
+  showAttribution(test.attribution);
+}
+
+showReport();

@@ -3,13 +3,22 @@
 const UNIX_LIKE_S = 473e6; // a clock that is past 1985 is taken to be Unix time
 
 const sum = (values) => values.reduce((total, value) => total + value, 0);
+const product = (values) => values.reduce((total, value) => total * value, 1);
 const count = (value) => value.toLocaleString("en");
-const figure = (value, digits) => count(Number(value.toPrecision(digits)));
+const counted = (number, one, many = `${one}s`) => `${count(number)} ${number === 1 ? one : many}`;
+const figure = (value, digits) => value.toLocaleString("en", { maximumSignificantDigits: digits });
+const withUnit = (number, unit) => (unit ? `${number} ${unit}` : number);
+const lowered = (sentence) => sentence[0].toLowerCase() + sentence.slice(1);
 const percent = (share) => (share > 0 && share < 0.001 ? "< 0.1%" : `${figure(100 * share, 2)}%`);
 const signed = (value, format) => (value < 0 ? "−" : "+") + format(Math.abs(value));
 
 function duration(seconds) {
-  const units = [["days", 86400, 2], ["h", 3600, 2], ["min", 60, 10], ["s", 1, 1]];
+  const units = [
+    ["days", 86400, 2],
+    ["h", 3600, 2],
+    ["min", 60, 10],
+    ["s", 1, 1],
+  ];
   const [unit, size] = units.find(([, size, least]) => seconds >= least * size) ?? ["ms", 1e-3];
   return `${figure(seconds / size, 3)} ${unit}`;
 }
@@ -28,60 +37,63 @@ function datedMoment(timeS) {
   return timeS < UNIX_LIKE_S ? moment(timeS, 0.1) : `${moment(timeS, 86400)}, ${moment(timeS)}`;
 }
 
-/** The tone, headline and advice. A fault of the moment outranks the standing verdict. */
-function verdictOf(status, live) {
-  const sensors = Object.values(status.sensors);
-  const sending = sensors.filter((sensor) => sensor.state === "live").length;
-  if (!status.tuples && !live) return ["doubt", "No tuples were formed", "The sensors never met in time."];
-  if (live && sensors.every((sensor) => sensor.state === "waiting")) {
-    return ["calm", "Waiting for the sensors", "No sample has arrived yet."];
-  }
-  if (live && sending < 2) {
-    const headline = sending ? "Only one sensor is sending" : "No sensor is sending";
-    return ["doubt", headline, "It takes two to judge or to learn anything."];
-  }
-  if (status.alarm) {
-    const { sensor, since_ns } = status.alarm;
-    const since = `Since ${datedMoment(since_ns / 1e9)}.`;
-    if (sensor) return ["bad", `${sensor} disagrees with the others`, `${since} The embedding leaves it out.`];
-    return ["bad", "The sensors disagree", `${since} None can be singled out, so do not rely on the embedding.`];
-  }
-  if (status.idle) return ["calm", "The signals have gone quiet", "Learning and the alarm pause until they move."];
-  if (status.verdict === "shared") {
-    return ["good", "The sensors share a hidden variable", "They agree on data that the model has never seen."];
-  }
-  if (status.verdict === "nothing-shared") {
-    return ["doubt", "The sensors share nothing", "No common variable was found, so the embedding means nothing."];
-  }
-  if (status.verdict === "cannot-tell") {
-    const why = "The signals are too slow, too regular or too weakly related. Do not rely on the embedding.";
-    return ["doubt", "Cannot tell whether they share anything", why];
-  }
-  if (!live) return ["calm", "Too short to judge", "The recording ended before there was enough evidence."];
-  if (!status.model) return ["calm", "Learning", "The first model needs up to 30 s of samples that coincide."];
-  return ["calm", "Learning", "It is too early to say whether the sensors share anything."];
+/** With just the digits that mean something in a value that is known to about `doubt`. */
+function toWithin(value, doubt) {
+  if (!(doubt > 1e-12)) return figure(value, 4);
+  const digits = Math.max(0, 1 - Math.floor(Math.log10(doubt)));
+  return value.toLocaleString("en", { minimumFractionDigits: digits, maximumFractionDigits: digits });
 }
 
-function figuresOf(status) {
-  return [
-    ["Pair AUC", status.pair_auc?.toFixed(3) ?? "–"],
-    ["Shared dimensions", status.shared_dims || "–"],
-    ["Alarm", status.alarm ? "Raised" : status.armed ? "Armed" : "Not armed"],
-    [status.frozen ? "Model, frozen" : "Model", status.model || "–"],
-  ];
+function listed(names, most) {
+  const shown = names.length > most ? [...names.slice(0, most - 1), `${count(names.length - most + 1)} more`] : names;
+  return new Intl.ListFormat("en-GB").format(shown);
 }
 
-function problemsOf(status) {
-  const hum = status.hum_hz && `What the sensors share may be mains hum, at ${status.hum_hz} Hz.`;
-  const unsaved = status.service?.checkpoints.problem;
-  return [...status.diagnosis.map((finding) => finding.message), hum, unsaved].filter(Boolean);
+const inputsOf = (status) =>
+  Object.keys(status.sensors)
+    .filter((name) => !Object.hasOwn(status.readouts, name))
+    .sort();
+const unitOf = (status, sensor, channel) => status.sensors[sensor].units[channel] ?? "";
+
+/** As the source calls it, less a unit in brackets. */
+function ownName(status, sensor, channel) {
+  const [name, unit] = [status.sensors[sensor].channels[channel] ?? "", unitOf(status, sensor, channel)];
+  const suffix = [`[${unit}]`, `(${unit})`].find((each) => name.endsWith(each));
+  return suffix ? name.slice(0, -suffix.length).trim() : name;
 }
 
-function stateOf(sensor, status, live) {
+/** A sensor that was named after its one column is called as the file calls that. */
+function sensorName(status, sensor) {
+  const own = status.sensors[sensor]?.channels?.length === 1 && ownName(status, sensor, 0);
+  const letters = (text) => text.replace(/[^a-z0-9]/gi, "").toLowerCase();
+  if (!own) return sensor;
+  return [own, own.normalize("NFKD")].map(letters).includes(letters(sensor)) ? own : `${sensor}: ${own}`;
+}
+
+function channelName(status, sensor, channel, isOneOfSeveral = false) {
+  const { channels, shape } = status.sensors[sensor];
+  if (!isOneOfSeveral && !channel && channels.length <= 1 && product(shape ?? []) === 1)
+    return sensorName(status, sensor);
+  return `${sensor}: ${ownName(status, sensor, channel) || `channel ${channel}`}`;
+}
+
+/** A message that begins with a sensor's name. */
+const inOwnNames = (status, message) => message.replace(/^[\w-]+(?= )/, (word) => sensorName(status, word));
+
+/** A word as a shell takes it. */
+const quoted = (word) => (/^[\w./=-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`);
+const ctl = (...words) => ["coincide ctl CONFIG", ...words.map(quoted)].join(" ");
+
+function stateOf(name, status, live) {
+  const sensor = status.sensors[name];
+  if (Object.hasOwn(status.readouts, name))
+    return ["calm", status.readouts[name].role === "label" ? "Label" : "Reference"];
   if (sensor.state === "waiting") return ["doubt", "Nothing received"];
   if (sensor.state === "stale") return ["bad", "Silent"];
+  if (sensor.changed) return ["bad", "Changed"];
   if (sensor.disagrees) return ["bad", "Disagrees"];
-  if (status.verdict === "shared" && !sensor.shares) return ["doubt", "Shares nothing"];
+  const isAlone = !sensor.shares && status.groups.length && !status.groups.some((group) => group.includes(name));
+  if (status.verdict === "shared" && isAlone) return ["doubt", "Shares nothing"];
   return ["good", live ? "Live" : "Read"];
 }
 
@@ -96,7 +108,9 @@ function rateOf(sensor) {
 function lossOf(sensor) {
   const reasons = (counts, fate) => Object.entries(counts).map(([why, n]) => n && `${count(n)} ${fate} (${why})`);
   const lost = sensor.lost_messages && `${count(sensor.lost_messages)} messages lost on the way`;
-  const details = [...reasons(sensor.dropped, "dropped"), ...reasons(sensor.rejected, "rejected"), lost].filter(Boolean);
+  const details = [...reasons(sensor.dropped, "dropped"), ...reasons(sensor.rejected, "rejected"), lost].filter(
+    Boolean,
+  );
   const dropped = sum(Object.values(sensor.dropped));
   if (dropped) return [`${percent(dropped / sensor.received)} dropped`, ...details];
   return details.length ? details : ["None seen"];

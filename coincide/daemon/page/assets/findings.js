@@ -1,0 +1,140 @@
+// The report's headline and opening sentences. Everything here returns text.
+
+const MOST_TOLD = 3;
+
+function reportVerdict({ status, clocks, control, is_control }) {
+  const isShared = status.verdict === "shared";
+  if (clocks.length)
+    return ["doubt", "The clocks are apart", "Nothing can be judged until the sensors are on one clock."];
+  if (!status.tuples) return ["doubt", "No tuples were formed", "The sensors never met in time."];
+  if (status.verdict === "learning")
+    return ["calm", "Too short to judge", "The recording ended before there was enough evidence."];
+  const why = "Shifted far apart, the sensors still seem to agree: the signals repeat or drift together.";
+  if (is_control) {
+    if (isShared) return ["bad", "The negative control fails", `${why} On this recording, that verdict proves little.`];
+    return ["good", "The negative control passes", "Shifted far apart, the sensors are not found to share anything."];
+  }
+  if (isShared && control?.fails) {
+    return [
+      "doubt",
+      "They seem to share something, but the negative control fails",
+      `${why} Record for longer, with more variety.`,
+    ];
+  }
+  if (status.alarm) return alarmVerdict(status);
+  if (isShared && !status.unseen) {
+    const advice = "The model may have learned from this very recording, which would flatter every score here.";
+    return ["doubt", "They seem to share something, but the model may have seen this data", advice];
+  }
+  return standingVerdict(status);
+}
+
+/** A few sentences, each with the command that acts on it, if there is one. */
+function sentencesOf(report) {
+  const { status } = report;
+  if (report.clocks.length) return clockSentences(report);
+  const readouts = Object.keys(status.readouts).map(
+    (name) => `The read-out of ${sensorName(status, name)}: ${lowered(qualityOf(status, name)[1])}`,
+  );
+  const texts = [
+    ...alarmSentences(report),
+    ...sharingSentences(report),
+    ...someOf(readouts, "read-outs"),
+    ...offsetSentences(status),
+  ];
+  return texts.map((text) => [text]);
+}
+
+function someOf(sentences, what) {
+  const rest = sentences.length - MOST_TOLD;
+  return rest > 0 ? [...sentences.slice(0, MOST_TOLD), `There are ${count(rest)} more ${what} below.`] : sentences;
+}
+
+function clockSentences({ status, clocks, recordings }) {
+  const sentences = clocks.map(({ sensor, reference, offset_s, is_measured }) => {
+    const [one, other] = [sensor, reference].map((name) => sensorName(status, name));
+    const setting = `sensors.${sensor}.offset_s=${offset_s.toFixed(3)}`;
+    const shift = offset_s - status.sensors[sensor].offset_s;
+    const where = `${duration(Math.abs(shift))} ${shift > 0 ? "behind" : "ahead of"} that of ${other}`;
+    if (is_measured)
+      return [`By their signals, the clock of ${one} is ${where}. Replay again with:`, `--set ${setting}`];
+    return [`By their first stamps, the clock of ${one} is ${where}. Their signals gave no exact offset.`];
+  });
+  const sync = ["coincide sync", ...recordings.map(quoted), "--out synced.npz"].join(" ");
+  return [
+    ...sentences,
+    [
+      "This measures offset and drift, and writes a recording on one clock. Add the options that chose the sensors:",
+      sync,
+    ],
+  ];
+}
+
+function sharingSentences({ status, test, control, is_control }) {
+  const inputs = inputsOf(status);
+  const names = (some) =>
+    listed(
+      some.map((name) => sensorName(status, name)),
+      4,
+    );
+  if (is_control || !status.tuples) return [];
+  if (status.verdict === "nothing-shared") {
+    return [
+      `Nothing links ${names(inputs)}. If something should, check the channels, and give a vibration or a sound a --window.`,
+    ];
+  }
+  if (status.verdict !== "shared")
+    return [`${counted(status.tuples, "tuple")} do not settle it. Record for longer, while the rig changes.`];
+  const scales = variablesByScale(status).filter(({ verdict, variables }) => verdict === "shared" && variables.length);
+  const sentences = [];
+  if (scales.length && !control?.fails) {
+    const [name, best] = scales
+      .map(({ variables }) => variables[0])
+      .reduce((a, b) => (b[1].strength > a[1].strength ? b : a));
+    const [first, last] = [scales[0], scales.at(-1)].map(({ scale_s }) => duration(scale_s));
+    const when = first === last ? `a time scale of ${first}` : `time scales from ${first} to ${last}`;
+    const carriers = listed(
+      carriersOf(status, best).map(([what]) => what),
+      4,
+    );
+    sentences.push(`The sensors move together on ${when}. Their clearest variable, ${name}, follows ${carriers}.`);
+  }
+  if (test.ours) {
+    const shifted = Number.isFinite(control?.auc)
+      ? `, against ${percent(control.auc)} with the sensors shifted apart`
+      : "";
+    sentences.push(
+      `In the last ${duration(test.span_s)}, the model tells a true moment from a false one ${(100 * test.ours.auc).toFixed(1)}% of the time${shifted}. Chance is 50%.`,
+    );
+  }
+  const grouped = new Set(status.groups.flat());
+  const alone = inputs.filter((name) => !grouped.has(name) && !status.sensors[name].shares);
+  if (status.groups.length > 1) sentences.push(`The sensors fall into ${status.groups.length} groups.`);
+  if (grouped.size && alone.length) sentences.push(`Nothing was found to link ${names(alone)} to the others.`);
+  return sentences;
+}
+
+function alarmSentences({ status, episodes }) {
+  if (!episodes.length) return status.armed && status.verdict === "shared" ? ["No alarm was raised."] : [];
+  const weight = ({ kind, start_s, stop_s }) =>
+    (kind === "disagrees" ? 1e12 : 0) + (stop_s === null ? 1e11 : stop_s - start_s);
+  const told = episodes
+    .toSorted((one, other) => weight(other) - weight(one))
+    .map(({ message, start_s, stop_s }) => {
+      return `From ${datedMoment(start_s)} to ${stop_s === null ? "the end" : datedMoment(stop_s)}: ${inOwnNames(status, message)}`;
+    });
+  return someOf(told, "alarms among the events");
+}
+
+/** An offset that was seen and not applied. */
+function offsetSentences(status) {
+  const isOff = ({ offset_estimate_s, offset_s, rate_hz }) =>
+    offset_estimate_s !== null && Math.abs(offset_estimate_s - offset_s) > 2 / rate_hz;
+  const sentences = inputsOf(status)
+    .filter((name) => isOff(status.sensors[name]))
+    .map((name) => {
+      const offset = signed(status.sensors[name].offset_estimate_s, duration);
+      return `${sensorName(status, name)} fits best at an offset of ${offset}. That is a physical delay, or a clock error that coincide sync can remove.`;
+    });
+  return someOf(sentences, "offsets");
+}

@@ -1,0 +1,93 @@
+// What the top of the page says: a headline, a few figures, and notices. Everything here returns text.
+
+/** Causes in a diagnosis under which a sensor may be sending, and yet is in no tuple. */
+const SHUT_OUT = ["epochs-apart", "wrong-unit", "rejected", "bad-values", "stray-stamps", "repeated-stamps", "stale"];
+
+/** The inputs that are in the tuples now. */
+function presentInputs(status) {
+  const shutOut = new Set(status.diagnosis.filter(({ cause }) => SHUT_OUT.includes(cause)).map(({ sensor }) => sensor));
+  return inputsOf(status).filter((name) => status.sensors[name].state === "live" && !shutOut.has(name));
+}
+
+/** Each verdict is a tone, a headline and advice. A fault of the moment outranks the standing verdict. */
+function liveVerdict(status) {
+  const inputs = inputsOf(status);
+  const present = presentInputs(status);
+  if (inputs.every((name) => status.sensors[name].state === "waiting")) {
+    return ["calm", "Waiting for the sensors", "No sample has arrived yet."];
+  }
+  if (present.length < 2) {
+    const who = present.length ? `Only ${sensorName(status, present[0])} is` : "No sensor is";
+    return [
+      "doubt",
+      "Nothing can be judged",
+      `${who} sending usable samples, and it takes two. All below is from before.`,
+    ];
+  }
+  if (status.alarm) return alarmVerdict(status);
+  if (status.novel) {
+    const leading = Object.keys(status.novelty_shares).map((name) => sensorName(status, name));
+    const most = leading.length ? ` It shows most in ${listed(leading, 3)}.` : "";
+    return ["doubt", "The rig is unlike its usual self", `No one sensor is to blame.${most}`];
+  }
+  if (status.idle) return ["calm", "The signals have gone quiet", "Learning and the alarm pause until they move."];
+  if (status.verdict !== "learning") return standingVerdict(status);
+  if (!status.model) return ["calm", "Learning", "The first model needs up to 30 s of samples that coincide."];
+  return ["calm", "Learning", "It is too early to say whether the sensors share anything."];
+}
+
+function alarmVerdict(status) {
+  const since = `Since ${datedMoment(status.alarm.since_ns / 1e9)}.`;
+  const culprits = inputsOf(status).filter((name) => status.sensors[name].disagrees);
+  const names = listed(
+    culprits.map((name) => sensorName(status, name)),
+    3,
+  );
+  if (!culprits.length) {
+    return ["bad", "The sensors disagree", `${since} None can be singled out, so do not rely on the embedding.`];
+  }
+  if (culprits.length > 1) return ["bad", `${names} disagree with the others`, since];
+  const {
+    deviation,
+    faulty_channels: [channel],
+    channels,
+  } = status.sensors[culprits[0]];
+  const headline = `${names} disagrees with the others`;
+  if (deviation === null) return ["bad", headline, `${since} The embedding leaves it out.`];
+  const subject = channel || channels.length > 1 ? channelName(status, culprits[0], channel) : "It";
+  const size = withUnit(figure(Math.abs(deviation), 3), unitOf(status, culprits[0], channel));
+  return ["bad", headline, `${subject} reads ${size} ${deviation > 0 ? "above" : "below"} what they expect. ${since}`];
+}
+
+function standingVerdict({ verdict }) {
+  if (verdict === "shared") {
+    return ["good", "The sensors share a hidden variable", "They agree on data that the model has never seen."];
+  }
+  if (verdict === "nothing-shared") {
+    return ["doubt", "The sensors share nothing", "No common variable was found, so the embedding means nothing."];
+  }
+  const why = "The signals are too slow, too regular or too weakly related. Do not rely on the embedding.";
+  return ["doubt", "Cannot tell whether they share anything", why];
+}
+
+function figuresOf(status, isBlind) {
+  return [
+    ["Pair AUC", status.pair_auc?.toFixed(3) ?? "–"],
+    ["Variables", Object.keys(status.variables).length || "–"],
+    ["Alarm", status.alarm ? "Raised" : isBlind ? "Paused" : status.armed ? "Armed" : "Not armed"],
+    [status.frozen ? "Model, frozen" : "Model", status.model || "–"],
+  ];
+}
+
+/** Each is a text, and perhaps a command that deals with it. */
+function noticesOf(status, live) {
+  const hum = status.hum_hz && `What the sensors share may be mains hum, at ${status.hum_hz} Hz.`;
+  const changed = inputsOf(status)
+    .filter((name) => status.sensors[name].changed)
+    .map((name) => {
+      const text = `${sensorName(status, name)} has changed for good.`;
+      return live ? [`${text} Mend it, or take this as its new normal:`, ctl("accept", name)] : [text];
+    });
+  const others = [hum, status.service?.checkpoints.problem, ...status.diagnosis.map(({ message }) => message)];
+  return [...changed, ...others.filter(Boolean).map((text) => [text])];
+}
