@@ -34,7 +34,7 @@ class Serving:
         self._timer_ns: float = math.inf
         self._steps = self._rows = 0
         self._embed_s = self._publish_s = self._digest_s = 0.0
-        self.history = PageHistory()
+        self.history = PageHistory(core)
         self.events: deque[Tree] = deque(maxlen=LATEST_EVENTS)
         self.latest_t_ns: int | None = None
 

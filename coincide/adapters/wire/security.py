@@ -63,7 +63,7 @@ def present_keys(socket: Socket, key: str | Path | None, server_key: str | Path 
 
 
 class CurveAuthenticator:
-    """Holds the allow-list for a context's sockets. A context can have only one authenticator, so instances share it."""
+    """Holds the allow-list for a context's sockets. A context has only one authenticator, so instances share it."""
 
     _running: ClassVar[dict[Context, tuple[ThreadAuthenticator, list["CurveAuthenticator"]]]] = {}
 

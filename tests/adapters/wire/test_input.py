@@ -212,7 +212,7 @@ async def test_a_first_message_from_a_link_that_has_already_ended(ipc, side):
 async def test_messages_that_grow_get_a_new_shorter_queue(context, ipc, side):
     sender = context.socket(zmq.XPUB)
     (sender.bind if side == "connect" else sender.connect)(ipc("s"))
-    with listening({"a": {side: ipc("s")}}, memory={"budget_mib": 16}) as kept:
+    with listening({"a": {side: ipc("s")}}, memory={"budget_mib": 32}) as kept:
         await subscribed(sender)
         sender.send_multipart(sample("a", 0))
         await until(lambda: kept.count("a"))
