@@ -62,7 +62,8 @@ def command(
 ) -> None:
     """Run the daemon's core over recordings, as fast as it can go.
 
-    The same seed gives the same rows, bit for bit, on the same CPU. Without --final, no row depends on later data.
+    The same seed gives the same rows, bit for bit, on the same CPU. No row depends on later data, except with --final
+    or an automatic offset, which is measured on the whole recording.
     """
     os.environ.update(training_threads())  # read once, when NumPy and torch are imported
     from coincide.adapters.checkpoints import read_checkpoint, write_checkpoint

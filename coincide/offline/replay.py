@@ -12,14 +12,13 @@ from coincide.adapters.recordings.marks import MarkRow
 from coincide.errors import UserError
 from coincide.fusion.alignment.state import TimelineState
 from coincide.fusion.alignment.timeline import Timeline
-from coincide.fusion.checkpoint import Checkpoint
 from coincide.fusion.events import Event
-from coincide.fusion.models.compatibility import signature_of
 from coincide.fusion.values import Rows, Tree, Tuples
 from coincide.offline.marks import Marker
 from coincide.offline.sync.automatic import MeasuredRecording
 
 if TYPE_CHECKING:
+    from coincide.fusion.checkpoint import Checkpoint
     from coincide.fusion.core import Core
     from coincide.fusion.lockstep import Lockstep
 
@@ -36,7 +35,7 @@ def replay(
     recording: Recording,
     observers: Sequence[Callable[[Rows], object]] = (),
     *,
-    saved: Checkpoint | None = None,
+    saved: "Checkpoint | None" = None,
     frozen: bool = False,
     final: bool = False,
     seed: int = 0,
@@ -48,7 +47,10 @@ def replay(
     With `final`, the observers get the rows of a second pass with the last model instead.
     """
     _require_partners(recording)
-    from coincide.fusion.lockstep import Lockstep  # alignment alone does without torch
+    # Alignment alone does without torch and most of SciPy, which take seconds to import.
+    from coincide.fusion.checkpoint import Checkpoint
+    from coincide.fusion.lockstep import Lockstep
+    from coincide.fusion.models.compatibility import signature_of
 
     config = recording.config
     start = saved or Checkpoint(signature=signature_of(config), timeline=recording.timeline_state or TimelineState())
