@@ -13,6 +13,7 @@ LEAST_SCORES = 9
 """With fewer, not even the worst of them bounds nine errors in ten."""
 _UNTESTED_ALLOWANCE = 1.25
 """Held-out errors flatter a little, since the regressors were chosen by them."""
+_FIRST_SCORES = 32
 _DOUBTS = np.linspace(0, 1, 11)
 
 
@@ -51,7 +52,9 @@ def interval_factor(held_out: Scores, unseen: Scores) -> Array:
     """
     if len(unseen) < LEAST_SCORES:
         return _UNTESTED_ALLOWANCE * _conformal(held_out)
-    return np.maximum(_conformal(held_out), _conformal(unseen))
+    # The first readers knew so few values that their doubt says little about this one's.
+    later = unseen.part(slice(min(len(unseen) // 3, len(unseen) - LEAST_SCORES, _FIRST_SCORES), None))
+    return np.maximum(_conformal(held_out), _conformal(later))
 
 
 def _conformal(scores: Scores) -> Array:
