@@ -12,6 +12,7 @@ from rich.table import Table
 
 from coincide.adapters.recordings import Recording
 from coincide.fusion.readouts.target_status import describe
+from coincide.fusion.readouts.variables.status import in_words
 from coincide.fusion.values import NS_PER_S, Tree
 from coincide.text import printable
 
@@ -20,7 +21,7 @@ MAX_EVENTS_SHOWN = 12
 _VERDICTS = {
     "learning": "the recording ended before there was enough to judge",
     "shared": "the sensors see a common variable",
-    "nothing-shared": "no common variable was found, so the embedding means nothing",
+    "nothing-shared": "no common variable was found at any scale that could be judged, so the embedding means nothing",
     "cannot-tell": "there are too few independent samples to tell",
 }
 _YEAR_2000_NS = 946_684_800 * NS_PER_S
@@ -74,6 +75,7 @@ def closing_words(summary: Tree, output: str) -> str:
         data = " on unseen data" if summary["unseen"] else ""
         score = f" Pair AUC{data}: {summary['pair_auc']:.3f} (0.5 is chance)." if summary["pair_auc"] else ""
         lines.append(f"Verdict: {verdict}: {_VERDICTS[verdict]}.{score}")
+        lines += in_words(summary)
         if not summary["unseen"]:
             lines.append("The model had learned from times that this recording may hold. If it did, both flatter it.")
     return "\n".join(map(printable, lines))

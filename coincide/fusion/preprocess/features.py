@@ -43,7 +43,7 @@ class Layout(Struct, frozen=True):
         return [width * count for width in self.channels]
 
 
-class Scale(NamedTuple):
+class Scale(Struct, frozen=True):
     """One scale's features through a run of tuples. Nobody writes to these arrays."""
 
     span: int

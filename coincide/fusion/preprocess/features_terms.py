@@ -1,9 +1,10 @@
 """What is said of one channel over one span of rows: its level, its trends, and its strength in each band."""
 
 from functools import cache
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
+from msgspec import Struct
 from scipy import fft
 
 from coincide.fusion.values import Array
@@ -14,7 +15,7 @@ _MOST_BANDS, _MOST_TRENDS = 64, 2
 _LEAST_SPECTRAL_SPAN = 16
 
 
-class Terms(NamedTuple):
+class Terms(Struct, frozen=True):
     """A channel's features are its polynomial terms (the level first), followed by its bands."""
 
     polynomials: Array
@@ -37,7 +38,8 @@ class Terms(NamedTuple):
         # Bands widen with frequency, from single bins.
         number = np.arange(bands)
         starts = 1 + number + (span // 2 - bands) * (number / max(bands, 1)) ** 3
-        return cls(np.float32(polynomials), np.float32(np.sin(np.pi * place**1.5)), starts.astype(np.intp))
+        taper = np.sin(np.pi * place**1.5)
+        return cls(polynomials.astype(np.float32), taper.astype(np.float32), starts.astype(np.intp))
 
     @property
     def count(self) -> int:

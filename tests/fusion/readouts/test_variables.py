@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from msgspec import to_builtins
 from scipy.signal import lfilter
 
 from coincide.adapters.state_files import Format
@@ -9,6 +10,7 @@ from coincide.fusion.readouts.protocol import Conditions, Embedded
 from coincide.fusion.readouts.variables.evidence import beats_its_shifts, weigh
 from coincide.fusion.readouts.variables.harmonics import count_independent
 from coincide.fusion.readouts.variables.readout import Variables, VariablesState
+from coincide.fusion.readouts.variables.status import in_words
 from coincide.fusion.values import NS_PER_S, InputSpec, SensorBatch, Tuples
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
@@ -84,6 +86,9 @@ def test_what_is_shared_only_in_amplitude_is_found_and_attributed():
         carrier = next(carrier for carrier in about.carriers if carrier.sensor == sensor)
         assert (carrier.channel, carrier.feature) == (channel, "band")
         assert carrier.band_hz[0] - 0.07 < hz < carrier.band_hz[1] + 0.07
+    words = "\n".join(in_words(to_builtins(rig.status)))
+    assert f"At 16 s: variable.{name} (strength {about.strength:.2f}, in a[hum] at 0." in words
+    assert words.endswith("1024 s.")
 
 
 @pytest.mark.parametrize("kind", ["walks", "schedule"])

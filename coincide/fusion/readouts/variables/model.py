@@ -130,8 +130,8 @@ class Model(Struct, frozen=True):
         # A trace of noise starts the search, and lets it reach features that have only just begun to vary.
         earlier = self.weights * spread[:, None] + np.random.default_rng(0).normal(0, 1e-6, self.weights.shape)
         # What swings to its opposite within a point would pass for persistent, with the sets' signs opposed.
-        directions, persistence = track_directions(between, within, np.float32(earlier), positive=at_once)
-        weights = np.float32(directions) * gain[:, None]
+        directions, persistence = track_directions(between, within, earlier.astype(np.float32), positive=at_once)
+        weights = directions.astype(np.float32) * gain[:, None]
         parts = weights * (covariance @ weights)
         variance = np.maximum(parts.sum(0), 1e-12)
         shares = np.add.reduceat(parts, np.cumsum([0, *self.sizes[:-1]])) / variance

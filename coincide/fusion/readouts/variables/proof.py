@@ -2,8 +2,8 @@
 
 1. The rig is proven at a scale if the steps of one direction pass a strict test. It allows for every scale, direction
    and look, and the true alignment must clearly beat all shifted ones. Unrelated sensors get no further than this.
-2. Once the rig is proven, at any scale or by the monitor, directions are named in order, from the most fundamental, until one fails a
-   test of its own. As in Bartlett's test for the number of canonical correlations, weaker ones can speak for it.
+2. Once the rig is proven, at any scale or by the monitor, directions are named in order until one fails a test of its
+   own. As in Bartlett's test for the number of canonical correlations, the weaker ones after it can speak for it.
 3. A name is never taken back. The scale's verdict is, if none of its variables holds on the latest points.
 """
 

@@ -12,7 +12,7 @@ from coincide.fusion.preprocess.features_channels import channel_names
 from coincide.fusion.readouts.protocol import Conditions, Embedded, Job, ReadOut
 from coincide.fusion.readouts.variables.feature_scale import FeatureScale
 from coincide.fusion.readouts.variables.scale import ScaleState, VariableScale
-from coincide.fusion.readouts.variables.status import ScaleStatus, VariablesStatus, describe
+from coincide.fusion.readouts.variables.status import ScaleStatus, VariablesStatus, VariableStatus, describe
 from coincide.fusion.readouts.variables.tower_scale import TowerScale
 from coincide.fusion.values import NS_PER_S, Array, InputSpec, Tuples
 
@@ -60,8 +60,8 @@ class Variables(ReadOut):
         self._follow_layout(run.features.layout)
         self._period_ns, sensors = run.tuples.period_ns, run.features.layout.sensors
         self._specs |= {name: batch.spec for name, batch in run.tuples.sensors.items()}
-        # An alarm that singles out nobody is as often a state that the towers have not met, which is worth learning.
-        faulty = conditions.faulty if len(conditions.faulty) < len(sensors) else frozenset()
+        # An alarm that leaves no two sensors in agreement is as often a new state of the rig, which is worth learning.
+        faulty = conditions.faulty if len(set(sensors) - conditions.faulty) > 1 else frozenset()
         if faulty != self._faulty:
             self._faulty, self._sound = faulty, np.array([name not in faulty for name in sensors])
         self._towers_share = conditions.towers_share
@@ -113,7 +113,7 @@ class Variables(ReadOut):
             sensor: channel_names(self._specs.get(sensor, InputSpec((width,))), width, names(sensor))
             for sensor, width in zip(layout.sensors, layout.channels, strict=True)
         }
-        variables = {}
+        variables: dict[str, VariableStatus] = {}
         for scale in self._scales:
             variables |= describe(scale, self._period_ns, channels) if scale.names else {}
         return VariablesStatus(variables, towers.state.hidden, self._scale_statuses())

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from coincide.fusion.readouts.variables.proof import ScaleVerdict
 from coincide.fusion.readouts.variables.scale import VariableScale
-from coincide.fusion.values import NS_PER_S, Array
+from coincide.fusion.values import NS_PER_S, Array, Tree
 
 MOST_CARRIERS = 4
 MOST_SENSORS = 8
@@ -74,6 +74,28 @@ def describe(scale: VariableScale, period_ns: int, channels: Mapping[str, Sequen
             [carrier(i, float(loadings[i])) for i in _closest(np.abs(loadings), owners)],
         )
     return described
+
+
+def in_words(status: Tree) -> list[str]:
+    """A line for each time scale that has variables, and one for those that could not be judged."""
+    by_scale: dict[float, list[str]] = {}
+    for name, about in status.get("variables", {}).items():
+        by_scale.setdefault(about["scale_s"], []).append(name)
+    lines = []
+    for scale_s, (first, *others) in by_scale.items():
+        about = status["variables"][first]
+        carriers = {carrier["sensor"]: carrier for carrier in reversed(about["carriers"])}
+        where = " and ".join(_carrier_in_words(carrier) for _, carrier in sorted(carriers.items()))
+        more = f", and {len(others)} more" if others else ""
+        lines.append(f"At {scale_s:.4g} s: variable.{first} (strength {about['strength']:.2f}, in {where}){more}.")
+    if waiting := [f"{s['scale_s']:.4g}" for s in status.get("scales", []) if s["verdict"] == "cannot-tell"]:
+        lines.append(f"Time scales that could not be judged: {', '.join(waiting)} s.")
+    return lines
+
+
+def _carrier_in_words(carrier: Tree) -> str:
+    band = " at {:g} to {:g} Hz".format(*carrier["band_hz"]) if carrier["band_hz"] else ""
+    return f"{carrier['sensor']}[{carrier['channel']}]{band}"
 
 
 def _closest(sizes: Array, owners: Array) -> list[int]:

@@ -68,7 +68,7 @@ class TowerScale(VariableScale):
         first, present = halves(state.shares[:, state.model.order[0]]), np.isfinite(estimates[..., 0])
         counts = np.column_stack([present[:, half].sum(1) for half in (first, ~first)])
         sums = np.stack([np.nansum(estimates[:, half], 1) for half in (first, ~first)], 1)
-        means = np.float32(sums / counts.clip(1)[..., None])
+        means = (sums / counts.clip(1)[..., None]).astype(np.float32)
         expanded = self._expanded(means)
         # Young towers change fast, so the memory grows with their age.
         memory_points = min(max(state.model.points / 2, len(means)), _MEMORY_POINTS)
@@ -91,7 +91,8 @@ class TowerScale(VariableScale):
 
 def _reader(model: Model) -> tuple[Array, Array]:
     """The weights and offsets that read the variables from one expanded estimate, which stands for both halves."""
-    return np.float32(model.weights[:_WAVES] + model.weights[_WAVES:]), np.float32(model.centre @ model.weights)
+    weights, offsets = model.weights[:_WAVES] + model.weights[_WAVES:], model.centre @ model.weights
+    return weights.astype(np.float32), offsets.astype(np.float32)
 
 
 def _stride(model: Model, stride: int, newest: int) -> int:
