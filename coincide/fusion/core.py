@@ -285,7 +285,7 @@ class Core:
             self._events.append(model_events.unreadable(self._t_ns, sensor, frozen=self.frozen))
         is_learning, is_alarmed = not (self.frozen or monitor.idle), monitor.blame is not None
         self._events += self._redundancy.observe(monitor.report, learning=is_learning, alarmed=is_alarmed)
-        monitor.defer_to_readings(self._redundancy.closely_checked)
+        monitor.defer_to_readings(self._redundancy.coverage)
         if self.model:
             self._events += monitor.observe(tuples, run.estimates, self.model)
         conditions = Conditions(

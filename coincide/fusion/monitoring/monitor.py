@@ -27,7 +27,7 @@ from coincide.fusion.monitoring.state import (
     SensorTrust,
 )
 from coincide.fusion.monitoring.verdict import VERDICTS, Verdicts
-from coincide.fusion.redundancy.findings import Findings
+from coincide.fusion.redundancy.findings import Coverage, Findings
 from coincide.fusion.time_scale import TimeScale
 from coincide.fusion.values import Array, Tuples, to_ns
 
@@ -60,7 +60,7 @@ class Monitor:
         self._config, self._members = config.of_the_towers(), config.tower_members
         self._sensors = tuple(self._members)
         self._vetoed = np.zeros((len(self._sensors),) * 2, bool)
-        self._checked: frozenset[str] | None = None
+        self._coverage: Coverage | None = None
         self._window_ns = to_ns(max((sensor.window_s or 0 for sensor in config.sensors.values()), default=0))
         self._rng = np.random.default_rng(seed)
         count = len(self._sensors)
@@ -124,11 +124,11 @@ class Monitor:
         self._fuser.reweigh(self._cusum.healthy_distances, self._alarms.named)
         return events
 
-    def defer_to_readings(self, checked: frozenset[str]) -> None:
-        """Expected values judge these sensors more surely than towers can, as they do all tags in bundles."""
-        if checked != self._checked:
-            towers = np.array([name in checked or names != [name] for name, names in self._members.items()])
-            self._checked, self._vetoed = checked, towers[:, None] & towers
+    def defer_to_readings(self, coverage: Coverage) -> None:
+        """Expected values judge some sensors more surely than towers can, as they do all tags in bundles."""
+        if coverage is not self._coverage:
+            towers = np.array([name in coverage.settled or names != [name] for name, names in self._members.items()])
+            self._coverage, self._vetoed = coverage, towers[:, None] & towers
             self._idle.all_shared = towers
 
     def note_scales(self, shared_scales_s: Sequence[float], t_ns: int) -> list[Event]:
@@ -202,7 +202,7 @@ class Monitor:
         return MonitorStatus(
             verdict=self.verdict,
             alarm=AlarmStatus(*self.alarm) if self.alarm else None,
-            armed=bool(self._cusum.armed.any() or self._checked),
+            armed=bool(self._cusum.armed.any() or (self._coverage and self._coverage.vouched)),
             idle=self.idle,
             **self._agreement.scores()._asdict(),
             shared_dims=self._moments.shared_dims() if shared.any() else 0,

@@ -36,16 +36,16 @@ class Fit(Struct, frozen=True):
     spread: Array
     """Of each channel's readings."""
     inflation: Array
-    """How many times larger than the regression's spread each channel's residuals are. At least 1."""
+    """How many times larger than the regression's spread each channel's residuals are."""
 
     def strays(self, prediction: Prediction) -> Array:
         """How far each reading lies from its expected value, in usual residuals."""
         beyond = np.abs(prediction.expected - self.regression.mean) / (USUAL_RANGE * self.spread)
         return np.abs(prediction.scores) / (self.inflation * np.maximum(beyond, 1) ** 2)
 
-    def vouches(self, prediction: Prediction, share: float = VOUCHED_SHARE) -> Array:
+    def vouches(self, prediction: Prediction) -> Array:
         """For each reading, whether the others predict it closely enough to judge it."""
-        return prediction.spread * self.inflation < share * self.spread
+        return prediction.spread * self.inflation < VOUCHED_SHARE * self.spread
 
 
 class Baseline(Struct):
@@ -134,19 +134,16 @@ class Baseline(Struct):
         joined = np.concatenate([self.latest, readings])
         apart = min(SWING_POINTS, len(joined) // 2)
         changes = np.abs(joined[apart:] - joined[: len(joined) - apart])[-len(readings) :]
-        seed = np.nan_to_num(
-            np.sort(changes, axis=0)[(~np.isnan(changes)).sum(0) // 2 - 1, np.arange(len(self.swings))]
-        )
-        swings = np.where(self.swings > 0, self.swings, seed)
+        first = np.nanmedian(np.where(np.isnan(changes).all(0), 0, changes), axis=0) if not self.swings.all() else 0
+        swings = np.where(self.swings > 0, self.swings, first)
         self.swings = self._averaged(swings, changes, memory_points, np.where(swings > 0, 4 * swings, np.inf))
         self.latest = joined[-SWING_POINTS:]
 
     def _averaged(self, mean: Array, values: Array, memory_points: int, most: Array) -> Array:
         count = (~np.isnan(values)).sum(0)
         total = np.nansum(np.minimum(values, most), axis=0)
-        return mean + (total - count * mean) / np.clip(
-            self.ages / YOUTH, count + 1e-9, np.maximum(memory_points, count)
-        )
+        reach = np.maximum(np.minimum(self.ages / YOUTH, memory_points), count + 1e-9)
+        return mean + (total - count * mean) / reach
 
     def _spread(self) -> Array:
         return np.sqrt(self.moments.covariance.diagonal().clip(0))
@@ -155,12 +152,11 @@ class Baseline(Struct):
         return np.maximum(self.swings, 0.05 * self._spread()) + 1e-12 * np.abs(self.moments.mean) + 1e-30
 
     def _regression(self, moments: RunningCovariance) -> Regression:
-        return Regression.fit(
-            moments, self._scale(), RIDGE + RIDGE_PER_CHANNEL * len(self.ages) / max(moments.weight, 1)
-        )
+        ridge = RIDGE + RIDGE_PER_CHANNEL * len(self.ages) / max(moments.weight, 1)
+        return Regression.fit(moments, self._scale(), ridge)
 
     def _refit(self) -> None:
         regression, self.centre = self._regression(self.moments), self.moments.mean.copy()
-        self.fit = Fit(
-            regression, np.maximum(self._spread(), 1e-3 * regression.scale), np.sqrt(np.maximum(self.misfits, 1))
-        )
+        # A large ridge overstates the spreads, and only so may they be found smaller.
+        inflation = np.sqrt(np.maximum(self.misfits, min(4 * RIDGE / regression.ridge, 1)))
+        self.fit = Fit(regression, np.maximum(self._spread(), 1e-3 * regression.scale), inflation)

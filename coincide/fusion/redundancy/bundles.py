@@ -1,8 +1,11 @@
 """Makes two sensors of many tags, so that towers, pairs and the buffer cost no more than they do for two."""
 
+import math
+
 import numpy as np
 
 from coincide.fusion import runs
+from coincide.fusion.events import Event, EventKind
 from coincide.fusion.redundancy.check import CrossCheck
 from coincide.fusion.values import Array, InputSpec, SensorBatch, Tuples
 
@@ -22,3 +25,10 @@ def bundled(tuples: Tuples, readings: Array, bundles: dict[str, list[str]], chec
         batches[bundle] = SensorBatch(InputSpec((len(names),)), samples, ends, tuples.t_ns)
     rest = runs.without(tuples, {name for names in bundles.values() for name in names})
     return rest._replace(sensors=rest.sensors | batches)
+
+
+def oversized(shapes: dict[str, tuple[int, ...]], bundles: dict[str, list[str]], t_ns: int) -> list[Event]:
+    """Tells of the sensors in bundles that have turned out to be more than a tag."""
+    names = [name for tags in bundles.values() for name in tags if math.prod(shapes.get(name, ())) > 1]
+    message = "{0} has several channels, and its bundle's tower reads one at most. Set sensors.{0}.bundle = false."
+    return [Event(t_ns, EventKind.SETTINGS, name, message=message.format(name)) for name in names]

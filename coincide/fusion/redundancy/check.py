@@ -5,7 +5,7 @@ from typing import Self
 import numpy as np
 from msgspec import Struct
 
-from coincide.fusion.redundancy.baseline import Baseline, Fit
+from coincide.fusion.redundancy.baseline import VOUCHED_SHARE, Baseline, Fit
 from coincide.fusion.redundancy.faults import FaultTracker
 from coincide.fusion.redundancy.isolation import LIMIT, ResidualTest
 from coincide.fusion.redundancy.layout import ChannelLayout, rearranged
@@ -55,8 +55,10 @@ class CrossCheck(Struct):
 
     def learn(self, spans: Spans, sensitivity: float) -> None:
         baseline = self.baseline
-        if len(self.heard) < spans.batch(baseline.moments.weight, self.layout.count) or len(self.sound) < 8:
+        if len(self.heard) < spans.batch(baseline.moments.weight, self.layout.count):
             return
+        if 4 * len(self.sound) < len(self.heard):  # something strays at nearly every point, so that is how it now is
+            self.sound = np.where(self.tracker.left_out(self.layout), np.nan, self.heard)
         self.links.add(self.heard, baseline.expected(self.heard, self.tracker.left_out(self.layout)))
         baseline.learn(self.sound, spans.memory)
         assert baseline.fit
@@ -87,6 +89,10 @@ class CrossCheck(Struct):
                 errors[columns] = fit.regression.predict(row, left_out | self.layout.mask([name])).spread[0, columns]
         return errors * fit.inflation
 
+    def vouched(self, test: ResidualTest, share: float = VOUCHED_SHARE) -> Array:
+        """The channels that the other sensors predict within that share of their spread."""
+        return test.linked.any(1) & (self.errors() < share * test.fit.spread)
+
     def accept(self, name: str) -> None:
         fit, tracker = self.baseline.fit, self.tracker
         if name not in self.layout.columns or not fit:
@@ -96,7 +102,7 @@ class CrossCheck(Struct):
         residuals = tracker.window - fit.regression.predict(tracker.window, left_out | suspected).expected
         self.baseline.relearn(own, np.ma.median(np.ma.masked_invalid(residuals), axis=0).filled(0) * suspected)
         tracker.drop(name)
-        self.sound, self.reference = self.sound[:0], None
+        self.sound, self.heard, self.reference = self.sound[:0], self.heard[:0], None
 
     def rearrange(self, layout: ChannelLayout) -> None:
         places = layout.places_in(self.layout)

@@ -1,13 +1,18 @@
-"""What the alarm and the status are told of the sensors at fault."""
+"""What the alarm and the status are told of the sensors at fault, and of novelty."""
 
 from typing import NamedTuple
 
+import numpy as np
 from msgspec import Struct
 
 from coincide.fusion.channels import Channels
+from coincide.fusion.events import Event, EventKind
 from coincide.fusion.redundancy.faults import Fault
 from coincide.fusion.redundancy.isolation import MAX_PICKS_IN_SENSOR
+from coincide.fusion.redundancy.layout import ChannelLayout
 from coincide.fusion.values import Array
+
+MOST_CONTRIBUTORS = 5
 
 
 class Finding(NamedTuple):
@@ -21,6 +26,13 @@ class Finding(NamedTuple):
 
 Findings = dict[str | None, Finding]
 """By sensor. None stands for two sensors of which either could be at fault."""
+
+
+class Coverage(NamedTuple):
+    vouched: frozenset[str] = frozenset()
+    """The other sensors predict these closely enough to judge them."""
+    settled: frozenset[str] = frozenset()
+    """These need no second opinion from the towers."""
 
 
 class Comparison(NamedTuple):
@@ -58,12 +70,30 @@ def findings_of(faults: dict[str, Fault], widths: dict[str, int], channels: Chan
             findings[name] = Finding((name,), fault.since_ns, f"{name} disagrees with the others in many channels.")
         else:
             channel = fault.channels[0] if widths[name] > 1 else None
-            message = f"{channel_name(name, channel, channels)} {_symptom(fault, _unit(name, fault, channels))}."
+            message = f"{_channel_name(name, channel, channels)} {_symptom(fault, _unit(name, fault, channels))}."
             findings[name] = Finding((name,), fault.since_ns, message, fault.offset, channel)
     return findings
 
 
-def channel_name(sensor: str, channel: int | None, channels: Channels) -> str:
+def novelty_event(t_ns: int, novelty: float, causes: Array | None, layout: ChannelLayout, channels: Channels) -> Event:
+    """`causes` is each channel's contribution, or None if the rig has become usual again."""
+    if causes is None:
+        return Event(t_ns, EventKind.USUAL, message="The rig is as usual again, or its new state has been learned.")
+    leading = [layout.locate(place) for place in np.argsort(-causes)[:3]]
+    names = ", ".join(_channel_name(*each, channels) for each in leading)
+    sensor, channel = leading[0]
+    message = f"The rig is unlike its usual self, most of all in {names}."
+    return Event(t_ns, EventKind.NOVEL, sensor, round(novelty, 2), message, channel)
+
+
+def novelty_shares(causes: Array | None, layout: ChannelLayout) -> dict[str, float]:
+    if causes is None:
+        return {}
+    shares, names = np.bincount(layout.owners, causes) / (causes.sum() + 1e-30), list(layout.widths)
+    return {names[i]: round(float(shares[i]), 3) for i in np.argsort(-shares)[:MOST_CONTRIBUTORS]}
+
+
+def _channel_name(sensor: str, channel: int | None, channels: Channels) -> str:
     if channel is None:
         return sensor
     names = channels.names(sensor)

@@ -57,6 +57,10 @@ class ChannelLayout(Struct, frozen=True, dict=True):
     def mask(self, sensors: Iterable[str]) -> Array:
         return np.isin(np.arange(self.count), self.places_of(sensors))
 
+    def wholly(self, mask: Array) -> frozenset[str]:
+        """The sensors that have all of their channels in the mask."""
+        return frozenset(name for name, columns in self.columns.items() if mask[columns].all())
+
     def places_in(self, earlier: "ChannelLayout") -> Array:
         """For each column, where it was before. -1 for a sensor that is new, or whose width is."""
         places, before = np.full(self.count, -1), earlier.columns

@@ -9,19 +9,20 @@ from msgspec import Struct, field
 
 from coincide.config import RigConfig
 from coincide.fusion.channels import Channels
-from coincide.fusion.events import Event, EventKind
+from coincide.fusion.events import Event
 from coincide.fusion.monitoring.history import first_in_slots, point_spacing_ns
-from coincide.fusion.redundancy.baseline import VOUCHED_SHARE
-from coincide.fusion.redundancy.bundles import bundled
+from coincide.fusion.redundancy.bundles import bundled, oversized
 from coincide.fusion.redundancy.check import CrossCheck
 from coincide.fusion.redundancy.expected import Corrections, ExpectedValues
 from coincide.fusion.redundancy.findings import (
     Comparison,
+    Coverage,
     Findings,
     RedundancyStatus,
     SensorCheck,
-    channel_name,
     findings_of,
+    novelty_event,
+    novelty_shares,
 )
 from coincide.fusion.redundancy.groups import groups_of
 from coincide.fusion.redundancy.layout import ChannelLayout
@@ -30,7 +31,6 @@ from coincide.fusion.redundancy.spans import Spans
 from coincide.fusion.time_scale import TimeScale
 from coincide.fusion.values import Array, Tuples
 
-MOST_CONTRIBUTORS = 5
 CLOSE_SHARE = 0.35
 """Of its spread. A sensor whose expected values are all this close needs no second opinion from the towers."""
 
@@ -66,10 +66,11 @@ class RedundancyMonitor:
         self._expected = ExpectedValues(config.tower_members, saved.corrections)
         self._bundles = {tower: names for tower, names in config.tower_members.items() if names != [tower]}
         self._unjudged: list[_Points] = []
+        self._events: list[Event] = []
         self._spans, self._segment, self._next_point_ns, self._lasting_ns = Spans.of(1), -1, 0, 0
         self._reported: dict[str, str | None] | None = None
         self._set_shapes({name: shape for name, shape in self._shapes.items() if name in config.inputs})
-        self.closely_checked = self._vouched(CLOSE_SHARE)
+        self.coverage = self._find_coverage()
 
     def read(self, tuples: Tuples) -> Run:
         """Each run goes through this, `bundled` and `columns`. Most rows of a fast rig are never looked at."""
@@ -110,7 +111,8 @@ class RedundancyMonitor:
         step = max(1, spans.window // 4)
         if sum(len(points.t_ns) for points in self._unjudged) < step:
             return []
-        waiting, self._unjudged, events = self._unjudged, [], []
+        waiting, events = self._unjudged, self._events
+        self._unjudged, self._events = [], []
         t_ns, readings = (np.concatenate([points[part] for points in waiting]) for part in (0, 1))
         test, fit = check.test(spans, sensitivity), check.baseline.fit
         lasting_since_ns = int(t_ns[0]) - self._lasting_ns
@@ -125,14 +127,16 @@ class RedundancyMonitor:
                 events += report(int(t_ns[rows][-1]), self.findings)
         for points in waiting:
             if points.scored:
-                turns = self._novelty.judge(points.scored, spans, explained=alarmed, learning=learning)
-                events += [self._novelty_event(points, point, is_novel) for point, is_novel in turns]
+                for point, is_novel in self._novelty.judge(points.scored, spans, explained=alarmed, learning=learning):
+                    moment = int(points.t_ns[point]), float(points.scored.novelty[point])
+                    causes = self._novelty.contributions if is_novel else None
+                    events.append(novelty_event(*moment, causes, check.layout, self._channels))
         check.learn(spans, sensitivity)
         self._expected.learn(check, spans, learning)
         if check.baseline.fit:
             self._novelty.learn(check.baseline.fit, spans)
             if check.baseline.fit is not fit:
-                self.closely_checked = self._vouched(CLOSE_SHARE)
+                self.coverage = self._find_coverage()
         return events
 
     @property
@@ -144,8 +148,7 @@ class RedundancyMonitor:
         check, window = self._check, self._check.tracker.window
         if not (test := check.test(self._spans, self._config.alarm.sensitivity)) or not len(window):
             return None
-        errors = check.errors()
-        judged = test.linked.any(1) & (errors < VOUCHED_SHARE * test.fit.spread) | check.tracker.left_out(check.layout)
+        errors, judged = check.errors(), check.vouched(test) | check.tracker.left_out(check.layout)
         return Comparison(check.layout.columns, window, check.expected(window), np.where(judged, errors, np.nan))
 
     def follow(self, space: str) -> None:
@@ -159,7 +162,7 @@ class RedundancyMonitor:
         self._set_shapes({name: shape for name, shape in self._shapes.items() if name != sensor})
 
     def status(self, shared_pairs: Iterable[Sequence[str]]) -> RedundancyStatus:
-        check, vouched, sensors = self._check, self._vouched(), {}
+        check, vouched, sensors = self._check, self.coverage.vouched, {}
         for name in self._config.inputs:
             fault = check.tracker.faults.get(name)
             is_plain = fault is not None and not fault.rival and len(fault.channels) == 1
@@ -169,7 +172,9 @@ class RedundancyMonitor:
             groups=groups_of(check.layout, check.linked, shared_pairs),
             novelty=self._novelty.latest,
             novel=self._novelty.is_novel,
-            novelty_shares=self._shares() if self._novelty.is_novel else {},
+            novelty_shares=novelty_shares(
+                self._novelty.contributions if self._novelty.is_novel else None, check.layout
+            ),
             sensors=sensors,
         )
 
@@ -194,6 +199,7 @@ class RedundancyMonitor:
         new = {name: b.spec.shape for name, b in tuples.sensors.items() if b.spec.shape != self._shapes.get(name)}
         if new:
             self._set_shapes(self._shapes | new)
+            self._events += oversized(new, self._bundles, int(tuples.t_ns[0]))
 
     def _set_shapes(self, shapes: dict[str, tuple[int, ...]]) -> None:
         self._shapes, layout = shapes, ChannelLayout.of(shapes)
@@ -203,28 +209,11 @@ class RedundancyMonitor:
             self._expected.restart(self._expected.corrections.space)
             self._unjudged = []
 
-    def _vouched(self, share: float = VOUCHED_SHARE) -> frozenset[str]:
-        """The sensors whose every channel the other sensors predict within that share of its spread."""
+    def _find_coverage(self) -> Coverage:
+        """A tower over one number knows no more than a regression on two tags that it is linked to."""
         if not (test := self._check.test(self._spans, self._config.alarm.sensitivity)):
-            return frozenset()
-        close = test.linked.any(1) & (self._check.errors() < share * test.fit.spread)
-        return frozenset(name for name, columns in test.layout.columns.items() if close[columns].all())
-
-    def _shares(self) -> dict[str, float]:
-        layout, contributions = self._check.layout, self._novelty.contributions
-        if contributions is None:
-            return {}
-        sums = np.bincount(layout.owners, contributions, len(layout.widths)) / (contributions.sum() + 1e-30)
-        names = list(layout.widths)
-        return {names[i]: round(float(sums[i]), 3) for i in np.argsort(-sums)[:MOST_CONTRIBUTORS]}
-
-    def _novelty_event(self, points: _Points, point: int, is_novel: bool) -> Event:
-        assert points.scored
-        t_ns, layout, contributions = int(points.t_ns[point]), self._check.layout, self._novelty.contributions
-        if not is_novel or contributions is None:
-            return Event(t_ns, EventKind.USUAL, message="The rig is as usual again, or its new state has been learned.")
-        leading = [layout.locate(place) for place in np.argsort(-contributions)[:3]]
-        names = ", ".join(channel_name(*each, self._channels) for each in leading)
-        message = f"The rig is unlike its usual self, most of all in {names}."
-        value = round(float(points.scored.novelty[point]), 2)
-        return Event(t_ns, EventKind.NOVEL, leading[0][0], value, message, leading[0][1])
+            return Coverage()
+        layout, close = test.layout, self._check.vouched(test, CLOSE_SHARE)
+        tags = {name for name in layout.wholly(test.linked.sum(1) > 1) if layout.widths[name] == 1}
+        tags -= {name for name in tags if self._config.sensors[name].window_s}
+        return Coverage(layout.wholly(self._check.vouched(test)), layout.wholly(close) | tags)

@@ -117,6 +117,11 @@ def test_units_of_a_plant_are_groups_and_drifting_strangers_are_in_none():
     assert not plant.alarms
 
 
+def test_a_sensor_of_many_channels_in_a_bundle_is_told_of():
+    plant = Plant({"a": 1, "b": 3}, sensors={"a": {"bundle": True}, "b": {"bundle": True}})
+    assert plant.play(plant_readings(0, 20, 4)).said("settings") == [("settings", "b", 0)]
+
+
 def test_sensitivity_zero_turns_it_off():
     readings = plant_readings(0, 220, 5)
     readings[200:, 0] = 0
