@@ -31,8 +31,9 @@ MENDING_LAGS = 2.0
 """How far the sum may rise past its limit."""
 SPELL_LAGS, SPELLS, MIN_SPELLS = 2.5, 128, 4
 """The peak sum of each of so many recent spells is kept. A pair is armed once it has a few."""
-USUAL_PEAK, HEADROOM = 0.9, 2.5
-"""The limit is at least this multiple of that quantile of the peaks: a restless rig needs more evidence."""
+USUAL_PEAK, HEADROOM = 0.9, 5
+"""The limit is at least this multiple of that quantile of the peaks: a restless rig needs more evidence. The peaks' tail
+is exponential, so one spell in 10 ** HEADROOM passes it, which is about one a week. What a window adds counts half."""
 DOUBTFUL_SPELLS = 8
 """With so few the limit is doubled, and it falls fast as more come: a young model has bad spells still to show."""
 
@@ -74,7 +75,8 @@ class PairCusum:
         # A moment's artefact stays in view for as long as a window lasts.
         least = max(LEAST_LIMIT_LAGS + window_lags, LEAST_LIMIT_POINTS * points.lags_each)
         doubt = 1 + (DOUBTFUL_SPELLS / np.maximum(self._spells, MIN_SPELLS)) ** 2
-        limit = doubt * np.maximum(least, HEADROOM * self._usual_peak) / (self._sensitivity or 1)
+        usual = np.maximum(self._usual_peak - window_lags / 2, self._usual_peak / 2)
+        limit = doubt * np.maximum(least, HEADROOM * usual) / (self._sensitivity or 1)
         was_armed = self.armed
         self.armed = watched & (valued | self.broken) & (self._spells >= MIN_SPELLS)
         self.armed &= self._sensitivity > 0
