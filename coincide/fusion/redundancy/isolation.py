@@ -13,8 +13,8 @@ from coincide.fusion.redundancy.layout import ChannelLayout
 from coincide.fusion.redundancy.regression import Prediction
 from coincide.fusion.values import Array
 
-LIMIT = 5.0
-"""In usual residuals."""
+LIMIT = 6.0
+"""In usual residuals. The sound tags of a real plant reach 5 for hours, a few times a year."""
 MAX_PICKS = 16
 """Of channels that go wrong at one moment. More are a change in the process."""
 MAX_PICKS_IN_SENSOR = 3

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
+from benchmarks.plant_rig import Plant, tags
 from coincide.simulation.tags import plant_readings
-from tests.fusion.redundancy.bench import Plant, tags
 
 FAULTS = {
     "bias": lambda x: x + x.std(),

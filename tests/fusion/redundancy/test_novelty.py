@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
+from benchmarks.plant_rig import Plant, tags
 from coincide.simulation.tags import plant_readings
-from tests.fusion.redundancy.bench import Plant, tags
 
 
 def test_a_sound_plant_is_seldom_over_the_threshold():

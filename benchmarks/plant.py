@@ -1,0 +1,147 @@
+"""The plant alarm beside ridge regression and PCA: python -m benchmarks.plant PART.
+
+`transmitters` and `process` judge the readings alone, without towers, and so take seconds. `size` is a whole replay.
+"""
+
+import resource
+import time
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import click
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from benchmarks.plant_rig import Plant
+from coincide.simulation.tags import plant_readings
+
+HISTORY, FAULT, EVERY, RECOVERY = 3000, 80, 220, 20
+TIED = ("GTEP", "TIT", "TEY", "CDP")
+FAULTS = {
+    "bias of half a spread": lambda x, spread, rng: x + spread / 2,
+    "drift to two spreads": lambda x, spread, rng: x + np.linspace(0, 2 * spread, len(x)),
+    "gain of 1.05": lambda x, spread, rng: 1.05 * x,
+    "stuck": lambda x, spread, rng: x[0],
+    "noise of half a spread": lambda x, spread, rng: x + rng.normal(0, 0.5, len(x)) * spread,
+    "zero": lambda x, spread, rng: 0,
+}
+folder_argument = click.argument("folder", type=click.Path(exists=True, path_type=Path))
+
+
+@click.group(help=__doc__)
+def main():
+    pass
+
+
+def by_coincide(readings, tags):
+    """For each row and tag, whether it is accused, and its expected value."""
+    plant = Plant(dict.fromkeys(tags, 1), expected=True).play(readings, step=10)
+    accused = np.zeros((len(readings), len(tags) + 1), bool)
+    for kind, sensor, row in plant.alarms:
+        accused[row:, -1] = False
+        accused[row:, tags.index(sensor) if sensor else -1] = kind == "disagrees"
+    return accused, np.column_stack([plant.column(f"expected.{tag}") for tag in tags])
+
+
+def by_ridge(readings, tags):
+    """Fitted once. The tag whose median residual over five rows is the largest is accused if that is over 5 spreads."""
+    history = readings[:HISTORY]
+    precision = np.linalg.inv(np.corrcoef(history.T) + 1e-3 * np.eye(len(tags)))
+    pulls = (readings - history.mean(0)) / history.std(0) @ precision
+    scores = np.pad(np.abs(pulls) / np.sqrt(precision.diagonal()), ((4, 0), (0, 1)))
+    scores = np.median(sliding_window_view(scores, 5, axis=0), axis=-1)
+    accused = (scores > 5) & (scores == scores.max(1, keepdims=True))
+    return accused, readings - pulls / precision.diagonal() * history.std(0)
+
+
+@main.command()
+@folder_argument
+@click.option("--seeds", default=3)
+def transmitters(folder, seeds):
+    """Faults of 80 rows in the tags of a gas turbine: turbine.npz, with `readings` and `tags`."""
+    stored = np.load(folder / "turbine.npz")
+    true, tags = stored["readings"].astype(float), stored["tags"].tolist()
+    for method in (by_coincide, by_ridge):
+        delays, named, errors, false = {kind: [] for kind in FAULTS}, [], [], []
+        for seed in range(seeds):
+            rng, readings, faults = np.random.default_rng(seed), true.copy(), []
+            sound = np.arange(len(true)) >= HISTORY
+            for index, first in enumerate(range(HISTORY, len(true) - EVERY, EVERY)):
+                start, tag, kind = first + rng.integers(40), tags.index(rng.choice(TIED)), [*FAULTS][(index + seed) % 6]
+                rows, spread = slice(start, start + FAULT), rng.choice([-1, 1]) * true[:, tag].std()
+                readings[rows, tag] = FAULTS[kind](true[rows, tag], spread, rng)
+                sound[start : start + FAULT + RECOVERY] = False
+                faults.append((rows, tag, kind))
+            accused, expected = method(readings, tags)
+            false.append(accused[sound].any(1).mean())
+            for rows, tag, kind in faults:
+                raised = accused[rows, :-1]
+                named.append(np.flatnonzero(raised[raised.any(1).argmax()]).tolist() == [tag])
+                delays[kind].append(raised[:, tag].argmax() + 1 if raised[:, tag].any() else FAULT)
+                errors.append(np.abs(expected - true)[rows, tag].mean() / true[:, tag].std())
+        print(f"{method.__name__}: {sum(named)} of {len(named)} named first, {np.mean(false):.2%} false, ", end="")
+        print(f"error {np.mean(errors):.4f} spreads; rows:", {kind: float(np.median(d)) for kind, d in delays.items()})
+
+
+def novelty_after(history):
+    widths = {"all": history.shape[1]}
+    saved = Plant(widths).play(history, step=4).redundancy.state()
+    return lambda x: np.nan_to_num(Plant(widths, saved).play(x, step=len(x), learning=False).column("novelty"))
+
+
+def pca_after(history):
+    """T² of the components that hold 90% of the variance, or the squared error of the rest, whichever is rarer."""
+    _, strengths, axes = np.linalg.svd((history - history.mean(0)) / history.std(0), full_matrices=False)
+    kept = np.searchsorted(np.cumsum(strengths**2), 0.9 * (strengths**2).sum()) + 1
+
+    def statistics(x):
+        components = (x - history.mean(0)) / history.std(0) @ axes.T
+        return np.array([((components / strengths)[:, :kept] ** 2).sum(1), (components[:, kept:] ** 2).sum(1)]).T
+
+    limits = np.quantile(statistics(history), 0.99, axis=0) + 1e-30
+    return lambda x: (statistics(x) / limits).max(1)
+
+
+@main.command()
+@folder_argument
+def process(folder):
+    """Tennessee Eastman (eastman.npz) and SKAB (skab.npz), each scored by a model that is frozen after its history."""
+    eastman, pump = dict(np.load(folder / "eastman.npz")), list(np.load(folder / "skab.npz").values())
+    faulty = np.concatenate([run[400:, 8] for run in pump]) > 0
+    for method in (novelty_after, pca_after):
+        score = method(eastman["history"])
+        normal = score(eastman["normal"])
+        runs = zip(eastman["before"], eastman["during"], strict=True)
+        during = np.array([score(np.vstack([before, fault]))[len(before) :] for before, fault in runs])
+        print(f"{method.__name__}: Eastman {np.mean(during > np.quantile(normal, 0.99)):.3f} at 1% false; ", end="")
+        print(f"over 1: {np.mean(during > 1):.3f} of faulty rows, {np.mean(normal > 1):.3f} of normal ones")
+        scores = np.concatenate([method(run[:400, :8])(run[400:, :8]) for run in pump])
+        for name, limit in (("at 13.55% false", np.quantile(scores[~faulty], 1 - 0.1355)), ("over 1", 1)):
+            called = scores > limit
+            f1 = 2 * (called & faulty).sum() / (called.sum() + faulty.sum())
+            print(f"  SKAB {name}: F1 {f1:.3f}, {called[~faulty].mean():.1%} false")
+
+
+@main.command()
+@click.argument("tags", type=int)
+@click.option("--rows", default=8760)
+def size(tags, rows):
+    """Replays an hourly export of a simulated plant, in which the fourth tag gains a bias 100 rows before the end."""
+    from coincide.adapters.recordings import open_recording
+    from coincide.offline.replay import replay
+
+    readings = plant_readings(0, rows, tags)
+    readings[-100:, 3] += readings[:, 3].std()
+    header = ",".join(["time", *(f"tag{index:03}" for index in range(tags))])
+    with TemporaryDirectory() as folder:
+        table = np.column_stack([1_700_000_000 + 3600 * np.arange(rows), readings])
+        np.savetxt(path := Path(folder, "export.csv"), table, "%.10g", ",", header=header, comments="")
+        start_s = time.process_time()
+        summary = replay(open_recording([path], each=True)).summary
+    print(f"{time.process_time() - start_s:.0f} s, {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 10} MiB")
+    events = [(e["kind"], e.get("sensor"), (e["t_ns"] // 10**9 - 1_700_000_000) // 3600) for e in summary["events"]]
+    print(f"{len(summary['groups'])} groups;", events)
+
+
+if __name__ == "__main__":
+    main()
