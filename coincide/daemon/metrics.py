@@ -49,7 +49,11 @@ def _intake(status: Tree) -> Iterator[Family]:
     yield "messages_unrecorded_total", "Messages that the recorder had to skip.", recording.get("unrecorded", 0)
     yield "samples_received_total", "Samples in the messages that were not rejected.", _by_sensor(status, "received")
     yield "samples_dropped_total", "Samples received and not usable.", _by_reason(status, "dropped", DropReason)
-    yield "samples_masked_total", "Samples in which some values were masked.", _by_sensor(status, "masked")
+    yield (
+        "values_masked_total",
+        "Values that were not finite or absurd, in samples that were kept.",
+        _by_sensor(status, "masked"),
+    )
 
 
 def _alignment(status: Tree) -> Iterator[Family]:

@@ -25,5 +25,5 @@ def test_a_biased_transmitter_is_named_sized_and_stood_in_for(tmp_path, monkeypa
     assert (event["sensor"], event["value"]) == ("pressure", pytest.approx(0.5, abs=0.05))
     assert event["t_ns"] == (1_700_000_000 + 202 * 3600) * 10**9
     with (tmp_path / "rows.csv").open() as file:
-        expected = [float(row["expected.pressure.0"]) for row in csv.DictReader(file)]
+        expected = [float(row["expected.pressure[0]"]) for row in csv.DictReader(file)]
     assert expected[-20:] == pytest.approx(pressure[-20:], abs=0.1)

@@ -64,9 +64,8 @@ class Baseline(Struct):
 
     @classmethod
     def empty(cls, channels: int) -> Self:
-        return cls(
-            RunningCovariance.empty(channels), *np.zeros((3, channels)), np.empty((0, channels)), np.zeros(channels)
-        )
+        ages, swings, misfits, centre = np.zeros((4, channels))
+        return cls(RunningCovariance.empty(channels), ages, swings, misfits, np.empty((0, channels)), centre)
 
     def expected(self, readings: Array, left_out: Array) -> Array:
         """Plants foul and are washed, so the latest residuals are taken to go on, up to one spread."""
@@ -79,7 +78,7 @@ class Baseline(Struct):
 
     def learn(self, readings: Array, memory_points: int) -> None:
         """A channel without a reading keeps its relation to the others."""
-        heard = ~np.isnan(readings).all(0)
+        heard = (~np.isnan(readings)).sum(0) > 0
         centres = np.nanmedian(np.where(heard, readings, 0), axis=0)
         known = self.ages > 0
         self.moments = replace(self.moments, mean=np.where(heard & ~known, centres, self.moments.mean))

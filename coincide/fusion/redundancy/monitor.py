@@ -99,7 +99,7 @@ class RedundancyMonitor:
             columns |= {f"expected.{name}": expected[:, own] for name, own in check.layout.columns.items()}
         if len(points):
             readings = readings if len(readings) == len(points) else readings[points]
-            scored = check.baseline.fit and self._novelty.score(readings, check.baseline.fit)
+            scored = self._novelty.score(readings, check.baseline.fit) if check.baseline.fit else None
             self._unjudged.append(_Points(tuples.t_ns[points], readings, scored))
             if scored:
                 columns["novelty"][points[0] :] = scored.novelty.repeat(np.diff(points, append=len(tuples.t_ns)))

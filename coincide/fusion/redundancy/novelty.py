@@ -56,7 +56,8 @@ class Novelty(Struct):
 
     @classmethod
     def empty(cls, channels: int) -> Self:
-        return cls(Distance.empty(channels), *np.zeros((3, channels)), np.empty((0, 2 * channels)), np.empty(0))
+        repeats, most_repeats, previous = np.zeros((3, channels))
+        return cls(Distance.empty(channels), repeats, most_repeats, previous, np.empty((0, 2 * channels)), np.empty(0))
 
     def score(self, readings: Array, fit: Fit) -> Scored:
         places = np.arange(1, len(readings) + 1)[:, None]
