@@ -32,7 +32,7 @@ MENDING_LAGS = 2.0
 SPELL_LAGS, SPELLS, MIN_SPELLS = 2.5, 128, 4
 """The peak sum of each of so many recent spells is kept. A pair is armed once it has a few."""
 USUAL_PEAK, HEADROOM = 0.9, 5
-"""The limit is at least this multiple of that quantile of the peaks: a restless rig needs more evidence. The peaks' tail
+"""The limit is at least this multiple of that quantile of the peaks: a restless rig needs more evidence. Their tail
 is exponential, so one spell in 10 ** HEADROOM passes it, which is about one a week. What a window adds counts half."""
 DOUBTFUL_SPELLS = 8
 """With so few the limit is doubled, and it falls fast as more come: a young model has bad spells still to show."""
