@@ -1,4 +1,5 @@
 """The demo's story: the daemon learns, a camera breaks, the camera is mended, and the result is scored.
+Then a plant shows a read-out, and a biased tag.
 
 Each act ends when the daemon has done its part, or else at a limit, so a slow machine only makes it longer.
 """
@@ -46,3 +47,8 @@ def demo(console: Console, seed: int, speed: float, overrides: Sequence[str]) ->
         stage.play(MOST_WAIT_S, until=lambda: not stage.status["alarm"])
         stage.play(SCORED_S)
     screen.conclude(stage.recovery.score(), stage.status, stage.alarms, broken_s)
+
+    from coincide.demo import plant  # it needs torch, which the cameras' first words must not wait for
+
+    console.print(f"\n{plant.INTRODUCTION}")
+    screen.results(plant.plant_results(seed))

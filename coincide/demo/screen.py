@@ -1,6 +1,6 @@
 """What the demo prints. A terminal also shows the cameras' pictures, live, under the lines."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cache
 from typing import Self
 
@@ -74,7 +74,10 @@ class Screen:
         lines["Alarm"] += f", naming {' and '.join(sorted(named))}" if named else ""
         lines["Alarm"] += f"; false alarms before it: {len(delays_s) - len(after_s)}"
         self._console.print()
-        for title, words in lines.items():
+        self.results(lines.items())
+
+    def results(self, lines: Iterable[tuple[str, str]]) -> None:
+        for title, words in lines:
             self._console.print(Text.assemble((f"{title:<15}", "bold"), words))
 
     def _pictures(self) -> Segments:

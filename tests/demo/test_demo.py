@@ -47,6 +47,9 @@ def test_the_demo_learns_raises_the_alarm_and_leaves_nothing(tmp_path):
         assert demo.wait() == 0
     assert re.search(r"hidden variable.*We freeze cam3.*disagree.*We mend cam3.*again", said, re.DOTALL), said
     assert float(re.search(r"([\d.]+)% of its motion", said)[1]) > 85, said
+    error, naive = map(float, re.search(r"off by ([\d.]+) on average.*mean by ([\d.]+)", said).groups())
+    assert error < naive / 3, said
+    assert float(re.search(r"Bias +(\S+) °C", said)[1]) == pytest.approx(2, abs=0.5), said
     assert list(tmp_path.iterdir()) == []
 
 
