@@ -1,16 +1,22 @@
 """Writes the reference pages from the code: python -m tests.docs.references."""
 
+import ast
+import inspect
 import json
+from itertools import pairwise
 from pathlib import Path, PurePath
 from typing import Literal, get_args, get_origin
 
 import click
+from msgspec import Struct, structs
 from pydantic import BaseModel
 
 from coincide.cli import main
+from coincide.cli._recordings import recording_options
 from coincide.config import RigConfig
 from coincide.fusion.alignment.counts import DropReason
 from coincide.fusion.events import EventKind
+from coincide.fusion.status import Status
 
 DOCS = Path(__file__).parents[2] / "docs"
 
@@ -22,12 +28,20 @@ also be given as `--set table.key=value`. Relative paths start at the file's fol
 COMMANDS_OPENING = """# Commands
 
 The exit status is 0 when done, 2 after a mistake of yours, which one message names, and 1 after anything else. Progress
-and logs go to standard error.
+and logs go to standard error. Every command takes `--help`.
 """
 EVENTS_OPENING = """# Events
 
 An event has `t_ns` and `kind`, and where they apply `sensor`, `channel`, `value` and a `message` in words. Events go to
 the log, the `event` topic, the status and a replay's summary.
+"""
+STATUS_OPENING = """# Status
+
+These keys are in `/status`, the `status` topic, `ctl status --json`, `replay --summary` and `Pipeline.status()`. What
+is not known yet is null. `events` has a daemon's latest 50 [events](events.md), or all of a replay's.
+
+A daemon adds `run`, and under `service` its `endpoints`, `recording`, `learner`, `checkpoints` and load, most of which
+are also [metrics](metrics.md). A replay adds [`unseen`](fitting.md), and each sensor's `reading` and `skipped_rows`.
 """
 DROPS = """## Dropped samples
 
@@ -43,8 +57,8 @@ def _nested(annotation):
             yield from _nested(inner)
 
 
-def _table_in(annotation):
-    return next((each for each in _nested(annotation) if isinstance(each, type) and issubclass(each, BaseModel)), None)
+def _class_in(annotation, base):
+    return next((each for each in _nested(annotation) if isinstance(each, type) and issubclass(each, base)), None)
 
 
 def _row(key, field):
@@ -58,7 +72,9 @@ def _row(key, field):
 
 
 def _tables(model, path=()):
-    inner = {key: table for key, field in model.model_fields.items() if (table := _table_in(field.annotation))}
+    inner = {
+        key: table for key, field in model.model_fields.items() if (table := _class_in(field.annotation, BaseModel))
+    }
     yield f"## `[{'.'.join(path)}]`\n\n{model.__doc__}\n" if path else "## At the top\n"
     rows = [_row(key, field) for key, field in model.model_fields.items() if key not in inner]
     yield "\n".join(["| Key | Default | Meaning |", "|---|---|---|", *rows]) + "\n"
@@ -66,11 +82,84 @@ def _tables(model, path=()):
         yield from _tables(table, (*path, key, "NAME") if key == "sensors" else (*path, key))
 
 
-def _helps(command, context):
-    yield f"## {context.command_path}\n\n```text\n{command.get_help(context)}\n```\n"
-    for name in command.list_commands(context) if isinstance(command, click.Group) else ():
-        inner = command.get_command(context, name)
-        yield from _helps(inner, click.Context(inner, context, name))
+def _options(command, context):
+    """Pairs of flag and help, without --help."""
+    return [
+        record
+        for option in command.params
+        if isinstance(option, click.Option) and (record := option.get_help_record(context))
+    ]
+
+
+def _usage(name, command, context):
+    return " ".join(piece for piece in (name, *command.collect_usage_pieces(context)) if piece != "[OPTIONS]")
+
+
+def _listing(entries):
+    formatter = click.HelpFormatter(width=110)
+    formatter.write_dl(entries)
+    return f"```text\n{formatter.getvalue()}```\n"
+
+
+def _commands():
+    context = click.Context(main)
+    shared = _options(click.command(recording_options(lambda: None)), context)
+    yield f"## Recording options\n\n{_listing(shared)}"
+    for name in main.list_commands(context):
+        command = main.get_command(context, name)
+        yield f"## {name}\n\n`coincide {_usage(name, command, context)}`\n\n{inspect.cleandoc(command.help)}\n"
+        options = _options(command, context)
+        if set(shared) <= set(options):
+            options = [option for option in options if option not in shared]
+            yield "It takes the [recording options](#recording-options), and:\n"
+        if options:
+            yield _listing(options)
+        if isinstance(command, click.Group):
+            yield _listing(
+                [entry for verb in sorted(command.commands) for entry in _verb(command.commands[verb], context)]
+            )
+
+
+def _verb(command, context):
+    yield _usage(command.name, command, context), " ".join(command.help.split())
+    yield from ((f"  {flag}", meaning) for flag, meaning in _options(command, context))
+
+
+def _field_docstrings(struct):
+    bodies = [
+        ast.parse(inspect.getsource(each)).body[0].body
+        for each in struct.__mro__
+        if each.__module__.startswith("coincide.")
+    ]
+    return {
+        field.target.id: " ".join(below.value.value.split())
+        for body in bodies
+        for field, below in pairwise(body)
+        if isinstance(field, ast.AnnAssign) and isinstance(below, ast.Expr)
+    }
+
+
+def status_keys():
+    """Each key's meaning, by the path of the map that holds it. The parts are merged, as when published."""
+    maps = {}
+
+    def visit(struct, path):
+        meanings, keys = _field_docstrings(struct), maps.setdefault(path, {})
+        for field in structs.fields(struct):
+            key = field.encode_name
+            keys[key] = keys.get(key) or meanings.get(field.name, "")
+            if inner := _class_in(field.type, Struct):
+                visit(inner, (*path, key + {dict: ".NAME", list: "[]"}.get(get_origin(field.type), "")))
+
+    for part in structs.fields(Status):
+        visit(part.type, ())
+    return maps
+
+
+def _status():
+    for path, keys in status_keys().items():
+        yield f"## `{'.'.join(path)}`\n" if path else "## At the top\n"
+        yield "".join(f"- `{key}`: {meaning}\n" for key, meaning in keys.items())
 
 
 def _terms(heading, terms):
@@ -79,11 +168,11 @@ def _terms(heading, terms):
 
 
 def pages():
-    root = click.Context(main, info_name="coincide", terminal_width=110, max_content_width=110)
     return {
         DOCS / "config.md": "\n".join([CONFIG_OPENING, *_tables(RigConfig)]),
-        DOCS / "commands.md": "\n".join([COMMANDS_OPENING, *_helps(main, root)]),
+        DOCS / "commands.md": "\n".join([COMMANDS_OPENING, *_commands()]),
         DOCS / "events.md": "\n".join([EVENTS_OPENING, _terms("Kind", EventKind), DROPS, _terms("Reason", DropReason)]),
+        DOCS / "status.md": "\n".join([STATUS_OPENING, *_status()]),
     }
 
 
