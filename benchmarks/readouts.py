@@ -56,7 +56,7 @@ class Rig:
 
     def _embed(self, tuples):
         z = np.zeros((len(tuples.t_ns), 1))
-        return Embedded(tuples, np.stack([z] * len(self._signals)), z, {})
+        return Embedded(tuples, np.stack([z] * len(self._signals)), z)
 
     def _runs(self):
         bank, period_ns = FeatureBank(self._signals), int(np.median(np.diff(self._t_ns)))

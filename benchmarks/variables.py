@@ -76,7 +76,7 @@ def without_towers(tuples):
     for start in range(0, len(tuples.t_ns), RUN_ROWS):
         run = runs.select(tuples, slice(start, start + RUN_ROWS))
         nothing = np.full((2, len(run.t_ns), 1), np.nan, np.float32)
-        variables.observe(Embedded(run, nothing, nothing[0], {}, bank.add(run)), Conditions(None, frozenset(), True))
+        variables.observe(Embedded(run, nothing, nothing[0], bank.add(run)), Conditions(None, frozenset(), True))
         for job in variables.take_jobs(is_last=False):
             job.finish(job.compute())
         yield variables

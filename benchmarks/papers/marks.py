@@ -62,11 +62,11 @@ def trial(embed, tuples, regime, count, rng):
     for label, row in zip(labels, rows, strict=True):
         marks.name(str(label), runs.select(tuples, slice(row, row + 1)))
     began = time.process_time()
-    marks.follow(lambda some: Embedded(some, None, embed(some), {}), "")
+    marks.follow(lambda some: Embedded(some, None, embed(some)), "")
     refit_ms = 1e3 * (time.process_time() - began)
     centres = [z[rows][labels == label].mean(0) for label in range(REGIMES)]
     guesses = {
-        "similarity network": np.argmax(list(marks.columns(Embedded(None, None, z[later], {})).values()), axis=0),
+        "similarity network": np.argmax(list(marks.columns(Embedded(None, None, z[later])).values()), axis=0),
         "nearest mark": labels[cdist(z[later], z[rows]).argmin(1)],
         "nearest mean of marks": cdist(z[later], centres).argmin(1),
     }

@@ -4,7 +4,7 @@ import numpy as np
 
 from coincide.fusion.preprocess.features import UPDATES_PER_SPAN, Features, Layout, Scale
 from coincide.fusion.readouts.moments import Moments, Table, row_bytes
-from coincide.fusion.readouts.schema import Schema, flattened
+from coincide.fusion.readouts.schema import Schema, flattened, side_by_side
 from coincide.fusion.values import Array
 
 MOST_ROWS = 2048
@@ -30,16 +30,24 @@ class Background:
         return self._table.rows
 
     def add(self, features: Features, first_number: int) -> None:
-        earlier = self._delayed(features)
+        if features.layout != self._layout:
+            self._layout = features.layout
+            self._tails = [
+                (scale.values[[0] * _LAG_UPDATES], np.zeros((_LAG_UPDATES, scale.known.shape[1]), bool))
+                for scale in features.scales
+            ]
         row = -first_number % self._stride
         while row < features.length:
             rows = np.arange(row, features.length, self._stride)[:_LEAST_ROWS]
             now = flattened(features, rows)
-            changes = (now - flattened(earlier, rows)).clip(-_MOST_CHANGE, _MOST_CHANGE).astype(np.float32)
+            changes = (now - self._earlier(features, rows)).clip(-_MOST_CHANGE, _MOST_CHANGE).astype(np.float32)
             self._table.add({"number": first_number + rows, "features": now, "changes": changes})
             self._thin()
             row = int(rows[-1]) + 1
             row += -(first_number + row) % self._stride
+        for number, scale in enumerate(features.scales):
+            if len(scale.rows):
+                self._tails[number] = self._delayed(number, scale, len(scale.rows) + np.arange(_LAG_UPDATES))
 
     def _thin(self) -> None:
         size = len(self._table)
@@ -51,19 +59,16 @@ class Background:
         else:
             self._table.keep(np.arange(size // 4, size))
 
-    def _delayed(self, features: Features) -> Features:
-        if features.layout != self._layout:
-            self._layout = features.layout
-            self._tails = [
-                (scale.values[[0] * _LAG_UPDATES], np.zeros((_LAG_UPDATES, scale.known.shape[1]), bool))
-                for scale in features.scales
-            ]
-        scales = []
-        for number, scale in enumerate(features.scales):
-            values, known = map(np.concatenate, zip(self._tails[number], (scale.values, scale.known), strict=True))
-            self._tails[number] = values[-_LAG_UPDATES - 1 : -1], known[-_LAG_UPDATES - 1 : -1]
-            scales.append(Scale(scale.span, scale.rows, values[:-_LAG_UPDATES], known[:-_LAG_UPDATES]))
-        return features._replace(scales=tuple(scales))
+    def _earlier(self, features: Features, rows: Array) -> Array:
+        """The features of those rows, as they were `_LAG_UPDATES` before."""
+        scales = [self._delayed(number, scale, scale.index(rows)) for number, scale in enumerate(features.scales)]
+        return side_by_side(features.layout, scales)
+
+    def _delayed(self, number: int, scale: Scale, places: Array) -> tuple[Array, Array]:
+        """The values and `known` at rising places, counted from the start of the scale's tail."""
+        old, new = places[places < _LAG_UPDATES], places[places >= _LAG_UPDATES] - _LAG_UPDATES
+        values, known = self._tails[number]
+        return np.concatenate([values[old], scale.values[new]]), np.concatenate([known[old], scale.known[new]])
 
 
 def converted(rows: Moments, old: Schema, new: Schema) -> Moments:

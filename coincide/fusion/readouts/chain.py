@@ -1,4 +1,4 @@
-"""The rig's read-outs, in the order in which each may use the columns of those before, and the features of them all."""
+"""The rig's read-outs, and the features that they share."""
 
 from collections.abc import Callable
 
@@ -13,7 +13,7 @@ from coincide.fusion.readouts.past import Past
 from coincide.fusion.readouts.protocol import Conditions, Embedded, Job, ReadOut
 from coincide.fusion.readouts.references import References
 from coincide.fusion.readouts.variables.readout import Variables
-from coincide.fusion.values import Tuples
+from coincide.fusion.values import Array, Tuples
 
 
 class ReadOutChain:
@@ -23,29 +23,30 @@ class ReadOutChain:
         self.variables = Variables(config.learning.dims, saved.variables)
         self.marks = Marks(saved.marks, self._past, seed=seed)
         self.references = References(config, saved.references, self._past, again=again)
-        self._in_order: list[ReadOut] = [self.variables, self.marks, self.references]
+        self._read_outs: list[ReadOut] = [self.variables, self.marks, self.references]
 
-    def read(self, run: Embedded) -> Embedded:
-        """The run with its features, and with every read-out's columns."""
-        run = run._replace(features=self._features.add(run.tuples))
-        for read_out in self._in_order:
-            run.columns.update(read_out.columns(run))
-        return run
+    def read(self, run: Embedded) -> tuple[Embedded, dict[str, Array]]:
+        """The run with its features, and every read-out's columns."""
+        run = Embedded(run.tuples, run.estimates, run.z, self._features.add(run.tuples))
+        columns: dict[str, Array] = {}
+        for read_out in self._read_outs:
+            columns |= read_out.columns(run)
+        return run, columns
 
     def observe(self, run: Embedded, conditions: Conditions) -> list[Event]:
         self._past.add(run.tuples, run.features)
-        return [event for read_out in self._in_order for event in read_out.observe(run, conditions)]
+        return [event for read_out in self._read_outs for event in read_out.observe(run, conditions)]
 
     def follow(self, embed: Callable[[Tuples], Embedded], space: str) -> None:
-        for read_out in self._in_order:
+        for read_out in self._read_outs:
             read_out.follow(embed, space)
 
     def forget(self, sensor: str) -> None:
-        for read_out in self._in_order:
+        for read_out in self._read_outs:
             read_out.forget(sensor)
 
     def take_jobs(self, *, is_last: bool) -> list[Job]:
-        return [job for read_out in self._in_order for job in read_out.take_jobs(is_last=is_last)]
+        return [job for read_out in self._read_outs for job in read_out.take_jobs(is_last=is_last)]
 
     def saved_in(self, checkpoint: Checkpoint) -> Checkpoint:
         return replace(

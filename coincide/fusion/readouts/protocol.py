@@ -19,20 +19,16 @@ class Embedded(NamedTuple):
     estimates: Array
     """Each sensor's own, (sensors, n, dims), with sensors sorted by name. NaN where one is absent or has no tower."""
     z: Array
-    columns: dict[str, Array]
-    """What the read-outs have made of it so far."""
     features: Features = Features(Layout((), ()), 0, ())
     """Only of the stream's own runs: stored tuples that are embedded again have none."""
 
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
-        """Consecutive runs that have the same columns."""
+        """Of consecutive runs."""
         if len(parts) == 1:
             return parts[0]
-        tuples, estimates, z, columns, features = zip(*parts, strict=True)
-        joined = {name: np.concatenate([each[name] for each in columns]) for name in columns[0]}
-        own = np.concatenate(estimates, axis=1)
-        return cls(runs.join(tuples), own, np.concatenate(z), joined, Features.join(features))
+        tuples, estimates, z, features = zip(*parts, strict=True)
+        return cls(runs.join(tuples), np.concatenate(estimates, axis=1), np.concatenate(z), Features.join(features))
 
 
 class Conditions(NamedTuple):

@@ -79,10 +79,14 @@ class Schema(Struct, frozen=True):
 def flattened(features: Features, rows: Array) -> Array:
     """Those rows' features at every scale, side by side. NaN where they are unknown."""
     places = [(scale, scale.index(rows)) for scale in features.scales]
-    flat = np.concatenate([scale.values[place] for scale, place in places], axis=1)
-    known = np.stack([scale.known[place] for scale, place in places], axis=1)
+    return side_by_side(features.layout, [(scale.values[place], scale.known[place]) for scale, place in places])
+
+
+def side_by_side(layout: Layout, scales: list[tuple[Array, Array]]) -> Array:
+    """Of each scale's values, and of which sensors were known."""
+    flat, known = np.concatenate([values for values, _ in scales], axis=1), np.stack([each for _, each in scales], 1)
     known[:, 0] |= known[:, 1]  # a sample or two that went missing are bridged by the reading before them
     if not known.all():
-        columns = Columns.of(features.layout)
+        columns = Columns.of(layout)
         flat[~known[:, np.searchsorted(SPANS, columns.span), columns.sensor]] = np.nan
     return flat

@@ -46,7 +46,7 @@ class Feed:
             for estimate, name in zip(estimates, self.sensors, strict=True):
                 if tower and (batch := tuples.sensors.get(name)):
                     estimate[batch.present] = tower(batch.inputs(batch.ends[batch.present]))
-            return Embedded(tuples, estimates, estimates[0], {})
+            return Embedded(tuples, estimates, estimates[0])
 
         self._embed = embed
         self.read_out.follow(embed, space)

@@ -29,11 +29,11 @@ def embed(tuples):
 
 
 def follow(marks, embed):
-    marks.follow(lambda tuples: Embedded(tuples, None, embed(tuples), {}), "space")
+    marks.follow(lambda tuples: Embedded(tuples, None, embed(tuples)), "space")
 
 
 def similarity(marks, z):
-    return {name.removeprefix("similarity."): x for name, x in marks.columns(Embedded(None, None, z, {})).items()}
+    return {name.removeprefix("similarity."): x for name, x in marks.columns(Embedded(None, None, z)).items()}
 
 
 def named(count):

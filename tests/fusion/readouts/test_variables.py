@@ -41,7 +41,7 @@ class Rig:
         for start in range(0, count, RUN_ROWS):
             rows = slice(start, start + RUN_ROWS)
             part, own = runs.select(tuples, rows), np.float32(estimates[:, rows])
-            run = Embedded(part, own, own.mean(0), {}, self.bank.add(part))
+            run = Embedded(part, own, own.mean(0), self.bank.add(part))
             for name, values in self.variables.columns(run).items():
                 columns.setdefault(name.removeprefix("variable."), np.full(count, np.nan))[rows] = values
             self.variables.observe(run, Conditions(None, frozenset(faulty), learning))
