@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
+from functools import lru_cache
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -140,13 +141,10 @@ class Rows(NamedTuple):
     def fields(self) -> Tree:
         """As a message holds them: what stands before a column's dot is the name of a map."""
         fields = self._asdict()
-        for name, column in fields.pop("columns").items():
-            kind, dot, key = name.partition(".")
-            if dot:
-                fields.setdefault(kind, {})[key] = column
-            else:
-                fields[name] = column
-        return fields
+        columns = fields.pop("columns")
+        plain, maps = _by_kind(tuple(columns))
+        fields |= {name: columns[name] for name in plain}
+        return fields | {kind: {key: columns[name] for key, name in keys} for kind, keys in maps.items()}
 
     def table(self) -> dict[str, Array]:
         """As a file holds them: a value for each row in every column."""
@@ -166,3 +164,14 @@ class Rows(NamedTuple):
             sensors={name: estimate[rows] for name, estimate in self.sensors.items()},
             columns={name: column[rows] for name, column in self.columns.items()},
         )
+
+
+@lru_cache(8)
+def _by_kind(names: tuple[str, ...]) -> tuple[list[str], dict[str, list[tuple[str, str]]]]:
+    """The names without a dot, and for each kind its keys and their names. Cached, as each message needs it."""
+    maps: dict[str, list[tuple[str, str]]] = {}
+    for name in names:
+        kind, dot, key = name.partition(".")
+        if dot:
+            maps.setdefault(kind, []).append((key, name))
+    return [name for name in names if "." not in name], maps

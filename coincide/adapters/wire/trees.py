@@ -9,8 +9,16 @@ import numpy as np
 from coincide.adapters.wire.arrays import numeric_dtype
 from coincide.fusion.values import Tree
 
-_ARRAY_KEYS = {"dtype", "shape", "data"}
 _Message = TypeVar("_Message")
+
+
+class _PackedArray(msgspec.Struct, gc=False):
+    dtype: str
+    shape: tuple[int, ...]
+    data: bytes
+
+
+_ARRAY_KEYS = set(_PackedArray.__struct_fields__)
 
 
 def pack(message: object) -> bytes:
@@ -43,9 +51,8 @@ def dtype_name(dtype: np.dtype[Any]) -> str:
 
 def _describe(value: object) -> object:
     if isinstance(value, np.ndarray):
-        if value.dtype.kind == "U":
-            return value.tolist()
-        return {"dtype": dtype_name(value.dtype), "shape": value.shape, "data": value.tobytes()}
+        dtype = value.dtype
+        return value.tolist() if dtype.kind == "U" else _PackedArray(dtype_name(dtype), value.shape, value.tobytes())
     if isinstance(value, np.generic):
         return value.item()
     raise TypeError(f"a tree cannot hold {type(value).__name__}")
