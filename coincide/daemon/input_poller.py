@@ -67,6 +67,11 @@ class InputPoller:
         self._drain_bytes = FIRST_BYTES
         self._step_owed = False
 
+    @property
+    def is_behind(self) -> bool:
+        """Whether the latest drain left messages waiting."""
+        return self._next_drain is not None
+
     def start(self) -> None:
         """Opens the sockets and subscribes. Call it in the event loop, when ready to serve."""
         self._loop = asyncio.get_running_loop()

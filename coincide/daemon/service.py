@@ -9,6 +9,7 @@ import gc
 import logging
 import secrets
 import signal
+import sys
 from collections.abc import Coroutine
 from contextlib import closing
 from importlib import import_module
@@ -35,6 +36,9 @@ from coincide.fusion.values import Tree
 
 STATUS_EVERY_S = 1.0
 JOBS_EVERY_S = 0.1
+BACKLOG_PATIENCE_S = 5.0
+SWITCH_INTERVAL_S = 0.0002
+"""The longest that a row waits for a thread of ours to give up the interpreter."""
 
 log = logging.getLogger(__name__)
 
@@ -48,6 +52,7 @@ def serve(config: RigConfig, *, model: Path | None = None, frozen: bool = False)
         # A step is too short to gain from threads, and the other cores are the learner's.
         torch.set_num_threads(1)
         threadpool_limits(1)
+        sys.setswitchinterval(SWITCH_INTERVAL_S)
         # A full collection would otherwise walk all of torch's objects, with samples waiting.
         gc.collect()
         gc.freeze()
@@ -72,7 +77,7 @@ class Service:
         self._loop = asyncio.get_running_loop()
         self._end: asyncio.Future[None] = self._loop.create_future()
         self._run = secrets.token_hex(8)
-        self._supervisor = Supervisor(config, core)
+        self._supervisor = Supervisor(config, core, self._rows_first)
         self._serving = Serving(config, core, self._run, self._supervisor.post)
         self._learning: asyncio.Task[None] | None = None
         self._tasks: set[asyncio.Task[None]] = set()
@@ -148,7 +153,14 @@ class Service:
         """The read-outs' fitting, on a thread: it is linear algebra, during which rows go on."""
         while True:
             for job in self._core.take_jobs():
+                await self._rows_first()
                 self._core.finish_job(job, await asyncio.to_thread(job.compute))
+            await asyncio.sleep(JOBS_EVERY_S)
+
+    async def _rows_first(self) -> None:
+        """What can wait lets a backlog pass, but not one that never ends."""
+        due = self._loop.time() + BACKLOG_PATIENCE_S
+        while self._serving.is_behind and self._loop.time() < due:
             await asyncio.sleep(JOBS_EVERY_S)
 
     async def _checkpoint(self) -> None:

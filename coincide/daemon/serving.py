@@ -57,6 +57,10 @@ class Serving:
                 self._publish(self._core.finish())
                 self._pass_on()
 
+    @property
+    def is_behind(self) -> bool:
+        return self._poller.is_behind
+
     def start(self) -> None:
         """Subscribes to the sensors, which tells their senders that the daemon is ready."""
         self._poller.start()

@@ -13,7 +13,7 @@ import signal
 import socket
 import sys
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Awaitable, Callable, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Protocol
@@ -55,8 +55,9 @@ class Actor(Protocol):
 
 
 class Supervisor:
-    def __init__(self, config: RigConfig, core: Actor) -> None:
-        self._config, self._core = config, core
+    def __init__(self, config: RigConfig, core: Actor, turn: Callable[[], Awaitable[None]]) -> None:
+        """The core gets the learner's replies only once `turn` has returned."""
+        self._config, self._core, self._turn = config, core, turn
         self._process: asyncio.subprocess.Process | None = None
         self._queue: deque[bytes] = deque()
         self._queued_bytes = 0
@@ -153,6 +154,8 @@ class Supervisor:
                     log.error("The learner cannot go on: %s", report.mistake)
                     continue
                 self._has_reported, self._silent_s = True, 0.0
+                if report.replies:
+                    await self._turn()
                 for reply in report.replies:
                     self._core.receive(reply)
         assert self._process

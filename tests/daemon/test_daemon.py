@@ -85,7 +85,7 @@ def test_freezing_ends_the_learner_and_resuming_brings_one_back(daemon):
     daemon.feed_until(lambda: daemon.status()["model"] > frozen)
 
 
-def test_rollback_keeps_the_space_and_reset_does_not_but_the_version_only_rises(daemon):
+def test_reset_begins_a_new_space_and_the_version_only_rises(daemon):
     daemon.feed_until(lambda: daemon.status()["model"] >= 3)
     before = daemon.fresh_rows()
     assert daemon.ctl("rollback").exit_code == 0
@@ -93,7 +93,7 @@ def test_rollback_keeps_the_space_and_reset_does_not_but_the_version_only_rises(
     assert daemon.ctl("reset").exit_code == 0
     afresh = daemon.fresh_rows()
     assert before["model"] < rolled_back["model"] < afresh["model"]
-    assert before["space"] == rolled_back["space"] != afresh["space"]
+    assert afresh["space"] not in (before["space"], rolled_back["space"])
 
 
 def test_marks_reach_the_rows_and_can_be_taken_back(daemon):

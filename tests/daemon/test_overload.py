@@ -6,7 +6,8 @@ from coincide.simulation import vector_rig
 from tests.daemon.plant import Plant
 
 # The real patience would cost this test ten seconds of CPU.
-IMPATIENT = "from coincide.adapters.wire import pacing; pacing.PATIENCE_S = 0.1; from coincide.cli import main; main()"
+IMPATIENT = "from coincide.adapters.wire import flow_control; flow_control.PATIENCE_S = 0.1"
+IMPATIENT += "; from coincide.cli import main; main()"
 
 
 def test_a_flood_is_shed_and_counted_while_the_daemon_answers_recovers_and_stops():

@@ -23,6 +23,10 @@ def say(word, load=0):
     return Evict([0] * load, [str(word)])
 
 
+async def at_once():
+    pass
+
+
 class Core:
     def __init__(self):
         self.heard = []
@@ -48,7 +52,7 @@ async def until(condition):
 @asynccontextmanager
 async def synced():
     core = Core()
-    supervisor = Supervisor(CONFIG, core)
+    supervisor = Supervisor(CONFIG, core, at_once)
     running = asyncio.create_task(supervisor.run())
     try:
         await until(lambda: core.heard)
@@ -111,7 +115,7 @@ async def test_requests_for_a_stalled_learner_are_bounded_and_a_state_sync_makes
 async def test_each_restart_waits_twice_as_long(monkeypatch, caplog, command):
     monkeypatch.setattr(supervision, "COMMAND", command)
     monkeypatch.setattr(supervision, "FIRST_DELAY_S", 0.001)
-    running = asyncio.create_task(Supervisor(CONFIG, Core()).run())
+    running = asyncio.create_task(Supervisor(CONFIG, Core(), at_once).run())
     await until(lambda: caplog.text.count("a new learner starts") >= 4)
     running.cancel()
     assert [record.args[1] for record in caplog.records if "supervisor" in record.name][:4] == [1e-3, 2e-3, 4e-3, 8e-3]
@@ -119,7 +123,7 @@ async def test_each_restart_waits_twice_as_long(monkeypatch, caplog, command):
 
 async def test_a_config_that_the_first_learner_refuses_is_the_users_mistake():
     with pytest.raises(UserError, match="unlucky"):
-        await Supervisor(RigConfig(learning={"dims": 13}), Core()).run()
+        await Supervisor(RigConfig(learning={"dims": 13}), Core(), at_once).run()
 
 
 DOOMED_DAEMON = f"""
@@ -134,7 +138,7 @@ class Core:
         yield Evict([], ["hang"])
 
 supervisor.COMMAND = {SCRIPTED!r}
-watcher = supervisor.Supervisor(RigConfig(), Core())
+watcher = supervisor.Supervisor(RigConfig(), Core(), lambda: asyncio.sleep(0))
 asyncio.run(watcher.run())
 """
 
