@@ -16,6 +16,8 @@ WANDERING = (0.3, 0.15)
 """A channel begins to wander, and fully does, when only these shares of its variance are not in its moving average."""
 WANDER_VARIANCES = 100
 """Such a channel has no usual level, so its level may vary by this much more. Its changes count as before."""
+MOST_NOVELTY = 1000
+"""A channel that has always been constant is infinitely far from itself when it first moves."""
 MIN_SCORES, POOL = 64, 4096
 TAIL = 2.4
 """A normal distribution's 99.9th percentile lies this many times as far from its median as its 90th."""
@@ -49,7 +51,8 @@ class Distance(Struct):
         return features, logs
 
     def relative(self, log_scores: Array) -> Array:
-        return np.exp(log_scores - (np.nan if self.log_threshold is None else self.log_threshold))
+        threshold = np.nan if self.log_threshold is None else self.log_threshold
+        return np.minimum(np.exp(log_scores - threshold), MOST_NOVELTY)
 
     def contributions(self, features: Array) -> Array:
         """How far one point's distance would fall, were each channel free to take any value."""

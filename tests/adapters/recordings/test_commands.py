@@ -47,7 +47,7 @@ def learned(rig):
 
 def test_replay_repeats_itself_and_cutting_off_the_future_changes_nothing(tmp_path, finish, learned):
     out, summary, said = finish("replay", write_npz(tmp_path / "cut.npz", **samples(26.03)), "--seed", 3, *SMALL)
-    assert set(out) == {"t_ns", "z", "agreement", "model", "space", "segment", "verdict", "z.a", "z.b"}
+    assert set(out) == {"t_ns", "z", "agreement", "model", "space", "segment", "verdict", "novelty", "z.a", "z.b"}
     assert len(out["z"]) > 100
     np.testing.assert_array_equal(out["z"][:-4], learned[0][: len(out["z"]) - 4])
     assert summary["sensors"]["b"]["received"] == len(samples(26.03)["b"][0])
