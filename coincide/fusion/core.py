@@ -83,7 +83,7 @@ class Core:
         self._unjudged: list[Embedded] = []
         self._time_scale: TimeScale | None = None
         self._t_ns = saved.versions.served.trained_until_ns if saved.versions.served else 0
-        self._judged_at_ns = LONG_AGO_NS
+        self._rest_until_ns = LONG_AGO_NS
         self._events: list[Event] = []
         self._take_edits(saved)
         self._follow_model()
@@ -107,17 +107,17 @@ class Core:
             self._events.append(event)
             if event.kind == EventKind.OFFSET and self._monitor.towers_verdict != "shared" and not self.frozen:
                 self._drop_misaligned_history()
-        if self._unjudged:
+        # Judging costs by the call, so a backlog, in which data outruns the driver's clock, gets longer batches.
+        if self._unjudged and (now_ns >= self._rest_until_ns or len(self._unjudged) >= _MOST_UNJUDGED_RUNS):
             first, last = self._unjudged[0].tuples, self._unjudged[-1].tuples
-            span_ns = last.t_ns[-1] - first.t_ns[0] + last.period_ns
-            due_ns = self._time_scale.judging_ns if self._time_scale else 0
-            # Judging costs by the call, so a backlog, in which data outruns the driver's clock, gets longer batches.
-            is_due = span_ns >= due_ns and now_ns >= self._judged_at_ns + min(due_ns, _LONGEST_REST_NS)
-            if is_due or len(self._unjudged) >= _MOST_UNJUDGED_RUNS:
-                self._judged_at_ns = now_ns
-                self._judge()
-                if self._coordinator.has_lost_all_towers and not self.frozen:
-                    self._start_over(by_command=False)
+            due_ns = self._time_scale.judging_ns(last.period_ns) if self._time_scale else 0
+            self._rest_until_ns = now_ns + min(due_ns, _LONGEST_REST_NS)
+            if last.t_ns[-1] - first.t_ns[0] + last.period_ns < due_ns and len(self._unjudged) < _MOST_UNJUDGED_RUNS:
+                self._judge_readings()
+                return
+            self._judge()
+            if self._coordinator.has_lost_all_towers and not self.frozen:
+                self._start_over(by_command=False)
 
     def finish(self) -> list[Rows]:
         """The last rows, at the end of the input."""
@@ -250,9 +250,9 @@ class Core:
         if model := self.model:
             estimates = model.embed(tuples)
             z, agreement = self._monitor.fuse(estimates)
-            return Embedded(tuples, estimates, z, {}), agreement
+            return Embedded(tuples, estimates, z), agreement
         z = np.full((len(tuples.t_ns), self._signature.dims), np.nan, np.float32)
-        return Embedded(tuples, np.broadcast_to(z, (len(self._signature.sensors), *z.shape)), z, {}), z[:, 0]
+        return Embedded(tuples, np.broadcast_to(z, (len(self._signature.sensors), *z.shape)), z), z[:, 0]
 
     def _score(self, batches: list[Tuples]) -> list[Rows]:
         versions, scored = self._versions, []
@@ -262,15 +262,13 @@ class Core:
             if self._unjudged and not runs.joinable(self._unjudged[-1].tuples, tuples):
                 self._judge()
             run, agreement = self._embed(tuples)
-            run.columns.update(self._redundancy.columns(readings, run.estimates, self._monitor.sound))
-            run = self._read_outs.read(run)
-            if self._unjudged and run.columns.keys() != self._unjudged[-1].columns.keys():
-                self._judge()
+            checks = self._redundancy.columns(readings, run.estimates, self._monitor.sound)
+            run, columns = self._read_outs.read(run)
             self._unjudged.append(run)
             if model := versions.model:
                 own = dict(zip(model.sensors, run.estimates, strict=True))
                 place = versions.version, versions.space, tuples.segment, self._monitor.verdict
-                rows = Rows(tuples.t_ns, run.z, agreement, own, *place, run.columns)
+                rows = Rows(tuples.t_ns, run.z, agreement, own, *place, checks | columns)
                 scored += [rows] if model.reads_all(tuples) else _with_estimates(rows)
         return scored
 
@@ -283,9 +281,7 @@ class Core:
         self._recent.add(tuples)
         for sensor in self._coordinator.note_specs(tuples):
             self._events.append(model_events.unreadable(self._t_ns, sensor, frozen=self.frozen))
-        is_learning, is_alarmed = not (self.frozen or monitor.idle), monitor.blame is not None
-        self._events += self._redundancy.observe(monitor.report, learning=is_learning, alarmed=is_alarmed)
-        monitor.defer_to_readings(self._redundancy.coverage)
+        self._judge_readings()
         if self.model:
             self._events += monitor.observe(tuples, run.estimates, self.model)
         conditions = Conditions(
@@ -296,6 +292,13 @@ class Core:
             self._coordinator.drop_held()
         elif event := self._coordinator.take(tuples, self._time_scale, monitor.blame):
             self._events.append(event)
+
+    def _judge_readings(self) -> None:
+        """The plant alarm does not wait for a batch: on a slow rig that would take hours."""
+        monitor = self._monitor
+        is_learning, is_alarmed = not (self.frozen or monitor.idle), monitor.blame is not None
+        self._events += self._redundancy.observe(monitor.report, learning=is_learning, alarmed=is_alarmed)
+        monitor.defer_to_readings(self._redundancy.coverage)
 
     def _take_candidate(self, candidate: Candidate) -> None:
         if self._coordinator.note_candidate(candidate):

@@ -29,10 +29,9 @@ class TimeScale(NamedTuple):
             least_ns = min(least_ns, to_ns(settings.max_lag_s) // 2)
         return cls(least_ns, to_ns(settings.max_lag_s) if settings.max_lag_s else 10 * least_ns)
 
-    @property
-    def judging_ns(self) -> int:
-        """Tuples are judged in batches of this length."""
-        return self.least_ns // 8
+    def judging_ns(self, period_ns: int) -> int:
+        """The towers' estimates are judged in batches of this length. Half a period allows for jitter."""
+        return max(self.least_ns // 4, min(7 * period_ns // 2, self.least_ns))
 
     @property
     def quarantine_ns(self) -> int:

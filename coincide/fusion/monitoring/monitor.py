@@ -309,6 +309,6 @@ class Monitor:
             return []
         self.verdict, message = verdict, MESSAGES[verdict]
         if verdict != self.towers_verdict:
-            scales = ", ".join(f"{scale_s:.3g}" for scale_s in self._shared_scales_s)
-            message = f"The sensors share variables at time scales of {scales} s. z is not yet known to hold them."
+            scales = " and ".join(f"{scale_s:.3g}" for scale_s in self._shared_scales_s)
+            message = f"The sensors share a hidden variable, at a time scale of {scales} s. z may not hold it yet."
         return [Event(t_ns, EventKind.VERDICT, value=verdict, message=message)]
