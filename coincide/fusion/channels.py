@@ -10,7 +10,9 @@ from coincide.fusion.values import Reception
 
 class SensorChannels(Struct, frozen=True):
     channels: list[str]
+    """Their names, from the file or the server."""
     units: list[str]
+    """One for each channel."""
 
 
 class ChannelsStatus(Struct, frozen=True):

@@ -28,18 +28,28 @@ _SAVED_SHARE = 4  # a checkpoint holds one part in this many of a full buffer
 
 class LearningStatus(RoundReport, frozen=True, kw_only=True):
     settled: bool
+    """The coordinates are held still."""
     candidates: dict[str, int]
+    """Trained models, by outcome."""
     buffer_bytes: int
+    """The replay buffer's size."""
     buffer_limit_bytes: int
+    """Its limit."""
     buffer_chunks: int
+    """Its stretches of time."""
     buffer_tuples: int
+    """Its tuples."""
     suspects: list[str]
+    """Sensors being relearned."""
 
 
 class ModelStatus(Struct, frozen=True):
     model: int
+    """The served version, which only rises."""
     space: str
+    """Changes when coordinates stop being comparable."""
     frozen: bool
+    """Learning is off."""
     learning: LearningStatus
 
 

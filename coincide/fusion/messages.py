@@ -79,12 +79,19 @@ class Proposal(Struct, frozen=True):
 
 class RoundReport(Struct, frozen=True):
     steps: int
+    """Training steps so far."""
     loss: float | None = None
+    """In the latest round."""
     exam_auc: float | None = None
+    """The latest candidate's pair AUC, on unseen tuples."""
     moved: float | None = None
+    """How far it moved `z`, per its spread."""
     drift: float | None = None
+    """The same since the space settled."""
     device: str | None = None
+    """Where the learner trains."""
     batch_size: int | None = None
+    """Tuples in a step."""
 
 
 class Candidate(_Message):

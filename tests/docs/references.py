@@ -3,6 +3,8 @@
 import ast
 import inspect
 import json
+import re
+from collections import Counter
 from itertools import pairwise
 from pathlib import Path, PurePath
 from typing import Literal, get_args, get_origin
@@ -71,24 +73,25 @@ def _row(key, field):
     return f"| `{key}` | {shown} | {meaning} |"
 
 
-def _tables(model, path=()):
+def _tables(model, listed, path=()):
+    """A row that is `listed` already is only named."""
     inner = {
         key: table for key, field in model.model_fields.items() if (table := _class_in(field.annotation, BaseModel))
     }
     yield f"## `[{'.'.join(path)}]`\n\n{model.__doc__}\n" if path else "## At the top\n"
-    rows = [_row(key, field) for key, field in model.model_fields.items() if key not in inner]
-    yield "\n".join(["| Key | Default | Meaning |", "|---|---|---|", *rows]) + "\n"
+    rows = {key: _row(key, field) for key, field in model.model_fields.items() if key not in inner}
+    yield "\n".join(["| Key | Default | Meaning |", "|---|---|---|", *(r for r in rows.values() if r not in listed), ""])
+    if again := [f"`{key}`" for key, row in rows.items() if row in listed]:
+        yield f"Also, as above: {', '.join(again)}.\n"
+    listed.update(rows.values())
     for key, table in inner.items():
-        yield from _tables(table, (*path, key, "NAME") if key == "sensors" else (*path, key))
+        yield from _tables(table, listed, (*path, key, "NAME") if key == "sensors" else (*path, key))
 
 
 def _options(command, context):
-    """Pairs of flag and help, without --help."""
-    return [
-        record
-        for option in command.params
-        if isinstance(option, click.Option) and (record := option.get_help_record(context))
-    ]
+    """Pairs of flag and help, without --help and the ranges of numbers."""
+    records = [option.get_help_record(context) for option in command.params if isinstance(option, click.Option)]
+    return [(flag.removesuffix(" RANGE"), re.sub(r"; [^ ]*x[^ ]*(?=]$)|  \[x[^ ]*]$", "", text)) for flag, text in records]
 
 
 def _usage(name, command, context):
@@ -103,17 +106,21 @@ def _listing(entries):
 
 def _commands():
     context = click.Context(main)
-    shared = _options(click.command(recording_options(lambda: None)), context)
-    yield f"## Recording options\n\n{_listing(shared)}"
-    for name in main.list_commands(context):
-        command = main.get_command(context, name)
-        yield f"## {name}\n\n`coincide {_usage(name, command, context)}`\n\n{inspect.cleandoc(command.help)}\n"
-        options = _options(command, context)
-        if set(shared) <= set(options):
-            options = [option for option in options if option not in shared]
-            yield "It takes the [recording options](#recording-options), and:\n"
-        if options:
-            yield _listing(options)
+    commands = {name: main.get_command(context, name) for name in main.list_commands(context)}
+    recording = _options(click.command(recording_options(lambda: None)), context)
+    uses = Counter(option for command in commands.values() for option in _options(command, context))
+    common = [option for option, count in uses.items() if count > 1 and option not in recording]
+    yield f"## Recording options\n\n{_listing(recording)}"
+    yield f"## Other shared options\n\n{_listing(common)}"
+    for name, command in commands.items():
+        options, flags = _options(command, context), []
+        if set(recording) <= set(options):
+            options, flags = [option for option in options if option not in recording], ["[RECORDING OPTIONS]"]
+        flags += [f"[{option[0].split()[0]}]" for option in options if uses[option] > 1]
+        usage = _usage(" ".join([name, *flags]), command, context)
+        yield f"## {name}\n\n`coincide {usage}`\n\n{inspect.cleandoc(command.help)}\n"
+        if own := [option for option in options if uses[option] == 1]:
+            yield _listing(own)
         if isinstance(command, click.Group):
             yield _listing(
                 [entry for verb in sorted(command.commands) for entry in _verb(command.commands[verb], context)]
@@ -159,19 +166,18 @@ def status_keys():
 def _status():
     for path, keys in status_keys().items():
         yield f"## `{'.'.join(path)}`\n" if path else "## At the top\n"
-        yield "".join(f"- `{key}`: {meaning}\n" for key, meaning in keys.items())
+        yield "".join(f"- `{key}`: {meaning}\n" for key, meaning in keys.items() if meaning)
 
 
-def _terms(heading, terms):
-    rows = [f"| `{term}` | {term.meaning} |" for term in terms]
-    return "\n".join([f"| {heading} | Meaning |", "|---|---|", *rows]) + "\n"
+def _terms(terms):
+    return "".join(f"- `{term}`: {term.meaning}\n" for term in terms)
 
 
 def pages():
     return {
-        DOCS / "config.md": "\n".join([CONFIG_OPENING, *_tables(RigConfig)]),
+        DOCS / "config.md": "\n".join([CONFIG_OPENING, *_tables(RigConfig, set())]),
         DOCS / "commands.md": "\n".join([COMMANDS_OPENING, *_commands()]),
-        DOCS / "events.md": "\n".join([EVENTS_OPENING, _terms("Kind", EventKind), DROPS, _terms("Reason", DropReason)]),
+        DOCS / "events.md": "\n".join([EVENTS_OPENING, _terms(EventKind), DROPS, _terms(DropReason)]),
         DOCS / "status.md": "\n".join([STATUS_OPENING, *_status()]),
     }
 

@@ -13,7 +13,7 @@ from coincide.fusion.models import backbones
 from coincide.fusion.models.towers import Tower
 from coincide.fusion.values import InputSpec
 from tests.docs.examples import PAGES, blocks
-from tests.docs.references import DOCS, pages
+from tests.docs.references import DOCS, pages, status_keys
 
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(DOCS.parent)))
 
@@ -21,6 +21,12 @@ each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.rel
 def test_the_references_are_up_to_date():
     for path, text in pages().items():
         assert path.read_text() == text, "run: make docs"
+
+
+def test_every_status_key_has_a_meaning_or_a_section():
+    maps = status_keys()
+    sections = {(*path[:-1], re.match(r"\w+", path[-1])[0]) for path in maps if path}
+    assert {(*path, key) for path, keys in maps.items() for key, meaning in keys.items() if not meaning} <= sections
 
 
 def anchors(page):

@@ -13,31 +13,54 @@ SensorState = Literal["waiting", "live", "stale"]
 
 class Finding(Struct, frozen=True):
     cause: str
+    """The kind of problem."""
     sensor: str
+    """Whose it is."""
     message: str
+    """The same in words, with the remedy."""
 
 
 class SensorTiming(Struct, kw_only=True):
     state: SensorState
+    """`waiting`, `live` or `stale`."""
     received: int
+    """Samples: the sum of the next four."""
     used: int
+    """In a tuple or a window."""
     unmatched: int
+    """Sound, but needed by no tuple."""
     waiting: int
+    """Still queued."""
     dropped: dict[DropReason, int]
+    """By reason."""
     masked: int
+    """Unsound values in samples that were kept."""
     rejected: dict[str, int]
+    """Messages, by reason."""
     lost_messages: int | None
+    """Gaps in the sender's `seq`."""
     tuples: int
+    """How many it was in."""
     shape: list[int] | None
+    """Of one sample."""
     rate_hz: float | None
+    """As measured."""
     jitter_s: float | None
+    """The scatter of its stamps."""
     newest_ns: int | None
+    """Its latest stamp."""
     delay_s: float | None = None
+    """The daemon's clock less its stamps, as they arrive."""
     wait_s: float = 0.0
+    """How long a tuple would wait for it."""
     offset_s: float
+    """What is added to its stamps."""
     offset_source: Literal["set", "unmeasured", "guessed", "measured"] = "set"
+    """`set`, `unmeasured`, `guessed` or `measured`."""
     offset_estimate_s: float | None = None
+    """What the signals suggest, applied or not."""
     drift_ppm: float | None = None
+    """Of that estimate."""
 
     @classmethod
     def of(
@@ -75,8 +98,13 @@ class SensorTiming(Struct, kw_only=True):
 
 class TimelineStatus(Struct, kw_only=True):
     tuples: int
+    """How many were made."""
     segment: int
+    """Rises at each clock reset."""
     lead: str | None
+    """The sensor whose samples make the tuples."""
     hop_s: float | None
+    """Their spacing, if no sensor leads."""
     diagnosis: list[Finding]
+    """Problems with the input."""
     sensors: dict[str, SensorTiming]

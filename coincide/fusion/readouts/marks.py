@@ -62,13 +62,18 @@ class MarksState(Struct, frozen=True):
 
 class Relation(Struct, frozen=True):
     t_ns: list[int]
+    """The two moments."""
     alike: bool
+    """Or else unlike."""
 
 
 class MarksSummary(Struct, frozen=True):
     names: dict[str, list[int]]
+    """Each name's moments."""
     relations: list[Relation]
+    """Pairs marked alike or unlike."""
     unreadable: int
+    """Moments that no tower can read."""
     views: list[str]
     """The slow ones that are used in place of `z`."""
 

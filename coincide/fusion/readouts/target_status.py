@@ -16,24 +16,34 @@ class Quality(Term):
 
 
 class TargetStatus(Struct, frozen=True, kw_only=True):
-    """An error is the mean absolute one in the reference's units, or the share of wrong labels."""
-
     role: Literal["reference", "label"]
+    """`reference` or `label`."""
     quality: Quality
+    """`no-reader`, `untested` until nine values are predicted, then `useful`, or `no-better` past 0.9 of the baseline."""
     values: int
+    """How many are kept."""
     waiting: int
+    """Values ahead of the tuples."""
     thinned: int
+    """Values let go to save memory."""
     wild: int
+    """Values left out of the fit."""
     refused: dict[Refusal, int]
+    """By reason."""
     last_problem: str | None
+    """The latest, in words."""
     tested: int
-    """The latest values that were predicted before they came. The next two errors are of those."""
+    """The latest values, up to 512, that were predicted before they came."""
     error: float | None
+    """On those: the mean absolute error, or the share of wrong labels."""
     baseline_error: float | None
+    """The same for always guessing the mean."""
     validation_error: float | None
+    """The same on held-out blocks of the fit."""
     views: list[str]
     """As `kind/span`, the best first."""
     reach_s: float
+    """How old a new value may be."""
 
 
 class ReferencesStatus(Struct, frozen=True):

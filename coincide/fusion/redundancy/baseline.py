@@ -118,7 +118,9 @@ class Baseline(Struct):
         self.moments, self.latest = rearranged_moments(self.moments, places), rearranged(self.latest, places, np.nan)
         self.ages, self.swings, self.misfits = (rearranged(v, places) for v in (self.ages, self.swings, self.misfits))
         self.since_newcomer = self.since_newcomer and rearranged_moments(self.since_newcomer, places)
-        if self.fit:
+        if not len(places):
+            self.fit = None
+        elif self.fit:
             self._refit()
 
     def _learn_newcomers(self, rows: Array, heard: Array) -> None:

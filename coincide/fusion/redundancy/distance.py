@@ -4,7 +4,7 @@ from typing import Self
 
 import numpy as np
 from msgspec import Struct
-from scipy.signal import lfilter
+from scipy.linalg.lapack import dtbtrs
 
 from coincide.fusion.linear.covariance import RunningCovariance
 from coincide.fusion.redundancy.layout import rearranged, rearranged_moments
@@ -87,9 +87,13 @@ class Distance(Struct):
 
 
 def _smoothed(values: Array, before: Array, points: int) -> Array:
-    """The exponential moving average along the first axis, carried on from `before`."""
-    smoothed: Array = lfilter([1 / points], [1, 1 / points - 1], values, axis=0, zi=(1 - 1 / points) * before[None])[0]
-    return smoothed
+    """The exponential moving average along the first axis, carried on from `before`.
+
+    The recursion is solved as a banded system, since `scipy.signal` takes a second to import.
+    """
+    bands = np.tile([[1], [1 / points - 1]], len(values) + 1)
+    smoothed: Array = dtbtrs(bands, np.concatenate([before[None], values / points]), uplo="L")[0]
+    return smoothed[1:]
 
 
 def _channel_blocks(matrix: Array) -> Array:

@@ -47,15 +47,22 @@ class Comparison(NamedTuple):
 
 class SensorCheck(Struct, frozen=True):
     vouched: bool
+    """The others predict each of its channels to within half its spread."""
     deviation: float | None
+    """Its reading less its expected value, while at fault."""
     faulty_channels: list[int]
+    """Counted from 0."""
 
 
 class RedundancyStatus(Struct, frozen=True, kw_only=True):
     groups: list[list[str]]
+    """Lists of sensors that move together."""
     novelty: float | None
+    """The latest row's."""
     novel: bool
+    """True from a `novel` event until `usual`."""
     novelty_shares: dict[str, float]
+    """The five sensors that contribute most."""
     sensors: dict[str, SensorCheck]
 
 

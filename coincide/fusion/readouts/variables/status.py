@@ -18,32 +18,42 @@ class Carrier(Struct):
     """A feature that follows a variable closely."""
 
     sensor: str
+    """Whose feature it is."""
     channel: str
+    """By its own name."""
     feature: str
     """`level`, `trend` or `band`."""
     band_hz: tuple[float, float] | None
+    """The band's edges."""
     correlation: float
+    """With the variable."""
 
 
 class VariableStatus(Struct):
     scale_s: float
+    """The time that it looks back over."""
     strength: float
-    """The rank correlation between two halves of the sensors, on unseen data."""
+    """The rank correlation between two halves of the sensors, on the last 512 unseen points."""
     sensors: dict[str, float]
-    """The sensors that carry most of it, each with its share."""
+    """Up to 8 that carry it, with their shares."""
     carriers: list[Carrier]
+    """The four features that follow it most closely."""
 
 
 class ScaleStatus(Struct):
     scale_s: float
+    """Its span."""
     verdict: ScaleVerdict
+    """`cannot-tell` means too few points yet, or only a cycle or drift in common."""
     points: int
     """How many it has learned from."""
 
 
 class VariablesStatus(Struct):
     variables: dict[str, VariableStatus]
+    """Those proven, by scale, the most fundamental first."""
     hidden_variables: int
+    """How many of the finest scale's are not functions of those before them. An angle counts as 2."""
     scales: list[ScaleStatus]
 
 
