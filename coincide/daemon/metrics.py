@@ -131,7 +131,11 @@ def _learning(status: Tree) -> Iterator[Family]:
     yield "learner_restarts_total", "Learners that had to be replaced.", _by("reason", learner["restarts"])
     yield "learner_resident_memory_bytes", "The learner's memory, on Linux.", learner["memory_bytes"]
     yield "learner_mail_bytes", "Tuples that wait to be sent to the learner.", learner["mail_bytes"]
-    yield "learner_mail_overflows_total", "Times that it fell behind and got the whole buffer anew.", learner["mail_overflows"]
+    yield (
+        "learner_mail_overflows_total",
+        "Times that it fell behind and got the whole buffer anew.",
+        learner["mail_overflows"],
+    )
 
 
 def _checkpoints(status: Tree) -> Iterator[Family]:

@@ -11,7 +11,7 @@ import secrets
 import signal
 import sys
 from collections.abc import Coroutine
-from contextlib import closing
+from contextlib import closing, suppress
 from importlib import import_module
 from importlib.metadata import version
 from pathlib import Path
@@ -71,13 +71,21 @@ async def _serve(config: RigConfig, core: Core, checkpointer: Checkpointer) -> b
     return checkpointer.status().problem is None
 
 
+async def rows_first(serving: Serving, patience_s: float = BACKLOG_PATIENCE_S) -> None:
+    """What can wait lets a backlog pass, but not one that never ends."""
+    with suppress(TimeoutError):
+        async with asyncio.timeout(patience_s):
+            while serving.is_behind:
+                await asyncio.sleep(JOBS_EVERY_S)
+
+
 class Service:
     def __init__(self, config: RigConfig, core: Core, checkpointer: Checkpointer) -> None:
         self._config, self._core, self._checkpointer = config, core, checkpointer
         self._loop = asyncio.get_running_loop()
         self._end: asyncio.Future[None] = self._loop.create_future()
         self._run = secrets.token_hex(8)
-        self._supervisor = Supervisor(config, core, self._rows_first)
+        self._supervisor = Supervisor(config, core, lambda: rows_first(self._serving))
         self._serving = Serving(config, core, self._run, self._supervisor.post)
         self._learning: asyncio.Task[None] | None = None
         self._tasks: set[asyncio.Task[None]] = set()
@@ -153,14 +161,8 @@ class Service:
         """The read-outs' fitting, on a thread: it is linear algebra, during which rows go on."""
         while True:
             for job in self._core.take_jobs():
-                await self._rows_first()
+                await rows_first(self._serving)
                 self._core.finish_job(job, await asyncio.to_thread(job.compute))
-            await asyncio.sleep(JOBS_EVERY_S)
-
-    async def _rows_first(self) -> None:
-        """What can wait lets a backlog pass, but not one that never ends."""
-        due = self._loop.time() + BACKLOG_PATIENCE_S
-        while self._serving.is_behind and self._loop.time() < due:
             await asyncio.sleep(JOBS_EVERY_S)
 
     async def _checkpoint(self) -> None:

@@ -1,7 +1,10 @@
+import asyncio
 import sys
+from types import SimpleNamespace
 
 from benchmarks.live_rig import LAP_S
 from benchmarks.soak import FLOOD_HZ, Flood, shed
+from coincide.daemon.service import rows_first
 from coincide.simulation import vector_rig
 from tests.daemon.plant import Plant
 
@@ -26,3 +29,15 @@ def test_a_flood_is_shed_and_counted_while_the_daemon_answers_recovers_and_stops
         with flood.at(2_000_000):
             assert plant.stop() == 0
         assert len(plant.log.splitlines()) < 200
+
+
+def test_background_work_waits_for_a_backlog_but_not_for_an_endless_one():
+    async def scenario():
+        serving = SimpleNamespace(is_behind=True)
+        patient = asyncio.create_task(rows_first(serving, patience_s=3600))
+        await rows_first(serving, patience_s=0.2)
+        assert not patient.done()
+        serving.is_behind = False
+        await asyncio.wait_for(patient, 60)
+
+    asyncio.run(scenario())

@@ -80,7 +80,9 @@ def _tables(model, listed, path=()):
     }
     yield f"## `[{'.'.join(path)}]`\n\n{model.__doc__}\n" if path else "## At the top\n"
     rows = {key: _row(key, field) for key, field in model.model_fields.items() if key not in inner}
-    yield "\n".join(["| Key | Default | Meaning |", "|---|---|---|", *(r for r in rows.values() if r not in listed), ""])
+    yield "\n".join(
+        ["| Key | Default | Meaning |", "|---|---|---|", *(r for r in rows.values() if r not in listed), ""]
+    )
     if again := [f"`{key}`" for key, row in rows.items() if row in listed]:
         yield f"Also, as above: {', '.join(again)}.\n"
     listed.update(rows.values())
@@ -91,7 +93,9 @@ def _tables(model, listed, path=()):
 def _options(command, context):
     """Pairs of flag and help, without --help and the ranges of numbers."""
     records = [option.get_help_record(context) for option in command.params if isinstance(option, click.Option)]
-    return [(flag.removesuffix(" RANGE"), re.sub(r"; [^ ]*x[^ ]*(?=]$)|  \[x[^ ]*]$", "", text)) for flag, text in records]
+    return [
+        (flag.removesuffix(" RANGE"), re.sub(r"; [^ ]*x[^ ]*(?=]$)|  \[x[^ ]*]$", "", text)) for flag, text in records
+    ]
 
 
 def _usage(name, command, context):

@@ -20,7 +20,7 @@ def test_a_sparse_lab_column_becomes_an_estimate(tmp_path, monkeypatch):
     _, *words = shlex.split(blocks(page, "sh")[0].splitlines()[1])
     done = CliRunner().invoke(main, [*words, "--set", "learning.steps_per_s=0.00005"], catch_exceptions=False)
     assert "Read-out assay, from 40 values: useful." in done.output
-    with open("rows.csv") as file:
+    with (tmp_path / "rows.csv").open() as file:
         rows = list(csv.DictReader(file))[-300:]
     guess, low, high = (np.array([float(row[f"{key}.assay"]) for row in rows]) for key in ("readout", "low", "high"))
     truth = truth[[int(row["t_ns"]) // 600_000_000_000 for row in rows]]

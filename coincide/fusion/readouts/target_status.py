@@ -19,7 +19,7 @@ class TargetStatus(Struct, frozen=True, kw_only=True):
     role: Literal["reference", "label"]
     """`reference` or `label`."""
     quality: Quality
-    """`no-reader`, `untested` until nine values are predicted, then `useful`, or `no-better` past 0.9 of the baseline."""
+    """`no-reader`, `untested` for nine predictions, then `useful`, or `no-better` past 0.9 of the baseline."""
     values: int
     """How many are kept."""
     waiting: int

@@ -68,22 +68,22 @@ def test_wild_values_for_a_moment_are_no_fault():
 
 
 def test_sensitivity_trades_patience_for_speed():
-    simulation = linear_rig(6, 140, noise=0.03).with_fault("b", Fault("noise", 120))
+    simulation = linear_rig(6, 220, noise=0.03).with_fault("b", Fault("noise", 200))
     delays = [
-        [t_s - 120 for *_, t_s in watch(simulation, alarm={"sensitivity": sensitivity}).said("disagrees")]
+        [t_s - 200 for *_, t_s in watch(simulation, alarm={"sensitivity": sensitivity}).said("disagrees")]
         for sensitivity in (2, 1, 0.25, 0)
     ]
     assert 0 < delays[0][0] < delays[1][0] < 3 < delays[2][0]
     assert delays[3] == []
 
 
-def test_a_relearned_tower_ends_its_episode_and_is_watched_again():
+def test_a_young_model_is_given_longer_and_a_relearned_tower_is_watched_again():
     simulation = linear_rig(7, 130, sensors=3).with_fault("b", Fault("noise", 60, 70))
     tuples = as_tuples(simulation.with_fault("b", Fault("freeze", 120)))
     session = start(simulation).play(tuples, stop_s=70)
     session.monitor.restart("b")
     session.play(tuples, start_s=70)
-    assert [t_s for *_, t_s in session.said("disagrees", "agrees")] == pytest.approx([62, 70, 122], abs=1)
+    assert [t_s for *_, t_s in session.said("disagrees", "agrees")] == pytest.approx([64.5, 70, 122], abs=1)
     assert session.monitor.verdict == "shared"
 
 

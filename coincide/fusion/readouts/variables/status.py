@@ -87,10 +87,12 @@ def describe(scale: VariableScale, period_ns: int, channels: Mapping[str, Sequen
 
 
 def in_words(status: Tree) -> list[str]:
-    """A line for each time scale that has variables, and one for those that could not be judged."""
+    """A line for each time scale whose variables still hold, and one for those that could not be judged."""
     by_scale: dict[float, list[str]] = {}
+    refuted = {scale["scale_s"] for scale in status.get("scales", []) if scale["verdict"] == "nothing-shared"}
     for name, about in status.get("variables", {}).items():
-        by_scale.setdefault(about["scale_s"], []).append(name)
+        if about["scale_s"] not in refuted:
+            by_scale.setdefault(about["scale_s"], []).append(name)
     lines = []
     for scale_s, (first, *others) in by_scale.items():
         about = status["variables"][first]
