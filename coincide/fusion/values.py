@@ -135,7 +135,7 @@ class Rows(NamedTuple):
 
     @property
     def row_bytes(self) -> int:
-        arrays = self.t_ns, self.z, self.agreement, *self.sensors.values(), *self.columns.values()
+        arrays: list[Array] = [self.t_ns, self.z, self.agreement, *self.sensors.values(), *self.columns.values()]
         return sum([array.nbytes for array in arrays]) // len(self.t_ns)
 
     def fields(self) -> Tree:

@@ -20,7 +20,7 @@ class Background:
 
     def __init__(self, rows: Moments, limit_bytes: int) -> None:
         self._table, self._limit_bytes = Table(rows), limit_bytes
-        numbers = rows.get("number", [])
+        numbers = rows.get("number", np.zeros(0))
         self._stride = min(MOST_STRIDE, int(np.diff(numbers).min())) if len(numbers) > 1 else 1
         self._tails: list[tuple[Array, Array]] = []
         self._layout: Layout | None = None

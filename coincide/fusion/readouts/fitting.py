@@ -55,7 +55,8 @@ def _fit(labelled: Labelled, views: list[View], schema: Schema, embed: Embed, di
         return None
     chosen = moments.take(labelled.values, labelled.chosen)
     rows = rows_of(chosen, schema, embed)
-    examples = Examples(chosen["t_ns"], chosen["number"], rows, chosen["value"]).part(np.isfinite(rows).any(1))
+    readable = np.flatnonzero(np.isfinite(rows).any(1))
+    examples = Examples(chosen["t_ns"], chosen["number"], rows, chosen["value"]).part(readable)
     if towers := tower_view(rows, len(schema.columns.span), dims):
         views = [*views, towers]
     if len(examples.rows) < LEAST_VALUES or not views:

@@ -117,7 +117,7 @@ def fit_label(views: Sequence[View], examples: Examples) -> Reader | None:
         longest = max(views[0].span, np.ptp(examples.numbers) / bouts / 2)
         views = [view for view in views if view.span <= longest]
     ensemble, blend = fit_ensemble(views, examples.rows, np.eye(len(classes), dtype="f")[members], folds, classes=True)
-    return _reader(ensemble, blend, examples, classes, classes[counts.argmax(keepdims=True)], np.ones(1), np.ones(1))
+    return _reader(ensemble, blend, examples, classes, classes[[counts.argmax()]], np.ones(1), np.ones(1))
 
 
 def fit_quantity(views: Sequence[View], examples: Examples) -> Reader:

@@ -72,7 +72,7 @@ class Target:
         return events
 
     def serve(self, reader: Reader | None, space: str) -> list[Event]:
-        known = self.reader.wild_ns if self.reader else []
+        known = self.reader.wild_ns if self.reader else np.zeros(0, np.int64)
         self.reader, self.space = reader, space
         wild_ns = reader.wild_ns if reader else np.zeros(0, np.int64)
         self._calibrate(self._unseen.part(~np.isin(self._unseen.t_ns, wild_ns)))

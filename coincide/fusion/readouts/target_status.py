@@ -59,7 +59,7 @@ class Entry(Struct, frozen=True):
 
 def describe(name: str, status: Tree) -> list[str]:
     """A read-out's published status in words."""
-    quality = Quality(status["quality"])
+    quality = Quality(status["quality"])  # type: ignore[call-arg]  # a lookup takes no meaning
     line = f"Read-out {name}, from {status['values']:,} values: {quality}. {quality.meaning}"
     if quality in (Quality.USEFUL, Quality.NO_BETTER):
         line += (

@@ -94,7 +94,7 @@ class View(Struct, frozen=True):
 def patterns(flags: Array) -> Iterator[tuple[Array, Array]]:
     """Each distinct row of flags that has one set, and the rows that equal it."""
     found: dict[bytes, list[int]] = {}
-    for row in np.flatnonzero(flags.any(1)):
+    for row in np.flatnonzero(flags.any(1)).tolist():
         found.setdefault(flags[row].tobytes(), []).append(row)
     return ((flags[rows[0]], np.array(rows)) for rows in found.values())
 

@@ -16,17 +16,18 @@ class StackedTowers(nn.Module):
     def __init__(self, towers: Towers) -> None:
         super().__init__()
         self._towers = list(towers)
-        firsts = [weight for tower in towers for weight in tower.body[0].parameters()]
-        self._stacks = []
+        self._firsts = [next(tower.body.children()) for tower in towers]
+        self._stacks: list[Tensor] = []
         for alike in zip(*map(_later_weights, towers), strict=True):
             self._stacks.append(torch.stack(alike).detach().requires_grad_(alike[0].requires_grad))
             for weight, view in zip(alike, self._stacks[-1].data, strict=True):
                 weight.data = view
-        self.weights = firsts + self._stacks
+        self.weights = [weight for first in self._firsts for weight in first.parameters()] + self._stacks
         """What an optimiser updates."""
 
     def forward(self, inputs: tuple[Tensor, ...], generator: torch.Generator | None = None) -> Tensor:
-        firsts = [tower.body[0](tower.prepare(x, generator)) for tower, x in zip(self._towers, inputs, strict=True)]
+        each = zip(self._firsts, self._towers, inputs, strict=True)
+        firsts = [first(tower.prepare(x, generator)) for first, tower, x in each]
         x = torch.stack(firsts).mT  # features down the rows, so that each half of a gate is contiguous
         *blocks, head = zip(self._stacks[::2], self._stacks[1::2], strict=True)
         for spread, gather in zip(blocks[::2], blocks[1::2], strict=True):

@@ -7,7 +7,7 @@ from msgspec import Struct
 from coincide.fusion.events import EventKind
 from coincide.fusion.values import NS_PER_S, Tree
 
-_ENDS = {EventKind.AGREES: EventKind.DISAGREES, EventKind.USUAL: EventKind.NOVEL}
+_ENDS: dict[str, str] = {EventKind.AGREES: EventKind.DISAGREES, EventKind.USUAL: EventKind.NOVEL}
 
 
 class Episode(Struct):
@@ -22,7 +22,7 @@ def episodes(events: Iterable[Tree]) -> list[Episode]:
     found: list[Episode] = []
     running: dict[tuple[str, str | None], Episode] = {}
     for event in events:
-        kind, time_s = _ENDS.get(event["kind"], event["kind"]), event["t_ns"] / NS_PER_S
+        kind, time_s = _ENDS.get(event["kind"]) or event["kind"], event["t_ns"] / NS_PER_S
         key = kind, event.get("sensor") if kind == EventKind.DISAGREES else None
         if event["kind"] in _ENDS:
             if episode := running.pop(key, None):
