@@ -39,8 +39,8 @@ def plant_results(seed: int) -> Iterator[tuple[str, str]]:
     truth, (guess, low, high) = assay[row[later]], (rows[f"{kind}.assay"][later] for kind in ("readout", "low", "high"))
     error, naive = np.abs(guess - truth).mean(), np.abs(assay[assayed].mean() - truth).mean()
     yield "Read-out", f"assay = {guess[-1]:.1f} ± {(high - low)[-1] / 2:.1f} in the last row; truly {truth[-1]:.1f}"
-    yield "", f"off by {error:.2f} on average since the lab stopped; the assays' mean by {naive:.2f}"
-    yield "", f"the truth was in its 90% interval in {((low <= truth) & (truth <= high)).mean():.0%} of those rows"
+    yield "", f"off by {error:.2f} on average; the assays' mean by {naive:.2f}"
+    yield "", f"the truth was in its 90% interval in {((low <= truth) & (truth <= high)).mean():.0%} of later rows"
 
     status = pipeline.status()
     alarms = [event for event in status["events"] if event["kind"] == "disagrees"]

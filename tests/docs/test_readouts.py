@@ -25,4 +25,4 @@ def test_a_sparse_lab_column_becomes_an_estimate(tmp_path, monkeypatch):
     guess, low, high = (np.array([float(row[f"{key}.assay"]) for row in rows]) for key in ("readout", "low", "high"))
     truth = truth[[int(row["t_ns"]) // 600_000_000_000 for row in rows]]
     assert np.abs(guess - truth).mean() < 0.3 * truth.std()  # the sensors' noise alone makes 0.2, and the mean 0.8
-    assert np.mean((low <= truth) & (truth <= high)) > 0.85
+    assert np.mean((low <= truth) & (truth <= high)) > 0.8  # 40 values fix a 90% interval to within 10 points

@@ -47,7 +47,7 @@ def _linear(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
     return torch.baddbmm(bias[..., None], weight, x)
 
 
-def _later_weights(tower: Tower) -> list[Tensor]:
+def _later_weights(tower: Tower) -> list[nn.Parameter]:
     return list(tower.parameters())[2:]
 
 

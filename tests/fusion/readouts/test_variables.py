@@ -142,13 +142,13 @@ def test_the_others_stand_in_for_an_absent_or_faulty_sensor():
 
 
 def test_the_verdict_is_taken_back_but_no_name_is_and_none_is_given_twice():
-    (_, sensors), rig = levels(5, 1600), Rig()
-    rig.feed(**{name: x[:600] for name, x in sensors.items()})
+    (_, sensors), rig = levels(5, 1800), Rig()
+    rig.feed(**{name: x[:800] for name, x in sensors.items()})
     name = rig.first(2)
-    rig.feed(a=sensors["a"][600:], b=levels(6, 1000)[1]["b"])
+    rig.feed(a=sensors["a"][800:], b=levels(6, 1000)[1]["b"])
     assert rig.verdict(2) != "shared"
     assert rig.status.variables[name].strength < 0.3
-    rig.feed(a=np.tile(sensors["a"][:600], 2), b=sensors["b"][:600])
+    rig.feed(a=np.tile(sensors["a"][:800], 2), b=sensors["b"][:800])
     assert rig.first(2) != name
 
 
@@ -163,7 +163,14 @@ def test_chance_scores_are_standard_however_slow_the_series():
 def test_a_cycle_does_not_beat_its_shifts():
     rng = np.random.default_rng(8)
     common = np.column_stack([rng.normal(size=200), np.sin(np.arange(200) / 3.3), np.arange(200) % 24 < 9])
-    assert beats_its_shifts(common[:, None] + 0.1 * rng.normal(size=(200, 2, 3))).tolist() == [True, False, False]
+    assert beats_its_shifts(common[:, None] + 0.1 * rng.normal(size=(200, 2, 3)))[:3].tolist() == [True, False, False]
+
+
+def test_many_weak_relations_beat_their_shifts_together():
+    rng = np.random.default_rng(8)
+    beats = beats_its_shifts(0.42 * rng.normal(size=(400, 1, 8)) + rng.normal(size=(400, 2, 8)))
+    assert beats[8]
+    assert beats[:8].mean() < 0.5
 
 
 def test_harmonics_and_noise_are_not_counted():

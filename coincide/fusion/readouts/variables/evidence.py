@@ -47,22 +47,28 @@ def weigh(series: Array) -> Evidence:
     def spread(votes: Array) -> Array:
         return np.sqrt((np.abs(votes) ** 2).sum(0) / 2 * overlap) + 1e-9
 
-    pools = votes @ (np.tri(pairs) - np.tri(pairs, k=-_POOLED))
+    pools = votes @ _pools(pairs)
     return Evidence(*(part.real.sum(0) / spread(part) for part in (votes, pools, np.abs(votes))))
 
 
 def beats_its_shifts(series: Array) -> Array:
-    """Whether each pair agrees clearly better as it is than with one series shifted. A cycle does not."""
-    count = len(series)
+    """Whether each pair, and then each pool, agrees clearly better as it is than shifted. A cycle does not."""
+    count, _, pairs = series.shape
+    members = np.hstack([np.eye(pairs), _pools(pairs)])
     spectra = fft.rfft(centred_ranks(series), 2 * count, axis=0)
-    sums = fft.irfft(spectra[:, 0] * spectra[:, 1].conj(), 4 * count, axis=0)  # at every half point
+    sums = fft.irfft(spectra[:, 0] * spectra[:, 1].conj(), 4 * count, axis=0) @ members  # at every half point
     shifts = np.arange(int(2 * count * _MOST_SHIFT))
-    overlaps = (count - shifts / 2)[:, None]
+    overlaps = (count - shifts / 2)[:, None] * members.sum(0)
     correlations = 2 * np.maximum(sums[shifts], sums[-shifts]) / overlaps / (count**2 / 12)
     bar = correlations[0] / _RIVAL_MARGIN
     beyond_the_peak = np.minimum.accumulate(correlations) < bar
     rivals = (correlations - _RIVAL_ERRORS / np.sqrt(overlaps)) * beyond_the_peak
     return beyond_the_peak[-1] & (rivals.max(0) < bar)
+
+
+def _pools(pairs: int) -> Array:
+    """A column for each pair, which marks it and the few that follow."""
+    return np.tri(pairs) - np.tri(pairs, k=-_POOLED)
 
 
 def threshold(risk: float, look: int) -> float:
