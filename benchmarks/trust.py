@@ -148,7 +148,7 @@ def faults(count, sensitivity):
     """How soon each kind of fault is put down to the right one of three sensors, and how soon it is cleared."""
     schedule = [(ARMED_BY_S + FAULT_EVERY_S * index, "abc"[index % 3]) for index in range(count)]
     for seed, kind in enumerate(FAULT_KINDS):
-        simulation = vector_rig(seed, schedule[-1][0] + 2 * FAULT_S, sensors=3, **SMALL_RIG)
+        simulation = vector_rig(seed, schedule[-1][0] + FAULT_EVERY_S, sensors=3, **SMALL_RIG)
         for start_s, sensor in schedule:
             simulation = simulation.with_fault(sensor, Fault(kind, start_s, start_s + FAULT_S), seed)
         run = Run.simulated(simulation, seed, block_s=0.25, alarm={"sensitivity": sensitivity})

@@ -99,15 +99,20 @@ def in_words(status: Tree) -> list[str]:
         carriers = {carrier["sensor"]: carrier for carrier in reversed(about["carriers"])}
         where = " and ".join(_carrier_in_words(carrier) for _, carrier in sorted(carriers.items()))
         more = f", and {len(others)} more" if others else ""
-        lines.append(f"At {scale_s:.4g} s: variable.{first} (strength {about['strength']:.2f}, in {where}){more}.")
-    if waiting := [f"{s['scale_s']:.4g}" for s in status.get("scales", []) if s["verdict"] == "cannot-tell"]:
+        lines.append(f"At {_rounded(scale_s)} s: variable.{first} (strength {about['strength']:.2f}, in {where}){more}.")
+    if waiting := [_rounded(s["scale_s"]) for s in status.get("scales", []) if s["verdict"] == "cannot-tell"]:
         lines.append(f"Time scales that could not be judged: {', '.join(waiting)} s.")
     return lines
 
 
+def _rounded(scale_s: float) -> str:
+    return np.format_float_positional(scale_s, 4, fractional=False, trim="-")
+
+
 def _carrier_in_words(carrier: Tree) -> str:
     band = " at {:g} to {:g} Hz".format(*carrier["band_hz"]) if carrier["band_hz"] else ""
-    return f"{carrier['sensor']}[{carrier['channel']}]{band}"
+    channel = "" if carrier["channel"] == carrier["sensor"] else f"[{carrier['channel']}]"
+    return f"{carrier['sensor']}{channel}{band}"
 
 
 def _closest(sizes: Array, owners: Array) -> list[int]:
