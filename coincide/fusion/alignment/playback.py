@@ -11,8 +11,8 @@ from coincide.fusion.values import NS_PER_S, Block
 
 SLICE_NS = NS_PER_S // 5
 
-STAMPS_ONLY_SLICE_NS = NS_PER_S
-"""Nothing is learned from stamps alone, so slices need only be shorter than a sensor takes to go stale."""
+STAMPS_ONLY_SLICE_NS = 2 * NS_PER_S
+"""Nothing is learned from stamps alone, so slices need only be no longer than a sensor takes to go stale."""
 
 MANY_SENSORS, SENSORS_PER_ROW, MOST_ROWS = 64, 8, 64
 

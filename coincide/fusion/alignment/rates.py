@@ -14,6 +14,8 @@ STAMPS_TO_SETTLE = 17
 STAMPS_TO_REVISE = 64
 MOST_STAMPS = 512
 RATE_CHANGE = 1.5
+STEADY_SHARE, STEADY_TURNS = 1e-3, 4
+"""A rate that keeps within that share is measured at only one of so many turns."""
 EVEN_SHARE = 0.7
 """Stamps are even if this share of their intervals is within half of the median."""
 
@@ -42,7 +44,8 @@ def is_possible(t_ns: Stamps) -> NDArray[np.bool_]:
 
 def measure(t_ns: Stamps) -> RateEstimate | None:
     """Lost samples and jumps are left out. A stream of bursts has no usual interval, and gets its mean."""
-    steps = np.diff(np.unique(t_ns[is_possible(t_ns)])).astype(np.float64)
+    steps = np.diff(np.sort(t_ns[is_possible(t_ns)]))
+    steps = steps[steps > 0].astype(np.float64)
     if not len(steps):
         return None
     ordered = np.sort(steps)
@@ -81,7 +84,7 @@ class RateMeter:
         self.estimate = RateEstimate(period_ns, 0.0, 1) if period_ns else None
         self._adopt()
         self._stamps: list[Stamps] = []
-        self._count = 0
+        self._count = self._steady_turns = 0
         self._trusted = self.settled
 
     def add(self, t_ns: Stamps) -> None:
@@ -97,7 +100,7 @@ class RateMeter:
                 self._adopt()
 
     def skip(self) -> None:
-        """Leaves the latest stamps out of the next estimate, as some of them were false."""
+        """Leaves the latest stamps out of the next estimate, as when some of them were false."""
         if self.settled:
             self._stamps, self._count = [], 0
 
@@ -110,9 +113,14 @@ class RateMeter:
     def review(self) -> None:
         if self._count < STAMPS_TO_REVISE or not self.estimate:
             return
-        if self._count < MOST_STAMPS and self.estimate.intervals > STAMPS_TO_SETTLE:
+        if self.estimate.intervals > STAMPS_TO_SETTLE:
             mean_ns = (self._stamps[-1].item(-1) - self._stamps[0].item(0)) / (self._count - 1)
-            if 0.8 < mean_ns / self.estimate.period_ns < 1.25:  # nothing has changed, so there is no hurry
+            ratio = mean_ns / self.estimate.period_ns
+            if self._count < MOST_STAMPS and 0.8 < ratio < 1.25:  # nothing has changed, so there is no hurry
+                return
+            self._steady_turns = self._steady_turns + 1 if abs(ratio - 1) < STEADY_SHARE else 0
+            if self._steady_turns % STEADY_TURNS:
+                self.skip()
                 return
         estimate = measure(np.concatenate(self._stamps))
         self._stamps, self._count, self._trusted = [], 0, True

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Mapping
 
 import numpy as np
-from scipy import ndimage
+import scipy
 
 from coincide.adapters.recordings import Recording
 from coincide.config import SensorConfig
@@ -83,7 +83,7 @@ def _in_order(name: str, trace: Trace) -> Trace:
     trace = trace.take((trace.t_ns >= 2 * low - high) & (trace.t_ns <= 2 * high - low))
     if (np.diff(trace.t_ns) > 0).all():
         return trace
-    steady = ndimage.median_filter(trace.t_ns - low, 9, mode="nearest")
+    steady = scipy.ndimage.median_filter(trace.t_ns - low, 9, mode="nearest")
     behind = np.maximum.accumulate(steady) - steady > 8 * trace.period_ns
     if behind.mean() > MOST_OVERLAPPING:
         when_s = (low + int(steady[: behind.argmax()].max())) / NS_PER_S

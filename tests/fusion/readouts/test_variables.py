@@ -10,7 +10,7 @@ from coincide.fusion.readouts.protocol import Conditions, Embedded
 from coincide.fusion.readouts.variables.evidence import beats_its_shifts, weigh
 from coincide.fusion.readouts.variables.harmonics import count_independent
 from coincide.fusion.readouts.variables.readout import Variables, VariablesState
-from coincide.fusion.readouts.variables.status import in_words
+from coincide.fusion.readouts.variables.words import in_words
 from coincide.fusion.values import NS_PER_S, InputSpec, SensorBatch, Tuples
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")

@@ -23,7 +23,8 @@ _MOMENT = (
     rf" ?(?P<letters>z|{'|'.join(_ZONE_HOURS)})?(?:(?P<zone_h>[+-][0-9][0-9]):?(?P<zone_m>[0-9][0-9])?)?)? ?$"
 )
 _DIGITS = r"^((?:19|2[01])[0-9]{2})([01][0-9])([0-3][0-9])[T_ ]?"
-_ISO = re.compile(r"20\d\d-\d\d-\d\d([T ])\d\d:\d\d:\d\d(?:\.\d+)?(Z?)")
+_ISO = re.compile(r"20\d\d-\d\d-\d\d([T ])\d\d:\d\d:\d\d(?:\.(\d+))?(Z?)")
+_FIXED_FRACTIONS = {0: "", 3: ".%3f", 6: ".%6f", 9: ".%9f"}  # by digits; six times as quick to parse as any length
 
 
 @lru_cache(4096)
@@ -53,9 +54,10 @@ def days(fields: pl.DataFrame, order: str) -> pl.Series:
 def nanoseconds(cells: pl.Series, order: str | None, shift_days: int = 0) -> tuple[pl.Series, bool]:
     """Since 1970, or since midnight without an `order`; and whether the cells state their zone."""
     if order == "ymd" and not shift_days and (iso := _ISO.fullmatch(cells[0] or "")):
-        quick = cells.str.to_datetime(f"%Y-%m-%d{iso[1]}%H:%M:%S%.f{iso[2]}", time_unit="ns", strict=False, cache=False)
-        if not quick.has_nulls():
-            return quick.cast(pl.Int64), bool(iso[2])
+        for fraction in (_FIXED_FRACTIONS.get(len(iso[2] or ""), "%.f"), "%.f"):
+            form = f"%Y-%m-%d{iso[1]}%H:%M:%S{fraction}{iso[3]}"
+            if not (quick := cells.str.to_datetime(form, time_unit="ns", strict=False, cache=False)).has_nulls():
+                return quick.cast(pl.Int64), bool(iso[3])
     fields = fields_of(cells)
     h, m, s, zone_h, zone_m = (
         pl.coalesce(keys.split()).cast(pl.Int64).fill_null(0) for keys in ("h", "m m2", "s s2", "zone_h", "zone_m")

@@ -5,4 +5,7 @@
 3. `tracking` follows that lag through the whole overlap at ever finer steps, which gives offset, drift and steps.
 
 The long functions are generators that pause between parts of their work, so that the daemon can serve in between.
+
+
+SciPy is imported bare, so that its submodules load on first use: aligning by stamps alone needs none.
 """

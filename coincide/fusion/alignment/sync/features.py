@@ -1,7 +1,7 @@
 """A trace on an even grid, white in time and across channels, so that a shared signal gives one sharp peak."""
 
 import numpy as np
-from scipy import fft
+import scipy
 
 from coincide.fusion.alignment.sync.traces import Trace
 from coincide.fusion.linear.cca import whiten
@@ -87,16 +87,17 @@ def _flatten_spectrum(x: Array, known: Array) -> Array:
     x = np.ascontiguousarray((x - x.mean(axis=0)).T)
     x /= x.std(axis=1, keepdims=True) + _TINY
     frames = np.lib.stride_tricks.sliding_window_view(x, length, axis=1)[:, :: length // 2]
-    powers = np.square(np.abs(fft.rfft(frames * np.hanning(length).astype(np.float32)))).mean(axis=1)
+    powers = np.square(np.abs(scipy.fft.rfft(frames * np.hanning(length).astype(np.float32)))).mean(axis=1)
     # The top of the band is mostly aliases.
     gains = (1 - np.linspace(0, 1, powers.shape[1]) ** 4) / np.sqrt(
         powers + SPECTRUM_FLOOR * powers.mean(axis=1, keepdims=True) + _TINY
     )
-    kernels = (fft.fftshift(fft.irfft(gains), axes=1) * np.hanning(length + 1)[:-1]).astype(np.float32)
-    size = fft.next_fast_len(x.shape[1] + length, real=True)
+    kernels = (scipy.fft.fftshift(scipy.fft.irfft(gains), axes=1) * np.hanning(length + 1)[:-1]).astype(np.float32)
+    size = scipy.fft.next_fast_len(x.shape[1] + length, real=True)
 
     def convolved(rows: Array, kernels: Array) -> Array:
-        return fft.irfft(fft.rfft(rows, size) * fft.rfft(kernels, size), size)[:, length // 2 :][:, : x.shape[1]]
+        spectra = scipy.fft.rfft(rows, size) * scipy.fft.rfft(kernels, size)
+        return scipy.fft.irfft(spectra, size)[:, length // 2 :][:, : x.shape[1]]
 
     white, missing = convolved(x, kernels), np.ones(size, np.float32)
     missing[: len(known)] = ~known

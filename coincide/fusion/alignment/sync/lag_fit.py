@@ -3,14 +3,14 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy import fft
+import scipy
 
 from coincide.fusion.alignment.sync.lag_path import MOST_GAIN, LagPath, best_path
 from coincide.fusion.alignment.sync.search import STEP_RATIO
 from coincide.fusion.values import Array
 
 NEAR = 8
-_FREQUENCIES = 2 * np.pi * fft.rfftfreq(2 * NEAR + 1)
+_FREQUENCIES = 2 * np.pi * np.fft.rfftfreq(2 * NEAR + 1)
 QUADRATURE_MARGIN, STAYING_SHARE = 1.05, 0.6
 PARTS, FINE_REACH, LEAST_FINE_PIECES = 8, 64, 12
 _MEDIAN_OF_SQUARES = 0.455  # of a standard normal variable
@@ -57,7 +57,7 @@ class LagFit(NamedTuple):
 def best_shift(products: Array) -> tuple[int, bool]:
     """The best lag in reach, and whether one signal is the other's rate of change, a quarter turn out of phase."""
     reach = len(products) // 2 - 1
-    shifts, frequencies = np.arange(-4 * reach, 4 * reach + 1) / 4, fft.rfftfreq(len(products))
+    shifts, frequencies = np.arange(-4 * reach, 4 * reach + 1) / 4, scipy.fft.rfftfreq(len(products))
     analytic = (
         np.exp(2j * np.pi * np.outer(shifts, frequencies[1:])).astype(np.complex64) @ _spectra(products[None])[0, 1:]
     )
@@ -89,7 +89,7 @@ def fit_lags(products: Array, lags: Array, places: Array, path: LagPath) -> LagF
 
 
 def _spectra(products: Array) -> Array:
-    return fft.rfft(fft.ifftshift(products.reshape(*products.shape[:2], -1), axes=1), axis=1)
+    return scipy.fft.rfft(scipy.fft.ifftshift(products.reshape(*products.shape[:2], -1), axes=1), axis=1)
 
 
 def _finer_path(spectra: Array, lags: Array, places: Array, path: LagPath) -> LagPath:

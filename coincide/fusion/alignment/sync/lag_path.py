@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy import ndimage
+import scipy
 
 from coincide.fusion.alignment.sync.search import PEAK_STEPS, RIVAL_SHARE
 from coincide.fusion.values import Array
@@ -41,7 +41,7 @@ def _peak_gains(sigmas: Array) -> Array:
     """All peaks that rival a piece's best gain the same, or else a path would hop from beat to beat of a rhythm."""
     gains = np.square(sigmas.clip(0), dtype=np.float32) / 2
     ceilings = (RIVAL_SHARE**2 * gains.max(axis=1, keepdims=True)).clip(MOST_GAIN / 4, MOST_GAIN)
-    return gains * ceilings / ndimage.maximum_filter1d(gains, 2 * PEAK_STEPS + 1).clip(ceilings)
+    return gains * ceilings / scipy.ndimage.maximum_filter1d(gains, 2 * PEAK_STEPS + 1).clip(ceilings)
 
 
 def best_path(gains: Array, places: Array, most_tilt: int, free: Array) -> LagPath:

@@ -4,8 +4,8 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
+import scipy
 from numpy.lib.stride_tricks import sliding_window_view
-from scipy import fft
 
 from coincide.fusion.alignment.sync.work import Work
 from coincide.fusion.values import Array
@@ -50,9 +50,9 @@ class Pieces(NamedTuple):
         own = self.products(0)[:, 0]
         rows = []
         for (x, y), weights in zip(self._pairs(reach), own.sum(axis=0) - own, strict=True):
-            size = fft.next_fast_len(len(x), real=True)
-            spectrum = (fft.rfft(x.T, size) * fft.rfft(weights @ y.T, size).conj()).sum(axis=0)
-            rows.append(fft.irfft(spectrum, size)[: 2 * reach + 1])
+            size = scipy.fft.next_fast_len(len(x), real=True)
+            spectrum = (scipy.fft.rfft(x.T, size) * scipy.fft.rfft(weights @ y.T, size).conj()).sum(axis=0)
+            rows.append(scipy.fft.irfft(spectrum, size)[: 2 * reach + 1])
             if len(rows) % (1 + VALUES_PER_PAUSE // x.size) == 0:
                 yield
         return np.array(rows, np.float64)

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-from scipy import fft, ndimage
+import scipy
 
 from coincide.fusion.alignment.sync.features import COMPONENTS, Signal
 from coincide.fusion.alignment.sync.pieces import Pieces, evidence, quiet_cuts
@@ -58,7 +58,7 @@ class Scan(NamedTuple):
 
     def peaks_ns(self) -> list[int]:
         """The offsets that fit about as well as the best."""
-        tops = self.scores == ndimage.maximum_filter1d(self.scores, 2 * PEAK_STEPS + 1)
+        tops = self.scores == scipy.ndimage.maximum_filter1d(self.scores, 2 * PEAK_STEPS + 1)
         peaks = np.flatnonzero(tops & (self.scores > RIVAL_SHARE * self.scores.max()))
         return [self.first_ns + peak * self.step_ns for peak in peaks.tolist()]
 
@@ -117,15 +117,15 @@ def _probes(y: Array) -> Iterator[tuple[int, int]]:
 def _correlate(x: Array, y: Array) -> Work[Array]:
     """The sum of the squared correlations of all pairs of channels, less what chance gives, at every lag."""
     count = len(x) + len(y) - 1
-    size = fft.next_fast_len(count, real=True)
-    x_spectra, squares = fft.rfft(x.T, size), np.zeros(count)
+    size = scipy.fft.next_fast_len(count, real=True)
+    x_spectra, squares = scipy.fft.rfft(x.T, size), np.zeros(count)
     for channel in y[::-1].T:
-        products = fft.irfft(x_spectra * fft.rfft(channel, size), size)[:, :count]
+        products = scipy.fft.irfft(x_spectra * scipy.fft.rfft(channel, size), size)[:, :count]
         squares += np.einsum("ij,ij->j", products, products)
         yield
     x_energy, y_energy = (np.einsum("ij,ij->i", rows, rows, dtype=np.float64) for rows in (x, y[::-1]))
     # Chance gives more where loud parts meet.
-    chance = fft.irfft(fft.rfft(x_energy, size) * fft.rfft(y_energy, size), size)[:count].clip(1e-9)
+    chance = scipy.fft.irfft(scipy.fft.rfft(x_energy, size) * scipy.fft.rfft(y_energy, size), size)[:count].clip(1e-9)
     overlaps = np.minimum(np.arange(1, count + 1), np.arange(count, 0, -1)).clip(len(y) / 2, len(y))
     # Between the power 1, under which chance is level, and 2, under which the peaks of a rhythm are.
     return (squares - chance * np.median(squares / chance)) / overlaps**1.5

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy import fft, ndimage
+import scipy
 
 from coincide.fusion.alignment.sync.clock_map import ClockMap, Step
 from coincide.fusion.alignment.sync.features import Signal
@@ -55,7 +55,7 @@ def track(
     pieces = Pieces(_hilbert(x) if in_quadrature else x, y, cuts, pieces.lags + shift)
     yield
     scores = yield from pieces.scores(reach)
-    scores -= ndimage.uniform_filter1d(scores, 2 * NEAR + 1)  # a broad peak is a coarser step's to place
+    scores -= scipy.ndimage.uniform_filter1d(scores, 2 * NEAR + 1)  # a broad peak is a coarser step's to place
     yield
     sigmas = pieces.sigmas(scores)
     # The noise of the rests between a few taps would otherwise decide the drift.
@@ -90,8 +90,8 @@ def track(
 
 
 def _hilbert(x: Array) -> Array:
-    size = fft.next_fast_len(len(x), real=True)
-    return fft.irfft(fft.rfft(x, size, axis=0) * 1j, size, axis=0)[: len(x)]
+    size = scipy.fft.next_fast_len(len(x), real=True)
+    return scipy.fft.irfft(scipy.fft.rfft(x, size, axis=0) * 1j, size, axis=0)[: len(x)]
 
 
 def _step_bounds(sigmas: Array, piece: int) -> list[int]:
