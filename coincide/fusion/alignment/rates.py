@@ -44,8 +44,8 @@ def is_possible(t_ns: Stamps) -> NDArray[np.bool_]:
 
 def measure(t_ns: Stamps) -> RateEstimate | None:
     """Lost samples and jumps are left out. A stream of bursts has no usual interval, and gets its mean."""
-    steps = np.diff(np.sort(t_ns[is_possible(t_ns)]))
-    steps = steps[steps > 0].astype(np.float64)
+    steps = np.diff(np.sort(t_ns[is_possible(t_ns)])).astype(np.float64)
+    steps = steps[steps > 0]
     if not len(steps):
         return None
     ordered = np.sort(steps)

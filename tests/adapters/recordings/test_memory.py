@@ -11,7 +11,7 @@ from tests.adapters.recordings.files import write_edf, write_npz
 
 
 def table(folder, scale):
-    (folder / "rig.csv").write_text("t,x\n" + "".join(f"{i / 1000},{i:80}\n" for i in range(1000 * scale)))
+    (folder / "rig.csv").write_text("t,x\n" + "".join(f"{i / 1000},{i:80}\n" for i in range(4000 * scale)))
     return folder / "rig.csv"
 
 
@@ -39,7 +39,9 @@ def peak_bytes(path):
 @pytest.mark.parametrize("record", [table, npz, bdf])
 def test_memory_is_flat(tmp_path, monkeypatch, record):
     monkeypatch.setattr("coincide.adapters.recordings.stream.BLOCK_SAMPLES", 200)
-    monkeypatch.setattr("coincide.adapters.recordings.tables.lines.CHUNK_CHARACTERS", 1 << 15)
+    # Each chunk leaves an index entry of about 1 kB, which must stay small beside the chunk, as it is at real sizes.
+    monkeypatch.setattr("coincide.adapters.recordings.tables.lines.CHUNK_CHARACTERS", 1 << 17)
     monkeypatch.setattr("coincide.adapters.recordings.spool.MEMORY_BYTES", 1)
     monkeypatch.setattr("coincide.adapters.results.BATCH_ROWS", 200)
+    peak_bytes(record(tmp_path, 1))  # the first run also imports
     assert peak_bytes(record(tmp_path, 10)) < 1.3 * peak_bytes(record(tmp_path, 1))
