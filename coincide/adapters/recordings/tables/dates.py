@@ -54,7 +54,7 @@ def days(fields: pl.DataFrame, order: str) -> pl.Series:
 def nanoseconds(cells: pl.Series, order: str | None, shift_days: int = 0) -> tuple[pl.Series, bool]:
     """Since 1970, or since midnight without an `order`; and whether the cells state their zone."""
     if order == "ymd" and not shift_days and (iso := _ISO.fullmatch(cells[0] or "")):
-        for fraction in (_FIXED_FRACTIONS.get(len(iso[2] or ""), "%.f"), "%.f"):
+        for fraction in dict.fromkeys([_FIXED_FRACTIONS.get(len(iso[2] or ""), "%.f"), "%.f"]):
             form = f"%Y-%m-%d{iso[1]}%H:%M:%S{fraction}{iso[3]}"
             if not (quick := cells.str.to_datetime(form, time_unit="ns", strict=False, cache=False)).has_nulls():
                 return quick.cast(pl.Int64), bool(iso[3])

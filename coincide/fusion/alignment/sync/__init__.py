@@ -6,6 +6,5 @@
 
 The long functions are generators that pause between parts of their work, so that the daemon can serve in between.
 
-
 SciPy is imported bare, so that its submodules load on first use: aligning by stamps alone needs none.
 """
