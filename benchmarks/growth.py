@@ -37,7 +37,7 @@ def rows(scale):
 
 def costs(measure_s, sensors=2, channels=64, rate_hz=250, window_s=None, budget_mib=1024):
     from coincide.fusion.core import Core
-    from coincide.fusion.training.learner import Learner
+    from coincide.fusion.towers.training.learner import Learner
 
     rig = vector_rig(0, WARM_UP_S + measure_s, sensors=sensors, rates_hz=[rate_hz], channels=[channels], jitter=0)
     config = rig.config(

@@ -16,7 +16,7 @@ from coincide.adapters.recordings import Recording
 from coincide.daemon.page.history import LATEST_ROWS, PageHistory
 from coincide.daemon.page.snapshot import Snapshots
 from coincide.daemon.page.trend import MOST_POINTS
-from coincide.fusion.redundancy.findings import Comparison
+from coincide.fusion.analysis.faults.findings import Comparison
 from coincide.fusion.values import Rows
 from coincide.offline.replay import replay
 from coincide.offline.report import Report

@@ -3,9 +3,9 @@
 import numpy as np
 
 from coincide.config import RigConfig
+from coincide.fusion.analysis.faults.monitor import RedundancyMonitor
+from coincide.fusion.analysis.sharing.monitor import Monitor
 from coincide.fusion.channels import Channels
-from coincide.fusion.monitoring.monitor import Monitor
-from coincide.fusion.redundancy.monitor import RedundancyMonitor
 from coincide.fusion.values import InputSpec, Reception, SensorBatch, Tuples
 
 HOUR_NS = 3600 * 10**9

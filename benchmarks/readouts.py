@@ -16,10 +16,10 @@ import numpy as np
 from coincide.adapters.wire.trees import pack
 from coincide.config import RigConfig
 from coincide.config.memory import MIB
-from coincide.fusion.preprocess.features import FeatureBank
-from coincide.fusion.readouts.past import Past, PastState
-from coincide.fusion.readouts.protocol import Conditions, Embedded
-from coincide.fusion.readouts.references import References, ReferencesState
+from coincide.fusion.analysis.readouts.past import Past, PastState
+from coincide.fusion.analysis.readouts.protocol import Conditions, Embedded
+from coincide.fusion.analysis.readouts.references import References, ReferencesState
+from coincide.fusion.scoring.features import FeatureBank
 from coincide.fusion.time_scale import TimeScale
 from coincide.fusion.values import NS_PER_S, Block, InputSpec, SensorBatch, Tuples
 

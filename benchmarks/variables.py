@@ -11,9 +11,9 @@ from sklearn.neighbors import KNeighborsRegressor
 from coincide.adapters.recordings import open_recording
 from coincide.adapters.results import concatenated
 from coincide.fusion import runs
-from coincide.fusion.preprocess.features import FeatureBank
-from coincide.fusion.readouts.protocol import Conditions, Embedded
-from coincide.fusion.readouts.variables.readout import Variables
+from coincide.fusion.analysis.readouts.protocol import Conditions, Embedded
+from coincide.fusion.analysis.sharing.variables.readout import Variables
+from coincide.fusion.scoring.features import FeatureBank
 from coincide.fusion.values import NS_PER_S, InputSpec, SensorBatch, Tuples
 from coincide.offline.replay import replay
 from coincide.simulation.hidden import moving

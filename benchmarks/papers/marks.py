@@ -11,8 +11,8 @@ from scipy.spatial.distance import cdist
 from coincide.adapters.recordings import Recording
 from coincide.fusion import runs
 from coincide.fusion.alignment.timeline import Timeline
-from coincide.fusion.readouts.marks import Marks, MarksState
-from coincide.fusion.readouts.protocol import Embedded
+from coincide.fusion.analysis.readouts.marks import Marks, MarksState
+from coincide.fusion.analysis.readouts.protocol import Embedded
 from coincide.fusion.values import Block, to_ns
 from coincide.offline.replay import replay
 from coincide.simulation import vector_rig

@@ -10,7 +10,7 @@ from filelock import FileLock, Timeout
 from coincide.adapters.migrations import checkpoint_1_to_2
 from coincide.adapters.state_files import DamagedFile, Format
 from coincide.errors import UserError
-from coincide.fusion.checkpoint import Checkpoint
+from coincide.fusion.stored.checkpoint import Checkpoint
 
 FORMAT = Format(
     "checkpoint",

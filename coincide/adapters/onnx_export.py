@@ -11,8 +11,8 @@ import torch
 
 from coincide.config.timing import FrontEndSettings
 from coincide.errors import UserError, import_extra
-from coincide.fusion.checkpoint import Checkpoint
-from coincide.fusion.models.towers import Tower
+from coincide.fusion.stored.checkpoint import Checkpoint
+from coincide.fusion.towers.towers import Tower
 from coincide.fusion.values import Tree
 
 FORMAT_VERSION = 1

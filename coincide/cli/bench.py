@@ -25,7 +25,7 @@ def command(shapes: tuple[str, ...], seconds: float, overrides: tuple[str, ...])
     import torch
 
     from coincide.config import load_config
-    from coincide.fusion.budget import training_budget
+    from coincide.fusion.towers.budget import training_budget
     from coincide.fusion.values import InputSpec
     from coincide.tools.bench import measure
 

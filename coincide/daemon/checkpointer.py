@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from coincide.adapters.checkpoints import StateFolder, read_checkpoint
 from coincide.errors import UserError
-from coincide.fusion.checkpoint import Checkpoint
+from coincide.fusion.stored.checkpoint import Checkpoint
 
 log = logging.getLogger(__name__)
 

@@ -21,7 +21,7 @@ from coincide.adapters.wire.trees import pack, unpack_as
 from coincide.config import RigConfig
 from coincide.daemon.logs import start_logging
 from coincide.errors import UserError
-from coincide.fusion.messages import Reply, Request
+from coincide.fusion.towers.messages import Reply, Request
 from coincide.fusion.values import Tree
 
 LENGTH = struct.Struct("<Q")
@@ -79,7 +79,7 @@ def _stand_behind_the_daemon() -> None:
 
 
 def _learn(daemon: socket.socket, config: RigConfig, seed: int) -> None:
-    from coincide.fusion.training.learner import Learner  # seconds of torch, so only once tied to the daemon
+    from coincide.fusion.towers.training.learner import Learner  # seconds of torch, so only once tied to the daemon
 
     learner = Learner(config, seed)
     os.nice(_NICENESS)  # only now, so that a busy machine does not drag out a restart

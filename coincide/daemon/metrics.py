@@ -9,9 +9,9 @@ from prometheus_client.registry import Collector
 
 from coincide.adapters.wire.limits import REJECT_REASONS
 from coincide.fusion.alignment.counts import WRONG_SHAPE, DropReason
-from coincide.fusion.monitoring.verdict import VERDICTS
-from coincide.fusion.readouts.target_status import Quality
-from coincide.fusion.readouts.target_values import Refusal
+from coincide.fusion.analysis.readouts.target_status import Quality
+from coincide.fusion.analysis.readouts.target_values import Refusal
+from coincide.fusion.analysis.sharing.verdict import VERDICTS
 from coincide.fusion.values import Tree
 
 Series = list[tuple[dict[str, str], float | None]]

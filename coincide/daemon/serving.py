@@ -18,7 +18,7 @@ from coincide.daemon.logs import log_event
 from coincide.daemon.output_publisher import OutputPublisher
 from coincide.daemon.page.history import PageHistory
 from coincide.fusion.core import Core
-from coincide.fusion.messages import Request
+from coincide.fusion.towers.messages import Request
 from coincide.fusion.values import NS_PER_S, Rows, Tree
 
 LATEST_EVENTS = 50

@@ -25,7 +25,7 @@ from coincide.config import RigConfig
 from coincide.daemon import learner_process
 from coincide.daemon.learner_process import LENGTH, REPORT_EVERY_S, Opening, Report, framed
 from coincide.errors import UserError
-from coincide.fusion.messages import Reply, Request
+from coincide.fusion.towers.messages import Reply, Request
 from coincide.threads import training_threads
 
 COMMAND = (sys.executable, "-P", "-m", learner_process.__name__)

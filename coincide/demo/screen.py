@@ -12,7 +12,7 @@ from rich.style import Style
 from rich.text import Text
 
 from coincide.demo.score import Score
-from coincide.fusion.preprocess.images import shrink
+from coincide.fusion.alignment.images import shrink
 from coincide.fusion.values import NS_PER_S, Array, Tree
 
 FRAMES_PER_S = 10

@@ -7,10 +7,10 @@ import numpy as np
 import torch
 
 from coincide.config.learning import LearningSettings
-from coincide.fusion.budget import training_budget
-from coincide.fusion.models.batches import SIZE_STEP, TrainingBatch
-from coincide.fusion.models.devices import resolve_device
-from coincide.fusion.preprocess.images import is_image
+from coincide.fusion.alignment.images import is_image
+from coincide.fusion.towers.batches import SIZE_STEP, TrainingBatch
+from coincide.fusion.towers.budget import training_budget
+from coincide.fusion.towers.devices import resolve_device
 from coincide.fusion.values import Array, InputSpec
 
 HELD_OUT_SHARE = 0.1

@@ -20,14 +20,14 @@ from coincide.config.learning import LearningSettings, TowerSettings
 from coincide.errors import UserError
 from coincide.estimators import paper_training
 from coincide.estimators.examples import Examples
-from coincide.fusion.buffer.negatives import pair_auc
-from coincide.fusion.models.anchors import Anchors
-from coincide.fusion.models.batches import TrainingBatch, joined
-from coincide.fusion.models.devices import generator_on
-from coincide.fusion.models.losses import Objective, Pairs
-from coincide.fusion.models.towers import Tower, Towers
-from coincide.fusion.preprocess.images import is_image
-from coincide.fusion.training.trainer import Trainer
+from coincide.fusion.alignment.images import is_image
+from coincide.fusion.towers.anchors import Anchors
+from coincide.fusion.towers.batches import TrainingBatch, joined
+from coincide.fusion.towers.buffer.negatives import pair_auc
+from coincide.fusion.towers.devices import generator_on
+from coincide.fusion.towers.losses import Objective, Pairs
+from coincide.fusion.towers.towers import Tower, Towers
+from coincide.fusion.towers.training.trainer import Trainer
 from coincide.fusion.values import Array
 
 _PAUSES = 20

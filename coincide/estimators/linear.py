@@ -10,12 +10,12 @@ from torch import Tensor
 from coincide.config.learning import TowerSettings
 from coincide.estimators.fitting import Fitting
 from coincide.estimators.paper_training import lbfgs
-from coincide.fusion.linear.cca import cca
-from coincide.fusion.linear.covariance import RunningCovariance
-from coincide.fusion.models.batches import TrainingBatch
-from coincide.fusion.models.devices import generator_on
-from coincide.fusion.models.losses import Objective, Pairs
-from coincide.fusion.models.towers import Towers, to_array
+from coincide.fusion.stats.cca import cca
+from coincide.fusion.stats.covariance import RunningCovariance
+from coincide.fusion.towers.batches import TrainingBatch
+from coincide.fusion.towers.devices import generator_on
+from coincide.fusion.towers.losses import Objective, Pairs
+from coincide.fusion.towers.towers import Towers, to_array
 
 _MOST_COMPONENTS = 256  # of one sensor
 _MOST_JOINT_COMPONENTS = 2048

@@ -10,8 +10,8 @@ from torch import Tensor, nn
 from coincide.config.fit import FitSettings
 from coincide.config.learning import Loss
 from coincide.errors import UserError
-from coincide.fusion.models.losses import OBJECTIVES, Objective, siamese
-from coincide.fusion.models.towers import Tower, Towers
+from coincide.fusion.towers.losses import OBJECTIVES, Objective, siamese
+from coincide.fusion.towers.towers import Tower, Towers
 
 _PRETRAINING_RATE = 1e-3
 _STARTING_VARIANCE = 0.25

@@ -16,9 +16,9 @@ from coincide.config.load import Draft, load_config
 from coincide.config.rig import BUNDLES
 from coincide.errors import UserError
 from coincide.estimators.arrivals import Arrivals, as_block
-from coincide.fusion.checkpoint import Checkpoint
 from coincide.fusion.events import Event
 from coincide.fusion.lockstep import Lockstep
+from coincide.fusion.stored.checkpoint import Checkpoint
 from coincide.fusion.values import Array, Rows, Tree
 
 LATEST_EVENTS = 10_000

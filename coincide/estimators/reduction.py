@@ -4,8 +4,8 @@ import numpy as np
 from scipy.linalg import eigh
 from scipy.spatial.distance import cdist
 
-from coincide.fusion.linear.cca import whiten
-from coincide.fusion.linear.covariance import RunningCovariance
+from coincide.fusion.stats.cca import whiten
+from coincide.fusion.stats.covariance import RunningCovariance
 from coincide.fusion.values import Array
 
 MAX_LANDMARKS = 1000

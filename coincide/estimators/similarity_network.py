@@ -13,8 +13,8 @@ from coincide.adapters.state_files import Format
 from coincide.errors import UserError
 from coincide.estimators.base import Estimator, RandomState, finite_numbers
 from coincide.estimators.frames import Columns, columns_of, in_fitted_order, names_of, require_one_index
-from coincide.fusion.readouts.constraints import Constraints, Contradiction, draw_constraints
-from coincide.fusion.readouts.perceptron import Perceptron, train
+from coincide.fusion.analysis.readouts.constraints import Constraints, Contradiction, draw_constraints
+from coincide.fusion.analysis.readouts.perceptron import Perceptron, train
 from coincide.fusion.values import Array
 
 _SCALED_RANGE = 3.5

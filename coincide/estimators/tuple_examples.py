@@ -11,11 +11,11 @@ from coincide.config.memory import MIB
 from coincide.errors import UserError
 from coincide.estimators.examples import HELD_OUT_SHARE, MOST_HELD_OUT, Examples
 from coincide.fusion import runs
-from coincide.fusion.budget import SLICE_STEPS, training_budget
-from coincide.fusion.buffer.replay import ReplayBuffer
-from coincide.fusion.models.devices import generator_on
 from coincide.fusion.time_scale import TimeScale
-from coincide.fusion.training.device_buffer import DeviceReplayBuffer
+from coincide.fusion.towers.budget import SLICE_STEPS, training_budget
+from coincide.fusion.towers.buffer.replay import ReplayBuffer
+from coincide.fusion.towers.devices import generator_on
+from coincide.fusion.towers.training.device_buffer import DeviceReplayBuffer
 from coincide.fusion.values import NS_PER_S, Array, Tuples
 
 _LEAST_LAGS_NEEDED = 10

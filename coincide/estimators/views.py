@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from coincide.errors import UserError
 from coincide.estimators.base import finite_numbers
 from coincide.estimators.frames import Columns, columns_of, in_fitted_order, require_one_index
-from coincide.fusion.preprocess.images import is_image
+from coincide.fusion.alignment.images import is_image
 from coincide.fusion.values import Array
 
 Views = Sequence[ArrayLike | None]

@@ -12,29 +12,30 @@ import numpy as np
 from coincide.config import RigConfig
 from coincide.config.text import suggestion
 from coincide.errors import UserError
-from coincide.fusion import model_events, runs
+from coincide.fusion import runs
 from coincide.fusion.alignment.queue import LONG_AGO_NS
 from coincide.fusion.alignment.timeline import Timeline
-from coincide.fusion.buffer.recent import Recent
+from coincide.fusion.analysis.faults.findings import Comparison
+from coincide.fusion.analysis.faults.monitor import RedundancyMonitor
+from coincide.fusion.analysis.readouts.chain import ReadOutChain
+from coincide.fusion.analysis.readouts.protocol import Conditions, Embedded, Job
+from coincide.fusion.analysis.readouts.references import References
+from coincide.fusion.analysis.sharing.monitor import Monitor
 from coincide.fusion.channels import Channels
-from coincide.fusion.checkpoint import Checkpoint
-from coincide.fusion.coordinator import ModelStatus, TrainingCoordinator
 from coincide.fusion.events import Event, EventKind
-from coincide.fusion.messages import Candidate, Notice, Reply, Request, Retrained
-from coincide.fusion.models.backbones import import_backbone
-from coincide.fusion.models.compatibility import edits_between, require_same_rig, signature_of
-from coincide.fusion.models.devices import resolve_device
-from coincide.fusion.models.model import Model
-from coincide.fusion.models.state import TrainingState
-from coincide.fusion.models.versions import ModelVersions
-from coincide.fusion.monitoring.monitor import Monitor
-from coincide.fusion.readouts.chain import ReadOutChain
-from coincide.fusion.readouts.protocol import Conditions, Embedded, Job
-from coincide.fusion.readouts.references import References
-from coincide.fusion.redundancy.findings import Comparison
-from coincide.fusion.redundancy.monitor import RedundancyMonitor
 from coincide.fusion.status import Status
+from coincide.fusion.stored.checkpoint import Checkpoint
 from coincide.fusion.time_scale import TimeScale
+from coincide.fusion.towers import model_events
+from coincide.fusion.towers.backbones import import_backbone
+from coincide.fusion.towers.buffer.recent import Recent
+from coincide.fusion.towers.compatibility import edits_between, require_same_rig, signature_of
+from coincide.fusion.towers.coordinator import ModelStatus, TrainingCoordinator
+from coincide.fusion.towers.devices import resolve_device
+from coincide.fusion.towers.messages import Candidate, Notice, Reply, Request, Retrained
+from coincide.fusion.towers.model import Model
+from coincide.fusion.towers.state import TrainingState
+from coincide.fusion.towers.versions import ModelVersions
 from coincide.fusion.values import Array, Rows, Tuples
 
 RESTART_LEAP = 1000

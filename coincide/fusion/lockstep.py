@@ -4,9 +4,9 @@ from collections.abc import Mapping
 
 from coincide.config import RigConfig
 from coincide.fusion.alignment.playback import Playback
-from coincide.fusion.checkpoint import Checkpoint
 from coincide.fusion.core import Core
-from coincide.fusion.training.learner import Learner
+from coincide.fusion.stored.checkpoint import Checkpoint
+from coincide.fusion.towers.training.learner import Learner
 from coincide.fusion.values import Block, Rows
 
 

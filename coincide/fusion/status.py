@@ -6,13 +6,13 @@ import numpy as np
 from msgspec import Struct, to_builtins
 
 from coincide.fusion.alignment.status import TimelineStatus
+from coincide.fusion.analysis.faults.findings import RedundancyStatus
+from coincide.fusion.analysis.readouts.marks import MarksStatus
+from coincide.fusion.analysis.readouts.target_status import ReferencesStatus
+from coincide.fusion.analysis.sharing.state import MonitorStatus
+from coincide.fusion.analysis.sharing.variables.status import VariablesStatus
 from coincide.fusion.channels import ChannelsStatus
-from coincide.fusion.coordinator import ModelStatus
-from coincide.fusion.monitoring.state import MonitorStatus
-from coincide.fusion.readouts.marks import MarksStatus
-from coincide.fusion.readouts.target_status import ReferencesStatus
-from coincide.fusion.readouts.variables.status import VariablesStatus
-from coincide.fusion.redundancy.findings import RedundancyStatus
+from coincide.fusion.towers.coordinator import ModelStatus
 from coincide.fusion.values import Tree
 
 

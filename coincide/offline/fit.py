@@ -19,13 +19,13 @@ from coincide.estimators.fitting import Fitting
 from coincide.estimators.tuple_examples import TupleCollector
 from coincide.fusion.alignment.state import TimelineState
 from coincide.fusion.alignment.timeline import Timeline
-from coincide.fusion.budget import SETTLING_STEPS
-from coincide.fusion.checkpoint import Checkpoint
-from coincide.fusion.messages import Proposal
-from coincide.fusion.models.compatibility import signature_of
-from coincide.fusion.models.devices import resolve_device, working_device
-from coincide.fusion.models.state import ModelSnapshot, TrainingState, VersionsState
-from coincide.fusion.models.versions import ModelVersions
+from coincide.fusion.stored.checkpoint import Checkpoint
+from coincide.fusion.towers.budget import SETTLING_STEPS
+from coincide.fusion.towers.compatibility import signature_of
+from coincide.fusion.towers.devices import resolve_device, working_device
+from coincide.fusion.towers.messages import Proposal
+from coincide.fusion.towers.state import ModelSnapshot, TrainingState, VersionsState
+from coincide.fusion.towers.versions import ModelVersions
 from coincide.fusion.values import Block, Tuples
 
 _ROUNDS = 100  # that a fitted model counts as having had, so that its scaling then moves slowly

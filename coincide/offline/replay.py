@@ -18,9 +18,9 @@ from coincide.offline.marks import Marker
 from coincide.offline.sync.automatic import MeasuredRecording
 
 if TYPE_CHECKING:
-    from coincide.fusion.checkpoint import Checkpoint
     from coincide.fusion.core import Core
     from coincide.fusion.lockstep import Lockstep
+    from coincide.fusion.stored.checkpoint import Checkpoint
 
 Output = TypeVar("Output")
 
@@ -48,9 +48,9 @@ def replay(
     """
     _require_partners(recording)
     # Alignment alone does without torch and most of SciPy, which take seconds to import.
-    from coincide.fusion.checkpoint import Checkpoint
     from coincide.fusion.lockstep import Lockstep
-    from coincide.fusion.models.compatibility import signature_of
+    from coincide.fusion.stored.checkpoint import Checkpoint
+    from coincide.fusion.towers.compatibility import signature_of
 
     config = recording.config
     start = saved or Checkpoint(signature=signature_of(config), timeline=recording.timeline_state or TimelineState())

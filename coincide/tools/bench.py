@@ -10,16 +10,16 @@ import torch
 
 from coincide.config import RigConfig
 from coincide.config.learning import LearningSettings
-from coincide.fusion import budget
-from coincide.fusion.models.batches import TrainingBatch
-from coincide.fusion.models.devices import generator_on, resolve_device
-from coincide.fusion.models.losses import OBJECTIVES, Pairs
-from coincide.fusion.models.model import Model
-from coincide.fusion.models.towers import Tower, Towers
-from coincide.fusion.preprocess.images import is_image
+from coincide.fusion.alignment.images import is_image
 from coincide.fusion.time_scale import TimeScale
-from coincide.fusion.training.device_buffer import DeviceReplayBuffer
-from coincide.fusion.training.trainer import Trainer
+from coincide.fusion.towers import budget
+from coincide.fusion.towers.batches import TrainingBatch
+from coincide.fusion.towers.devices import generator_on, resolve_device
+from coincide.fusion.towers.losses import OBJECTIVES, Pairs
+from coincide.fusion.towers.model import Model
+from coincide.fusion.towers.towers import Tower, Towers
+from coincide.fusion.towers.training.device_buffer import DeviceReplayBuffer
+from coincide.fusion.towers.training.trainer import Trainer
 from coincide.fusion.values import NS_PER_S, InputSpec, SensorBatch, Tuples
 
 _TUPLES = 512

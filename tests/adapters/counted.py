@@ -1,7 +1,7 @@
 import numpy as np
 
-from coincide.fusion.checkpoint import Checkpoint
-from coincide.fusion.models.state import Signature, VersionsState
+from coincide.fusion.stored.checkpoint import Checkpoint
+from coincide.fusion.towers.state import Signature, VersionsState
 from coincide.fusion.values import Tuples
 
 

@@ -9,11 +9,11 @@ from click.testing import CliRunner
 from coincide.adapters.checkpoints import write_checkpoint
 from coincide.cli import main
 from coincide.config import RigConfig
-from coincide.fusion.checkpoint import Checkpoint
 from coincide.fusion.core import Core
-from coincide.fusion.models.compatibility import signature_of
-from coincide.fusion.models.state import ModelSnapshot, VersionsState
-from coincide.fusion.models.towers import Tower, Towers
+from coincide.fusion.stored.checkpoint import Checkpoint
+from coincide.fusion.towers.compatibility import signature_of
+from coincide.fusion.towers.state import ModelSnapshot, VersionsState
+from coincide.fusion.towers.towers import Tower, Towers
 from coincide.fusion.values import InputSpec
 
 SENSORS = {

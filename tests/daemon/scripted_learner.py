@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 from coincide.daemon.learner_process import main
 from coincide.errors import UserError
-from coincide.fusion.messages import Notice
+from coincide.fusion.towers.messages import Notice
 
 
 class ScriptedLearner:
@@ -34,5 +34,5 @@ class ScriptedLearner:
 
 
 if __name__ == "__main__":
-    sys.modules["coincide.fusion.training.learner"] = SimpleNamespace(Learner=ScriptedLearner)
+    sys.modules["coincide.fusion.towers.training.learner"] = SimpleNamespace(Learner=ScriptedLearner)
     main(int(sys.argv[1]))

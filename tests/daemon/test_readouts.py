@@ -13,7 +13,7 @@ from coincide.daemon.commands import answer, carry_out
 from coincide.fusion.core import Core
 from coincide.fusion.values import NS_PER_S, Block, Rows
 from coincide.tools.tailing import json_lines, table_lines
-from tests.fusion.readouts.feed import SIGNALS
+from tests.fusion.analysis.readouts.feed import SIGNALS
 
 CONFIG = RigConfig.model_validate({"sensors": {"a": {}, "b": {}, "lab": {"role": "reference"}}})
 

@@ -12,7 +12,7 @@ from coincide.config import RigConfig
 from coincide.daemon import supervisor as supervision
 from coincide.daemon.supervisor import Supervisor
 from coincide.errors import UserError
-from coincide.fusion.messages import Evict
+from coincide.fusion.towers.messages import Evict
 from tests.daemon.processes import is_running
 
 SCRIPTED = (sys.executable, str(Path(__file__).with_name("scripted_learner.py")))
@@ -130,7 +130,7 @@ DOOMED_DAEMON = f"""
 import asyncio
 from coincide.config import RigConfig
 from coincide.daemon import supervisor
-from coincide.fusion.messages import Evict
+from coincide.fusion.towers.messages import Evict
 
 class Core:
     def state_sync(self):

@@ -9,8 +9,8 @@ import pytest
 from coincide.cli import main
 from coincide.config import load_config
 from coincide.config.learning import TowerSettings
-from coincide.fusion.models import backbones
-from coincide.fusion.models.towers import Tower
+from coincide.fusion.towers import backbones
+from coincide.fusion.towers.towers import Tower
 from coincide.fusion.values import InputSpec
 from tests.docs.examples import PAGES, blocks
 from tests.docs.references import DOCS, pages, status_keys

@@ -5,7 +5,7 @@ import torch
 from coincide.config.fit import FitSettings
 from coincide.config.learning import TowerSettings
 from coincide.estimators import paper_training
-from coincide.fusion.models.towers import Tower, Towers
+from coincide.fusion.towers.towers import Tower, Towers
 from coincide.fusion.values import InputSpec
 
 X = torch.randn(256, 6, generator=torch.Generator().manual_seed(0))

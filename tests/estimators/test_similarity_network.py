@@ -7,7 +7,7 @@ from sklearn.model_selection import GridSearchCV
 
 from coincide import SimilarityNetwork
 from coincide.errors import UserError
-from coincide.fusion.readouts.perceptron import SquaredError
+from coincide.fusion.analysis.readouts.perceptron import SquaredError
 
 
 @pytest.fixture(scope="module")

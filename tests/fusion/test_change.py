@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from coincide.fusion.training import continual
+from coincide.fusion.towers.training import continual
 from coincide.fusion.values import Block
 from coincide.simulation import Fault
 from tests.fusion.rigs import Run, cheap, r2, small_rig

@@ -7,12 +7,12 @@ import torch
 from coincide.adapters.wire.trees import pack, unpack_as
 from coincide.config.memory import PERCENT
 from coincide.errors import UserError
-from coincide.fusion.checkpoint import Checkpoint
 from coincide.fusion.core import Core
-from coincide.fusion.messages import Reply, Request, Store, Train
-from coincide.fusion.training.device_buffer import DeviceReplayBuffer
-from coincide.fusion.training.learner import Learner
-from coincide.fusion.training.trainer import Trainer
+from coincide.fusion.stored.checkpoint import Checkpoint
+from coincide.fusion.towers.messages import Reply, Request, Store, Train
+from coincide.fusion.towers.training.device_buffer import DeviceReplayBuffer
+from coincide.fusion.towers.training.learner import Learner
+from coincide.fusion.towers.training.trainer import Trainer
 from coincide.fusion.values import Block
 from tests.fusion.rigs import Run, cheap, r2, small_rig
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from coincide.daemon.page.columns import drawable, known_mean, rounded
 from coincide.daemon.page.trend import Trend
-from coincide.fusion.redundancy.findings import Comparison
+from coincide.fusion.analysis.faults.findings import Comparison
 from coincide.fusion.values import Array, Tree
 
 _FIGURES = ("measured", "expected", "off")

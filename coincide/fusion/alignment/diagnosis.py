@@ -9,14 +9,14 @@ from collections import deque
 
 from coincide.fusion.alignment.aligner import Aligner
 from coincide.fusion.alignment.durations import span
+from coincide.fusion.alignment.filters import out_of_reach
+from coincide.fusion.alignment.front_end import LARGEST_VALUE
 from coincide.fusion.alignment.lead import GREATEST_WAIT_NS, LeadSelector
 from coincide.fusion.alignment.offsets import OffsetFinder
 from coincide.fusion.alignment.status import Finding
 from coincide.fusion.alignment.stream import SensorStream
 from coincide.fusion.alignment.tally import LEAST_EVIDENCE_SAMPLES, Tally
 from coincide.fusion.alignment.windowed import WindowedStream
-from coincide.fusion.preprocess.filters import out_of_reach
-from coincide.fusion.preprocess.front_end import LARGEST_VALUE
 from coincide.fusion.values import NS_PER_S
 
 TALLIES_KEPT = 5

@@ -13,9 +13,9 @@ import numpy as np
 
 from coincide.config.timing import AlignSettings
 from coincide.fusion.alignment.stream import SensorStream
-from coincide.fusion.alignment.sync.following import EAGER_STRETCHES, OffsetFollower
-from coincide.fusion.alignment.sync.traces import Tracer
 from coincide.fusion.alignment.taps import STEPS_PER_STRETCH, Tap
+from coincide.fusion.sync.following import EAGER_STRETCHES, OffsetFollower
+from coincide.fusion.sync.traces import Tracer
 from coincide.fusion.values import NS_PER_S, Array, to_ns
 
 LEAST_REACH, GREATEST_REACH = 20, 150

@@ -12,13 +12,13 @@ from coincide.fusion.alignment.arrivals import Arrivals
 from coincide.fusion.alignment.clock import ClockTracker
 from coincide.fusion.alignment.counts import DropReason, SampleCounts
 from coincide.fusion.alignment.durations import span
+from coincide.fusion.alignment.filters import RateFollowingFilter
+from coincide.fusion.alignment.front_end import FrontEnd, SampleLayout, describe
 from coincide.fusion.alignment.matching import Partners
 from coincide.fusion.alignment.queue import LONG_AGO_NS, SampleQueue
 from coincide.fusion.alignment.rates import RateMeter
 from coincide.fusion.alignment.state import StreamState
 from coincide.fusion.events import EventKind
-from coincide.fusion.preprocess.filters import RateFollowingFilter
-from coincide.fusion.preprocess.front_end import FrontEnd, SampleLayout, describe
 from coincide.fusion.values import NS_PER_S, Array, Block, InputSpec, Reception, SensorBatch, Stamps, to_ns
 
 MASKING_REPORTED_NS = 3600 * NS_PER_S

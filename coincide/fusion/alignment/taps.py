@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from coincide.fusion.alignment.sync.traces import Trace, Tracer, joined
+from coincide.fusion.sync.traces import Trace, Tracer, joined
 from coincide.fusion.values import Array, Stamps
 
 STEPS_PER_STRETCH = 1024

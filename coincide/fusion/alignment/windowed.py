@@ -5,11 +5,11 @@ from msgspec.structs import replace
 
 from coincide.config import SensorConfig
 from coincide.fusion.alignment.counts import DropReason
+from coincide.fusion.alignment.front_end import SampleLayout
 from coincide.fusion.alignment.rates import MOST_STAMPS, measure
 from coincide.fusion.alignment.state import StreamState
 from coincide.fusion.alignment.stream import Report, SensorStream
 from coincide.fusion.alignment.windows import WindowResampler, choose_grid_hz
-from coincide.fusion.preprocess.front_end import SampleLayout
 from coincide.fusion.values import NS_PER_S, InputSpec, SensorBatch, Stamps
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from coincide.config.timing import FrontEndSettings
-from coincide.fusion.preprocess.filters import Filter
+from coincide.fusion.alignment.filters import Filter
 from coincide.fusion.values import NS_PER_S, Array, InputSpec, SensorBatch, Stamps, to_ns
 
 MAX_POINTS = 2048

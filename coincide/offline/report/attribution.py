@@ -15,9 +15,9 @@ import torch
 from scipy.ndimage import gaussian_filter
 
 from coincide.daemon.page.columns import rounded
-from coincide.fusion.models.towers import Tower
-from coincide.fusion.monitoring.average import mean_and_count
-from coincide.fusion.preprocess.images import is_image
+from coincide.fusion.alignment.images import is_image
+from coincide.fusion.stats.average import mean_and_count
+from coincide.fusion.towers.towers import Tower
 from coincide.fusion.values import Array, SensorBatch, Tree
 from coincide.offline.report.test_set import TestSet
 

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from coincide.config import RigConfig
 from coincide.fusion.core import Core
-from coincide.fusion.models.model import Model
 from coincide.fusion.time_scale import TimeScale
+from coincide.fusion.towers.model import Model
 from coincide.fusion.values import Rows
 
 TEST_SHARE = 0.25

@@ -22,12 +22,12 @@ from coincide.estimators.tuple_examples import TupleCollector
 from coincide.fusion import runs
 from coincide.fusion.alignment.state import TimelineState
 from coincide.fusion.alignment.timeline import Timeline
-from coincide.fusion.buffer.negatives import lagged_rows, pair_auc
+from coincide.fusion.analysis.sharing.history import first_in_slots
 from coincide.fusion.core import Core
-from coincide.fusion.models.model import Model
-from coincide.fusion.monitoring.average import mean_and_count
-from coincide.fusion.monitoring.history import first_in_slots
+from coincide.fusion.stats.average import mean_and_count
 from coincide.fusion.time_scale import TimeScale
+from coincide.fusion.towers.buffer.negatives import lagged_rows, pair_auc
+from coincide.fusion.towers.model import Model
 from coincide.fusion.values import NS_PER_S, Array, Tree, Tuples
 from coincide.offline.report.snapshots import ModelSnapshots
 

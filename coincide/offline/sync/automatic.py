@@ -8,8 +8,8 @@ from msgspec import to_builtins
 
 from coincide.adapters.recordings import Recording, Source
 from coincide.fusion.alignment.status import Finding
-from coincide.fusion.alignment.sync.clock_map import ClockMap
 from coincide.fusion.events import Event, EventKind
+from coincide.fusion.sync.clock_map import ClockMap
 from coincide.fusion.values import NS_PER_S, Block, Tree, to_ns
 from coincide.offline.sync.devices import Solution, solve
 from coincide.offline.sync.findings import offset_words, refusal, step_words

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from itertools import product
 from typing import NamedTuple
 
-from coincide.fusion.alignment.sync.clock_map import ClockMap
-from coincide.fusion.alignment.sync.features import Signal
-from coincide.fusion.alignment.sync.pair import Match, Outcome, match
-from coincide.fusion.alignment.sync.work import finish
+from coincide.fusion.sync.clock_map import ClockMap
+from coincide.fusion.sync.features import Signal
+from coincide.fusion.sync.pair import Match, Outcome, match
+from coincide.fusion.sync.work import finish
 
 MOST_CHECKED_DEVICES = 6
 """Among more, a device that has a match is not compared with the rest."""

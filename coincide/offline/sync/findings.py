@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from coincide.fusion.alignment.sync.clock_map import ClockMap
-from coincide.fusion.alignment.sync.pair import Outcome
-from coincide.fusion.alignment.sync.tracking import LIKELY_DRIFT, Track
+from coincide.fusion.sync.clock_map import ClockMap
+from coincide.fusion.sync.pair import Outcome
+from coincide.fusion.sync.tracking import LIKELY_DRIFT, Track
 from coincide.fusion.values import NS_PER_S, Array, Tree
 from coincide.offline.summary import moment
 from coincide.offline.sync.devices import Device, Link, Solution

@@ -9,9 +9,9 @@ import scipy
 from coincide.adapters.recordings import Recording
 from coincide.config import SensorConfig
 from coincide.errors import UserError
-from coincide.fusion.alignment.sync.features import Signal
-from coincide.fusion.alignment.sync.traces import Trace, Tracer, joined
-from coincide.fusion.preprocess.images import is_image, shrink
+from coincide.fusion.alignment.images import is_image, shrink
+from coincide.fusion.sync.features import Signal
+from coincide.fusion.sync.traces import Trace, Tracer, joined
 from coincide.fusion.values import NS_PER_S, Array, Block, Stamps
 
 MOST_POINTS, MOST_VALUES = 2**20, 2**24

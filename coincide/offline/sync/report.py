@@ -5,10 +5,10 @@ from html import escape
 
 import numpy as np
 
-from coincide.fusion.alignment.sync.clock_map import ClockMap
-from coincide.fusion.alignment.sync.features import Signal
-from coincide.fusion.alignment.sync.search import Scan
-from coincide.fusion.alignment.sync.tracking import Track
+from coincide.fusion.sync.clock_map import ClockMap
+from coincide.fusion.sync.features import Signal
+from coincide.fusion.sync.search import Scan
+from coincide.fusion.sync.tracking import Track
 from coincide.fusion.values import NS_PER_S, Array, Stamps
 from coincide.offline.sync.devices import Device, Solution
 from coincide.offline.sync.findings import DELAY_NOTE, config_lines, device_lines

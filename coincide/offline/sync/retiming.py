@@ -13,7 +13,7 @@ import numpy as np
 from coincide.adapters.recordings import Recording, Source
 from coincide.adapters.results import Columns, rows_file
 from coincide.errors import UserError
-from coincide.fusion.alignment.sync.clock_map import ClockMap
+from coincide.fusion.sync.clock_map import ClockMap
 from coincide.fusion.values import Block
 
 LONGEST_TEXT = 256

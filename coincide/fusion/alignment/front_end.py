@@ -1,0 +1,138 @@
+"""The first look at a sensor's samples: their shape, the choice of channels, and values that nothing should see."""
+
+import numpy as np
+
+from coincide.config.timing import FrontEndSettings
+from coincide.fusion.alignment.counts import WRONG_SHAPE, DropReason, SampleCounts
+from coincide.fusion.alignment.images import MAX_COLOURS, is_image, shrink
+from coincide.fusion.values import NS_PER_S, Array, Block, Reception, Stamps
+
+LARGEST_VALUE = 1e15
+"""Beyond this a reading is a fill value or a fault, and sums of its squares would overflow float32."""
+
+MESSAGES_TO_RESHAPE = 3
+RESHAPE_AFTER_NS = NS_PER_S
+
+SampleLayout = tuple[tuple[int, ...], str]
+"""The shape of a sample as it is sent, and "complex" or "8-bit" where its type changes what a tower gets."""
+
+
+class FrontEnd:
+    """Holds a sensor to one shape, and turns its samples into finite floats, or uint8 for 8-bit pictures.
+
+    They are float64 if float32 could round what was sent. A value that is not finite, or is absurd, is masked: its
+    channel holds its last sound value. A sample with no sound value at all is dropped.
+
+    The first message sets the shape, and others are rejected. A new shape takes over once it alone has come for three
+    messages and a second. The second is waived if the old shape never lasted three messages itself.
+    """
+
+    def __init__(
+        self, settings: FrontEndSettings, reception: Reception, counts: SampleCounts, layout: SampleLayout | None
+    ) -> None:
+        self.layout = layout
+        self._settings, self._reception, self._counts = settings, reception, counts
+        self._messages = MESSAGES_TO_RESHAPE if layout else 0
+        self._rival: tuple[SampleLayout, int, int] | None = None  # with when it began, and its messages since
+        self._dtype: np.dtype[np.floating] = np.dtype(np.float32)
+        self._latest: Array | None = None  # ends with the last sample that was passed on
+
+    def accepts(self, block: Block, now_ns: int) -> bool:
+        """Whether the block has the sensor's shape, which it may just have become. If not, it is counted."""
+        data = block.data
+        kind = data.dtype.kind
+        layout = (
+            data.shape[1:],
+            "complex" if kind == "c" else "8-bit" if data.ndim > 2 and data.dtype == np.uint8 else "",
+        )
+        if layout != self.layout or kind not in "fiubc":
+            problem = self._unusable(data) or self._contest(layout, block.messages, now_ns)
+            if problem:
+                self._reception.rejected[WRONG_SHAPE] += block.messages
+                self._reception.last_problem = problem
+                return False
+            self.layout, self._messages, self._latest = layout, 0, None
+        self._messages += block.messages
+        self._rival = None
+        return True
+
+    def prepare(self, t_ns: Stamps, data: Array) -> tuple[Stamps, Array]:
+        """The samples as a tower takes them."""
+        if self._settings.channels:
+            data = data.reshape(len(data), *(data.shape[1:] or (1,)))[..., self._settings.channels]
+        if data.ndim > 2:
+            data = self._picture(data)
+            filtered = self._settings.band_hz or self._settings.notch_hz
+            if data.dtype == np.uint8 and is_image(data.shape[1:]) and not filtered:
+                return t_ns, data
+        if data.dtype.kind == "c":
+            data = np.stack([data.real, data.imag], axis=-1)
+        if data.dtype != self._dtype:
+            if not np.can_cast(data.dtype, np.float32):
+                self._dtype = np.dtype(np.float64)
+            data = data.astype(self._dtype, copy=False)
+        if not np.vdot(data, data) <= LARGEST_VALUE**2:  # one product vouches for the block, and NaN fails it
+            t_ns, data = self._mask(t_ns, data)
+        if len(data):
+            self._latest = data
+        return t_ns, data
+
+    def forget_values(self) -> None:
+        self._latest = None
+
+    def _picture(self, data: Array) -> Array:
+        if data.ndim == 4 and data.shape[1] <= MAX_COLOURS and is_image(data.shape[2:]):
+            data = np.moveaxis(data, 1, -1)
+        if not is_image(data.shape[1:]) or data.dtype.kind == "c":
+            return data
+        small = shrink(data, self._settings.image_px)
+        if small is data or data.dtype.kind != "f" or np.isfinite(small).all():
+            return small
+        # A square is the mean of its sound pixels, so that scattered holes in a depth image do not spoil them all.
+        sound = np.abs(data) <= LARGEST_VALUE
+        sums, shares = (
+            shrink(part, self._settings.image_px) for part in (np.where(sound, data, 0), sound.astype("f4"))
+        )
+        self._counts.masked += int(sound.size - np.count_nonzero(sound))
+        return np.divide(sums, shares, out=np.full_like(sums, np.nan), where=shares > 0)
+
+    def _mask(self, t_ns: Stamps, data: Array) -> tuple[Stamps, Array]:
+        values = data.reshape(len(data), -1)
+        sound = np.abs(values) <= LARGEST_VALUE
+        kept = sound.any(axis=1)
+        if not kept.all():
+            absurd = int(np.isfinite(values[~kept]).all(axis=1).sum())
+            self._counts.dropped[DropReason.ABSURD] += absurd
+            self._counts.dropped[DropReason.NOT_FINITE] += int((~kept).sum()) - absurd
+            t_ns, values, sound = t_ns[kept], values[kept], sound[kept]
+        if not sound.all():
+            self._counts.masked += int(sound.size - np.count_nonzero(sound))
+            # A channel that has had no value yet is given one that is usual among the others.
+            before = np.median(values[0, sound[0]]) if self._latest is None else self._latest[-1].reshape(-1)
+            latest = np.maximum.accumulate(np.where(sound, np.arange(len(values))[:, None], -1))
+            values = np.where(latest >= 0, np.take_along_axis(values, latest, 0), before).astype(data.dtype, copy=False)
+        return t_ns, values.reshape(len(values), *data.shape[1:])
+
+    def _unusable(self, data: Array) -> str | None:
+        if data.dtype.kind not in "fiubc" or not data.size:
+            return f"samples of type {data.dtype} and shape {data.shape[1:]} hold no numbers to learn from"
+        width = data.shape[-1] if data.ndim > 1 else 1
+        if self._settings.channels and max(self._settings.channels) >= width:
+            return f"channels names {max(self._settings.channels)}, but samples have {width}, counted from 0"
+        return None
+
+    def _contest(self, layout: SampleLayout, messages: int, now_ns: int) -> str | None:
+        """Why the new layout is refused, or None once it has won."""
+        if self.layout is None:
+            return None
+        _, since_ns, before = self._rival if self._rival and self._rival[0] == layout else (layout, now_ns, 0)
+        self._rival = (layout, since_ns, before + messages)
+        patient = self._messages >= MESSAGES_TO_RESHAPE and now_ns - since_ns < RESHAPE_AFTER_NS
+        if before + messages >= MESSAGES_TO_RESHAPE and not patient:
+            return None
+        return f"samples of shape {describe(layout)} came, not {describe(self.layout)}. A shape that lasts is adopted"
+
+
+def describe(layout: SampleLayout) -> str:
+    shape, kind = layout
+    return f"{list(shape)} ({kind})" if kind else str(list(shape))

@@ -1,0 +1,56 @@
+"""What straight lines miss of the expected values, taken from the estimates of the other sensors' towers."""
+
+from typing import Self
+
+import numpy as np
+from msgspec import Struct
+
+from coincide.fusion.stats.cca import whiten
+from coincide.fusion.stats.covariance import RunningCovariance
+from coincide.fusion.values import Array
+
+RIDGE = 0.01
+WORTHWHILE = 0.8
+"""A channel is corrected only while that leaves at most this share of its squared error, on points not yet learned."""
+
+
+class Correction(Struct):
+    """For the channels that one tower reads: a regression of their residuals on the mean of the others' estimates."""
+
+    moments: RunningCovariance
+    errors: Array
+    """Fading sums of the squared residuals, and of the corrected ones."""
+    weights: Array
+
+    @classmethod
+    def empty(cls, dims: int, channels: int) -> Self:
+        return cls(RunningCovariance.empty(dims + channels), np.zeros((2, channels)), np.zeros((dims, channels)))
+
+    def of(self, estimates: Array) -> Array:
+        plain, corrected = self.errors
+        return np.nan_to_num(self._predicted(estimates)) * (corrected < WORTHWHILE * plain)
+
+    def learn(self, estimates: Array, residuals: Array, memory_points: int) -> None:
+        """Where a residual is unknown, the regression's own value stands in, and so teaches nothing."""
+        known, dims = ~np.isnan(estimates[:, 0]), estimates.shape[1]
+        if not known.any():
+            return
+        estimates, residuals = estimates[known], residuals[known]
+        predicted = self._predicted(estimates)
+        squares = np.nansum(np.stack([residuals, residuals - predicted]) ** 2, axis=1)
+        self.errors = self.errors * np.exp(-4 * len(residuals) / memory_points) + squares
+        rows = np.hstack([estimates, np.where(np.isnan(residuals), predicted, residuals)])
+        self.moments = self.moments.updated(rows, memory_points)
+        root = whiten(self.moments.covariance[:dims, :dims], RIDGE).matrix
+        self.weights = root @ root.T @ self.moments.covariance[:dims, dims:]
+
+    def _predicted(self, estimates: Array) -> Array:
+        mean, dims = self.moments.mean, estimates.shape[1]
+        return mean[dims:] + (estimates - mean[:dims]) @ self.weights
+
+
+def of_the_others(estimates: Array, sound: Array) -> Array:
+    """For each tower, the mean estimate of the other `sound` ones that are present. Both are (towers, n, dims)."""
+    counted = ~np.isnan(estimates[..., :1]) & sound[:, None, None]
+    values, counts = np.where(counted, estimates, 0), counted.sum(0) - counted
+    return (values.sum(0) - values) / np.where(counts, counts, np.nan)

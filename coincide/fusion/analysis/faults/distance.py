@@ -1,0 +1,102 @@
+"""Hotelling's T² of the readings and of their moving averages, and how large it usually gets."""
+
+from typing import Self
+
+import numpy as np
+from msgspec import Struct
+from scipy.linalg.lapack import dtbtrs
+
+from coincide.fusion.analysis.faults.layout import rearranged, rearranged_moments
+from coincide.fusion.stats.covariance import RunningCovariance
+from coincide.fusion.values import Array
+
+AVERAGE_POINTS, SMOOTHING_POINTS = 8, 8
+RIDGE, RIDGE_PER_CHANNEL = 1e-4, 0.002
+WANDERING = (0.3, 0.15)
+"""A channel begins to wander, and fully does, when only these shares of its variance are not in its moving average."""
+WANDER_VARIANCES = 100
+"""Such a channel has no usual level, so its level may vary by this much more. Its changes count as before."""
+MOST_NOVELTY = 1000
+"""A channel that has always been constant is infinitely far from itself when it first moves."""
+MIN_SCORES, POOL = 64, 4096
+TAIL = 2.4
+"""A normal distribution's 99.9th percentile lies this many times as far from its median as its 90th."""
+PRIOR_MARGIN, PRIOR_SCORES, LEAST_MARGIN = 0.9, 500, 0.3
+"""Of the threshold's log over the median's. Successive scores are alike, so a few hundred say little about the tail."""
+
+
+class Distance(Struct):
+    moments: RunningCovariance
+    average: Array
+    pool: Array
+    """The logs of recent scores of sound points, each from before the point was learned."""
+    precision: Array | None = None
+    log_score: float = 0.0
+    log_threshold: float | None = None
+
+    @classmethod
+    def empty(cls, channels: int) -> Self:
+        return cls(RunningCovariance.empty(2 * channels), np.full(channels, np.nan), np.empty(0))
+
+    def score(self, readings: Array) -> tuple[Array, Array]:
+        """The features of these next points, and the logs of their smoothed scores: NaN before anything is learned."""
+        averages = _smoothed(readings, np.where(np.isnan(self.average), readings[0], self.average), AVERAGE_POINTS)
+        self.average, features = averages[-1], np.hstack([readings, averages])
+        if self.precision is None:
+            return features, np.full(len(readings), np.nan)
+        offsets = features - self.moments.mean
+        distances = np.vecdot(offsets @ self.precision, offsets) / offsets.shape[1]
+        logs = _smoothed(np.log(np.maximum(distances, 0) + 0.3), np.array(self.log_score), SMOOTHING_POINTS)
+        self.log_score = float(logs[-1])
+        return features, logs
+
+    def relative(self, log_scores: Array) -> Array:
+        threshold = np.nan if self.log_threshold is None else self.log_threshold
+        return np.minimum(np.exp(log_scores - threshold), MOST_NOVELTY)
+
+    def contributions(self, features: Array) -> Array:
+        """How far one point's distance would fall, were each channel free to take any value."""
+        assert self.precision is not None
+        pulls = (self.precision @ (features - self.moments.mean)).reshape(2, -1).T
+        return np.vecdot(pulls, np.vecdot(np.linalg.pinv(_channel_blocks(self.precision)), pulls[:, None]))
+
+    def learn(self, features: Array, least_spread: Array, memory_points: int) -> None:
+        self.moments = self.moments.updated(features, memory_points)
+        blocks = _channel_blocks(self.moments.covariance)
+        variances = np.maximum(blocks[:, 0, 0], least_spread**2)
+        quick = 1 - (2 * blocks[:, 0, 1] - blocks[:, 1, 1]) / variances
+        wander = WANDER_VARIANCES * np.interp(quick, WANDERING[::-1], (1, 0))
+        units = np.tile(np.sqrt(variances), 2)
+        ridge = RIDGE + RIDGE_PER_CHANNEL * len(units) / max(self.moments.weight, 1)
+        covariance = self.moments.covariance / np.outer(units, units) + np.tile(np.diag(wander), (2, 2))
+        self.precision = np.linalg.inv(covariance + ridge * np.eye(len(units))) / np.outer(units, units)
+
+    def calibrate(self, log_scores: Array) -> None:
+        """A young pool is judged by its later half, since the first fits are the worst."""
+        self.pool = np.concatenate([self.pool, log_scores[~np.isnan(log_scores)]])[-2 * POOL :]
+        if len(recent := self.pool[len(self.pool) // 2 :]) >= MIN_SCORES:
+            median, high, highest = np.quantile(recent, [0.5, 0.9, 0.995])
+            margin, trust = max(TAIL * (high - median), highest - median), len(recent) / (len(recent) + PRIOR_SCORES)
+            self.log_threshold = float(median + max(trust * margin + (1 - trust) * PRIOR_MARGIN, LEAST_MARGIN))
+
+    def rearrange(self, places: Array) -> None:
+        both = np.concatenate([places, np.where(places < 0, -1, places + len(self.average))])
+        self.moments, self.average = rearranged_moments(self.moments, both), rearranged(self.average, places, np.nan)
+        if self.precision is not None:
+            self.precision = rearranged(self.precision, both, axes=(0, 1))
+
+
+def _smoothed(values: Array, before: Array, points: int) -> Array:
+    """The exponential moving average along the first axis, carried on from `before`.
+
+    The recursion is solved as a banded system, since `scipy.signal` takes a second to import.
+    """
+    bands = np.tile([[1], [1 / points - 1]], len(values) + 1)
+    smoothed: Array = dtbtrs(bands, np.concatenate([before[None], values / points]), uplo="L")[0]
+    return smoothed[1:]
+
+
+def _channel_blocks(matrix: Array) -> Array:
+    """Each channel's reading and average among themselves: (channels, 2, 2)."""
+    blocks: Array = np.einsum("icjc->cij", matrix.reshape(2, len(matrix) // 2, 2, -1))
+    return blocks

@@ -1,0 +1,143 @@
+"""Which pairs of sensors have stopped agreeing.
+
+A point counts against a pair if it could pass for a lagged one, and for it otherwise. Being worse than usual is not
+enough: real signals have their bad minutes, which the towers must be allowed to learn from. No point counts for more
+than its own duration, so one wild value is no fault. The sum, which never falls under zero, is the pair's CUSUM
+(Page, 1954). The pair *breaks* when the sum passes its limit, and mends when it is back at zero. What is normal is
+learned only while the sum is low.
+
+Distances are taken relative to the estimates' own sizes, since towers err most on the rare moments far from the centre,
+and compared on a log scale.
+"""
+
+import numpy as np
+
+from coincide.fusion.analysis.sharing.history import PairDistances, Points
+from coincide.fusion.stats.average import Average, mean_and_count
+from coincide.fusion.values import Array
+
+MEMORY_LAGS = 60
+MIN_CONTRAST = 0.3
+"""Between the mean log distances of lagged and healthy points. With less there is nothing to lose."""
+CLOSE_SHARE = 0.07
+"""Of lagged points, which lie too close to count against a pair."""
+MIN_DEPTH = 0.6
+"""That line lies at least so far under their mean, or a dead sensor whose estimate rests at the centre would pass."""
+MAX_DEPTH_SHARE = 0.6
+"""Of the way from the lagged points to the healthy ones, or a weak pair would always be past the line."""
+LEAST_LIMIT_LAGS = 0.6
+LEAST_LIMIT_POINTS = 8
+MENDING_LAGS = 2.0
+"""How far the sum may rise past its limit."""
+SPELL_LAGS, SPELLS, MIN_SPELLS = 2.5, 128, 4
+"""The peak sum of each of so many recent spells is kept. A pair is armed once it has a few."""
+USUAL_PEAK, HEADROOM = 0.9, 5
+"""The limit is at least this multiple of that quantile of the peaks: a restless rig needs more evidence. Their tail
+is exponential, so one spell in 10 ** HEADROOM passes it, which is about one a week. What a window adds counts half."""
+DOUBTFUL_SPELLS = 8
+"""With so few the limit is doubled, and it falls fast as more come: a young model has bad spells still to show."""
+
+
+class PairCusum:
+    """Every table is of pairs."""
+
+    def __init__(self, sensors: int, sensitivity: float) -> None:
+        shape = (sensors, sensors)
+        self._sensitivity = sensitivity
+        self._size = Average(shape, MEMORY_LAGS)
+        self._healthy = Average(shape, MEMORY_LAGS)
+        self._lagged = Average(shape, MEMORY_LAGS)
+        self._depth = Average(shape, MEMORY_LAGS)
+        """How far under their mean the closest lagged points begin."""
+        self._peaks = np.zeros((*shape, SPELLS), np.float32)
+        self._spell_lags = np.zeros(shape)
+        self._spells = np.zeros(shape)
+        self._usual_peak = np.zeros(shape)
+        self._cusum = np.zeros(shape)
+        self._absent_lags = np.zeros(shape)
+        self.calm = np.zeros(shape, bool)
+        """The sum is under half its limit."""
+        self.armed = np.zeros(shape, bool)
+        self.broken = np.zeros(shape, bool)
+        self.raised_lags = np.zeros(shape)
+        """How long ago the sum was last zero."""
+
+    def add(self, points: Points, window_lags: float, valued: Array, resting: Array) -> None:
+        """Pairs that are `resting` are left as they are. Only those that are `valued` are armed."""
+        true = self._measured(points.true)
+        contrast = self._lagged.mean - self._healthy.mean
+        watched = (contrast >= MIN_CONTRAST) | self.broken
+        line = self._lagged.mean - np.minimum(np.maximum(self._depth.mean, MIN_DEPTH), MAX_DEPTH_SHARE * contrast)
+        against, count = mean_and_count(np.sign(true - line[..., None]))
+        lags = points.lags_each * count * ~resting
+        self._absent_lags = (self._absent_lags + points.lags_each * len(points.t_ns)) * (count == 0)
+
+        # A moment's artefact stays in view for as long as a window lasts.
+        least = max(LEAST_LIMIT_LAGS + window_lags, LEAST_LIMIT_POINTS * points.lags_each)
+        doubt = 1 + (DOUBTFUL_SPELLS / np.maximum(self._spells, MIN_SPELLS)) ** 2
+        usual = np.maximum(self._usual_peak - window_lags / 2, self._usual_peak / 2)
+        limit = doubt * np.maximum(least, HEADROOM * usual) / (self._sensitivity or 1)
+        was_armed = self.armed
+        self.armed = watched & (valued | self.broken) & (self._spells >= MIN_SPELLS)
+        self.armed &= self._sensitivity > 0
+        self._cusum = np.clip(self._cusum + against * lags, 0, limit + MENDING_LAGS)
+        self._cusum *= watched & (was_armed | ~self.armed)
+        self.raised_lags = (self.raised_lags + lags) * (self._cusum > 0)
+        self.broken = self.armed & np.where(self.broken, self._cusum > 0, self._cusum >= limit)
+        self.calm = ~self.broken & (self._cusum < limit / 2)
+
+        self._peaks[self.broken & (self._cusum >= limit + MENDING_LAGS), 0] = 0  # a lasting fault is no precedent
+        self._note_peaks(lags * (watched & ~self.broken))
+        self._learn(points, true, points.lags_each * ((self.calm | ~self.armed) & ~resting))
+
+    @property
+    def comparable(self) -> Array:
+        """The armed pairs, less those whose calm is out of date because a sensor has gone."""
+        return self.armed & (self.broken | (self._absent_lags < 1))
+
+    @property
+    def healthy_distances(self) -> Array:
+        """The usual relative distance of each pair, NaN if unknown."""
+        return np.where(self._healthy.age_lags > 0, np.exp(self._healthy.mean), np.nan)
+
+    def relax(self, pairs: Array) -> None:
+        self._cusum[pairs] = self.broken[pairs] = 0
+
+    def tables(self) -> dict[str, Array]:
+        return {
+            **self._size.tables("size"),
+            **self._healthy.tables("healthy"),
+            **self._lagged.tables("lagged"),
+            **self._depth.tables("depth"),
+            "peaks": self._peaks,
+            "spells": self._spells,
+            "usual_peak": self._usual_peak,
+            "cusum": self._cusum,
+            "raised_lags": self.raised_lags,
+            "armed": self.armed,
+            "broken": self.broken,
+        }
+
+    def _measured(self, pairs: PairDistances) -> Array:
+        return np.log(pairs.distances / (pairs.sizes + self._size.mean[..., None] / 2 + 1e-30) + 1e-9)
+
+    def _learn(self, points: Points, true: Array, lags_each: Array) -> None:
+        lagged, sizes = self._measured(points.lagged), np.minimum(points.true.sizes, self._size.ceiling[..., None])
+        for average, values in ((self._size, sizes), (self._healthy, true), (self._lagged, lagged)):
+            mean, count = mean_and_count(values)
+            average.add(mean, lags_each * count)
+        # A Newton step towards the quantile, given that about a sixth of the points lie within one unit there.
+        side, count = mean_and_count(np.sign((self._lagged.mean - self._depth.mean)[..., None] - lagged))
+        self._depth.add(self._depth.mean + 6 * ((1 + side) / 2 - CLOSE_SHARE), lags_each * count)
+
+    def _note_peaks(self, lags: Array) -> None:
+        """A spell ends only at zero, or a slow fault would raise its own limit. The newest peak comes first."""
+        np.maximum(self._peaks[..., 0], self._cusum * (lags > 0), out=self._peaks[..., 0])
+        self._spell_lags += lags
+        if (ended := (self._spell_lags >= SPELL_LAGS) & (self._cusum == 0)).any():
+            self._spell_lags[ended] = 0
+            self._spells += ended
+            peaks = self._peaks[ended]
+            above = ((1 - USUAL_PEAK) * np.minimum(self._spells[ended], SPELLS)).astype(np.intp)
+            self._usual_peak[ended] = np.sort(peaks)[np.arange(len(peaks)), -1 - above]
+            self._peaks[ended] = np.pad(peaks[:, :-1], ((0, 0), (1, 0)))

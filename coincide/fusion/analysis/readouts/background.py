@@ -1,0 +1,75 @@
+"""An even sample of the rig's unlabelled rows, from which the views are learned."""
+
+import numpy as np
+
+from coincide.fusion.analysis.readouts.moments import Moments, Table, row_bytes
+from coincide.fusion.analysis.readouts.schema import Schema, flattened, side_by_side
+from coincide.fusion.scoring.features import UPDATES_PER_SPAN, Features, Layout, Scale
+from coincide.fusion.values import Array
+
+MOST_ROWS = 2048
+MOST_STRIDE = 256
+"""Once the sample is this sparse, it forgets its oldest rows instead."""
+_LEAST_ROWS = 128
+_MOST_CHANGE = np.finfo(np.float32).max
+_LAG_UPDATES = UPDATES_PER_SPAN // 2
+
+
+class Background:
+    """Its columns are `number`, `features`, and `changes`: of each feature over half its span."""
+
+    def __init__(self, rows: Moments, limit_bytes: int) -> None:
+        self._table, self._limit_bytes = Table(rows), limit_bytes
+        numbers = rows.get("number", np.zeros(0))
+        self._stride = min(MOST_STRIDE, int(np.diff(numbers).min())) if len(numbers) > 1 else 1
+        self._tails: list[tuple[Array, Array]] = []
+        self._layout: Layout | None = None
+
+    @property
+    def rows(self) -> Moments:
+        return self._table.rows
+
+    def add(self, features: Features, first_number: int) -> None:
+        if features.layout != self._layout:
+            self._layout = features.layout
+            self._tails = [
+                (scale.values[[0] * _LAG_UPDATES], np.zeros((_LAG_UPDATES, scale.known.shape[1]), bool))
+                for scale in features.scales
+            ]
+        row = -first_number % self._stride
+        while row < features.length:
+            rows = np.arange(row, features.length, self._stride)[:_LEAST_ROWS]
+            now = flattened(features, rows)
+            changes = (now - self._earlier(features, rows)).clip(-_MOST_CHANGE, _MOST_CHANGE).astype(np.float32)
+            self._table.add({"number": first_number + rows, "features": now, "changes": changes})
+            self._thin()
+            row = int(rows[-1]) + 1
+            row += -(first_number + row) % self._stride
+        for number, scale in enumerate(features.scales):
+            if len(scale.rows):
+                self._tails[number] = self._delayed(number, scale, len(scale.rows) + np.arange(_LAG_UPDATES))
+
+    def _thin(self) -> None:
+        size = len(self._table)
+        if size < max(_LEAST_ROWS, min(MOST_ROWS, self._limit_bytes // row_bytes(self.rows))):
+            return
+        if self._stride < MOST_STRIDE:
+            self._stride *= 2
+            self._table.keep(self.rows["number"] % self._stride == 0)
+        else:
+            self._table.keep(np.arange(size // 4, size))
+
+    def _earlier(self, features: Features, rows: Array) -> Array:
+        """The features of those rows, as they were `_LAG_UPDATES` before."""
+        scales = [self._delayed(number, scale, scale.index(rows)) for number, scale in enumerate(features.scales)]
+        return side_by_side(features.layout, scales)
+
+    def _delayed(self, number: int, scale: Scale, places: Array) -> tuple[Array, Array]:
+        """The values and `known` at rising places, counted from the start of the scale's tail."""
+        old, new = places[places < _LAG_UPDATES], places[places >= _LAG_UPDATES] - _LAG_UPDATES
+        values, known = self._tails[number]
+        return np.concatenate([values[old], scale.values[new]]), np.concatenate([known[old], scale.known[new]])
+
+
+def converted(rows: Moments, old: Schema, new: Schema) -> Moments:
+    return {name: column if name == "number" else new.converted(column, old) for name, column in rows.items()}

@@ -1,0 +1,196 @@
+"""An operator's marks, and the state detector that is learned from them.
+
+- A moment keeps its raw inputs, so every new model embeds it afresh and marks outlive models.
+- Moments with one name are alike, and moments with different names are unlike.
+- A row's similarity to a name is the mean over the moments that bear it or are linked to it as alike.
+- It is judged by `z`, or by a slow view that tells the marks apart better.
+- A mark that is refused changes nothing.
+"""
+
+from collections.abc import Callable, Iterable
+from itertools import combinations
+from typing import NamedTuple, Self
+
+import numpy as np
+from msgspec import Struct
+from numpy.typing import NDArray
+
+from coincide.errors import UserError
+from coincide.fusion import runs
+from coincide.fusion.analysis.readouts.constraints import Constraints, Contradiction
+from coincide.fusion.analysis.readouts.detector import Detector
+from coincide.fusion.analysis.readouts.past import Past
+from coincide.fusion.analysis.readouts.protocol import Conditions, Embedded, Job, ReadOut
+from coincide.fusion.analysis.readouts.slow_marks import Marked, SlowMarks, SlowMarksState
+from coincide.fusion.events import Event
+from coincide.fusion.values import NS_PER_S, Array, Tuples
+
+MAX_MARKS = 64
+MAX_LABEL_LENGTH = 64
+
+
+class Moment(NamedTuple):
+    segment: int
+    t_ns: int
+
+    @classmethod
+    def of(cls, inputs: Tuples) -> Self:
+        return cls(int(inputs.segment), int(inputs.t_ns[0]))
+
+    def __str__(self) -> str:
+        return f"{self.t_ns / NS_PER_S:.3f} s"
+
+
+class Mark(NamedTuple):
+    """A name for one moment, or a relation between two."""
+
+    moments: tuple[Moment, ...]
+    label: str | None = None
+    alike: bool = True
+
+    def __str__(self) -> str:
+        if self.label is not None:
+            return f"{self.moments[0]} is {self.label!r}"
+        return f"{self.moments[0]} is {'like' if self.alike else 'unlike'} {self.moments[1]}"
+
+
+class MarksState(Struct, frozen=True):
+    inputs: list[Tuples] = []
+    marks: list[Mark] = []
+    slow: SlowMarksState = SlowMarksState()
+
+
+class Relation(Struct, frozen=True):
+    t_ns: list[int]
+    """The two moments."""
+    alike: bool
+    """Or else unlike."""
+
+
+class MarksSummary(Struct, frozen=True):
+    names: dict[str, list[int]]
+    """Each name's moments."""
+    relations: list[Relation]
+    """Pairs marked alike or unlike."""
+    unreadable: int
+    """Moments that no tower can read."""
+    views: list[str]
+    """The slow ones that are used in place of `z`."""
+
+
+class MarksStatus(Struct, frozen=True):
+    marks: MarksSummary
+
+
+class Marks(ReadOut):
+    """After any change, the columns are as before until the next `follow`."""
+
+    def __init__(self, state: MarksState, past: Past, *, seed: int = 0) -> None:
+        self._seed, self._slow = seed, SlowMarks(state.slow, past, seed)
+        self._marked: Marked | None = None
+        self._is_learning = False
+        self._inputs = {Moment.of(inputs): inputs for inputs in state.inputs}
+        self._marks = list(state.marks)
+        self._labels: list[str] = []
+        self._detector: Detector | None = None
+        self._unreadable = 0
+
+    def __len__(self) -> int:
+        return len(self._marks)
+
+    def name(self, label: str, moment: Tuples) -> None:
+        if not (0 < len(label) <= MAX_LABEL_LENGTH and label.isprintable()):
+            raise UserError(f"{label[:80]!r} cannot name a moment. Use 1 to {MAX_LABEL_LENGTH} printable characters.")
+        self._add(Mark((Moment.of(moment),), label), [moment])
+
+    def relate(self, one: Tuples, other: Tuples, alike: bool) -> None:
+        self._add(Mark((Moment.of(one), Moment.of(other)), alike=alike), [one, other])
+
+    def remove(self, label: str | None) -> None:
+        """Forgets the moments with this name, and their relations. None forgets every mark."""
+        gone = {mark.moments[0] for mark in self._marks if label in (None, mark.label)}
+        if label is not None and not gone:
+            raise UserError(f"No moment is named {label!r}. The names are: {', '.join(self._names()) or 'none yet'}.")
+        self._marks = [mark for mark in self._marks if gone.isdisjoint(mark.moments)]
+        self._inputs = {moment: self._inputs[moment] for moment in _moments(self._marks)}
+        self._slow.change(set(self._inputs))
+
+    def follow(self, embed: Callable[[Tuples], Embedded], space: str) -> None:
+        """Learns the marks anew, in the coordinates of `embed`. It gives NaN for inputs that it cannot read."""
+        self._labels, self._detector, self._marked, self._unreadable = list(self._names()), None, None, 0
+        if not self._labels:
+            return
+        moments = _moments(self._marks)
+        z = np.concatenate([embed(self._inputs[moment]).z for moment in moments])
+        rng = np.random.default_rng(self._seed)
+        constraints, group = _constraints(self._marks)
+        members = np.array([group == group[moments[named[0]]] for named in self._names().values()])
+        self._unreadable = int(np.isnan(z).any(axis=1).sum())
+        self._marked = Marked(list(moments), z, constraints.closure(group, rng), members)
+        self._detector = Detector(z, self._marked.constraints, members, rng)
+
+    def columns(self, run: Embedded) -> dict[str, Array]:
+        """Each row's similarity to every name, from 0 to 1; NaN if the model can read none of its moments."""
+        if not self._detector:
+            return {}
+        scores = self._detector(run.z)
+        if (slow := self._slow.scores(run.tuples, run.features)) is not None:
+            scores = np.where(np.isnan(slow), scores, slow)
+        return {f"similarity.{label}": column for label, column in zip(self._labels, scores, strict=True)}
+
+    def observe(self, run: Embedded, conditions: Conditions) -> list[Event]:
+        self._is_learning = conditions.learning
+        return []
+
+    def take_jobs(self, *, is_last: bool) -> list[Job]:
+        return self._slow.take_jobs(self._marked, is_learning=self._is_learning) if self._marked else []
+
+    def forget(self, sensor: str) -> None:
+        self._inputs = {moment: runs.without(inputs, [sensor]) for moment, inputs in self._inputs.items()}
+
+    def status(self) -> MarksStatus:
+        names = {label: [moment.t_ns for moment in named] for label, named in self._names().items()}
+        relations = [Relation([m.t_ns for m in mark.moments], mark.alike) for mark in self._marks if mark.label is None]
+        return MarksStatus(MarksSummary(names, relations, self._unreadable, [view.name for view in self._slow.views]))
+
+    def state(self) -> MarksState:
+        return MarksState(list(self._inputs.values()), list(self._marks), self._slow.state())
+
+    def _add(self, mark: Mark, inputs: Iterable[Tuples]) -> None:
+        if mark in self._marks:
+            return
+        if len(self._marks) >= MAX_MARKS:
+            raise UserError(f"There are already {MAX_MARKS} marks, which is the limit. Remove some first.")
+        _constraints([*self._marks, mark])
+        self._marks.append(mark)
+        self._inputs |= zip(mark.moments, inputs, strict=True)
+        self._slow.change(set(self._inputs))
+
+    def _names(self) -> dict[str, list[Moment]]:
+        names: dict[str, list[Moment]] = {}
+        for mark in self._marks:
+            if mark.label is not None:
+                names.setdefault(mark.label, []).append(mark.moments[0])
+        return names
+
+
+def _moments(marks: list[Mark]) -> dict[Moment, int]:
+    """Numbers the marked moments."""
+    return {moment: index for index, moment in enumerate(sorted({m for mark in marks for m in mark.moments}))}
+
+
+def _constraints(marks: list[Mark]) -> tuple[Constraints, NDArray[np.intp]]:
+    """The marks as pairs of numbered moments, and each moment's group. Raises UserError if they contradict."""
+    moments = _moments(marks)
+    named = [mark for mark in marks if mark.label is not None]
+    # Every mark is a relation: a name ties its moment to itself, and to each other named moment.
+    relations = [(mark.moments[0], mark.moments[-1], mark.alike, [mark]) for mark in marks]
+    relations += [(a.moments[0], b.moments[0], a.label == b.label, [a, b]) for a, b in combinations(named, 2)]
+    ones, others, alike, sources = zip(*relations, strict=True)
+    pairs = np.array([[moments[moment] for moment in side] for side in (ones, others)]).T
+    constraints = Constraints(pairs, np.array(alike))
+    try:
+        return constraints, constraints.groups(len(moments))
+    except Contradiction as error:
+        culprits = [str(mark) for mark in marks if any(mark in sources[index] for index in error.marks)]
+        raise UserError(f"These marks cannot all hold: {'; '.join(culprits)}. The last was not added.") from None

@@ -1,0 +1,91 @@
+"""How much each sensor's estimate moves, and whether the machine has stopped.
+
+Estimates are watched, not readings: what goes on in front of one sensor alone does not make a machine busy. A sensor
+is *quiet* when it moves much less than usual, and what is left is noise that the others do not follow. So a machine
+at low load is not idle. Nor is one at a new operating point, beyond what the towers can read.
+"""
+
+import numpy as np
+
+from coincide.fusion.analysis.sharing.history import EstimateHistory, Points
+from coincide.fusion.analysis.sharing.levels import Levels
+from coincide.fusion.stats.average import Average, mean_and_count
+from coincide.fusion.values import Array, SensorBatch
+
+GLANCE_LAGS = 0.5
+"""Motion is an estimate's variance over this long."""
+MIN_GLANCE_POINTS = 4
+QUIET_MOTION, QUIET_COMMON_MOTION = 0.25, 0.04
+"""As shares of the sensor's usual motion."""
+IDLE_AFTER_LAGS = 4
+MAX_PATIENCE = 25
+"""Slow signals pause by themselves, so they must be quiet for up to this many times as long."""
+WAKING_SPEED = 3
+"""A moment of motion undoes this many of quiet."""
+MEMORY_LAGS = 300
+
+
+class IdleDetector:
+    def __init__(self, sensors: int) -> None:
+        self._motion = Average((sensors,), MEMORY_LAGS)
+        self._drowsiness = 0.0
+        self.quiet = np.zeros(sensors, bool)
+        self.pace = np.zeros(sensors)
+        """Roughly, the independent values that each estimate takes in a lag; at most one."""
+        self.idle = False
+        self.levels = Levels(sensors)
+        self.all_shared = np.zeros(sensors, bool)
+        """The sensors that see little of their own, so that the machine is busy whenever their readings are."""
+        self._stopped_lags = np.zeros(sensors)
+        """For how long each has been quiet."""
+
+    def dead(self, trusted: Array, window_lags: float) -> Array:
+        """The sensors that fell to a constant by themselves, and not together with a stop of the others."""
+        dropped = self.levels.dropped_out
+        if not (dropped.any() and (alive := trusted & ~dropped).any()):
+            return np.zeros_like(dropped)
+        apart_lags = np.abs(self.levels.flat_lags - GLANCE_LAGS - self._stopped_lags[alive].min())
+        return dropped & (apart_lags > 1 + window_lags)
+
+    def add(self, points: Points, values: Array, history: EstimateHistory, variances: Array, trusted: Array) -> None:
+        """`variances` are the estimates' in the long run. Only `trusted` sensors, which share something, can idle."""
+        glance = history.latest(max(MIN_GLANCE_POINTS, round(GLANCE_LAGS / points.lags_each)))
+        centre, count = mean_and_count(glance, axis=1)
+        seen = count[:, 0] > glance.shape[1] // 2
+        offsets = np.where(np.isnan(glance), 0, glance - centre[:, None]).reshape(len(glance), -1)
+        products = offsets @ offsets.T / np.maximum(count[:, :1], 1)
+        motion, partners = products.diagonal(), (seen & trusted) & ~np.eye(len(seen), dtype=bool)
+        common = (products * partners).sum(1) / np.maximum(partners.sum(1), 1)
+        usual = self._motion.mean
+        still = seen & (motion < QUIET_MOTION * usual) & (common < QUIET_COMMON_MOTION * usual)
+        self.levels.add(values, points.lags_each, moving=~still & (not self.idle))
+        self.quiet = still & ~(self.levels.lively & (self.levels.far | self.all_shared))
+
+        lags = points.lags_each * len(points.t_ns)
+        self._stopped_lags = (self._stopped_lags + lags) * (self.quiet | self.idle)
+        self._motion.add(np.minimum(motion, self._motion.ceiling), lags * (seen & ~(still & trusted)))
+        self.pace = np.minimum(2 * usual / (variances + 1e-30), 1)
+        if (watched := seen & trusted).any():
+            patience = 1 if self.idle else min((self.pace[watched].min() + 1e-12) ** -0.5, MAX_PATIENCE)
+            self._drowse(lags / (patience * IDLE_AFTER_LAGS) * (1 if self.quiet[watched].all() else -WAKING_SPEED))
+        elif not trusted.any():
+            self._drowse(-1)
+
+    def doze(self) -> None:
+        self._drowse(1)
+
+    def tables(self) -> dict[str, Array]:
+        return self._motion.tables("motion")
+
+    def _drowse(self, change: float) -> None:
+        self._drowsiness = min(max(self._drowsiness + change, 0), 1)
+        self.idle = bool(self._drowsiness > 0 if self.idle else self._drowsiness == 1)
+
+
+def fading(batch: SensorBatch | None) -> bool:
+    """Whether the latest window ends in near silence. Its estimate will be quiet only a whole window later."""
+    if batch is None or batch.spec.points < 3 * MIN_GLANCE_POINTS or not batch.present.any():
+        return False
+    window = batch.inputs(batch.ends.max(keepdims=True))[0].reshape(batch.spec.points, -1)
+    window = window[:: len(window) // 1024 + 1, :: window.shape[1] // 16 + 1]
+    return bool(np.median(window[-len(window) // 3 :].var(0) / (window.var(0) + 1e-30)) < QUIET_COMMON_MOTION)

@@ -1,0 +1,150 @@
+"""The shared directions at one time scale: tested on each new batch of points first, and then fitted to it."""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+from msgspec import Struct, structs
+
+from coincide.fusion.stats.covariance import RunningCovariance
+from coincide.fusion.stats.tracking import track_directions
+from coincide.fusion.values import Array
+
+DIRECTIONS = 16
+TESTED_POINTS = 512
+EMBARGO_POINTS = 2
+"""The newest points overlap the next batch in time, so they are learned from only after it has been tested."""
+
+_WILD_SPREADS = 10
+_LEAST_RIDGE, _RIDGE_PER_FEATURE = 0.01, 2.0
+_LAG_SHARE = 0.9
+_ALIKE_WEIGHT = 16
+
+
+class Points(NamedTuple):
+    """Consecutive samples of the features of several sets: of sensors, as a rule."""
+
+    values: Array
+    """(n, features)"""
+    known: Array
+    """(n, sets)"""
+
+
+class Model(Struct, frozen=True):
+    sizes: tuple[int, ...]
+    """The features of each set."""
+    origin: Array
+    """Each feature's first value, which the covariances are counted from. NaN until its set has been known."""
+    levels: RunningCovariance
+    steps: RunningCovariance
+    """Of the differences between successive points."""
+    weights: Array
+    """(features, directions). They take centred features to variables of unit variance."""
+    persistence: Array
+    """For each direction: how well one set predicts another's next point. The most fundamental has the most."""
+    shares: Array
+    """(sets, directions): each set's part in the variable's variance."""
+    unseen_levels: Array
+    unseen_steps: Array
+    """(points, 2, directions): what two halves of the sets made of the latest points, before those were learned."""
+    are_alike: bool
+    """Whether there are two sets with the same features. Each then learns from the other's points too."""
+    points: int = 0
+    """How many it has learned from."""
+
+    @classmethod
+    def empty(cls, sizes: list[int], are_alike: bool = False) -> Self:
+        features = sum(sizes)
+        count = min(DIRECTIONS, features - max(sizes))
+        nothing = RunningCovariance(0.0, np.zeros(features), np.zeros((features, features), np.float32))
+        unseen = np.zeros((0, 2, count))
+        weights, shares = np.zeros((features, count)), np.zeros((len(sizes), count))
+        origin = np.full(features, np.nan)
+        return cls(tuple(sizes), origin, nothing, nothing, weights, np.zeros(count), shares, unseen, unseen, are_alike)
+
+    @property
+    def centre(self) -> Array:
+        return np.nan_to_num(self.origin) + self.levels.mean
+
+    @property
+    def order(self) -> Array:
+        """The directions, from the most to the least fundamental."""
+        return (-self.persistence).argsort(kind="stable")
+
+    @property
+    def loadings(self) -> Array:
+        """(features, directions): the correlation of each feature with each variable."""
+        covariance = self.levels.covariance
+        return covariance @ self.weights / (np.sqrt(covariance.diagonal())[:, None] + 1e-18)
+
+    def advanced(self, points: Points, memory_points: float) -> Self:
+        """`points` begin with the last `EMBARGO_POINTS` + 1 of the batch before."""
+        known = np.repeat(points.known, self.sizes, axis=1)
+        first = points.values[known.argmax(0), np.arange(known.shape[1])]
+        origin = np.where(np.isnan(self.origin) & known.any(0), first, self.origin)
+        x = self._tamed(np.where(known, points.values - origin, self.levels.mean))
+        steps = np.diff(x, axis=0) * (known[1:] & known[:-1])
+        model = self._tested(x[EMBARGO_POINTS + 1 :] - self.levels.mean, steps[EMBARGO_POINTS:])
+        return structs.replace(
+            model,
+            origin=origin,
+            points=self.points + len(x) - EMBARGO_POINTS - 1,
+            levels=_updated(self.levels, x[1:-EMBARGO_POINTS], memory_points),
+            steps=_updated(self.steps, steps[:-EMBARGO_POINTS], memory_points),
+        )._fitted()
+
+    def _tamed(self, x: Array) -> Array:
+        """One wild reading would otherwise own its feature's variance for good."""
+        ranked = np.sort(x, axis=0)
+        low, middle, high = ranked[len(x) // 8], ranked[len(x) // 2], ranked[-1 - len(x) // 8]
+        spread = np.maximum(high - low, np.sqrt(self.levels.covariance.diagonal()))
+        reach = np.where(spread > 0, _WILD_SPREADS * spread, np.inf)
+        return x.clip(middle - reach, middle + reach)
+
+    def _tested(self, levels: Array, steps: Array) -> Self:
+        if not self.levels.weight:
+            return self
+        first = np.repeat(halves(self.shares), self.sizes, axis=0)
+        weights = np.hstack([self.weights * first, self.weights * ~first])
+        levels, steps = (
+            np.concatenate([old, (new @ weights).reshape(len(new), 2, -1)])[-TESTED_POINTS:]
+            for old, new in [(self.unseen_levels, levels), (self.unseen_steps, steps)]
+        )
+        return structs.replace(self, unseen_levels=levels, unseen_steps=steps)
+
+    def _fitted(self) -> Self:
+        """Ridge CCA between each set now and the others a point later: of what is shared, the slowest comes first."""
+        covariance, steps, weight = self.levels.covariance, self.steps.covariance, self.levels.weight
+        if self.are_alike:
+            covariance, steps = ((each + np.roll(each, self.sizes, (0, 1))) / 2 for each in (covariance, steps))
+            weight *= _ALIKE_WEIGHT
+        spread = np.sqrt(covariance.diagonal())
+        gain = np.divide(1, spread, out=np.zeros_like(spread), where=spread > 1e-12 * np.abs(self.centre) + 1e-18)
+        owner = np.repeat(np.arange(len(self.sizes)), self.sizes)
+        standard, same = np.outer(gain, gain), owner[:, None] == owner
+        within = covariance * standard * same
+        ridges = _LEAST_RIDGE + _RIDGE_PER_FEATURE * np.array(self.sizes) / weight
+        within.flat[:: len(within) + 1] += ridges[owner]
+        standard[same] = 0
+        at_once = covariance * standard
+        between = at_once - _LAG_SHARE / 2 * steps * standard
+        # A trace of noise starts the search, and lets it reach features that have only just begun to vary.
+        earlier = self.weights * spread[:, None] + np.random.default_rng(0).normal(0, 1e-6, self.weights.shape)
+        # What swings to its opposite within a point would pass for persistent, with the sets' signs opposed.
+        directions, persistence = track_directions(between, within, earlier.astype(np.float32), positive=at_once)
+        weights = directions.astype(np.float32) * gain[:, None]
+        parts = weights * (covariance @ weights)
+        variance = np.maximum(parts.sum(0), 1e-12)
+        shares = np.add.reduceat(parts, np.cumsum([0, *self.sizes[:-1]])) / variance
+        return structs.replace(self, weights=weights / np.sqrt(variance), persistence=persistence, shares=shares)
+
+
+def _updated(moments: RunningCovariance, rows: Array, memory_points: float) -> RunningCovariance:
+    """In single precision, which halves the memory and the time of a fit. The ridge hides the difference."""
+    moments = moments.updated(rows, memory_points)
+    return structs.replace(moments, covariance=moments.covariance.astype(np.float32))
+
+
+def halves(shares: Array) -> Array:
+    """Deals the sets into two halves, the largest shares first. True for those in the half of the first set."""
+    is_odd = (-shares).argsort(0).argsort(0) % 2
+    return is_odd == is_odd[0]

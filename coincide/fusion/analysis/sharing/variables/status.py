@@ -1,0 +1,95 @@
+"""What the status says of the variables and their time scales."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from msgspec import Struct
+
+from coincide.fusion.analysis.sharing.variables.proof import ScaleVerdict
+from coincide.fusion.analysis.sharing.variables.scale import VariableScale
+from coincide.fusion.values import NS_PER_S, Array
+
+MOST_CARRIERS = 4
+MOST_SENSORS = 8
+_LEAST_SHARE = 0.02
+
+
+class Carrier(Struct):
+    """A feature that follows a variable closely."""
+
+    sensor: str
+    """Whose feature it is."""
+    channel: str
+    """By its own name."""
+    feature: str
+    """`level`, `trend` or `band`."""
+    band_hz: tuple[float, float] | None
+    """The band's edges."""
+    correlation: float
+    """With the variable."""
+
+
+class VariableStatus(Struct):
+    scale_s: float
+    """The time that it looks back over."""
+    strength: float
+    """The rank correlation between two halves of the sensors, on the last 512 unseen points."""
+    sensors: dict[str, float]
+    """Up to 8 that carry it, with their shares."""
+    carriers: list[Carrier]
+    """The four features that follow it most closely."""
+
+
+class ScaleStatus(Struct):
+    scale_s: float
+    """Its span."""
+    verdict: ScaleVerdict
+    """`cannot-tell` means too few points yet, or only a cycle or drift in common."""
+    points: int
+    """How many it has learned from."""
+
+
+class VariablesStatus(Struct):
+    variables: dict[str, VariableStatus]
+    """Those proven, by scale, the most fundamental first."""
+    hidden_variables: int
+    """How many of the finest scale's are not functions of those before them. An angle counts as 2."""
+    scales: list[ScaleStatus]
+
+
+def describe(scale: VariableScale, period_ns: int, channels: Mapping[str, Sequence[str]]) -> dict[str, VariableStatus]:
+    """`channels` names each sensor's channels, as the features have them."""
+    state, sensors, period_s = scale.state, scale.layout.sensors, period_ns / NS_PER_S
+    terms = scale.layout.terms(scale.span)
+    labels = [(sensor, channel) for sensor in sensors for channel in channels[sensor]]
+    owners = np.repeat(np.arange(len(sensors)), scale.layout.sizes(scale.span))
+    kinds, bands_hz = terms.kinds, (terms.bands / period_s).tolist()
+
+    def carrier(feature: int, correlation: float) -> Carrier:
+        channel, term = divmod(feature, terms.count)
+        low, high = bands_hz[term]
+        band_hz = (float(f"{low:.3g}"), float(f"{high:.3g}")) if kinds[term] == "band" else None
+        return Carrier(*labels[channel], kinds[term], band_hz, round(correlation, 2))
+
+    described = {}
+    for name, direction in zip(scale.names, scale.named, strict=True):
+        if name not in scale.published:
+            continue
+        shares, loadings = state.shares[:, direction], state.loadings[:, direction]
+        leading = [i for i in (-shares).argsort()[:MOST_SENSORS] if shares[i] >= _LEAST_SHARE]
+        described[name] = VariableStatus(
+            scale.rows * period_s,
+            round(float(state.proof.strengths[direction]), 3),
+            {sensors[i]: round(float(shares[i]), 2) for i in leading},
+            [carrier(i, float(loadings[i])) for i in _closest(np.abs(loadings), owners)],
+        )
+    return described
+
+
+def _closest(sizes: Array, owners: Array) -> list[int]:
+    """The largest, but not all of one sensor."""
+    order = (-sizes).argsort()
+    chosen = order[:MOST_CARRIERS].copy()
+    if (owners[chosen] == owners[chosen[0]]).all():
+        chosen[-1] = order[(owners[order] != owners[chosen[0]]).argmax()]
+    return chosen.tolist()

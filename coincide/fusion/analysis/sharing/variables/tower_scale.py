@@ -1,0 +1,111 @@
+"""The finest scale: the towers' curved embedding, straightened.
+
+Of all functions of a hidden variable, the smoothest last longest. So `z` is expanded in random Fourier features
+(Rahimi and Recht, 2007), and the fit seeks what one half of the sensors can tell of the other half a moment later.
+The hidden variables then come first and nearly linear, and their harmonics later.
+"""
+
+import numpy as np
+from scipy.special import ndtri
+
+from coincide.fusion.analysis.readouts.protocol import Embedded
+from coincide.fusion.analysis.sharing.variables.harmonics import count_independent
+from coincide.fusion.analysis.sharing.variables.model import Model, Points, halves
+from coincide.fusion.analysis.sharing.variables.proof import Proof
+from coincide.fusion.analysis.sharing.variables.scale import OVERLAP, ScaleState, VariableScale, least_spacing_rows
+from coincide.fusion.scoring.features import Layout
+from coincide.fusion.values import Array
+
+_WAVES = 224
+_LENGTHS = 1.8, 3.6  # in the units of z, which the losses fix: a true pair lies within about 1
+_MEMORY_POINTS = 20_000
+_MOST_STRIDE = 16
+_LEAST_FADING, _MOST_FADING = 0.12, 0.5  # how much of the first variable may be forgotten from point to point
+_POINTS_PER_STRIDE = 96  # a longer stride gives fewer points, so it must wait until there are enough
+_COUNTED_POINTS = 384
+_ATTRIBUTED_ESTIMATES = 2048  # in a batch
+_ATTRIBUTION_POINTS = 256
+
+
+class TowerScale(VariableScale):
+    def __init__(self, dims: int, layout: Layout, state: ScaleState | None = None) -> None:
+        # Raw bits, as only those are sure to stay the same from one NumPy to the next.
+        uniform = (np.random.PCG64(0).random_raw((1 + dims, _WAVES)) + 0.5) / 2.0**64
+        self._phases = np.float32(2 * np.pi * uniform[0])
+        self._frequencies = np.float32(ndtri(uniform[1:]) / np.geomspace(*_LENGTHS, _WAVES))
+        model = state.model if state else Model.empty([_WAVES, _WAVES], are_alike=True)
+        if state is None or (len(state.loadings), len(state.shares)) != (sum(layout.channels), len(layout.sensors)):
+            loadings, shares = (
+                np.zeros((n, len(model.persistence))) for n in (sum(layout.channels), len(layout.sensors))
+            )
+            state = ScaleState(model, state.proof if state else Proof.empty(model), loadings, shares)
+        super().__init__(1, 1, layout, state)
+
+    def adopt(self, state: ScaleState) -> None:
+        super().adopt(state)
+        weights, offsets = _reader(state.model)
+        self._weights, self._offsets = weights[:, self.named].T.copy(), offsets[self.named, None]
+
+    def values(self, run: Embedded, sound: Array) -> Array:
+        return self._weights @ self._expanded(run.z).T - self._offsets
+
+    def _expanded(self, z: Array) -> Array:
+        angles = z @ self._frequencies
+        angles += self._phases
+        return np.cos(angles, out=angles)
+
+    def gather(self, run: Embedded, sound: Array) -> None:
+        readings = run.features.scales[0]
+        rows = self._due(readings.rows, run.tuples, self.state.stride * least_spacing_rows(run.tuples.period_ns))
+        if not len(rows):
+            return
+        estimates = np.where(sound[:, None, None], run.estimates[:, readings.rows[rows]], np.nan).swapaxes(0, 1)
+        paired = np.isfinite(estimates[..., 0]).sum(1) > 1
+        self._keep(estimates[paired], readings.values[1 + rows[paired]])
+
+    def _learned(self, state: ScaleState, batch: list[Array], is_proven: bool) -> ScaleState:
+        estimates, readings = batch
+        first, present = halves(state.shares[:, state.model.order[0]]), np.isfinite(estimates[..., 0])
+        counts = np.column_stack([present[:, half].sum(1) for half in (first, ~first)])
+        sums = np.stack([np.nansum(estimates[:, half], 1) for half in (first, ~first)], 1)
+        means = (sums / counts.clip(1)[..., None]).astype(np.float32)
+        expanded = self._expanded(means)
+        # Young towers change fast, so the memory grows with their age.
+        memory_points = min(max(state.model.points / 2, len(means)), _MEMORY_POINTS)
+        points = Points(expanded.reshape(len(expanded), -1), counts > 0)
+        model, proof = self._advanced(state, points, memory_points, is_proven)
+
+        weights, thinned = _reader(model)[0], slice(None, None, 1 + present.size // _ATTRIBUTED_ESTIMATES)
+        variables = _unit(expanded.mean(1) @ weights)
+        own = _unit(self._expanded(estimates[thinned]) @ weights)
+        shares = (own * _unit(own.sum(1, keepdims=True) - own)).sum(0).clip(0)
+        pace = len(expanded) / (len(expanded) + min(state.model.points, _ATTRIBUTION_POINTS))
+        loadings = state.loadings + pace * (_unit(readings).T @ variables - state.loadings)
+        shares = state.shares + pace * (shares / (shares.sum(0) + 1e-9) - state.shares)
+        stride = _stride(model, state.stride, len(expanded)) if proof.verdict == "shared" else 1
+        named, latest = proof.named(model), means[OVERLAP:][counts[OVERLAP:].all(1)]
+        latest = (latest if state.latest is None else np.concatenate([state.latest, latest]))[-_COUNTED_POINTS:]
+        hidden = count_independent(self._expanded(latest) @ weights[:, named])
+        return ScaleState(model, proof, loadings, shares, stride, hidden, latest)
+
+
+def _reader(model: Model) -> tuple[Array, Array]:
+    """The weights and offsets that read the variables from one expanded estimate, which stands for both halves."""
+    weights, offsets = model.weights[:_WAVES] + model.weights[_WAVES:], model.centre @ model.weights
+    return weights.astype(np.float32), offsets.astype(np.float32)
+
+
+def _stride(model: Model, stride: int, newest: int) -> int:
+    """Harmonics fall behind only if the points lie far enough apart for something to be forgotten."""
+    steps = model.unseen_steps[-newest:, :, model.order[0]]
+    fading = 2 * steps.prod(1).mean()
+    if fading < _LEAST_FADING and 2 * stride <= min(_MOST_STRIDE, model.points / _POINTS_PER_STRIDE):
+        return 2 * stride
+    return max(1, stride // 2) if fading > _MOST_FADING else stride
+
+
+def _unit(x: Array) -> Array:
+    """Centred and of length one along the first axis. Missing values become zero."""
+    known = np.isfinite(x)
+    centred = np.where(known, x - np.nansum(x, 0) / known.sum(0).clip(1), 0)
+    return centred / (np.linalg.norm(centred, axis=0) + 1e-30)

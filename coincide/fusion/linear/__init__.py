@@ -1,1 +1,0 @@
-"""The running covariance, and the linear answers that follow from it. NumPy only."""

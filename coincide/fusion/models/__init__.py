@@ -1,1 +1,0 @@
-"""The towers, their losses, and the versions and spaces of the served model."""

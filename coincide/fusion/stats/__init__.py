@@ -1,0 +1,1 @@
+"""The statistics that several parts need, one of each. NumPy only."""

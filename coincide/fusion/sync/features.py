@@ -1,0 +1,107 @@
+"""A trace on an even grid, white in time and across channels, so that a shared signal gives one sharp peak."""
+
+import numpy as np
+import scipy
+
+from coincide.fusion.stats.cca import whiten
+from coincide.fusion.stats.covariance import RunningCovariance
+from coincide.fusion.sync.traces import Trace
+from coincide.fusion.values import Array, Stamps
+
+COMPONENTS, RIDGE = 32, 1e-4
+GAP_PERIODS = 8
+LONGEST_FILTER, SPECTRUM_FLOOR, EDGE_DAMPING = 1024, 1e-3, 4
+EVENT_STEPS, LEAST_EVENTS = 8, 3
+_TINY = 1e-30
+
+
+class Signal:
+    """The channels of a trace that vary, and two measures of its activity. The trace's stamps must rise."""
+
+    def __init__(self, trace: Trace) -> None:
+        self.t_ns, self.period_ns = trace.t_ns, trace.period_ns
+        self.start_ns, self.stop_ns = trace.t_ns.item(0), trace.t_ns.item(-1)
+        values = trace.values[:, np.ptp(trace.values, axis=0) > 0]
+        values = values - np.median(values[:: 1 + len(values) // 4096], axis=0)
+        columns = np.column_stack([values, _magnitude(np.square(values, dtype=np.float64)), _magnitude(trace.powers)])
+        columns = columns[:, np.ptp(columns, axis=0) > 0]
+        columns -= columns.mean(axis=0)
+        self.channels = columns.shape[1]
+        self._times = (trace.t_ns - self.start_ns).astype(np.float64)
+        self._columns = (columns / columns.std(axis=0)).astype(np.float32)
+        self._areas = np.zeros(columns.shape)
+        widths = np.diff(self._times)[:, None]
+        np.cumsum((self._columns[1:] + self._columns[:-1]) * (widths / 2), axis=0, out=self._areas[1:])
+
+    @property
+    def duration_ns(self) -> int:
+        return self.stop_ns - self.start_ns
+
+    def features(self, start_ns: int, step_ns: float, count: int) -> Array:
+        """A row for each step from `start_ns` on. Rows outside the trace or in its gaps are 0."""
+        edges = (start_ns - self.start_ns) + np.arange(-1, count + 1) * step_ns
+        inside = np.flatnonzero((edges >= 0) & (edges <= self._times[-1]))
+        if len(inside) < 4 * EVENT_STEPS or not self.channels:
+            return np.zeros((count, 1), np.float32)
+        areas, known = self._integral(edges[inside], max(GAP_PERIODS * self.period_ns, 2 * step_ns))
+        known = known[:-2] & known[1:-1] & known[2:]
+        changes = (np.diff(areas, 2, axis=0) / step_ns).astype(np.float32) * known[:, None]
+        white = _flatten_spectrum(_limit_glitches(changes), known)
+        white /= white.std(axis=0) + _TINY
+        matrix = whiten(RunningCovariance.of(white[:: 1 + len(white) // 2**17]).covariance, RIDGE, COMPONENTS).matrix
+        rows = np.zeros((count, matrix.shape[1]), np.float32)
+        rows[inside[0] : inside[-1] - 1] = white @ matrix.astype(np.float32)
+        return rows
+
+    def means(self, edges_ns: Stamps) -> Array:
+        """Each channel's mean from one stamp to the next, for drawing. NaN outside the trace."""
+        edges = (edges_ns - self.start_ns).astype(np.float64)
+        areas, _ = self._integral(edges.clip(0, self._times[-1]), np.inf)
+        areas[(edges < 0) | (edges > self._times[-1])] = np.nan
+        return np.diff(areas, axis=0) / np.diff(edges).clip(1)[:, None]
+
+    def _integral(self, edges: Array, longest_gap_ns: float) -> tuple[Array, Array]:
+        """The area under straight lines between the points up to each edge, and whether the edge is outside gaps."""
+        left = (self._times.searchsorted(edges) - 1).clip(0)
+        widths, past = self._times[left + 1] - self._times[left], edges - self._times[left]
+        before, after = self._columns[left], self._columns[left + 1]
+        means = before + (after - before) * (past / widths / 2)[:, None]
+        return self._areas[left] + past[:, None] * means, widths <= longest_gap_ns
+
+
+def _magnitude(powers: Array) -> Array:
+    """One level for all channels, whatever their units."""
+    return np.sqrt(powers @ (1 / (powers.mean(axis=0, dtype=np.float64) + _TINY)))
+
+
+def _limit_glitches(x: Array) -> Array:
+    """Clips each channel at its third largest event: a glitch would drown all else, but a few taps must stay whole."""
+    events = np.abs(x[: len(x) // EVENT_STEPS * EVENT_STEPS]).reshape(-1, EVENT_STEPS, x.shape[1]).max(axis=1)
+    limits = np.partition(events, -LEAST_EVENTS, axis=0)[-LEAST_EVENTS]
+    return x.clip(-limits, limits)
+
+
+def _flatten_spectrum(x: Array, known: Array) -> Array:
+    """Divides by Welch's estimate of the amplitude spectrum, which shifts no phase and turns a steady rhythm down."""
+    length = int(np.clip(len(x) // 16, 8, LONGEST_FILTER)) // 2 * 2
+    x = np.ascontiguousarray((x - x.mean(axis=0)).T)
+    x /= x.std(axis=1, keepdims=True) + _TINY
+    frames = np.lib.stride_tricks.sliding_window_view(x, length, axis=1)[:, :: length // 2]
+    powers = np.square(np.abs(scipy.fft.rfft(frames * np.hanning(length).astype(np.float32)))).mean(axis=1)
+    # The top of the band is mostly aliases.
+    gains = (1 - np.linspace(0, 1, powers.shape[1]) ** 4) / np.sqrt(
+        powers + SPECTRUM_FLOOR * powers.mean(axis=1, keepdims=True) + _TINY
+    )
+    kernels = (scipy.fft.fftshift(scipy.fft.irfft(gains), axes=1) * np.hanning(length + 1)[:-1]).astype(np.float32)
+    size = scipy.fft.next_fast_len(x.shape[1] + length, real=True)
+
+    def convolved(rows: Array, kernels: Array) -> Array:
+        spectra = scipy.fft.rfft(rows, size) * scipy.fft.rfft(kernels, size)
+        return scipy.fft.irfft(spectra, size)[:, length // 2 :][:, : x.shape[1]]
+
+    white, missing = convolved(x, kernels), np.ones(size, np.float32)
+    missing[: len(known)] = ~known
+    # A rhythm that breaks off at an end or a gap would look like an event there. Such rows are turned down.
+    artefacts = convolved(missing, np.square(kernels)).clip(0)
+    usual = np.square(white[:, length // 2 : -length // 2]).mean(axis=1, keepdims=True) + _TINY
+    return (white * known * usual / (usual + EDGE_DAMPING * artefacts)).T

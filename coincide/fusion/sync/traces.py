@@ -1,0 +1,111 @@
+"""What is kept of a sensor's samples for finding its offset: few channels, and a bounded number of points."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from coincide.fusion.alignment.images import is_image
+from coincide.fusion.values import NS_PER_S, Array, Stamps
+
+MAX_CHANNELS, MAX_POWERS, PICTURE_SIDE = 64, 16, 6
+UNIT_LENGTH_ERROR = 0.01
+LARGEST = 1e15
+"""Sums of squares of such values still fit in float32."""
+
+
+class Trace(NamedTuple):
+    t_ns: Stamps
+    values: Array
+    powers: Array
+    """Mean squared change. Sound averages to nothing and pictures to a blur, but loudness and motion remain here."""
+
+    @property
+    def period_ns(self) -> int:
+        return max(1, int(np.median(np.diff(self.t_ns))))
+
+    def take(self, rows: slice | Array) -> "Trace":
+        return Trace(self.t_ns[rows], self.values[rows], self.powers[rows])
+
+    def thinned(self, bin_ns: int) -> "Trace":
+        """The means of the points in each bin of time."""
+        bins = self.t_ns // bin_ns
+        starts = np.flatnonzero(np.append(True, bins[1:] != bins[:-1]))
+        if len(starts) >= len(bins):
+            return self
+        sizes = np.diff(starts, append=len(bins))
+        t_ns = bins[starts] * bin_ns + np.add.reduceat(self.t_ns - bins * bin_ns, starts) // sizes
+        values, powers = (np.add.reduceat(x, starts) / sizes[:, None].astype(np.float32) for x in self[1:])
+        return Trace(t_ns, values, powers)
+
+
+def joined(parts: list[Trace]) -> Trace:
+    return Trace(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+class Tracer:
+    """Turns blocks of finite samples of one shape into traces, with a point midway between each two samples."""
+
+    def __init__(self) -> None:
+        self._last: tuple[Stamps, Array] | None = None
+        self._origin: Array | None = None
+        self._quaternion: slice | None = None
+
+    def __call__(self, t_ns: Stamps, samples: Array) -> Trace:
+        if self._last:
+            t_ns, samples = np.concatenate([self._last[0], t_ns]), np.concatenate([self._last[1], samples])
+        self._last = t_ns[-1:].copy(), samples[-1:].copy()
+        picture = is_image(samples.shape[1:])
+        x = _grey(samples) if picture else _channels(samples)
+        if self._origin is None:
+            self._origin, self._quaternion = x[0].copy(), None if picture else _find_quaternion(x)
+        # A small signal on a huge mean must keep its precision in float32.
+        centred = (x - self._origin).clip(-LARGEST, LARGEST).astype(np.float32, copy=False)
+        gaps_ns, turns = np.diff(t_ns), None
+        if self._quaternion:
+            # An accelerometer at rest can pass for a quaternion, so each sample decides for itself.
+            unit = np.abs(np.square(x[:, self._quaternion]).sum(axis=1) - 1) < UNIT_LENGTH_ERROR
+            centred[unit, self._quaternion] = 0
+            turns = _turns(x[:, self._quaternion] * unit[:, None], gaps_ns)
+        values, powers = (centred[1:] + centred[:-1]) / 2, np.square(np.diff(centred, axis=0))
+        if picture:
+            values = _pooled(_pooled(values, PICTURE_SIDE, 1), PICTURE_SIDE, 2).reshape(-1, PICTURE_SIDE**2)
+            powers = powers.mean(axis=(1, 2))[:, None]
+        if turns is not None:
+            values, powers = np.hstack([values, turns]), np.hstack([powers, np.square(turns).sum(1, keepdims=True)])
+        return Trace(t_ns[:-1] + gaps_ns // 2, _pooled(values, MAX_CHANNELS, 1), _pooled(powers, MAX_POWERS, 1))
+
+
+def _grey(pictures: Array) -> Array:
+    return pictures.reshape(*pictures.shape[:3], -1).astype(np.float32) @ np.ones(pictures[0, 0, 0].size, np.float32)
+
+
+def _channels(samples: Array) -> Array:
+    flat = samples.reshape(len(samples), -1)
+    return np.hstack([flat.real, flat.imag]) if flat.dtype.kind == "c" else flat.astype(np.float64)
+
+
+def _pooled(x: Array, most: int, axis: int) -> Array:
+    size = x.shape[axis]
+    return np.add.reduceat(x, np.arange(most) * size // most, axis=axis) if size > most else x
+
+
+def _find_quaternion(x: Array) -> slice | None:
+    """The four adjacent channels whose length is nearest to 1, if it is near."""
+    if not 4 <= x.shape[1] <= MAX_CHANNELS:
+        return None
+    lengths = np.lib.stride_tricks.sliding_window_view(np.square(x), 4, axis=1).sum(axis=2)
+    errors = np.quantile(np.abs(lengths - 1), 0.9, axis=0)
+    first = int(errors.argmin())
+    return slice(first, first + 4) if errors[first] < UNIT_LENGTH_ERROR else None
+
+
+def _turns(q: Array, gaps_ns: Stamps) -> Array:
+    """The exterior product of successive quaternions, per second.
+
+    Its six parts span the turn rate in the body's frame and in the world's, whatever the quaternions' convention.
+    """
+    before, after = q[:-1], q[1:] * np.sign((q[:-1] * q[1:]).sum(axis=1, keepdims=True))
+    i, j = np.triu_indices(4, 1)
+    # Stamps that lie much closer than usual are in error.
+    gaps_s = np.maximum(gaps_ns, np.median(gaps_ns) / 2 if len(gaps_ns) else 0).clip(1)[:, None] / NS_PER_S
+    return ((before[:, i] * after[:, j] - before[:, j] * after[:, i]) / gaps_s).astype(np.float32)

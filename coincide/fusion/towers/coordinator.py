@@ -1,0 +1,252 @@
+"""The serving side's half of learning: it owns the replay buffer, instructs the learner, and takes its replies."""
+
+import math
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping
+from itertools import chain
+
+import numpy as np
+from msgspec import Struct
+from msgspec.structs import asdict, replace
+
+from coincide.config import RigConfig
+from coincide.fusion import runs
+from coincide.fusion.analysis.faults.alarm import Alarm
+from coincide.fusion.events import Event, EventKind
+from coincide.fusion.time_scale import TimeScale
+from coincide.fusion.towers import budget
+from coincide.fusion.towers.buffer.quarantine import Quarantine
+from coincide.fusion.towers.buffer.replay import ReplayBuffer
+from coincide.fusion.towers.buffer.retraining_trigger import RetrainingTrigger
+from coincide.fusion.towers.effort import Effort
+from coincide.fusion.towers.messages import Candidate, Clear, Evict, Refusal, Request, RoundReport, Start, Store, Train
+from coincide.fusion.towers.versions import ModelVersions
+from coincide.fusion.values import InputSpec, Tuples, to_ns
+
+_WATCHED_ROWS = 32
+_SAVED_SHARE = 4  # a checkpoint holds one part in this many of a full buffer
+
+
+class LearningStatus(RoundReport, frozen=True, kw_only=True):
+    settled: bool
+    """The coordinates are held still."""
+    candidates: dict[str, int]
+    """Trained models, by outcome."""
+    buffer_bytes: int
+    """The replay buffer's size."""
+    buffer_limit_bytes: int
+    """Its limit."""
+    buffer_chunks: int
+    """Its stretches of time."""
+    buffer_tuples: int
+    """Its tuples."""
+    suspects: list[str]
+    """Sensors being relearned."""
+
+
+class ModelStatus(Struct, frozen=True):
+    model: int
+    """The served version, which only rises."""
+    space: str
+    """Changes when coordinates stop being comparable."""
+    frozen: bool
+    """Learning is off."""
+    learning: LearningStatus
+
+
+class TrainingCoordinator:
+    def __init__(self, config: RigConfig, versions: ModelVersions, chunks: Mapping[int, Tuples]) -> None:
+        self._config, self._versions = config, versions
+        self.buffer = ReplayBuffer(config.memory.buffer_bytes, chunks)
+        self.buffer.evict()
+        self._quarantine = Quarantine(config.memory.bytes_for("quarantine"))
+        self._trigger = RetrainingTrigger(config.memory.bytes_for("retraining"))
+        self._specs: dict[str, InputSpec] = {}
+        self._skip = 0
+        self._effort = Effort()
+        self._report: RoundReport | None = None
+        self._refusal: Refusal | None = None
+        self._candidates: Counter[str] = Counter(dict.fromkeys(("served", *map(str, Refusal)), 0))
+        self.generation = 0
+        """Rises whenever the learner is told to start over."""
+        self.requests: list[Request] = []
+        self.restart_learner()
+
+    @property
+    def unfit(self) -> frozenset[str]:
+        """The sensors that have no tower, or one that does not suit their samples or their settings."""
+        return self._unreadable | self._versions.outdated
+
+    @property
+    def has_lost_all_towers(self) -> bool:
+        """Whether every sensor that has a tower now sends what that tower cannot read."""
+        model = self._versions.model
+        return model is not None and model.specs.keys() <= self._unreadable
+
+    @property
+    def _unreadable(self) -> frozenset[str]:
+        model = self._versions.model
+        return frozenset(name for name, spec in self._specs.items() if model and spec != model.specs.get(name))
+
+    def note_specs(self, tuples: Tuples) -> list[str]:
+        """Returns the sensors that have just begun to send what their tower cannot read."""
+        new = {name: batch.spec for name, batch in tuples.sensors.items() if batch.spec != self._specs.get(name)}
+        self._specs |= new
+        model = self._versions.model
+        return [name for name, spec in new.items() if model and model.specs.get(name, spec) != spec]
+
+    def take(self, tuples: Tuples, time_scale: TimeScale, alarm: Alarm | None) -> Event | None:
+        """Takes tuples that have been scored. The event says that retraining has begun."""
+        self._hold(tuples, time_scale)
+        if alarm:
+            self._effort.wake()
+            self._quarantine.blame(frozenset([alarm.sensor] if alarm.sensor else self._specs), alarm.since_ns)
+        if unfit := self.unfit:
+            self._quarantine.blame(unfit, int(tuples.t_ns[0]))
+        if self._versions.model:
+            hold_ns, due_ns = time_scale.quarantine_ns, time_scale.quarantine_ns + time_scale.round_ns
+        else:
+            hold_ns, due_ns = 0, time_scale.first_round_ns
+        if self._quarantine.span_ns < due_ns and not self._quarantine.is_full:
+            return None
+        self._watch_for_change()
+        self._request_training(self._quarantine.release(hold_ns), time_scale)
+        return self._request_retraining(unfit, time_scale, int(tuples.t_ns[-1]))
+
+    def drop_held(self) -> None:
+        """For when the latest tuples turn out to be from an idle machine, or learning is frozen."""
+        self._quarantine.clear()
+
+    def note_candidate(self, candidate: Candidate) -> bool:
+        """Counts it, and says whether it shows a defect that the one before did not."""
+        refusal, earlier, self._refusal = candidate.refusal, self._refusal, candidate.refusal
+        self._candidates[str(refusal or "served")] += 1
+        if self._report and candidate.gain is not None and (auc := candidate.report.exam_auc or self._report.exam_auc):
+            self._effort.note_round(max(1, candidate.report.steps - self._report.steps), candidate.gain, auc)
+        known = {key: value for key, value in asdict(candidate.report).items() if value is not None}
+        self._report = replace(self._report or candidate.report, **known)
+        return refusal not in (None, Refusal.WORSE, earlier)
+
+    def awaits(self, episode: int) -> bool:
+        """Whether the disagreement that towers were retrained for is still going on."""
+        return episode == self._trigger.episode
+
+    def adopt(self, sensor: str | None, time_scale: TimeScale) -> None:
+        """After retraining has succeeded: its tuples become history, and the relearned sensor's old readings go."""
+        if sensor:
+            self.forget([sensor])
+        unfit = self.unfit
+        for tuples in self._trigger.tuples:
+            # The other sensors' readings are stored already if they could be paired without the suspects.
+            is_stored = not sensor and len(tuples.sensors.keys() - self._trigger.suspects) > 1
+            if not is_stored and (paired := _paired(runs.without(tuples, unfit))):
+                self._store(paired, time_scale)
+        self._trigger.end_episode()
+        self._quarantine.clear()
+        self.restart_learner()
+
+    def forget(self, sensors: Collection[str]) -> None:
+        before, self.buffer = self.buffer, self.buffer.without(sensors)
+        self.requests.append(Evict(sorted(before.chunks.keys() - self.buffer.chunks.keys()), sorted(sensors)))
+
+    def restart_learner(self) -> None:
+        """Sets the learner to go on from the served model."""
+        self.generation += 1
+        self._effort.wake()
+        served = self._versions.served
+        self.requests.append(Start(self.generation, served.towers if served else {}, self._versions.training))
+
+    def state_sync(self) -> Iterator[Request]:
+        """All that a new learner needs, as of now. It replaces the requests that have not been taken."""
+        self.requests = [Clear()]
+        self.restart_learner()
+        opening, self.requests = self.requests, []
+        return chain(opening, (Store(*chunk) for chunk in list(self.buffer.chunks.items())))
+
+    def reset(self) -> None:
+        self.buffer, self._report = ReplayBuffer(self.buffer.limit_bytes), None
+        self._quarantine.clear()
+        self._trigger.end_episode()
+        self.requests = list(self.state_sync())
+
+    def status(self) -> LearningStatus:
+        report = self._report or RoundReport(self._versions.training.steps)
+        return LearningStatus(
+            **asdict(report),
+            settled=report.steps >= budget.SETTLING_STEPS,
+            candidates=dict(self._candidates),
+            buffer_bytes=self.buffer.size_bytes,
+            buffer_limit_bytes=self.buffer.limit_bytes,
+            buffer_chunks=len(self.buffer.chunks),
+            buffer_tuples=sum(len(chunk.t_ns) for chunk in self.buffer.chunks.values()),
+            suspects=sorted(self._trigger.suspects),
+        )
+
+    def state(self) -> dict[int, Tuples]:
+        return self.buffer.sample(self.buffer.limit_bytes // _SAVED_SHARE)
+
+    def _hold(self, tuples: Tuples, time_scale: TimeScale) -> None:
+        stride = self.buffer.stride(tuples, time_scale)
+        rows = np.arange(self._skip, len(tuples.t_ns), stride)
+        self._skip = (self._skip - len(tuples.t_ns)) % stride
+        if len(rows):
+            self._quarantine.add(runs.select(tuples, rows)._replace(period_ns=stride * tuples.period_ns))
+
+    def _watch_for_change(self) -> None:
+        if (model := self._versions.model) and (unseen := self._quarantine.unseen()):
+            estimates = model.embed(runs.thin(unseen, _WATCHED_ROWS))
+            present = ~np.isnan(estimates[:, :, 0])
+            if (paired := present.sum(0) > 1).any():
+                self._effort.note_distance(float(np.median(np.nanvar(estimates[:, paired], axis=0).sum(-1))))
+
+    def _request_training(self, released: list[tuple[Tuples, frozenset[str]]], time_scale: TimeScale) -> None:
+        stored = []
+        for tuples, blamed in released:
+            if not blamed:
+                self._trigger.end_episode()
+            elif (paired := _paired(tuples)) and runs.presence(paired, sorted(blamed)).any():
+                self._trigger.add(paired, blamed)
+            if trusted := _paired(runs.without(tuples, blamed)):
+                self._store(trusted, time_scale)
+                stored.append(trusted)
+        if stored and (steps := self._steps_for(stored)):
+            unseen = self._quarantine.unseen()
+            validation = unseen and runs.thin(unseen, budget.VALIDATION_ROWS)
+            self.requests.append(Train(steps, time_scale, validation, int(stored[-1].t_ns[-1])))
+
+    def _steps_for(self, stored: list[Tuples]) -> int:
+        """A rate that the user has set is kept to, whatever it gains."""
+        settings, steps_so_far = self._config.learning, self._versions.training.steps
+        full = budget.training_budget(settings, self._specs.values())
+        count, span_ns = sum(len(run.t_ns) for run in stored), sum(map(runs.span_ns, stored))
+        earned = budget.earned_steps(settings, full, count, span_ns, steps_so_far)
+        if not steps_so_far:
+            return max(math.ceil(earned), budget.FIRST_STEPS)
+        if settings.steps_per_s:
+            return math.ceil(earned)
+        return self._effort.earn(earned * self._effort.share(full.full_gain))
+
+    def _store(self, tuples: Tuples, time_scale: TimeScale) -> None:
+        self.requests.append(Store(self.buffer.add(tuples, time_scale), tuples))
+        if evicted := self.buffer.evict():
+            self.requests.append(Evict(evicted))
+
+    def _request_retraining(self, unfit: frozenset[str], time_scale: TimeScale, t_ns: int) -> Event | None:
+        after_s = self._config.learning.relearn_after_s
+        wait_ns = to_ns(after_s) if after_s else time_scale.relearn_ns
+        request = self._trigger.request(min(wait_ns, time_scale.new_tower_ns) if unfit else wait_ns, unfit, time_scale)
+        if not request:
+            return None
+        self.requests.append(request)
+        suspects = request.suspects
+        cause = "A sensor needs a new tower" if unfit else "The disagreement has lasted"
+        message = f"{cause}, so challengers are being trained for: {', '.join(suspects)}."
+        return Event(t_ns, EventKind.RELEARNING, suspects[0] if len(suspects) == 1 else None, message=message)
+
+
+def _paired(tuples: Tuples) -> Tuples | None:
+    """The rows with two sensors or more: a sensor alone teaches nothing."""
+    if len(tuples.sensors) < 2:
+        return None
+    paired = runs.presence(tuples, list(tuples.sensors)).sum(0) > 1
+    return tuples if paired.all() else runs.select(tuples, paired) if paired.any() else None

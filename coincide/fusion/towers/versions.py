@@ -1,0 +1,126 @@
+"""The served model, and where it stands: its version, its space, and the earlier models that it can go back to.
+
+`version` only rises. `space` changes exactly when the coordinates are measured to be no longer comparable.
+"""
+
+import hashlib
+import math
+from collections import deque
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from msgspec.structs import replace
+
+from coincide.config import RigConfig
+from coincide.errors import UserError
+from coincide.fusion.alignment.state import StreamState
+from coincide.fusion.towers.compatibility import edits_between, signature_of
+from coincide.fusion.towers.devices import resolve_device
+from coincide.fusion.towers.messages import Proposal
+from coincide.fusion.towers.model import Model
+from coincide.fusion.towers.state import ModelSnapshot, RollbackPoint, Signature, TrainingState, VersionsState
+from coincide.fusion.values import Tuples
+
+MOST_DRIFT = 0.7
+"""Of the coordinates, as a share of their spread. A consumer has then lost about half of the variance."""
+MOST_JUMP = 0.3
+"""The same for a rollback, which comes at once and on top of any drift."""
+
+_ROLLBACK_POINTS = 4
+_VERSIONS_PER_ROLLBACK_POINT = 120  # ten minutes or more
+
+
+class ModelVersions:
+    model: Model | None
+    served: ModelSnapshot | None
+    outdated: frozenset[str]
+    """The sensors for which the config asks for another kind of tower. Theirs serves until that is learned."""
+
+    def __init__(
+        self, config: RigConfig, state: VersionsState, signature: Signature, streams: Mapping[str, StreamState]
+    ):
+        """`state` was saved under `signature`. Of its towers, those that still suit the config are served."""
+        self._sensors, self._signature, self._streams = config.inputs, signature_of(config), streams
+        self._device = resolve_device(config.learning.serve_device, "learning.serve_device")
+        self._rollback_points = deque(state.rollback_points, _ROLLBACK_POINTS)
+        self.version = state.version
+        self._serve_nothing()
+        if state.served and (served := self._suited(state.served, signature)).towers:
+            is_whole = len(served.towers) == len(state.served.towers)
+            self.space = state.space
+            self._load(served, state.training if is_whole else state.training.for_other_weights())
+
+    def promote(self, proposal: Proposal, *, is_leap: bool = False) -> bool:
+        """Serves the next model, and says whether it begins a new space. A leap can be rolled back."""
+        points = self._rollback_points
+        if is_leap or not points or self.version >= points[-1].version + _VERSIONS_PER_ROLLBACK_POINT:
+            self._keep_rollback_point()
+        return self._promote(proposal, MOST_DRIFT)
+
+    def roll_back(self, probes: Sequence[Tuples]) -> int:
+        """Serves the latest rollback point under a new version, and returns the version that it first had.
+
+        `probes` are recent tuples, on which it is compared with the model that it replaces.
+        """
+        if not self._rollback_points:
+            raise UserError("There is no earlier model to roll back to. To start again from nothing, use reset.")
+        point = self._rollback_points[-1]
+        snapshot = self._suited(point.snapshot, point.signature)
+        if not snapshot.towers:
+            raise UserError(
+                f"Version {point.version} has towers for {', '.join(point.snapshot.towers)}, and none suits the "
+                "sensors, channels and dims of this config. Nothing was changed. Restore its config first."
+            )
+        self._rollback_points.pop()
+        earlier = Model.of(snapshot, tuple(self._sensors), self._device)
+        distance = _distance(self.model, earlier, probes) if self.model else math.inf
+        self._promote(Proposal(snapshot, point.training, distance), MOST_JUMP)
+        return point.version
+
+    def reset(self) -> None:
+        self._keep_rollback_point()
+        self._serve_nothing()
+
+    def state(self) -> VersionsState:
+        return VersionsState(self.version, self.space, self.served, self.training, list(self._rollback_points))
+
+    def _promote(self, proposal: Proposal, most_distance: float) -> bool:
+        snapshot, training = proposal.snapshot, proposal.training
+        is_new_space = not (self.model and proposal.distance <= most_distance)
+        self._load(snapshot, replace(training, anchors=None, drift=0.0) if is_new_space else training)
+        self.version += 1
+        if is_new_space:
+            # From the version and the weights, so that an id is never reused and yet a replay repeats itself.
+            heads = b"".join(tower.weights["head.weight"].tobytes() for tower in snapshot.towers.values())
+            self.space = hashlib.blake2s(heads + b"%d" % self.version, digest_size=8).hexdigest()
+        return is_new_space
+
+    def _load(self, snapshot: ModelSnapshot, training: TrainingState) -> None:
+        self.served, self.training = snapshot, training
+        self.model = Model.of(snapshot, tuple(self._sensors), self._device)
+        towers = self.model.towers.by_name
+        self.outdated = frozenset(name for name in towers if not towers[name].is_built_as(self._sensors[name]))
+
+    def _serve_nothing(self) -> None:
+        self.model, self.served, self.outdated = None, None, frozenset()
+        self.training, self.space = TrainingState(), ""
+
+    def _keep_rollback_point(self) -> None:
+        if self.served:
+            training = self.training.for_other_weights()
+            self._rollback_points.append(RollbackPoint(self.version, self._signature, self.served, training))
+
+    def _suited(self, snapshot: ModelSnapshot, signature: Signature) -> ModelSnapshot:
+        """With only those towers that can serve under the present config."""
+        rewired = edits_between(signature, self._signature, self._streams).rewired
+        kept = self._sensors.keys() - rewired if signature.dims == self._signature.dims else set()
+        return replace(snapshot, towers={name: tower for name, tower in snapshot.towers.items() if name in kept})
+
+
+def _distance(one: Model, other: Model, probes: Sequence[Tuples]) -> float:
+    """Between the two models' estimates, as a share of their spread. Infinite if it cannot be measured."""
+    pairs = [np.stack([one.embed(tuples), other.embed(tuples)]).reshape(2, -1, one.dims) for tuples in probes]
+    both = np.concatenate([np.empty((2, 0, one.dims)), *pairs], axis=1)
+    ours, theirs = both[:, np.isfinite(both).all((0, 2))]
+    spread = ours.var(0).sum() if len(ours) else 0.0
+    return math.sqrt(np.square(ours - theirs).sum(1).mean() / spread) if spread else math.inf
