@@ -1,14 +1,18 @@
 """What a release stored opens in every later one. These files are never rewritten: a new version gets a new file."""
 
+import lzma
 from pathlib import Path
 
 import numpy as np
+import pytest
 
+from coincide import Pipeline
 from coincide.adapters.checkpoints import read_checkpoint
 from coincide.adapters.recordings import open_recording
 from coincide.fusion import runs
 from coincide.offline.replay import align
 from tests.fusion.rigs import Run, cheap, r2, small_rig
+from tests.released.plants import BIAS, PLANTS, ROWS, SAVED_ROWS
 
 HERE = Path(__file__).parent
 
@@ -59,3 +63,34 @@ def test_a_capture_of_format_1_keeps_what_the_daemon_knew_when_it_began():
     tuples = runs.join(batches)
     assert (summary["lead"], tuples.segment, len(tuples.t_ns)) == ("b", 5, 60)
     np.testing.assert_array_equal(tuples.sensors["a"].samples, tuples.sensors["b"].samples)
+
+
+@pytest.mark.parametrize("name", PLANTS)
+def test_a_checkpoint_of_format_2_opens_whole_and_gives_the_rows_that_its_release_gave(name, tmp_path):
+    plant, path = PLANTS[name], tmp_path / "plant.safetensors"
+    path.write_bytes(lzma.decompress((HERE / f"checkpoint-2-{name}.safetensors.xz").read_bytes()))
+    pipeline = Pipeline.load(path)
+    pipeline.freeze()
+    rows = pipeline.feed(plant.samples(SAVED_ROWS, ROWS))
+    with np.load(HERE / f"checkpoint-2-{name}-rows.npz") as stored:
+        then = dict(stored)
+
+    assert then.keys() <= rows.keys()
+    for column in ("t_ns", "space", "model", "verdict"):
+        np.testing.assert_array_equal(rows[column], then[column])
+    assert np.abs(rows["z"] - then["z"]).mean() < 0.05 * then["z"].std()
+    assert np.corrcoef(rows["variable.s1_1"], then["variable.s1_1"])[0, 1] > 0.99
+    assert np.abs(rows["expected.t1"][:, 0] - plant.true[SAVED_ROWS:, 1]).mean() < 0.05 * BIAS
+    errors = [np.abs(each["readout.assay"] - plant.assay[SAVED_ROWS:]).mean() for each in (rows, then)]
+    assert errors[0] < 1.5 * errors[1]
+    assert (rows["readout.duty"] == plant.duty[SAVED_ROWS:]).mean() > 0.85
+
+    status = pipeline.status()
+    assert [tag for tag in plant.tags if status["sensors"][tag]["changed"]] == ["t1"]
+    assert status["sensors"]["t1"]["deviation"] == pytest.approx(BIAS, rel=0.1)
+    assert status["armed"]
+    assert [status["readouts"][read_out]["values"] for read_out in ("assay", "duty")] == [40, 40]
+    assert {label: len(moments) for label, moments in status["marks"]["names"].items()} == {"early": 2, "late": 1}
+    assert (len(status["marks"]["relations"]), status["marks"]["unreadable"]) == (1, 0)
+    assert status["learning"]["buffer_tuples"] == {"plant": 370, "bundled": 382}[name]
+    assert not [event for event in status["events"] if event["kind"] in ("disagrees", "agrees", "settings", "space")]
