@@ -17,6 +17,7 @@ from scipy.spatial.transform import Rotation
 from benchmarks import sync_cases as cases
 from coincide import sync
 
+PARTS = ["accuracy", "false-claims", "real", "clips", "cost"]
 TAPS = [partial(cases.taps, count=count) for count in (1, 2, 3, 8)]
 
 
@@ -89,6 +90,20 @@ def real(data, seeds):
     print(f"{claims} false claims in {len(pairs)} pairs of patients")
 
 
+def clips(data):
+    """Each clip whole, and eight halves of its second stream. An error is in periods of that stream."""
+    for path in sorted(data.glob("lab/*.npz")):
+        arrays = np.load(path)
+        names = [key.removesuffix(".t_ns") for key in arrays if key.endswith(".t_ns")]
+        first, (t, x) = ((arrays[f"{name}.t_ns"] / 1e9, arrays[f"{name}.data"]) for name in names)
+        halves = [slice(start, start + len(t) // 2) for start in np.linspace(0, len(t) // 2, 8).astype(int)]
+        errors = []
+        for rows in [slice(None), *halves]:
+            clock = attempt(first, (t[rows], x[rows]))
+            errors.append(f"{(clock.offset_s - arrays['true_offset_s']) / (t[1] - t[0]):+.1f}" if clock else "none")
+        print(f"{path.stem}, errors in frames:", *errors, flush=True)
+
+
 def gyro_delay_s(imu_s, gyro, mocap_s, quaternions):
     """By a fit that knows the physics: the gyro's integral against each turn between frames, in the body's frame."""
     poses, gyro = Rotation.from_quat(np.roll(quaternions, -1, axis=1)), gyro.astype(float)
@@ -137,11 +152,11 @@ def cost(hours):
 
 
 @click.command(help=__doc__)
-@click.argument("parts", nargs=-1, required=True, type=click.Choice(["accuracy", "false-claims", "real", "cost"]))
+@click.argument("parts", nargs=-1, required=True, type=click.Choice(PARTS))
 @click.option("--seeds", default=20, show_default=True, help="How many.")
 @click.option("--first-seed", default=200, show_default=True)
 @click.option("--hours", multiple=True, type=float, default=[1, 10], show_default=True)
-@click.option("--data", type=click.Path(exists=True, path_type=Path), help="Holds sync/motion.npz and bidmc/.")
+@click.option("--data", type=click.Path(exists=True, path_type=Path), help="Holds sync/, lab/ and bidmc/.")
 def main(parts, seeds, first_seed, hours, data):
     seeds = range(first_seed, first_seed + seeds)
     if "accuracy" in parts:
@@ -150,6 +165,8 @@ def main(parts, seeds, first_seed, hours, data):
         false_claims(seeds)
     if "real" in parts:
         real(data, seeds)
+    if "clips" in parts:
+        clips(data)
     for length in hours if "cost" in parts else ():
         cost(length)
 

@@ -103,6 +103,31 @@ def vectors(rng, seconds=60):
     return tuple((block.t_ns / 1e9, block.data) for block in streams)
 
 
+def heading(rng, seconds=60):
+    """A gyroscope, and a compass that passes north again and again."""
+    yaw, a, b = wander(rng, seconds, 0.3), ticks(rng, seconds, 100), ticks(rng, seconds, 25)
+    rate = 40 * (yaw(a + 0.005) - yaw(a - 0.005)) / 0.01 + 50
+    return (a, noisy(rng, rate, 1)), (b, noisy(rng, 40 * yaw(b) + 50 * b[:, None], 0.1) % 360)
+
+
+def edges(rng, seconds=120):
+    """Two loggers that each write a row when a trigger line changes."""
+    rises = np.cumsum(rng.uniform(0.5, 2, int(seconds / 1.25)))
+    t = np.column_stack([rises, rises + 0.05]).ravel()
+    return tuple((noisy(rng, t, 1e-4), np.tile([1.0, 0.0], len(rises))) for _ in range(2))
+
+
+def motif(rng, seconds=60):
+    """A quiet quantity. Both devices also hold the same loud 4 s, but at different moments."""
+    quiet, loud, t = wander(rng, seconds, 0.05), wander(rng, 4, 0.03), ticks(rng, seconds, 25)
+
+    def device(start_s):
+        playing = (t > start_s) & (t < start_s + 4)
+        return t, noisy(rng, quiet(t) + 8 * loud(t - start_s) * playing[:, None], 0.3)
+
+    return device(0.05 * seconds), device(0.85 * seconds)
+
+
 def pulses(rng, seconds=120):
     """A pulse of 0.2 s every 4 s, which fits at many offsets."""
     a, b = ticks(rng, seconds, 100), ticks(rng, seconds, 100)
@@ -110,3 +135,4 @@ def pulses(rng, seconds=120):
 
 
 RELATED = [waveform, velocity, orientation, activity, bouts, heartbeat, taps, sound, pictures, vectors]
+RELATED += [heading, edges, motif]

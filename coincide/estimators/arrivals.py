@@ -15,29 +15,33 @@ _GREATEST_S = 4.6e9  # so that the difference of any two stamps fits in int64 na
 
 def as_block(sensor: str, samples: Any) -> Block:
     """Of `(times, values)`, or of a DataFrame or Series that is indexed by time."""
-    if hasattr(samples, "to_numpy"):
+    if hasattr(samples, "to_numpy") and hasattr(samples, "index"):
         samples = samples.index, samples.to_numpy()
     if not (isinstance(samples, tuple | list) and len(samples) == 2):
         raise UserError(
             f"{sensor} is a {type(samples).__name__}. Give (seconds, samples), or a DataFrame indexed by time."
         )
-    t_ns, data = _stamps(sensor, samples[0]), np.array(samples[1])
-    if data.shape[:1] != t_ns.shape:
+    try:
+        times = samples[0] if hasattr(samples[0], "dtype") else np.array(samples[0])
+        data = np.array(samples[1])
+    except ValueError as error:
+        raise UserError(f"The samples of {sensor} differ in shape. Give them all the same.") from error
+    t_ns = as_stamps(sensor, times)
+    if t_ns.ndim != 1 or data.shape[:1] != t_ns.shape:
         raise UserError(
             f"{sensor} has times of shape {t_ns.shape}, for samples of shape {data.shape}. Give one for each."
         )
     return Block(t_ns, data)
 
 
-def _stamps(sensor: str, times: Any) -> Stamps:
+def as_stamps(sensor: str, times: Any) -> Stamps:
     is_zoned = getattr(getattr(times, "dtype", None), "tz", None) is not None
     times = times.to_numpy("datetime64[ns]") if is_zoned else np.asarray(times)
     if times.dtype.kind in "Mm" and not np.isnat(times).any():
         return times.astype(f"{times.dtype.kind}8[ns]").astype(np.int64)
     if times.dtype.kind not in "iuf" or not (np.abs(times) < _GREATEST_S).all():
-        raise UserError(
-            f"The times of {sensor} are not all dates or seconds: {times[:3]}. Give one of those, without holes."
-        )
+        shown = times.ravel()[:3]
+        raise UserError(f"The times of {sensor} are not all dates or seconds: {shown}. Give those, without holes.")
     whole, fraction = np.divmod(times.astype(np.float64), 1)
     return whole.astype(np.int64) * NS_PER_S + np.round(fraction * NS_PER_S).astype(np.int64)
 

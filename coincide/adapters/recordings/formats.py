@@ -23,7 +23,7 @@ _READERS = {
     "hdf5": (".h5", ".hdf5", ".hdf", ".nwb", ".nc"),
     "tdms": (".tdms",),
     "video": (".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".mpg", ".mts", ".wmv"),
-    "sound": (".wav", ".flac", ".ogg", ".aiff", ".w64"),
+    "sound": (".wav", ".flac", ".ogg", ".aiff", ".w64", ".mp3"),
     "edf": (".edf", ".bdf"),
     "physionet": (".hea",),
     "xdf": (".xdf", ".xdfz"),
@@ -42,6 +42,12 @@ def streams_of(path: Path, settings: SensorConfig) -> list[Stream]:
     if not streams:
         raise UserError(f"{path} holds no streams of samples.")
     return streams
+
+
+def sound_track(path: Path) -> Stream | None:
+    """Of a video that has one."""
+    streams = streams_of(path, SensorConfig()) if _reader_of(path) == "video" else []
+    return next((stream for stream in streams if stream.channels), None)
 
 
 def is_recording(path: Path) -> bool:

@@ -1,4 +1,4 @@
-"""WAV and its kin, through libsndfile. A file is one stream that begins at time 0."""
+"""WAV, MP3 and their kin, through libsndfile. A file is one stream that begins at time 0."""
 
 from collections.abc import Iterator
 from pathlib import Path

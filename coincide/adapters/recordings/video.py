@@ -42,6 +42,8 @@ def _opened(path: Path) -> Iterator[tuple[Any, Any]]:
 def _pictures(path: Path, request: Request) -> Iterator[Block]:
     request.notes.remarks["time"] = "the frames' own stamps"
     with _opened(path) as (_, container):
+        if container.streams.audio:
+            request.notes.remarks["sound"] = f"it has a track, which is a sensor with --sensor NAME={path.name}:sound"
         track = container.streams.video[0]
         for number, frame in enumerate(container.decode(track)):
             # AVI keeps no time of display, and its frames are evenly spaced.

@@ -64,7 +64,8 @@ class OffsetFinder:
         if not follower or not follower.clock:
             return None, None
         now_ns = stream.clock.newest_ns or follower.clock.origin_ns
-        return (stream.offset_ns if stream.automatic else follower.clock.at(now_ns)) / NS_PER_S, follower.drift_ppm
+        departure_ns = 0 if stream.automatic else follower.departure_ns(now_ns, stream.offset_ns)
+        return (stream.offset_ns + departure_ns) / NS_PER_S, follower.drift_ppm
 
     def source(self, stream: SensorStream) -> OffsetSource:
         """Where the offset that is applied comes from."""

@@ -1,37 +1,71 @@
 """A trace on an even grid, white in time and across channels, so that a shared signal gives one sharp peak."""
 
+from copy import copy
+from typing import NamedTuple
+
 import numpy as np
 import scipy
 
 from coincide.fusion.stats.cca import whiten
 from coincide.fusion.stats.covariance import RunningCovariance
-from coincide.fusion.sync.traces import Trace
+from coincide.fusion.sync.traces import FLOW_SIDES, Trace
 from coincide.fusion.values import Array, Stamps
 
 COMPONENTS, RIDGE = 32, 1e-4
 GAP_PERIODS = 8
 LONGEST_FILTER, SPECTRUM_FLOOR, EDGE_DAMPING = 1024, 1e-3, 4
 EVENT_STEPS, LEAST_EVENTS = 8, 3
+LEVEL_STEPS = 17
+"""Loudness is measured over about two events."""
+QUIET_FLOOR = 0.1
+"""Added to a loudness before it divides or its logarithm is taken, as a share of the usual one."""
 _TINY = 1e-30
+
+
+class View(NamedTuple):
+    """A way of looking at a signal. Each shows matches that the others hide."""
+
+    levelled: bool = False
+    """Every moment counts alike, so that a long, quiet match outweighs a short, loud one. A few taps are lost so."""
+    flow_side: int | None = None
+    """A picture gives only its activity and its flow at that size, which its other channels drown in a short clip."""
 
 
 class Signal:
     """The channels of a trace that vary, and two measures of its activity. The trace's stamps must rise."""
 
     def __init__(self, trace: Trace) -> None:
-        self.t_ns, self.period_ns = trace.t_ns, trace.period_ns
-        self.start_ns, self.stop_ns = trace.t_ns.item(0), trace.t_ns.item(-1)
+        self.t_ns = trace.t_ns
+        self.period_ns = trace.period_ns
+        self.start_ns = trace.t_ns.item(0)
+        self.stop_ns = trace.t_ns.item(-1)
+        self._times = (trace.t_ns - self.start_ns).astype(np.float64)
+        self._levelled = False
+
         values = trace.values[:, np.ptp(trace.values, axis=0) > 0]
         values = values - np.median(values[:: 1 + len(values) // 4096], axis=0)
-        columns = np.column_stack([values, _magnitude(np.square(values, dtype=np.float64)), _magnitude(trace.powers)])
+        activity = _magnitude(trace.powers)
+        self._set_columns(np.column_stack([values, _magnitude(np.square(values, dtype=np.float64)), activity]))
+        self.is_picture = trace.flows.shape[1] > 0
+        self._flows = trace.flows
+        self._activity = activity
+
+    def _set_columns(self, columns: Array) -> None:
         columns = columns[:, np.ptp(columns, axis=0) > 0]
         columns -= columns.mean(axis=0)
         self.channels = columns.shape[1]
-        self._times = (trace.t_ns - self.start_ns).astype(np.float64)
         self._columns = (columns / columns.std(axis=0)).astype(np.float32)
         self._areas = np.zeros(columns.shape)
         widths = np.diff(self._times)[:, None]
         np.cumsum((self._columns[1:] + self._columns[:-1]) * (widths / 2), axis=0, out=self._areas[1:])
+
+    def seen_as(self, view: View) -> "Signal":
+        signal = copy(self)
+        signal._levelled = view.levelled
+        if view.flow_side and self.is_picture:
+            flow = np.hsplit(self._flows, len(FLOW_SIDES))[FLOW_SIDES.index(view.flow_side)]
+            signal._set_columns(np.column_stack([flow, _compressed(self._activity)]))
+        return signal
 
     @property
     def duration_ns(self) -> int:
@@ -51,7 +85,7 @@ class Signal:
         matrix = whiten(RunningCovariance.of(white[:: 1 + len(white) // 2**17]).covariance, RIDGE, COMPONENTS).matrix
         rows = np.zeros((count, matrix.shape[1]), np.float32)
         rows[inside[0] : inside[-1] - 1] = white @ matrix.astype(np.float32)
-        return rows
+        return _level(rows) if self._levelled else rows
 
     def means(self, edges_ns: Stamps) -> Array:
         """Each channel's mean from one stamp to the next, for drawing. NaN outside the trace."""
@@ -72,6 +106,21 @@ class Signal:
 def _magnitude(powers: Array) -> Array:
     """One level for all channels, whatever their units."""
     return np.sqrt(powers @ (1 / (powers.mean(axis=0, dtype=np.float64) + _TINY)))
+
+
+def _compressed(activity: Array) -> Array:
+    return np.log(activity + QUIET_FLOOR * _usual(activity))
+
+
+def _level(rows: Array) -> Array:
+    """Automatic gain control: divides each row by the loudness round it."""
+    energy = np.convolve(np.einsum("ij,ij->i", rows, rows), np.ones(LEVEL_STEPS) / LEVEL_STEPS, "same")
+    return rows / np.sqrt(energy + QUIET_FLOOR * _usual(energy)).astype(np.float32)[:, None]
+
+
+def _usual(loudness: Array) -> float:
+    """The median; but well above the rounding errors of a signal that is mostly silent."""
+    return max(float(np.median(loudness)), 0.01 * float(loudness.mean()), _TINY)
 
 
 def _limit_glitches(x: Array) -> Array:

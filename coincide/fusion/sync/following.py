@@ -20,6 +20,8 @@ from coincide.fusion.sync.work import Work
 EAGER_STRETCHES, SEARCHED_STRETCHES, FITTED_POINTS = 3, 6, 32
 CLEAR_EVIDENCE = 20.0
 STEP_SIGMAS = 5.0
+SIGNIFICANT_SIGMAS = 4.0
+"""Chance passes this once in 16,000 tries, and a rig of hundreds of tags is tried again and again."""
 
 
 class OffsetFollower:
@@ -33,7 +35,17 @@ class OffsetFollower:
 
     @property
     def drift_ppm(self) -> float | None:
-        return self.clock.drift_ppm if self.clock and len(self._points) > 4 else None
+        """None until it has been measured, and 0 if chance could have given it."""
+        if not self.clock or len(self._points) <= 4:
+            return None
+        return self.clock.drift_ppm if abs(self.clock.slope) > SIGNIFICANT_SIGMAS * self.clock.slope_error else 0.0
+
+    def departure_ns(self, t_ns: int, applied_ns: int) -> int:
+        """How far the offset lies from the one that is applied, or 0 if chance could have put it there."""
+        if not self.clock:
+            return 0
+        departure_ns = self.clock.at(t_ns) - applied_ns
+        return departure_ns if abs(departure_ns) > SIGNIFICANT_SIGMAS * self.clock.error_at(t_ns) else 0
 
     def pause(self) -> None:
         """The next stretch will not follow on from the last."""

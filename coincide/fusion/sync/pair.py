@@ -1,14 +1,15 @@
 """The whole estimator for two signals: search, then track."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
 
 from coincide.fusion.sync.clock_map import ClockMap
-from coincide.fusion.sync.features import Signal
-from coincide.fusion.sync.search import LEAST_STEPS, STEP_RATIO, Scan, search
+from coincide.fusion.sync.features import Signal, View
+from coincide.fusion.sync.search import LEAST_STEPS, RIVAL_SHARE, STEP_RATIO, Scan, search, search_rates
+from coincide.fusion.sync.traces import FLOW_SIDES
 from coincide.fusion.sync.tracking import LIKELY_DRIFT, Track, track
 from coincide.fusion.sync.work import Work
 from coincide.fusion.values import NS_PER_S, Term
@@ -18,8 +19,13 @@ LEEWAY = 5 * STEP_RATIO
 """A finer step looks this far around the lag of a coarser one, which may have chosen the wrong beat."""
 SPAN_RATIO = 4
 AMPLE_EVIDENCE = 40.0
+MIN_BROAD_SHARE = 0.5
+MAX_RATE_ERROR = 0.01
+"""The most by which a scan's ratio of rates differs from the true one."""
 
 MOST_LISTED = 6
+
+_Search = Callable[[Signal, Signal, int], Iterator[Scan | None]]
 
 
 class Outcome(Term):
@@ -36,12 +42,13 @@ class Match(NamedTuple):
     outcome: Outcome
     scan: Scan | None = None
     track: Track | None = None
+    fitting_ns: tuple[int, ...] = ()
+    """The offsets between which an ambiguous match cannot choose."""
 
     @property
     def candidates_ns(self) -> list[int]:
-        """Of the offsets that fit a rhythm, those nearest to 0."""
-        peaks_ns = self.scan.peaks_ns() if self.scan and self.outcome == Outcome.AMBIGUOUS else []
-        return sorted(sorted(peaks_ns, key=abs)[:MOST_LISTED])
+        """Of the offsets that fit, those nearest to 0."""
+        return sorted(sorted(self.fitting_ns, key=abs)[:MOST_LISTED])
 
     @property
     def reason(self) -> str:
@@ -49,22 +56,96 @@ class Match(NamedTuple):
         return self.outcome.meaning + (f", among them {listed} s" if listed else "")
 
 
-def match(one: Signal, other: Signal, finest_ns: int = 0) -> Work[Match]:
-    """How the other's stamps become the one's, if the signals tell."""
+class _Candidate(NamedTuple):
+    scan: Scan
+    track: Track
+
+
+def match(one: Signal, other: Signal, finest_ns: int = 0, *, any_rate: bool = False) -> Work[Match]:
+    """How the other's stamps become the one's, if the signals tell. With `any_rate`, a stated rate may be wrong.
+
+    The search ends at a match that covers most of the shorter signal. A briefer one may be a motif that both signals
+    hold at unrelated moments, so it is believed only if the search finds nothing else that lasts about as long.
+    """
     finest_ns = max(finest_ns, one.period_ns, other.period_ns)
+    shorter_ns = min(one.duration_ns, other.duration_ns)
     if not one.channels or not other.channels:
         return Match(Outcome.CONSTANT)
-    if min(one.duration_ns, other.duration_ns) < 2 * LEAST_STEPS * finest_ns:
+    if shorter_ns < 2 * LEAST_STEPS * finest_ns:
         return Match(Outcome.SHORT)
-    scan = yield from search(one, other, finest_ns)
-    if not scan.sure:
-        return Match(Outcome.AMBIGUOUS if scan.ambiguous else Outcome.UNRELATED, scan)
 
-    rough = ClockMap(sum(scan.span_ns) // 2, scan.offset_ns, slope_error=LIKELY_DRIFT)
+    candidates: list[_Candidate] = []
+    strongest = None
+    for method, view in _attempts(one, other, any_rate):
+        seen = one.seen_as(view), other.seen_as(view)
+        for scan in method(*seen, finest_ns):
+            yield
+            if not scan:
+                continue
+            if method is search and (not strongest or scan.evidence > strongest.evidence):
+                strongest = scan
+                strongest_seen = seen
+            if not scan.sure or any(_explains(known.track, scan) for known in candidates):
+                continue
+            found = yield from _refine(*seen, scan, finest_ns)
+            if found:
+                candidates.append(_Candidate(scan, found))
+            if found and found.matched_ns > MIN_BROAD_SHARE * shorter_ns:
+                return _choose(candidates)
+
+    if strongest and strongest.likely and not candidates:
+        found = yield from _refine(*strongest_seen, strongest, finest_ns)
+        candidates = [_Candidate(strongest, found)] if found else []
+    if candidates:
+        return _choose(candidates)
+    if strongest and strongest.ambiguous:
+        return Match(Outcome.AMBIGUOUS, strongest, fitting_ns=tuple(strongest.peaks_ns()))
+    return Match(Outcome.UNRELATED, strongest)
+
+
+def _attempts(one: Signal, other: Signal, any_rate: bool) -> list[tuple[_Search, View]]:
+    coarse, fine = FLOW_SIDES
+    views = [View(), View(levelled=True)]
+    if one.is_picture or other.is_picture:
+        # The loudest movements are those of the camera itself, and only the coarse picture can follow them.
+        views += [View(levelled=True, flow_side=fine), View(flow_side=coarse)]
+    attempts: list[tuple[_Search, View]] = [(search, view) for view in views]
+    if any_rate:
+        attempts.append((search_rates, View(levelled=True, flow_side=fine)))
+    return attempts
+
+
+def _explains(known: Track, scan: Scan) -> bool:
+    """Whether the scan's peak lies where the track runs, somewhere in the scan's stretch."""
+    t_ns = np.linspace(*scan.span_ns, 33).astype(np.int64)
+    distances_ns = np.abs(known.clock(t_ns) - t_ns - scan.offset_ns)
+    same_rate = abs(1 + known.clock.slope - scan.ratio) < MAX_RATE_ERROR
+    return bool(distances_ns.min() <= LEEWAY * max(scan.step_ns, known.step_ns)) and (same_rate or scan.ratio == 1)
+
+
+def _choose(candidates: list[_Candidate]) -> Match:
+    longest, *others = sorted(candidates, key=lambda each: -each.track.matched_ns)
+    rivals = [
+        each
+        for each in others
+        if each.track.matched_ns > RIVAL_SHARE * longest.track.matched_ns and not _explains(longest.track, each.scan)
+    ]
+    if rivals:
+        fitting_ns = tuple(each.scan.offset_ns for each in (longest, *rivals))
+        return Match(Outcome.AMBIGUOUS, longest.scan, fitting_ns=fitting_ns)
+    return Match(Outcome.FOUND, *longest)
+
+
+def _refine(one: Signal, other: Signal, scan: Scan, finest_ns: int) -> Work[Track | None]:
+    """Follows a scan's peak through the whole overlap, and then at ever finer steps."""
+    slope_error = LIKELY_DRIFT if scan.ratio == 1 else MAX_RATE_ERROR / 2
+    rough = ClockMap(sum(scan.span_ns) // 2, scan.offset_ns, scan.ratio - 1, slope_error=slope_error)
     best = None
     for span_ns in _growing_spans(one, other, scan):
         best = (yield from track(one, other, best.clock if best else rough, span_ns, scan.step_ns, FIRST_REACH)) or best
-    step_ns, doubt_ns, confirmed = scan.step_ns, 0.0, False
+    step_ns = scan.step_ns
+    doubt_ns = 0.0
+    confirmed = False
     while step_ns > finest_ns:
         step_ns = max(finest_ns, step_ns // STEP_RATIO)
         finer = yield from track(one, other, best.clock if best else rough, span_ns, step_ns, LATER_REACH, LEEWAY)
@@ -74,11 +155,12 @@ def match(one: Signal, other: Signal, finest_ns: int = 0) -> Work[Match]:
             apart_ns = _apart_ns(finer, best)
             # A finer step may overrule a lag, unless two have already agreed on it.
             if not apart_ns or not confirmed:
-                best, doubt_ns, confirmed = finer, max(doubt_ns, apart_ns), not apart_ns
+                best = finer
+                doubt_ns = max(doubt_ns, apart_ns)
+                confirmed = not apart_ns
     if not best:
-        return Match(Outcome.UNRELATED, scan)
-    clock = replace(best.clock, error_ns=max(best.clock.error_ns, doubt_ns))
-    return Match(Outcome.FOUND, scan, best._replace(clock=clock))
+        return None
+    return best._replace(clock=replace(best.clock, error_ns=max(best.clock.error_ns, doubt_ns)))
 
 
 def _growing_spans(one: Signal, other: Signal, scan: Scan) -> Iterator[tuple[int, int]]:

@@ -24,9 +24,17 @@ STEP_RATIO = 3
 MOST_PRODUCTS = 2**26
 """Steps times pairs of channels, in one scan."""
 PEAK_STEPS, RIVAL_SHARE = 4, 0.5
+MAX_LIKELY_RIVAL = 2 / 3
+"""In unrelated hearts and gaits of about the same pace, the second peak had over three quarters of the first."""
 LEAST_EVIDENCE, EVIDENCE_PER_RIVAL = 7.0, 10.0
 """A peak that barely stands alone needs more."""
 TESTED_PIECES, TESTED_REACH = 128, 1024
+
+RATE_PROBE_STEPS = 384
+_NEAR_RATIOS = np.exp(np.arange(1, 21) * 2 / RATE_PROBE_STEPS)
+"""Up to 11%, and so close together that the nearest leaves the ends of a probe within half a step."""
+_NOMINAL_RATIOS = (30 / 25, 30 / 24, 128 / 100, 2.0)
+RATE_RATIOS = [float(ratio**sign) for ratio in (*_NEAR_RATIOS, *_NOMINAL_RATIOS) for sign in (1, -1)]
 
 
 class Scan(NamedTuple):
@@ -42,6 +50,8 @@ class Scan(NamedTuple):
     """The height of the second peak, as a share of the first's."""
     evidence: float
     """Minus the log of the chance of such a match at any lag. It is 0 if it was not worth testing."""
+    ratio: float = 1.0
+    """Seconds of the first signal's clock, for each of the second's. The offsets hold in the middle of the stretch."""
 
     @property
     def offset_ns(self) -> int:
@@ -56,6 +66,22 @@ class Scan(NamedTuple):
     def sure(self) -> bool:
         return self.rival <= RIVAL_SHARE and self.evidence >= LEAST_EVIDENCE + EVIDENCE_PER_RIVAL * self.rival
 
+    @property
+    def likely(self) -> bool:
+        """The signals plainly match, and best at one lag. That will do for the strongest scan, if none is sure."""
+        return self.evidence >= 2 * LEAST_EVIDENCE and self.rival <= MAX_LIKELY_RIVAL
+
+    def reversed(self) -> "Scan":
+        """With the two signals exchanged."""
+        middle_ns = sum(self.span_ns) // 2 + self.offset_ns
+        half_ns = round((self.span_ns[1] - self.span_ns[0]) * self.ratio / 2)
+        return self._replace(
+            first_ns=-self.first_ns - (len(self.scores) - 1) * self.step_ns,
+            scores=self.scores[::-1],
+            span_ns=(middle_ns - half_ns, middle_ns + half_ns),
+            ratio=1 / self.ratio,
+        )
+
     def peaks_ns(self) -> list[int]:
         """The offsets that fit about as well as the best."""
         tops = self.scores == scipy.ndimage.maximum_filter1d(self.scores, 2 * PEAK_STEPS + 1)
@@ -63,39 +89,88 @@ class Scan(NamedTuple):
         return [self.first_ns + peak * self.step_ns for peak in peaks.tolist()]
 
 
-def search(one: Signal, other: Signal, finest_ns: int) -> Work[Scan]:
-    """The first scan that is sure, or else the one with the most evidence."""
+def search(one: Signal, other: Signal, finest_ns: int) -> Iterator[Scan | None]:
+    """A scan of each probe at each step, the cheapest first. None is a pause."""
     swapped = other.duration_ns > one.duration_ns
     long, short = (other, one) if swapped else (one, other)
-    scans = []
     for step_ns in _steps(long, short, finest_ns):
-        x = long.features(long.start_ns, step_ns, long.duration_ns // step_ns)
-        yield
-        y = short.features(short.start_ns, step_ns, short.duration_ns // step_ns)
-        yield
+        x = _whole(long, step_ns)
+        yield None
+        y = _whole(short, step_ns)
+        yield None
         for number, (start, stop) in enumerate(_probes(y)):
-            scores = yield from _correlate(x, y[start:stop])
-            best = int(scores.argmax())
-            rivals = np.concatenate([scores[: max(0, best - PEAK_STEPS)], scores[best + PEAK_STEPS + 1 :]])
-            rival = float(rivals.max() / scores[best]) if scores[best] > 0 else 1.0
-            lag = best - (stop - start - 1)
-            tested = rival <= RIVAL_SHARE or not number  # one test at each step tells a rhythm from nothing
-            found = (yield from _evidence(x, y[start:stop], lag)) - math.log(len(scores)) if tested else 0.0
-            first_ns = long.start_ns - short.start_ns - (stop - 1) * step_ns
-            from_ns = long.start_ns + lag * step_ns if swapped else short.start_ns + start * step_ns
-            if swapped:
-                first_ns, scores = -first_ns - (len(scores) - 1) * step_ns, scores[::-1]
-            scans.append(Scan(first_ns, step_ns, scores, (from_ns, from_ns + (stop - start) * step_ns), rival, found))
-            if scans[-1].sure:
-                return scans[-1]
-            yield
-    return max(scans, key=lambda scan: scan.evidence)
+            probe = _Probe(y[start:stop], short.start_ns + start * step_ns, step_ns)
+            scores = yield from _correlate(x, probe.rows)
+            # One test at each step tells a rhythm from nothing.
+            scan = yield from _judge(x, long.start_ns, probe, scores, always_test=not number)
+            yield scan.reversed() if swapped else scan
+
+
+def search_rates(one: Signal, other: Signal, finest_ns: int) -> Iterator[Scan | None]:
+    """The same for a sensor whose stated rate is wrong. Each scan is of the ratio of rates that fits its probe best."""
+    swapped = other.duration_ns > one.duration_ns
+    long, short = (other, one) if swapped else (one, other)
+    spent = 0
+    for step_ns in _steps(long, short, finest_ns):
+        spent += len(RATE_RATIOS) * _pairs(long, short) * (long.duration_ns // step_ns)
+        if spent > MOST_PRODUCTS:
+            return
+        x = _whole(long, step_ns)
+        y = _whole(short, step_ns)
+        count = min(len(y), RATE_PROBE_STEPS)
+        middle_ns = short.start_ns + (_liveliest(y, count) + count // 2) * step_ns
+
+        tries = []
+        for ratio in RATE_RATIOS:
+            start_ns = middle_ns - round(count // 2 * step_ns / ratio)
+            probe = _Probe(short.features(start_ns, step_ns / ratio, count), start_ns, step_ns, ratio)
+            scores = yield from _correlate(x, probe.rows)
+            tries.append((scores.max() / (scores.std() + 1e-30), probe))
+        _, probe = max(tries, key=lambda each: each[0])
+
+        scores = yield from _correlate(x, probe.rows)
+        scan = yield from _judge(x, long.start_ns, probe, scores, always_test=False)
+        scan = scan._replace(evidence=scan.evidence - math.log(len(RATE_RATIOS)))
+        yield scan.reversed() if swapped else scan
+
+
+class _Probe(NamedTuple):
+    """A stretch of the shorter signal, as rows that lie `step_ns` apart on the longer one's clock."""
+
+    rows: Array
+    start_ns: int
+    step_ns: int
+    ratio: float = 1.0
+    """Seconds of the longer signal's clock, for each of its own."""
+
+
+def _judge(x: Array, x_start_ns: int, probe: _Probe, scores: Array, *, always_test: bool) -> Work[Scan]:
+    best = int(scores.argmax())
+    rivals = np.concatenate([scores[: max(0, best - PEAK_STEPS)], scores[best + PEAK_STEPS + 1 :]])
+    rival = float(rivals.max() / scores[best]) if scores[best] > 0 else 1.0
+    count = len(probe.rows)
+    found = 0.0
+    if always_test or rival <= MAX_LIKELY_RIVAL:
+        found = (yield from _evidence(x, probe.rows, best - (count - 1))) - math.log(len(scores))
+
+    length_ns = round(count * probe.step_ns / probe.ratio)
+    first_middle_ns = x_start_ns - (count - 1) * probe.step_ns + count * probe.step_ns // 2
+    first_ns = first_middle_ns - (probe.start_ns + length_ns // 2)
+    span_ns = probe.start_ns, probe.start_ns + length_ns
+    return Scan(first_ns, probe.step_ns, scores, span_ns, rival, found, probe.ratio)
+
+
+def _whole(signal: Signal, step_ns: int) -> Array:
+    return signal.features(signal.start_ns, step_ns, signal.duration_ns // step_ns)
+
+
+def _pairs(one: Signal, other: Signal) -> int:
+    return min(one.channels, COMPONENTS) * min(other.channels, COMPONENTS)
 
 
 def _steps(long: Signal, short: Signal, finest_ns: int) -> list[int]:
     """From coarse to fine. A coarse step is cheap, forgives drift, and leaves fast noise out."""
-    pairs = min(long.channels, COMPONENTS) * min(short.channels, COMPONENTS)
-    affordable_ns = min(long.duration_ns * pairs // MOST_PRODUCTS, short.duration_ns // LEAST_STEPS)
+    affordable_ns = min(long.duration_ns * _pairs(long, short) // MOST_PRODUCTS, short.duration_ns // LEAST_STEPS)
     steps_ns = [max(finest_ns, affordable_ns)]
     while short.duration_ns // (steps_ns[0] * STEP_RATIO) >= COARSEST_STEPS:
         steps_ns.insert(0, steps_ns[0] * STEP_RATIO)
@@ -108,10 +183,16 @@ def _probes(y: Array) -> Iterator[tuple[int, int]]:
         yield 0, len(y)
     third = len(y) // 3
     if third >= COARSEST_STEPS // 2:
-        length, energy = min(third, PROBE_STEPS), np.append(0, np.einsum("ij,ij->i", y, y).cumsum(dtype=np.float64))
+        length = min(third, PROBE_STEPS)
         for first in range(0, 3 * third, third):
-            start = first + int((energy[length:] - energy[:-length])[first : first + third - length + 1].argmax())
+            start = first + _liveliest(y[first : first + third], length)
             yield start, start + length
+
+
+def _liveliest(y: Array, length: int) -> int:
+    """The first row of the stretch of that length that holds the most energy."""
+    sums = np.append(0, np.einsum("ij,ij->i", y, y).cumsum(dtype=np.float64))
+    return int((sums[length:] - sums[:-length]).argmax())
 
 
 def _correlate(x: Array, y: Array) -> Work[Array]:

@@ -5,9 +5,13 @@ from typing import NamedTuple
 import numpy as np
 
 from coincide.fusion.alignment.images import is_image
+from coincide.fusion.sync.optical_flow import global_flow
+from coincide.fusion.sync.wrapping import Unwrapper
 from coincide.fusion.values import NS_PER_S, Array, Stamps
 
 MAX_CHANNELS, MAX_POWERS, PICTURE_SIDE = 64, 16, 6
+FLOW_SIDES = (8, 16)
+"""Flow is measured on pictures this small, since it sees only a movement that spans a pixel or two."""
 UNIT_LENGTH_ERROR = 0.01
 LARGEST = 1e15
 """Sums of squares of such values still fit in float32."""
@@ -18,13 +22,15 @@ class Trace(NamedTuple):
     values: Array
     powers: Array
     """Mean squared change. Sound averages to nothing and pictures to a blur, but loudness and motion remain here."""
+    flows: Array
+    """How a picture moves as a whole, in four columns for each of `FLOW_SIDES`. Other sensors have no such columns."""
 
     @property
     def period_ns(self) -> int:
         return max(1, int(np.median(np.diff(self.t_ns))))
 
     def take(self, rows: slice | Array) -> "Trace":
-        return Trace(self.t_ns[rows], self.values[rows], self.powers[rows])
+        return Trace(*(part[rows] for part in self))
 
     def thinned(self, bin_ns: int) -> "Trace":
         """The means of the points in each bin of time."""
@@ -34,8 +40,7 @@ class Trace(NamedTuple):
             return self
         sizes = np.diff(starts, append=len(bins))
         t_ns = bins[starts] * bin_ns + np.add.reduceat(self.t_ns - bins * bin_ns, starts) // sizes
-        values, powers = (np.add.reduceat(x, starts) / sizes[:, None].astype(np.float32) for x in self[1:])
-        return Trace(t_ns, values, powers)
+        return Trace(t_ns, *(np.add.reduceat(x, starts) / sizes[:, None].astype(np.float32) for x in self[1:]))
 
 
 def joined(parts: list[Trace]) -> Trace:
@@ -49,30 +54,58 @@ class Tracer:
         self._last: tuple[Stamps, Array] | None = None
         self._origin: Array | None = None
         self._quaternion: slice | None = None
+        self._unwrapper: Unwrapper | None = None
 
     def __call__(self, t_ns: Stamps, samples: Array) -> Trace:
         if self._last:
-            t_ns, samples = np.concatenate([self._last[0], t_ns]), np.concatenate([self._last[1], samples])
+            t_ns = np.concatenate([self._last[0], t_ns])
+            samples = np.concatenate([self._last[1], samples])
         self._last = t_ns[-1:].copy(), samples[-1:].copy()
-        picture = is_image(samples.shape[1:])
-        x = _grey(samples) if picture else _channels(samples)
-        if self._origin is None:
-            self._origin, self._quaternion = x[0].copy(), None if picture else _find_quaternion(x)
-        # A small signal on a huge mean must keep its precision in float32.
-        centred = (x - self._origin).clip(-LARGEST, LARGEST).astype(np.float32, copy=False)
-        gaps_ns, turns = np.diff(t_ns), None
+        gaps_ns = np.diff(t_ns)
+        midpoints_ns = t_ns[:-1] + gaps_ns // 2
+        if is_image(samples.shape[1:]):
+            return self._of_pictures(midpoints_ns, _grey(samples))
+        return self._of_channels(midpoints_ns, _channels(samples), gaps_ns)
+
+    def _of_pictures(self, t_ns: Stamps, grey: Array) -> Trace:
+        values, powers = _means_and_powers(self._centred(grey))
+        values = _pooled(_pooled(values, PICTURE_SIDE, 1), PICTURE_SIDE, 2).reshape(-1, PICTURE_SIDE**2)
+        grey = grey.clip(-LARGEST, LARGEST)
+        flows = np.hstack([global_flow(_shrunk(grey, side)) for side in FLOW_SIDES])
+        return Trace(t_ns, values, powers.mean(axis=(1, 2))[:, None], flows)
+
+    def _of_channels(self, t_ns: Stamps, x: Array, gaps_ns: Stamps) -> Trace:
+        if not self._unwrapper:
+            self._unwrapper = Unwrapper(x.shape[1])
+            self._quaternion = _find_quaternion(x)
+        centred = self._centred(self._unwrapper(x))
         if self._quaternion:
             # An accelerometer at rest can pass for a quaternion, so each sample decides for itself.
             unit = np.abs(np.square(x[:, self._quaternion]).sum(axis=1) - 1) < UNIT_LENGTH_ERROR
             centred[unit, self._quaternion] = 0
+        values, powers = _means_and_powers(centred)
+        if self._quaternion:
             turns = _turns(x[:, self._quaternion] * unit[:, None], gaps_ns)
-        values, powers = (centred[1:] + centred[:-1]) / 2, np.square(np.diff(centred, axis=0))
-        if picture:
-            values = _pooled(_pooled(values, PICTURE_SIDE, 1), PICTURE_SIDE, 2).reshape(-1, PICTURE_SIDE**2)
-            powers = powers.mean(axis=(1, 2))[:, None]
-        if turns is not None:
-            values, powers = np.hstack([values, turns]), np.hstack([powers, np.square(turns).sum(1, keepdims=True)])
-        return Trace(t_ns[:-1] + gaps_ns // 2, _pooled(values, MAX_CHANNELS, 1), _pooled(powers, MAX_POWERS, 1))
+            values = np.hstack([values, turns])
+            powers = np.hstack([powers, np.square(turns).sum(axis=1, keepdims=True)])
+        no_flows = np.empty((len(t_ns), 0), np.float32)
+        return Trace(t_ns, _pooled(values, MAX_CHANNELS, 1), _pooled(powers, MAX_POWERS, 1), no_flows)
+
+    def _centred(self, x: Array) -> Array:
+        """Less the first sample, since a small signal on a huge mean must keep its precision in float32."""
+        if self._origin is None:
+            self._origin = x[0].copy()
+        return (x - self._origin).clip(-LARGEST, LARGEST).astype(np.float32, copy=False)
+
+
+def _means_and_powers(x: Array) -> tuple[Array, Array]:
+    return (x[1:] + x[:-1]) / 2, np.square(np.diff(x, axis=0))
+
+
+def _shrunk(grey: Array, side: int) -> Array:
+    """The means of about equal rectangles of pixels."""
+    sums = _pooled(_pooled(grey, side, 1), side, 2)
+    return sums / _pooled(_pooled(np.ones(grey.shape[1:]), side, 0), side, 1)
 
 
 def _grey(pictures: Array) -> Array:

@@ -19,6 +19,7 @@ LEAST_EVIDENCE, PLAIN_SIGMAS = 11.0, 5.5
 LEAST_TILT, MOST_TILT = 12, 96
 """How many steps a drift may add to the lag over the stretch, beyond the drift that is known."""
 LIKELY_DRIFT = 100e-6
+MIN_MATCHING_SIGMAS = 1.65
 
 
 class Track(NamedTuple):
@@ -29,6 +30,11 @@ class Track(NamedTuple):
     """How far each piece's match stands above its match at other lags."""
     evidence: float
     step_ns: int
+
+    @property
+    def matched_ns(self) -> int:
+        """How long the pieces last that match. By chance, one in twenty would be counted."""
+        return int(np.diff(self.t_ns)[self.sigmas > MIN_MATCHING_SIGMAS].sum())
 
 
 def track(

@@ -22,15 +22,16 @@ class MeasuredRecording(Recording):
     """Each offset that was found is fixed at its last value, and the stamps are moved by its drift and steps."""
 
     def __init__(self, recording: Recording, solution: Solution) -> None:
-        self._links = [links[0] for links in solution.links.values()]
+        self._links = {name: links[0] for (name,), links in solution.links.items()}
         self._starts_ns = {name: signal.start_ns for name, signal in solution.signals.items()}
         sensors, sources = dict(recording.config.sensors), dict(recording.sources)
         # With no fixed offset the first sensor is the reference, and it must stay so.
         for name in solution.reference:
             sensors[name] = sensors[name].model_copy(update={"offset_s": recording.offset_ns(name) / NS_PER_S})
-        for name, _, _, clock in self._links:
+        for name, link in self._links.items():
+            clock = link.clock
             if clock:
-                offset_s = clock.at(solution.signals[name].stop_ns) / NS_PER_S
+                offset_s = clock.at(solution.signals[link.sensor].stop_ns) / NS_PER_S
                 sensors[name] = sensors[name].model_copy(update={"offset_s": offset_s})
                 rest = ClockMap(offset_ns=-to_ns(offset_s))
                 sources[name] = replace(sources[name], read=partial(_retimed, sources[name], clock.then(rest)))
@@ -38,10 +39,10 @@ class MeasuredRecording(Recording):
 
     def amend(self, summary: Tree) -> None:
         """Adds to a replay's summary what the timeline cannot know, since it saw only a fixed offset."""
-        for link in self._links:
-            name, sensor = link.sensor, summary["sensors"][link.sensor]
+        for name, link in self._links.items():
+            sensor = summary["sensors"][name]
             if link.clock:
-                offset_s, start_ns = sensor["offset_s"], self._starts_ns[name]
+                offset_s, start_ns = sensor["offset_s"], self._starts_ns[link.sensor]
                 sensor |= {
                     "offset_source": "measured",
                     "offset_estimate_s": offset_s,

@@ -9,6 +9,7 @@ from coincide.fusion.sync.clock_map import ClockMap
 from coincide.fusion.sync.features import Signal
 from coincide.fusion.sync.pair import Match, Outcome, match
 from coincide.fusion.sync.work import finish
+from coincide.offline.sync.reading import sound_of
 
 MOST_CHECKED_DEVICES = 6
 """Among more, a device that has a match is not compared with the rest."""
@@ -69,7 +70,8 @@ def solve(signals: Mapping[str, Signal], devices: Sequence[Device]) -> Solution:
         for device in waiting:
             links = solution.links[device]
             if len(devices) <= MOST_CHECKED_DEVICES or not links or not links[0].clock:
-                links += [_link(signals, name, via, clock) for via, name in product(placed, device)]
+                pairs = product(_with_sound(placed, signals), _with_sound(device, signals))
+                links += [_link(signals, name, via, clock) for via, name in pairs]
                 links.sort(key=lambda link: link.rank)
         placed = min(waiting, key=lambda device: solution.links[device][0].rank)
         if not (found := solution.links[placed][0].clock):
@@ -79,8 +81,12 @@ def solve(signals: Mapping[str, Signal], devices: Sequence[Device]) -> Solution:
     return solution
 
 
+def _with_sound(device: Device, signals: Mapping[str, Signal]) -> list[str]:
+    return [*device, *(sound_of(name) for name in device if sound_of(name) in signals)]
+
+
 def _link(signals: Mapping[str, Signal], sensor: str, via: str, onwards: ClockMap) -> Link:
     if sensor not in signals or via not in signals:
         return Link(sensor, via, Match(Outcome.SHORT), None)
-    found = finish(match(signals[via], signals[sensor]))
+    found = finish(match(signals[via], signals[sensor], any_rate=True))
     return Link(sensor, via, found, found.track.clock.then(onwards) if found.track else None)

@@ -1,22 +1,27 @@
 """What was found about each clock, in seconds: for the summary, for Python and in words."""
 
-from typing import NamedTuple
+import math
+from decimal import Decimal
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
 
+from coincide.estimators.arrivals import as_stamps
 from coincide.fusion.sync.clock_map import ClockMap
 from coincide.fusion.sync.pair import Outcome
 from coincide.fusion.sync.tracking import LIKELY_DRIFT, Track
-from coincide.fusion.values import NS_PER_S, Array, Tree
+from coincide.fusion.values import NS_PER_S, Tree
 from coincide.offline.summary import moment
 from coincide.offline.sync.devices import Device, Link, Solution
 
 SUMMARY_VERSION = 1
 CLEAR_SIGMAS = 3.0
 MOST_STEPS_SHOWN = 8
+MAX_CRYSTAL_DRIFT = 0.0008
+"""No clock drifts by more. The least mix-up of rates, 30 for 29.97 frames a second, gives 0.001."""
 DELAY_NOTE = "A physical delay between two signals, such as the pulse's way to a finger, is part of the offset."
 
+_UNITS_NS = {"d": 86_400e9, "h": 3600e9, "min": 60e9, "s": 1e9, "ms": 1e6, "µs": 1e3}
 _REMEDIES = {
     Outcome.AMBIGUOUS: "Record something irregular, such as four uneven taps, or choose one of those as offset_s.",
     Outcome.UNRELATED: "Choose the channels that sense the same thing, or tap the devices together four times.",
@@ -49,28 +54,48 @@ class SyncedClock:
         self.drift_ppm, self.drift_error_ppm = clock.drift_ppm, 1e6 * clock.slope_error
         self.steps = [OffsetStep(s.t_ns / NS_PER_S, s.size_ns / NS_PER_S, s.error_ns / NS_PER_S) for s in clock.steps]
 
-    def retime(self, t_s: ArrayLike) -> Array:
-        """The device's stamps on the first device's clock, in seconds."""
-        return self._clock(np.rint(np.asarray(t_s, np.float64) * NS_PER_S).astype(np.int64)) / NS_PER_S
+    def retime(self, t_s: Any) -> Any:
+        """The device's stamps on the first device's clock. Seconds give seconds, and dates give dates."""
+        t_ns = as_stamps("retime's argument", t_s)
+        retimed_ns = self._clock(t_ns)
+        if getattr(getattr(t_s, "dtype", None), "kind", None) in ("M", "m"):
+            return t_s + (retimed_ns - t_ns).astype("timedelta64[ns]")
+        return retimed_ns / NS_PER_S
 
     def __repr__(self) -> str:
         return f"<SyncedClock: {offset_words(self._clock)}, {len(self.steps)} steps>"
 
 
 def offset_words(clock: ClockMap) -> str:
-    offset = f"offset {clock.at(clock.origin_ns) / NS_PER_S:+.4f} s ± {_two_digits(clock.error_ns / 1e6)} ms"
+    offset = f"offset {_measured(clock.at(clock.origin_ns), clock.error_ns)}"
     if clock.slope_error > 0.7 * LIKELY_DRIFT and abs(clock.slope) < 2 * clock.slope_error:
         return f"{offset}, drift not measurable"
     return f"{offset}, drift {clock.drift_ppm:+.1f} ± {_two_digits(1e6 * clock.slope_error)} ppm"
 
 
 def step_words(clock: ClockMap) -> list[str]:
-    lines = [
-        f"step of {step.size_ns / NS_PER_S:+.4f} s ± {_two_digits(step.error_ns / 1e6)} ms near {moment(step.t_ns)}"
-        for step in clock.steps
-    ]
+    lines = [f"step of {_measured(step.size_ns, step.error_ns)} near {moment(step.t_ns)}" for step in clock.steps]
     rest = len(lines) - MOST_STEPS_SHOWN
     return lines[:MOST_STEPS_SHOWN] + ([f"and {rest} more steps"] if rest > 0 else [])
+
+
+def lead_sentence(sensor: str, reference: str, clock: ClockMap) -> str:
+    """Says which way the offset goes, which its sign leaves many in doubt about."""
+    offset_ns = clock.at(clock.origin_ns)
+    if abs(offset_ns) < CLEAR_SIGMAS * clock.error_ns:
+        return f"The clock of {sensor} agrees with that of {reference}."
+    way = "ahead of" if offset_ns < 0 else "behind"
+    return f"The clock of {sensor} is {_duration(abs(offset_ns))} {way} that of {reference}."
+
+
+def _rate_words(sensor: str, clock: ClockMap, period_ns: int) -> list[str]:
+    if abs(clock.slope) < MAX_CRYSTAL_DRIFT + CLEAR_SIGMAS * clock.slope_error:
+        return []
+    stated_hz = NS_PER_S / period_ns
+    true_hz = stated_hz / (1 + clock.slope)
+    return [
+        f"a stated rate is wrong: what {sensor} stamps as {stated_hz:.5g} Hz is {true_hz:.5g} Hz on the first clock"
+    ]
 
 
 def refusal(link: Link) -> str:
@@ -84,6 +109,7 @@ def device_lines(solution: Solution, device: Device) -> list[str]:
         return [f"{names}: {refusal(link)}"]
     first_ns, last_ns = matched_ns(link.match.track)
     lines = [f"{names}: {offset_words(link.clock)}", *step_words(link.clock)]
+    lines += _rate_words(link.sensor, link.clock, solution.signals[link.sensor].period_ns)
     lines.append(f"{link.sensor} matches {link.via} from {moment(first_ns)} to {moment(last_ns)} of its own clock")
     return lines + [
         f"warning: {other.sensor} against {other.via} gives an offset that differs by {excess_ns / 1e6:+.1f} ms"
@@ -103,7 +129,7 @@ def config_lines(solution: Solution) -> list[str]:
     for device, (link, *_) in solution.links.items():
         if clock := link.clock:
             signal = solution.signals[link.sensor]
-            fixed = f"{clock.at(clock.origin_ns) / NS_PER_S:.4f}"
+            fixed = f"{_rounded_s(clock.at(clock.origin_ns), clock.error_ns):f}"
             drifts = abs(clock.slope) > 3 * clock.slope_error
             if clock.steps or (drifts and abs(clock.slope) * signal.duration_ns > signal.period_ns / 2):
                 fixed = f'"auto"  # {fixed} would leave out the {"steps" if clock.steps else "drift"}'
@@ -131,6 +157,22 @@ def summary(solution: Solution) -> Tree:
     config = "".join(f"{line}\n" for line in config_lines(solution))
     head = {"version": SUMMARY_VERSION, "synced": solution.complete, "reference": list(solution.reference)}
     return head | {"sensors": sensors, "config": config, "note": DELAY_NOTE}
+
+
+def _rounded_s(value_ns: int, error_ns: float) -> Decimal:
+    """In seconds, down to the second digit of its error."""
+    decimals = 10 - math.floor(math.log10(max(error_ns, 10)))
+    return round(Decimal(value_ns).scaleb(-9), max(decimals, 0))
+
+
+def _measured(value_ns: int, error_ns: float) -> str:
+    return f"{_rounded_s(value_ns, error_ns):+f} s ± {_duration(error_ns, digits=2)}"
+
+
+def _duration(duration_ns: float, digits: int = 3) -> str:
+    """In the largest unit that it reaches."""
+    unit = next((unit for unit, size_ns in _UNITS_NS.items() if duration_ns >= size_ns), "µs")
+    return f"{np.format_float_positional(duration_ns / _UNITS_NS[unit], digits, fractional=False, trim='-')} {unit}"
 
 
 def _two_digits(number: float) -> str:

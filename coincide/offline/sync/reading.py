@@ -2,17 +2,21 @@
 
 import math
 from collections.abc import Iterator, Mapping
+from itertools import chain
 
 import numpy as np
 import scipy
 
-from coincide.adapters.recordings import Recording
+from coincide.adapters.recordings import Recording, Source
+from coincide.adapters.recordings.formats import sound_track
+from coincide.adapters.recordings.source import Part, source_of
 from coincide.config import SensorConfig
 from coincide.errors import UserError
 from coincide.fusion.alignment.images import is_image, shrink
 from coincide.fusion.sync.features import Signal
 from coincide.fusion.sync.traces import Trace, Tracer, joined
 from coincide.fusion.values import NS_PER_S, Array, Block, Stamps
+from coincide.offline.sync.edges import evenly_sampled
 
 MOST_POINTS, MOST_VALUES = 2**20, 2**24
 """Of one signal, and of all together. Beyond that, samples are averaged."""
@@ -25,17 +29,42 @@ class BrokenSignal(UserError):
     """A sensor's recording is not of one piece: its clock or its shape starts anew."""
 
 
+def sound_of(sensor: str) -> str:
+    """The name of a video's sound track among the signals. No sensor can have it."""
+    return f"{sensor}'s sound"
+
+
 def read_signals(recording: Recording, shifts_ns: Mapping[str, int]) -> dict[str, Signal]:
-    """Of those sensors, each with so much added to its stamps. One with no two samples to compare is left out."""
+    """Of those sensors and their sound tracks, each with so much added to its stamps.
+
+    One with no two samples to compare is left out.
+    """
+    inputs = []
+    for name, shift_ns in shifts_ns.items():
+        inputs.append((name, recording.sources[name], recording.config.sensors[name], shift_ns))
+        sound = _unused_sound(recording, name)
+        if sound:
+            inputs.append((sound_of(name), sound, SensorConfig(), shift_ns))
+
     signals = {}
-    for number, (name, shift_ns) in enumerate(shifts_ns.items()):
-        source = recording.sources[name]
-        blocks = _usable(name, source.blocks(), recording.config.sensors[name])
+    for number, (name, source, settings, shift_ns) in enumerate(inputs):
+        blocks = _with_edges_sampled(_usable(name, source.blocks(), settings))
         # Bins of the same width would keep their phase in two sensors, and their aliases would bias the lag.
-        trace = _trace(blocks, source.length, 1 + DETUNING * (number % 16), MOST_VALUES // max(4, len(shifts_ns)))
-        if trace and len((trace := _in_order(name, trace)).t_ns) > 1:
+        trace = _trace(blocks, source.length, 1 + DETUNING * (number % 16), MOST_VALUES // max(4, len(inputs)))
+        trace = _in_order(name, trace) if trace else None
+        if trace and len(trace.t_ns) > 1:
             signals[name] = Signal(trace._replace(t_ns=trace.t_ns + shift_ns))
     return signals
+
+
+def _unused_sound(recording: Recording, name: str) -> Source | None:
+    """The sound track of a video that is its file's only sensor, unless a rate has replaced the file's own stamps."""
+    path = recording.sources[name].path
+    is_alone = sum(source.path == path for source in recording.sources.values()) == 1
+    if not path or not is_alone or recording.config.sensors[name].rate_hz:
+        return None
+    stream = sound_track(path)
+    return source_of(name, [Part(stream)], SensorConfig()) if stream else None
 
 
 def _usable(name: str, blocks: Iterator[Block], settings: SensorConfig) -> Iterator[tuple[Stamps, Array]]:
@@ -57,6 +86,22 @@ def _usable(name: str, blocks: Iterator[Block], settings: SensorConfig) -> Itera
                 t_ns, data = t_ns[kept], np.where(alive, data[kept], 0)
             if len(t_ns) and data.size:
                 yield t_ns, shrink(data, settings.image_px) if is_image(data.shape[1:]) else data
+
+
+def _with_edges_sampled(blocks: Iterator[tuple[Stamps, Array]]) -> Iterator[tuple[Stamps, Array]]:
+    """Only a sensor of up to `MOST_POINTS` values is held whole, and so only such a one can be a list of edges."""
+    head = []
+    values = 0
+    for t_ns, data in blocks:
+        head.append((t_ns, data))
+        values += data.size
+        if values > MOST_POINTS:
+            return chain(head, blocks)
+    if not head:
+        return blocks
+    all_ns, samples = map(np.concatenate, zip(*head, strict=True))
+    sampled = evenly_sampled(all_ns, samples, MOST_POINTS)
+    return iter([sampled] if sampled else head)
 
 
 def _trace(blocks: Iterator[tuple[Stamps, Array]], length: int, widening: float, most_values: int) -> Trace | None:

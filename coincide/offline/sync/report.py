@@ -11,9 +11,10 @@ from coincide.fusion.sync.search import Scan
 from coincide.fusion.sync.tracking import Track
 from coincide.fusion.values import NS_PER_S, Array, Stamps
 from coincide.offline.sync.devices import Device, Solution
-from coincide.offline.sync.findings import DELAY_NOTE, config_lines, device_lines
+from coincide.offline.sync.findings import DELAY_NOTE, config_lines, device_lines, lead_sentence
 
 WIDTH, LANE, POINTS, CLOSE_STEPS = 1000, 80, 1000, 240
+MAX_PLAIN_OFFSET_S = 10_000
 COLOURS = "#3b82e6", "#e8912d"
 
 _HEAD = """<!doctype html><html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">
@@ -23,8 +24,11 @@ _HEAD = """<!doctype html><html lang="en"><meta charset="utf-8"><meta name="view
 body { max-width: 1000px; margin: 24px auto; padding: 0 16px; font: 14px/1.45 system-ui, sans-serif }
 h1 { font-size: 20px } h2 { font-size: 16px; margin: 28px 0 4px } p { margin: 2px 0 }
 figure { margin: 16px 0 } figcaption { font-weight: 600 }
-svg { width: 100%; overflow: visible } text { font-size: 12px; fill: currentColor }
-path { fill: none; stroke-linejoin: round } line { stroke: #8884 }
+svg { display: block; width: 100%; height: 80px } pre { overflow-x: auto } body { overflow-wrap: anywhere }
+path, line { fill: none; stroke-linejoin: round; vector-effect: non-scaling-stroke } line { stroke: #8884 }
+.axis { position: relative; height: 1.5em; font-size: 13px; white-space: nowrap }
+.axis span { position: absolute }
+@media (max-width: 600px) { .axis span:nth-child(even) { display: none } }
 </style><h1>coincide sync</h1>"""
 
 Curve = tuple[str, Array, Array]
@@ -42,11 +46,18 @@ def document(solution: Solution) -> str:
 
 def _section(solution: Solution, device: Device) -> list[str]:
     (headline, *details), link = device_lines(solution, device), solution.links[device][0]
+    if link.clock:
+        details.insert(0, headline)
+        headline = lead_sentence(", ".join(device), ", ".join(solution.reference), link.clock)
     parts = [f"<h2>{escape(headline)}</h2>", *(f"<p>{escape(detail)}</p>" for detail in details)]
     if not (scan := link.match.scan):
         return parts
+    # The offset between two epochs has more digits than an axis has room for.
+    base_s = round(scan.offset_ns / NS_PER_S) if abs(scan.offset_ns) > MAX_PLAIN_OFFSET_S * NS_PER_S else 0
+    base = f" from {base_s:+,}" if base_s else ""
+    peaks = _peaks(scan, base_s * NS_PER_S)
     parts.append(
-        _chart(f"The match with {link.via} at each offset, in seconds. A lone peak is the answer.", [_peaks(scan)])
+        _chart(f"The match with {link.via} at each offset, in seconds{base}. A lone peak is the answer.", [peaks])
     )
     one, other, track = solution.signals[link.via], solution.signals[link.sensor], link.match.track
     close_ns = _closest_ns(track) if track else None
@@ -72,11 +83,11 @@ def _section(solution: Solution, device: Device) -> list[str]:
     return parts
 
 
-def _peaks(scan: Scan) -> Curve:
+def _peaks(scan: Scan, base_ns: int) -> Curve:
     """The highest score of each group of lags, so that no peak is lost."""
     groups = np.array_split(np.arange(len(scan.scores)), min(len(scan.scores), 2 * POINTS))
     tops = np.array([group[scan.scores[group].argmax()] for group in groups])
-    return "", (scan.first_ns + tops * scan.step_ns) / NS_PER_S, scan.scores[tops]
+    return "", (scan.first_ns - base_ns + tops * scan.step_ns) / NS_PER_S, scan.scores[tops]
 
 
 def _closest_ns(track: Track) -> Stamps:
@@ -93,20 +104,38 @@ def _alike(one: Signal, other: Signal, clock: ClockMap, close_ns: Stamps) -> tup
 
 
 def _chart(caption: str, curves: Sequence[Curve]) -> str:
-    """Curves in lanes above one axis."""
-    low, high, height = min(x[0] for _, x, _ in curves), max(x[-1] for _, x, _ in curves), LANE * len(curves)
-    scale, shapes = WIDTH / (high - low), []
+    """Curves in lanes above one axis. Only the curves are stretched to the page's width, so text keeps its size."""
+    low = min(x[0] for _, x, _ in curves)
+    high = max(x[-1] for _, x, _ in curves)
+    places = {tick: (tick - low) / (high - low) for tick in _ticks(low, high)}
+    grid = "".join(f'<line x1="{WIDTH * at:.1f}" x2="{WIDTH * at:.1f}" y2="{LANE}"/>' for at in places.values())
+
+    parts = [f"<figcaption>{escape(caption)}</figcaption>"]
+    for (label, x, y), colour in zip(curves, COLOURS, strict=False):
+        parts.append(f'<div style="color: {colour}">{escape(label)}</div>')
+        parts.append(f'<svg viewBox="0 0 {WIDTH} {LANE}" preserveAspectRatio="none" role="img">')
+        parts.append(f"{grid}{_path((x - low) / (high - low), y, colour)}</svg>")
+    # A label is moved left by the share of its width that keeps it inside the page.
+    labels = [
+        f'<span style="left: {at:.1%}; translate: -{at if not 0.05 < at < 0.95 else 0.5:.0%}">{tick:.13g}</span>'
+        for tick, at in places.items()
+    ]
+    return f'<figure>{"".join(parts)}<div class="axis">{"".join(labels)}</div></figure>'
+
+
+def _ticks(low: float, high: float) -> list[float]:
+    """Up to ten round numbers."""
     unit = 10 ** np.floor(np.log10((high - low) / 4))
     spacing = next(unit * factor for factor in (1, 2, 5, 10) if (high - low) / (unit * factor) <= 10)
-    for tick in np.arange(np.ceil(low / spacing), np.floor(high / spacing) + 1) * spacing:
-        at = f"{(tick - low) * scale:.1f}"
-        shapes.append(f'<line x1="{at}" x2="{at}" y2="{height}"/>')
-        shapes.append(f'<text x="{at}" y="{height + 14}" text-anchor="middle">{round(tick, 9) + 0.0:.13g}</text>')
-    for lane, ((label, x, y), colour) in enumerate(zip(curves, COLOURS, strict=False)):
-        x, y = x[np.isfinite(y)], y[np.isfinite(y)]
-        if len(y):
-            y = LANE * (lane + 0.95 - 0.9 * (y - y.min()) / (np.ptp(y) or 1))
-            points = " ".join(f"{a:.1f},{b:.1f}" for a, b in zip((x - low) * scale, y, strict=True))
-            shapes.append(f'<path stroke="{colour}" d="M{points}"/><text y="{LANE * lane + 14}">{escape(label)}</text>')
-    svg = f'<svg viewBox="0 0 {WIDTH} {height + 18}" role="img">{"".join(shapes)}</svg>'
-    return f"<figure><figcaption>{escape(caption)}</figcaption>{svg}</figure>"
+    ticks = np.arange(np.ceil(low / spacing), np.floor(high / spacing) + 1) * spacing
+    return (ticks.round(9) + 0.0).tolist()
+
+
+def _path(places: Array, values: Array, colour: str) -> str:
+    known = np.isfinite(values)
+    if not known.any():
+        return ""
+    values = values[known]
+    heights = LANE * (0.95 - 0.9 * (values - values.min()) / (np.ptp(values) or 1))
+    points = " ".join(f"{x:.1f},{y:.1f}" for x, y in zip(WIDTH * places[known], heights, strict=True))
+    return f'<path stroke="{colour}" d="M{points}"/>'

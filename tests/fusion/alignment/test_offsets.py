@@ -34,6 +34,10 @@ def test_a_delay_is_reported_but_not_removed_unasked():
     assert found["offset_s"] == 0
 
 
+def test_an_offset_that_chance_could_give_is_not_reported():
+    assert play(vector_rig(1, 60), 0).sensor("b")["offset_estimate_s"] == 0
+
+
 @pytest.mark.parametrize("options", [{"unrelated": "b"}, {"unrelated": "b", "memory_s": 10}])
 def test_unrelated_signals_give_no_offset(options):
     rig = play(vector_rig(2, 90, **options), 0, offset_s="auto")

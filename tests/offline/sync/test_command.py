@@ -3,8 +3,10 @@ import shlex
 import tomllib
 from pathlib import Path
 
+import av
 import numpy as np
 import pytest
+import soundfile
 from click.testing import CliRunner
 
 from benchmarks import sync_cases as cases
@@ -39,7 +41,8 @@ def test_the_guide():
     assert run(command.removeprefix("$ coincide")).output.splitlines() == shown
     with np.load("synced.npz") as synced:
         np.testing.assert_allclose(synced["camera.t_ns"] / 1e9, names["frame_s"], atol=0.002)
-    assert Path("sync.html").read_text().count("<svg") == 4
+    assert Path("sync.html").read_text().count("<figure") == 4
+    assert "The clock of camera is 42 s ahead of that of imu." in Path("sync.html").read_text()
     exec(use, names)
     np.testing.assert_allclose(names["on_imu_clock_s"], names["frame_s"], atol=0.002)
 
@@ -71,6 +74,38 @@ def test_a_refusal_writes_its_reasons_but_no_recording():
     assert found["outcome"] == "ambiguous"
     assert pytest.approx(-3.5, abs=0.02) in found["candidates_s"]
     assert "<svg" in Path("r.html").read_text()
+
+
+@pytest.mark.parametrize("video_is_longer", [False, True])
+def test_a_wrong_frame_rate_is_found_and_named(video_is_longer):
+    level, frames = cases.wander(np.random.default_rng(0), 62, 0.05), np.arange(1450 if video_is_longer else 1000)
+    true = 1 + frames / 23.976
+    save(
+        "rig.npz",
+        a=(T[:5000], level(T[:5000])),
+        b=(frames / 25, cases.noisy(np.random.default_rng(1), level(true), 0.1)),
+    )
+
+    assert "what b stamps as 25 Hz is 23.97" in run("sync rig.npz --out out.npz").output
+    with np.load("out.npz") as out:
+        np.testing.assert_allclose(out["b.t_ns"] / 1e9, true, atol=0.01)
+
+
+def test_a_videos_sound_is_matched_with_an_mp3_to_the_digits_that_are_known():
+    sound = 0.2 * np.random.default_rng(0).standard_normal(24_000).astype(np.float32)
+    soundfile.write("mic.mp3", sound, 8000)
+    with av.open("cam.mkv", "w") as container:
+        pictures = container.add_stream("ffv1", 25, width=32, height=16)
+        track = container.add_stream("pcm_s16le", 8000, layout="mono")
+        heard = av.AudioFrame.from_ndarray(sound[None, 4001:], "flt", "mono")
+        heard.sample_rate = 8000
+        for _ in range(60):
+            container.mux(pictures.encode(av.VideoFrame.from_ndarray(np.zeros((16, 32, 3), np.uint8))))
+        container.mux([*pictures.encode(), *track.encode(heard), *track.encode()])
+
+    assert "cam's sound matches mic" in run("sync mic.mp3 cam.mkv --summary s.json").output
+    config = tomllib.loads(json.loads(Path("s.json").read_text())["config"])
+    assert config == {"sensors": {"cam": {"offset_s": pytest.approx(0.500125, abs=1e-5)}}}
 
 
 def test_pairs_that_contradict_each_other_are_reported():

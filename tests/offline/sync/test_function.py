@@ -1,6 +1,7 @@
 from functools import partial
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from benchmarks import sync_cases as cases
@@ -80,6 +81,53 @@ def test_a_device_is_placed_through_another_when_it_shares_nothing_with_the_firs
     np.testing.assert_allclose(clocks["a"].retime(t), t, atol=1e-9)
 
 
+@pytest.mark.parametrize("turn", [360, 2 * np.pi])
+def test_a_gyroscope_against_a_heading_that_wraps(turn, monkeypatch):
+    monkeypatch.setattr(reading, "BLOCK_SAMPLES", 500)
+    first, (t, x) = cases.heading(rng(), 30)
+
+    assert errors_ms(first, t + 7, x * turn / 360, t)[0].max() < 10
+
+
+@pytest.mark.parametrize("only_rises", [False, True])
+def test_two_lists_of_edges(only_rises):
+    (t, x), _ = cases.edges(rng(), 40)
+    t, x = (t[::2], x[::2]) if only_rises else (t, x)
+    heard = np.delete(np.arange(10, len(t)), 11)
+
+    assert errors_ms((t, x), t[heard] + 7, x[heard], t[heard])[0].max() < 2
+
+
+def test_a_long_match_wins_over_a_loud_motif():
+    first, (t, x) = cases.motif(rng())
+
+    assert errors_ms(first, t - 12, x, t)[0].max() < 20
+
+
+def test_two_short_matches_at_different_lags_are_ambiguous():
+    t = np.arange(3000) / 25
+    x, y = rng().standard_normal((2, 3000))
+    y[100:300], y[2500:2700] = 4 * x[2600:2800], x[200:400]
+    with pytest.raises(ValueError, match=r"several offsets.* -9(1\.9|2\.0)\d, \+(99\.9|100\.0)"):
+        sync({"a": (t, x), "b": (t, y)})
+
+
+def test_a_short_clip_of_a_camera_that_pans_fast():
+    first, (t, x) = cases.pictures(rng(), 8)
+
+    assert errors_ms(first, t[60:] + 7, x[60:], t[60:])[0].max() < 10
+
+
+def test_frames_with_dates_are_retimed_to_dates():
+    (t, x), (u, y) = cases.waveform(rng(), 20)
+    start = pd.Timestamp("2026-03-01", tz="Europe/Berlin")
+    true = start + pd.to_timedelta(u, "s")
+    late = pd.Series(y[:, 0], true + pd.Timedelta(hours=1))
+    clock = sync({"a": pd.DataFrame(x, start + pd.to_timedelta(t, "s")), "b": late})["b"]
+
+    assert abs(clock.retime(late.index) - true).max() < pd.Timedelta(milliseconds=3)
+
+
 def test_gaps_glitches_nan_and_stray_stamps_do_no_harm():
     first, (t, x) = cases.waveform(rng())
     t, x = t[t % 20 > 4], np.column_stack([x, np.full(len(x), np.nan)])[t % 20 > 4]
@@ -132,10 +180,12 @@ X = rng().standard_normal(1000)
         ((T, X * np.nan), "too short"),
         ((T * 0, X), "too short"),
         ((T % 5, X), "goes back after 4.9"),
-        ((T, X[:-1]), r"shape \(1000,\) and samples of \(999,\)"),
-        ((T * 1e12, X), "Stamp 1 of b"),
-        ((T, X.astype(str)), "Give seconds and numbers"),
-        (X, "Give a pair"),
+        ((T, X[:-1]), r"shape \(1000,\), for samples of shape \(999,\)"),
+        ((T * 1e12, X), "not all dates or seconds"),
+        ((T, np.full(1000, "on")), "more than numbers"),
+        (X, r"Give \(seconds, samples\)"),
+        (pd.DataFrame({"time": T, "x": X}), "indexed by row number"),
+        (([0, 1], [[1], [1, 2]]), "differ in shape"),
     ],
 )
 def test_input_that_cannot_tell_says_why(second, message):
