@@ -74,6 +74,7 @@ def match(one: Signal, other: Signal, finest_ns: int = 0, *, any_rate: bool = Fa
     if shorter_ns < 2 * LEAST_STEPS * finest_ns:
         return Match(Outcome.SHORT)
 
+    broad_ns = MIN_BROAD_SHARE * shorter_ns
     candidates: list[_Candidate] = []
     strongest = None
     for method, view in _attempts(one, other, any_rate):
@@ -90,12 +91,18 @@ def match(one: Signal, other: Signal, finest_ns: int = 0, *, any_rate: bool = Fa
             found = yield from _refine(*seen, scan, finest_ns)
             if found:
                 candidates.append(_Candidate(scan, found))
-            if found and found.matched_ns > MIN_BROAD_SHARE * shorter_ns:
+            if found and found.matched_ns > broad_ns:
                 return _choose(candidates)
 
+    if strongest and strongest.ambiguous:
+        # Signals that match plainly at many lags will match briefly at some lag, whether or not they are related.
+        candidates = [
+            each for each in candidates if each.scan.evidence > strongest.evidence or _explains(each.track, strongest)
+        ]
     if strongest and strongest.likely and not candidates:
         found = yield from _refine(*strongest_seen, strongest, finest_ns)
-        candidates = [_Candidate(strongest, found)] if found else []
+        if found and found.matched_ns > broad_ns:
+            candidates = [_Candidate(strongest, found)]
     if candidates:
         return _choose(candidates)
     if strongest and strongest.ambiguous:

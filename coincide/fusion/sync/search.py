@@ -31,6 +31,8 @@ LEAST_EVIDENCE, EVIDENCE_PER_RIVAL = 7.0, 10.0
 TESTED_PIECES, TESTED_REACH = 128, 1024
 
 RATE_PROBE_STEPS = 384
+MAX_RATE_PRODUCTS = 2**24
+"""Steps times pairs of channels times ratios, in all. The coarsest step is tried whatever it costs."""
 _NEAR_RATIOS = np.exp(np.arange(1, 21) * 2 / RATE_PROBE_STEPS)
 """Up to 11%, and so close together that the nearest leaves the ends of a probe within half a step."""
 _NOMINAL_RATIOS = (30 / 25, 30 / 24, 128 / 100, 2.0)
@@ -111,9 +113,9 @@ def search_rates(one: Signal, other: Signal, finest_ns: int) -> Iterator[Scan | 
     swapped = other.duration_ns > one.duration_ns
     long, short = (other, one) if swapped else (one, other)
     spent = 0
-    for step_ns in _steps(long, short, finest_ns):
+    for number, step_ns in enumerate(_steps(long, short, finest_ns)):
         spent += len(RATE_RATIOS) * _pairs(long, short) * (long.duration_ns // step_ns)
-        if spent > MOST_PRODUCTS:
+        if number and spent > MAX_RATE_PRODUCTS:
             return
         x = _whole(long, step_ns)
         y = _whole(short, step_ns)

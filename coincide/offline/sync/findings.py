@@ -21,7 +21,7 @@ MAX_CRYSTAL_DRIFT = 0.0008
 """No clock drifts by more. The least mix-up of rates, 30 for 29.97 frames a second, gives 0.001."""
 DELAY_NOTE = "A physical delay between two signals, such as the pulse's way to a finger, is part of the offset."
 
-_UNITS_NS = {"d": 86_400e9, "h": 3600e9, "min": 60e9, "s": 1e9, "ms": 1e6, "µs": 1e3}
+_UNITS_NS = {"days": 86_400e9, "h": 3600e9, "min": 60e9, "s": 1e9, "ms": 1e6, "µs": 1e3}
 _REMEDIES = {
     Outcome.AMBIGUOUS: "Record something irregular, such as four uneven taps, or choose one of those as offset_s.",
     Outcome.UNRELATED: "Choose the channels that sense the same thing, or tap the devices together four times.",

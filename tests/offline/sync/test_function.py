@@ -98,6 +98,11 @@ def test_two_lists_of_edges(only_rises):
     assert errors_ms((t, x), t[heard] + 7, x[heard], t[heard])[0].max() < 2
 
 
+def test_unrelated_lists_of_edges_are_refused_though_some_pulses_coincide():
+    with pytest.raises(ValueError, match="b: no offset to a"):
+        sync({name: cases.edges(rng([302, 11, side]))[side] for side, name in enumerate("ab")})
+
+
 def test_a_long_match_wins_over_a_loud_motif():
     first, (t, x) = cases.motif(rng())
 
