@@ -58,9 +58,9 @@ class SensorTiming(Struct, kw_only=True):
     offset_source: Literal["set", "unmeasured", "guessed", "measured"] = "set"
     """`set`, `unmeasured`, `guessed` or `measured`."""
     offset_estimate_s: float | None = None
-    """What the signals suggest, applied or not."""
+    """The offset that the signals suggest. It equals `offset_s` unless it differs by four standard errors."""
     drift_ppm: float | None = None
-    """Of that estimate."""
+    """How much too fast the sensor's clock runs, in millionths. It is 0 unless it exceeds four standard errors."""
 
     @classmethod
     def of(

@@ -9,7 +9,7 @@ MIN_CHANGING_SHARE = 0.9
 """Of a list's rows, so many differ from the one before. The rest may follow an edge that was missed."""
 MIN_GAP_RATIO = 1.5
 """Between a long and a short gap of events. Equal values at steadier gaps are a sensor that is stuck."""
-BINS_PER_GAP = 8
+BINS_PER_GAP = 32
 
 
 def evenly_sampled(t_ns: Stamps, samples: Array, most_values: int) -> tuple[Stamps, Array] | None:
