@@ -1,0 +1,137 @@
+"""Kinds of channel: how to tell them from their readings, and how to turn each into a plain level.
+
+A linear model needs numbers that lie close together when the quantity does. An angle breaks that where it wraps, and a
+total only ever grows. A switch and a set point are somebody's decision, so they may explain other channels but cannot
+be at fault themselves.
+"""
+
+from enum import StrEnum
+from typing import NamedTuple
+
+import numpy as np
+
+from coincide.fusion.values import Array
+
+MIN_READINGS = 48
+"""With fewer, a channel that has only risen or stood still may have done so by chance."""
+MAX_RESET_SHARE = 0.05
+"""Of a total's changes. One that falls more often is a level with a sawtooth."""
+MAX_SET_POINT_MOVES = 0.05
+"""The share of its readings at which a set point changes."""
+TURNS = (2 * np.pi, 360.0)
+"""A full turn, in the units that angles come in."""
+ROUNDING = 0.01
+"""By which an angle may pass the end of its range."""
+MAX_WRAP_STEP = 0.15
+"""In turns. A jump across the whole range is a wrap if the short way round is no longer than this."""
+MAX_USUAL_STEP = 0.08
+"""In turns. If the median change is larger, a channel jumps across its range by chance."""
+
+
+class Kind(StrEnum):
+    LEVEL = "level"
+    ANGLE = "angle"
+    TOTAL = "total"
+    SWITCH = "switch"
+    SET_POINT = "set-point"
+
+
+class Circle(NamedTuple):
+    """The range of an angle: from `start`, for one `turn`."""
+
+    start: float
+    turn: float
+
+    def holds(self, readings: Array) -> bool:
+        return not (np.abs(readings - self.start - self.turn / 2) > self.turn / 2 + ROUNDING).any()
+
+    def wrapped(self, angles: Array) -> Array:
+        """The same directions, within the range."""
+        return (angles - self.start) % self.turn + self.start
+
+    def around(self, angles: Array, centre: float | Array) -> Array:
+        """The same directions, within half a turn of `centre`."""
+        return (angles - centre + self.turn / 2) % self.turn - self.turn / 2 + centre
+
+    def mean(self, angles: Array) -> float:
+        """The mean direction of those that are not NaN."""
+        phasors = np.exp(2j * np.pi * angles[~np.isnan(angles)] / self.turn)
+        return float(self.wrapped(np.angle(phasors.sum()) * self.turn / (2 * np.pi)))
+
+
+def find_kind(column: Array) -> Kind:
+    """The kind of one channel, from its readings in order of time. NaN marks an absent reading."""
+    readings = column[~np.isnan(column)]
+    if find_circle(readings):
+        return Kind.ANGLE
+    if len(readings) < MIN_READINGS:
+        return Kind.LEVEL
+    changes = np.diff(readings)
+    moves = changes[changes != 0]
+    if len(moves) and np.isin(readings, [readings.min(), readings.max()]).all():
+        return Kind.SWITCH
+    if _is_total(readings, changes):
+        return Kind.TOTAL
+    if len(moves) <= MAX_SET_POINT_MOVES * len(changes) and not _creeps(moves):
+        return Kind.SET_POINT
+    return Kind.LEVEL
+
+
+def find_circle(column: Array) -> Circle | None:
+    """The range of a channel that has been seen to wrap, in degrees or radians. None for any other."""
+    readings = column[~np.isnan(column)]
+    circle = circle_around(readings)
+    if len(readings) < 3 or not circle.holds(readings) or np.ptp(readings) < (1 - MAX_WRAP_STEP) * circle.turn:
+        return None
+    changes = np.abs(np.diff(readings)) / circle.turn
+    # A dead transmitter that falls to exactly zero, and stays there, has not wrapped.
+    is_dead = (readings == 0) & (np.append(readings[1:], 0) == 0)
+    is_dead |= (readings == 0) & (np.append(1, readings[:-1]) == 0)
+    changes = changes[~is_dead[1:] & ~is_dead[:-1]]
+    short_ways = np.minimum(changes, 1 - changes)
+    is_wrap = changes > 1 - MAX_WRAP_STEP
+    if not (is_wrap.any() and 0 < np.mean(short_ways) < MAX_USUAL_STEP):
+        return None
+    # A pump that starts and stops also crosses its range, but from one fixed end to the other.
+    is_like_other_changes = short_ways[is_wrap].min() <= 2 * np.max(short_ways[~is_wrap], initial=0)
+    return circle if is_like_other_changes and 2 * is_wrap.sum() >= (changes > 0.5).sum() else None
+
+
+def circle_around(readings: Array) -> Circle:
+    """The usual range of angles that these finite readings fit best: radians if they allow it, or else degrees."""
+    is_signed = readings.min(initial=0) < -ROUNDING
+    largest = np.abs(readings).max(initial=0) * (2 if is_signed else 1)
+    turn = TURNS[0] if largest <= TURNS[0] + 2 * ROUNDING else TURNS[1]
+    return Circle(-turn / 2 if is_signed else 0.0, turn)
+
+
+def as_level(column: Array, kind: Kind) -> Array:
+    """A whole recording of one channel as a plain level: an angle unwrapped, and a total as its increments."""
+    if kind == Kind.TOTAL:
+        return increments(column)
+    levels = column.astype(float)
+    if kind == Kind.ANGLE:
+        known = ~np.isnan(column)
+        levels[known] = np.unwrap(column[known], period=circle_around(column[known]).turn)
+    return levels
+
+
+def increments(totals: Array) -> Array:
+    """What was added since the reading before, along the first axis. NaN for the first, and at a reset."""
+    added = np.diff(totals, axis=0, prepend=np.nan)
+    return np.where(added < 0, np.nan, added)
+
+
+def _is_total(readings: Array, changes: Array) -> bool:
+    """It rises often, and falls only to begin again."""
+    falls = changes < 0
+    rises = changes > 0
+    if rises.sum() < MIN_READINGS - 1 or falls.sum() > MAX_RESET_SHARE * rises.sum():
+        return False
+    return bool((np.abs(readings[1:][falls]) < readings[:-1][falls] / 2).all())
+
+
+def _creeps(moves: Array) -> bool:
+    """Whether it mostly moves by its smallest step, as a slow reading does on a coarse display."""
+    sizes = np.abs(moves)
+    return len(sizes) >= 4 and np.median(sizes) < 1.5 * sizes.min()
