@@ -1,11 +1,14 @@
 import json
 import sys
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from coincide.cli import _options
+
+if TYPE_CHECKING:
+    from coincide.config import RigConfig
 
 
 @click.group()
@@ -17,8 +20,8 @@ def command(config_path: Path, overrides: tuple[str, ...]) -> None:
     CONFIG is the file that it was started with. Only the daemon's owner may do this, and every change is saved at once.
 
     A MOMENT is `now`, `now-90s`, `now-5m`, a row's t_ns or, if the stamps are Unix time, a time such as
-    2031-05-04T14:30:00. For a mark it must still be in the replay buffer; for a value, within the
-    read-out's `reach_s`.
+    2031-05-04T14:30:00Z. A time without a zone is in the sensors' `time_zone`, or else UTC. For a mark it must still
+    be in the replay buffer; for a value, within the read-out's `reach_s`.
     """
 
 
@@ -79,7 +82,7 @@ def reset(yes: bool) -> None:
 @click.argument("moment", default="now")
 def name(label: str, moment: str) -> None:
     """Name a moment (by default now), and publish each row's similarity to it."""
-    _order("name", label=label, at=moment)
+    _order("name", label=label, at=_zoned(moment))
 
 
 @command.command()
@@ -87,7 +90,7 @@ def name(label: str, moment: str) -> None:
 @click.argument("other", metavar="[MOMENT]", default="now")
 def alike(one: str, other: str) -> None:
     """Mark two moments as alike. The second is now by default."""
-    _order("alike", one=one, other=other)
+    _order("alike", one=_zoned(one), other=_zoned(other))
 
 
 @command.command()
@@ -95,7 +98,7 @@ def alike(one: str, other: str) -> None:
 @click.argument("other", metavar="[MOMENT]", default="now")
 def unlike(one: str, other: str) -> None:
     """Mark two moments as unlike. The second is now by default."""
-    _order("unlike", one=one, other=other)
+    _order("unlike", one=_zoned(one), other=_zoned(other))
 
 
 @command.command()
@@ -117,7 +120,7 @@ def value(name: str, number: str, moment: str) -> None:
 
     Give a reference of several channels with commas between them. A second value for one t_ns replaces the first.
     """
-    _order("value", name=name, value=number, at=moment)
+    _order("value", name=name, value=number, at=_zoned(moment, name))
 
 
 @command.command()
@@ -143,10 +146,32 @@ def _order(order: str, **arguments: object) -> None:
     click.echo(_ask(order, **arguments)["message"])
 
 
+def _zoned(moment: str, sensor: str = "") -> str:
+    """A date without a zone becomes the stamp that it would be in that sensor's file or message."""
+    from coincide.adapters import moments
+    from coincide.errors import UserError
+
+    if not moments.lacks_zone(moment) or moment.isdigit():
+        return moment
+    sensors = _config().sensors
+    own_zone = sensors[sensor].time_zone if sensor in sensors else None
+    zones = {own_zone} if own_zone else {each.time_zone for each in sensors.values() if each.time_zone}
+    if len(zones) > 1:
+        raise UserError(f"{moment!r} has no zone, and the sensors have several. End it with Z or an offset.")
+    zone = next(iter(zones), "UTC")
+    click.echo(f"{moment} has no zone, and is taken as {zone}.", err=True)
+    return str(moments.stamp_of(moment, zone))
+
+
 def _ask(order: str, **arguments: object) -> dict[str, Any]:
-    from coincide.config import load_config
     from coincide.daemon.control import ask
+
+    return ask(_config().state_dir, order, **arguments)
+
+
+def _config() -> "RigConfig":
+    from coincide.config import load_config
 
     group = click.get_current_context().parent
     assert group
-    return ask(load_config(group.params["config_path"], group.params["overrides"]).state_dir, order, **arguments)
+    return load_config(group.params["config_path"], group.params["overrides"])

@@ -12,7 +12,7 @@ NameOrNumber = Annotated[str, Field(coerce_numbers_to_str=True)]
 
 
 def _known_zone(zone: str) -> str:
-    if not re.fullmatch(r"[+-]\d\d:\d\d", zone) and zone not in available_timezones():
+    if not re.fullmatch(r"[+-](0\d|1[0-4]):[0-5]\d", zone) and zone not in available_timezones():
         raise ValueError("no such time zone. Write it like Europe/Berlin, UTC or +01:00")
     return zone
 
@@ -31,7 +31,7 @@ class FileSettings(Settings):
     date_order: Literal["dmy", "mdy", "ymd"] | None = None
     """The order of day, month and year, for dates like `01/02/2024` that can be read both ways."""
     time_zone: Annotated[str, AfterValidator(_known_zone)] | None = None
-    """The zone of a file's dates that state none, as in `Europe/Berlin` or `+01:00`. Default: UTC."""
+    """The zone of dates that state none, in files, messages and `ctl`: `Europe/Berlin` or `+01:00`. Default: UTC."""
     tag_column: NameOrNumber | None = None
     """The column that says whose reading each row of a long table is; `""` if there is none. Default: found."""
     missing: tuple[float, ...] | None = None

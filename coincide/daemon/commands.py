@@ -1,11 +1,11 @@
 """What each of an operator's orders does to the core."""
 
 import re
-from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING
 
 from msgspec import to_builtins
 
+from coincide.adapters import moments
 from coincide.errors import UserError
 from coincide.fusion.values import Tree, to_ns
 
@@ -73,13 +73,11 @@ def parse_moment(text: str, latest_t_ns: int | None) -> int:
         t_ns = latest_t_ns - to_ns(float(ago[1]) * _UNITS_S[ago[2]])
     elif _STAMP.fullmatch(text):
         t_ns = int(text)
+    elif moments.read(text):
+        t_ns = moments.stamp_of(text)
     else:
-        try:
-            since_epoch = datetime.fromisoformat(text).astimezone() - datetime.fromtimestamp(0, UTC)
-        except (ValueError, OverflowError):
-            forms = "now, now-90s, now-5m, a row's t_ns, or a time such as 2031-05-04T14:30:00"
-            raise UserError(f"{text[:100]!r} is no moment. Write {forms}.") from None
-        t_ns = since_epoch // timedelta(microseconds=1) * 1000
+        forms = "now, now-90s, now-5m, a row's t_ns, or a time such as 2031-05-04T14:30:00Z"
+        raise UserError(f"{text[:100]!r} is no moment. Write {forms}.")
     if abs(t_ns) >= 2**63:
         raise UserError(f"{text!r} lies beyond any stamp. Name a recent moment.")
     return t_ns

@@ -113,6 +113,7 @@ def _hand_over(runs: Iterable[Output], observers: Sequence[Callable[[Output], ob
 def _summary(status: Tree, events: Iterable[Event], recording: Recording) -> Tree:
     for name, source in recording.sources.items():
         status["sensors"][name] |= {"reading": source.notes.remarks, "skipped_rows": dict(source.notes.skipped)}
+        status["sensors"][name] |= {"channels": list(source.channels), "units": list(source.units)}
     status["events"] = [to_builtins(event) for event in events]
     if isinstance(recording, MeasuredRecording):
         recording.amend(status)

@@ -5,9 +5,10 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from coincide.adapters import moments
 from coincide.adapters.wire import arrays
 from coincide.adapters.wire.limits import MAX_AXES, Rejected, quoted
-from coincide.adapters.wire.stamps import from_iso, unix_unit
+from coincide.adapters.wire.stamps import unix_unit
 from coincide.fusion.values import Tree
 
 MAX_OFFERS = 4096
@@ -82,11 +83,9 @@ def _clock(path: str, time: Any) -> Tree:
     """How to read that stamp. One whose unit or zone would be a guess is not used."""
     time = time[0] if isinstance(time, list) and time else time
     if isinstance(time, str):
-        try:
-            from_iso(time)
-        except Rejected:
-            return {"time_source": "arrival"}
-        return {"time_field": path}
+        written = moments.read(time)
+        is_clear = written and len(written.days or ()) == 1 and written.offset_ns is not None
+        return {"time_field": path} if is_clear else {"time_source": "arrival"}
     named = _TIME_NAME.fullmatch(path.rpartition(".")[2])
     unit = named[3].lower() if named and "_" in named[0] else None
     if type(time) in (int, float) and abs(time) < math.inf:

@@ -18,8 +18,8 @@ from coincide.adapters.live.clock import unix_ns
 from coincide.adapters.live.inbox import Inbox
 from coincide.adapters.live.offers import MAX_OFFERS, Offer, offer_of_value
 from coincide.adapters.live.opcua_session import Server, batches, is_good, read, ua, units_of, value_of
+from coincide.adapters.moments import from_datetime
 from coincide.adapters.wire.limits import Rejected
-from coincide.adapters.wire.stamps import from_datetime
 from coincide.config.live import NODE_ID
 from coincide.config.rig import SensorConfig
 from coincide.config.wire import SecuritySettings

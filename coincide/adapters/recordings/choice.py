@@ -63,6 +63,7 @@ def open_recording(
         for name, settings in config.sensors.items()
         if name in listed_sensors or settings.parts or settings.role != "input"
     }
+    empty: list[str] = []
     if each or not chosen.keys() & config.inputs.keys():
         taken = [part for parts in chosen.values() for part in parts]
         rest = {
@@ -70,7 +71,9 @@ def open_recording(
             for name, part in whole_streams(streams, draft).items()
         }
         found = each_channel(rest, draft) if each else rest
-        chosen = {name: [part] for name, part in found.items() if part} | chosen
+        unasked = {name: part for name, part in found.items() if part}
+        empty = _without_samples(unasked, draft) if len(unasked) > 1 else []
+        chosen = {name: [part] for name, part in unasked.items() if name not in empty} | chosen
     if len(chosen) > MAX_SENSORS:
         raise UserError(f"The files hold {len(chosen)} sensors, and the limit is {MAX_SENSORS}. Choose with --sensor.")
     for name in sorted(chosen.keys() - draft.sensors.keys()):
@@ -90,6 +93,8 @@ def open_recording(
         sources[name] = source_of(name, parts, settings)
         # The readers have applied the unit and the source of time, so the core sees plain stamps.
         settled[name] = settings.model_copy(update={"time_source": "stamp", "time_unit": None})
+    if empty:
+        next(iter(sources.values())).notes.remarks["left out"] = f"{', '.join(empty)}, which never had a value"
     paths = list(filter(None, (*files, *(settings.file for settings in settled.values()))))
     if len(set(paths)) > 1:
         _warn_of_mixed_zones(sources)
@@ -111,6 +116,13 @@ def every_stream(
         sensor = draft.for_sensor(sensor_name(stream.name))
         for name, part in groups_of(stream.name, stream, sensor):
             yield name, part.names if part.channels else stream.channels, source_of(name, [part], sensor)
+
+
+def _without_samples(parts: Mapping[str, Part], draft: Draft) -> list[str]:
+    """A sensor that never has a value would leave every tuple incomplete. One that the user names is kept."""
+    sources = {name: source_of(name, [part], draft.for_sensor(name)) for name, part in parts.items()}
+    empty = [name for name, source in sources.items() if next(source.blocks(stamps_only=True), None) is None]
+    return [name for name in empty if name not in draft.sensors] if len(empty) < len(parts) else []
 
 
 def _warn_of_mixed_zones(sources: Mapping[str, Source]) -> None:

@@ -10,8 +10,8 @@ from typing import IO, Any, NamedTuple
 import numpy as np
 from numpy.lib import format as npy
 
+from coincide.adapters.moments import MAX_STAMP_NS
 from coincide.adapters.recordings.stream import (
-    MAX_STAMP_NS,
     Request,
     Stream,
     block_length,

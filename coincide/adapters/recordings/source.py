@@ -80,7 +80,8 @@ def _read(part: Part, request: Request) -> Iterator[Block]:
                 block = block._replace(t_ns=counted_stamps(count, len(block.t_ns), settings.rate_hz))
             if not len(block.t_ns):
                 continue
-            if not request.stamps_only and block.data.dtype.kind not in "biufc" and settings.role != "label":
+            is_text = block.data.dtype.kind not in "biufc"
+            if is_text and not (request.stamps_only or settings.role == "label" or request.notes.has_limits):
                 raise UserError(
                     f"{stream.path}: {stream.name} holds text, like {str(block.data.flat[0])[:40]!r}, which can be "
                     "aligned and inspected but not learned from. Choose numbers with --sensor NAME=PART. If the text "

@@ -4,21 +4,19 @@ import math
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from datetime import UTC, date, datetime, time, timedelta
+from datetime import date, datetime, time, timedelta
 from pathlib import Path
 from typing import NamedTuple
-from zoneinfo import ZoneInfo
 
 import numpy as np
 
+from coincide.adapters.moments import MAX_STAMP_NS, from_datetime, zone_named
 from coincide.config import SensorConfig
 from coincide.errors import UserError
 from coincide.fusion.values import NS_PER_S, NS_PER_UNIT, Block, Stamps
 
 BLOCK_SAMPLES = 4096
 BLOCK_BYTES = 4 << 20
-MAX_STAMP_NS = 2**63 - 1
-DAY_NS = 86_400 * NS_PER_S
 MAX_UNPACKING_RATIO, ALWAYS_UNPACKED_BYTES = 200, 256 << 20
 
 _CENTURY_DAYS, _YEAR_2000_DAYS = 36_524, 10_957
@@ -38,6 +36,8 @@ class Notes:
     """Of the channels, where the file states them apart from the names."""
     is_local: bool = False
     """The stamps are dates without a zone, which were taken as UTC."""
+    has_limits: bool = False
+    """Some of a reference's values are limits like `<0.5`, so all of them are given as text."""
 
 
 class Request(NamedTuple):
@@ -95,15 +95,17 @@ def days_from_the_present(day: int) -> int:
 
 def stated_start(day: date | None, clock: time | None, request: Request) -> int:
     """The stamp of a header's start. An anonymised file keeps its time of day, so that its fellows stay in step."""
-    zone, days = request.settings.time_zone, (day - date(1970, 1, 1)).days if day else 0
-    shift_days, request.notes.is_local = days_from_the_present(days), bool(day and not zone)
-    start = datetime.combine(date(1970, 1, 1) + timedelta(days - shift_days), clock or time(), UTC)
-    if day and zone:
-        start = start.replace(tzinfo=ZoneInfo(zone) if zone[0].isalpha() else datetime.strptime(zone, "%z").tzinfo)
+    zone = request.settings.time_zone if day else None
+    days = (day - date(1970, 1, 1)).days if day else 0
+    shift_days = days_from_the_present(days)
+    request.notes.is_local = bool(day and not zone)
+    start = datetime.combine(
+        date(1970, 1, 1) + timedelta(days - shift_days), clock or time(), zone_named(zone or "UTC")
+    )
     moved = f", moved {shift_days:,} days back to fit the clock" if shift_days else ""
     stated = f"{day} {start.time()}, taken as {zone or 'UTC'}{moved}" if day else f"{start.time()}, with no date"
     request.notes.remarks["time"] = f"from the header's start, {stated}" if day or clock else "from 0"
-    return int(start.timestamp() // 1) * NS_PER_S + 1000 * start.microsecond
+    return from_datetime(start)
 
 
 def limit_unpacking(path: Path, unpacked_bytes: int) -> None:

@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from coincide.adapters.moments import DAY_NS
 from coincide.adapters.recordings.names import HEADER_ROW_JOINER, without_unit
-from coincide.adapters.recordings.stream import DAY_NS, unit_ns
+from coincide.adapters.recordings.stream import unit_ns
 from coincide.config import SensorConfig
 from coincide.errors import UserError
 from coincide.fusion.values import NS_PER_S, NS_PER_UNIT, Array
@@ -30,6 +31,10 @@ _UNIX_NS = (6e17, 4e18)  # 1989 to 2096
 _DAY_COUNTS = {"a spreadsheet's": 25_569, "MATLAB's": 719_529}
 """The number that each gives to 1 January 1970."""
 _USUAL_STEPS_S = np.array([0.1, 0.2, 0.25, 0.5, *np.outer([1, 60, 3600], [1, 2, 3, 4, 5, 6, 10, 12, 15, 20, 30]).flat])
+
+
+class UnclearTime(UserError):
+    """These numbers cannot be trusted as the time, though others beside them may be."""
 
 
 class TimeUnit(NamedTuple):
@@ -88,10 +93,10 @@ def time_unit(name: str, values: Array, settings: SensorConfig, place: str) -> T
             return TimeUnit(scale_ns, f"{unit}, from its size as Unix time")
     examples = f"{place} ({', '.join(f'{value:.15g}' for value in values[:3])}, ...)"
     if 40_000 < typical < 50_000 and (step in (0.25, 0.5) or (step < 0.001 and decimals > 6)):
-        raise UserError(f"{examples} may be seconds or a spreadsheet's days. Give --time-unit s, or name it Date.")
+        raise UnclearTime(f"{examples} may be seconds or a spreadsheet's days. Give --time-unit s, or name it Date.")
     if step < 0.999:
         return TimeUnit(NS_PER_S, "s, assumed from its fractions (--time-unit changes that)")
-    raise UserError(
+    raise UnclearTime(
         f"{examples} has no unit: the rate is {1 / step:.4g} Hz if it is s, and {1000 / step:.4g} Hz if it is ms. "
         "Give --time-unit (s, ms, us or ns), or another --time-column, or --rate HZ."
     )

@@ -13,9 +13,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from coincide.adapters.moments import MAX_STAMP_NS
 from coincide.adapters.recordings.names import closest_matches, loose
 from coincide.adapters.recordings.stream import (
-    MAX_STAMP_NS,
     Request,
     Stream,
     block_length,

@@ -1,20 +1,24 @@
 """Reads one message of any sender, going by the description of its frames and fields."""
 
 import dataclasses
+import logging
 import math
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from coincide.adapters.moments import lacks_zone
 from coincide.adapters.wire import arrays
 from coincide.adapters.wire.gnuradio import split_tags
 from coincide.adapters.wire.headers import HeaderCache, Parser, lookup, parse_json, parse_msgpack
 from coincide.adapters.wire.limits import MAX_BLOCK_SAMPLES, Message, Rejected, quoted
-from coincide.adapters.wire.stamps import from_iso, spread, to_stamps
+from coincide.adapters.wire.stamps import from_text, spread, to_stamps
 from coincide.config.memory import MIB
 from coincide.config.rig import SensorConfig
 from coincide.config.senders import LAYOUTS, SenderLayout
 from coincide.fusion.values import Array, Block, Stamps
+
+log = logging.getLogger(__name__)
 
 _MISSING = object()
 
@@ -47,6 +51,7 @@ class DescribedReader:
         self._sensor, self._layout, self._match, self._cache = sensor, layout_of(sensor), match, cache
         self.max_bytes = sensor.max_message_mib * MIB
         self._is_held = False
+        self._is_zone_settled = bool(sensor.time_zone)
 
     def read(self, message: Message, arrival_ns: int) -> Reading | None:
         """None if the message is another sensor's. Raises Rejected, and nothing else, if it is unsound."""
@@ -119,7 +124,7 @@ class DescribedReader:
                 times, unit = _field_array(path, value), self._sensor.time_unit or unit
             else:
                 texts, is_used = arrays.from_text(value), self._sensor.time_source == "stamp"
-                stamps = [from_iso(text, self._sensor.time_zone) if is_used else 0 for text in texts.ravel().tolist()]
+                stamps = [self._stamp_of(text) if is_used else 0 for text in texts.ravel().tolist()]
                 times, unit = np.array(stamps, np.int64).reshape(texts.shape), "ns"
             if times.ndim > 1:
                 raise Rejected(f"{path} has the shape {list(times.shape)}. Send one time, or a flat list")
@@ -127,6 +132,15 @@ class DescribedReader:
         if self._sensor.time_source == "stamp":
             raise Rejected(f"{_lacks(header, ' or '.join(fields))}. Send a time, or set time_field or time_source")
         return None, "ns"
+
+    def _stamp_of(self, text: str) -> int:
+        t_ns = from_text(text, self._sensor)
+        if not self._is_zone_settled and lacks_zone(text):
+            sender = self._sensor.topic or self._sensor.connect or self._sensor.bind
+            remedy = "If it is local time, set the sensor's time_zone"
+            log.warning("The time %s from %s has no zone, and is taken as UTC. %s", quoted(text), sender, remedy)
+        self._is_zone_settled = True
+        return t_ns
 
     def _from_fields(self, header: Any, is_block: bool) -> Array:
         parts = []

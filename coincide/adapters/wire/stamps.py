@@ -1,18 +1,16 @@
 """A sender's times as int64 nanoseconds. Whole numbers stay exact, and nothing wraps round."""
 
 import math
-import re
-from datetime import UTC, datetime, timedelta
-from zoneinfo import ZoneInfo
 
 import numpy as np
 
+from coincide.adapters.moments import stamp_of
 from coincide.adapters.wire.limits import Rejected, quoted
+from coincide.config.rig import SensorConfig
+from coincide.errors import UserError
 from coincide.fusion.values import NS_PER_S, NS_PER_UNIT, Array, Stamps
 
 _INT64 = range(-(1 << 63), 1 << 63)
-_EPOCH, _MICROSECOND = datetime(1970, 1, 1, tzinfo=UTC), timedelta(microseconds=1)
-_NANOSECONDS = re.compile(r"[.,]\d{6}(\d{1,3})")
 
 
 def to_stamps(times: Array, unit: str, rate_hz: float | None) -> Stamps:
@@ -42,27 +40,11 @@ def unix_unit(time: float) -> str | None:
     return next(fitting, None)
 
 
-def from_datetime(moment: datetime) -> int:
-    return (moment - _EPOCH) // _MICROSECOND * 1000
-
-
-def from_iso(text: str, zone: str | None = None) -> int:
-    """`zone` is a name or an offset, for text that states none."""
+def from_text(text: str, sensor: SensorConfig) -> int:
     try:
-        moment = datetime.fromisoformat(text)
-    except ValueError as error:
-        raise Rejected(f"the time {quoted(text)} is neither a number nor ISO 8601. Check time_field") from error
-    if moment.tzinfo is None and zone:
-        moment = moment.replace(tzinfo=ZoneInfo(zone) if zone[0].isalpha() else datetime.strptime(zone, "%z").tzinfo)
-        if moment.utcoffset() != moment.replace(fold=1).utcoffset():
-            raise Rejected(f"the time {quoted(text)} falls where the clocks of {zone} change. Send it with its offset")
-    if moment.tzinfo is None:
-        remedy = 'End it with Z or an offset, or set time_zone or time_source = "arrival"'
-        raise Rejected(f"the time {quoted(text)} has no zone. {remedy}")
-    finer = _NANOSECONDS.search(text)
-    if (t_ns := from_datetime(moment) + (int(finer[1].ljust(3, "0")) if finer else 0)) not in _INT64:
-        raise Rejected(f"the time {quoted(text)} does not fit in int64 nanoseconds. Check the sender's clock")
-    return t_ns
+        return stamp_of(text, sensor.time_zone, sensor.date_order)
+    except UserError as error:
+        raise Rejected(f"the time {error}, or check time_field") from error
 
 
 def spread(first_ns: int, count: int, rate_hz: float | None) -> Stamps:

@@ -74,7 +74,7 @@ def test_payloads(payload, sensor, t_ns, data):
         (message({"t": 1, "data": 5}, Age.RETAINED), "old", "retained"),
         (message(b"5", Age.BACKLOG), "old", "all at once"),
         (message({"t": 1_700_000_000_000, "data": 5}), "malformed", 'time_unit = "ms"'),
-        (message({"t": "2023-11-14T22:13:20", "data": 5}), "malformed", "no zone"),
+        (message({"t": "01/02/2023 22:13:20", "data": 5}), "malformed", "more than one way"),
         (message({"value": 5}), "malformed", "value_fields"),
         (message(b'{"data": '), "malformed", "not JSON"),
     ],

@@ -13,7 +13,7 @@ from asyncua.crypto.permission_rules import User, UserRole
 
 from coincide.adapters.live import opcua, reconnecting
 from coincide.adapters.live.inbox import Inbox
-from coincide.adapters.wire.stamps import from_datetime
+from coincide.adapters.moments import from_datetime
 from coincide.adapters.wire.topic_router import TopicRouter
 from coincide.config import RigConfig, load_config
 from tests.adapters.live.servers import follow_page, free_port, needs_openssl, repeating, run, self_signed

@@ -1,124 +1,177 @@
-"""Text tables as people save them. A table is one stream, or one for each tag, and its columns are the channels.
+"""Tables as people save them. A table is one stream, or one for each tag, and its columns are the channels.
 
-- A row is a sample of a sensor if it has a time, and a value in one of the sensor's columns. So sensors with
-  different rates can share a table, and notes below it are left out. Any other empty cell is NaN.
-- Every row that is left out is counted. If many are, the layout was misjudged, and reading stops with the line.
+A row is a sample of a sensor if it has a time, and a value in one of the sensor's columns. So sensors with different
+rates can share a table, and notes below it are left out. Any other empty cell is NaN.
+
+The steps, each in its own module:
+
+1. A `table` is made of text (`lines`, `sections`, `layout`, `header`), or of columns that have types (`typed`).
+2. `time_columns` proposes which columns tell the time, `time_choice` checks them, and `clock` reads the chosen ones.
+3. `survey` and `tags` find what the other columns are.
+4. `batches` parses the cells once, and `reading` draws each sensor's samples from that.
 """
 
 from collections.abc import Iterable, Iterator
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 
 from coincide.adapters.recordings import pictures
 from coincide.adapters.recordings.spool import Shared
 from coincide.adapters.recordings.stream import Request, Stream
+from coincide.adapters.recordings.tables import json_lines
 from coincide.adapters.recordings.tables.batches import Batch, batches_of
 from coincide.adapters.recordings.tables.clock import TableClock
-from coincide.adapters.recordings.tables.layout import TableLayout
+from coincide.adapters.recordings.tables.layout import MIN_ROWS
 from coincide.adapters.recordings.tables.lines import Text
 from coincide.adapters.recordings.tables.reading import Reading
-from coincide.adapters.recordings.tables.sections import MIN_ROWS, layouts_of
+from coincide.adapters.recordings.tables.sections import tables_in
 from coincide.adapters.recordings.tables.survey import Survey
-from coincide.adapters.recordings.tables.time_columns import axes_of, repeats_time
+from coincide.adapters.recordings.tables.table import Column, Table
+from coincide.adapters.recordings.tables.tags import tags_in
+from coincide.adapters.recordings.tables.time_choice import TimeChoice, chosen_time
+from coincide.adapters.recordings.tables.time_columns import TimeColumns
 from coincide.config import SensorConfig
 from coincide.errors import UserError
 from coincide.fusion.values import Block
 
-_TIME_SETTINGS = ("time_source", "time_unit", "rate_hz", "time_column", "time_zone", "date_order", "decimal")
+_TIME_SETTINGS = ("time_source", "time_unit", "rate_hz", "time_column", "time_zone", "date_order")
 
 
 def streams(path: Path, settings: SensorConfig) -> list[Stream]:
-    return streams_in(Text(str(path), path), path, Path(path.name.removesuffix(".gz")).stem, settings)
+    text = Text(path)
+    tables = [json_lines.table_of(text)] if json_lines.is_json(text) else tables_in(text, settings.decimal)
+    return streams_in(tables, path, Path(path.name.removesuffix(".gz")).stem, settings)
 
 
-def streams_in(text: Text, path: Path, name: str, settings: SensorConfig) -> list[Stream]:
-    """Of the text that the file at `path` holds, or was turned into."""
+def streams_in(tables: Iterable[Table], path: Path, name: str, settings: SensorConfig) -> list[Stream]:
+    """Of the tables in the file at `path`."""
     found = []
-    for number, layout in enumerate(layouts_of(text, settings.decimal), start=1):
-        table = _Table(layout, path, Survey(layout, settings.tag_column))
-        rows, tags = layout.last_line - layout.head[0].line + 1, table.survey.tags
-        # A table of a few rows below another, and a tag without numbers, are sensors only when asked for.
+    for number, table in enumerate(tables, start=1):
+        reader = _Reader(table, path, settings)
+        tags = reader.tags.found if reader.tags else {}
+        stream = Stream(path, name, table.names, table.length, partial(reader.read, None), True, reader.signals)
+        # A stream of no length is a sensor only when asked for: a few rows below a table, or a tag without numbers.
         if len(tags) < 2:
-            read, length = partial(table.read, next(iter(tags), None)), rows if number == 1 or rows >= MIN_ROWS else 0
-            own = f"{name}_{number}" if number > 1 else name
-            found.append(Stream(path, own, layout.names, length, read, True, table.signals))
-        channels = layout.names if len(table.survey.values) > 1 else ()
+            whole = stream._replace(read=partial(reader.read, next(iter(tags), None)))
+            length = table.length if table.length >= MIN_ROWS else 0
+            found.append(whole._replace(name=f"{name}_{number}", length=length) if number > 1 else whole)
+        channels = table.names if reader.tags and len(reader.tags.values) > 1 else ()
         for tag, (count, unit) in tags.items():
-            read, units = partial(table.read, tag), () if channels or not unit else (unit,)
-            found.append(Stream(path, tag, channels, count * (len(tags) > 1), read, True, table.signals, units))
+            own = stream._replace(name=tag, channels=channels, read=partial(reader.read, tag))
+            found.append(own._replace(length=count * (len(tags) > 1), units=(unit,) if unit and not channels else ()))
     return found
 
 
-class _Table:
-    def __init__(self, layout: TableLayout, path: Path, survey: Survey) -> None:
-        self._layout, self._path, self.survey = layout, path, survey
-        self._axes = cache(partial(axes_of, layout))
+class _Reader:
+    """Serves all sensors of one table. Those that read time alike share one pass over it."""
+
+    def __init__(self, table: Table, path: Path, settings: SensorConfig) -> None:
+        self._table = table
+        self._path = path
+        self._times = TimeColumns(table)
+        self._survey = Survey(table, self._times, settings.missing)
+        self.tags = tags_in(table, self._survey, settings.tag_column)
+        self._choices: dict[object, TimeChoice] = {}
         self._passes: dict[object, tuple[list[TableClock], Shared[Batch]]] = {}
 
     def signals(self, settings: SensorConfig, each: bool = False) -> list[tuple[int, ...]]:
         """The pictures, or else the numbers, or else the text: those of each time axis."""
-        layout, survey, axes = self._layout, self.survey, self._axes(settings.time_column)
-        time = {index for axis in axes for index in axis.values()}
-        numeric = [i for i in (survey.values if survey.tags else survey.numeric) if i not in (*time, *survey.quality)]
-        readings = [i for i in numeric if not repeats_time(layout, i) and (each or i not in survey.late)]
-        named = [index for index in survey.text if pictures.is_picture(layout.head[0].cells[index])]
-        columns = named[:1] or readings or numeric or survey.text[:1]
-        groups = [tuple(i for i in columns if self._axis_of(i, settings) == axis) for axis in range(len(axes) or 1)]
-        return [group for group in groups if group] or [()]
+        survey = self._survey
+        taken = {*self._time_columns(settings), *survey.quality}
+        numeric = [column for column in (self.tags.values if self.tags else survey.numeric) if column not in taken]
+        readings = [column for column in numeric if column not in survey.echoes and (each or column not in survey.late)]
+        named_pictures = [column for column in survey.text if pictures.is_picture(column.cells[0])]
+        groups: dict[int, list[int]] = {}
+        for column in named_pictures[:1] or readings or numeric or survey.text[:1]:
+            groups.setdefault(self._axis_of(column, settings), []).append(column.index)
+        return list(map(tuple, groups.values())) or [()]
 
     def read(self, tag: str | None, request: Request) -> Iterator[Block]:
-        name, settings = self._layout.text.name, request.settings
-        columns = request.channels or sum(self.signals(settings), ())
+        name = self._table.name
+        settings = request.settings
+        columns = [self._table.columns[index] for index in request.channels or sum(self.signals(settings), ())]
         if not columns and not request.stamps_only:
             raise UserError(f"{name} holds only stamps, which can be aligned but not learned from.")
-        axis, *others = {self._axis_of(index, settings) for index in columns} or {0}
+        axis, *others = {self._axis_of(column, settings) for column in columns} or {0}
         if others:
-            raise UserError(f"{name}: {self._listed(columns)} differ in time column. Make each its own sensor.")
+            raise UserError(f"{name}: {_listed(columns)} differ in time column. Make each its own sensor.")
+        as_text, request.notes.has_limits = self._kind_of_samples(tag, columns, settings)
         # All columns of numbers are parsed together, whichever sensor asks first.
-        as_text = self._is_text(tag, columns, settings)
-        parsed = tuple(self.survey.numeric) if not as_text and set(columns) <= set(self.survey.numeric) else columns
+        parsed = self._survey.numeric if not as_text and set(columns) <= set(self._survey.numeric) else columns
         clocks, batches = self._pass(settings, parsed, as_text)
-        request.notes.remarks["time"] = clocks[axis].description
-        self._describe(tag, columns, request)
+        self._describe(tag, columns, clocks[axis], request)
         ordered: Iterable[Batch] = list(batches)[::-1] if clocks[0].runs_backwards else batches
-        for block in Reading(name, clocks[axis], request).blocks(ordered, tag, axis, list(map(parsed.index, columns))):
+        reading = Reading(name, clocks[axis], request)
+        for block in reading.blocks(ordered, tag, axis, list(map(parsed.index, columns))):
             request.notes.is_local = clocks[axis].is_local
             yield from pictures.loaded(block, self._path, request) if pictures.are_named_in(block) else [block]
 
-    def _is_text(self, tag: str | None, columns: tuple[int, ...], settings: SensorConfig) -> bool:
-        """Among readings a word is a gap, but among labels it is a class."""
-        survey = self.survey
-        numeric, filled = survey.count(list(columns) if settings.role == "label" else [])
-        has_words = any(index not in survey.numeric and survey.filled.get(index, 1) for index in columns)
-        return has_words or numeric != filled or (tag is not None and not survey.tags[tag].numbers)
+    def _kind_of_samples(self, tag: str | None, columns: list[Column], settings: SensorConfig) -> tuple[bool, bool]:
+        """Whether they are the cells' own text, and else whether limits like <0.5 are kept.
 
-    def _describe(self, tag: str | None, columns: tuple[int, ...], request: Request) -> None:
-        layout, survey, notes = self._layout, self.survey, request.notes
-        notes.remarks["columns"] = self._listed(columns) or "none"
-        if is_long := len(survey.tags) > 1:
-            notes.remarks["tag"] = f"the rows whose {self._listed(survey.tag_columns)} is {tag!r}"
-        if layout.head[0].line > 2:
-            notes.remarks["header"] = f"the data are in lines {layout.head[0].line} to {layout.last_line}"
+        Among readings a word is a gap, but among labels it is a class. Only a reference can learn from a limit.
+        """
+        survey = self._survey
+        counts = survey.count(columns).values() if settings.role != "input" else ()
+        has_classes = settings.role == "label" and any(count["numbers"] < count["filled"] for count in counts)
+        has_words = any(column not in survey.numeric and column not in survey.dead for column in columns)
+        if self.tags and tag is not None:
+            has_words |= not self.tags.found[tag].numbers
+        has_limits = settings.role == "reference" and any(count["limits"] for count in counts)
+        return has_words or has_classes, has_limits and not has_words
+
+    def _describe(self, tag: str | None, columns: list[Column], clock: TableClock, request: Request) -> None:
+        survey = self._survey
+        remarks = request.notes.remarks
+        tag_columns = self.tags.columns if self.tags and len(self.tags.found) > 1 else []
+        remarks["time"] = clock.remark()
+        if doubt := self._choice(request.settings).doubt:
+            remarks["passed over"] = doubt.removeprefix(f"{self._table.place}: ").partition(". ")[0]
+        remarks["columns"] = _listed(columns) or "none"
+        if tag_columns:
+            remarks["tag"] = f"the rows whose {_listed(tag_columns)} is {tag!r}"
+        if self._table.lines[0] > 2:
+            remarks["header"] = f"the data are in lines {self._table.lines[0]} to {self._table.last_line}"
+        if survey.dead:
+            remarks["empty"] = f"no row has a value for {_listed(survey.dead)}"
         if not request.channels:
-            notes.channels = (str(tag),) if is_long and len(columns) == 1 else tuple(layout.names[i] for i in columns)
-            time = (index for axis in self._axes(request.settings.time_column) for index in axis.values())
-            used = {*columns, *time, *survey.quality, *(survey.tag_columns if is_long else ())}
-            if unused := sorted({*survey.numeric, *survey.text} - used):
-                notes.remarks["ignored"] = self._listed(unused)
+            is_one_tag = tag_columns and len(columns) == 1
+            request.notes.channels = (str(tag),) if is_one_tag else tuple(column.name for column in columns)
+            used = {*columns, *self._time_columns(request.settings), *survey.quality, *tag_columns}
+            if unused := {*survey.numeric, *survey.text} - used:
+                remarks["ignored"] = _listed(sorted(unused, key=lambda column: column.index))
 
-    def _listed(self, columns: Iterable[int]) -> str:
-        return ", ".join(self._layout.names[index] for index in columns)
+    def _choice(self, settings: SensorConfig) -> TimeChoice:
+        key = _time_key(settings)
+        if key not in self._choices:
+            self._choices[key] = chosen_time(self._table, self._times, settings)
+        return self._choices[key]
 
-    def _axis_of(self, column: int, settings: SensorConfig) -> int:
+    def _time_columns(self, settings: SensorConfig) -> list[Column]:
+        return [column for axis in self._choice(settings).axes for column in axis.values()]
+
+    def _axis_of(self, column: Column, settings: SensorConfig) -> int:
         """The nearest to its left."""
-        return max(sum(min(axis.values()) < column for axis in self._axes(settings.time_column)) - 1, 0)
+        starts = [min(part.index for part in axis.values()) for axis in self._choice(settings).axes]
+        return max(sum(start < column.index for start in starts) - 1, 0)
 
     def _pass(
-        self, settings: SensorConfig, columns: tuple[int, ...], as_text: bool
+        self, settings: SensorConfig, columns: list[Column], as_text: bool
     ) -> tuple[list[TableClock], Shared[Batch]]:
-        key = (columns, as_text, *(getattr(settings, name) for name in _TIME_SETTINGS))
+        choice = self._choice(settings)
+        if choice.is_refused:
+            raise UserError(choice.doubt)
+        key = (*columns, as_text, *_time_key(settings))
         if key not in self._passes:
-            clocks = [(x, TableClock(self._layout, x, settings)) for x in self._axes(settings.time_column) or [{}]]
-            batches = batches_of(self._layout, self.survey, clocks, columns, settings.decimal, as_text)
+            clocks = [(axis, TableClock(self._table, axis, settings)) for axis in choice.axes or [{}]]
+            batches = batches_of(self._table, self._survey, self.tags, clocks, columns, as_text)
             self._passes[key] = [clock for _, clock in clocks], Shared(batches)
         return self._passes[key]
+
+
+def _time_key(settings: SensorConfig) -> tuple[object, ...]:
+    return tuple(getattr(settings, name) for name in _TIME_SETTINGS)
+
+
+def _listed(columns: Iterable[Column]) -> str:
+    return ", ".join(column.name for column in columns)

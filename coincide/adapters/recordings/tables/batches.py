@@ -10,21 +10,25 @@ import polars as pl
 from coincide.adapters.recordings.spool import Spool, Spooled
 from coincide.adapters.recordings.tables import numbers
 from coincide.adapters.recordings.tables.clock import TableClock
-from coincide.adapters.recordings.tables.layout import TableLayout
-from coincide.adapters.recordings.tables.survey import BAD_QUALITY, Survey
+from coincide.adapters.recordings.tables.survey import BAD_QUALITY, MIN_GOOD_QUALITY, Survey
+from coincide.adapters.recordings.tables.table import Column, Table
+from coincide.adapters.recordings.tables.tags import Tags
 from coincide.adapters.recordings.tables.time_columns import Axis
 
 MAX_TEXT_CHARACTERS = 256
-NO_TIME, BAD_TIME = -(2**63), 1 - 2**63
+NO_TIME = -(2**63)
+BAD_TIME = NO_TIME + 1
 
 
 class Fault(IntEnum):
-    """Why a cell that is filled gives no value."""
+    """Why a cell that is filled gives no plain value. For the last two, its value is the limit."""
 
     WORD = 1
     GARBLED = 2
     BAD_QUALITY = 3
     AMBIGUOUS = 4
+    BELOW_LIMIT = 5
+    ABOVE_LIMIT = 6
 
 
 class Batch(NamedTuple):
@@ -40,78 +44,99 @@ class Batch(NamedTuple):
 
 
 def batches_of(
-    layout: TableLayout,
+    table: Table,
     survey: Survey,
+    tags: Tags | None,
     clocks: Sequence[tuple[Axis, TableClock]],
-    columns: Sequence[int],
-    decimal: str | None,
+    columns: Sequence[Column],
     as_text: bool,
 ) -> Iterator[Batch]:
     spool = Spool()
-    marks = {index: decimal or layout.marks[index] for index in columns}
-    for frame, left_out in layout.frames():
+    marks = {column: column.mark for column in columns}
+    for frame, left_out in table.frames():
         frame = frame.reverse() if clocks[0][1].runs_backwards else frame
         rows: dict[str | None, slice] = {None: slice(None)}
-        if survey.tags:
-            frame = frame.with_columns(survey.tag_of()).sort("tag", maintain_order=True)
+        if tags:
+            frame = frame.with_columns(tags.of_each_row()).sort("tag", maintain_order=True)
             runs = frame["tag"].rle().struct.unnest().with_columns(end=pl.col("len").cum_sum())
             rows = {tag: slice(end - length, end) for length, tag, end in runs.rows()}
-        times = [frame["line"], *(t for axis, clock in clocks for t in _stamps(frame, axis, clock, survey))]
-        examples: dict[tuple[int, Fault], str] = {}
+        times = [frame["line"], *(t_ns for axis, clock in clocks for t_ns in _stamps(frame, axis, clock, survey))]
+        stamps = Spooled(spool, np.array([column.to_numpy() for column in times], np.int64))
         if as_text:
-            cells = pl.col(map(str, columns)).str.head(MAX_TEXT_CHARACTERS).replace(["NA", "NaN", "nan", "N/A"], "")
-            values, faults = frame.select(cells.fill_null("")).to_numpy().T.astype(str), None
+            yield Batch(stamps, Spooled(spool, _texts(frame, columns)), None, {}, rows, left_out)
         else:
-            values, faults = _numbers(frame, marks, survey, examples)
-        stamps = np.array([column.to_numpy() for column in times], np.int64)
-        spooled = None if faults is None or not faults.any() else Spooled(spool, faults)
-        yield Batch(Spooled(spool, stamps), Spooled(spool, values), spooled, examples, rows, left_out)
+            parsed = _Numbers(frame, marks, survey)
+            faults = Spooled(spool, parsed.faults) if parsed.faults.any() else None
+            yield Batch(stamps, Spooled(spool, parsed.values), faults, parsed.examples, rows, left_out)
 
 
 def _stamps(frame: pl.DataFrame, axis: Axis, clock: TableClock, survey: Survey) -> list[pl.Series]:
-    cells = pl.col(map(str, axis.values()))
+    """The early and the late reading of each row's time. Where rows are counted, 0 marks those that take a turn."""
     if not clock.rate_hz:
         stamps = [pl.lit(t_ns) for t_ns in clock.stamps(frame)]
-    elif axis:
-        stamps = [pl.when(pl.any_horizontal(cells.str.contains("[0-9]"))).then(0)] * 2
-    else:  # a row of gaps still takes its turn, but a note does not
-        numeric = [pl.col(str(index)) for index in survey.numeric]
-        tests = [x.str.contains("[0-9]") for x in numeric] + [x.is_not_null() for x in numeric[-1:]]
-        stamps = [pl.when(pl.any_horizontal(tests or True)).then(0)] * 2
-    is_empty = pl.all_horizontal(cells.is_null()) if axis else pl.lit(False)
+    else:  # A row of gaps still takes its turn, but a note does not.
+        turns = [_has_digit(frame, column) for column in axis.values() or survey.numeric]
+        turns += [pl.col(column.key).is_not_null() for column in survey.numeric[-1:] if not axis]
+        stamps = [pl.when(pl.any_horizontal(turns or True)).then(0)] * 2
+    is_empty = pl.all_horizontal(pl.col(column.key).is_null() for column in axis.values()) if axis else pl.lit(False)
     unknown = pl.when(is_empty).then(NO_TIME).otherwise(BAD_TIME)
     known = [pl.when("slipped").then(BAD_TIME).otherwise(t_ns.cast(pl.Int64).fill_null(unknown)) for t_ns in stamps]
     return frame.select(early=known[0], late=known[1]).get_columns()
 
 
-def _numbers(
-    frame: pl.DataFrame, marks: dict[int, str | None], survey: Survey, examples: dict[tuple[int, Fault], str]
-) -> tuple[np.ndarray, np.ndarray]:
-    """A row for each column. A decimal mark that was unknown is learned on the way."""
-    quick = frame.select(pl.col(map(str, marks)).cast(pl.Float64, strict=False))
-    values = quick.to_numpy(writable=True).T if marks else np.empty((0, len(frame)))
-    faults = np.zeros(values.shape, np.uint8)
+def _has_digit(frame: pl.DataFrame, column: Column) -> pl.Expr:
+    cells = pl.col(column.key)
+    return cells.str.contains("[0-9]") if frame[column.key].dtype == pl.String else cells.is_not_null()
 
-    def blame(position: int, is_faulty: pl.Series, cells: pl.Series, fault: Fault) -> None:
-        if len(rows := is_faulty.arg_true()):
-            values[position, rows.to_numpy()], faults[position, rows.to_numpy()] = np.nan, fault
-            examples[position, fault] = f"line {frame['line'][rows[0]]}: {cells[rows[0]][:40]!r}"
 
-    for position, (index, mark) in enumerate(marks.items()):
-        cells = frame[str(index)]
-        if mark == "," or quick[str(index)].null_count() > cells.null_count():
-            marks[index] = mark = mark or numbers.decimal_mark(cells.drop_nulls().unique(maintain_order=True))
-            values[position] = (floats := numbers.floats(cells, mark)).to_numpy()
-            is_word = floats.is_null() & ~cells.str.to_lowercase().is_in(numbers.MISSING)
-            blame(position, is_word, cells, Fault.WORD)
-            blame(position, is_word & cells.str.contains(r"^\W?[0-9]"), cells, Fault.GARBLED)
-            if not mark:
-                blame(position, cells.str.contains(numbers.COMMA_EITHER_WAY), cells, Fault.AMBIGUOUS)
-    for index, judged in survey.quality.items():
-        cells = frame[str(index)]
-        is_bad = (
-            cells.cast(pl.Int64, strict=False) < 192 if index in survey.numeric else cells.str.contains(BAD_QUALITY)
-        )
-        for position in (position for position, column in enumerate(marks) if column in judged):
-            blame(position, is_bad, cells, Fault.BAD_QUALITY)
-    return values, faults
+def _texts(frame: pl.DataFrame, columns: Sequence[Column]) -> np.ndarray:
+    cells = pl.col(column.key for column in columns).cast(pl.String).str.head(MAX_TEXT_CHARACTERS)
+    return frame.select(cells.replace(["NA", "NaN", "nan", "N/A"], "").fill_null("")).to_numpy().T.astype(str)
+
+
+class _Numbers:
+    """The numbers of one frame, with a row for each column. A decimal mark that was unknown is learned on the way."""
+
+    def __init__(self, frame: pl.DataFrame, marks: dict[Column, str | None], survey: Survey) -> None:
+        self._lines = frame["line"]
+        quick = frame.select(pl.col(column.key for column in marks).cast(pl.Float64, strict=False))
+        self.values = quick.to_numpy(writable=True).T if marks else np.empty((0, len(frame)))
+        self.faults = np.zeros(self.values.shape, np.uint8)
+        self.examples: dict[tuple[int, Fault], str] = {}
+        for position, (column, mark) in enumerate(marks.items()):
+            cells = frame[column.key]
+            if cells.dtype == pl.String and (mark == "," or quick[column.key].null_count() > cells.null_count()):
+                bare = cells.drop_nulls().str.strip_chars_start("<> ")
+                marks[column] = mark or numbers.decimal_mark(bare.unique(maintain_order=True))
+                self._respell(position, cells, marks[column])
+        for quality, judged in survey.quality.items():
+            cells = frame[quality.key].cast(pl.String)
+            is_low = cells.cast(pl.Float64, strict=False) < MIN_GOOD_QUALITY
+            is_bad = is_low if quality in survey.numeric else cells.str.contains(BAD_QUALITY)
+            for position in (position for position, column in enumerate(marks) if column in judged):
+                self._blame(position, is_bad, cells, Fault.BAD_QUALITY)
+
+    def _respell(self, position: int, cells: pl.Series, mark: str | None) -> None:
+        floats = numbers.floats(cells, mark)
+        self.values[position] = floats.to_numpy()
+        is_word = floats.is_null() & ~cells.str.to_lowercase().is_in(numbers.MISSING)
+        if is_word.any():
+            limits = cells.str.extract_groups(numbers.LIMIT).struct.unnest()
+            bounds = numbers.floats(limits["number"], mark)
+            is_below = limits["side"].is_in(["<", "\u2264"])
+            is_word &= bounds.is_null()
+            self._blame(position, is_word, cells, Fault.WORD)
+            self._blame(position, is_word & cells.str.contains(r"^\W?[0-9]"), cells, Fault.GARBLED)
+            self._blame(position, bounds.is_not_null() & is_below, cells, Fault.BELOW_LIMIT)
+            self._blame(position, bounds.is_not_null() & ~is_below, cells, Fault.ABOVE_LIMIT)
+            self.values[position] = floats.fill_null(bounds).to_numpy()
+        if not mark:
+            is_ambiguous = cells.str.strip_chars_start("<> ").str.contains(numbers.COMMA_EITHER_WAY)
+            self._blame(position, is_ambiguous, cells, Fault.AMBIGUOUS)
+
+    def _blame(self, position: int, is_faulty: pl.Series, cells: pl.Series, fault: Fault) -> None:
+        rows = is_faulty.arg_true()
+        if len(rows):
+            self.values[position, rows.to_numpy()] = np.nan
+            self.faults[position, rows.to_numpy()] = fault
+            self.examples[position, fault] = f"line {self._lines[rows[0]]}: {cells[rows[0]][:40]!r}"

@@ -1,180 +1,256 @@
-"""Reads a table's time exactly. Where its unit or the order of its dates is in doubt, it asks."""
+"""Reads the stamps of one time axis exactly. Where their unit or the order of their dates is in doubt, it asks."""
 
 import re
-from collections import Counter
+from datetime import tzinfo
 from fractions import Fraction
+from itertools import chain
 
 import numpy as np
 import polars as pl
 
-from coincide.adapters.recordings.stream import DAY_NS, MAX_STAMP_NS, days_from_the_present, unit_ns
+from coincide.adapters import moments
+from coincide.adapters.moments import DAY_NS, HOUR_NS, MAX_STAMP_NS
+from coincide.adapters.recordings.stream import days_from_the_present, unit_ns
 from coincide.adapters.recordings.tables import dates, header, numbers
-from coincide.adapters.recordings.tables.layout import TableLayout
-from coincide.adapters.recordings.tables.time_columns import Axis
-from coincide.adapters.recordings.time_words import SCALES_NS, TIME_WORDS, TimeUnit, time_unit, words_of
+from coincide.adapters.recordings.tables.table import Column, Table
+from coincide.adapters.recordings.tables.time_columns import (
+    Axis,
+    has_time_word,
+    is_dated,
+    lead_of,
+    with_colons,
+)
+from coincide.adapters.recordings.time_words import SCALES_NS, TimeUnit, time_unit, unit_named, words_of
 from coincide.config import SensorConfig
 from coincide.errors import UserError
-from coincide.fusion.values import NS_PER_S
+from coincide.fusion.values import NS_PER_S, NS_PER_UNIT
 
 _DECIMALS = 12
+_COUNTER_BITS = (16, 24, 31, 32)
+_STOPWATCH = re.compile(r"\A.*\n(\d+:\d\d[.,]|(2[5-9]|[3-5]\d):..$)|^59:..\n00?:|^0?0:..\n59:|(?<!:)mm:ss", re.M)
+"""Fits a column's name and cells, one a line, if 12:34 begins beyond a day, wraps at 60, or is called mm:ss."""
 
 
 class TableClock:
     """Without an axis, or with `time_source = "counter"`, time is the number of the row at `rate_hz`."""
 
-    def __init__(self, layout: TableLayout, axis: Axis, settings: SensorConfig) -> None:
-        self._layout, self._axis, self._settings = layout, axis, settings
+    def __init__(self, table: Table, axis: Axis, settings: SensorConfig) -> None:
+        self._table = table
+        self._axis = axis
+        self._settings = settings
+        self._zone: tzinfo | None = None
+        self._order: str | None = None
+        self._shift_days = 0
         self.rate_hz = settings.rate_hz if settings.time_source == "counter" else None
-        self.start_ns = self._shift_days = 0
+        self.start_ns = 0
         self.periods_ns: list[float] = []
         """After which the clock may begin again."""
-        self.is_local = self.runs_backwards = False
-        self._zone: int | str | None = None
-        self._order: str | None = None
-        head = pl.DataFrame({"line": [row.line for row in layout.head]}).with_columns(
-            pl.Series(str(index), [row.cells[index] or None for row in layout.head], pl.String)
-            for index in axis.values()
-        )
-        labels = " and ".join(f"{name if name.isdigit() else repr(name)}" for name in self._names)
-        self._label = f"column{'s' * (len(axis) > 1)} {labels}"
+        self.is_local = False
+        """Its dates have no zone, and are taken as UTC."""
+        self.head_ns = np.empty(0)
+        """The stamps of the first rows, roughly, with NaN where there is none."""
         if self.rate_hz:
-            stated_hz = header.rate_in(layout.statements) or self.rate_hz
-            doubt = f" as given, though the header says {stated_hz:g} Hz" * (abs(stated_hz / self.rate_hz - 1) > 0.001)
-            self.description = f"the row, at {self.rate_hz:g} Hz{doubt}"
+            self.description = f"the row, at {self.rate_hz:g} Hz"
         elif not axis:
-            self.rate_hz = header.rate_in(layout.statements) or self._refuse()
+            self.rate_hz = header.rate_in(table.statements) or self._refuse()
             self.description = f"the row, at the header's {self.rate_hz:g} Hz{self._find_start()}"
         else:
-            how = self._find_unit(axis["number"]) if "number" in axis else self._find_calendar(head)
-            self.description = f"{self._label}, {how}"
-            steps_ns = np.diff(self.stamps(head)[0].drop_nulls().to_numpy())
-            self.runs_backwards = (steps_ns < 0).sum() > 3 * (steps_ns > 0).sum() + 1
-            self.description += "; newest first, and read from the end" * int(self.runs_backwards)
+            head = table.head(list(axis.values()))
+            self.description = f"{self.label}, {self._find_reading(head)}"
+            self.head_ns = self.stamps(head)[0].cast(pl.Float64).to_numpy()
+        steps_ns = np.diff(self.head_ns[~np.isnan(self.head_ns)])
+        self.runs_backwards = bool((steps_ns < 0).sum() > 3 * (steps_ns > 0).sum() + 1)
 
     @property
-    def _names(self) -> list[str]:
-        return [self._layout.names[index] for index in self._axis.values()]
+    def label(self) -> str:
+        names = [repr(column.name) if column.is_named else column.name for column in self._axis.values()]
+        return f"column{'s' * (len(names) > 1)} {' and '.join(names)}"
+
+    def remark(self) -> str:
+        """For the user to see how time was read."""
+        remark = self.description + "; newest first, and read from the end" * self.runs_backwards
+        stated_hz = header.rate_in(self._table.statements)
+        t_ns = np.arange(3) * NS_PER_S / self.rate_hz if self.rate_hz else self.head_ns
+        if stated_hz and not header.fits_rate(t_ns, stated_hz, 1.001 if self.rate_hz else header.MAX_RATE_RATIO):
+            remark += f", though the header says {stated_hz:g} Hz"
+        return remark
 
     def stamps(self, frame: pl.DataFrame) -> tuple[pl.Series, pl.Series]:
         """Each row's time, or null; and the later reading of a local time that came twice."""
-        if "number" in self._axis:
-            t_ns = self._exact(frame, self._axis["number"], self._unit) + self.start_ns
-        else:
-            t_ns, has_zone = dates.nanoseconds(self._text(frame), self._order, self._shift_days)
-            if has_zone:
-                self.is_local = False
-                return t_ns, t_ns
-        for part, index in self._axis.items():
-            if scale_ns := SCALES_NS.get("days" if part == "doy" else part):
-                t_ns += self._exact(frame, index, TimeUnit(scale_ns, part, int(part == "doy")))
-        return (t_ns, t_ns) if self._zone is None else dates.in_utc(t_ns, self._zone)
+        local_ns = pl.zeros(len(frame), pl.Int64, eager=True) + self.start_ns
+        offset_ns = local_ns.clear(len(frame))
+        for part, column in self._axis.items():
+            if part in ("date", "year", "clock"):
+                wall = self._wall_times(frame, part)
+                local_ns += wall.local_ns
+                offset_ns = offset_ns.fill_null(wall.offset_ns)
+            elif part == "number":
+                local_ns += self._exact(frame, column, self._unit)
+            elif part == "doy" and "month" not in self._axis:
+                local_ns += self._exact(frame, column, TimeUnit(DAY_NS, "days", zero=1))
+            elif part in SCALES_NS:
+                local_ns += self._exact(frame, column, TimeUnit(SCALES_NS[part], part))
+        self.is_local &= not offset_ns.count()
+        if offset_ns.count() == local_ns.count():
+            return local_ns - offset_ns, local_ns - offset_ns
+        early_ns, late_ns = self._in_utc(frame, local_ns)
+        return (local_ns - offset_ns).fill_null(early_ns), (local_ns - offset_ns).fill_null(late_ns)
 
-    def _text(self, frame: pl.DataFrame) -> pl.Series:
-        cell = {part: pl.col(str(index)).str.replace(r"^(\d+)\.0$", "$1") for part, index in self._axis.items()}
-        if "year" in cell:
-            cell["date"] = pl.format("{}-{}-{}", *(cell.get(part, pl.lit("1")) for part in ("year", "month", "day")))
-        elif len(cell) == 1 and "date" in cell:
-            return frame[str(self._axis["date"])]
-        if "clock" in cell and self._layout.columns[self._axis["clock"]][0].isdigit():  # 930 is 09:30
-            cell["clock"] = cell["clock"].str.zfill(6 if max(self._layout.values(self._axis["clock"])) > 2400 else 4)
-        if cell.keys().isdisjoint(("date", "year")):
-            cell["clock"] = cell["clock"].str.replace(r"^(\d\d?)\.?(\d\d)\.?(\d\d)(\.|$)", "$1:$2:$3$4")
-            if self.periods_ns == [dates.HOUR_NS]:
-                cell["clock"] = cell["clock"].str.replace(r"^(\d+:\d\d)$", "$1.0")
-        return frame.select(pl.concat_str([cell[x] for x in ("date", "clock") if x in cell], separator=" ")).to_series()
+    def _in_utc(self, frame: pl.DataFrame, local_ns: pl.Series) -> tuple[pl.Series, pl.Series]:
+        early_ns, late_ns = dates.in_utc(local_ns, self._zone) if self._zone else (local_ns, local_ns)
+        if "zone" not in self._axis:
+            return early_ns, late_ns
+        cells = frame[self._axis["zone"].key].cast(pl.String)
+        for name in cells.filter(local_ns.is_not_null()).drop_nulls().unique():
+            is_there = (cells == name).fill_null(False)
+            if zone := moments.zone_named(name):
+                own_early_ns, own_late_ns = dates.in_utc(local_ns, zone)
+                early_ns = own_early_ns.zip_with(is_there, early_ns)
+                late_ns = own_late_ns.zip_with(is_there, late_ns)
+            elif not self._zone:
+                place = f"{self._table.name}, line {frame['line'].filter(is_there)[0]}"
+                raise UserError(
+                    f"{place}: the zone {name[:40]!r} is unclear. Give it, as in --time-zone America/Chicago."
+                )
+        return early_ns, late_ns
 
-    def _exact(self, frame: pl.DataFrame, index: int, unit: TimeUnit) -> pl.Series:
-        cells, mark = frame[str(index)], self._settings.decimal or self._layout.marks[index]
-        if not mark and len(rows := cells.str.contains(numbers.COMMA_EITHER_WAY).arg_true()):
-            raise numbers.doubt(f"{self._layout.text.name}, line {frame['line'][rows[0]]}: {cells[rows[0]]!r}")
-        text = numbers.respelled(cells, mark)
+    def _wall_times(self, frame: pl.DataFrame, part: str) -> dates.WallTimes:
+        if part != "clock":
+            return dates.wall_times(self._date_cells(frame), self._order, self._shift_days)
+        column = self._axis["clock"]
+        cells = frame[column.key]
+        if not cells.dtype.is_temporal():
+            cells = with_colons(cells.cast(pl.String), column)
+            if self.periods_ns == [HOUR_NS]:
+                cells = cells.str.replace(r"^(\d+:\d\d)$", "$1.0")
+        return dates.wall_times(cells, None)
+
+    def _date_cells(self, frame: pl.DataFrame) -> pl.Series:
+        if "date" in self._axis:
+            return frame[self._axis["date"].key]
+        fields = [
+            pl.col(self._axis[part].key).cast(pl.String).str.strip_suffix(".0") if part in self._axis else pl.lit("1")
+            for part in ("year", "month", "day")
+        ]
+        return frame.select(pl.format("{}-{}-{}", *fields)).to_series()
+
+    def _exact(self, frame: pl.DataFrame, column: Column, unit: TimeUnit) -> pl.Series:
+        """Through decimals, since a float holds Unix time only to a quarter of a microsecond."""
+        text = frame[column.key].cast(pl.String)
+        if frame[column.key].dtype == pl.String:
+            doubtful = text.str.contains(numbers.COMMA_EITHER_WAY).arg_true()
+            if len(doubtful) and not column.mark:
+                raise numbers.doubt(f"{self._table.name}, line {frame['line'][doubtful[0]]}: {text[doubtful[0]]!r}")
+            text = numbers.respelled(text, column.mark)
         rough_ns = (text.cast(pl.Float64, strict=False) - unit.zero).abs() * unit.scale_ns
-        if len(beyond := (rough_ns.is_finite() & (rough_ns >= MAX_STAMP_NS)).arg_true()):
-            place = f"{self._layout.text.name}, line {frame['line'][beyond[0]]}: {text[beyond[0]]!r} in {self._label}"
+        beyond = (rough_ns.is_finite() & (rough_ns >= MAX_STAMP_NS)).arg_true()
+        if len(beyond):
+            place = f"{self._table.name}, line {frame['line'][beyond[0]]}: {text[beyond[0]]!r} in {self.label}"
             raise UserError(f"{place}, in {unit.description}, is over 292 years from 1970. Give --time-unit.")
         ratio = Fraction(unit.scale_ns).limit_denominator(10**4) / unit.grain_ns / 10**_DECIMALS
         whole = pl.lit(text).cast(pl.Decimal(38, _DECIMALS), strict=False).to_physical() - unit.zero * 10**_DECIMALS
         grains = (whole * ratio.numerator + ratio.denominator // 2) // ratio.denominator
         return pl.select(grains.cast(pl.Int64) * unit.grain_ns).to_series()
 
-    def _find_unit(self, index: int) -> str:
-        layout, name, values = self._layout, self._layout.names[index], self._layout.values(index)
-        if self._settings.decimal:
-            values = numbers.floats(pl.Series(layout.columns[index]), self._settings.decimal).to_numpy()
-        is_count = not unit_ns(self._settings) and len(values) > 1 and np.median(np.diff(values)) == 1
-        rate_hz = header.rate_in(layout.statements) if is_count and not TIME_WORDS & set(words_of(name)) else None
+    def _find_reading(self, head: pl.DataFrame) -> str:
+        """Settles whatever the cells leave open, and says how."""
+        if "number" in self._axis:
+            return self._find_unit()
+        return self._find_dates(head) if is_dated(self._axis) else self._find_period()
+
+    def _find_unit(self) -> str:
+        column = self._axis["number"]
         if len(self._axis) > 1:
             self._unit = TimeUnit(NS_PER_S, f"s and {list(self._axis)[-1]}")
-        elif rate_hz:
-            self._unit = TimeUnit(NS_PER_S / rate_hz, f"samples at the header's {rate_hz:g} Hz{self._find_start()}")
-            self.start_ns -= round(values[0] * self._unit.scale_ns)
         else:
-            self._unit = time_unit(name, values, self._settings, f"{layout.place}: the time in {self._label}")
-        if re.fullmatch(r"1\d{9}\.\d+", name):  # the start stands in place of a name
-            self.start_ns = round(Fraction(name) * NS_PER_S)
-        self.periods_ns = [2**bits * self._unit.scale_ns for bits in (16, 24, 31, 32)] + [DAY_NS, 7 * DAY_NS]
+            place = f"{self._table.place}: the time in {self.label}"
+            self._unit = self._unit_from_rate(column) or time_unit(column.name, column.values, self._settings, place)
+        if re.fullmatch(r"1\d{9}\.\d+", column.name):  # The start stands in place of a name.
+            self.start_ns = round(Fraction(column.name) * NS_PER_S)
+        self.periods_ns = [2**bits * self._unit.scale_ns for bits in _COUNTER_BITS] + [DAY_NS, 7 * DAY_NS]
         return f"in {self._unit.description}" + (f" ({self._find_zone()})" if self._unit.zero else "")
 
-    def _find_calendar(self, head: pl.DataFrame) -> str:
-        if self._axis.keys().isdisjoint(("date", "year")):
-            cells = "\n".join([self._names[0], *self._layout.columns[self._axis["clock"]]])
-            # 12:34 is hours and minutes, unless it begins beyond a day, wraps at 60, or is called mm:ss.
-            is_stopwatch = re.search(
-                r"\A.*\n(\d+:\d\d[.,]|(2[5-9]|[3-5]\d):..$)|^59:..\n00?:|^0?0:..\n59:|(?<!:)mm:ss", cells, re.M
-            )
-            self.periods_ns = [dates.HOUR_NS] if is_stopwatch else [DAY_NS, DAY_NS / 2]
-            return "as minutes and seconds" if is_stopwatch else "as time of day"
-        self._order = "ymd" if "year" in self._axis else self._settings.date_order or self._find_order(head)
-        first_day = dates.days(dates.fields_of(self._text(head)), self._order).drop_nulls().head(1).sum()
-        self._shift_days = days_from_the_present(int(first_day))
+    def _unit_from_rate(self, column: Column) -> TimeUnit | None:
+        """For numbers that nobody has given a unit: the one in which they fit the header's rate."""
+        rate_hz = header.rate_in(self._table.statements)
+        if (
+            not rate_hz
+            or unit_ns(self._settings)
+            or any(map(unit_named, words_of(column.name)))
+            or not len(column.steps)
+        ):
+            return None
+        if np.median(column.steps) == 1 and not has_time_word(column):
+            description = f"samples at the header's {rate_hz:g} Hz{self._find_start()}"
+            self.start_ns -= round(column.values[0] * NS_PER_S / rate_hz)
+            return TimeUnit(NS_PER_S / rate_hz, description)
+        fitting = (
+            unit for unit, scale_ns in NS_PER_UNIT.items() if header.fits_rate(column.values * scale_ns, rate_hz)
+        )
+        unit = next(fitting, None) if column.steps.any() and column.is_whole else None
+        return TimeUnit(NS_PER_UNIT[unit], f"{unit}, to fit the header's {rate_hz:g} Hz") if unit else None
+
+    def _find_period(self) -> str:
+        column = self._axis["clock"]
+        is_stopwatch = _STOPWATCH.search("\n".join([column.name, *column.filled]))
+        self.periods_ns = [HOUR_NS] if is_stopwatch else [DAY_NS, DAY_NS / 2]
+        return "as minutes and seconds" if is_stopwatch else "as time of day"
+
+    def _find_dates(self, head: pl.DataFrame) -> str:
+        order = self._order = "ymd" if "year" in self._axis else self._settings.date_order or self._find_order(head)
+        written = dates.distinct_dates(self._date_cells(head))
+        days = [each.days[order] for each in written if each.days and order in each.days]
+        self._shift_days = days_from_the_present(min(days, default=0))
         moved = f"; moved {self._shift_days:,} days back, to fit the clock" if self._shift_days else ""
-        return f"as dates ({self._order}; {self._find_zone()}{moved})"
+        return f"as dates ({order}; {self._find_zone()}{moved})"
 
     def _find_order(self, head: pl.DataFrame) -> str:
         """Reads on until one order makes more real days than the others."""
-        real: Counter[str] = Counter()
-        for frame in (frame for frames in ([(head, 0)], self._layout.frames()) for frame, _ in frames):
-            fields = dates.fields_of(self._text(frame)).select("a", "b", "c", "mark").unique()
-            real.update({order: dates.days(fields, order).count() for order in dates.ORDERS})
-            orders = [order for order in dates.ORDERS if real[order] == max(real.values())]
-            # Nobody writes the month first with points, nor a short year first beside a month's name.
-            if len(orders) == 1 or (fields["mark"] == ".").any() or fields["b"].str.contains(r"\D").any():
+        seen: dict[object, moments.Written] = {}
+        for frame in chain([head], (frame for frame, _ in self._table.frames())):
+            seen |= {tuple((each.days or {}).items()): each for each in dates.distinct_dates(self._date_cells(frame))}
+            orders = moments.orders_of(seen.values())
+            if len(orders) == 1:
                 return orders[0]
         raise UserError(
-            f"{self._layout.place}: {self._layout.columns[self._axis['date']][0]!r} can be read in more than one way. "
+            f"{self._table.place}: {lead_of(self._axis).filled[0]!r} can be read in more than one way. "
             f"Give --set 'sensors.*.date_order=ORDER', with {' or '.join(orders)}."
         )
 
     def _find_zone(self) -> str:
-        stated = re.findall(
-            r"(?i)(?:(?:time|zeit).?zone|utc.?offset|\btz\b|times? (?:are )?in\b)(.*)", self._layout.statements
-        )
-        for text, whose in ((" ".join(self._names), "its name"), (" ".join(stated), "the header")):
-            if (zone := dates.zone_in(text)) is not None:
-                self._zone = zone
-                return f"{zone if isinstance(zone, str) else f'UTC{zone / dates.HOUR_NS:+g}'}, from {whose}"
-        if given := self._settings.time_zone:
-            self._zone = given if given[0].isalpha() else dates.zone_in(given)
-        self.is_local = not given
-        return f"{given or 'UTC'} unless they give a zone"
+        """What the file states comes first, then what the user says, and only then a guess from letters in a name."""
+        names = " ".join(column.name for part, column in self._axis.items() if part != "zone")
+        if header.zone_stated_in(names):
+            self._axis = {part: column for part, column in self._axis.items() if part != "zone"}
+        sources = {
+            "from its name": header.zone_stated_in(names),
+            "from the header": header.zone_in(self._table.statements),
+            "as given": self._settings.time_zone,
+            "guessed from its name": header.zone_guessed_from(names),
+        }
+        whose, name = next(((whose, name) for whose, name in sources.items() if name), ("assumed", None))
+        self._zone = moments.zone_named(name) if name else None
+        self.is_local = not name and "zone" not in self._axis
+        return f"{name or 'UTC'}, {whose}, unless a row gives its zone"
 
     def _find_start(self) -> str:
-        start = header.start_in(self._layout.statements)
+        start = header.start_in(self._table.statements)
         if seconds := numbers.plain(start):
             self.start_ns = round(Fraction(seconds) * NS_PER_S) if abs(float(seconds)) < 4e9 else 0
-        elif parts := dates.parts_of(start):
-            line = self._layout.head[0]._replace(cells=[start])
-            alone = TableLayout(self._layout.text, ",", ("start",), (True,), [line], [], self._layout.statements, 0)
-            clock = TableClock(alone, {"date" if "a" in parts else "clock": 0}, self._settings)
-            self.start_ns = clock.stamps(pl.DataFrame({"0": [start]}))[0][0] or 0
+        elif written := moments.read(start):
+            column = Column(0, "start", [start])
+            alone = Table(
+                self._table.name, [column], self._table.lines[:1], 0, lambda: iter(()), self._table.statements
+            )
+            clock = TableClock(alone, {"clock" if written.days is None else "date": column}, self._settings)
+            self.start_ns = clock.stamps(alone.head([column]))[0][0] or 0
             self.is_local = clock.is_local
         return f", from its start {start}" if self.start_ns else ""
 
     def _refuse(self) -> float:
-        cells = zip(self._layout.names, self._layout.head[0].cells, strict=True)
-        named = (f"{name!r} holds {cell[:40]!r}" for name, cell in cells if TIME_WORDS & set(words_of(name)))
-        cause = next(named, f"the columns are {', '.join(self._layout.names[:20])}")
+        named = (f"{each.name!r} holds {each.cells[0][:40]!r}" for each in self._table.columns if has_time_word(each))
+        cause = next(named, f"the columns are {', '.join(self._table.names[:20])}")
         raise UserError(
-            f"{self._layout.place}: no column holds rising numbers or dates to be the time; {cause}. "
+            f"{self._table.place}: no column holds rising numbers or dates to be the time; {cause}. "
             "Name it with --time-column NAME, or take time from the row number with --rate HZ."
         )

@@ -1,94 +1,99 @@
-"""Dates, times of day and time zones as text, to the nanosecond."""
+"""Turns a column of dates or times of day into nanoseconds, as `moments` reads them, but many rows at a time."""
 
 import re
-from functools import lru_cache
-from zoneinfo import available_timezones
+from datetime import tzinfo
+from typing import NamedTuple
+from zoneinfo import ZoneInfo
 
 import polars as pl
 
-from coincide.adapters.recordings.stream import DAY_NS
+from coincide.adapters import moments
+from coincide.adapters.moments import DAY_NS, MAX_STAMP_NS, MINUTE_NS
 from coincide.fusion.values import NS_PER_S
 
-HOUR_NS = 3600 * NS_PER_S
-ORDERS = ("dmy", "mdy", "ymd")
-
-_ZONE_HOURS = {"UTC": 0, "GMT": 0, "CET": 1, "MEZ": 1, "CEST": 2, "MESZ": 2, "JST": 9, "AEST": 10}
-_ZONE_HOURS |= {"EDT": -4, "EST": -5, "CDT": -5, "MDT": -6, "MST": -7, "PDT": -7, "PST": -8}
-_FIELD = r"[0-9]{1,4}|(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}"
-_MOMENT = (
-    rf"(?i)^(?:(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]{{0,6}},? )?(?P<a>{_FIELD})(?P<mark>[-/. ]|\. )(?P<b>{_FIELD})"
-    r"(?:[-/. ]|[.,] )(?P<c>[0-9]{1,4}))?(?:(?:^|[t_]|,? +)(?P<h>[0-9]{1,3}?)"
-    r"(?::(?P<m>[0-5][0-9])(?::(?P<s>[0-5][0-9]|60))?|\.?(?P<m2>[0-5][0-9])(?:\.?(?P<s2>[0-5][0-9]))?)?"
-    r"(?:[.,:](?P<fraction>[0-9]{1,12}))?\s?(?P<half>[ap]m)?"
-    rf" ?(?P<letters>z|{'|'.join(_ZONE_HOURS)})?(?:(?P<zone_h>[+-][0-9][0-9]):?(?P<zone_m>[0-9][0-9])?)?)? ?$"
+_WITHIN_THE_HOUR = (
+    r"^(?P<before>(?:.*?[ T_])?[0-9]{1,3}):(?P<minute>[0-5][0-9])"
+    r"(?::(?P<second>[0-5][0-9])(?:[.,:](?P<fraction>[0-9]{1,12}))?)?(?P<after>[^0-9.,:].*)?$"
 )
-_DIGITS = r"^((?:19|2[01])[0-9]{2})([01][0-9])([0-3][0-9])[T_ ]?"
 _ISO = re.compile(r"20\d\d-\d\d-\d\d([T ])\d\d:\d\d:\d\d(?:\.(\d+))?(Z?)")
-_FIXED_FRACTIONS = {0: "", 3: ".%3f", 6: ".%6f", 9: ".%9f"}  # by digits; six times as quick to parse as any length
+_FIXED_FRACTIONS = {0: "", 3: ".%3f", 6: ".%6f", 9: ".%9f"}
+"""By their digits. They are six times as quick to parse as a fraction of any length."""
 
 
-@lru_cache(4096)
-def parts_of(cell: str, *, digits: bool = False) -> dict[str, str]:
-    """The fields of a day, a time of day or both; none if it is neither. Bare digits count only with `digits`."""
-    if digits or re.match(r"\d{8}[T_ ]\d\d:?\d\d", cell):
-        cell = re.sub(_DIGITS, r"\1-\2-\3 ", cell)
-    found = re.match(_MOMENT, cell)
-    parts = {key: value for key, value in found.groupdict().items() if value} if found else {}
-    is_day = "a" in parts and (" " not in parts["mark"] or not (parts["a"] + parts["b"]).isdigit())
-    return parts if is_day or ("m" in parts and "a" not in parts) else {}
+class WallTimes(NamedTuple):
+    local_ns: pl.Series
+    """Since 1970, or since midnight for times of day. Null where a cell cannot be read."""
+    offset_ns: pl.Series
+    """How far each is ahead of UTC. Null where a cell states no zone."""
 
 
-def fields_of(cells: pl.Series) -> pl.DataFrame:
-    return cells.str.replace(_DIGITS, "$1-$2-$3 ").str.extract_groups(_MOMENT).struct.unnest()
+def wall_times(cells: pl.Series, order: str | None, shift_days: int = 0) -> WallTimes:
+    """Without an `order`, the cells are times of day. Dates are moved `shift_days` back."""
+    if order == "ymd" and cells.dtype == pl.String:
+        cells = _typed_if_iso(cells)
+    if not cells.dtype.is_temporal():
+        return _parsed(cells.cast(pl.String), order, shift_days)
+    is_dated = cells.dtype in (pl.Date, pl.Datetime)
+    zone = getattr(cells.dtype, "time_zone", None)
+    in_ns = cells.cast(pl.Datetime("ns", zone) if is_dated else pl.Duration("ns"), strict=False).cast(pl.Int64)
+    local_ns = in_ns - shift_days * DAY_NS if is_dated == bool(order) else in_ns.clear(len(cells))
+    return WallTimes(local_ns, pl.repeat(0 if zone else None, len(cells), dtype=pl.Int64, eager=True))
 
 
-def days(fields: pl.DataFrame, order: str) -> pl.Series:
-    """Since 1970; null where no such day exists."""
-    y, m, d = (pl.col("abc"[order.index(letter)]) for letter in "ymd")
-    short = y.str.replace(r"^(69|[7-9][0-9])$", "19$1").str.replace(r"^([0-9]{2})$", "20$1")
-    text = pl.format("{} {} {}", pl.when(short.str.len_bytes() == 4).then(short), m.str.head(3), d)
-    dates = [text.str.to_date(spelling, strict=False) for spelling in ("%Y %m %d", "%Y %b %d")]
-    return fields.select(pl.coalesce(dates).cast(pl.Int64)).to_series()
+def distinct_dates(cells: pl.Series) -> list[moments.Written]:
+    """Enough of the cells to show every day among them."""
+    hours = _by_the_hour(cells.cast(pl.String))["hour"].drop_nulls().unique()
+    return list(filter(None, map(moments.read, hours)))
 
 
-def nanoseconds(cells: pl.Series, order: str | None, shift_days: int = 0) -> tuple[pl.Series, bool]:
-    """Since 1970, or since midnight without an `order`; and whether the cells state their zone."""
-    if order == "ymd" and not shift_days and (iso := _ISO.fullmatch(cells[0] or "")):
+def in_utc(local_ns: pl.Series, zone: tzinfo) -> tuple[pl.Series, pl.Series]:
+    """The earlier and the later moment that each local time may be. They differ in the repeated hour of autumn."""
+    if not isinstance(zone, ZoneInfo):
+        ahead = zone.utcoffset(None)
+        utc_ns = local_ns - (round(ahead.total_seconds()) * NS_PER_S if ahead else 0)
+        return utc_ns, utc_ns
+    local = local_ns.cast(pl.Datetime("ns")).dt
+    early = local.replace_time_zone(zone.key, ambiguous="earliest", non_existent="null")
+    late = local.replace_time_zone(zone.key, ambiguous="latest", non_existent="null")
+    return early.cast(pl.Int64), late.cast(pl.Int64)
+
+
+def _typed_if_iso(cells: pl.Series) -> pl.Series:
+    """Most long tables are in ISO 8601 throughout, which polars reads many times as fast."""
+    if iso := _ISO.fullmatch(cells[0] or ""):
         for fraction in dict.fromkeys([_FIXED_FRACTIONS.get(len(iso[2] or ""), "%.f"), "%.f"]):
             form = f"%Y-%m-%d{iso[1]}%H:%M:%S{fraction}{iso[3]}"
-            if not (quick := cells.str.to_datetime(form, time_unit="ns", strict=False, cache=False)).has_nulls():
-                return quick.cast(pl.Int64), bool(iso[3])
-    fields = fields_of(cells)
-    h, m, s, zone_h, zone_m = (
-        pl.coalesce(keys.split()).cast(pl.Int64).fill_null(0) for keys in ("h", "m m2", "s s2", "zone_h", "zone_m")
-    )
-    h = pl.when(pl.col("half").is_null()).then(h).otherwise(h % 12 + 12 * pl.col("half").str.contains("[pP]"))
-    is_stopwatch = pl.col("fraction").is_not_null() & pl.coalesce("s", "s2").is_null()  # 12:34.5
-    seconds = pl.when(is_stopwatch).then(60 * h + m).otherwise(3600 * h + 60 * m + s)
-    zone_h += pl.col("letters").str.to_uppercase().replace_strict(_ZONE_HOURS, default=0).fill_null(0)
-    seconds -= 3600 * zone_h + 60 * zone_m * (1 - 2 * pl.col("zone_h").str.starts_with("-").fill_null(False))
-    t_ns = seconds * NS_PER_S + pl.col("fraction").fill_null("").str.pad_end(9, "0").str.head(9).cast(pl.Int64)
-    if order:
-        day = pl.lit(days(fields, order)) - shift_days
-        t_ns += pl.when(day.abs() < 2**63 // DAY_NS - 50).then(day * DAY_NS)
-    else:
-        t_ns = pl.when(pl.col("a").is_null() & pl.col("m").is_not_null()).then(t_ns)
-    return fields.select(t_ns).to_series(), bool(fields["letters"].count() + fields["zone_h"].count())
+            typed = cells.str.to_datetime(form, time_unit="ns", strict=False, cache=False)
+            if not typed.has_nulls():
+                return typed.dt.replace_time_zone("UTC" if iso[3] else None)
+    return cells
 
 
-def zone_in(text: str) -> int | str | None:
-    """Nanoseconds ahead of UTC, or the name of a zone whose offset changes."""
-    if offset := re.search(r"(?:^|UTC|GMT|[:=\t])\s*([+-])(\d\d?)(?::?(\d\d))?\b", text):
-        return int(f"{offset[1]}1") * (60 * int(offset[2]) + int(offset[3] or 0)) * 60 * NS_PER_S
-    named = (name for name in re.findall(r"[A-Z]\w+/[\w/-]+", text) if name in available_timezones())
-    fixed = (_ZONE_HOURS[word] * HOUR_NS for word in re.findall("[A-Z]+", text.upper()) if word in _ZONE_HOURS)
-    return next(named, next(fixed, None))
+def _parsed(cells: pl.Series, order: str | None, shift_days: int) -> WallTimes:
+    split = _by_the_hour(cells)
+    hours = split["hour"].drop_nulls().unique()
+    readings = [(hour, *_reading(hour, order, shift_days)) for hour in hours]
+    known = pl.DataFrame(readings, {"hour": pl.String, "hour_ns": pl.Int64, "offset_ns": pl.Int64}, orient="row")
+    rows = split.join(known, on="hour", how="left", maintain_order="left")
+    return WallTimes(rows["hour_ns"] + rows["within_ns"], rows["offset_ns"])
 
 
-def in_utc(local_ns: pl.Series, zone: int | str) -> tuple[pl.Series, pl.Series]:
-    """The earlier and the later moment that each local time may be. They differ in the repeated hour of autumn."""
-    if isinstance(zone, int):
-        return local_ns - zone, local_ns - zone
-    local = local_ns.cast(pl.Datetime("ns")).dt
-    early, late = (local.replace_time_zone(zone, ambiguous=x, non_existent="null") for x in ("earliest", "latest"))
-    return early.cast(pl.Int64), late.cast(pl.Int64)
+def _by_the_hour(cells: pl.Series) -> pl.DataFrame:
+    """Each cell with its minutes and seconds set to zero, and what those were. So an hour is read only once."""
+    parts = cells.str.extract_groups(_WITHIN_THE_HOUR).struct.unnest().with_columns(cell=cells)
+    hour = pl.format("{}:00:00{}", "before", pl.col("after").fill_null(""))
+    fields = {"minute": MINUTE_NS, "second": NS_PER_S}
+    whole_ns = [pl.col(name).cast(pl.Int64) * step_ns for name, step_ns in fields.items()]
+    fraction_ns = pl.col("fraction").str.pad_end(9, "0").str.head(9).cast(pl.Int64)
+    return parts.select(hour=pl.coalesce(hour, "cell"), within_ns=pl.sum_horizontal(*whole_ns, fraction_ns))
+
+
+def _reading(text: str, order: str | None, shift_days: int) -> tuple[int | None, int | None]:
+    written = moments.read(text)
+    if written and not order and written.days is None:
+        return written.clock_ns, written.offset_ns
+    if written and written.days and order and order in written.days:
+        local_ns = (written.days[order] - shift_days) * DAY_NS + written.clock_ns
+        if abs(local_ns) < MAX_STAMP_NS - 50 * DAY_NS:  # Other columns may yet add to it.
+            return local_ns, written.offset_ns
+    return None, None

@@ -4,18 +4,25 @@ import re
 from collections.abc import Sequence
 from itertools import pairwise
 
+import numpy as np
+
+from coincide.adapters import moments
 from coincide.adapters.recordings.names import HEADER_ROW_JOINER
 from coincide.adapters.recordings.tables import numbers
 from coincide.adapters.recordings.tables.lines import COMMENT, SPACES, cells_of
-from coincide.adapters.recordings.time_words import SCALES_NS, unit_named
-from coincide.fusion.values import NS_PER_S
+from coincide.adapters.recordings.time_words import SCALES_NS, unit_named, words_of
+from coincide.fusion.values import NS_PER_S, Array
 
 MAX_HEADER_ROWS = 6
+MAX_RATE_RATIO = 1.5
+"""Loggers fall short of their nominal rate, but a wrong column or unit is off by a factor of 2 or more."""
 
 _SURELY_UNIT = re.compile(
     r"[nuµμm]?s(ec(ond)?s?)?|(nano|micro|milli)seconds?|min(utes?)?|h(r|ours?)?|[\[(].*[])]", re.I
 )
-_UNIT = re.compile(r"[uµμmckhM]?([mgVANWlT]|Pa|Hz|bar|Nm)|Volts?|°.*|[dD]eg.*|rad|rpm|pp[mb]|%|\w{1,3}/\S{1,4}")
+_UNIT = re.compile(r"[uµμmckhM]?([mgVANWlT]|Pa|Hz|bar|Nm)|Volts?|°.*|[dD]eg.*|rad|rpm|pp[mb]|%|\w{1,3}/\S{1,4}|TS")
+_FILLER = re.compile(r"[\W_]*|\d+ samples|\d+[sdn]")
+"""A cell of a rule, of a row of counts, or of a row of column formats such as 15s."""
 _NUMBER = r"\d[\d.,]*(?:e[-+]?\d+)?"
 _RATE = r"(?:sampl\w*|frame|data|update|scan)[ _]?(?:rate|freq\w*)|fs|at(?= \d+ Hz)"
 _STEP = r"delta[ _]?[xt]|dt|increment|(?:sampl\w*|time)[ _]?(?:interval|period|step)|interval|(?=\S+ \w+/sample)"
@@ -24,40 +31,30 @@ _STATEMENT = re.compile(
     rf"(?P<numbers>{_NUMBER}(?:\t+{_NUMBER})*) ?(?P<after>[^\W\d]*)",
     re.IGNORECASE,
 )
+_ZONE_KEY = re.compile(r"(?:(?:time|zeit).?zone|utc.?offset|\btz\b|times? (?:are )?in\b)[ :=]*\t?([^\t\n]*)", re.I)
+_ZONE_WORD = re.compile(r"(?:UTC|GMT) ?[+-][\d:]+|^[+-]?[\d:]+(?=$| ?h|\.0\b)|[A-Za-z][\w/-]+")
 
 
 def names_in(above: Sequence[str], delimiter: str, width: int) -> list[str]:
     """From the rows of names right above the data. Empty for a column without a name."""
-    header: list[list[str]] = []
-    for line in reversed(above):
-        cells, is_comment = _cells(_uncommented(line), delimiter, width), re.match(COMMENT, line)
-        if not any(char.isalnum() for cell in cells for char in re.sub(r"^\d+ samples$", "", cell)):
-            continue  # a rule, an empty row, or counts
-        has_names = any(not _are_units(row) for row in header)
-        if has_names and any(map(numbers.plain, cells)):
-            if numbers.plain(cells[0]):
-                break  # settings
-            continue  # serial numbers
-        named = sum(map(bool, cells))
-        may_be_short = (named > 1 and not header) or not all(cells[:-1])
-        fits = len(cells) >= width or (may_be_short and not (is_comment and all(cells)))
-        is_names = named >= min(2, width) or _are_units(cells) or not cells[0]
-        if fits and is_names and not (is_comment and has_names):
-            header.insert(0, cells + [""] * (width - len(cells)))
-        elif header:
-            break
-        if len(header) == min(max(width, 3), MAX_HEADER_ROWS):
-            break
-    names = [""] * max([width, *map(len, header)])
-    for cells, below in pairwise([*header, []]):
-        are_units, cell = _are_units(cells), ""
+    rows = _header_rows(above, delimiter, width)
+    names = [""] * max([width, *map(len, rows)])
+    has_own_name = [False] * len(names)
+    for cells, below in pairwise([*rows, []]):
+        is_complete = _tell_columns_apart(names[:width])
+        are_units = _are_units(cells) or (is_complete and any(map(_UNIT.fullmatch, cells)))
+        cell = ""
         for index, own in enumerate(cells):
-            # A name spans the empty cells to its right, as far as there are names below them.
-            cell = own.strip("'") or (cell if any(below[index : index + 1]) and not are_units else "")
+            # A group's name spans the empty cells to its right, as far as they stand over names and under none.
+            is_spanned = not are_units and not has_own_name[index] and any(below[index : index + 1])
+            cell = own.strip("'") or (cell if is_spanned else "")
+            has_own_name[index] |= bool(own)
             if cell and names[index]:
                 names[index] += f" [{cell.strip('[]()')}]" if are_units else HEADER_ROW_JOINER + cell
             elif cell:
                 names[index] = cell
+        if is_complete and are_units:
+            break  # Further rows say how the values were made, as in Avg or Smp.
     return names
 
 
@@ -75,8 +72,9 @@ def rate_in(statements: str) -> float | None:
         unit = found["after"] or found["before"] or ""
         per_second = re.fullmatch(r"([kKMG]?)(?:[hH][zZ]|Sa?|sps|fps)", unit)
         for cell in found["numbers"].split():
-            if not (value := float(numbers.plain(cell) or 0)) or not (unit or found["gap"].strip(" ")):
-                continue  # FS1 and DT 2 are names
+            value = float(numbers.plain(cell) or 0)
+            if not value or not (unit or found["gap"].strip(" ")):
+                continue  # FS1 and DT 2 are names.
             if per_second or (found["rate"] and not unit):
                 rates_hz.add(value * {"K": 1e3, "M": 1e6, "G": 1e9}.get(per_second[1].upper() if per_second else "", 1))
             elif named := unit_named(unit.lower()) or (not unit and value <= 1 and "s"):
@@ -84,10 +82,68 @@ def rate_in(statements: str) -> float | None:
     return max(rates_hz) if rates_hz and max(rates_hz) < 1.000001 * min(rates_hz) else None
 
 
+def fits_rate(t_ns: Array, rate_hz: float, max_ratio: float = MAX_RATE_RATIO) -> bool:
+    """Whether the stamps can be of samples at that rate. Rows that share a stamp may be one sample or several."""
+    steps_ns = np.abs(np.diff(t_ns[~np.isnan(t_ns)]))
+    if not steps_ns.any():
+        return True
+    longest_ns = np.median(steps_ns[steps_ns > 0])
+    shortest_ns = longest_ns * (steps_ns > 0).mean()
+    return bool(shortest_ns / max_ratio <= NS_PER_S / rate_hz <= longest_ns * max_ratio)
+
+
 def start_in(statements: str) -> str:
     """A number of seconds, a date, or nothing."""
     pattern = r"(?im)(?:^|\t)(?:start(?:[ _]?(?:date|time))*|[xt]0)(?: ?[\[(]\w+[])])?[ :=\t]+([-+]?\d[^\t\n]*)"
     return " ".join(sorted(set(re.findall(pattern, statements)), key=lambda value: ":" in value)).strip()
+
+
+def zone_in(statements: str) -> str | None:
+    """The zone in a line like `Time zone: Europe/Berlin`."""
+    words = (word for value in _ZONE_KEY.findall(statements) for word in _ZONE_WORD.findall(value))
+    return next(filter(moments.zone_named, words), None)
+
+
+def zone_stated_in(name: str) -> str | None:
+    """A zone that a column's name gives beyond doubt: UTC, an offset from it, or a name like Europe/Berlin."""
+    stated = re.findall(r"(?:UTC|GMT) ?[+-][\d:]+|[A-Z]\w+/[\w/-]+", name)
+    letters = [word.upper() for word in words_of(name) if word in ("utc", "gmt")]
+    return next(filter(moments.zone_named, stated + letters), None)
+
+
+def zone_guessed_from(name: str) -> str | None:
+    """Letters like `est` may name a zone, or an estimate."""
+    return next(filter(moments.zone_named, (word.upper() for word in words_of(name))), None)
+
+
+def _header_rows(above: Sequence[str], delimiter: str, width: int) -> list[list[str]]:
+    """Goes up from the data, for as long as the lines look like names or units of the columns."""
+    rows: list[list[str]] = []
+    for line in reversed(above):
+        cells = _cells(_uncommented(line), delimiter, width)
+        if all(map(_FILLER.fullmatch, cells)):
+            continue
+        names = [row for row in rows if not _are_units(row)]
+        if names and any(map(numbers.plain, cells)):
+            if numbers.plain(cells[0]) or _tell_columns_apart(names[0][:width]):
+                break  # These are settings, and what stands above them are the settings' names.
+            continue  # These are serial numbers, under names that are still needed.
+        is_comment = re.match(COMMENT, line)
+        named = sum(map(bool, cells))
+        may_be_short = (named > 1 and not rows) or not all(cells[:-1])
+        fits = len(cells) >= width or (may_be_short and not (is_comment and all(cells)))
+        is_names = named >= min(2, width) or _are_units(cells) or not cells[0]
+        if fits and is_names and not (is_comment and names):
+            rows.insert(0, cells + [""] * (width - len(cells)))
+        elif rows:
+            break
+        if len(rows) == min(max(width, 3), MAX_HEADER_ROWS):
+            break
+    return rows
+
+
+def _tell_columns_apart(names: Sequence[str]) -> bool:
+    return all(names[1:]) and any(names) and len(set(names)) == len(names)
 
 
 def _uncommented(line: str) -> str:
@@ -97,7 +153,7 @@ def _uncommented(line: str) -> str:
 def _cells(line: str, delimiter: str, width: int) -> list[str]:
     if delimiter != SPACES:
         return cells_of(line, delimiter)
-    # Names with spaces: set apart by wider gaps, or followed by a unit in brackets.
+    # Names with spaces in them are set apart by wider gaps, or are followed by a unit in brackets.
     readings = cells_of(line, SPACES), re.split(r"\s{2,}|\t", line.strip()), re.split(r"\s+(?![\[(\s])", line.strip())
     one_short = [*readings[0], ""] if len(readings[0]) == width - 1 and line[:1] in '" ' else []
     return next((cells for cells in readings if len(cells) == width), one_short)
@@ -105,4 +161,6 @@ def _cells(line: str, delimiter: str, width: int) -> list[str]:
 
 def _are_units(cells: Sequence[str]) -> bool:
     filled = [cell for cell in cells if cell]
+    if any(cell.lower() in ("year", "date") for cell in filled):
+        return False  # Beside these, Hour and Minute are names.
     return any(map(_SURELY_UNIT.fullmatch, filled)) or 2 * sum(bool(_UNIT.fullmatch(x)) for x in filled) > len(filled)

@@ -1,69 +1,113 @@
-"""A text file's lines, and their cells. A line is split by itself, so one stray quote cannot swallow the rest."""
+"""A text file's rows, and their cells. A row is split by itself, so one stray quote cannot swallow the rest."""
 
 import csv
 import gzip
 import io
 import re
 import unicodedata
-import weakref
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
-from tempfile import NamedTemporaryFile
 
 import polars as pl
 
 from coincide.adapters.recordings.stream import limit_unpacking
+from coincide.adapters.recordings.tables.table import Column
 from coincide.config.text import HEAD_BYTES, encoding_of
 from coincide.errors import UserError
 
 MAX_LINE_CHARACTERS = 1 << 20
+MAX_ROW_LINES = 64
+"""Of a row whose quoted cells hold line breaks."""
 CHUNK_CHARACTERS = 1 << 21
 SPACES = " "
 """The delimiter that stands for any run of spaces and tabs."""
 COMMENT = r'^[ "]*(?:#|%|//)'
-SEPARATORS = str.maketrans('\t\r\n"', "    ")
 
-_SPREADSHEET_ERROR = re.compile(r"#(?=N/A|[A-Z/0]+[!?])")  # without its mark, it is not taken for a comment
+_SPREADSHEET_ERROR = re.compile(r"#(?=N/A|[A-Z/0]+[!?])")  # Without its mark, it is not taken for a comment.
 _SPACED_CELL = r'"[^"]*"|[^ \t]+'
 
 
-@dataclass(frozen=True)
 class Text:
-    name: str
-    """For messages."""
-    path: Path
+    """A file of text, perhaps gzipped."""
+
     delimiter: str | None = None
     """Where it is known."""
 
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.name = str(path)
 
-def temporary_text(name: str) -> Text:
-    """For a table in another format, to be written out with tabs between its cells."""
-    with NamedTemporaryFile(delete=False) as file:
-        text = Text(name, Path(file.name), "\t")
-    weakref.finalize(text, text.path.unlink, missing_ok=True)
-    return text
+    def chunks(self) -> Iterator[pl.DataFrame]:
+        """Each row's `line` number and `text`. A row with a line break in a quoted cell is joined into one line."""
+        held = pl.DataFrame()
+        for lines in self.lines():
+            rows, held = _joined(pl.concat([held, lines], how="diagonal"), is_last=False)
+            if len(rows):
+                yield rows
+        if len(held):
+            yield _joined(held, is_last=True)[0]
+
+    def lines(self) -> Iterator[pl.DataFrame]:
+        """Each `line` number with its `text`, whatever the encoding and the line ends."""
+        with self.path.open("rb") as raw, gzip.open(raw) if self.path.suffix == ".gz" else raw as binary:
+            head = binary.read(HEAD_BYTES)
+            encoding = encoding_of(head)
+            if len(re.findall(r"[\x01-\x08\x0e-\x19]", head.decode(encoding, "replace"))) > len(head) // 100 + 1:
+                raise UserError(f"{self.name} is not text. If coincide reads its format, give it the usual suffix.")
+            binary.seek(0)
+            reader = io.TextIOWrapper(binary, encoding, errors="replace")
+            first = 1
+            while chunk := reader.read(CHUNK_CHARACTERS) + reader.readline(MAX_LINE_CHARACTERS):
+                limit_unpacking(self.path, binary.tell() * self.path.stat().st_size // raw.tell())
+                lines = pl.Series([cleaned(chunk).removesuffix("\n")]).str.split("\n")[0].alias("text")
+                too_long = (lines.str.len_bytes() >= MAX_LINE_CHARACTERS).arg_true()
+                if len(too_long):
+                    place = f"{self.name}, line {first + too_long[0]}"
+                    raise UserError(f"{place}: over 1 MiB long. Put one sample on each line.")
+                yield lines.to_frame().with_row_index("line", first)
+                first += len(lines)
+
+    def split(self, chunk: pl.DataFrame, delimiter: str, columns: Sequence[Column]) -> pl.DataFrame:
+        """Makes a table's frame of a chunk."""
+        return _split(chunk["text"], delimiter, len(columns), not columns[-1].holds_values).with_columns(chunk["line"])
 
 
-def chunks_of(text: Text) -> Iterator[pl.DataFrame]:
-    """Each `line` number with its `text`, whatever the encoding and the line ends."""
-    with text.path.open("rb") as raw, gzip.open(raw) if text.path.suffix == ".gz" else raw as binary:
-        head = binary.read(HEAD_BYTES)
-        encoding = encoding_of(head)
-        if len(re.findall(r"[\x01-\x08\x0e-\x19]", head.decode(encoding, "replace"))) > len(head) // 100 + 1:
-            raise UserError(f"{text.name} is not text. If coincide reads its format, give it the usual suffix.")
-        binary.seek(0)
-        reader, first = io.TextIOWrapper(binary, encoding, errors="replace"), 1
-        while chunk := reader.read(CHUNK_CHARACTERS) + reader.readline(MAX_LINE_CHARACTERS):
-            limit_unpacking(text.path, binary.tell() * text.path.stat().st_size // raw.tell())
-            for invisible in filter(chunk.__contains__, "\0\x1a\u200b\ufeff"):
-                chunk = chunk.replace(invisible, "")
-            chunk = unicodedata.normalize("NFC", _SPREADSHEET_ERROR.sub("", chunk) if "#" in chunk else chunk)
-            lines = pl.Series("text", [chunk.removesuffix("\n")]).str.split("\n")[0].alias("text")
-            if len(long := (lines.str.len_bytes() >= MAX_LINE_CHARACTERS).arg_true()):
-                raise UserError(f"{text.name}, line {first + long[0]}: over 1 MiB long. Put one sample on each line.")
-            yield lines.to_frame().with_row_index("line", first)
-            first += len(lines)
+def cleaned(text: str) -> str:
+    for invisible in filter(text.__contains__, "\0\x1a\u200b\ufeff"):
+        text = text.replace(invisible, "")
+    return unicodedata.normalize("NFC", _SPREADSHEET_ERROR.sub("", text) if "#" in text else text)
+
+
+def _joined(lines: pl.DataFrame, *, is_last: bool) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """The whole rows, and the lines at the end that have to wait for the next chunk."""
+    quoted = lines.with_row_index().filter(pl.col("text").str.contains('"', literal=True))
+    starts = quoted.filter(pl.col("text").str.count_matches('"', literal=True) % 2 == 1)["index"]
+    if starts.is_empty():
+        return lines, lines.clear()
+    texts: list[str | None] = lines["text"].to_list()
+    end = len(texts)
+    for start in starts:
+        if texts[start] is None:
+            continue
+        following = lines["text"].slice(start, MAX_ROW_LINES).to_list()
+        if len(following) < MAX_ROW_LINES and not is_last:
+            end = start
+            break
+        count = _lines_of_row(following)
+        texts[start : start + count] = [" ".join(following[:count]), *[None] * (count - 1)]
+    return lines.with_columns(text=pl.Series(texts, dtype=pl.String)).head(end).drop_nulls(), lines.slice(end)
+
+
+def _lines_of_row(lines: list[str]) -> int:
+    """How many of them the first row takes. A quote that is never closed as CSV demands is a stray one."""
+    counts = [1]
+    for delimiter in ",;\t|":
+        reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
+        with suppress(csv.Error):
+            next(reader)
+            counts.append(reader.line_num)
+    return max(counts)
 
 
 def cells_of(line: str, delimiter: str) -> list[str]:
@@ -74,7 +118,7 @@ def cells_of(line: str, delimiter: str) -> list[str]:
     return [cell.strip() for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))]
 
 
-def split(lines: pl.Series, delimiter: str, width: int, ends_in_text: bool) -> pl.DataFrame:
+def _split(lines: pl.Series, delimiter: str, width: int, ends_in_text: bool) -> pl.DataFrame:
     """Columns named by their index, null where empty; and `slipped` where there is no telling which cell is whose."""
     if delimiter == SPACES:
         cells = lines.str.extract_all(_SPACED_CELL)

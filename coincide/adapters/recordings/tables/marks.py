@@ -5,13 +5,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import polars as pl
-
-from coincide.adapters.recordings.tables import dates, numbers
+from coincide.adapters import moments
+from coincide.adapters.recordings.tables import numbers
 from coincide.adapters.recordings.tables.clock import TableClock
-from coincide.adapters.recordings.tables.layout import Row, TableLayout
-from coincide.adapters.recordings.tables.lines import COMMENT, SPACES, Text, cells_of, chunks_of
-from coincide.adapters.recordings.tables.sections import layouts_of
+from coincide.adapters.recordings.tables.layout import Row, delimiter_of
+from coincide.adapters.recordings.tables.lines import COMMENT, SPACES, Text, cells_of
+from coincide.adapters.recordings.tables.sections import tables_in
+from coincide.adapters.recordings.tables.table import HEAD_ROWS, Column, Table
 from coincide.adapters.recordings.time_words import is_time_name, unit_named, words_of
 from coincide.config import SensorConfig
 from coincide.errors import UserError
@@ -21,28 +21,33 @@ MAX_MARKS = 10_000
 
 def marks_in(path: Path, given: dict[str, Any]) -> tuple[str, list[tuple[Row, tuple[int, ...]]]]:
     """The heading of the times, and each row with its times. `given` are settings of a sensor."""
-    layout = layouts_of(Text(str(path), path), given.get("decimal"))[0]
-    rows = _rows(layout)
-    t_ns = iter(_times_ns(layout, [Row(line, [cell]) for line, cells in rows for cell in cells[::2]], given))
-    return layout.names[0], [(row, tuple(next(t_ns) for _ in row.cells[::2])) for row in rows]
+    text = Text(path)
+    table = tables_in(text, given.get("decimal"))[0]
+    if table.length > MAX_MARKS:
+        raise UserError(f"{path} has over {MAX_MARKS:,} rows. Is it the file of marks?")
+    lines = [line for chunk in text.chunks() for line in chunk.rows()]
+    delimiter = delimiter_of(text, lines[:HEAD_ROWS], given.get("decimal"))
+    rows = _rows(table, lines, delimiter)
+    times = [Row(line, [cell]) for line, cells in rows for cell in cells[::2]]
+    t_ns = iter(_times_ns(table, times, delimiter, given))
+    return table.names[0], [(row, tuple(next(t_ns) for _ in row.cells[::2])) for row in rows]
 
 
-def _rows(layout: TableLayout) -> list[Row]:
+def _rows(table: Table, lines: list[tuple[int, str]], delimiter: str) -> list[Row]:
     """Unlike a sample, a mark is somebody's work, so a spoiled one is refused and not skipped."""
-    if layout.last_line > MAX_MARKS + layout.head[0].line:
-        raise UserError(f"{layout.text.name} has over {MAX_MARKS:,} rows. Is it the file of marks?")
-    rows, is_headed = [], False
-    for number, line in (row for chunk in chunks_of(layout.text) for row in chunk.rows()):
-        cells = [cell for cell in cells_of(line, layout.delimiter) if cell]
+    rows = []
+    is_headed = False
+    for number, line in lines:
+        cells = [cell for cell in cells_of(line, delimiter) if cell]
         if not cells or re.match(COMMENT, line):
             continue
         # Above the first sound mark, a row is a spoiled one if it follows the heading or begins like a time.
         is_spoiled = is_headed or (len(cells) > 1 and re.match(r"\W*\w?\d", cells[0]))
-        if number < layout.head[0].line and (not is_spoiled or unit_named(cells[0].strip("[]()"))):
+        if number < table.lines[0] and (not is_spoiled or unit_named(cells[0].strip("[]()"))):
             is_headed = is_headed or (len(cells) > 1 and is_time_name(cells[0]))
             continue
-        place = f"{layout.text.name}, line {number}"
-        if layout.delimiter == SPACES and re.search(r"[,;]\D", line):
+        place = f"{table.name}, line {number}"
+        if delimiter == SPACES and re.search(r"[,;]\D", line):
             raise UserError(f"{place}: {line[:80]!r} does not begin with a bare time. Leave out its unit.")
         if len(cells) != 2 + (len(cells) > 1 and cells[1].lower() in ("alike", "unlike")):
             raise UserError(f"{place}: {cells} is no mark. Write TIME,NAME or TIME,alike,TIME or TIME,unlike,TIME.")
@@ -50,22 +55,33 @@ def _rows(layout: TableLayout) -> list[Row]:
     return rows
 
 
-def _times_ns(layout: TableLayout, times: list[Row], given: dict[str, Any]) -> list[int]:
-    cells, heading = [row.cells[0] for row in times], layout.names[0]
-    if not given.get("decimal") and not numbers.decimal_mark(cells):
+def _times_ns(table: Table, times: list[Row], delimiter: str, given: dict[str, Any]) -> list[int]:
+    cells = [row.cells[0] for row in times]
+    heading = table.names[0]
+    mark = given.get("decimal") or numbers.decimal_mark(cells)
+    if not mark:
         doubtful = [row for row in times if re.match(numbers.COMMA_EITHER_WAY, row.cells[0].replace(".", ","))]
-        is_one_style = layout.delimiter == "," and 1 < len(doubtful) == len(times)  # all to the millisecond
+        is_one_style = delimiter == "," and 1 < len(doubtful) == len(times)  # All are to the millisecond.
         if doubtful and not is_one_style:
-            raise numbers.doubt(f"{layout.text.name}, line {doubtful[0].line}: {doubtful[0].cells[0]!r}")
+            raise numbers.doubt(f"{table.name}, line {doubtful[0].line}: {doubtful[0].cells[0]!r}")
     settings = SensorConfig(**given, time_unit=None if any(map(unit_named, words_of(heading))) else "s")
     t_ns: dict[str, int | None] = {}
-    for kind, is_kind in (("number", numbers.plain), ("date", lambda cell: "a" in dates.parts_of(cell))):
-        if rows := [row for row in times if is_kind(row.cells[0])]:
-            column = replace(layout, names=(heading,), holds_values=(True,), head=rows, last_line=0)
-            frame = pl.DataFrame([(row.cells[0], row.line) for row in rows], ["0", "line"], orient="row")
-            t_ns |= zip(frame["0"], TableClock(column, {kind: 0}, settings).stamps(frame)[0], strict=True)
+    for kind in ("number", "date"):
+        rows = [row for row in times if _kind_of(row.cells[0]) == kind]
+        if rows:
+            column = Column(0, heading, [row.cells[0] for row in rows], mark=mark)
+            alone = replace(table, columns=[column], lines=[row.line for row in rows], frames=lambda: iter(()))
+            stamps = TableClock(alone, {kind: column}, settings).stamps(alone.head([column]))[0]
+            t_ns |= zip(column.cells, stamps, strict=True)
     for line, (cell,) in times:
         if t_ns.get(cell) is None:
-            place = f"{layout.text.name}, line {line}"
+            place = f"{table.name}, line {line}"
             raise UserError(f"{place}: {cell!r} is no time. Write seconds, or a date like 2024-03-01 12:00:05.")
     return [t_ns[cell] or 0 for cell in cells]
+
+
+def _kind_of(cell: str) -> str | None:
+    if numbers.plain(cell):
+        return "number"
+    written = moments.read(cell)
+    return "date" if written and written.days else None

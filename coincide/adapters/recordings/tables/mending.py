@@ -4,9 +4,8 @@ from datetime import UTC, datetime
 
 import numpy as np
 
-from coincide.adapters.recordings.stream import DAY_NS, MAX_STAMP_NS
+from coincide.adapters.moments import DAY_NS, HOUR_NS, MAX_STAMP_NS
 from coincide.adapters.recordings.tables.clock import TableClock
-from coincide.adapters.recordings.tables.dates import HOUR_NS
 from coincide.errors import UserError
 from coincide.fusion.values import NS_PER_S, Array, Stamps
 
@@ -19,50 +18,70 @@ class Unwrapper:
     """Carries time on where a counter or a time of day wraps, and where a local hour comes twice."""
 
     def __init__(self, clock: TableClock, name: str, remarks: dict[str, str]) -> None:
-        self._clock, self._name, self._remarks = clock, name, remarks
+        self._clock = clock
+        self._name = name
+        self._remarks = remarks
         self._recent: Stamps = np.empty(0, np.int64)
         self._added_ns = 0
         self._is_second_time = False
 
     def restore(self, t_ns: Stamps, late_ns: Stamps, lines: Array) -> Stamps:
+        """`late_ns` is the later reading of each stamp, which differs from it only in an hour that comes twice."""
+        has_past = bool(len(self._recent))
         joined = np.concatenate([self._recent, t_ns])
-        steps_ns = np.diff(joined, prepend=joined[:1])
-        own_ns, self._recent = steps_ns[len(self._recent) :], joined[-16:]
-        result_ns = t_ns + self._added_ns
-        if (own_ns > 0).all() and (late_ns == t_ns).all():
+        all_steps_ns = np.diff(joined, prepend=joined[:1])
+        steps_ns = all_steps_ns[len(self._recent) :]
+        self._recent = joined[-16:]
+        if (steps_ns > 0).all() and (late_ns == t_ns).all():
             self._is_second_time = False
-            return result_ns
-        usual_ns = float(np.median(steps_ns[steps_ns > 0])) if (steps_ns > 0).any() else 0
-        backs = (own_ns < 0) | ((own_ns == 0) & (usual_ns == HOUR_NS))
-        backs[0] &= len(joined) > len(t_ns)
+            return t_ns + self._added_ns
+        usual_ns = float(np.median(all_steps_ns[all_steps_ns > 0])) if (all_steps_ns > 0).any() else 0
+        goes_back = (steps_ns < 0) | ((steps_ns == 0) & (usual_ns == HOUR_NS))
+        goes_back[0] &= has_past
+        is_hour_back = goes_back & (np.abs(steps_ns + HOUR_NS - usual_ns) <= max(usual_ns / 2, 60 * NS_PER_S))
+        for row in np.flatnonzero(is_hour_back & self._clock.is_local):
+            self._refuse_if_daylight_saving_ends(t_ns[row], steps_ns[row], lines[row])
+        unwrapped_ns = self._unwrapped(t_ns, steps_ns, usual_ns)
+        return np.where(self._in_second_hour(late_ns != t_ns, goes_back), late_ns, unwrapped_ns)
+
+    def _unwrapped(self, t_ns: Stamps, steps_ns: Stamps, usual_ns: float) -> Stamps:
+        unwrapped_ns = t_ns + self._added_ns
         for period_ns in (round(period) for period in self._clock.periods_ns if period < MAX_STAMP_NS // 2):
             # A counter that merely restarts does not come out at its usual step. A time of day may pause.
             slack_ns = period_ns / 4 if period_ns == self._clock.periods_ns[0] and period_ns % HOUR_NS == 0 else 0
-            wraps = (own_ns >= -period_ns) & (own_ns <= min(max(slack_ns, 5 * usual_ns), period_ns / 4) - period_ns)
+            longest_ns = min(max(slack_ns, 5 * usual_ns), period_ns / 4)
+            wraps = (steps_ns >= -period_ns) & (steps_ns <= longest_ns - period_ns)
             if wraps.any():
-                result_ns += np.cumsum(wraps) * period_ns
+                unwrapped_ns += np.cumsum(wraps) * period_ns
                 self._added_ns += int(wraps.sum()) * period_ns
                 self._remarks["wrapping"] = f"the clock begins again every {period_ns / NS_PER_S:g} s; time carries on"
-        for row in np.flatnonzero(backs & (np.abs(own_ns + HOUR_NS - usual_ns) <= max(usual_ns / 2, 60 * NS_PER_S))):
-            moment = datetime.fromtimestamp(t_ns[row] // NS_PER_S, UTC)
-            is_night = t_ns[row] % DAY_NS < 4 * HOUR_NS and (own_ns[row] < 0 or moment.weekday() == 6)
-            if self._clock.is_local and is_night and moment.month in (3, 4, 9, 10, 11):
-                raise UserError(
-                    f"{self._name}, line {lines[row]}: the hour from {moment:%Y-%m-%d %H:%M} comes twice, as when "
-                    "daylight saving ends. Give the zone, as in --time-zone Europe/Berlin."
-                )
-        is_twice, rows = late_ns != t_ns, np.arange(len(t_ns))
-        last_plain = np.maximum.accumulate(np.where(is_twice, -2 if self._is_second_time else -1, rows))
-        is_late = is_twice & (np.maximum.accumulate(np.where(backs & is_twice, rows, -1)) > last_plain)
-        self._is_second_time = bool(is_late[-1])
-        return np.where(is_late, late_ns, result_ns)
+        return unwrapped_ns
+
+    def _refuse_if_daylight_saving_ends(self, t_ns: int, step_ns: int, line: int) -> None:
+        moment = datetime.fromtimestamp(t_ns // NS_PER_S, UTC)
+        is_night = t_ns % DAY_NS < 4 * HOUR_NS and (step_ns < 0 or moment.weekday() == 6)
+        if is_night and moment.month in (3, 4, 9, 10, 11):
+            raise UserError(
+                f"{self._name}, line {line}: the hour from {moment:%Y-%m-%d %H:%M} comes twice, as when "
+                "daylight saving ends. Give the zone, as in --time-zone Europe/Berlin."
+            )
+
+    def _in_second_hour(self, comes_twice: Array, goes_back: Array) -> Array:
+        """The rows from a step back within the repeated hour until that hour ends."""
+        rows = np.arange(len(comes_twice))
+        last_plain = np.maximum.accumulate(np.where(comes_twice, -2 if self._is_second_time else -1, rows))
+        last_step_back = np.maximum.accumulate(np.where(goes_back & comes_twice, rows, -1))
+        is_second = comes_twice & (last_step_back > last_plain)
+        self._is_second_time = bool(is_second[-1])
+        return is_second
 
 
 class MissingCodes:
     """A usual code, such as -9999, stands for a gap unless some other reading of its column comes halfway to it."""
 
     def __init__(self, given: tuple[float, ...] | None, remarks: dict[str, str]) -> None:
-        self._given, self._remarks = given, remarks
+        self._given = given
+        self._remarks = remarks
         self._low: Array = np.array(np.inf)
         self._high: Array = np.array(-np.inf)
         self._count = 0

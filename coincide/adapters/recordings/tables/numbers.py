@@ -3,13 +3,17 @@
 import re
 from collections.abc import Iterable
 
+import numpy as np
 import polars as pl
 
 from coincide.errors import UserError
+from coincide.fusion.values import Array
 
 MISSING = ("", "-", "--", "?", ".", "na", "n/a", "nan", "null", "none", "\\n", "\u2013", "\u2014")
 NUMERIC = r"^[-+\u2212\u2013(]?[.,]?\d[\d.,'\u2019\s]*(?:[eEdD][-+]?\d+)?[)-]?$|(?i)^(?:true|false)$"
 """Roughly, for counting the numbers in a column."""
+LIMIT = r"^(?P<side>[<>\u2264\u2265])=?\s*(?P<number>[-+]?[.,]?\d[\d.,]*(?:[eE][-+]?\d+)?)$"
+"""A laboratory's result beyond its limit of detection, such as <0.5."""
 COMMA_EITHER_WAY = r"^[+-]?[1-9]\d{0,2},\d{3}$"
 
 _PLAIN = str.maketrans("\u2212\u2013\u00a0\u202f\u2009\u2019Dd", "--   'ee")
@@ -43,6 +47,12 @@ def plain(cell: str, mark: str | None = None) -> str | None:
         if _SPELLINGS[candidate].fullmatch(text):
             return text.translate(_WITHOUT_GROUPS[candidate])
     return text if text.lower().lstrip("+-") in ("inf", "infinity") else _TRUTH.get(text.lower())
+
+
+def array_of(cells: Iterable[str], mark: str | None = None) -> Array:
+    """NaN for each cell that holds no finite number."""
+    values = np.array([plain(cell, mark) or "nan" for cell in cells], float)
+    return np.where(np.abs(values) < 1e300, values, np.nan)
 
 
 def decimal_mark(cells: Iterable[str]) -> str | None:

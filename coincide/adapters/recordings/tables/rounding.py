@@ -1,8 +1,8 @@
-"""Restores the stamps of a stream whose time column was rounded until they repeat.
+"""Restores the stamps of evenly taken samples that share them, through rounding or because they arrived in bunches.
 
-1. If many stamps of a block repeat, and each lies within one rounding step of a regular grid, they are put on the
+1. If many stamps of a block repeat, and each lies within one step or bunch of a regular grid, they are put on the
    grid. It runs on from block to block while it fits.
-2. If no grid fits, but two in five repeat, rows that share a stamp are spread evenly over their rounding step.
+2. If no grid fits, but the pace is even or two in five repeat, rows that share a stamp are spread over their step.
 3. Otherwise stamps stay as they are, and the repeats are counted. So a row that was logged twice moves nothing.
 """
 
@@ -14,6 +14,9 @@ from coincide.fusion.values import NS_PER_S, Stamps
 
 _MIN_REPEATS = 4
 _SPREAD_FROM_SHARE = 0.4
+_PACE_ROWS = 32
+_LONG_BUNCH_QUANTILE = 0.95
+"""A longer step than this is taken for a gap, which no grid may smooth over."""
 
 
 class _Grid(NamedTuple):
@@ -28,30 +31,39 @@ class _Grid(NamedTuple):
 
 
 class Unrounder:
-    """Tells what it has done in `remarks`."""
+    """Tells what it has done in `remarks`. Stamps that are more than `max_step_ns` apart are left as they are."""
 
-    def __init__(self, remarks: dict[str, str]) -> None:
+    def __init__(self, remarks: dict[str, str], max_step_ns: float) -> None:
         self._remarks = remarks
+        self._max_step_ns = max_step_ns
         self._grid: _Grid | None = None
         self._rounding_ns = 0
-        self._spread = self._left = 0
+        self._leeway_ns = 0
+        self._spread = 0
+        self.repeats = 0
+        """How many stamps still repeat."""
 
     def restore(self, t_ns: Stamps) -> Stamps:
-        count, steps_ns = len(t_ns), np.diff(t_ns)
+        count = len(t_ns)
+        steps_ns = np.diff(t_ns)
         repeats = int((steps_ns == 0).sum())
-        grid, self._grid = self._grid, None
+        grid = self._grid
+        self._grid = None
         if not count or (steps_ns < 0).any() or int(t_ns[-1]) - int(t_ns[0]) > 2**53:
             return self._leave(t_ns, repeats)
-        is_rounded = max(_MIN_REPEATS, count // 200) <= repeats < count - 1
+        step_ns = int(np.median(steps_ns[steps_ns > 0])) if steps_ns.any() else 0
+        is_rounded = repeats >= max(_MIN_REPEATS, count // 200) and 0 < step_ns <= self._max_step_ns
         if is_rounded:
-            self._rounding_ns = int(np.median(steps_ns[steps_ns > 0]))
-        if grid and np.abs(t_ns - grid.stamps(count)).max() < self._rounding_ns:
+            self._rounding_ns = step_ns
+            self._leeway_ns = max(step_ns, int(np.quantile(steps_ns[steps_ns > 0], _LONG_BUNCH_QUANTILE)))
+        if grid and np.abs(t_ns - grid.stamps(count)).max() < self._leeway_ns:
             return self._put_on(grid, count)
-        if is_rounded and (fitted := _fitted(t_ns, self._rounding_ns, grid.first_ns if grid else int(t_ns[0]))):
+        fitted = _fitted(t_ns, self._leeway_ns, grid.first_ns if grid else int(t_ns[0])) if is_rounded else None
+        if fitted:
             return self._put_on(fitted, count)
-        if self._rounding_ns and repeats >= _SPREAD_FROM_SHARE * count:
+        if self._rounding_ns and (repeats >= _SPREAD_FROM_SHARE * count or (is_rounded and _is_even(t_ns, step_ns))):
             return self._spread_out(t_ns, repeats)
-        if count > 1 and not repeats and np.ptp(steps_ns) <= 1:  # exact so far, but more digits may be lost later
+        if count > 1 and not repeats and np.ptp(steps_ns) <= 1:  # It is exact so far, but digits may be lost later.
             self._grid = _Grid(int(t_ns[0]), float(t_ns[-1] - t_ns[0]) / (count - 1)).after(count)
         return self._leave(t_ns, repeats)
 
@@ -69,22 +81,27 @@ class Unrounder:
         return t_ns + (np.arange(len(t_ns)) - firsts[run]) * (room_ns // lengths)[run]
 
     def _leave(self, t_ns: Stamps, repeats: int) -> Stamps:
-        self._left += repeats
-        if self._left:
-            self._remarks["repeats"] = f"{self._left:,} stamps repeat; if the rate is steady, give --rate HZ"
+        self.repeats += repeats
+        if self.repeats:
+            self._remarks["repeats"] = f"{self.repeats:,} stamps repeat; if the rate is steady, give --rate HZ"
         return t_ns
 
 
-def _fitted(t_ns: Stamps, rounding_ns: int, near_ns: int) -> _Grid | None:
+def _is_even(t_ns: Stamps, step_ns: int) -> bool:
+    """Any few dozen rows take the same time, give or take a bunch. Random events would vary by several steps."""
+    spans_ns = t_ns[_PACE_ROWS:] - t_ns[:-_PACE_ROWS]
+    return bool(len(spans_ns)) and bool(np.ptp(np.quantile(spans_ns, [0.25, 0.75])) <= 2 * step_ns)
+
+
+def _fitted(t_ns: Stamps, leeway_ns: int, near_ns: int) -> _Grid | None:
     """The grid with the roundest rate or period that explains the stamps, beginning as near `near_ns` as can be."""
-    rows, elapsed_ns = np.arange(len(t_ns)), (t_ns - t_ns[0]).astype(float)
+    rows = np.arange(len(t_ns))
+    elapsed_ns = (t_ns - t_ns[0]).astype(float)
     slope_ns = float(np.polyfit(rows, elapsed_ns, 1)[0])
     for digits in range(1, 9):
         for period_ns in (NS_PER_S / float(f"{NS_PER_S / slope_ns:.{digits}g}"), float(f"{slope_ns:.{digits}g}")):
             errors_ns = elapsed_ns - rows * period_ns
-            if np.ptp(errors_ns) <= rounding_ns:
-                phase_ns = min(
-                    max(near_ns - int(t_ns[0]), errors_ns.max() - rounding_ns), errors_ns.min() + rounding_ns
-                )
+            if np.ptp(errors_ns) <= leeway_ns:
+                phase_ns = min(max(near_ns - int(t_ns[0]), errors_ns.max() - leeway_ns), errors_ns.min() + leeway_ns)
                 return _Grid(int(t_ns[0]) + round(phase_ns), period_ns)
     return None

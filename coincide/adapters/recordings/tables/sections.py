@@ -5,14 +5,14 @@ from typing import NamedTuple
 
 import polars as pl
 
-from coincide.adapters.recordings.tables.layout import TableLayout, layout_of
-from coincide.adapters.recordings.tables.lines import COMMENT, Text, chunks_of
+from coincide.adapters.recordings.tables.layout import MIN_ROWS, table_of
+from coincide.adapters.recordings.tables.lines import COMMENT, Text
+from coincide.adapters.recordings.tables.table import HEAD_ROWS, Table
 from coincide.adapters.recordings.time_words import is_time_name
 from coincide.errors import UserError
 
-HEAD_LINES, HEAD_BYTES = 500, 1 << 18
+HEAD_BYTES = 1 << 18
 MAX_SECTIONS = 64
-MIN_ROWS = 5
 
 _HAS_VALUE = r"""(?:^|[,;\t|])[ "']*[-+\u2212(]?\.?[0-9]"""
 _LIKE_HEADER = r"(?i)^\W*(?:t|time\w*|date\w*)\b[^,;\t]{0,8}[,;\t]"
@@ -24,54 +24,55 @@ class _Section(NamedTuple):
 
     def joined(self, later: "_Section") -> "_Section":
         is_whole = not self.head or self.head[-1][0] == self.last_line
-        head = (self.head + later.head)[:HEAD_LINES] if is_whole else self.head
+        head = (self.head + later.head)[:HEAD_ROWS] if is_whole else self.head
         return _Section(head, max(self.last_line, later.last_line))
 
 
-def layouts_of(text: Text, decimal: str | None = None) -> list[TableLayout]:
+def tables_in(text: Text, decimal: str | None = None) -> list[Table]:
     current, *others = _sections(text)
-    layouts: list[TableLayout] = []
+    tables: list[Table] = []
     for section in others:
         upper = lower = None
         with suppress(UserError):  # what is wrong with a table is told once its extent is known
-            upper, lower = (layout_of(text, *each, decimal) for each in (current, section))
+            upper, lower = (table_of(text, *each, decimal) for each in (current, section))
         if upper and lower and _are_apart(upper, lower, section.head[0][0]):
-            layouts.append(upper)
+            tables.append(upper)
             current = section
         else:
             current = current.joined(section)
-    if last := layout_of(text, *current, decimal):
-        return [*layouts, last]
-    raise UserError(f"{text.name}: no numbers or dates in its first {HEAD_LINES} lines. A table has a row a sample.")
+    if last := table_of(text, *current, decimal):
+        return [*tables, last]
+    raise UserError(f"{text.name}: no numbers or dates in its first {HEAD_ROWS} lines. A table has a row a sample.")
 
 
 def _sections(text: Text) -> list[_Section]:
     """Cut at each line of words that follows a run of values."""
-    sections, last_words, last_title = [_Section()], 0, ""
-    for chunk in chunks_of(text):
-        chunk = chunk.filter(pl.col("text").str.contains(r"\S"))
+    sections = [_Section()]
+    last_words = 0
+    last_title = ""
+    for chunk in text.chunks():
+        chunk = chunk.select("line", "text").filter(pl.col("text").str.contains(r"\S"))
         words = chunk.filter(~pl.col("text").str.contains(_HAS_VALUE)).filter(pl.col("text").str.contains(r"\w"))
         words = words.filter(~pl.col("text").str.contains(COMMENT) | pl.col("text").str.contains(_LIKE_HEADER))
         for line, title in words.filter(pl.col("line") - pl.col("line").shift(fill_value=last_words) > MIN_ROWS).rows():
             if title != last_title and len(sections) < MAX_SECTIONS:
                 sections[-1] = sections[-1].joined(_section_of(chunk.filter(pl.col("line") < line)))
                 sections.append(_Section())
-                chunk, last_title = chunk.filter(pl.col("line") >= line), title
+                chunk = chunk.filter(pl.col("line") >= line)
+                last_title = title
         sections[-1] = sections[-1].joined(_section_of(chunk))
         last_words = words["line"][-1] if len(words) else last_words
     return sections
 
 
 def _section_of(chunk: pl.DataFrame) -> _Section:
-    count = int((chunk["text"].head(HEAD_LINES).str.len_bytes().cum_sum() < HEAD_BYTES).sum())
+    count = int((chunk["text"].head(HEAD_ROWS).str.len_bytes().cum_sum() < HEAD_BYTES).sum())
     return _Section(tuple(chunk.head(max(count, 20)).rows()), chunk["line"][-1] if len(chunk) else 0)
 
 
-def _are_apart(upper: TableLayout, lower: TableLayout, title_line: int) -> bool:
+def _are_apart(upper: Table, lower: Table, title_line: int) -> bool:
     """Neither a list of settings above a table, nor a note or the same header again within it."""
-    upper_is_table = upper.last_line - upper.head[0].line > 100 or (
-        upper.holds_values[0] and not upper.names[-1].isdigit()
-    )
+    upper_is_table = upper.length > 100 or (upper.columns[0].holds_values and upper.columns[-1].is_named)
     lower_is_named = 2 * sum(map(str.isdigit, lower.names)) < len(lower.names) and upper.names != lower.names
     is_like_header = any(is_time_name(name) or name in upper.names for name in lower.names)
     is_set_off = title_line > upper.last_line + 1 or len(upper.names) != len(lower.names)

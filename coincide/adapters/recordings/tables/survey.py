@@ -1,130 +1,129 @@
-"""What the columns are besides time: numbers, text, the quality of other columns, or the tags of a long table."""
+"""What each column is besides time: readings, words, a counter, the quality of others, or nothing at all."""
 
 import re
 from collections import Counter
-from itertools import pairwise
-from typing import NamedTuple
+from collections.abc import Sequence
+from functools import partial
 
+import numpy as np
 import polars as pl
 
-from coincide.adapters.recordings import pictures
-from coincide.adapters.recordings.names import HEADER_ROW_JOINER, closest_matches, loose, without_unit
-from coincide.adapters.recordings.tables import dates, numbers
-from coincide.adapters.recordings.tables.layout import TableLayout
-from coincide.adapters.recordings.tables.time_columns import axes_of, repeats_time
-from coincide.config.text import suggestion
-from coincide.errors import UserError
+from coincide.adapters.recordings.names import loose, without_unit
+from coincide.adapters.recordings.tables import numbers
+from coincide.adapters.recordings.tables.mending import CODES, HUGE
+from coincide.adapters.recordings.tables.table import HEAD_ROWS, Column, Table
+from coincide.adapters.recordings.tables.time_columns import CALENDAR_NAMES, TimeColumns, is_dated
+from coincide.adapters.recordings.time_words import TIME_WORDS, is_time_name
 
-MAX_TAGS = 10_000
 BAD_QUALITY = r"(?i)^(?:bad|uncertain|invalid|questionable|no ?data|comm\w* ?(?:fail|err))"
+MIN_GOOD_QUALITY = 192
+"""In OPC's codes."""
+MIN_EARLY_READINGS = 5
 
-_TAG = re.compile(
-    r"(tag|entity|sensor|channel|variable|var|param|parameter|metric|signal|point|item|node|device|series|topic|key|"
-    r"field|measurement|type|source)(name|id|path|key|index|type)?|name|id"
-)
-_VALUE = re.compile(r"(var|tag|raw|numeric|float)?(value|val|reading|state|wert|messwert)")
 _QUALITY = re.compile(r"(?i)status|quality|validity|\bq[ac]?\b|_q[ac]?$")
+_COUNTER_WORDS = {"record", "index", "seq", "sequence", "frame", "row", "scan", "sample", "packet", "counter", "id"}
+_COUNTER_WORDS |= {"no", "nr", "number"}
+_CALENDAR_NAME = re.compile("|".join(CALENDAR_NAMES.values()))
 
 
-class Tag(NamedTuple):
-    numbers: int
-    unit: str
+def key_of(column: Column) -> str:
+    return loose(without_unit(column.name))
 
 
 class Survey:
-    """Reads the whole file only where its first rows leave a doubt."""
+    """Reads the whole file only where its first rows leave a doubt. `missing` are the user's codes for a gap."""
 
-    def __init__(self, layout: TableLayout, tag_column: str | None) -> None:
-        self._layout = layout
-        self._keys = [loose(without_unit(name)) for name in layout.names]
-        axes = axes_of(layout, None)
-        self._time = [index for axis in axes for index in axis.values()]
-        undated = [i for i, cells in enumerate(layout.columns) if not (cells and dates.parts_of(cells[0]))]
-        sure = [i for i in undated if layout.holds_values[i] and layout.columns[i]]
-        numeric, self.filled = self.count([index for index in undated if index not in sure])
-        self.numeric = sorted([*sure, *(i for i, count in numeric.items() if 10 * count > min(self.filled[i], 500))])
-        self.late = [index for index in self.numeric if index not in sure and len(layout.columns[index]) < 5]
+    def __init__(self, table: Table, times: TimeColumns, missing: Sequence[float] | None) -> None:
+        self._table = table
+        self._codes = [float(code) for code in CODES if code < 0] if missing is None else list(missing)
+        self._huge = HUGE if missing is None else np.inf
+        likeliest = times.with_twins(times.proposals[0]) if times.proposals else []
+        self.has_several_clocks = len(likeliest) > 1
+        self.time = [column for axis in likeliest for column in axis.values()]
+        """The columns of the likeliest time axes."""
+        calendars = [column for axis in times.proposals if is_dated(axis) or len(axis) > 1 for column in axis.values()]
+        undated = [
+            column for column in table.columns if len(column.values) or not column.filled or not column.holds_values
+        ]
+        sure = [column for column in undated if column.holds_values and self._early_readings(column)]
+        doubtful = [column for column in undated if column not in sure]
+        counts = self.count(doubtful)
+        self.numeric = [column for column in undated if column in sure or _holds_readings(counts[column])]
+        self.late = [
+            each for each in doubtful if each in self.numeric and self._early_readings(each) < MIN_EARLY_READINGS
+        ]
         """Columns whose numbers begin far down, which would leave the others' samples incomplete until then."""
-        self.text = [index for index in undated if index not in self.numeric and self.filled[index]]
-        self.quality = {index: self._judged_by(index) for index in undated if self._is_quality(index)}
+        self.dead = [column for column in doubtful if not counts[column]["filled"]]
+        """Columns that never have a value."""
+        self.text = [each for each in doubtful if each not in (*self.numeric, *self.dead, *calendars)]
+        self.quality = {column: self._judged_by(column) for column in undated if self._is_quality(column)}
         """The columns that each column of qualities is about."""
-        self.values = [i for i in self.numeric if i not in (*self._time, *self.quality) and not repeats_time(layout, i)]
-        self.tag_columns = self._tag_columns(tag_column) if len(axes) < 2 else []
-        self.tags = self._tags(is_given=bool(tag_column)) if self.tag_columns else {}
+        self.echoes = [column for column in self.numeric if column in calendars or _echoes_time(column)]
+        """Second clocks, fields of the calendar, and counters of rows."""
+        self.readings = [each for each in self.numeric if each not in (*self.time, *self.quality, *self.echoes)]
 
-    def count(self, columns: list[int]) -> tuple[Counter[int], Counter[int]]:
-        """How many cells of each column are numbers, and how many are filled."""
-        numeric: Counter[int] = Counter()
-        filled: Counter[int] = Counter()
-        for frame, _ in self._layout.frames() if columns else ():
-            cells = frame.select(map(str, columns))
-            is_filled = ~pl.all().str.to_lowercase().is_in(numbers.MISSING)
-            for counts, test in ((numeric, pl.all().str.contains(numbers.NUMERIC)), (filled, is_filled)):
-                counts.update(dict(zip(columns, cells.select(test.sum()).row(0), strict=True)))
-        return numeric, filled
+    def count(self, columns: Sequence[Column]) -> dict[Column, Counter[str]]:
+        """How many cells of each column are `filled`, and how many of those are `numbers`, or `limits` like <0.5."""
+        counts: dict[Column, Counter[str]] = {column: Counter() for column in columns}
+        for frame, _ in self._table.frames() if columns else ():
+            for column in columns:
+                cells = frame[column.key].drop_nulls().cast(pl.String)
+                rough = cells.str.replace(",", ".").cast(pl.Float64, strict=False)
+                is_code = (rough.is_in(self._codes) | (rough.abs() >= self._huge)).fill_null(False)
+                cells = cells.filter(~is_code & ~cells.str.to_lowercase().is_in(numbers.MISSING))
+                matching = partial(_matching, cells)
+                counts[column].update(
+                    filled=len(cells), numbers=matching(numbers.NUMERIC), limits=matching(numbers.LIMIT)
+                )
+        return counts
 
-    def tag_of(self) -> pl.Expr:
-        return pl.concat_str(map(str, self.tag_columns), separator=HEADER_ROW_JOINER).alias("tag")
+    def _early_readings(self, column: Column) -> int:
+        return int((~np.isin(column.values, self._codes) & (np.abs(column.values) < self._huge)).sum())
 
-    def _is_quality(self, index: int) -> bool:
-        cells = {row.cells[index].lower() for row in self._layout.head} - {""}
-        if index in self.numeric:  # OPC's codes
-            return "quality" in self._keys[index] and "192" in cells and all(c.isdecimal() for c in cells)
-        return bool(_QUALITY.search(self._layout.names[index])) or "good" in cells
+    def _is_quality(self, column: Column) -> bool:
+        cells = {cell.lower() for cell in column.cells} - {""}
+        if column in self.numeric:
+            return "quality" in key_of(column) and str(MIN_GOOD_QUALITY) in cells and column.is_whole
+        return bool(_QUALITY.search(column.name)) or "good" in cells
 
-    def _judged_by(self, index: int) -> list[int]:
+    def _judged_by(self, quality: Column) -> list[Column]:
         """The columns that it is named after, or else those back to the quality before it, or else all."""
-        others = [i for i in self.numeric if i not in self._time and not self._is_quality(i)]
-        stem = loose(_QUALITY.sub("", self._layout.names[index]))
-        before = max((i for i in range(index) if self._is_quality(i)), default=-1)
-        return [i for i in others if self._keys[i] == stem] or [i for i in others if before < i < index] or others
+        others = [column for column in self.numeric if column not in self.time and not self._is_quality(column)]
+        stem = loose(_QUALITY.sub("", quality.name))
+        earlier = (column.index for column in self._table.columns[: quality.index] if self._is_quality(column))
+        before = max(earlier, default=-1)
+        named = [column for column in others if key_of(column) == stem]
+        return named or [column for column in others if before < column.index < quality.index] or others
 
-    def _tag_columns(self, wanted: str | None) -> list[int]:
-        layout = self._layout
-        if wanted is not None:
-            found = closest_matches(wanted, layout.names)[1] if wanted else []
-            if wanted and not found and len(self.values) < 3 and self.text:
-                raise UserError(f"{layout.text.name} has no tag column {wanted!r}. {suggestion(wanted, layout.names)}")
-            return found[:1]
-        by_name = [index for index in (*self.values, *self.text) if _VALUE.fullmatch(self._keys[index])]
-        named = [index for index, key in enumerate(self._keys) if _TAG.fullmatch(key)]
-        # A column of numbers is a tag only beside one that is called the value.
-        numbered = [i for i in named if i in self.numeric and by_name and all(map(str.isdigit, layout.columns[i]))]
-        words = [i for i in self.text if i not in self.quality and not pictures.is_picture(layout.head[0].cells[i])]
-        if found := [index for index in (*words, *numbered) if index in named and (by_name or self._leads(index))]:
-            return found if by_name or len(self.values) == 1 or self._is_mixed(found[0]) else []
-        is_plain = len(self.values) == 1 and (self.values == by_name or layout.names[self.values[0]].isdigit())
-        return [index for index in words if is_plain and self._leads(index) and self._is_mixed(index)][:1]
 
-    def _leads(self, index: int) -> bool:
-        return bool(self.values) and index < self.values[-1]
+def _matching(cells: pl.Series, pattern: str) -> int:
+    return int(cells.str.contains(pattern).sum())
 
-    def _is_mixed(self, index: int) -> bool:
-        """Tags take turns or cover the same time, unlike a label, which holds for a while."""
-        rows, time = [row.cells for row in self._layout.head], self._time[:1]
-        turns = sum(upper[index] != lower[index] for upper, lower in pairwise(rows))
-        at_start = {cells[index] for cells in rows for i in time if cells[i] == rows[0][i] and len(cells[i]) > 9}
-        return 4 * turns > len(rows) or len(at_start) > 1
 
-    def _tags(self, *, is_given: bool) -> dict[str, Tag]:
-        by_name = [i for i in (*self.values, *self.text) if _VALUE.fullmatch(self._keys[i])]
-        values = by_name[:1] or [index for index in self.values if index not in self.tag_columns]
-        units = [str(index) for index in self.text if re.fullmatch(r"units?(ofmeasure\w*)?|uom", self._keys[index])]
-        has_number = pl.any_horizontal(pl.col(map(str, values)).str.contains(numbers.NUMERIC) if values else True)
-        keys, seen, rows = [*map(str, self.tag_columns)], [], 0
-        for frame, _ in self._layout.frames():
-            frame = frame.filter(~pl.col("slipped")).drop_nulls(keys)
-            seen.append(frame.select(*keys, n=has_number.cast(pl.Int64), unit=pl.coalesce(*units, pl.lit(""))))
-            seen = [pl.concat(seen).group_by(keys, maintain_order=True).agg(pl.sum("n"), pl.first("unit"))]
-            rows += len(frame)
-            if len(seen[0]) > MAX_TAGS and (by_name or is_given):
-                raise UserError(f"{self._layout.place} on: over {MAX_TAGS:,} tags. Export fewer, or set tag_column.")
-            if len(seen[0]) > MAX_TAGS:
-                return {}
-        if not seen or (not is_given and len(seen[0]) > max(rows // 2, 1)):
-            return {}
-        # Columns that are the same throughout, or that say the same as another, add nothing to a tag's name.
-        enough = [key for key in keys if seen[0][key].is_unique().all()]
-        self.tag_columns = list(map(int, enough[:1] or [key for key in keys if seen[0][key].n_unique() > 1]))
-        self.values = values
-        return {tag: Tag(count, unit) for tag, count, unit in seen[0].select(self.tag_of(), "n", "unit").rows()}
+def _holds_readings(count: Counter[str]) -> bool:
+    """An instrument that is down may write status words for most of a file."""
+    return 10 * (count["numbers"] + count["limits"]) > min(count["filled"], HEAD_ROWS)
+
+
+def _echoes_time(column: Column) -> bool:
+    """A name only raises the suspicion. A clock must also run one way, and a counter must count."""
+    steps = column.steps * (-1 if (column.steps < 0).sum() > (column.steps > 0).sum() else 1)
+    if not len(steps):
+        return False
+    wraps = steps <= -np.ptp(column.values) * 0.8
+    if column.index == 0 and len(steps) > 1 and (column.steps == 1).all():
+        return column.values[0] in (0, 1) or not column.words or _is_called_counter(column) or _is_called_clock(column)
+    if _is_called_clock(column):
+        return bool(((steps >= 0) | wraps).mean() > 0.95) and bool(steps.any() or column.is_whole)
+    usual = np.median(steps[steps > 0]) if (steps > 0).any() else 0
+    return _is_called_counter(column) and column.is_whole and bool((np.isin(steps, (0, usual)) | wraps).mean() > 0.9)
+
+
+def _is_called_clock(column: Column) -> bool:
+    if len(column.words) == 1:
+        return column.words != ["t"] and (is_time_name(column.name) or bool(_CALENDAR_NAME.fullmatch(column.words[0])))
+    return not (TIME_WORDS - {"t"}).isdisjoint(column.words)
+
+
+def _is_called_counter(column: Column) -> bool:
+    return not _COUNTER_WORDS.isdisjoint(column.words)

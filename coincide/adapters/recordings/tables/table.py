@@ -1,0 +1,113 @@
+"""A table, whatever format it came from: its named columns, its first rows, and a way to go through all of them."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+
+import numpy as np
+import polars as pl
+
+from coincide.adapters import moments
+from coincide.adapters.recordings.names import without_unit
+from coincide.adapters.recordings.tables import numbers
+from coincide.adapters.recordings.time_words import words_of
+from coincide.fusion.values import Array
+
+HEAD_ROWS = 500
+"""So many rows decide the layout, and which columns tell the time."""
+
+Frames = Iterator[tuple[pl.DataFrame, int]]
+"""Runs of rows, each with the number of lines that were left out of it as empty, as comments or as the header again.
+
+A frame has each column under its `key`, with null for an empty cell. A column is text, unless the file's format gave
+it a type. `line` is the row's place in the file, and `slipped` is true where nobody can tell which cell is whose.
+"""
+
+
+@lru_cache(1 << 14)
+def is_value(cell: str) -> bool:
+    """Whether it is a number, a date or a time of day."""
+    return len(cell) < moments.MAX_CHARACTERS and bool(numbers.plain(cell) or moments.read(cell))
+
+
+@dataclass(eq=False)
+class Column:
+    index: int
+    name: str
+    """Its number from 1, if the file gives it no name."""
+    cells: Sequence[str]
+    """As text, one for each of the table's first rows."""
+    holds_values: bool = True
+    """Numbers or dates, not words. A column that starts out empty may yet hold numbers."""
+    mark: str | None = None
+    """The decimal mark, if it is known."""
+
+    @property
+    def key(self) -> str:
+        return str(self.index)
+
+    @property
+    def is_named(self) -> bool:
+        return not self.name.isdigit()
+
+    @cached_property
+    def words(self) -> list[str]:
+        """Of its name, in lower case and without its unit."""
+        return words_of(without_unit(self.name))
+
+    @cached_property
+    def filled(self) -> list[str]:
+        """The cells that hold a number or a date."""
+        return list(filter(is_value, self.cells))
+
+    @cached_property
+    def by_row(self) -> Array:
+        """The number in each cell, or NaN."""
+        return numbers.array_of(self.cells, self.mark)
+
+    @cached_property
+    def values(self) -> Array:
+        return self.by_row[~np.isnan(self.by_row)]
+
+    @cached_property
+    def steps(self) -> Array:
+        """From each number to the next. Nanoseconds since 1970 have more digits than a float can tell apart."""
+        if all(re.fullmatch(r"[0-9]{16,19}", cell) for cell in self.filled):
+            return np.diff(np.array(list(map(int, self.filled)), object)).astype(float)
+        return np.diff(self.values)
+
+    @property
+    def is_whole(self) -> bool:
+        return bool((self.values == self.values.round()).all())
+
+
+@dataclass
+class Table:
+    name: str
+    """For messages."""
+    columns: list[Column]
+    lines: Sequence[int]
+    """The place in the file of each of the first rows."""
+    last_line: int
+    frames: Callable[[], Frames]
+    statements: str = ""
+    """What the lines above the data say, for `header` to search."""
+    may_hold_time: bool = True
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(column.name for column in self.columns)
+
+    @property
+    def place(self) -> str:
+        return f"{self.name}, line {self.lines[0]}"
+
+    @property
+    def length(self) -> int:
+        return self.last_line - self.lines[0] + 1
+
+    def head(self, columns: Sequence[Column]) -> pl.DataFrame:
+        """The first rows of those columns, as a frame."""
+        cells = {column.key: pl.Series(column.cells, dtype=pl.String).replace("", None) for column in columns}
+        return pl.DataFrame(cells | {"line": self.lines})

@@ -1,0 +1,107 @@
+"""Recognises a long table, in which each row is one reading of the tag that it names."""
+
+import re
+from itertools import pairwise
+from typing import NamedTuple
+
+import polars as pl
+
+from coincide.adapters.recordings import pictures
+from coincide.adapters.recordings.names import HEADER_ROW_JOINER, closest_matches
+from coincide.adapters.recordings.tables import numbers
+from coincide.adapters.recordings.tables.survey import Survey, key_of
+from coincide.adapters.recordings.tables.table import Column, Table
+from coincide.config.text import suggestion
+from coincide.errors import UserError
+
+MAX_TAGS = 10_000
+
+_TAG = re.compile(
+    r"(tag|entity|sensor|channel|variable|var|param|parameter|metric|signal|point|item|node|device|series|topic|key|"
+    r"field|measurement|type|source)(name|id|path|key|index|type)?|name|id"
+)
+_VALUE = re.compile(r"(var|tag|raw|numeric|float)?(value|val|reading|state|wert|messwert|payload)")
+_UNIT = re.compile(r"units?(ofmeasure\w*)?|uom")
+
+
+class Tag(NamedTuple):
+    numbers: int
+    """How many of its rows hold one."""
+    unit: str
+
+
+class Tags(NamedTuple):
+    columns: list[Column]
+    """Those that together name a row's tag."""
+    values: list[Column]
+    found: dict[str, Tag]
+
+    def of_each_row(self) -> pl.Expr:
+        return pl.concat_str([column.key for column in self.columns], separator=HEADER_ROW_JOINER).alias("tag")
+
+
+def tags_in(table: Table, survey: Survey, wanted: str | None) -> Tags | None:
+    """None if the table is a wide one. `wanted` is the user's `tag_column`."""
+    called_value = [column for column in (*survey.readings, *survey.text) if _VALUE.fullmatch(key_of(column))]
+    columns = _guessed_columns(survey, called_value) if wanted is None else _named_columns(table, survey, wanted)
+    if not columns or survey.has_several_clocks:
+        return None
+    values = called_value[:1] or [column for column in survey.readings if column not in columns]
+    units = [column for column in survey.text if _UNIT.fullmatch(key_of(column))]
+    tally = _tally(table, columns, values, units)
+    if len(tally) > MAX_TAGS and (called_value or wanted):
+        raise UserError(f"{table.place} on: over {MAX_TAGS:,} tags. Export fewer, or set tag_column.")
+    if tally.is_empty() or len(tally) > MAX_TAGS or (not wanted and len(tally) > max(tally["rows"].sum() // 2, 1)):
+        return None
+    # Columns that are the same throughout, or that say the same as another, add nothing to a tag's name.
+    enough = [column for column in columns if tally[column.key].is_unique().all()]
+    tags = Tags(enough[:1] or [column for column in columns if tally[column.key].n_unique() > 1], values, {})
+    for name, count, unit in tally.select(tags.of_each_row(), "numbers", "unit").rows():
+        tags.found[name] = Tag(count, unit)
+    return tags
+
+
+def _named_columns(table: Table, survey: Survey, wanted: str) -> list[Column]:
+    """The setting holds for every file, so a wide table need not have that column."""
+    found = closest_matches(wanted, table.names)[1] if wanted else []
+    if wanted and not found and len(survey.readings) < 3 and survey.text:
+        raise UserError(f"{table.name} has no tag column {wanted!r}. {suggestion(wanted, table.names)}")
+    return [table.columns[index] for index in found[:1]]
+
+
+def _guessed_columns(survey: Survey, called_value: list[Column]) -> list[Column]:
+    """A tag stands before the readings, or anywhere if one is called the value. Only then may it be a number."""
+    readings = survey.readings
+    words = [each for each in survey.text if each not in survey.quality and not pictures.is_picture(each.cells[0])]
+    leading = [column for column in words if readings and column.index < readings[-1].index]
+    eligible = [*words, *(column for column in survey.numeric if column.is_whole)] if called_value else leading
+    named = [column for column in eligible if _TAG.fullmatch(key_of(column))]
+    if named:
+        return named if called_value or len(readings) == 1 or _is_mixed(named[0], survey) else []
+    is_plain = len(readings) == 1 and (readings == called_value or not readings[0].is_named)
+    return [column for column in leading if is_plain and _is_mixed(column, survey)][:1]
+
+
+def _is_mixed(column: Column, survey: Survey) -> bool:
+    """Tags take turns or cover the same time, unlike a label, which holds for a while."""
+    turns = sum(upper != lower for upper, lower in pairwise(column.cells))
+    stamps = survey.time[0].cells if survey.time else ()
+    at_start = {tag for tag, stamp in zip(column.cells, stamps, strict=False) if stamp == stamps[0] and len(stamp) > 9}
+    return 4 * turns > len(column.cells) or len(at_start) > 1
+
+
+def _tally(table: Table, columns: list[Column], values: list[Column], units: list[Column]) -> pl.DataFrame:
+    """A row for each tag, with its `rows`, its `numbers` and its `unit`. It stops once there are too many."""
+    keys = [column.key for column in columns]
+    cells = pl.col(column.key for column in values).cast(pl.String)
+    has_number = pl.any_horizontal(cells.str.contains(f"{numbers.NUMERIC}|{numbers.LIMIT}") if values else True)
+    unit = pl.coalesce(*(column.key for column in units), pl.lit(""))
+    tally = pl.DataFrame()
+    for frame, _ in table.frames():
+        rows = frame.filter(~pl.col("slipped")).drop_nulls(keys)
+        rows = rows.select(pl.col(keys).cast(pl.String), rows=1, numbers=has_number.cast(pl.Int64), unit=unit)
+        tally = pl.concat([tally, rows], how="diagonal")
+        tally = tally.group_by(keys, maintain_order=True).agg(pl.sum("rows", "numbers"), pl.first("unit"))
+        if len(tally) > MAX_TAGS:
+            break
+    return tally

@@ -1,0 +1,186 @@
+"""A reading of time is checked before it is trusted, and no column is lost for its name or for another's fault."""
+
+import json
+from datetime import UTC, datetime, timedelta
+
+import numpy as np
+import pytest
+
+from coincide.adapters.recordings import open_recording
+from coincide.errors import UserError
+from tests.adapters.recordings.files import read
+from tests.adapters.recordings.test_layouts import sensors_of
+from tests.adapters.recordings.test_tables import saved
+
+COUNT = 150
+X, Y = np.random.default_rng(1).uniform(1, 900, (2, COUNT)).round(2)
+START = datetime(2022, 1, 7, tzinfo=UTC)
+MINUTE, HOUR, DAY = 60, 3600, 86_400
+
+
+def logged(folder, header, row, step_s=MINUTE, name="rig.csv"):
+    """`row` may use the moment d, its seconds s from the start, its time of day hm, the readings x and y, and i."""
+
+    def line(i):
+        d = START + timedelta(seconds=i * step_s)
+        names = {"d": d, "s": round(i * step_s, 6), "hm": 100 * d.hour + d.minute, "x": X[i], "y": Y[i], "i": i}
+        return row(i, d) if callable(row) else row.format(**names)
+
+    return saved(folder, "\n".join([*filter(None, [header]), *map(line, range(COUNT))]) + "\n", name)
+
+
+@pytest.mark.parametrize(
+    ("header", "row", "step_s", "ahead_h"),
+    [
+        ("", "{d:%Y %j %m %d %H %M} {x}", MINUTE, 0),
+        ("", "101,{d:%Y,%j},{hm},{x}", 10 * MINUTE, 0),
+        ("", "{d:%Y %j %H} {x}", HOUR, 0),
+        ("", "53131 {d:%Y%m%d %H%M} {x}", 5 * MINUTE, 0),
+        ("Year,DOY,PST,x", "{d:%Y,%j},{hm},{x}", MINUTE, -8),
+        ("Year,DoY,Hour,x", lambda i, d: f"{d:%Y,%j},{i % 48 / 2},{X[i]}", 30 * MINUTE, 0),
+        ("Year,DOY,HRMIN,x", "{d:%Y,%j},{hm},{x}", 30 * MINUTE, 0),
+        ("Date,Seconds,x", lambda i, d: f"{d:%F},{i % 24 * HOUR},{X[i]}", HOUR, 0),
+        ("Date,Hour,x", "{d:%F},{hm},{x}", HOUR, 0),
+        ("Date,Time,x", "{d:%F},{d.hour},{x}", HOUR, 0),
+        ("time,x", "{d:%Y%m%d:%H%M},{x}", HOUR, 0),
+        ("date,timestamp,x", "{d:%F},{d:%F %T},{x}", 1, 0),
+        ("date,created,x", "{d:%F},{d:%F %T},{x}", HOUR, 0),
+        ("site,datetime,x", "20190712,{d:%F %T},{x}", HOUR, 0),
+        ("site_no\tdatetime\ttz_cd\tx\n15s\t20d\t6s\t14n", "01646500\t{d:%F %H:%M}\tEST\t{x}", HOUR, -5),
+        ("time,timezone,x", "{d:%F %T},Asia/Tokyo,{x}", HOUR, 9),
+        ("time_utc,timezone,x", "{d:%F %T},Asia/Tokyo,{x}", HOUR, 0),
+        ("Id,Time Zone,Local Time Zone\nA,0,-7\nYear,Month,Day,Hour,x", "{d:%Y,%m,%d,%H},{x}", HOUR, 0),
+        ("Id,Lat,Lon,Time Zone,Alt\n7,40.5,-99,-6,10\nYear,Month,Day,Hour,x", "{d:%Y,%m,%d,%H},{x}", HOUR, -6),
+        ("Time,Year,Month,Day,Hour,Minute,x", lambda i, d: f"{i / 60:.3f},{d:%Y,%m,%d,%H,%M},{X[i]}", MINUTE, 0),
+    ],
+)
+def test_the_columns_that_tell_the_rows_apart_are_the_time(tmp_path, header, row, step_s, ahead_h):
+    t_ns, data, _ = read(logged(tmp_path, header, row, step_s))
+    assert (t_ns // 10**9 - START.timestamp() + ahead_h * HOUR).tolist() == (step_s * np.arange(COUNT)).tolist()
+    assert data.reshape(COUNT, -1)[:, -1].tolist() == X.tolist()
+
+
+@pytest.mark.parametrize(
+    ("header", "row", "step_s", "cause"),
+    [
+        ("Date,slot,x", "{d:%F},{i},{x}", MINUTE, "does not tell the rows apart"),
+        ("Date,slot,x", "{d:%F},{i},{x}", HOUR, "does not tell the rows apart"),
+        ("time [s],x", "7,{x}", 1, "does not tell the rows apart"),
+        ("# Sample rate: 250 Hz\ntime [s],x", "{s},{x}", 4, "header's rate of 250 Hz"),
+        ("Date,Time,x", lambda i, d: f"{d:%F},{i % 24 / 24:.5f},{X[i]}", HOUR, "does not tell the rows apart"),
+        ("", "{d:%y %m %d %H %M} {x}", MINUTE, "no column holds"),
+        ("time,tz,x", "{d:%F %T},CST,{x}", HOUR, "'CST' is unclear"),
+        ("time,x", lambda i, d: f"{START + timedelta(minutes=int(Y[i]))},{X[i]}", 1, "Sort the rows"),
+        ("time,x", lambda i, d: f"{d:%F %T}{'?' * (i % 5 > 1)},{X[i]}", 1, "readable time|no column holds"),
+    ],
+)
+def test_a_time_that_does_not_hold_is_refused_with_the_cause(tmp_path, header, row, step_s, cause):
+    with pytest.raises(UserError, match=cause):
+        read(logged(tmp_path, header, row, step_s))
+
+
+def test_a_column_that_the_user_names_outranks_the_header(tmp_path):
+    t_ns, _, notes = read(logged(tmp_path, "# Sample rate: 250 Hz\ntime [s],x", "{s},{x}", 4), time_column="time")
+    assert (t_ns[1], "the header says 250 Hz" in notes.remarks["time"]) == (4 * 10**9, True)
+
+
+def test_seconds_beside_a_date_are_no_hours(tmp_path):
+    assert read(logged(tmp_path, "Date,Time,x", "{d:%F},{s},{x}", 0.01))[0][1] == 10**7
+
+
+def test_the_headers_rate_settles_a_unit(tmp_path):
+    assert read(logged(tmp_path, "# Sample rate: 250 Hz\ntime,x", "{s},{x}", 4))[0][1] == 4 * 10**6
+
+
+@pytest.mark.parametrize(
+    ("name", "ahead_h"), [("time_est", 9), ("Time (CET)", 9), ("time_utc", 0), ("t GMT-05:00", -5)]
+)
+def test_a_given_zone_outranks_a_guess_but_not_a_statement(tmp_path, name, ahead_h):
+    t_ns = read(logged(tmp_path, f"{name},x", "{d:%F %T},{x}"), time_zone="Asia/Tokyo")[0]
+    assert t_ns[0] // 10**9 == START.timestamp() - ahead_h * HOUR
+
+
+@pytest.mark.parametrize("name", ["INDEX", "Frame", "Row", "Day", "Scan", "Hour", "Frame temperature"])
+def test_a_reading_is_kept_whatever_its_name(tmp_path, name):
+    path = logged(tmp_path, f"t,record,{name},y", "{s},{i},{x},{y}", 0.5)
+    assert read(path)[1].T.tolist() == [X.tolist(), Y.tolist()]
+
+
+def test_a_total_is_no_counter_of_rows(tmp_path):
+    totals = X.astype(int).cumsum()
+    path = logged(tmp_path, "t,pulse counter,y", lambda i, _: f"{i / 2},{totals[i]},{Y[i]}")
+    assert read(path)[1][:, 0].tolist() == totals.tolist()
+
+
+def test_a_blank_unit_is_blank(tmp_path):
+    header = "TOA5,Mast,CR300,4711\nTIMESTAMP,RECORD,Wind,Gust,Battery\nTS,RN,m/s,,\n,,Avg,Max,Smp"
+    sources = open_recording([logged(tmp_path, header, "{d:%F %T},{i},{x},{y},{x}")], each=True).sources
+    assert {name: each.units for name, each in sources.items()} == {"Battery": ("",), "Gust": ("",), "Wind": ("m/s",)}
+
+
+@pytest.mark.parametrize("cell", ["-9999.9", "", "NaN", "9.9e37", "I/O Timeout"])
+def test_a_dead_column_costs_only_itself(tmp_path, cell):
+    path = logged(tmp_path, "time,spare,x,y", f"{{d:%F %T}},{cell},{{x}},{{y}}")
+    _, data, notes = read(path)
+    assert (data.shape, list(sensors_of(path, each=True))) == ((COUNT, 2), ["x", "y"])
+    assert "spare" in repr(notes.remarks)
+
+
+def test_a_tag_that_is_always_bad_costs_only_itself(tmp_path, finish):
+    path = logged(tmp_path, "time,tag,value,status", "{d:%F %T},a,{x},Good\n{d:%F %T},b,{y},Good\n{d:%F %T},c,0,Bad")
+    out, _, said = finish("align", path)
+    assert (len(out["t_ns.a"]), "c, which never had a value" in said) == (COUNT, True)
+
+
+@pytest.mark.parametrize(("share", "drift"), [(0.05, 0), (0.3, 0), (0.8, 0), (0.2, 2e-5)])
+def test_even_samples_that_arrive_in_bunches_are_all_kept(tmp_path, share, drift):
+    rows = np.arange(3000)
+    true_ms = 4 * rows + drift * rows**2
+    begins_bunch = np.random.default_rng(0).random(len(rows)) > share
+    stamps_ms = true_ms[np.maximum.accumulate(rows * begins_bunch)].round()
+    t_ns = read(saved(tmp_path, "t [ms],x\n" + "".join(f"{t:.0f},{t % 7}\n" for t in stamps_ms)))[0]
+    assert np.diff(t_ns).min() > 0
+    assert np.abs(t_ns / 1e6 - true_ms).max() <= np.abs(stamps_ms - true_ms).max() + 4
+
+
+@pytest.mark.parametrize("chunk_characters", [50, 1 << 21])
+def test_a_quoted_cell_may_hold_line_breaks(tmp_path, monkeypatch, chunk_characters):
+    monkeypatch.setattr("coincide.adapters.recordings.tables.lines.CHUNK_CHARACTERS", chunk_characters)
+    notes = ['"see log,\n\n3,4,5,6\nby ""Ann"""', "ok", "ok"]
+    path = logged(tmp_path, 't,note,"x\n[V]",y', lambda i, _: f"{i / 2},{notes[i % 3]},{X[i]},{Y[i]}")
+    _, data, notes = read(path)
+    assert (data.T.tolist(), notes.channels, notes.skipped) == ([X.tolist(), Y.tolist()], ("x [V]", "y"), {})
+
+
+def test_json_lines_with_nested_fields_new_fields_and_a_cut_end(tmp_path, monkeypatch):
+    monkeypatch.setattr("coincide.adapters.recordings.tables.lines.CHUNK_CHARACTERS", 2000)
+
+    def record(i, d):
+        return json.dumps(
+            {"motor": {"amps": X[i]}, "time": d.isoformat()}
+            | ({"rpm": i} if i > 99 else {"rpm": np.nan} if i > 98 else {})
+        )
+
+    path = logged(tmp_path, "", lambda i, d: record(i, d)[: -9 if i == COUNT - 1 else None], name="rig.jsonl")
+    found = sensors_of(path, each=True)
+    assert (found["motor_amps"][1].tolist(), found["rpm"][1].tolist()) == (X[:-1].tolist(), list(range(100, 149)))
+    assert found["rpm"][0][0] // 10**9 == START.timestamp() + 100 * MINUTE
+    assert read(path, "rpm")[2].skipped["unreadable, the first at line 150"] == 1
+
+
+def test_a_brokers_log_has_a_sensor_for_each_topic(tmp_path):
+    def record(i, d):
+        return json.dumps({"tst": f"{d:%FT%T%z}", "topic": "ab"[i % 2], "qos": 0, "payload": X[i]})
+
+    found = sensors_of(logged(tmp_path, "", record, name="broker.log"))
+    assert {name: data.tolist() for name, (_, data) in found.items()} == {"a": X[::2].tolist(), "b": X[1::2].tolist()}
+
+
+@pytest.mark.parametrize(("delimiter", "mark"), [(",", "."), (";", ",")])
+def test_a_references_limits_are_passed_on_as_text(tmp_path, delimiter, mark):
+    cells = ["<0.5", "0.75", "", "> 90", "-9999", "spilled", "<0.5", "<0.5"]
+    rows = [f"{i / 2},{X[i]},{cell}" for i, cell in enumerate(cells)]
+    path = saved(tmp_path, "\n".join(["t,x,lab", *rows]).replace(",", delimiter).replace(".", mark))
+    t_ns, data = sensors_of(path, "sensors.lab.role=reference")["lab"]
+    assert (data.tolist(), (t_ns / 5e8).tolist()) == (["<0.5", "0.75", ">90.0", "<0.5", "<0.5"], [0, 1, 3, 6, 7])
+    assert read(path, "lab")[1].tolist() == [0.75]
