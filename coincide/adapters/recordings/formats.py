@@ -13,14 +13,15 @@ from coincide.errors import UserError
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
 
-_OTHER_TABLE_SUFFIXES = (".gz", ".dat", ".lvm", ".trc", ".log", ".asc")
+_OTHER_TABLE_SUFFIXES = (".gz", ".dat", ".lvm", ".trc", ".log", ".asc", ".jsonl", ".ndjson")
 _READERS = {
     "npz": (".npz",),
     "npy": (".npy",),
     "parquet": (".parquet", ".pq"),
     "workbooks": (".xlsx", ".xlsm"),
     "matlab": (".mat",),
-    "hdf5": (".h5", ".hdf5", ".hdf", ".nwb", ".nc"),
+    "hdf5": (".h5", ".hdf5", ".hdf", ".nwb"),
+    "netcdf": (".nc", ".nc4", ".cdf"),
     "tdms": (".tdms",),
     "video": (".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".mpg", ".mts", ".wmv"),
     "sound": (".wav", ".flac", ".ogg", ".aiff", ".w64", ".mp3"),

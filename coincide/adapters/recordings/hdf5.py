@@ -1,4 +1,4 @@
-"""HDF5, through h5py, and so NWB, netCDF-4 and MATLAB 7.3. Links and data in other files are not followed."""
+"""HDF5, through h5py, and so NWB and MATLAB 7.3. Links and data in other files are not followed."""
 
 from functools import partial
 from pathlib import Path
@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from coincide.adapters.recordings.netcdf import dated
 from coincide.adapters.recordings.stream import Stream
 from coincide.adapters.recordings.variables import Variable, fields_of, streams_of_variables
 from coincide.config import SensorConfig
@@ -33,7 +34,7 @@ def streams(path: Path, _settings: SensorConfig) -> list[Stream]:
             variables.append(Variable(name, item.shape[::-1], item.dtype, partial(_load_transposed, item)))
 
     file.visititems(visit)
-    return streams_of_variables(path, variables, stated)
+    return streams_of_variables(path, [dated(path, each) for each in variables], stated)
 
 
 def _attributes(item: Any) -> dict[str, object]:

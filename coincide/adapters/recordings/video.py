@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from fractions import Fraction
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -45,12 +46,18 @@ def _pictures(path: Path, request: Request) -> Iterator[Block]:
         if container.streams.audio:
             request.notes.remarks["sound"] = f"it has a track, which is a sensor with --sensor NAME={path.name}:sound"
         track = container.streams.video[0]
-        for number, frame in enumerate(container.decode(track)):
-            # AVI keeps no time of display, and its frames are evenly spaced.
-            is_stamped = frame.pts is not None and container.format.name != "avi"
-            t_s = frame.pts * frame.time_base if is_stamped else number / track.average_rate
+        period_s = 1 / Fraction(track.average_rate or 30)
+        t_s = -period_s
+        for frame in container.decode(track):
+            ticks = _avi_ticks(frame, track) if container.format.name == "avi" else frame.pts
+            t_s = t_s + period_s if ticks is None else ticks * track.time_base
             pixels = np.empty(0) if request.stamps_only else frame.to_ndarray(format=_pixel_format(frame))
             yield Block(np.array([round(t_s * NS_PER_S)], np.int64), pixels[None])
+
+
+def _avi_ticks(frame: Any, track: Any) -> int | None:
+    """AVI stores only when a frame is decoded. A codec that reorders frames gives each out a few frames later."""
+    return None if frame.dts is None else frame.dts - track.codec_context.reorder_depth
 
 
 def _pixel_format(frame: Any) -> str:

@@ -6,6 +6,7 @@ from datetime import UTC, datetime, timedelta
 
 import av
 import h5py
+import netCDF4
 import nptdms
 import numpy as np
 import openpyxl
@@ -55,6 +56,61 @@ def test_each_sheet_of_a_workbook_is_a_table(tmp_path):
     book.save(path := tmp_path / "rig.xlsx")
     assert assert_read(path, "pump", t_ns=EPOCH_NS + 25 * T_NS[:49], data=np.arange(49) / 8).channels == ("Flow [l/s]",)
     assert_read(path, "motor", t_ns=25 * T_NS[:49], data=np.arange(49) / 8)
+
+
+def test_a_sheets_cells_keep_their_types(tmp_path):
+    book = openpyxl.Workbook()
+    book.active.append(["Time", "Flow", "Level"])
+    for i in range(120):
+        book.active.append([(23 * 60 + i) / 1440, 1.234, "Bad" if i == 7 else 2.345])
+        book.active.cell(i + 2, 1).number_format = "hh:mm"
+    book.save(path := tmp_path / "rig.xlsx")
+    t_ns, data, _ = read(path, decimal=",")
+    assert (t_ns.tolist(), data[0].tolist()) == ([(23 * 60 + i) * 60 * 10**9 for i in range(120)], [1.234, 2.345])
+
+
+def write_netcdf(path, units, counts, kind="NETCDF4", calendar="standard"):
+    """`level` is packed, lacks its third sample, and has its time on its second axis. `depth` has no time."""
+    with netCDF4.Dataset(path, "w", format=kind) as file:
+        file.createDimension("n", len(counts))
+        file.createDimension("place", len(counts))
+        time = file.createVariable("n", np.asarray(counts).dtype, ("n",))
+        time.setncatts({"units": units, "calendar": calendar})
+        time[:] = counts
+        file.createVariable("depth", "f4", ("place",))[:] = 5
+        level = file.createVariable("level", "i2", ("place", "n"))
+        level.setncatts({"scale_factor": 0.5, "missing_value": np.int16(-7)})
+        level[:] = np.ma.masked_equal(np.tile(np.arange(len(counts)), (len(counts), 1)), 2)
+    return path
+
+
+@pytest.mark.parametrize(
+    ("units", "counts", "kind"),
+    [
+        ("seconds since 2023-11-14 23:13:20 +01:00", np.arange(4) * 3600.0, "NETCDF3_CLASSIC"),
+        ("hours since 1900-1-1 0:13:20", 1_085_830.0 + np.arange(4), "NETCDF4"),
+        ("nanoseconds since 2023-11-14T22:13:20", np.arange(4) * 3600 * 10**9, "NETCDF4"),
+    ],
+)
+def test_netcdf_has_its_own_epoch_and_missing_values(tmp_path, units, counts, kind):
+    path = write_netcdf(tmp_path / "sea.nc", units, counts, kind)
+    t_ns, data, _ = read(path)
+    assert ((t_ns - EPOCH_NS) / 3600e9).tolist() == data[:, 3].tolist() == [0, 1, 3]
+    assert read(path, stamps_only=True)[0].tolist() == t_ns.tolist()
+
+
+def test_netcdf_calendars_give_real_dates_or_are_refused(tmp_path):
+    path = write_netcdf(tmp_path / "sea.nc", "days since 2020-02-28", np.arange(4.0), calendar="noleap")
+    assert read(path)[0].astype("datetime64[ns]")[1] == np.datetime64("2020-03-01")
+    with pytest.raises(UserError, match="360_day calendar"):
+        read(write_netcdf(tmp_path / "air.nc", "days since 2020-02-28", np.arange(4.0), calendar="360_day"))
+
+
+def test_netcdf_follows_no_link(tmp_path):
+    with h5py.File(tmp_path / "sea.nc", "w") as file:
+        file["level"] = h5py.ExternalLink(write_netcdf(tmp_path / "air.nc", "s", np.arange(4.0)).name, "level")
+    with pytest.raises(UserError, match="another file"):
+        read(tmp_path / "sea.nc")
 
 
 def test_npy_of_numbers_or_records(tmp_path):
@@ -138,6 +194,21 @@ def test_video_and_its_sound(tmp_path, suffix, codec):
     assert (t_ns.tolist(), data.shape) == ((4 * T_NS[:20]).tolist(), (20, 16, 32, 3))
     np.testing.assert_allclose(data.mean(axis=(1, 2, 3)), 10 * np.arange(20), atol=4)
     assert_read(path, "sound", t_ns=np.arange(6400) * 125_000, data=np.full(6400, 0.5))
+
+
+@pytest.mark.parametrize(("codec", "options"), [("mpeg4", {}), ("mpeg4", {"bf": "2"}), ("h264", {"bf": "0"})])
+def test_a_video_that_lacks_frames_keeps_its_stamps(tmp_path, codec, options):
+    numbers = [*range(10), *range(40, 50)]
+    with av.open(path := tmp_path / "cam.avi", "w") as container:
+        video = container.add_stream(codec, 10, options, width=32, height=16)
+        for number in numbers:
+            frame = av.VideoFrame.from_ndarray(np.full((16, 32, 3), 5 * number, np.uint8))
+            frame.pts = number
+            container.mux(video.encode(frame))
+        container.mux(video.encode())
+    t_ns, data, _ = read(path)
+    np.testing.assert_allclose(data.mean(axis=(1, 2, 3)), 5 * np.array(numbers), atol=4)
+    assert (t_ns / 1e8).tolist() == numbers
 
 
 def test_a_playlist_under_a_video_suffix_is_not_followed(tmp_path):

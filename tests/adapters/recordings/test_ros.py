@@ -26,6 +26,21 @@ def test_unset_header_stamps_give_way_to_log_time(tmp_path):
     assert (read(path, "/a")[0] - EPOCH_NS).tolist() == read(path, "/sim")[0].tolist() == list(ticks)
 
 
+def test_joints_go_by_name(tmp_path):
+    ros = Ros("sqlite3")
+    told = [{"hip": 1, "knee": 2}, {"knee": 4, "hip": 3}, {"claw": 9}, {"knee": 6, "hip": 5}]
+
+    def state(t_ns, joints):
+        positions = np.array(list(joints.values()), float)
+        return ros.new("sensor_msgs/JointState", ros.header(t_ns), list(joints), positions, np.empty(0), np.empty(0))
+
+    path = ros.write(tmp_path, [("/arm", t_ns, state(t_ns, joints)) for t_ns, joints in enumerate(told, 1)])
+    _, data, notes = read(path, "/arm:position")
+    assert notes.channels == ("position.hip", "position.knee", "position.claw")
+    np.testing.assert_array_equal(data, [[1, 2, np.nan], [3, 4, np.nan], [np.nan, np.nan, 9], [5, 6, np.nan]])
+    assert read(path, "position.knee")[1].tolist() == [2, 4, 6]
+
+
 def test_a_humble_bag_has_its_own_standard_types_and_takes_definitions_beside_it(tmp_path):
     ros = Ros("sqlite3")
     ros.store = get_typestore(Stores.ROS2_HUMBLE)  # its Range has one field fewer than later ones

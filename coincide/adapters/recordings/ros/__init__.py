@@ -1,4 +1,4 @@
-"""ROS 1 and 2 bags and MCAP. Each topic is a stream: of its pictures, or else of its numeric fields.
+"""ROS 1 and 2 bags and MCAP. Each topic is a stream: of its pictures, its joints, or else its numeric fields.
 
 Time is the header's stamp where one was set, unless `time_column` is `log`.
 """
@@ -12,14 +12,15 @@ from typing import Any
 
 import numpy as np
 
-from coincide.adapters.recordings.ros import images, messages
+from coincide.adapters.recordings.ros import images, joints, messages
 from coincide.adapters.recordings.ros.containers import Bag, Container, Mcap
 from coincide.adapters.recordings.stream import Request, Stream, block_length
 from coincide.config import SensorConfig
 from coincide.errors import UserError
 from coincide.fusion.values import Array, Block
 
-_STAMPS_CHECKED = 200
+_MESSAGES_CHECKED = 200
+"""So many of a topic's first messages decide whether it has stamps, and which joints."""
 
 
 def streams(path: Path, _settings: SensorConfig) -> list[Stream]:
@@ -35,14 +36,22 @@ def _fields(container: Container, topic: str) -> tuple[str, ...]:
         first = next(container.messages(topic), None)
     except Exception:  # one topic that cannot be decoded must not hide the others; reading it will say why
         return ()
-    return () if not first or images.is_picture(first.message) else tuple(messages.numeric_fields(first.message))
+    if not first or images.is_picture(first.message):
+        return ()
+    return tuple(_joints(container, topic, first.message) or messages.numeric_fields(first.message))
+
+
+def _joints(container: Container, topic: str, first: Any) -> list[str]:
+    if joints.names_in(first) is None:
+        return []
+    return joints.channels_of(each.message for each in islice(container.messages(topic), _MESSAGES_CHECKED))
 
 
 def _read(path: Path, container: Container, topic: str, request: Request) -> Iterator[Block]:
     wanted = request.settings.time_column or ("log" if request.settings.time_source == "arrival" else None)
     if wanted not in (None, "header", "log"):
         raise UserError(f"{path}: time_column = {wanted!r} does not fit a bag. Use header or log.")
-    sample_of = None
+    sample_of: Callable[[Any], Array | None] | None = None
     stamps: list[int] = []
     samples: list[Array] = []
     for log_ns, message in container.messages(topic):
@@ -54,8 +63,12 @@ def _read(path: Path, container: Container, topic: str, request: Request) -> Ite
             wanted = wanted or ("log" if header_ns is None or is_unset else "header")
             clock = "header stamps" if wanted == "header" else "log time"
             request.notes.remarks["time"] = clock + ", since the header stamps are zero" * is_unset
-            sample_of = _sampler(message, request)
+            channels = _joints(container, topic, message)
+            sample_of = _joint_sampler(channels, request) if channels else _sampler(message, request)
         sample = sample_of(message)
+        if sample is None:
+            request.notes.skipped["without a value for this sensor"] += 1
+            continue
         if samples and (sample.shape != samples[0].shape or len(samples) == block_length(sample.nbytes)):
             yield Block(np.array(stamps, np.int64), np.stack(samples))
             stamps, samples = [], []
@@ -69,7 +82,24 @@ def _read(path: Path, container: Container, topic: str, request: Request) -> Ite
 
 def _has_no_stamps(container: Container, topic: str) -> bool:
     """A simulation's clock may begin at zero too, but it does not stay there."""
-    return not any(messages.stamp_ns(each.message) for each in islice(container.messages(topic), _STAMPS_CHECKED))
+    return not any(messages.stamp_ns(each.message) for each in islice(container.messages(topic), _MESSAGES_CHECKED))
+
+
+def _joint_sampler(channels: list[str], request: Request) -> Callable[[Any], Array | None]:
+    """It gives None for a message that is only about other joints."""
+    chosen = [channels[index] for index in request.channels] or channels
+    known = set(channels)
+    request.notes.remarks["fields"] = ", ".join(chosen)
+
+    def sample_of(message: Any) -> Array | None:
+        readings = joints.readings_in(message)
+        if late := readings.keys() - known:
+            request.notes.remarks["ignored"] = f"{min(late)}, which the first {_MESSAGES_CHECKED} messages lack"
+        if readings.keys().isdisjoint(chosen):
+            return None
+        return np.array([readings.get(channel, np.nan) for channel in chosen], float)
+
+    return sample_of
 
 
 def _sampler(first: Any, request: Request) -> Callable[[Any], Array]:
