@@ -65,7 +65,7 @@ def test_time_settings_apply(settings, stamp, t_ns):
 @pytest.mark.parametrize(
     ("change", "words"),
     [
-        ({"t_ns": "today"}, "neither a number nor ISO"),
+        ({"t_ns": "today"}, "is no date"),
         ({"t_ns": None}, "no t_ns or t"),
         ({"t_ns": True}, "time"),
         ({"t_ns": 1 << 63}, "int64"),
