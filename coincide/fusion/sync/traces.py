@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from coincide.fusion.alignment.images import is_image
+from coincide.fusion.analysis.kinds import MAX_WRAP_STEP, TURNS, find_circle
 from coincide.fusion.sync.optical_flow import global_flow
-from coincide.fusion.sync.wrapping import Unwrapper
 from coincide.fusion.values import NS_PER_S, Array, Stamps
 
 MAX_CHANNELS, MAX_POWERS, PICTURE_SIDE = 64, 16, 6
@@ -54,7 +54,7 @@ class Tracer:
         self._last: tuple[Stamps, Array] | None = None
         self._origin: Array | None = None
         self._quaternion: slice | None = None
-        self._unwrapper: Unwrapper | None = None
+        self._unwrapper: _Unwrapper | None = None
 
     def __call__(self, t_ns: Stamps, samples: Array) -> Trace:
         if self._last:
@@ -76,7 +76,7 @@ class Tracer:
 
     def _of_channels(self, t_ns: Stamps, x: Array, gaps_ns: Stamps) -> Trace:
         if not self._unwrapper:
-            self._unwrapper = Unwrapper(x.shape[1])
+            self._unwrapper = _Unwrapper(x.shape[1])
             self._quaternion = _find_quaternion(x)
         centred = self._centred(self._unwrapper(x))
         if self._quaternion:
@@ -96,6 +96,30 @@ class Tracer:
         if self._origin is None:
             self._origin = x[0].copy()
         return (x - self._origin).clip(-LARGEST, LARGEST).astype(np.float32, copy=False)
+
+
+class _Unwrapper:
+    """Takes a channel for an angle from the first block in which it wraps. Each block repeats the last one's end."""
+
+    def __init__(self, channels: int) -> None:
+        self._turns: dict[int, float] = {}
+        self._added = np.zeros(channels)
+
+    def __call__(self, x: Array) -> Array:
+        """`x` is (sample, channel). Beyond `MAX_CHANNELS` they are averaged, so none is looked at by itself."""
+        jumps = np.abs(np.diff(x[:, :MAX_CHANNELS], axis=0)).max(axis=0, initial=0)
+        for channel in np.flatnonzero(jumps > (1 - MAX_WRAP_STEP) * min(TURNS)).tolist():
+            circle = None if channel in self._turns else find_circle(x[:, channel])
+            if circle:
+                self._turns[channel] = circle.turn
+        if not self._turns:
+            return x
+        unwrapped = x.copy()
+        for channel, turn in self._turns.items():
+            unwrapped[:, channel] = np.unwrap(x[:, channel], period=turn)
+        unwrapped += self._added
+        self._added = unwrapped[-1] - x[-1]
+        return unwrapped
 
 
 def _means_and_powers(x: Array) -> tuple[Array, Array]:
