@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from coincide.estimators.arrivals import as_stamps
+from coincide.fusion.alignment.durations import span
 from coincide.fusion.sync.clock_map import ClockMap
 from coincide.fusion.sync.pair import Outcome
 from coincide.fusion.sync.tracking import LIKELY_DRIFT, Track
@@ -21,7 +22,6 @@ MAX_CRYSTAL_DRIFT = 0.0008
 """No clock drifts by more. The least mix-up of rates, 30 for 29.97 frames a second, gives 0.001."""
 DELAY_NOTE = "A physical delay between two signals, such as the pulse's way to a finger, is part of the offset."
 
-_UNITS_NS = {"days": 86_400e9, "h": 3600e9, "min": 60e9, "s": 1e9, "ms": 1e6, "µs": 1e3}
 _REMEDIES = {
     Outcome.AMBIGUOUS: "Record something irregular, such as four uneven taps, or choose one of those as offset_s.",
     Outcome.UNRELATED: "Choose the channels that sense the same thing, or tap the devices together four times.",
@@ -85,7 +85,7 @@ def lead_sentence(sensor: str, reference: str, clock: ClockMap) -> str:
     if abs(offset_ns) < CLEAR_SIGMAS * clock.error_ns:
         return f"The clock of {sensor} agrees with that of {reference}."
     way = "ahead of" if offset_ns < 0 else "behind"
-    return f"The clock of {sensor} is {_duration(abs(offset_ns))} {way} that of {reference}."
+    return f"The clock of {sensor} is {span(offset_ns)} {way} that of {reference}."
 
 
 def _rate_words(sensor: str, clock: ClockMap, period_ns: int) -> list[str]:
@@ -166,13 +166,7 @@ def _rounded_s(value_ns: int, error_ns: float) -> Decimal:
 
 
 def _measured(value_ns: int, error_ns: float) -> str:
-    return f"{_rounded_s(value_ns, error_ns):+f} s ± {_duration(error_ns, digits=2)}"
-
-
-def _duration(duration_ns: float, digits: int = 3) -> str:
-    """In the largest unit that it reaches."""
-    unit = next((unit for unit, size_ns in _UNITS_NS.items() if duration_ns >= size_ns), "µs")
-    return f"{np.format_float_positional(duration_ns / _UNITS_NS[unit], digits, fractional=False, trim='-')} {unit}"
+    return f"{_rounded_s(value_ns, error_ns):+f} s ± {span(float(_two_digits(error_ns)))}"
 
 
 def _two_digits(number: float) -> str:
