@@ -13,6 +13,7 @@ from collections.abc import Callable, Mapping
 from typing import Protocol
 
 from coincide.adapters.capture.recorder import Arrival, Recorder
+from coincide.adapters.live.clock import HOST
 from coincide.adapters.live.zeromq import Network
 from coincide.adapters.wire.flow_control import FIRST_BYTES, LONG_DRAIN_S, refit, share_out
 from coincide.adapters.wire.security import CurveAuthenticator
@@ -136,9 +137,10 @@ class InputPoller:
         for key, _ in self._selector.select(0):
             key.data()
         taken = []
+        lead_ns = HOST.lead_ns()
         for endpoint in self._endpoints:
             if endpoint.source.pending and (messages := endpoint.take(self._drain_bytes)):
-                blocks = endpoint.router.decode(messages, now_ns)
+                blocks = endpoint.router.decode(messages, now_ns - lead_ns)
                 taken.append((endpoint, messages, blocks))
                 for name, block in blocks:
                     self._timeline.push(name, block, now_ns)
@@ -149,7 +151,8 @@ class InputPoller:
             self._step(now_ns)
         finally:
             if self._recorder:
-                self._recorder.note(now_ns, [Arrival(at.address, at.sensors, messages) for at, messages, _ in taken])
+                arrivals = [Arrival(at.address, at.sensors, messages, lead_ns) for at, messages, _ in taken]
+                self._recorder.note(now_ns, arrivals)
             for endpoint, messages, blocks in taken:
                 endpoint.account(messages, blocks)
 

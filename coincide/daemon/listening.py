@@ -6,7 +6,7 @@ from contextlib import closing
 
 import zmq
 
-from coincide.adapters.live.clock import unix_ns
+from coincide.adapters.live.clock import HOST, unix_ns
 from coincide.config import RigConfig
 from coincide.daemon.input_poller import InputPoller
 from coincide.daemon.logs import log_event
@@ -22,7 +22,7 @@ async def listen(config: RigConfig, timeline: Timeline, seconds: float | None, *
 
     def step(at_ns: int) -> None:
         timeline.step(at_ns)
-        for event in timeline.take_events() if logs else ():
+        for event in HOST.take_events() + timeline.take_events() if logs else ():
             log_event(event)
 
     for number in (signal.SIGINT, signal.SIGTERM):

@@ -11,7 +11,7 @@ from typing import Self
 import zmq
 from msgspec import to_builtins
 
-from coincide.adapters.live.clock import unix_ns
+from coincide.adapters.live.clock import HOST, unix_ns
 from coincide.config import RigConfig
 from coincide.daemon.input_poller import InputPoller
 from coincide.daemon.logs import log_event
@@ -99,7 +99,7 @@ class Serving:
             self.latest_t_ns = int(rows.t_ns[-1])
 
     def _pass_on(self) -> None:
-        for event in self._core.take_events():
+        for event in HOST.take_events() + self._core.take_events():
             self.publisher.event(event)
             self.events.append(to_builtins(event))
             log_event(event)

@@ -10,6 +10,7 @@ class EventKind(Term):
     RESUMED = "resumed", "`sensor` sends again."
     CLOCK_RESET = "clock-reset", "The clock of `sensor` jumped by `value` seconds, and a new segment began."
     CLOCK_STEP = "clock-step", "The stamps of `sensor` stepped by `value` seconds, so its pairs may be that far off."
+    HOST_CLOCK = "host-clock", "This machine slept or had its clock set, so arrivals moved by `value` seconds."
     OFFSET = "offset", "The offset of `sensor` was measured or guessed to be `value` seconds, and a new segment began."
     SHAPE = "shape", "The samples of `sensor` have a new shape."
     MASKED = "masked", "Some values of `sensor` are not finite, and their channels hold their last good value."
@@ -45,6 +46,7 @@ TROUBLE = frozenset(
         EventKind.STALE,
         EventKind.CLOCK_RESET,
         EventKind.CLOCK_STEP,
+        EventKind.HOST_CLOCK,
         EventKind.SHAPE,
         EventKind.MASKED,
         EventKind.DIAGNOSIS,

@@ -32,13 +32,15 @@ class CaptureFiles:
         self._file: BinaryIO | None = None
         self._writer: Writer
 
-    def write(self, now_ns: int, topic: str, sensors: str = "", messages: list[Message] | None = None) -> None:
+    def write(
+        self, now_ns: int, topic: str, sensors: str = "", messages: list[Message] | None = None, lead_ns: int = 0
+    ) -> None:
         if self._file is None:
             self._begin(now_ns)
         if topic not in self._channels:
             metadata = {layout.SENSORS: sensors} if sensors else {}
             self._channels[topic] = self._writer.register_channel(topic, "msgpack", 0, metadata)
-        self._writer.add_message(self._channels[topic], now_ns, msgspec.msgpack.encode(messages), now_ns)
+        self._writer.add_message(self._channels[topic], now_ns, msgspec.msgpack.encode(messages), now_ns - lead_ns)
         if topic == layout.STEPS and self._is_due(now_ns):
             self.close()
 

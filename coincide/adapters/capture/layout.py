@@ -18,7 +18,8 @@ SENSORS = "sensors"
 """In the metadata of every other channel: its sensors, joined by commas.
 
 Such a channel is named after an endpoint. Each of its messages is what one drain took from there, logged at the time
-of arrival: a msgpack list of the source's messages, each a list of frames.
+of arrival: a msgpack list of the source's messages, each a list of frames. Its publish time is the stamp of that
+arrival, which is earlier only after the host's clock has been set back.
 """
 
 FILE_PATTERN = "capture-*.mcap"

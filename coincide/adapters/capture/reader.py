@@ -83,7 +83,8 @@ class Capture:
                     elif channel.topic == layout.GAPS:
                         self._note(f"{part.path.name} has a gap where the disk was full or too slow")
                     elif sensors := channel.metadata.get(layout.SENSORS):
-                        arrivals.append(Arrival(channel.topic, sensors, _messages(record.data, part.path)))
+                        lead_ns = record.log_time - record.publish_time
+                        arrivals.append(Arrival(channel.topic, sensors, _messages(record.data, part.path), lead_ns))
 
     def blocks(
         self, config: RigConfig, reception: MutableMapping[str, Reception] | None = None
@@ -96,10 +97,10 @@ class Capture:
         routers: dict[str, TopicRouter] = {}
         for now_ns, arrivals in self.drains():
             blocks = []
-            for _, sensors, messages in arrivals:
+            for _, sensors, messages, lead_ns in arrivals:
                 if sensors not in routers:
                     routers[sensors] = TopicRouter(sensors.split(","), config, reception)
-                blocks += routers[sensors].decode(messages, now_ns)
+                blocks += routers[sensors].decode(messages, now_ns - lead_ns)
             yield now_ns, blocks
 
     def _read_head(self, path: Path) -> _Part | None:

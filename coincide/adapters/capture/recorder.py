@@ -23,6 +23,8 @@ class Arrival(NamedTuple):
     endpoint: str
     sensors: str
     messages: list[Message]
+    lead_ns: int = 0
+    """How far the time of the drain was ahead of the host's clock, which stamps arrivals."""
 
 
 class Recorder:

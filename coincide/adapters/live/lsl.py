@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from coincide.adapters.live.inbox import Inbox
-from coincide.adapters.live.lsl_library import EPOCH_NS, pylsl
+from coincide.adapters.live.lsl_library import epoch_ns, pylsl
 from coincide.adapters.live.offers import Offer
 from coincide.adapters.wire import native
 from coincide.adapters.wire.limits import Rejected
@@ -132,7 +132,7 @@ class Inlet:
             data, times_s = data[possible], times_s[possible]
         if len(times_s):
             self._count_gaps(times_s)
-            self._post(np.rint(self._corrected(times_s) * NS_PER_S).astype(np.int64) + EPOCH_NS, data)
+            self._post(np.rint(self._corrected(times_s) * NS_PER_S).astype(np.int64) + epoch_ns(), data)
             self._last_s = times_s.item(-1)
         return is_full
 

@@ -6,7 +6,7 @@ import os
 import re
 from pathlib import Path
 
-from coincide.adapters.live.clock import unix_ns
+from coincide.adapters.live.clock import HOST, wall_ns
 from coincide.adapters.live.login import read_file
 from coincide.errors import UserError, import_extra
 from coincide.fusion.values import to_ns
@@ -49,12 +49,16 @@ except RuntimeError as error:
     raise UserError("pylsl finds no liblsl for this platform. Install one, and set PYLSL_LIB to its path") from error
 
 
-def _epoch_ns() -> int:
+def _measured_epoch_ns() -> int:
     """The reading that was interrupted least."""
-    readings = [(unix_ns(), to_ns(pylsl.local_clock()), unix_ns()) for _ in range(5)]
+    readings = [(wall_ns(), to_ns(pylsl.local_clock()), wall_ns()) for _ in range(5)]
     before_ns, lsl_ns, after_ns = min(readings, key=lambda reading: reading[2] - reading[0])
     return (before_ns + after_ns) // 2 - lsl_ns
 
 
-EPOCH_NS = _epoch_ns()
-"""The Unix time at which this machine's LSL clock showed 0."""
+_FIRST_EPOCH_NS = _measured_epoch_ns() - HOST.stepped_ns()
+
+
+def epoch_ns() -> int:
+    """The Unix time at which this machine's LSL clock showed 0. That clock is never set, and stops in suspension."""
+    return _FIRST_EPOCH_NS + HOST.stepped_ns()

@@ -14,8 +14,8 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from coincide.adapters.live.clock import unix_ns
-from coincide.adapters.live.lsl_library import EPOCH_NS, pylsl
+from coincide.adapters.live.clock import wall_ns
+from coincide.adapters.live.lsl_library import epoch_ns, pylsl
 from coincide.fusion.values import NS_PER_S, Array, Rows, Tree
 
 log = logging.getLogger(__name__)
@@ -37,7 +37,8 @@ class LslOutput:
         self._queued_bytes = self._pushed_bytes = 0
         self._outlets: dict[str, tuple[list[str], Any]] = {}
         self._segment: int | None = None
-        self._epoch_ns = EPOCH_NS
+        self._ahead_ns = 0
+        """Of the rig's clock, if it is not this machine's."""
         self._closing = threading.Event()
         self._thread = threading.Thread(target=self._run, name="lsl output", daemon=True)
         self._thread.start()
@@ -47,10 +48,10 @@ class LslOutput:
             log.warning("LSL cannot keep up, so its streams miss some rows")
             return
         self._queued_bytes += _size(rows)
-        self._rows.append((rows, unix_ns()))
+        self._rows.append((rows, wall_ns()))
 
     def event(self, event: Tree) -> None:
-        self._events.append((event, unix_ns()))
+        self._events.append((event, wall_ns()))
 
     def status(self, status: Tree) -> None:
         """It has no stream."""
@@ -70,13 +71,14 @@ class LslOutput:
         self._outlets.clear()
 
     def _push(self) -> None:
+        zero_ns = epoch_ns()
         for _ in range(len(self._rows)):
             rows, now_ns = self._rows.popleft()
             self._pushed_bytes += _size(rows)
             if rows.segment != self._segment:
                 self._segment, ahead_ns = rows.segment, rows.t_ns.item(-1) - now_ns
-                self._epoch_ns = EPOCH_NS + (ahead_ns if abs(ahead_ns) > OTHER_CLOCK_NS else 0)
-            times_s = ((rows.t_ns - self._epoch_ns) / NS_PER_S).tolist()
+                self._ahead_ns = ahead_ns if abs(ahead_ns) > OTHER_CLOCK_NS else 0
+            times_s = ((rows.t_ns - self._ahead_ns - zero_ns) / NS_PER_S).tolist()
             for family, channels in _families(rows).items():
                 data = np.column_stack(list(channels.values()))
                 is_text = data.dtype.kind == "U"
@@ -84,8 +86,8 @@ class LslOutput:
         events = self._outlet("events", ["event"], is_text=True)
         for _ in range(len(self._events)):
             event, now_ns = self._events.popleft()
-            t_ns = event["t_ns"] - self._epoch_ns
-            t_ns = t_ns if abs(t_ns + EPOCH_NS - now_ns) < OTHER_CLOCK_NS else now_ns - EPOCH_NS
+            t_ns = event["t_ns"] - self._ahead_ns - zero_ns
+            t_ns = t_ns if abs(t_ns + zero_ns - now_ns) < OTHER_CLOCK_NS else now_ns - zero_ns
             events.push_sample([msgspec.json.encode(event | self._stamp)], t_ns / NS_PER_S)
 
     def _outlet(self, family: str, channels: list[str], is_text: bool) -> Any:

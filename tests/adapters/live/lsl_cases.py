@@ -15,7 +15,7 @@ import zmq
 
 from coincide.adapters.live import lsl
 from coincide.adapters.live.clock import unix_ns
-from coincide.adapters.live.lsl_library import EPOCH_NS, check_config
+from coincide.adapters.live.lsl_library import check_config, epoch_ns
 from coincide.config import RigConfig, load_config
 from coincide.daemon.output_publisher import OutputPublisher
 from coincide.errors import UserError
@@ -57,7 +57,7 @@ async def test_streams_by_name_and_type_come_whole_and_on_unix_time():
     assert (kept.reception["motor"].channels, kept.reception["motor"].units) == (["C4", "C3"], ["microvolts"] * 2)
     assert np.array_equal(kept.data("eeg"), samples)
     assert np.array_equal(kept.data("motor"), samples[:, [2, 0]])
-    assert np.allclose((kept.t_ns("eeg") - EPOCH_NS) / 1e9, times_s, rtol=0, atol=1e-3)
+    assert np.allclose((kept.t_ns("eeg") - epoch_ns()) / 1e9, times_s, rtol=0, atol=1e-3)
     assert began_ns - 10**6 < kept.t_ns("eeg")[0] < unix_ns()
     assert (kept.data("task").tolist(), len(set(kept.t_ns("task")))) == (["left", "cue é"], 1)
 
@@ -119,7 +119,7 @@ async def test_the_clock_correction_is_added_once_and_never_turns_time_back(monk
             amp.push_chunk(np.zeros((4000, 3)), part.tolist())
             await until(lambda part=part: kept.count("Far") > round((part[-1] - 10) * 2000))
             correction_s[0] -= 0.001
-    added_s = (kept.t_ns("Far") - EPOCH_NS) / 1e9 - times_s
+    added_s = (kept.t_ns("Far") - epoch_ns()) / 1e9 - times_s
     assert np.allclose(added_s[[0, -1]], [500, 499.999], rtol=0, atol=1e-6)
     assert np.diff(kept.t_ns("Far")).min() > 499_000
 
@@ -149,7 +149,7 @@ def test_rows_and_events_can_be_recorded():
             batch = batch._replace(t_ns=batch.t_ns + np.array([10**6, 10**8]))
             publisher.rows(batch)
             publisher.event(Event(int(batch.t_ns[1]), EventKind.STALE, "a"))
-            last_s, heard = (batch.t_ns[1] - EPOCH_NS) / 1e9, {}
+            last_s, heard = (batch.t_ns[1] - epoch_ns()) / 1e9, {}
             for family, inlet in inlets.items():
                 heard[family] = wait_for(lambda inlet=inlet: (got := inlet.pull_sample(1))[1] == last_s and got[0])
             assert inlets[""].info(60).get_channel_labels() == [*(f"z[{at}]" for at in range(16)), "agreement"]
