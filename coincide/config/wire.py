@@ -35,6 +35,8 @@ class LinkSettings(LoginSettings):
     Default: the sensor's name."""
     metric: str | None = None
     """The metric's name, where `topic` is one of Sparkplug B. Default: the sensor's name."""
+    rebirth: bool = True
+    """Whether a Sparkplug B node may be asked to send its birth again. Turn it off for a login that only reads."""
     socket: Literal["sub", "pull", "rep"] | None = None
     """`sub` for a PUB sender, `pull` for PUSH, `rep` for REQ. Default: `sub`, but `rep` for imagezmq with `bind`."""
     sender: Sender = "coincide"

@@ -63,6 +63,8 @@ class InputEndpoint:
             if first.protocol == ZEROMQ
             else ThreadedSource(sensors, config.security, network.selector, queue_bytes)
         )
+        # A reference's stamps may be hours apart, which says nothing of the pace of the inputs beside it.
+        self._pacers = sensors.keys() & config.inputs.keys() or sensors.keys()
         self._reported = dict.fromkeys(names, 0)
 
     def take(self, most_bytes: int) -> list[Message]:
@@ -75,8 +77,7 @@ class InputEndpoint:
 
     def account(self, messages: list[Message], blocks: list[tuple[str, Block]]) -> None:
         self.pace.message_bytes = self.source.message_bytes
-        if blocks:
-            name, block = blocks[-1]
+        for name, block in [each for each in blocks if each[0] in self._pacers][-1:]:
             self.pace.advance(name, int(block.t_ns[-1]), len(messages))
 
     def tend(self, elapsed_s: float, worked_s: float) -> None:

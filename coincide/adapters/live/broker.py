@@ -19,6 +19,8 @@ aiomqtt = import_extra("aiomqtt", "mqtt", "MQTT")
 KEEPALIVE_S = 10
 """Either side gives the other up after about twice as long."""
 TIMEOUT_S = 5.0
+DENIAL_S = 0.05
+"""A broker may look up a user's rights while it answers the next request, so its verdict can take this much longer."""
 _LOGIN_CODES = (0x86, 0x87)  # bad user name or password; not authorized
 
 
@@ -86,8 +88,21 @@ class Broker:
         return UserError(f"no connection to {self._endpoint} ({error.__cause__ or error}). {remedy}")
 
 
-async def pause(client: Any, seconds: float) -> None:
-    """Sleeps, but raises as soon as the connection ends. No message comes this way: they all go to `on_message`."""
+async def pause(client: Any, seconds: float | None) -> None:
+    """Sleeps, perhaps for ever, but raises as soon as the connection ends. Messages all go to `on_message`."""
     with suppress(TimeoutError):
         async with asyncio.timeout(seconds):
             await anext(client.messages)
+
+
+async def was_kept_open(client: Any) -> bool:
+    """Whether the broker goes on after what was just published. MQTT 3.1.1 can deny that only by hanging up."""
+    closing = asyncio.create_task(pause(client, None))
+    answer = asyncio.create_task(client.unsubscribe("coincide"))  # Any request will do, and this one changes nothing.
+    await asyncio.wait([closing, answer], return_when=asyncio.FIRST_COMPLETED)
+    await asyncio.wait([closing], timeout=DENIAL_S)
+    is_open = not closing.done()
+    closing.cancel()
+    answer.cancel()
+    await asyncio.gather(closing, answer, return_exceptions=True)
+    return is_open

@@ -36,6 +36,8 @@ class Inbox:
 
     def __init__(self, sensors: Mapping[str, SensorConfig], queue_bytes: int, wake: Callable[[], None]) -> None:
         self.connected = False
+        self.revisions: dict[str, str] = {}
+        """By sensor, what its server gives in place of what was asked for. It is replaced, and never changed."""
         self._sensors, self._wake = sensors, wake
         self._addresses = {name: address_of(name, sensor).encode() for name, sensor in sensors.items()}
         self._share_bytes = queue_bytes // len(set(self._addresses.values()))
@@ -102,11 +104,18 @@ class Inbox:
             was_down = any(self._problems.get(name) for name in changed)
             self._problems.update(dict.fromkeys(changed, problem))
             self._notify(changed, Notice("down", problem) if problem else Notice("up"))
-            who = changed[0] + (f" and {len(changed) - 1} more" if len(changed) > 1 else "")
+            who = _first_of(changed)
             if problem:
                 log.warning("No link for %s, and will keep trying: %s", who, problem)
             elif was_down:
                 log.info("The link for %s is up", who)
+
+    def revise(self, revisions: Mapping[str, str | None]) -> None:
+        """None for a sensor that gets what was asked for. Only what is new is logged."""
+        news = {name: text for name, text in revisions.items() if text and text != self.revisions.get(name)}
+        self.revisions = {name: text for name, text in {**self.revisions, **revisions}.items() if text}
+        for text in dict.fromkeys(news.values()):
+            log.warning("For %s, %s", _first_of([name for name in news if news[name] == text]), text)
 
     def take(self, most: int, most_bytes: int) -> list[Message]:
         """Up to either limit, and evenly from all addresses. One with more left goes to the back of the line."""
@@ -129,3 +138,7 @@ class Inbox:
     def _notify(self, names: Iterable[str], notice: Notice) -> None:
         for address in dict.fromkeys(self._addresses[name] for name in names):
             self.put(notice.message(address))
+
+
+def _first_of(names: Sequence[str]) -> str:
+    return names[0] + (f" and {len(names) - 1} more" if len(names) > 1 else "")

@@ -1,17 +1,26 @@
-"""MQTT: a topic for each sensor, or the metrics of Sparkplug B. Plain payloads are passed on unread."""
+"""MQTT: a topic for each sensor, or the metrics of Sparkplug B. Plain payloads are passed on unread.
+
+A broker has one queue for each connection, and may close a connection that publishes what it may not. So the inputs
+have a connection to themselves. References and labels, which may come by the thousand from a laboratory's database,
+have others, and so have requests for a Sparkplug birth.
+"""
 
 import asyncio
+import logging
 import re
-from collections.abc import Callable, Iterable, Mapping
-from contextlib import suppress
+import time
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterable, Mapping
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
-from coincide.adapters.live.broker import Broker, pause
-from coincide.adapters.live.clock import unix_ns
+from coincide.adapters.live.broker import Broker, pause, was_kept_open
+from coincide.adapters.live.clock import HOST, unix_ns, wall_ns
 from coincide.adapters.live.inbox import Inbox
 from coincide.adapters.live.offers import MAX_OFFERS, Offer, offers_of_message
-from coincide.adapters.live.sparkplug import SparkplugHost, SparkplugSurvey, Tag
+from coincide.adapters.live.sparkplug import SparkplugHost, Tag, Topic
+from coincide.adapters.live.sparkplug_payloads import rebirth_request
+from coincide.adapters.live.sparkplug_survey import SparkplugSurvey
 from coincide.adapters.wire.limits import Message, Rejected
 from coincide.adapters.wire.mqtt_payloads import RECEIPT, Age, parse_text
 from coincide.config.live import SPARKPLUG_NAMESPACE
@@ -21,52 +30,75 @@ from coincide.config.wire import SecuritySettings
 from coincide.errors import UserError
 from coincide.fusion.values import NS_PER_S
 
+log = logging.getLogger(__name__)
+
 QUIET_NS = NS_PER_S
 BURST_GAP_S = 0.005
 LONGEST_BURST_NS = NS_PER_S
 REVIEW_S = 0.25
+MAX_REFERENCE_CONNECTIONS = 4
+CROWDING_S = 0.5
+"""A connection that is lost this soon after we have opened another was closed to make room for it."""
+MAX_CROWDINGS = 2
 
 _FILTER = re.compile(r"((\+|[^/+#]*)/)*(\+|#|[^/+#]*)")
+
+OnMessage = Callable[[Any], None]
 
 
 class Client:
     def __init__(self, endpoint: str, sensors: Mapping[str, SensorConfig], security: SecuritySettings) -> None:
-        self._endpoint, self._broker = endpoint, Broker(endpoint, next(iter(sensors.values())), security)
+        self._endpoint = endpoint
+        self._sensors = sensors
+        self._broker = Broker(endpoint, next(iter(sensors.values())), security)
         self._max_bytes = max(sensor.max_message_mib for sensor in sensors.values()) * MIB
         self._tags = {name: Tag.of(name, sensor) for name, sensor in sensors.items() if sensor.is_sparkplug}
         self._topics: dict[str, list[str]] = {}
         for name, sensor in sensors.items():
             if not sensor.is_sparkplug:
                 self._topics.setdefault(sensor.topic or name, []).append(name)
+        self._opened_another_s = -CROWDING_S
+        self._crowdings = 0
 
     async def receive(self, inbox: Inbox) -> None:
         host = SparkplugHost(self._tags, inbox)
         markers = {topic: BacklogMarker(topic.encode(), inbox.put) for topic in self._topics}
+        takers = self._topics | host.subscriptions
 
         def on_message(message: Any) -> None:
-            topic, payload = message.topic.value, message.payload
-            if (marker := markers.get(topic)) is None:
-                host.hear(topic, payload, unix_ns(), is_retained=message.retain)
-            elif len(payload) > self._max_bytes:
-                problem = f"a payload of {len(payload)} bytes passes max_message_mib. Raise it, or send less"
+            topic = message.topic.value
+            if topic not in markers:
+                host.hear(topic, message.payload, unix_ns(), is_retained=message.retain, lead_ns=HOST.lead_ns())
+            elif len(message.payload) > self._max_bytes:
+                problem = f"a payload of {len(message.payload)} bytes passes max_message_mib. Raise it, or send less"
                 inbox.reject(self._topics[topic], Rejected(problem, "too-large"))
             else:
-                marker.add(payload, unix_ns(), is_retained=message.retain)
+                markers[topic].add(message.payload, wall_ns(), is_retained=message.retain)
+
+        async def subscribe(client: Any, topics: list[str]) -> None:
+            inbox.link([name for topic in topics for name in self._topics.get(topic, ())], None)
+            for topic in await _subscribe(client, topics):
+                inbox.link(takers[topic], f"{self._endpoint} refuses the topic {topic!r}. Check the user's rights")
+
+        async def listen_apart(topics: list[str]) -> None:
+            async with self._another_connection(on_message) as client:
+                await subscribe(client, topics)
+                await pause(client, None)
 
         try:
-            async with self._broker.connection(on_message) as client:
+            async with self._first_connection(on_message) as client:
                 inbox.connected = True
-                inbox.link([name for names in self._topics.values() for name in names], None)
-                takers = self._topics | host.subscriptions
-                for topic in await _subscribe(client, takers):
-                    inbox.link(takers[topic], f"{self._endpoint} refuses the topic {topic!r}. Check the user's rights")
-                await _serve(client, host.review)
+                own_topics, *others = self._dealt(takers)
+                await subscribe(client, own_topics)
+                asking = self._ask_for_births(client, host.review, host.note_denial)
+                await _until_one_fails(pause(client, None), asking, *map(listen_apart, others))
         finally:
             for marker in markers.values():
                 marker.release()
 
     async def browse(self, topic: str | None, listen_s: float, *, each: bool) -> list[Offer]:
-        survey, offers = SparkplugSurvey(), dict[str, list[Offer]]()
+        survey = SparkplugSurvey()
+        offers: dict[str, list[Offer]] = {}
 
         def on_message(message: Any) -> None:
             name = message.topic.value
@@ -75,14 +107,89 @@ class Client:
             elif len(offers) < MAX_OFFERS and not any(offer.is_usable for offer in offers.get(name, ())):
                 offers[name] = _offers(name, message.payload, is_retained=message.retain, each=each)
 
-        if not _FILTER.fullmatch(topic := topic or "#"):
+        def on_denial(request: Topic) -> None:
+            about = "this user may not ask it for its birth, which lists its metrics. Restart it while we listen"
+            offers[str(request)] = [Offer(f"{request.group}/{request.node}", {"topic": request.node}, about, False)]
+
+        topic = topic or "#"
+        if not _FILTER.fullmatch(topic):
             raise UserError(f"--topic {topic} is no MQTT filter. Write it like plant/+/flow or plant/#")
-        async with self._broker.connection(on_message) as client:
-            if await _subscribe(client, [topic]):
-                raise UserError(f"{self._endpoint} refuses the topic {topic!r}. Give another with --topic")
-            with suppress(TimeoutError):
-                await asyncio.wait_for(_serve(client, survey.review), listen_s)
+        may_ask = all(sensor.rebirth for sensor in self._sensors.values())
+
+        async def listen() -> None:
+            async with self._first_connection(on_message) as client:
+                if await _subscribe(client, [topic]):
+                    raise UserError(f"{self._endpoint} refuses the topic {topic!r}. Give another with --topic")
+                asking = [self._ask_for_births(client, survey.review, on_denial)] if may_ask else []
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(_until_one_fails(pause(client, None), *asking), listen_s)
+
+        try:
+            await listen()
+        except UserError:
+            if not self._crowdings:
+                raise
+            self._crowdings = MAX_CROWDINGS
+            survey = SparkplugSurvey()
+            await listen()
         return [offer for name in sorted(offers) for offer in offers[name]] + survey.offers
+
+    @property
+    def _has_one_connection(self) -> bool:
+        return self._crowdings >= MAX_CROWDINGS
+
+    def _dealt(self, takers: Mapping[str, list[str]]) -> list[list[str]]:
+        """The topics of each connection. A Sparkplug node numbers all of its messages together, so it is not split."""
+        apart = [topic for topic, names in self._topics.items() if all(self._sensors[x].role != "input" for x in names)]
+        if self._has_one_connection:
+            return [list(takers)]
+        groups = [[topic for topic in takers if topic not in apart]]
+        groups += [apart[number::MAX_REFERENCE_CONNECTIONS] for number in range(MAX_REFERENCE_CONNECTIONS)]
+        return list(filter(None, groups))
+
+    @asynccontextmanager
+    async def _first_connection(self, on_message: OnMessage) -> AsyncIterator[Any]:
+        """Some brokers allow a user only one connection. If a second keeps costing us the first, all share that."""
+        self._opened_another_s = -CROWDING_S
+        try:
+            async with self._broker.connection(on_message) as client:
+                yield client
+        except UserError:
+            if not self._has_one_connection:
+                is_crowded = time.monotonic() - self._opened_another_s < CROWDING_S
+                self._crowdings = self._crowdings + 1 if is_crowded else 0
+                if self._has_one_connection:
+                    log.warning("%s allows this user only one connection, so all sensors share it", self._endpoint)
+            raise
+
+    @asynccontextmanager
+    async def _another_connection(self, on_message: OnMessage | None = None) -> AsyncIterator[Any]:
+        self._opened_another_s = time.monotonic()
+        async with self._broker.connection(on_message) as client:
+            self._opened_another_s = time.monotonic()
+            yield client
+
+    async def _ask_for_births(
+        self, first: Any, review: Callable[[int], list[Topic]], on_denial: Callable[[Topic], None]
+    ) -> None:
+        """Sends what `review` asks for, for ever."""
+        while True:
+            requests = review(unix_ns())
+            while requests and self._has_one_connection:
+                await first.publish(str(requests.pop()), rebirth_request(wall_ns()))
+            while requests:
+                await self._ask_until_denied(requests, on_denial)
+            await asyncio.sleep(REVIEW_S)
+
+    async def _ask_until_denied(self, requests: list[Topic], on_denial: Callable[[Topic], None]) -> None:
+        """Takes those that it has sent from the list."""
+        async with self._another_connection() as client:
+            while requests:
+                request = requests.pop()
+                await client.publish(str(request), rebirth_request(wall_ns()))
+                if not await was_kept_open(client):
+                    on_denial(request)
+                    return
 
 
 @dataclass
@@ -127,12 +234,13 @@ async def _subscribe(client: Any, topics: Iterable[str]) -> list[str]:
     return [topic for topic in topics if (await client.subscribe(topic, qos=1))[0].is_failure]
 
 
-async def _serve(client: Any, review: Callable[[int], list[tuple[str, bytes]]]) -> None:
-    """Sends what `review` asks for, until the connection is lost."""
-    while True:
-        for topic, payload in review(unix_ns()):
-            await client.publish(topic, payload)
-        await pause(client, REVIEW_S)
+async def _until_one_fails(*jobs: Coroutine[Any, Any, None]) -> None:
+    try:
+        async with asyncio.TaskGroup() as group:
+            for job in jobs:
+                group.create_task(job)
+    except ExceptionGroup as failures:
+        raise failures.exceptions[0] from None
 
 
 def _offers(topic: str, payload: bytes, *, is_retained: bool, each: bool) -> list[Offer]:

@@ -7,17 +7,17 @@ task for each value.
 import asyncio
 import logging
 import time
-from collections import deque
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from coincide.adapters.live.clock import unix_ns
+from coincide.adapters.live.clock import wall_ns
 from coincide.adapters.live.inbox import Inbox
-from coincide.adapters.live.offers import MAX_OFFERS, Offer, offer_of_value
-from coincide.adapters.live.opcua_session import Server, batches, is_good, read, ua, units_of, value_of
+from coincide.adapters.live.offers import Offer, offer_of_value
+from coincide.adapters.live.opcua_nodes import Namespaces, variables_under
+from coincide.adapters.live.opcua_session import Server, Session, is_good, ua, value_of
 from coincide.adapters.moments import from_datetime
 from coincide.adapters.wire.limits import Rejected
 from coincide.config.live import NODE_ID
@@ -35,6 +35,8 @@ KEEPALIVE_INTERVALS, LIFETIME_INTERVALS = 20, 1200
 SILENCE_S = 10.0
 RETRY_NODES_S = 5.0
 OLD_STAMP_NS = 60 * NS_PER_S
+MAX_REVISION_RATIO = 1.05
+"""Servers round an interval to their own tick, which is not worth a word."""
 
 _OVERFLOW = 0x480  # The status has info bits, and among them the one for a full queue.
 
@@ -44,28 +46,30 @@ class Client:
         self._endpoint, self._sensors = endpoint, sensors
         self._server = Server(endpoint, next(iter(sensors.values())), security)
         self._clocks = {name: sensor.time_field for name, sensor in sensors.items()}
+        self._namespaces = Namespaces(endpoint)
 
     async def receive(self, inbox: Inbox) -> None:
-        async with self._server.session() as client:
+        async with self._server.session() as session:
             items = [MonitoredItem(name, sensor, self._clocks, inbox) for name, sensor in self._sensors.items()]
-            subscription = Subscription(self._endpoint, client, items, inbox)
+            subscription = Subscription(self._endpoint, session, items, inbox)
             await subscription.create()
             inbox.connected = True
             while True:
-                await subscription.monitor_missing()
+                await subscription.monitor_missing(self._namespaces)
                 await subscription.watch(RETRY_NODES_S)
 
     async def browse(self, topic: str | None, listen_s: float, *, each: bool) -> list[Offer]:
         if topic and not NODE_ID.fullmatch(topic):
             raise UserError(f"--topic {topic} is no node id. Write it like ns=2;s=Pump")
-        async with self._server.session() as client:
-            root = _resolved(topic or "i=85", await client.get_namespace_array())
-            found = await _variables_under(client, root) if root else {}
-            values, units = await read(client, list(found)), await units_of(client, list(found))
+        async with self._server.session() as session:
+            self._namespaces.uris = await session.client.get_namespace_array()
+            found = await variables_under(session.client, self._namespaces.node_of(topic or "i=85"))
+            values = await session.read(list(found))
+            units = await session.units_of(list(found))
         offers = []
         for (node, name), value, unit in zip(found.items(), values, units, strict=True):
             remark = unit if is_good(value.StatusCode) else value.StatusCode.name
-            offers.append(offer_of_value(name, {"topic": node.to_string()}, value_of(value), remark))
+            offers.append(offer_of_value(name, {"topic": self._namespaces.text_of(node)}, value_of(value), remark))
         return offers
 
 
@@ -82,6 +86,25 @@ class MonitoredItem:
     was_bad: bool = False
     last: tuple[int, object] | None = None
     has_warned: bool = False
+
+    @property
+    def topic(self) -> str:
+        return self.sensor.topic or self.name
+
+    @property
+    def interval_ms(self) -> float:
+        return 1000 / self.sensor.rate_hz if self.sensor.rate_hz else INTERVAL_MS
+
+    def revision(self, granted: Any, publishing_ms: float) -> str | None:
+        """What the server gives less of than was asked for, if that can cost samples."""
+        sampling_ms = granted.RevisedSamplingInterval
+        delivering_ms = publishing_ms / max(granted.RevisedQueueSize, 1)
+        if max(sampling_ms, delivering_ms) <= self.interval_ms * MAX_REVISION_RATIO:
+            return None
+        asked = f"and not at the {1000 / self.interval_ms:.3g} Hz asked for"
+        if sampling_ms >= delivering_ms:
+            return f"the server samples it at {1000 / sampling_ms:.3g} Hz, {asked}"
+        return f"the server's short queue passes it on at {1000 / delivering_ms:.3g} Hz, {asked}"
 
     def take(self, data_value: Any, published_ns: int) -> None:
         is_first, self.is_first, status = self.is_first, False, data_value.StatusCode
@@ -109,7 +132,7 @@ class MonitoredItem:
 
     def _stamp(self, data_value: Any) -> int:
         if self.sensor.time_source != "stamp":
-            return unix_ns()
+            return wall_ns()
         stamps = {"source": _ns(data_value.SourceTimestamp), "server": _ns(data_value.ServerTimestamp)}
         if (clock := self.clocks[self.name]) is None:
             clock = self.clocks[self.name] = "source" if stamps["source"] else "server"
@@ -132,8 +155,11 @@ class MonitoredItem:
 
 
 class Subscription:
-    def __init__(self, endpoint: str, client: Any, items: list[MonitoredItem], inbox: Inbox) -> None:
-        self._endpoint, self._client, self._items, self._inbox = endpoint, client, items, inbox
+    def __init__(self, endpoint: str, session: Session, items: list[MonitoredItem], inbox: Inbox) -> None:
+        self._endpoint = endpoint
+        self._session = session
+        self._items = items
+        self._inbox = inbox
         self._sequence: int | None = None
         self._heard_s, self._silence_s = time.monotonic(), SILENCE_S
         self._ended: asyncio.Future[str] = asyncio.get_running_loop().create_future()
@@ -146,38 +172,45 @@ class Subscription:
             MaxNotificationsPerPublish=SERVER_QUEUE,
             PublishingEnabled=True,
         )
-        granted = await self._client.uaclient.create_subscription(request, self.on_publish)
+        granted = await self._session.client.uaclient.create_subscription(request, self.on_publish)
         keepalive_s = granted.RevisedPublishingInterval * granted.RevisedMaxKeepAliveCount / 1000
-        self._id, self._silence_s = granted.SubscriptionId, max(SILENCE_S, 3 * keepalive_s)
+        self._id = granted.SubscriptionId
+        self._publishing_ms = granted.RevisedPublishingInterval
+        self._silence_s = max(SILENCE_S, 3 * keepalive_s)
         self._inbox.lose([item.name for item in self._items], 0)
 
-    async def monitor_missing(self) -> None:
+    async def monitor_missing(self, namespaces: Namespaces) -> None:
         """A server may make its nodes some time after it has started."""
-        if not (missing := [(at, item) for at, item in enumerate(self._items) if item.asked_s is None]):
+        missing = {handle: item for handle, item in enumerate(self._items, start=1) if item.asked_s is None}
+        if not missing:
             return
-        namespaces = await self._client.get_namespace_array()
-        for batch in batches(missing):
-            requests, monitored = [], {}
-            for handle, item in batch:
-                node = _resolved(item.sensor.topic or item.name, namespaces) or ua.NodeId()
-                interval_ms = 1000 / item.sensor.rate_hz if item.sensor.rate_hz else INTERVAL_MS
-                how = ua.MonitoringParameters(handle + 1, interval_ms, QueueSize=SERVER_QUEUE, DiscardOldest=True)
-                what = ua.ReadValueId(node, ua.AttributeIds.Value)
-                requests.append(ua.MonitoredItemCreateRequest(what, ua.MonitoringMode.Reporting, how))
-                item.asked_s = time.monotonic()
-            request = ua.CreateMonitoredItemsParameters(self._id, ua.TimestampsToReturn.Both, requests)
-            results = await self._client.uaclient.create_monitored_items(request)
-            for (_, item), asked, result in zip(batch, requests, results, strict=True):
-                if is_good(result.StatusCode):
-                    monitored[item.name] = asked.ItemToMonitor.NodeId
-                else:
-                    item.asked_s, node = None, item.sensor.topic or item.name
-                    remedy = f"`coincide inspect {self._endpoint}` lists its nodes"
-                    self._inbox.link([item.name], f"the server answers {result.StatusCode.name} for {node}. {remedy}")
-            self._inbox.link(monitored, None)
-            with suppress(ua.UaStatusCodeError):  # Units are not worth a link.
-                for name, unit in zip(monitored, await units_of(self._client, list(monitored.values())), strict=True):
-                    self._inbox.describe(name, (), [unit] if unit else ())
+        namespaces.uris = await self._session.client.get_namespace_array()
+        requests = []
+        for handle, item in missing.items():
+            what = ua.ReadValueId(namespaces.node_of(item.topic), ua.AttributeIds.Value)
+            how = ua.MonitoringParameters(handle, item.interval_ms, QueueSize=SERVER_QUEUE, DiscardOldest=True)
+            requests.append(ua.MonitoredItemCreateRequest(what, ua.MonitoringMode.Reporting, how))
+            item.asked_s = time.monotonic()
+        results = await self._session.monitor(self._id, requests)
+        monitored = {}
+        revisions = {}
+        for item, request, result in zip(missing.values(), requests, results, strict=True):
+            if is_good(result.StatusCode):
+                monitored[item.name] = request.ItemToMonitor.NodeId
+                revisions[item.name] = item.revision(result, self._publishing_ms)
+            else:
+                item.asked_s = None
+                self._inbox.link([item.name], self._problem(result.StatusCode.name, namespaces.spelled(item.topic)))
+        self._inbox.link(monitored, None)
+        self._inbox.revise(revisions)
+        with suppress(ua.UaStatusCodeError):  # Units are not worth a link.
+            for name, unit in zip(monitored, await self._session.units_of(list(monitored.values())), strict=True):
+                self._inbox.describe(name, (), [unit] if unit else ())
+
+    def _problem(self, status: str, node: str) -> str:
+        if status == "BadTooManyMonitoredItems":
+            return f"the server monitors no more items, so not {node}. Raise its limit, or take fewer sensors from it"
+        return f"the server answers {status} for {node}. `coincide inspect {self._endpoint}` lists its nodes"
 
     async def watch(self, seconds: float) -> None:
         """Waits, unless the subscription can no longer be trusted to tell of every change."""
@@ -189,7 +222,7 @@ class Subscription:
 
     def on_publish(self, result: Any) -> None:
         self._heard_s, message = time.monotonic(), result.NotificationMessage
-        published_ns = _ns(message.PublishTime) or unix_ns()
+        published_ns = _ns(message.PublishTime) or wall_ns()
         for notification in message.NotificationData or ():
             if isinstance(notification, ua.StatusChangeNotification):
                 self._end(notification.Status.name)
@@ -211,36 +244,3 @@ class Subscription:
 def _ns(moment: datetime | None) -> int | None:
     """Servers write a missing time as the first or the last that there is."""
     return from_datetime(moment) if moment and 1970 <= moment.year < 2100 else None
-
-
-def _resolved(text: str, namespaces: list[str]) -> Any:
-    """The node id with the namespace's present index, or None if the server can have no such node."""
-    try:
-        node = ua.NodeId.from_string(text)
-    except ua.UaError:
-        return None
-    if (uri := getattr(node, "NamespaceUri", None)) is None:
-        return node
-    return ua.NodeId(node.Identifier, namespaces.index(uri)) if uri in namespaces else None
-
-
-async def _variables_under(client: Any, root: Any) -> dict[Any, str]:
-    """Each with its name, or its path where names repeat. The standard's own nodes and properties are left out."""
-    paths, seen, waiting = {}, {root}, deque([(root, "")])
-    kind = await client.get_node(root).read_attribute(ua.AttributeIds.NodeClass, raise_on_bad_status=False)
-    if value_of(kind) == ua.NodeClass.Variable:
-        paths[root] = (await client.get_node(root).read_browse_name()).Name
-    while waiting and len(paths) < MAX_OFFERS and len(seen) < 4 * MAX_OFFERS:
-        parent, path = waiting.popleft()
-        for child in await client.get_node(parent).get_children_descriptions():
-            node = ua.NodeId(child.NodeId.Identifier, child.NodeId.NamespaceIndex)
-            if (
-                node.NamespaceIndex
-                and node not in seen
-                and child.ReferenceTypeId.Identifier != ua.ObjectIds.HasProperty
-            ):
-                seen.add(node)
-                waiting.append((node, f"{path}{child.BrowseName.Name}/"))
-                if child.NodeClass == ua.NodeClass.Variable and len(paths) < MAX_OFFERS:
-                    paths[node] = f"{path}{child.BrowseName.Name}"
-    return paths

@@ -1,7 +1,7 @@
 """A session with an OPC UA server, and what is read once in it. Nothing here or in `opcua` calls a writing service."""
 
 import logging
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager
 from datetime import UTC, datetime
 from pathlib import Path
@@ -26,8 +26,8 @@ logging.getLogger("asyncua").setLevel(logging.CRITICAL)
 TIMEOUT_S = 5.0
 SESSION_TIMEOUT_MS = 30_000
 """A controller has only a few sessions, and one that we lost takes a place for this long."""
-BATCH = 100
-"""Nodes in one request. Small servers take few."""
+MAX_BATCH = 100
+"""Nodes in one request, unless the server states a lower limit."""
 
 _POLICIES = ("Aes256Sha256RsaPss", "Basic256Sha256", "Aes128Sha256RsaOaep")
 _LOGIN_ERRORS = ("BadUserAccessDenied", "BadIdentityTokenInvalid", "BadIdentityTokenRejected")
@@ -44,8 +44,7 @@ class Server:
             _certificate(getattr(login, key), key)
 
     @asynccontextmanager
-    async def session(self) -> AsyncIterator[Any]:
-        """Gives asyncua's client."""
+    async def session(self) -> AsyncIterator["Session"]:
         client = asyncua.Client(self._url, timeout=TIMEOUT_S, watchdog_intervall=TIMEOUT_S)
         client.name = client.description = "coincide"
         client.session_timeout = SESSION_TIMEOUT_MS
@@ -59,10 +58,10 @@ class Server:
             raise UserError(f"no connection to {self._endpoint} ({_cause(error)}). {remedy}") from error
         try:
             await client.connect()
-        except (OSError, ua.UaError) as error:
+        except (OSError, ua.UaError, AssertionError) as error:  # asyncua asserts that a secure channel was granted.
             raise self._refusal(error) from error
         try:
-            yield client
+            yield Session(client)
         except (OSError, ua.UaError) as error:
             raise UserError(f"the link to {self._endpoint} was lost ({_cause(error)}). Check the server") from error
         finally:
@@ -101,31 +100,72 @@ class Server:
         if type(error).__name__ in _LOGIN_ERRORS:
             who = f"the user {self._login.username!r}" if self._login.username else "a client without a login"
             return LoginRefused(f"{self._endpoint} refuses {who}. Check username, and password_file or password_env")
-        remedy = "Add our certificate to those that it trusts" if self._login.certificate else "Check the server's log"
-        return UserError(f"{self._endpoint} gives us no session ({_cause(error)}). {remedy}")
+        trust = f"Have its operator add our certificate, {self._login.certificate}, to those that it trusts"
+        cause = "it refuses a secure channel" if isinstance(error, AssertionError) else _cause(error)
+        remedy = trust if self._login.certificate else "Check the server's log"
+        return UserError(f"{self._endpoint} gives us no session ({cause}). {remedy}")
 
 
-def batches(items: Sequence[Any]) -> list[Sequence[Any]]:
-    return [items[at : at + BATCH] for at in range(0, len(items), BATCH)]
+class Session:
+    """Asks about any number of nodes, in requests of a size that the server takes."""
 
+    def __init__(self, client: Any) -> None:
+        self.client = client
+        """asyncua's."""
+        self._limits: dict[str, int] = {}
 
-async def read(client: Any, nodes: Sequence[Any]) -> list[Any]:
-    """Each node's value with its status."""
-    requests = (client.uaclient.read_attributes(list(batch), ua.AttributeIds.Value) for batch in batches(nodes))
-    return [value for request in requests for value in await request]
+    async def read(self, nodes: Sequence[Any]) -> list[Any]:
+        """Each node's value with its status."""
 
+        def request(batch: list[Any]) -> Awaitable[list[Any]]:
+            return self.client.uaclient.read_attributes(batch, ua.AttributeIds.Value)
 
-async def units_of(client: Any, nodes: Sequence[Any]) -> list[str]:
-    """Each node's engineering unit, or ""."""
-    path = ua.RelativePath.from_string(".EngineeringUnits")
-    found: dict[Any, Any] = {}
-    for batch in batches(nodes):
-        results = await client.uaclient.translate_browsepaths_to_nodeids([ua.BrowsePath(node, path) for node in batch])
-        found |= {
-            node: result.Targets[0].TargetId for node, result in zip(batch, results, strict=True) if result.Targets
-        }
-    values = dict(zip(found, map(value_of, await read(client, list(found.values()))), strict=True))
-    return [str(getattr(getattr(values.get(node), "DisplayName", None), "Text", None) or "")[:64] for node in nodes]
+        return await self._in_batches("MaxNodesPerRead", request, nodes)
+
+    async def monitor(self, subscription_id: int, items: Sequence[Any]) -> list[Any]:
+        """The server's answer to each request for a monitored item."""
+
+        def request(batch: list[Any]) -> Awaitable[list[Any]]:
+            parameters = ua.CreateMonitoredItemsParameters(subscription_id, ua.TimestampsToReturn.Both, batch)
+            return self.client.uaclient.create_monitored_items(parameters)
+
+        return await self._in_batches("MaxMonitoredItemsPerCall", request, items)
+
+    async def units_of(self, nodes: Sequence[Any]) -> list[str]:
+        """Each node's engineering unit, or ""."""
+        paths = [ua.BrowsePath(node, ua.RelativePath.from_string(".EngineeringUnits")) for node in nodes]
+        request = self.client.uaclient.translate_browsepaths_to_nodeids
+        results = await self._in_batches("MaxNodesPerTranslateBrowsePathsToNodeIds", request, paths)
+        found = {node: each.Targets[0].TargetId for node, each in zip(nodes, results, strict=True) if each.Targets}
+        values = dict(zip(found, map(value_of, await self.read(list(found.values()))), strict=True))
+        names = (getattr(values.get(node), "DisplayName", None) for node in nodes)
+        return [str(getattr(name, "Text", None) or "")[:64] for name in names]
+
+    async def _in_batches(
+        self, limit: str, request: Callable[[list[Any]], Awaitable[list[Any]]], items: Sequence[Any]
+    ) -> list[Any]:
+        """A server need not state its limits, so a request that it finds too large is halved."""
+        if items and limit not in self._limits:
+            self._limits[limit] = await self._stated(limit)
+        results: list[Any] = []
+        while len(results) < len(items):
+            batch = list(items[len(results) : len(results) + self._limits[limit]])
+            try:
+                answers = await request(batch)
+            except ua.uaerrors.BadTooManyOperations:
+                if len(batch) == 1:
+                    raise
+                self._limits[limit] = len(batch) // 2
+                continue
+            if len(answers) != len(batch):
+                raise ua.UaError(f"{len(answers)} answers came for {len(batch)} nodes")
+            results += answers
+        return results
+
+    async def _stated(self, limit: str) -> int:
+        node = ua.NodeId(getattr(ua.ObjectIds, f"Server_ServerCapabilities_OperationLimits_{limit}"))
+        stated = value_of(await self.client.get_node(node).read_data_value(raise_on_bad_status=False))
+        return min(stated, MAX_BATCH) if isinstance(stated, int) and stated > 0 else MAX_BATCH
 
 
 def value_of(data_value: Any) -> object:

@@ -1,6 +1,7 @@
 """Reads the part of Sparkplug B's protobuf payload that holds readings. The field numbers are those of its schema."""
 
 import struct
+import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
@@ -9,9 +10,13 @@ import numpy as np
 from coincide.adapters.wire.limits import Rejected
 
 MAX_PAYLOAD_BYTES = 4 << 20
+"""Both as it is sent, and once it is unpacked."""
 
 REBIRTH_METRIC = "Node Control/Rebirth"
 
+_COMPRESSED = b"SPBV1.0_COMPRESSED"
+"""The `uuid` of a payload whose `body` is another payload, packed with DEFLATE or GZIP."""
+_EITHER_HEADER = 32 + zlib.MAX_WBITS
 _VARINT, _BYTES = 0, 2
 _FIXED_BYTES = {1: 8, 5: 4}
 _INT, _LONG, _FLOAT, _DOUBLE, _BOOLEAN, _STRING, _RAW = range(10, 17)
@@ -68,8 +73,11 @@ class Payload:
 def read_payload(raw: bytes) -> Payload:
     if len(raw) > MAX_PAYLOAD_BYTES:
         raise Rejected(f"a Sparkplug payload of {len(raw)} bytes passes the limit of {MAX_PAYLOAD_BYTES}", "too-large")
+    fields = list(_fields(raw))
+    if (4, _COMPRESSED) in fields:  # What stands outside the body, such as its `seq`, holds unless the body differs.
+        fields = [item for item in fields if item[0] != 2] + list(_fields(_unpacked(dict(fields).get(5))))
     payload = Payload()
-    for item in _fields(raw):
+    for item in fields:
         match item:
             case 1, int(milliseconds):
                 payload.t_ns = _stamp(milliseconds)
@@ -84,6 +92,19 @@ def rebirth_request(now_ns: int) -> bytes:
     """A payload with one metric: its name, the datatype Boolean, and true."""
     metric = b"\x0a" + _varint(len(REBIRTH_METRIC)) + REBIRTH_METRIC.encode() + b"\x20\x0b\x70\x01"
     return b"\x08" + _varint(now_ns // 1_000_000) + b"\x12" + _varint(len(metric)) + metric
+
+
+def _unpacked(body: object) -> bytes:
+    unpacker = zlib.decompressobj(_EITHER_HEADER)
+    try:
+        raw = unpacker.decompress(body if isinstance(body, bytes) else b"", MAX_PAYLOAD_BYTES + 1)
+    except zlib.error as error:
+        raise Rejected(f"a compressed Sparkplug payload is neither DEFLATE nor GZIP ({error})") from error
+    if len(raw) > MAX_PAYLOAD_BYTES:
+        raise Rejected(f"a Sparkplug payload unpacks to over {MAX_PAYLOAD_BYTES} bytes. Send smaller ones", "too-large")
+    if not unpacker.eof:
+        raise Rejected("a compressed Sparkplug payload is cut short. Check its sender")
+    return raw
 
 
 def _metric(raw: bytes) -> Metric:

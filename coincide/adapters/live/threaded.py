@@ -69,7 +69,7 @@ class ThreadedSource:
 
     def status(self) -> Tree:
         link = {"peers": int(self._inbox.connected), "reopened": self._connection.failures}
-        return link | {"queue_messages": MAX_DEPTH, "problem": self._inbox.problem}
+        return link | {"queue_messages": MAX_DEPTH, "problem": self._inbox.problem, "revised": self._inbox.revisions}
 
     def _wake(self) -> None:
         if (early_s := self._woken_s + WAKE_EVERY_S - time.monotonic()) > 0:

@@ -1,6 +1,7 @@
 """Real servers on loopback, and what the tests of all three protocols share."""
 
 import contextlib
+import os
 import re
 import shlex
 import shutil
@@ -8,6 +9,7 @@ import socket
 import subprocess
 import threading
 import time
+from pathlib import Path
 from unittest import mock
 
 import numpy as np
@@ -21,6 +23,40 @@ from tests.docs.references import DOCS
 MOSQUITTO = shutil.which("mosquitto") or shutil.which("mosquitto", path="/usr/sbin")
 needs_mosquitto = pytest.mark.skipif(not MOSQUITTO, reason="needs mosquitto")
 needs_openssl = pytest.mark.skipif(not shutil.which("openssl"), reason="needs openssl")
+
+INSTALLED = DOCS.parent / ".servers"
+"""Where `.ci/servers` puts the servers that share no code with our clients."""
+needs_node_servers = pytest.mark.skipif(not (INSTALLED / "node_modules").exists(), reason="needs .ci/servers")
+
+
+@contextlib.contextmanager
+def node_script(name, *arguments, home):
+    """Runs a script of `independent/`. Gives a function that tells it a line, and may wait until it is ready."""
+    environment = {"HOME": str(home), "NODE_PATH": str(INSTALLED / "node_modules")}
+    node = shutil.which("node", path=f"{INSTALLED / 'node/bin'}{os.pathsep}{os.environ['PATH']}")
+    line = [node, Path(__file__).with_name("independent") / name, *map(str, arguments)]
+    with subprocess.Popen(line, env=environment, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
+
+        def tell(order=None, *, waits=True):
+            if order is not None:
+                print(order, file=process.stdin, flush=True)
+            assert not waits or "ready\n" in iter(process.stdout.readline, "")
+
+        try:
+            yield tell
+        finally:
+            process.kill()
+
+
+def run_confined(*line, **environment):
+    """Runs a command in a network namespace that has only loopback, or skips the test if there can be none."""
+    ip = shutil.which("ip") or shutil.which("ip", path="/usr/sbin:/sbin")
+    confined = ["unshare", "--map-root-user", "--net", "sh", "-ec", f'{ip} link set lo up; exec "$@"', "-"]
+    if not (ip and shutil.which("unshare")) or subprocess.run([*confined, "true"], capture_output=True).returncode:
+        pytest.skip("needs a network namespace")
+    done = subprocess.run([*confined, *line], env=os.environ | environment, capture_output=True, text=True, timeout=600)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
 
 
 def free_port():
@@ -70,6 +106,16 @@ def mqtt_client(port, subscribe=None, prepare=lambda client: None):
     finally:
         client.disconnect()
         client.loop_stop()
+
+
+def flood(port, topic, payloads):
+    """Publishes them all at once, which no client library is quick enough for. Each packet must be under 128 bytes."""
+    bodies = (len(topic).to_bytes(2) + topic.encode() + payload for payload in payloads)
+    connect = b"\x10\x0c\x00\x04MQTT\x04\x02\x00\x3c\x00\x00"
+    with socket.create_connection(("127.0.0.1", port)) as link:
+        link.sendall(connect + b"".join(b"\x30" + bytes([len(body)]) + body for body in bodies) + b"\xe0\x00")
+        while link.recv(4096):
+            pass
 
 
 def self_signed(folder, name, alternative_name):

@@ -10,7 +10,7 @@ _MESSAGES = {
     "Metric": "1 string name, 2 uint64 alias, 3 uint64 timestamp, 4 uint32 datatype, 5 bool is_historical, "
     "7 bool is_null, 9 Properties properties, 10 uint32 int_value, 11 uint64 long_value, 12 float float_value, "
     "13 double double_value, 14 bool boolean_value, 15 string string_value, 16 bytes bytes_value",
-    "Payload": "1 uint64 timestamp, 2 Metric* metrics, 3 uint64 seq",
+    "Payload": "1 uint64 timestamp, 2 Metric* metrics, 3 uint64 seq, 4 string uuid, 5 bytes body",
 }
 
 
@@ -36,6 +36,10 @@ def data(seq, *metrics, ms=None):
 
 def birth(seq, *metrics, session=1):
     return data(seq, {"name": "bdSeq", "datatype": 8, "long_value": session}, *metrics)
+
+
+def compressed(body):
+    return Payload(uuid="SPBV1.0_COMPRESSED", body=body).SerializeToString()
 
 
 def is_rebirth(raw):

@@ -23,6 +23,7 @@ from coincide.daemon.output_publisher import OutputPublisher
 from coincide.fusion.alignment.timeline import Timeline
 from coincide.fusion.events import Event, EventKind
 from tests.adapters.live.servers import (
+    flood,
     follow_page,
     free_port,
     link_of,
@@ -159,6 +160,35 @@ async def test_a_sparkplug_node_that_was_there_first_is_asked_for_its_birth(port
         node.publish("spBv1.0/plant/NDATA/edge", data(1, {"alias": 7, "double_value": 2.5}))
         await until(lambda: kept.count("a") == 2)
     assert kept.data("a").tolist() == [1.5, 2.5]
+
+
+async def test_a_flood_of_a_references_values_holds_up_no_input(port):
+    sensors = {"a": {"connect": f"mqtt://127.0.0.1:{port}"}}
+    sensors["lab"] = sensors["a"] | {"role": "reference"}
+    with mqtt_client(port) as client:
+        for topic in sensors:
+            client.publish(topic, 0, qos=1, retain=True).wait_for_publish()
+        with listening(sensors) as kept:
+            await retained_is_heard(kept, "a")
+            await retained_is_heard(kept, "lab")
+            flood(port, "lab", [b'{"t": %d, "data": 1}' % second for second in range(20_000)])
+            flood(port, "a", [b'{"t": %.2f, "data": 1}' % (count / 100) for count in range(100)])
+            await until(lambda: kept.count("a") == 100 and kept.count("lab"))
+            assert kept.count("lab") < 15_000
+
+
+async def test_a_broker_that_allows_one_connection_gets_only_one(tmp_path):
+    port = free_port()
+    sensors = {"a": {"connect": f"mqtt://127.0.0.1:{port}", "username": "me"}}
+    sensors["lab"] = sensors["a"] | {"role": "reference"}
+    with (
+        mosquitto(tmp_path, port, "allow_anonymous true\nuse_username_as_clientid true"),
+        mqtt_client(port, prepare=lambda client: client.username_pw_set("plant")) as client,
+        repeating(lambda count: [client.publish(topic, count) for topic in sensors], 0.01),
+        listening(sensors) as kept,
+    ):
+        await until(lambda: min(map(kept.count, sensors)) > 30)
+        assert link_of(kept)["reopened"] == 2
 
 
 def test_init_lists_a_sparkplug_nodes_metrics(port, tmp_path):

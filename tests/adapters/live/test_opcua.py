@@ -148,7 +148,7 @@ def test_the_manual_and_that_nothing_is_written(plant, tmp_path, monkeypatch):
     )
     with repeating(lambda count: [plant.write(name, float(count)) for name in ("Flow", "Level")]):
         printed, tuples = follow_page("opcua.md", tmp_path, plant.port)
-    assert all(word in printed[0] for word in ("ns=2;s=Flow", "m³/h", "Pump/State"))
+    assert all(word in printed[0] for word in ("nsu=urn:rig;s=Flow", "m³/h", "Pump/State"))
     assert set(load_config(tmp_path / "rig.toml").sensors) == {"Flow", "Level"}
     assert min(map(len, tuples.values())) > 3
     assert "check --topic" in run("inspect", f"opc.tcp://127.0.0.1:{plant.port}", "--topic", "ns=2;s=Pmup")[1]

@@ -1,13 +1,18 @@
+import gzip
+import zlib
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from coincide.adapters.live.inbox import Inbox
-from coincide.adapters.live.sparkplug import SparkplugHost, SparkplugSurvey, Tag
+from coincide.adapters.live.sparkplug import SparkplugHost, Tag
+from coincide.adapters.live.sparkplug_payloads import MAX_PAYLOAD_BYTES
+from coincide.adapters.live.sparkplug_survey import SparkplugSurvey
 from coincide.adapters.wire.topic_router import TopicRouter
 from coincide.config import RigConfig
-from tests.adapters.live.sparkplug_node import NOW_MS, birth, data, is_rebirth
+from tests.adapters.live.sparkplug_node import NOW_MS, birth, compressed, data
 from tests.adapters.wire.rig import Kept
 
 SECOND = 10**9
@@ -42,9 +47,9 @@ class Plant(Kept):
         return self
 
     def asks(self, at_s):
-        return [is_rebirth(raw) and topic for topic, raw in self.host.review(at_s * SECOND)] == [
-            "spBv1.0/plant/NCMD/edge"
-        ]
+        requests = list(map(str, self.host.review(at_s * SECOND)))
+        self.drain()
+        return requests == ["spBv1.0/plant/NCMD/edge"]
 
 
 @pytest.mark.parametrize(
@@ -99,7 +104,50 @@ def test_seq_wraps_spans_devices_and_shows_duplicates_and_losses():
     plant.hear("DDATA", raw)
     assert (plant.count("a"), plant.a.rejected, plant.a.lost_messages, plant.asks(0)) == (2, {"old": 1}, 0, False)
     plant.hear("NDATA", data(304 % 256))
-    assert (plant.a.lost_messages, plant.a.lapsed, plant.asks(0)) == (3, True, True)
+    assert (plant.asks(1), plant.a.lost_messages, plant.a.lapsed) == (False, 0, False)
+    assert (plant.asks(2), plant.a.lost_messages, plant.a.lapsed) == (True, 3, True)
+    plant.hear("NDATA", data(302 % 256))
+    assert (plant.asks(5), plant.a.lost_messages) == (False, 3)
+
+
+def reading(seq):
+    return data(seq % 256, {"alias": 1, "double_value": seq}, ms=NOW_MS + seq)
+
+
+@given(st.permutations(range(250, 262)))
+def test_messages_that_come_out_of_order_are_put_back(order):
+    plant = Plant()
+    plant.hear("NBIRTH", birth(248))
+    plant.hear("DBIRTH", data(249, FLOW))
+    for seq in order:
+        plant.hear("DDATA", reading(seq))
+    assert (plant.asks(10), plant.a.lost_messages, plant.data("a").tolist()) == (False, 0, [1, *range(250, 262)])
+
+
+def test_a_devices_birth_may_overtake_its_nodes():
+    plant = Plant().born()
+    plant.hear("DDATA", reading(2))
+    plant.hear("DBIRTH", data(1, FLOW | {"double_value": 7}, ms=NOW_MS + 51))
+    plant.hear("NBIRTH", data(0, ms=NOW_MS + 50))
+    assert (plant.asks(10), plant.a.lost_messages, plant.data("a").tolist()) == (False, 0, [1, 2, 7])
+
+
+def test_without_rebirths_a_loss_costs_only_the_hold_and_named_metrics_need_no_birth():
+    plant = Plant(rebirth=False)
+    assert not any(map(plant.asks, (0, 3)))
+    assert "rebirth = false" in plant.a.last_problem
+    plant.hear("DDATA", data(77, FLOW | {"double_value": 5}))
+    assert (plant.data("a").tolist(), plant.a.lapsed) == ([5], False)
+    plant.born().hear("DDATA", reading(4))
+    assert (plant.asks(100), plant.a.lost_messages, plant.data("a").tolist()) == (False, 2, [5, 1, 4])
+
+
+@pytest.mark.parametrize("pack", [zlib.compress, gzip.compress])
+def test_compressed_payloads_are_read_within_a_limit(pack):
+    plant = Plant().born()
+    for body in (pack(reading(2)), pack(bytes(MAX_PAYLOAD_BYTES + 1)), pack(reading(3))[:-9], b"plain"):
+        plant.hear("DDATA", compressed(body))
+    assert (plant.data("a").tolist(), plant.a.rejected) == ([1, 2], {"too-large": 1, "malformed": 2})
 
 
 @pytest.mark.parametrize(
@@ -131,7 +179,6 @@ def test_wrong_names_are_explained():
     assert "Did you mean 'Flow'" in Plant(metric="Flwo").born().a.last_problem
     plant = Plant(topic="spBv1.0/plant/DDATA/edge/pmup").born()
     plant.asks(10)
-    plant.drain()
     assert "plant/edge/pmup has sent no birth" in plant.a.last_problem
 
 

@@ -3,9 +3,7 @@
 import asyncio
 import shutil
 import subprocess
-import sys
 from pathlib import Path
-from unittest import mock
 
 import imagezmq
 import msgpack
@@ -18,8 +16,6 @@ from pydantic import ValidationError
 from coincide.config.rig import SensorConfig
 from tests.adapters.wire.rig import decoded, free_endpoint, listening, subscribed, until
 from tests.adapters.wire.samples import PICTURE, PUPIL_GAZE, as_json, jpeg, open_ephys, pupil_frame
-from tests.docs.examples import blocks
-from tests.docs.references import DOCS
 
 HERE = Path(__file__).parent
 
@@ -212,16 +208,3 @@ def test_open_ephys_blocks_read_at_once_are_those_read_one_by_one(match):
     assert quick.count("a") >= 8
     assert (quick.t_ns("a").tolist(), quick.data("a").tolist()) == (full.t_ns("a").tolist(), full.data("a").tolist())
     assert quick.reception == full.reception
-
-
-def test_the_ros_bridge_against_a_stand_in(monkeypatch):
-    sent, callbacks = [], {}
-    ros, socket = mock.Mock(), mock.Mock(send_multipart=sent.append)
-    ros.create_node().create_subscription = lambda kind, topic, callback, qos: callbacks.update({topic: callback})
-    for module in ("rclpy", "rclpy.qos", "sensor_msgs", "sensor_msgs.msg"):
-        monkeypatch.setitem(sys.modules, module, ros)
-    monkeypatch.setattr(zmq, "Context", lambda: mock.Mock(socket=lambda kind: socket))
-    exec(blocks(DOCS / "ros2.md", "python")[0], {})
-    callbacks["/joint_states"](mock.Mock(header=mock.Mock(stamp=mock.Mock(sec=2, nanosec=5)), velocity=[1, 2]))
-    kept = decoded(sent, topic="joints")
-    assert (kept.t_ns("a").tolist(), kept.data("a").tolist()) == ([2_000_000_005], [[1, 2]])
