@@ -58,12 +58,13 @@ def costs(measure_s, sensors=2, channels=64, rate_hz=250, window_s=None, budget_
             core.timeline.push(name, block, now_ns)
         core.advance(now_ns)
         core.digest(now_ns)
+        core.analyzer.read()
         served = time.process_time()
-        for message in core.take_requests():
+        for message in core.analyzer.take_requests():
             learner.receive(message)
         while learner.busy:
             for message in learner.work():
-                core.receive(message)
+                core.analyzer.receive(message)
         serving_s += served - began
         training_s += time.process_time() - served
     if not warm["model"]:

@@ -35,7 +35,7 @@ def main():
 
 def by_coincide(readings, tags):
     """For each row and tag, whether it is accused, and its expected value."""
-    plant = Plant(dict.fromkeys(tags, 1), expected=True).play(readings, step=10)
+    plant = Plant(dict.fromkeys(tags, 1), expected=True).play(readings)
     accused = np.zeros((len(readings), len(tags) + 1), bool)
     for kind, sensor, row in plant.alarms:
         accused[row:, -1] = False
@@ -85,8 +85,8 @@ def transmitters(folder, seeds):
 
 def novelty_after(history):
     widths = {"all": history.shape[1]}
-    saved = Plant(widths).play(history, step=4).redundancy.state()
-    return lambda x: np.nan_to_num(Plant(widths, saved).play(x, step=len(x), learning=False).column("novelty"))
+    saved = Plant(widths).play(history).detector.state()
+    return lambda x: np.nan_to_num(Plant(widths, saved).play(x(x), learning=False).column("novelty"))
 
 
 def pca_after(history):

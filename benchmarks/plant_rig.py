@@ -1,11 +1,17 @@
-"""The readings' half of the alarm, joined to the monitor as the core joins it, without towers."""
+"""The readings' half of the alarm, joined to the Scorer's filters as the core joins it, without towers."""
 
 import numpy as np
 
 from coincide.config import RigConfig
-from coincide.fusion.analysis.faults.monitor import RedundancyMonitor
-from coincide.fusion.analysis.sharing.monitor import Monitor
-from coincide.fusion.channels import Channels
+from coincide.fusion.analysis.conditions import Conditions
+from coincide.fusion.analysis.faults.alarm import Alarm
+from coincide.fusion.analysis.faults.detector import FaultDetector
+from coincide.fusion.analysis.faults.novelty import NoveltyFilter
+from coincide.fusion.rig.edits import first_schema
+from coincide.fusion.rig.names import Channels
+from coincide.fusion.scoring.frames import Frames, Points
+from coincide.fusion.stored.alarm import AlarmState
+from coincide.fusion.time_scale import TimeScale
 from coincide.fusion.values import InputSpec, Reception, SensorBatch, Tuples
 
 HOUR_NS = 3600 * 10**9
@@ -23,19 +29,33 @@ class Plant:
         sensors = {name: {} for name in widths}
         config = RigConfig.model_validate({"sensors": sensors, "output": {"expected": expected}, **tables})
         self.reception = {name: Reception() for name in widths}
-        self.redundancy = RedundancyMonitor(config, Channels(config, self.reception), saved)
-        self.monitor, self._towers = Monitor(config), len(config.tower_members)
+        self.schema = first_schema(config, {name: InputSpec((width,)) for name, width in widths.items()})
+        self.detector = FaultDetector(config, self.schema, Channels(config, self.reception), saved)
+        self.alarm = Alarm(self.schema, AlarmState(), self.detector.findings)
+        self._filter = NoveltyFilter(self.schema.readings.count, None)
+        self._time_scale, self._wants_expected = TimeScale.of(config, HOUR_NS), expected
 
-    def play(self, readings, step=20, learning=True, estimates=None):
-        for start in range(0, len(readings), step):
-            run = self.redundancy.read(self.tuples(readings[start : start + step]))
-            count = len(run.tuples.t_ns)
-            own = np.full((self._towers, count, 2), np.nan) if estimates is None else estimates[:, start:][:, :count]
-            for name, column in self.redundancy.columns(run, own, self.monitor.sound).items():
-                self.columns.setdefault(name, []).append(column)
-            self.events += self.redundancy.observe(self.monitor.report, learning=learning, alarmed=False)
-            self.row += count
+    def play(self, readings, learning=True, estimates=None):
+        towers, start = len(self.schema.towers), 0
+        estimates = np.full((towers, len(readings), 2), np.nan) if estimates is None else estimates
+        while start < len(readings):
+            coming = readings[start : start + 64]
+            count = self.detector.horizon(self.tuples(coming), Points(np.arange(len(coming)), {"readings": coming}))
+            rows = slice(start, start + count)
+            self._score_and_judge(readings[rows], estimates[:, rows], Conditions(self._time_scale, learning=learning))
+            self.row, start = self.row + count, start + count
         return self
+
+    def _score_and_judge(self, readings, estimates, conditions):
+        expected, novelty = self.detector.snapshot(np.ones(len(estimates), bool))
+        scores = self._filter.score(readings, novelty)
+        columns = {"novelty": scores.novelty} | (expected.columns(readings, estimates) if self._wants_expected else {})
+        for name, column in columns.items():
+            self.columns.setdefault(name, []).append(column)
+        points = Points(np.arange(len(readings)), {"readings": readings} | scores._asdict())
+        reports = self.detector.learn(Frames(self.tuples(readings), estimates, None, None, points), conditions)
+        self.events += [event for report in reports.findings for event in self.alarm.hear_readings(*report)]
+        self.events += [event for report in reports.novelty for event in self.alarm.hear_novelty(*report)]
 
     def tuples(self, readings):
         t_ns, batches = (self.row + np.arange(len(readings))) * HOUR_NS, {}
@@ -58,4 +78,4 @@ class Plant:
 
     @property
     def status(self):
-        return self.redundancy.status([])
+        return self.detector.status([])

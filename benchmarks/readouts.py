@@ -16,10 +16,13 @@ import numpy as np
 from coincide.adapters.wire.trees import pack
 from coincide.config import RigConfig
 from coincide.config.memory import MIB
+from coincide.fusion.analysis.conditions import Conditions
 from coincide.fusion.analysis.readouts.past import Past, PastState
-from coincide.fusion.analysis.readouts.protocol import Conditions, Embedded
 from coincide.fusion.analysis.readouts.references import References, ReferencesState
+from coincide.fusion.rig.edits import first_schema
 from coincide.fusion.scoring.features import FeatureBank
+from coincide.fusion.scoring.frames import Frames
+from coincide.fusion.scoring.snapshot import Embedded
 from coincide.fusion.time_scale import TimeScale
 from coincide.fusion.values import NS_PER_S, Block, InputSpec, SensorBatch, Tuples
 
@@ -33,7 +36,10 @@ class Rig:
         """`values` holds each read-out's rows and their truth."""
         self._t_ns, self._signals = np.round(t_s * NS_PER_S).astype(np.int64), signals
         config = RigConfig.model_validate({"sensors": {s: {} for s in signals} | {v: {"role": role} for v in values}})
-        self.past = Past(config, PastState())
+        config = config.model_copy(update={"learning": config.learning.model_copy(update={"dims": 1})})
+        self.past = Past(
+            config, first_schema(config, {s: InputSpec(x.shape[1:]) for s, x in signals.items()}), PastState()
+        )
         self.references = References(config, ReferencesState(), self.past)
         self.references.follow(self._embed, "")
         self.references.take({name: Block(self._t_ns[rows], truth) for name, (rows, truth) in values.items()})
@@ -41,30 +47,30 @@ class Rig:
     def learn(self):
         conditions = Conditions(TimeScale(1, 2), frozenset(), learning=True)
         for _, run in self._runs():
-            self.past.add(run.tuples, run.features)
-            self.references.observe(run, conditions)
+            self.past.add(run)
+            self.references.learn(conditions)
 
     def fit(self):
-        for job in self.references.take_jobs(is_last=True):
-            job.finish(job.compute())
+        self.references.fit(is_last=True)
 
     def read(self, wanted):
         """The columns at those rows."""
-        parts = [(rows, self.references.columns(run)) for rows, run in self._runs() if np.isin(rows, wanted).any()]
+        reader = self.references.snapshot(frozenset())
+        parts = [(rows, reader.columns(run)) for rows, run in self._runs() if np.isin(rows, wanted).any()]
         kept = np.isin(np.concatenate([rows for rows, _ in parts]), wanted)
         return {name: np.concatenate([part[name] for _, part in parts])[kept] for name in parts[0][1]}
 
     def _embed(self, tuples):
         z = np.zeros((len(tuples.t_ns), 1))
-        return Embedded(tuples, np.stack([z] * len(self._signals)), z)
+        return Embedded(np.stack([z] * len(self._signals)), z, None)
 
     def _runs(self):
-        bank, period_ns = FeatureBank(self._signals), int(np.median(np.diff(self._t_ns)))
+        bank, period_ns = FeatureBank(self.past.schema.features), int(np.median(np.diff(self._t_ns)))
         for rows in np.split(np.arange(len(self._t_ns)), range(RUN_ROWS, len(self._t_ns), RUN_ROWS)):
             t_ns, ends = self._t_ns[rows], np.arange(len(rows))
             batches = {s: SensorBatch(InputSpec(x.shape[1:]), x[rows], ends, t_ns) for s, x in self._signals.items()}
             tuples = Tuples(t_ns, 0, period_ns, batches)
-            yield rows, self._embed(tuples)._replace(features=bank.add(tuples))
+            yield rows, Frames(tuples, *self._embed(tuples)[:2], bank.add(tuples))
 
 
 def cpu_s(work, *arguments):

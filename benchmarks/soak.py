@@ -47,7 +47,7 @@ def day(hours):
         for name, block in blocks.items():
             lockstep.core.timeline.push(name, block, now_ns)
         lockstep.step(now_ns)
-        alarms += sum(event.kind == "disagrees" for event in lockstep.core.take_events())
+        alarms += sum(event.kind == "disagrees" for event in lockstep.take_events())
         if now_ns / 1e9 >= (len(readings) + 1) * hours * 3600 / READINGS:
             ctypes.CDLL(None).malloc_trim(0)  # or a leak could hide in the heap that making the simulation left free
             status = lockstep.core.status().as_tree()
@@ -67,7 +67,7 @@ def age(days):
     config, t_ns = RigConfig(sensors={"a": {}, "b": {}}), np.arange(400) * 10**8
     core, time_scale = Core(config), TimeScale.of(config, 10**8)
     buffer, batch = (
-        core._coordinator.buffer,
+        core.analyzer.learning.coordinator.buffer,
         SensorBatch(InputSpec((1,)), np.zeros((400, 1), "f"), np.arange(400), t_ns),
     )
     readings, chunks_a_day = [], 86_400 * 10**9 // time_scale.chunk_ns

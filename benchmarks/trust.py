@@ -68,7 +68,7 @@ class Run:
             for name, block in blocks.items():
                 lockstep.core.timeline.push(name, block, now_ns)
             lockstep.step(now_ns)
-            events += [to_builtins(event) for event in lockstep.core.take_events()]
+            events += [to_builtins(event) for event in lockstep.take_events()]
         return cls(lockstep.core.status().as_tree(), events)
 
     def times(self, kind, about=...):

@@ -10,10 +10,13 @@ from sklearn.neighbors import KNeighborsRegressor
 
 from coincide.adapters.recordings import open_recording
 from coincide.adapters.results import concatenated
+from coincide.config import RigConfig
 from coincide.fusion import runs
-from coincide.fusion.analysis.readouts.protocol import Conditions, Embedded
-from coincide.fusion.analysis.sharing.variables.readout import Variables
+from coincide.fusion.analysis.conditions import Conditions
+from coincide.fusion.analysis.sharing.variables.variables import Variables
+from coincide.fusion.rig.edits import first_schema
 from coincide.fusion.scoring.features import FeatureBank
+from coincide.fusion.scoring.frames import Frames
 from coincide.fusion.values import NS_PER_S, InputSpec, SensorBatch, Tuples
 from coincide.offline.replay import replay
 from coincide.simulation.hidden import moving
@@ -72,13 +75,14 @@ def tuples_of(period_ns, **sensors):
 
 def without_towers(tuples):
     """Yields the read-out after each run. Its first scale, the towers', gets nothing."""
-    bank, variables = FeatureBank(tuples.sensors), Variables(1)
+    config = RigConfig(sensors={name: {} for name in tuples.sensors}, learning={"dims": 1})
+    schema = first_schema(config, {name: batch.spec for name, batch in tuples.sensors.items()})
+    bank, variables = FeatureBank(schema.features), Variables(schema)
     for start in range(0, len(tuples.t_ns), RUN_ROWS):
         run = runs.select(tuples, slice(start, start + RUN_ROWS))
         nothing = np.full((2, len(run.t_ns), 1), np.nan, np.float32)
-        variables.observe(Embedded(run, nothing, nothing[0], bank.add(run)), Conditions(None, frozenset(), True))
-        for job in variables.take_jobs(is_last=False):
-            job.finish(job.compute())
+        variables.learn(Frames(run, nothing, nothing[0], bank.add(run)), Conditions(None))
+        variables.note_scored()
         yield variables
 
 

@@ -6,13 +6,13 @@ from itertools import chain, product
 
 import click
 import numpy as np
+from coincide.fusion.analysis.readouts.protocol import Embedded
 from scipy.spatial.distance import cdist
 
 from coincide.adapters.recordings import Recording
 from coincide.fusion import runs
 from coincide.fusion.alignment.timeline import Timeline
 from coincide.fusion.analysis.readouts.marks import Marks, MarksState
-from coincide.fusion.analysis.readouts.protocol import Embedded
 from coincide.fusion.values import Block, to_ns
 from coincide.offline.replay import replay
 from coincide.simulation import vector_rig

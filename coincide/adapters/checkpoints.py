@@ -7,7 +7,8 @@ from typing import Self
 
 from filelock import FileLock, Timeout
 
-from coincide.adapters.migrations import checkpoint_1_to_2
+from coincide.adapters.migrations.checkpoint_1 import checkpoint_1_to_2
+from coincide.adapters.migrations.checkpoint_2 import checkpoint_2_to_3
 from coincide.adapters.state_files import DamagedFile, Format
 from coincide.errors import UserError
 from coincide.fusion.stored.checkpoint import Checkpoint
@@ -16,7 +17,7 @@ FORMAT = Format(
     "checkpoint",
     Checkpoint,
     "Use a file from `coincide fit`, from `replay --save` or from a daemon's state_dir, or restore a backup.",
-    migrations=[checkpoint_1_to_2],
+    migrations=[checkpoint_1_to_2, checkpoint_2_to_3],
 )
 
 _NUMBERED = re.compile(r"checkpoint-(\d+)\.safetensors")

@@ -8,10 +8,13 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from msgspec import to_builtins
 
 from coincide.config.timing import FrontEndSettings
 from coincide.errors import UserError, import_extra
+from coincide.fusion.rig.schema import Schema
 from coincide.fusion.stored.checkpoint import Checkpoint
+from coincide.fusion.stored.rig import SensorRecord
 from coincide.fusion.towers.towers import Tower
 from coincide.fusion.values import Tree
 
@@ -25,9 +28,10 @@ def export_towers(checkpoint: Checkpoint, folder: Path) -> Iterator[str]:
     versions = checkpoint.versions
     if not versions.served:
         raise UserError("The checkpoint was saved before any model was trained. Take a later one.")
+    schema = Schema(checkpoint.schema)
     for name, state in versions.served.towers.items():
         tower, path = Tower.from_state(state).eval(), folder / f"{name}.onnx"
-        front_end = _front_end(checkpoint.signature.sensors[name])
+        front_end = _front_end(schema.sensors[name]) if name in schema.sensors else {}
         notes = {"v": FORMAT_VERSION, "sensor": name, "space": versions.space, "model": versions.version}
         program = _traced(tower)
         program.model.metadata_props["coincide"] = json.dumps(notes | {"grid_hz": tower.spec.grid_hz, **front_end})
@@ -57,10 +61,12 @@ def _traced(tower: Tower) -> Any:
         )
 
 
-def _front_end(sensor: Tree) -> Tree:
+def _front_end(record: SensorRecord) -> Tree:
     """The settings that change a stream before its tower, and so are not in the file."""
+    sensor = record.settings
     defaults = FrontEndSettings().model_dump(mode="json") | {"window_s": sensor.get("window_s")}
-    return {key: sensor[key] for key, default in defaults.items() if sensor.get(key, default) != default}
+    changed = {key: sensor[key] for key, default in defaults.items() if sensor.get(key, default) != default}
+    return changed | ({"calibrations": to_builtins(record.calibrations)} if record.calibrations else {})
 
 
 def _dimensions(*sizes: int) -> str:

@@ -85,7 +85,7 @@ def command(
         recording = fault_injection.with_fault(recording, fault, seed)
     saved = read_checkpoint(model) if model else None
     recording.paths += tuple(filter(None, (model, marks)))
-    empty = Rows.none(recording.config.tower_members, recording.config.learning.dims).table()
+    empty = Rows.none((), recording.config.learning.dims).table()
     with outputs(recording, empty, out, summary, report, save) as files, progress_bar(recording, "Replaying"):
         observers = [lambda rows: files.add(rows.table())]
         page = _report(recording, seed, negative_control, inject) if report else None

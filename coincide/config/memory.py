@@ -9,15 +9,15 @@ MIB = 1 << 20
 PERCENT = {
     "buffer": 25,
     "learner": 25,  # its copy of the buffer
-    "intake": 12,  # messages that wait to be decoded or recorded, over all sources
-    "timeline": 9,  # samples that wait for their partners, over all sensors
+    "intake": 10,  # messages that wait to be decoded or recorded, over all sources
+    "timeline": 7,  # samples that wait for their partners, over all sensors
+    "frames": 8,  # rows that wait to be judged
     "requests": 4,  # tuples on their way to the learner
     "quarantine": 3,
     "retraining": 3,  # the tuples of a lasting disagreement
     "recent": 1,  # moments that can still be marked
     "history": 4,  # past features, for late references and for views
     "references": 5,
-    "read-outs": 4,
     "output": 5,  # messages that wait for a slow subscriber
 }
 

@@ -16,9 +16,6 @@ from coincide.config.timing import AlignSettings, ClockSettings, FrontEndSetting
 from coincide.config.wire import LinkSettings, OutputSettings, RecordSettings, SecuritySettings
 
 MAX_SENSORS = 1024
-MAX_TOWERS = 64
-BUNDLES = ("bundle+1", "bundle+2")
-"""No sensor can have these names."""
 
 SensorName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_-]+$", max_length=128)]
 
@@ -27,7 +24,9 @@ class SensorConfig(TowerSettings, FrontEndSettings, ClockSettings, FileSettings,
     """One sensor. Its shape, type, rate and scale are learned from its stream."""
 
     bundle: bool | None = None
-    """Share one of two towers with the other tags. Default: of over 64 sensors, all without a window or `tower`."""
+    """Whether this tag shares a tower with other tags. Default: it does if the rig has more than 8 tags."""
+    was: SensorName | None = None
+    """The name that this sensor had before. It keeps all that was learned and entered under that name."""
     role: Literal["input", "reference", "label"] = "input"
     """A `reference` is a quantity to estimate, and a `label` a class. Neither has a tower or holds up a row."""
 
@@ -56,22 +55,12 @@ class RigConfig(Settings):
         return {name: sensor for name, sensor in sorted(self.sensors.items()) if sensor.role == "input"}
 
     @property
-    def tower_members(self) -> dict[str, list[str]]:
-        """The sensors that each tower reads, sorted by tower. Tags are dealt in turn into two bundles."""
-        inputs = self.inputs
-        is_plain = {
-            name: len(inputs) > MAX_TOWERS and s.tower == "auto" and not s.window_s for name, s in inputs.items()
-        }
-        tags = [name for name, sensor in inputs.items() if (is_plain[name] if sensor.bundle is None else sensor.bundle)]
-        bundles = dict(zip(BUNDLES, (tags[::2], tags[1::2]), strict=True)) if len(tags) > 1 else {}
-        alone = {name: [name] for name in inputs.keys() - set(tags if bundles else ())}
-        return dict(sorted((alone | bundles).items()))
+    def longest_window_s(self) -> float:
+        return max((sensor.window_s or 0.0 for sensor in self.sensors.values()), default=0.0)
 
-    def of_the_towers(self) -> Self:
-        """The rig as the towers see it, with each bundle in place of its tags."""
-        sensors = {name: self.sensors.get(name) or SensorConfig() for name in self.tower_members}
-        others = {name: sensor for name, sensor in self.sensors.items() if sensor.role != "input"}
-        return self.model_copy(update={"sensors": sensors | others})
+    def tower_settings(self, tower: str) -> TowerSettings:
+        """Those of the tower's own sensor. A bundle has the default ones."""
+        return self.sensors.get(tower) or TowerSettings()
 
     def of_the_rows(self) -> dict[str, Any]:
         """The keys that were set and that bear on the rows, without those about this machine and its connections."""
@@ -85,4 +74,17 @@ class RigConfig(Settings):
     def _lead_is_a_sensor(self) -> Self:
         if self.sensors and self.align.lead not in (None, *self.sensors):
             raise ValueError(f"align.lead = {self.align.lead!r} is no sensor. Use one of: {', '.join(self.sensors)}")
+        return self
+
+    @model_validator(mode="after")
+    def _old_names_are_free(self) -> Self:
+        taken = set(self.sensors)
+        for name, sensor in self.sensors.items():
+            if sensor.was in taken:
+                raise ValueError(
+                    f"sensors.{name}.was = {sensor.was!r} is the name or the `was` of another sensor. "
+                    "Give a name that no sensor has any longer"
+                )
+            if sensor.was:
+                taken.add(sensor.was)
         return self

@@ -10,8 +10,8 @@ from coincide.config.base import Seconds, Settings
 class CheckpointSettings(Settings):
     """How state is saved."""
 
-    every_s: Seconds = 60.0
-    """Time between checkpoints."""
+    every_s: Seconds | None = None
+    """Time between checkpoints. Default: a minute, or at 1 Hz and slower what keeps them under 1 GiB a day."""
     keep: int = Field(default=3, ge=2, le=10_000)
     """How many checkpoints to keep. The older ones stand in for a damaged newer one."""
 

@@ -4,7 +4,7 @@ import asyncio
 import hashlib
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -56,10 +56,11 @@ class Checkpointer:
         self._origin = origin
         return saved or read_checkpoint(model)
 
-    async def save(self, state: Callable[[], Checkpoint]) -> Path:
+    async def save(self, state: Callable[[], Awaitable[Checkpoint]]) -> Path:
         """Saves the state as it is once earlier saves are done. Raises UserError if the disk refuses."""
         async with self._one_at_a_time:
-            began, checkpoint = time.monotonic(), replace(state(), origin=self._origin)
+            began = time.monotonic()
+            checkpoint = replace(await state(), origin=self._origin)
             try:
                 path = await asyncio.wrap_future(self._thread.submit(self._folder.save, checkpoint))
                 size = path.stat().st_size

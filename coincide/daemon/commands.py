@@ -1,4 +1,4 @@
-"""What each of an operator's orders does to the core."""
+"""What each of an operator's orders does to the Analyzer."""
 
 import re
 from typing import TYPE_CHECKING
@@ -10,58 +10,58 @@ from coincide.errors import UserError
 from coincide.fusion.values import Tree, to_ns
 
 if TYPE_CHECKING:
-    from coincide.fusion.core import Core
+    from coincide.fusion.analysis.analyzer import Analyzer
 
 _UNITS_S = {"s": 1, "m": 60, "h": 3600}
 _AGO = re.compile(r"now-(\d{1,9}(?:\.\d+)?)([smh])")
 _STAMP = re.compile(r"-?\d{1,19}")
 
 
-def answer(question: Tree, core: "Core") -> Tree | None:
+def answer(question: Tree, analyzer: "Analyzer") -> Tree | None:
     """The reply to a command that changes nothing, or None for any other."""
     match question:
         case {"command": "values", "name": str(name)}:
-            return {"values": to_builtins(core.references().entries(name))}
+            return {"values": to_builtins(analyzer.entries(name))}
     return None
 
 
-def carry_out(order: Tree, core: "Core", latest_t_ns: int | None) -> str:
+def carry_out(order: Tree, analyzer: "Analyzer", latest_t_ns: int | None) -> str:
     """Returns a sentence that says what was done. The caller saves a checkpoint after every order."""
     match order:
         case {"command": "checkpoint"}:
             return "A checkpoint was asked for."
         case {"command": "freeze"}:
-            core.freeze()
+            analyzer.freeze()
             return "Learning is frozen."
         case {"command": "resume"}:
-            core.resume()
+            analyzer.resume()
             return "Learning has resumed."
         case {"command": "rollback"}:
-            core.rollback()
-            return f"Rolled back. The earlier weights are served as model {core.status().model.model}."
+            analyzer.rollback()
+            return f"Rolled back. The earlier weights are served as model {analyzer.learning.versions.version}."
         case {"command": "accept", "sensor": str(sensor)}:
-            core.accept(sensor)
+            analyzer.accept(sensor)
             return f"The present behaviour of {sensor} is its new normal."
         case {"command": "reset"}:
-            core.reset()
+            analyzer.reset()
             return "The model is forgotten, and the next one begins a new space."
         case {"command": "name", "label": str(label), "at": str(moment)}:
-            core.name_moment(label, parse_moment(moment, latest_t_ns))
+            analyzer.name_moment(label, parse_moment(moment, latest_t_ns))
             return f"That moment is named {label!r}."
         case {"command": "alike" | "unlike" as relation, "one": str(one), "other": str(other)}:
-            core.relate(parse_moment(one, latest_t_ns), parse_moment(other, latest_t_ns), relation == "alike")
+            analyzer.relate(parse_moment(one, latest_t_ns), parse_moment(other, latest_t_ns), relation == "alike")
             return f"Those moments are marked {relation}."
         case {"command": "unmark", "label": str() | None as label}:
-            core.unmark(label)
+            analyzer.unmark(label)
             return "All marks are removed." if label is None else f"The name {label!r} is removed."
         case {"command": "value", "name": str(name), "value": str(value), "at": str(moment)}:
-            references = core.references()
-            t_ns = parse_moment(moment, references.latest_ns)
-            references.enter(name, value, t_ns)
-            waits = "" if t_ns <= (references.latest_ns or t_ns - 1) else " That is later than any tuple, so it waits."
+            analyzer.read()
+            t_ns = parse_moment(moment, analyzer.latest_ns)
+            analyzer.enter_value(name, value, t_ns)
+            waits = "" if t_ns <= (analyzer.latest_ns or t_ns - 1) else " That is later than any tuple, so it waits."
             return f"{name} was {value} at t_ns = {t_ns}.{waits}"
         case {"command": "unvalue", "name": str(name), "t_ns": int() | None as stamp}:
-            return f"Values of {name} removed: {core.references().remove(name, stamp)}."
+            return f"Values of {name} removed: {analyzer.remove_value(name, stamp)}."
     raise UserError(f"This daemon knows no such order: {str(order)[:200]}. Use `coincide ctl` from its own release.")
 
 

@@ -1,7 +1,7 @@
 """The read-only web server: probes, status, metrics and the page."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, closing
 from functools import partial
 
@@ -12,10 +12,9 @@ from prometheus_client.exposition import choose_encoder
 from coincide.adapters.wire.sockets import is_loopback
 from coincide.config import RigConfig
 from coincide.daemon.metrics import registry_of
-from coincide.daemon.page import add_page
+from coincide.daemon.page import GetStatus, OffTheLoop, add_page
 from coincide.daemon.page.history import PageHistory
 from coincide.errors import UserError
-from coincide.fusion.values import Tree
 
 MAX_CONNECTIONS = 64
 REQUEST_TIMEOUT_S = 10.0
@@ -23,7 +22,9 @@ REQUEST_TIMEOUT_S = 10.0
 
 
 @asynccontextmanager
-async def web_server(config: RigConfig, status: Callable[[], Tree], history: PageHistory) -> AsyncIterator[str]:
+async def web_server(
+    config: RigConfig, status: GetStatus, history: PageHistory, off_the_loop: OffTheLoop
+) -> AsyncIterator[str]:
     """Serves until the block ends, and gives its URL."""
     host, port = config.http.address
     if not (is_loopback(host) or config.security.allow_insecure):
@@ -32,7 +33,7 @@ async def web_server(config: RigConfig, status: Callable[[], Tree], history: Pag
             "Listen on 127.0.0.1, or set security.allow_insecure = true."
         )
     app = _application(status)
-    add_page(app, history, status)
+    add_page(app, history, status, off_the_loop)
     connections = _Connections()
     app.on_response_prepare.append(connections.on_answer)
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.5, keepalive_timeout=REQUEST_TIMEOUT_S)
@@ -82,21 +83,22 @@ class _Connections:
             timer.cancel()
 
 
-def _application(status: Callable[[], Tree]) -> web.Application:
-    registry = registry_of(status)
-
+def _application(status: GetStatus) -> web.Application:
     async def health(_: web.Request) -> web.Response:
         return web.Response(text="ok\n")  # it shares the serving loop, so an answer shows that the loop turns
 
     async def readiness(_: web.Request) -> web.Response:
-        return web.Response(text="ok\n") if status()["space"] else web.Response(status=503, text="no model yet\n")
+        has_model = (await status())["space"]
+        return web.Response(text="ok\n") if has_model else web.Response(status=503, text="no model yet\n")
 
     async def whole_status(_: web.Request) -> web.Response:
-        return web.Response(body=msgspec.json.encode(status()), content_type="application/json")
+        body = await asyncio.to_thread(msgspec.json.encode, await status())
+        return web.Response(body=body, content_type="application/json")
 
     async def metrics(request: web.Request) -> web.Response:
         encode, content_type = choose_encoder(request.headers.get("Accept", ""))
-        return web.Response(body=encode(registry), headers={"Content-Type": content_type})
+        body = await asyncio.to_thread(encode, registry_of(await status()))
+        return web.Response(body=body, headers={"Content-Type": content_type})
 
     app = web.Application()
     routes = {"/healthz": health, "/readyz": readiness, "/status": whole_status, "/metrics": metrics}

@@ -20,7 +20,7 @@ from coincide.adapters.wire.security import CurveAuthenticator
 from coincide.adapters.wire.sockets import Context
 from coincide.config.rig import RigConfig
 from coincide.daemon.input_endpoint import InputEndpoint, sensors_by_endpoint
-from coincide.fusion.alignment.state import TimelineState
+from coincide.fusion.stored.timeline import TimelineState
 from coincide.fusion.values import NS_PER_S, Block, Reception, Tree
 
 TEND_S = 0.1
@@ -66,7 +66,7 @@ class InputPoller:
         self._timer: asyncio.TimerHandle | None = None
         self._drained_ns = self._tended_ns = 0
         self._drain_bytes = FIRST_BYTES
-        self._step_owed = False
+        self._step_owed = self._is_closed = False
 
     @property
     def is_behind(self) -> bool:
@@ -99,6 +99,9 @@ class InputPoller:
         return {"endpoints": endpoints, "recording": self._recorder.status() if self._recorder else None}
 
     def close(self) -> None:
+        if self._is_closed:
+            return
+        self._is_closed = True
         if self._timer:
             self._timer.cancel()
             self._loop.remove_reader(self._selector.fileno())

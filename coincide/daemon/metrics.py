@@ -1,7 +1,7 @@
 """The status as Prometheus metrics. The series follow from the config alone, and what is not known yet is NaN."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from prometheus_client import CollectorRegistry, Metric, ProcessCollector
@@ -19,7 +19,7 @@ Family = tuple[str, str, Series | float | None]
 """A name, which ends in `_total` for a counter; its help; and a value, or values with their labels."""
 
 
-def registry_of(status: Callable[[], Tree]) -> CollectorRegistry:
+def registry_of(status: Tree) -> CollectorRegistry:
     registry = CollectorRegistry()
     registry.register(StatusCollector(status))
     ProcessCollector(registry=registry)
@@ -27,11 +27,11 @@ def registry_of(status: Callable[[], Tree]) -> CollectorRegistry:
 
 
 class StatusCollector(Collector):
-    def __init__(self, status: Callable[[], Tree]) -> None:
+    def __init__(self, status: Tree) -> None:
         self._status = status
 
     def collect(self) -> Iterator[Metric]:
-        status = self._status()
+        status = self._status
         for stage in (_intake, _alignment, _judging, _read_outs, _learning, _checkpoints, _serving):
             for name, meaning, values in stage(status):
                 family = name.removesuffix("_total")

@@ -1,7 +1,8 @@
 """The live daemon: puts the parts together, does the chores, and ends them in order.
 
-All of it runs on one event loop. A stop that is asked for ends with a checkpoint. A bug of ours ends the process
-without one, since the state may be half changed, and leaves the restart to systemd or Kubernetes.
+The event loop serves the rows and moves bytes. All other work is done on threads, most of it by the `Analyst`. A stop
+that is asked for ends with a checkpoint. A bug of ours on the loop ends the process without one, since the state may be
+half changed, and leaves the restart to systemd or Kubernetes.
 """
 
 import asyncio
@@ -10,8 +11,9 @@ import logging
 import secrets
 import signal
 import sys
-from collections.abc import Coroutine
+from collections.abc import Callable, Coroutine
 from contextlib import closing, suppress
+from functools import partial
 from importlib import import_module
 from importlib.metadata import version
 from pathlib import Path
@@ -19,11 +21,13 @@ from typing import Any
 
 import torch
 from msgspec import to_builtins
+from msgspec.structs import replace
 from threadpoolctl import threadpool_limits
 
 from coincide.adapters.checkpoints import StateFolder
 from coincide.config import RigConfig
 from coincide.daemon import systemd
+from coincide.daemon.analyst import Analyst
 from coincide.daemon.checkpointer import Checkpointer
 from coincide.daemon.commands import answer, carry_out
 from coincide.daemon.control import control_server
@@ -32,11 +36,19 @@ from coincide.daemon.serving import Serving
 from coincide.daemon.supervisor import Supervisor
 from coincide.errors import UserError
 from coincide.fusion.core import Core
+from coincide.fusion.events import Event
+from coincide.fusion.status import JudgingStatus
+from coincide.fusion.stored.checkpoint import Checkpoint
+from coincide.fusion.towers.messages import Request
 from coincide.fusion.values import Tree
 
 STATUS_EVERY_S = 1.0
-JOBS_EVERY_S = 0.1
-BACKLOG_PATIENCE_S = 5.0
+STATUS_PATIENCE_S = 0.5
+"""If the Analyzer is busy for longer, the status shows what it last said."""
+OFFSET_JOBS_EVERY_S = 0.1
+CHECKPOINT_EVERY_S = 60.0
+SLOW_RIG_BYTES_PER_S = 0.8 * 2**30 / 86_400
+"""What scheduled checkpoints may write, if tuples come at 1 Hz or slower. More would wear a flash card out."""
 SWITCH_INTERVAL_S = 0.0002
 """The longest that a row waits for a thread of ours to give up the interpreter."""
 
@@ -57,12 +69,12 @@ def serve(config: RigConfig, *, model: Path | None = None, frozen: bool = False)
         gc.collect()
         gc.freeze()
         gc.set_threshold(20_000)  # a drain makes thousands of lists, which all die at its end
-        return asyncio.run(_serve(config, core, checkpointer))
+        return asyncio.run(_serve(config, core, checkpointer, model))
 
 
-async def _serve(config: RigConfig, core: Core, checkpointer: Checkpointer) -> bool:
+async def _serve(config: RigConfig, core: Core, checkpointer: Checkpointer, model: Path | None) -> bool:
     try:
-        await Service(config, core, checkpointer).run()
+        await Service(config, core, checkpointer, model).run()
     except UserError:
         raise
     except Exception:
@@ -71,61 +83,65 @@ async def _serve(config: RigConfig, core: Core, checkpointer: Checkpointer) -> b
     return checkpointer.status().problem is None
 
 
-async def rows_first(serving: Serving, patience_s: float = BACKLOG_PATIENCE_S) -> None:
-    """What can wait lets a backlog pass, but not one that never ends."""
-    with suppress(TimeoutError):
-        async with asyncio.timeout(patience_s):
-            while serving.is_behind:
-                await asyncio.sleep(JOBS_EVERY_S)
-
-
 class Service:
-    def __init__(self, config: RigConfig, core: Core, checkpointer: Checkpointer) -> None:
-        self._config, self._core, self._checkpointer = config, core, checkpointer
+    def __init__(self, config: RigConfig, core: Core, checkpointer: Checkpointer, model: Path | None = None) -> None:
+        self._config = config
+        self._core = core
+        self._checkpointer = checkpointer
         self._loop = asyncio.get_running_loop()
         self._end: asyncio.Future[None] = self._loop.create_future()
         self._run = secrets.token_hex(8)
-        self._supervisor = Supervisor(config, core, lambda: rows_first(self._serving))
-        self._serving = Serving(config, core, self._run, self._supervisor.post)
+        self._serving = Serving(config, core, self._run)
+        self._analyst = Analyst(core, partial(checkpointer.load, model), self._deliver)
+        self._supervisor = Supervisor(config, self._analyst, self._give_way)
         self._learning: asyncio.Task[None] | None = None
         self._tasks: set[asyncio.Task[None]] = set()
         self._about: Tree = {"version": version("coincide")}
+        self._status = core.status()
         self._lag_s = 0.0
-        self._space = ""
 
     async def run(self) -> None:
         self._loop.set_exception_handler(self._on_loop_error)
         for number in (signal.SIGTERM, signal.SIGINT):
             self._loop.add_signal_handler(number, self._stop)
-        with self._serving:
+        with self._serving, closing(self._analyst):
             async with (
-                web_server(self._config, self.status, self._serving.history) as url,
+                web_server(self._config, self.status, self._serving.history, self._off_the_loop) as url,
                 control_server(self._config.state_dir, self._obey),
             ):
                 self._about["url"] = url
                 await self._work()
-        if self._core.is_worth_saving:
-            await self._checkpoint()
+            self._serving.finish()
+            await self._analyst.call(lambda analyzer: analyzer.read(everything=True))
+            if self._core.analyzer.is_worth_saving:
+                await self._checkpoint()
         log.info("Stopped.")
 
-    def status(self) -> Tree:
-        parts = {"lag_s": self._lag_s, "learner": self._supervisor.status(), "checkpoints": self._checkpointer.status()}
-        service = self._about | self._serving.status() | to_builtins(parts)
-        return self._core.status().as_tree() | {
-            "run": self._run,
-            "events": list(self._serving.events),
-            "service": service,
+    async def status(self) -> Tree:
+        timeline = self._core.timeline.status()
+        with suppress(TimeoutError, UserError):
+            async with asyncio.timeout(STATUS_PATIENCE_S):
+                self._status = await self._analyst.call(lambda analyzer: analyzer.status(timeline))
+        status = replace(self._status, timeline=timeline, judging=JudgingStatus(self._core.analyzer.judging))
+        parts = {
+            "lag_s": self._lag_s,
+            "analyzer_failures": self._analyst.failures,
+            "learner": self._supervisor.status(),
+            "checkpoints": self._checkpointer.status(),
         }
+        service = self._about | self._serving.status() | to_builtins(parts)
+        own = {"run": self._run, "events": list(self._serving.events), "service": service}
+        return await asyncio.to_thread(status.as_tree) | own
 
     async def _work(self) -> None:
         self._serving.start()
-        model = self._core.status().model.model if self._core.model else 0
-        beginning = f"Resuming with model {model}" if model else "Starting with no model"
+        beginning = f"Resuming with model {self._status.model.model}" if self._core.model else "Starting with no model"
         log.info("%s. Publishing on %s; the page is at %s/", beginning, self._config.output.bind, self._about["url"])
         systemd.notify("READY=1")
+        self._start(self._analyst.run(lambda: self._serving.is_behind))
         self._start(self._report())
         self._start(self._keep_saved())
-        self._start(self._do_jobs())
+        self._start(self._follow_offsets())
         self._learn_unless_frozen()
         try:
             await self._end
@@ -136,12 +152,14 @@ class Service:
             await asyncio.gather(*self._tasks, return_exceptions=True)
 
     async def _report(self) -> None:
+        noting = None
         while True:
             self._serving.poll()
-            status = self.status()
-            self._space = status["space"]
+            status = await self.status()
             self._serving.publisher.status(status)
-            self._serving.history.note(status)
+            if not noting or noting.done():
+                noting = self._analyst.submit(partial(self._serving.history.note, status))
+                noting.add_done_callback(lambda done: done.result())  # The executor logs what that raises.
             systemd.notify("WATCHDOG=1")
             due = self._loop.time() + STATUS_EVERY_S
             await asyncio.sleep(STATUS_EVERY_S)
@@ -149,45 +167,67 @@ class Service:
 
     async def _keep_saved(self) -> None:
         """Saves on schedule, and at once after a start or a new space, so that a crash takes back neither."""
-        every_s = self._config.checkpoint.every_s
-        saved_space, due = None, 0.0
+        saved_space = None
+        saved_s = 0.0
         while True:
-            if self._core.is_worth_saving and (self._space != saved_space or self._loop.time() >= due):
-                saved_space, due = self._space, self._loop.time() + every_s
+            space = self._core.analyzer.snapshot.space
+            is_due = space != saved_space or self._loop.time() >= saved_s + self._checkpoint_interval_s()
+            if is_due and self._core.analyzer.is_worth_saving:
+                saved_space = space
+                saved_s = self._loop.time()
                 await self._checkpoint()
-            await asyncio.sleep(min(every_s, STATUS_EVERY_S))
+            await asyncio.sleep(min(self._checkpoint_interval_s(), STATUS_EVERY_S))
 
-    async def _do_jobs(self) -> None:
-        """The read-outs' fitting, on a thread: it is linear algebra, during which rows go on."""
+    def _checkpoint_interval_s(self) -> float:
+        written_bytes = self._checkpointer.status().bytes if self._core.timeline.is_slow else 0
+        return self._config.checkpoint.every_s or max(CHECKPOINT_EVERY_S, written_bytes / SLOW_RIG_BYTES_PER_S)
+
+    async def _follow_offsets(self) -> None:
+        timeline = self._core.timeline
         while True:
-            for job in self._core.take_jobs():
-                await rows_first(self._serving)
-                self._core.finish_job(job, await asyncio.to_thread(job.compute))
-            await asyncio.sleep(JOBS_EVERY_S)
+            await asyncio.sleep(OFFSET_JOBS_EVERY_S)
+            await self._give_way()
+            job = timeline.take_job()
+            if job:
+                timeline.finish_job(await asyncio.to_thread(job))
+
+    async def _give_way(self) -> None:
+        await self._analyst.give_way(lambda: self._serving.is_behind)
+
+    async def _off_the_loop(self, work: Callable[[], bytes]) -> bytes:
+        return await asyncio.wrap_future(self._analyst.submit(work))
+
+    def _deliver(self, events: list[Event], requests: list[Request]) -> None:
+        self._serving.tell(events)
+        self._supervisor.post(requests)
+
+    async def _state(self) -> Checkpoint:
+        serving = self._core.serving_state()
+        return serving.joined(await self._analyst.call(lambda analyzer: analyzer.state()))
 
     async def _checkpoint(self) -> None:
         try:
-            await self._checkpointer.save(self._core.checkpoint)
+            await self._checkpointer.save(self._state)
         except UserError as error:
             log.error("%s", error)
 
     async def _obey(self, command: Tree) -> Tree:
         if command.get("command") == "status":
-            return self.status()
-        if reply := answer(command, self._core):
+            return await self.status()
+        reply = await self._analyst.call(partial(answer, command))
+        if reply:
             return reply
-        done = carry_out(command, self._core, self._serving.latest_t_ns)
+        done = await self._analyst.call(lambda analyzer: carry_out(command, analyzer, self._serving.latest_t_ns))
         log.info("An operator's command: %s", done)
         self._learn_unless_frozen()
-        self._serving.poll()
         try:
-            return {"message": f"{done} Saved in {await self._checkpointer.save(self._core.checkpoint)}"}
+            return {"message": f"{done} Saved in {await self._checkpointer.save(self._state)}"}
         except UserError as error:
             raise UserError(f"{done} {error}") from error
 
     def _learn_unless_frozen(self) -> None:
         """A frozen daemon has no learner process, and so spares its memory."""
-        frozen = self._core.frozen
+        frozen = self._core.analyzer.learning.frozen
         if frozen and self._learning:
             self._learning.cancel()
             self._learning = None

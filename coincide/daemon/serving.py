@@ -4,7 +4,7 @@ import asyncio
 import math
 import time
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import ExitStack, closing
 from typing import Self
 
@@ -18,7 +18,7 @@ from coincide.daemon.logs import log_event
 from coincide.daemon.output_publisher import OutputPublisher
 from coincide.daemon.page.history import PageHistory
 from coincide.fusion.core import Core
-from coincide.fusion.towers.messages import Request
+from coincide.fusion.events import Event
 from coincide.fusion.values import NS_PER_S, Rows, Tree
 
 LATEST_EVENTS = 50
@@ -27,8 +27,10 @@ LATEST_EVENTS = 50
 class Serving:
     """Drives the core from the event loop, whenever samples arrive or its deadline comes."""
 
-    def __init__(self, config: RigConfig, core: Core, run: str, post: Callable[[list[Request]], None]) -> None:
-        self._config, self._core, self._run, self._post = config, core, run, post
+    def __init__(self, config: RigConfig, core: Core, run: str) -> None:
+        self._config = config
+        self._core = core
+        self._run = run
         self._loop = asyncio.get_running_loop()
         self._timer: asyncio.TimerHandle | None = None
         self._timer_ns: float = math.inf
@@ -49,13 +51,10 @@ class Serving:
             self._sockets = stack.pop_all()
         return self
 
-    def __exit__(self, error: type[BaseException] | None, *_: object) -> None:
+    def __exit__(self, *_: object) -> None:
         with self._sockets:
             if self._timer:
                 self._timer.cancel()
-            if error is None:
-                self._publish(self._core.finish())
-                self._pass_on()
 
     @property
     def is_behind(self) -> bool:
@@ -64,6 +63,18 @@ class Serving:
     def start(self) -> None:
         """Subscribes to the sensors, which tells their senders that the daemon is ready."""
         self._poller.start()
+
+    def finish(self) -> None:
+        """Stops taking input, and sends the rows that still wait."""
+        self._poller.close()
+        self._publish(self._core.score(self._core.timeline.finish()))
+        self.tell(self._core.digest(unix_ns()))
+
+    def tell(self, events: Iterable[Event]) -> None:
+        for event in events:
+            self.publisher.event(event)
+            self.events.append(to_builtins(event))
+            log_event(event)
 
     def poll(self) -> None:
         """Steps now. What has arrived is read first, so that a pause of ours is never taken for a sensor's."""
@@ -83,8 +94,7 @@ class Serving:
         embedded = time.perf_counter()
         self._publish(batches)
         published = time.perf_counter()
-        self._core.digest(now_ns)
-        self._pass_on()
+        self.tell(HOST.take_events() + self._core.digest(now_ns))
         self._set_timer()
         self._steps += 1
         self._embed_s += embedded - began
@@ -97,13 +107,6 @@ class Serving:
             self.history.add(rows)
             self._rows += len(rows.t_ns)
             self.latest_t_ns = int(rows.t_ns[-1])
-
-    def _pass_on(self) -> None:
-        for event in HOST.take_events() + self._core.take_events():
-            self.publisher.event(event)
-            self.events.append(to_builtins(event))
-            log_event(event)
-        self._post(self._core.take_requests())
 
     def _set_timer(self) -> None:
         """Only ever brings the timer forward: an early step is harmless, and cheaper than a new timer each sample."""

@@ -13,7 +13,7 @@ import signal
 import socket
 import sys
 from collections import deque
-from collections.abc import Awaitable, Callable, Iterable, Iterator
+from collections.abc import Awaitable, Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import Protocol
@@ -25,7 +25,7 @@ from coincide.config import RigConfig
 from coincide.daemon import learner_process
 from coincide.daemon.learner_process import LENGTH, REPORT_EVERY_S, Opening, Report, framed
 from coincide.errors import UserError
-from coincide.fusion.towers.messages import Reply, Request
+from coincide.fusion.towers.messages import Reply, Request, size_bytes
 from coincide.threads import training_threads
 
 COMMAND = (sys.executable, "-P", "-m", learner_process.__name__)
@@ -47,19 +47,21 @@ class LearnerStatus(Struct, frozen=True):
 
 
 class Actor(Protocol):
-    """The core, as far as the learner is concerned."""
+    """The Analyzer, as far as the learner is concerned."""
 
-    def state_sync(self) -> Iterator[Request]: ...
+    async def state_sync(self) -> list[Request]: ...
 
-    def receive(self, reply: Reply) -> None: ...
+    async def receive(self, reply: Reply) -> None: ...
 
 
 class Supervisor:
     def __init__(self, config: RigConfig, core: Actor, turn: Callable[[], Awaitable[None]]) -> None:
         """The core gets the learner's replies only once `turn` has returned."""
-        self._config, self._core, self._turn = config, core, turn
+        self._config = config
+        self._core = core
+        self._turn = turn
         self._process: asyncio.subprocess.Process | None = None
-        self._queue: deque[bytes] = deque()
+        self._queue: deque[Request] = deque()
         self._queued_bytes = 0
         self._has_queued = asyncio.Event()
         self._owes_sync = True
@@ -79,8 +81,8 @@ class Supervisor:
                 log.warning("The learner is behind, and will be sent the replay buffer anew.")
                 self._drop_queue()
             else:
-                self._queue.append(framed(request))
-                self._queued_bytes += len(self._queue[-1])
+                self._queue.append(request)
+                self._queued_bytes += size_bytes(request)
             self._has_queued.set()
 
     async def run(self) -> None:
@@ -147,7 +149,7 @@ class Supervisor:
         with suppress(asyncio.IncompleteReadError, ConnectionError):
             while True:
                 (size,) = LENGTH.unpack(await reader.readexactly(LENGTH.size))
-                report = unpack_as(await reader.readexactly(size), Report)
+                report = await asyncio.to_thread(unpack_as, await reader.readexactly(size), Report)
                 if report.mistake:
                     if not self._has_reported and not any(self._restarts.values()):
                         raise UserError(report.mistake)
@@ -157,7 +159,7 @@ class Supervisor:
                 if report.replies:
                     await self._turn()
                 for reply in report.replies:
-                    self._core.receive(reply)
+                    await self._core.receive(reply)
         assert self._process
         await self._process.wait()  # for its own exit status, not that of our kill
 
@@ -172,12 +174,13 @@ class Supervisor:
             await send(framed(Opening(config, secrets.randbits(32))))
             while True:
                 if self._owes_sync:
+                    requests = await self._core.state_sync()
                     self._owes_sync = False
-                    for request in self._core.state_sync():
-                        await send(framed(request))
+                    for request in requests:
+                        await send(await asyncio.to_thread(framed, request))
                 elif self._queue:
-                    self._queued_bytes -= len(self._queue[0])
-                    await send(self._queue.popleft())
+                    self._queued_bytes -= size_bytes(self._queue[0])
+                    await send(await asyncio.to_thread(framed, self._queue.popleft()))
                 else:
                     self._has_queued.clear()
                     await self._has_queued.wait()

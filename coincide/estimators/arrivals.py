@@ -1,4 +1,4 @@
-"""Turns arrays that come in any pieces into the slices of time in which they would have arrived."""
+"""Holds arrays that come in any pieces until the slices of time in which they would have arrived are complete."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -7,10 +7,11 @@ import numpy as np
 
 from coincide.config import RigConfig
 from coincide.errors import UserError
-from coincide.fusion.alignment.playback import SLICE_NS, end_of_slice
-from coincide.fusion.values import NS_PER_S, Array, Block, Stamps, to_ns
+from coincide.fusion.alignment.slices import SLICE_NS, Paced
+from coincide.fusion.values import NS_PER_S, Block, Stamps, to_ns
 
 _GREATEST_S = 4.6e9  # so that the difference of any two stamps fits in int64 nanoseconds
+_END_OF_TIME_NS = np.iinfo(np.int64).max
 
 
 def as_block(sensor: str, samples: Any) -> Block:
@@ -57,7 +58,6 @@ class Arrivals:
         }
         self._fed_until_ns: dict[str, int | None] = {name: None for name, s in config.inputs.items() if not s.hold}
         self._newest_ns: dict[str, int] = {}
-        self._played_ns: int | None = None
 
     def add(self, blocks: Mapping[str, Block]) -> None:
         """Takes all of them, or raises UserError and takes none."""
@@ -76,35 +76,31 @@ class Arrivals:
             for name in blocks.keys() & self._fed_until_ns.keys():
                 self._fed_until_ns[name] = ends_ns.get(name, max(regular_ends_ns))
 
-    def take(self, *, everything: bool = False) -> Iterator[tuple[int, dict[str, Block]]]:
-        """Each complete slice that holds a sample: its end, and its blocks."""
+    def take(self, played_ns: int | None, *, everything: bool = False) -> dict[str, Iterator[Paced]]:
+        """The samples of all complete slices. Those that are stamped before `played_ns` arrive just after it."""
         known_ns = [until_ns for until_ns in self._fed_until_ns.values() if until_ns is not None]
         if len(known_ns) < len(self._fed_until_ns) and not everything:
-            return
-        complete_ns = np.inf if everything else min(known_ns or [max(self._newest_ns.values(), default=0)])
-        while heads := {name: self._arrival_ns(name) for name, blocks in self._waiting.items() if blocks}:
-            end_ns = end_of_slice(min(heads.values()))
-            end_ns = end_ns if self._played_ns is None else max(end_ns, self._played_ns + SLICE_NS)
-            if end_ns > complete_ns:
-                return
-            self._played_ns = end_ns
-            yield end_ns, {name: self._until(name, end_ns) for name, head_ns in heads.items() if head_ns <= end_ns}
+            return {}
+        fed_until_ns = min(known_ns or [max(self._newest_ns.values(), default=0)])
+        complete_ns = _END_OF_TIME_NS if everything else fed_until_ns // SLICE_NS * SLICE_NS
+        earliest_ns = -_END_OF_TIME_NS if played_ns is None else played_ns + 1
+        return {name: iter(self._between(name, earliest_ns, complete_ns)) for name in self._waiting}
 
-    def _arrival_ns(self, name: str) -> int:
-        return int(self._waiting[name][0].t_ns[0]) + self._offsets_ns[name]
-
-    def _until(self, name: str, end_ns: int) -> Block:
-        blocks, stamps = self._waiting[name], []
-        data: list[Array] = []
-        while (
-            blocks and self._arrival_ns(name) <= end_ns and (not data or data[0].shape[1:] == blocks[0].data.shape[1:])
-        ):
+    def _between(self, name: str, earliest_ns: int, complete_ns: int) -> list[Paced]:
+        blocks = self._waiting[name]
+        taken = []
+        while blocks:
             t_ns, samples, _ = blocks[0]
-            count = t_ns.searchsorted(end_ns - self._offsets_ns[name], "right")
-            stamps.append(t_ns[:count])
-            data.append(samples[:count])
-            blocks[:1] = [Block(t_ns[count:], samples[count:])] if count < len(t_ns) else []
-        return Block(np.concatenate(stamps), np.concatenate(data))
+            arrival_ns = np.maximum(t_ns + self._offsets_ns[name], earliest_ns)
+            count = arrival_ns.searchsorted(complete_ns, "right")
+            if count:
+                taken.append(Paced(arrival_ns[:count], Block(t_ns[:count], samples[:count])))
+                earliest_ns = arrival_ns.item(count - 1)
+            if count < len(t_ns):
+                blocks[0] = Block(t_ns[count:], samples[count:])
+                break
+            del blocks[0]
+        return taken
 
     def _checked(self, name: str, block: Block) -> Block:
         if name not in self._sensors:

@@ -25,7 +25,7 @@ from coincide.estimators.fitting import Fitting
 from coincide.estimators.frames import is_pandas, names_of
 from coincide.estimators.linear import solve_linear
 from coincide.estimators.views import Reader, Views, given, paired
-from coincide.fusion.towers.state import TowerState
+from coincide.fusion.stored.towers import TowerState
 from coincide.fusion.towers.towers import Tower, Towers
 from coincide.fusion.values import Array
 

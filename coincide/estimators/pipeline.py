@@ -13,11 +13,11 @@ from coincide.adapters.checkpoints import read_checkpoint, write_checkpoint
 from coincide.adapters.results import concatenated
 from coincide.config import RigConfig
 from coincide.config.load import Draft, load_config
-from coincide.config.rig import BUNDLES
 from coincide.errors import UserError
 from coincide.estimators.arrivals import Arrivals, as_block
 from coincide.fusion.events import Event
 from coincide.fusion.lockstep import Lockstep
+from coincide.fusion.rig.schema import Schema
 from coincide.fusion.stored.checkpoint import Checkpoint
 from coincide.fusion.values import Array, Rows, Tree
 
@@ -59,30 +59,30 @@ class Pipeline:
         arrivals.add(blocks)
         for name, channels in names.items():
             reception[name].channels = channels
-        return self._table(rows for arrival in arrivals.take() for rows in lockstep.play(*arrival))
+        return self._table(lockstep.play_all(arrivals.take(lockstep.playback.now_ns)))
 
     def finish(self) -> dict[str, Array]:
         """The rows that still wait for later samples, at the end of the input."""
         lockstep, arrivals = self._started
-        rows = [rows for arrival in arrivals.take(everything=True) for rows in lockstep.play(*arrival)]
+        rows = lockstep.play_all(arrivals.take(lockstep.playback.now_ns, everything=True))
         return self._table(rows + lockstep.finish())
 
     def status(self) -> Tree:
         """What `replay --summary` writes, with the latest events."""
-        core = self._started[0].core
-        self._events += core.take_events()
-        return core.status().as_tree() | {"events": to_builtins(list(self._events))}
+        lockstep = self._started[0]
+        self._events += lockstep.take_events()
+        return lockstep.core.status().as_tree() | {"events": to_builtins(list(self._events))}
 
     def freeze(self) -> None:
         """Goes on scoring, and stops learning."""
-        self._started[0].core.freeze()
+        self._started[0].core.analyzer.freeze()
 
     def resume(self) -> None:
-        self._started[0].core.resume()
+        self._started[0].core.analyzer.resume()
 
     def accept(self, sensor: str) -> None:
         """Takes a sensor's changed behaviour as its new normal."""
-        self._started[0].core.accept(sensor)
+        self._started[0].core.analyzer.accept(sensor)
 
     def save(self, path: str | PathLike[str]) -> None:
         """Writes the daemon's own checkpoint. Samples that still wait for their row are not in it."""
@@ -90,11 +90,14 @@ class Pipeline:
 
     @classmethod
     def load(cls, path: str | PathLike[str], config: Config = None, *, random_state: int = 0) -> Self:
-        """From any checkpoint, or a state folder. Without a `config`, it has the settings that it was saved with."""
+        """From any checkpoint, or a state folder. Without a `config`, it has the settings that it was saved with.
+
+        If the `config` names any input, the pipeline has exactly those, as a daemon would.
+        """
         saved = read_checkpoint(Path(path))
         pipeline = cls(saved.settings if config is None else config, random_state=random_state)
         pipeline._saved = saved
-        pipeline._start(name for name in saved.signature.sensors if name not in BUNDLES)
+        pipeline._start(() if pipeline._config.inputs else Schema(saved.schema).active)
         return pipeline
 
     @property
@@ -108,14 +111,17 @@ class Pipeline:
             raise UserError(f"It takes two sensors, and there are {len(config.inputs)}. Give all to the first feed.")
         self._config, self._running = config, (Lockstep(config, self._saved, seed=self._seed), Arrivals(config))
         if self._saved:
+            known = self._saved.channels
             for name, reception in self._running[0].core.timeline.reception.items():
-                reception.channels = self._saved.channels.get(name, ())
+                reception.channels = known.get(name) or known.get(config.sensors[name].was or name, ())
         return self._running
 
     def _table(self, runs: Iterable[Rows]) -> dict[str, Array]:
-        none = Rows.none(self._config.tower_members, self._config.learning.dims)
+        lockstep = self._started[0]
+        schema = lockstep.core.analyzer.schema
+        none = Rows.none(schema.towers, schema.dims)
         table = concatenated([none.table(), *(rows.table() for rows in runs)])
-        self._events += self._started[0].core.take_events()
+        self._events += lockstep.take_events()
         return table
 
 

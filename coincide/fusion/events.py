@@ -16,12 +16,13 @@ class EventKind(Term):
     MASKED = "masked", "Some values of `sensor` are not finite, and their channels hold their last good value."
     DIAGNOSIS = "diagnosis", "Something is wrong with the input of `sensor`. `value` is the cause."
     SPACE = "space", "The coordinates are new, so whatever consumes `z` must be fitted again. `value` is the space."
-    SETTINGS = "settings", "The settings of `sensor` differ from the checkpoint's. The message says what follows."
+    SETTINGS = "settings", "`sensor` has a new name, other settings or other readings. The message says what follows."
     REFUSED = "refused", "A trained model was not served. `value` is the reason."
     ROLLBACK = "rollback", "The weights of version `value` are served again."
     RESET = "reset", "The model and its history were dropped."
     OUT_OF_MEMORY = "out-of-memory", "The learner ran out of memory, and makes do with less for a while."
     DEVICE = "device", "The GPU cannot be used, so the learner trains on the CPU."
+    UNJUDGED = "unjudged", "`value` rows were sent but not judged, because judging fell behind or failed."
     VERDICT = "verdict", "The verdict is now `value`."
     DISAGREES = "disagrees", "The alarm is raised, against `sensor` if one stands out. `value` is its error, if known."
     AGREES = "agrees", "The alarm is cleared, for `sensor` or for the whole rig."
@@ -53,6 +54,7 @@ TROUBLE = frozenset(
         EventKind.REFUSED,
         EventKind.OUT_OF_MEMORY,
         EventKind.DEVICE,
+        EventKind.UNJUDGED,
         EventKind.DISAGREES,
         EventKind.CHANGED,
         EventKind.NOVEL,

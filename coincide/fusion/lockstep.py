@@ -1,13 +1,24 @@
-"""The core and its learner in one loop. Time stands still while the learner works, so a run repeats."""
+"""The core and its learner in one loop. Time stands still while they learn, so a run repeats.
 
-from collections.abc import Mapping
+Tuples that are at hand are gathered, and scored many at a time. They are cut wherever the Analyzer says that its
+snapshot will change, so the rows are those that a daemon with an infinitely quick Analyzer would have sent.
+"""
+
+from collections.abc import Callable, Iterator, Mapping
+from itertools import product
 
 from coincide.config import RigConfig
+from coincide.fusion import runs
 from coincide.fusion.alignment.playback import Playback
+from coincide.fusion.alignment.slices import Paced, Slice
 from coincide.fusion.core import Core
+from coincide.fusion.events import Event
 from coincide.fusion.stored.checkpoint import Checkpoint
 from coincide.fusion.towers.training.learner import Learner
-from coincide.fusion.values import Block, Rows
+from coincide.fusion.values import Block, Rows, Tuples
+
+MAX_ROWS_AT_ONCE = 256
+"""The Analyzer looks no further ahead than this, so that a long run costs no more for each row than a short one."""
 
 
 class Lockstep:
@@ -21,33 +32,103 @@ class Lockstep:
         seed: int = 0,
         frozen: bool = False,
         again: bool = False,
+        max_rows: int = MAX_ROWS_AT_ONCE,
     ) -> None:
+        """It scores up to `max_rows` at once. That changes no row, only how often `onlookers` see the core."""
+        self.onlookers: list[Callable[[Rows], object]] = []
+        """Each is shown every run of rows as soon as it has been judged, and may give commands."""
+        self._max_rows = max_rows
         self.core = Core(config, saved, seed=seed, frozen=frozen, again=again)
-        self._playback = Playback(self.core.timeline, self.step)
+        self.playback = Playback(self.core.timeline, self.step)
         self._learner = Learner(config, seed)
-        for request in self.core.state_sync():
-            self._learner.receive(request)
+        self._gathered: list[Tuples] = []
+        self._batch_end_ns = 0
+        self._events: list[Event] = []
+        self.core.analyzer.learning.coordinator.resend()
+        self._learn()
 
     def play(self, now_ns: int, blocks: Mapping[str, Block]) -> list[Rows]:
-        """The rows up to that time, at which these blocks arrive."""
-        return [rows for step in self._playback.play(now_ns, blocks) for rows in step]
+        """Goes on to that time, at which these blocks arrive."""
+        return [rows for step in self.playback.play(Slice(now_ns, dict(blocks))) for rows in step]
+
+    def play_all(self, streams: Mapping[str, Iterator[Paced]]) -> list[Rows]:
+        """All the rows that these samples complete."""
+        return [rows for step in self.playback.play_all(streams) for rows in step] + self.flush()
 
     def step(self, now_ns: int) -> list[Rows]:
-        rows = self.core.advance(now_ns)
-        self.core.digest(now_ns)
-        while (requests := self.core.take_requests()) or self._learner.busy:
+        """The rows up to the end of the latest whole batch. `flush` gives the others."""
+        return self._take(self.core.timeline.step(now_ns))
+
+    def flush(self) -> list[Rows]:
+        """The rows of all the tuples so far. It changes none of the later ones."""
+        return self._score(has_time=False)
+
+    def finish(self) -> list[Rows]:
+        """The last rows, at the end of the input."""
+        rows = self._take(self.core.timeline.finish()) + self.flush()
+        self.core.analyzer.finish()
+        return rows
+
+    def take_events(self) -> list[Event]:
+        events = self._events + self.core.analyzer.take_events()
+        self._events = []
+        return events
+
+    def _take(self, batches: list[Tuples]) -> list[Rows]:
+        core = self.core
+        rows = []
+        for tuples in batches:
+            latest = self._gathered[-1] if self._gathered else tuples
+            has_strangers = bool(core.analyzer.schema.strangers(tuples))
+            if has_strangers or (tuples.segment, tuples.period_ns) != (latest.segment, latest.period_ns):
+                rows += self.flush()
+            self._gathered.append(tuples)
+            if has_strangers or len(self._gathered) == 1 or tuples.t_ns[-1] >= self._batch_end_ns:
+                rows += self._score(has_time=not has_strangers)
+        events, notes = core.take_news()
+        if events or notes:
+            rows += self.flush()
+            self._events += core.analyzer.take_events() + events
+            for note in notes:
+                core.log.post(note)
+            core.analyzer.read()
+        return rows
+
+    def _score(self, *, has_time: bool) -> list[Rows]:
+        """If it `has_time`, the tuples of a batch that is not yet whole go on waiting for the rest."""
+        if not self._gathered:
+            return []
+        tuples = runs.join(self._gathered)
+        self._gathered = []
+        core, analyzer = self.core, self.core.analyzer
+        strangers = analyzer.schema.strangers(tuples)
+        if strangers:
+            analyzer.meet(strangers)
+        rows = []
+        start = 0
+        while start < len(tuples.t_ns):
+            coming = runs.part(tuples, start, min(start + self._max_rows, len(tuples.t_ns)))
+            self._batch_end_ns = analyzer.batch_end_ns(coming)
+            if has_time and tuples.t_ns[-1] < self._batch_end_ns:
+                self._gathered = [runs.part(tuples, start, len(tuples.t_ns))]
+                break
+            count = analyzer.horizon(coming, core.scorer.preview(coming, analyzer.schema))
+            scored = core.score([runs.part(coming, 0, count)])
+            core.log_frames()
+            analyzer.read()
+            self._learn()
+            for run, onlooker in product(scored, self.onlookers):
+                onlooker(run)
+            rows += scored
+            start += count
+        return rows
+
+    def _learn(self) -> None:
+        analyzer = self.core.analyzer
+        requests = analyzer.take_requests()
+        while requests or self._learner.busy:
             for request in requests:
                 self._learner.receive(request)
             for reply in self._learner.work():
-                self.core.receive(reply)
-        self._do_jobs(is_last=False)
-        return rows
-
-    def finish(self) -> list[Rows]:
-        rows = self.core.finish()
-        self._do_jobs(is_last=True)
-        return rows
-
-    def _do_jobs(self, *, is_last: bool) -> None:
-        for job in self.core.take_jobs(is_last=is_last):
-            self.core.finish_job(job, job.compute())
+                analyzer.receive(reply)
+            requests = analyzer.take_requests()

@@ -1,11 +1,13 @@
 """Joining and cutting runs of tuples, so that overlapping windows keep sharing their samples."""
 
 from collections.abc import Collection, Sequence
+from itertools import islice
 
 import numpy as np
 from numpy.typing import NDArray
 
-from coincide.fusion.values import Array, InputSpec, SensorBatch, Tuples
+from coincide.fusion.stats.columns import ColumnBuffer
+from coincide.fusion.values import Array, SensorBatch, Stamps, Tuples
 
 
 def joinable(earlier: Tuples, later: Tuples) -> bool:
@@ -19,35 +21,89 @@ def join(runs: Sequence[Tuples]) -> Tuples:
     """Consecutive runs of one segment as one. Where a sensor's spec changed, only its latest spec is present."""
     if len(runs) == 1:
         return runs[0]
-    specs = {name: batch.spec for run in runs for name, batch in run.sensors.items()}
-    batches = {name: _join_sensor(runs, name, spec) for name, spec in specs.items()}
-    return runs[-1]._replace(t_ns=np.concatenate([run.t_ns for run in runs]), sensors=batches)
+    buffer = TupleBuffer(runs[0])
+    for run in islice(runs, 1, None):
+        buffer.append(run)
+    return buffer.tuples()
 
 
-def _join_sensor(runs: Sequence[Tuples], name: str, spec: InputSpec) -> SensorBatch:
-    samples: list[Array] = []
-    ends, stamps = [], []
-    stored = 0
-    reach = 0  # the grid number after the last stored sample
-    unbroken = 0  # how many of the last stored samples are consecutive on the grid
-    for run in runs:
-        batch = run.sensors.get(name)
-        if batch is None or batch.spec != spec:
-            ends.append(np.full(len(run.t_ns), -1))
-            stamps.append(run.t_ns)
-            continue
-        stamps.append(batch.t_ns)
-        shared = reach - batch.first if spec.points and batch.first >= 0 else -1
-        if not 0 <= shared <= unbroken:
-            shared = unbroken = 0
+class TupleBuffer:
+    """Joins runs as they come, in columns."""
+
+    def __init__(self, first: Tuples) -> None:
+        self._t_ns = ColumnBuffer(first.t_ns)
+        self._sensors = {name: _SensorBuffer(batch) for name, batch in first.sensors.items()}
+        self._latest = first
+
+    def __len__(self) -> int:
+        return len(self._t_ns)
+
+    def append(self, run: Tuples) -> None:
+        for name, batch in run.sensors.items():
+            if name not in self._sensors or self._sensors[name].spec != batch.spec:
+                self._sensors[name] = _SensorBuffer(_absent(batch, self._t_ns.rows))
+            self._sensors[name].append(batch)
+        if len(run.sensors) < len(self._sensors):
+            for name in self._sensors.keys() - run.sensors.keys():
+                self._sensors[name].skip(run.t_ns)
+        self._t_ns.append(run.t_ns)
+        self._latest = run
+
+    def tuples(self) -> Tuples:
+        batches = {name: sensor.batch() for name, sensor in self._sensors.items()}
+        return Tuples(self._t_ns.rows, self._latest.segment, self._latest.period_ns, batches)
+
+
+class _SensorBuffer:
+    def __init__(self, first: SensorBatch) -> None:
+        self.spec = first.spec
+        self._samples = ColumnBuffer(first.samples)
+        self._ends = ColumnBuffer(first.ends)
+        self._t_ns = ColumnBuffer(first.t_ns)
+        self._reach = first.first + len(first.samples)
+        """The number on the grid that follows the last stored sample."""
+        self._unbroken = len(first.samples) if first.first >= 0 else 0
+        """How many of the last stored samples are consecutive on the grid."""
+
+    def append(self, batch: SensorBatch) -> None:
+        shared = self._reach - batch.first if self.spec.points and batch.first >= 0 else -1
+        if not 0 <= shared <= self._unbroken:
+            shared = self._unbroken = 0
         fresh = batch.samples[shared:]
-        ends.append(np.where(batch.ends >= 0, batch.ends + (stored - shared), -1))
-        samples.append(fresh)
-        stored += len(fresh)
-        unbroken = unbroken + len(fresh) if batch.first >= 0 else 0
-        reach = batch.first + shared + len(fresh)
-    first = reach - stored if unbroken == stored else -1
-    return SensorBatch(spec, np.concatenate(samples), np.concatenate(ends), np.concatenate(stamps), first)
+        self._ends.append(np.where(batch.ends >= 0, batch.ends + (len(self._samples) - shared), -1))
+        self._t_ns.append(batch.t_ns)
+        self._samples.append(fresh)
+        self._unbroken = self._unbroken + len(fresh) if batch.first >= 0 else 0
+        self._reach = batch.first + shared + len(fresh)
+
+    def skip(self, t_ns: Stamps) -> None:
+        self._ends.append(np.full(len(t_ns), -1))
+        self._t_ns.append(t_ns)
+
+    def batch(self) -> SensorBatch:
+        stored = len(self._samples)
+        first = self._reach - stored if self._unbroken == stored else -1
+        return SensorBatch(self.spec, self._samples.rows, self._ends.rows, self._t_ns.rows, first)
+
+
+def _absent(like: SensorBatch, t_ns: Stamps) -> SensorBatch:
+    return SensorBatch(like.spec, like.samples[:0], np.full(len(t_ns), -1), t_ns, like.first)
+
+
+def part(tuples: Tuples, start: int, stop: int) -> Tuples:
+    """Those consecutive rows, as views. A sensor that is absent from all of them is left out."""
+    if stop - start == len(tuples.t_ns):
+        return tuples
+    batches = {}
+    for name, batch in tuples.sensors.items():
+        ends = batch.ends[start:stop]
+        present = ends[ends >= 0]
+        if len(present):
+            low = present.item(0) + 1 - max(batch.spec.points, 1)
+            samples = batch.samples[low : present.item(-1) + 1]
+            first = batch.first + low if batch.first >= 0 else -1
+            batches[name] = SensorBatch(batch.spec, samples, np.maximum(ends - low, -1), batch.t_ns[start:stop], first)
+    return Tuples(tuples.t_ns[start:stop], tuples.segment, tuples.period_ns, batches)
 
 
 def select(tuples: Tuples, rows: slice | Array) -> Tuples:
@@ -82,7 +138,8 @@ def without(tuples: Tuples, sensors: Collection[str]) -> Tuples:
 def presence(tuples: Tuples, sensors: Sequence[str]) -> NDArray[np.bool_]:
     """Who took part in each tuple, of shape (sensors, n)."""
     absent = np.zeros(len(tuples.t_ns), bool)
-    return np.array([tuples.sensors[name].present if name in tuples.sensors else absent for name in sensors])
+    present = [tuples.sensors[name].present if name in tuples.sensors else absent for name in sensors]
+    return np.array(present, bool).reshape(len(sensors), len(absent))
 
 
 def span_ns(tuples: Tuples) -> int:

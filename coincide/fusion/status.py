@@ -6,21 +6,36 @@ import numpy as np
 from msgspec import Struct, to_builtins
 
 from coincide.fusion.alignment.status import TimelineStatus
-from coincide.fusion.analysis.faults.findings import RedundancyStatus
+from coincide.fusion.analysis.faults.findings import AlarmStatus, FaultsStatus
 from coincide.fusion.analysis.readouts.marks import MarksStatus
 from coincide.fusion.analysis.readouts.target_status import ReferencesStatus
-from coincide.fusion.analysis.sharing.state import MonitorStatus
+from coincide.fusion.analysis.sharing.status import MonitorStatus
 from coincide.fusion.analysis.sharing.variables.status import VariablesStatus
-from coincide.fusion.channels import ChannelsStatus
+from coincide.fusion.rig.names import ChannelsStatus
 from coincide.fusion.towers.coordinator import ModelStatus
 from coincide.fusion.values import Tree
+
+
+class Judging(Struct, frozen=True):
+    waiting: int
+    """How many rows have been sent and are still to be judged."""
+    unjudged: int
+    """How many rows were sent but never judged, because judging fell behind or failed. No alarm covers them."""
+    unjudged_ns: tuple[int, int] | None
+    """The latest stretch of such rows, from the last row judged before it to the first one after."""
+
+
+class JudgingStatus(Struct, frozen=True):
+    judging: Judging
 
 
 class Status(Struct, frozen=True, kw_only=True):
     timeline: TimelineStatus
     channels: ChannelsStatus
     monitor: MonitorStatus
-    redundancy: RedundancyStatus
+    alarm: AlarmStatus
+    faults: FaultsStatus
+    judging: JudgingStatus
     model: ModelStatus
     variables: VariablesStatus
     marks: MarksStatus

@@ -5,6 +5,8 @@ from typing import NamedTuple, Self
 from coincide.config import RigConfig
 from coincide.fusion.values import NS_PER_S, to_ns
 
+POINTS_PER_LAG = 32
+
 
 class TimeScale(NamedTuple):
     """The least and the greatest lag between the halves of a false pair.
@@ -21,8 +23,7 @@ class TimeScale(NamedTuple):
     def of(cls, config: RigConfig, period_ns: int) -> Self:
         """The configured lags, or those that suit the windows and tuples this far apart."""
         settings = config.learning
-        window_s = max((sensor.window_s or 0.0 for sensor in config.sensors.values()), default=0.0)
-        least_ns = max(to_ns(max(2.0, window_s)), 4 * period_ns)
+        least_ns = max(to_ns(max(2.0, config.longest_window_s)), 4 * period_ns)
         if settings.min_lag_s:
             least_ns = to_ns(settings.min_lag_s)
         elif settings.max_lag_s:
@@ -32,6 +33,11 @@ class TimeScale(NamedTuple):
     def judging_ns(self, period_ns: int) -> int:
         """The towers' estimates are judged in batches of this length. Half a period allows for jitter."""
         return max(self.least_ns // 4, min(7 * period_ns // 2, self.least_ns))
+
+    def point_spacing_ns(self, period_ns: int) -> int:
+        """Between the rows that are judged, in whole tuples. So judging costs the same however fast they come."""
+        period_ns = max(1, period_ns)
+        return period_ns * max(1, round(self.least_ns / POINTS_PER_LAG / period_ns))
 
     @property
     def quarantine_ns(self) -> int:

@@ -84,7 +84,10 @@ class SensorBatch(NamedTuple):
 
     spec: InputSpec
     samples: Array
-    """Finite, of shape (m, *spec.shape): uint8 for 8-bit images, float64 if sent wider than float32, else float32."""
+    """Of shape (m, *spec.shape): uint8 for 8-bit images, float64 if sent wider than float32, else float32.
+
+    They are finite, but for a channel that has never been read, which is NaN.
+    """
     ends: NDArray[np.intp]
     """For each tuple, the index in `samples` of its sample or of its window's last one; -1 where it is absent."""
     t_ns: Stamps

@@ -5,7 +5,7 @@ Under torchrun each process is a rank. It aligns, holds and trains on its own co
 
 import math
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import NamedTuple, Self
 
@@ -17,14 +17,15 @@ from coincide.adapters.recordings.source import Source
 from coincide.errors import UserError
 from coincide.estimators.fitting import Fitting
 from coincide.estimators.tuple_examples import TupleCollector
-from coincide.fusion.alignment.state import TimelineState
 from coincide.fusion.alignment.timeline import Timeline
+from coincide.fusion.rig.dealing import MAX_TOWERS
+from coincide.fusion.rig.edits import first_schema
 from coincide.fusion.stored.checkpoint import Checkpoint
+from coincide.fusion.stored.timeline import TimelineState
+from coincide.fusion.stored.towers import ModelSnapshot, TrainingState, VersionsState
 from coincide.fusion.towers.budget import SETTLING_STEPS
-from coincide.fusion.towers.compatibility import signature_of
 from coincide.fusion.towers.devices import resolve_device, working_device
 from coincide.fusion.towers.messages import Proposal
-from coincide.fusion.towers.state import ModelSnapshot, TrainingState, VersionsState
 from coincide.fusion.towers.versions import ModelVersions
 from coincide.fusion.values import Block, Tuples
 
@@ -53,7 +54,7 @@ def fit(recording: Recording, rank: Rank, seed: int, tell: Callable[[str], None]
     config = recording.config
     if len(config.inputs) < 2:
         raise UserError("Fitting needs two sensors or more. Divide the recording with --sensor NAME=PART[,PART...].")
-    if config.of_the_towers().inputs.keys() != config.inputs.keys():
+    if len(config.inputs) > MAX_TOWERS or any(sensor.bundle for sensor in config.inputs.values()):
         raise UserError("These sensors share towers, which `fit` cannot train. Use `coincide replay --save` instead.")
     device = _device(config.learning.device, rank, tell)
     # Ranks must agree on the lead and on the windows' grids, so each takes those from the recording's beginning.
@@ -80,12 +81,13 @@ def fit(recording: Recording, rank: Rank, seed: int, tell: Callable[[str], None]
         towers = fitting.train(fitting.new_towers(config.inputs), progress)
         pair_auc = fitting.held_out_auc(towers)
     snapshot = ModelSnapshot(towers.state(), int(history.chunks()[-1].t_ns[-1]))
-    signature = signature_of(config)
-    versions = ModelVersions(config, VersionsState(), signature, {})
+    unbundled = {name: sensor.model_copy(update={"bundle": False}) for name, sensor in config.sensors.items()}
+    schema = first_schema(config.model_copy(update={"sensors": unbundled}), towers.specs)
+    versions = ModelVersions(config, schema, VersionsState())
     versions.promote(Proposal(snapshot, TrainingState(SETTLING_STEPS, _ROUNDS, pair_auc), distance=0.0))
     return FitResult(
         Checkpoint(
-            signature=signature, settings=config.of_the_rows(), timeline=timeline.state(), versions=versions.state()
+            schema=schema.state, settings=config.of_the_rows(), timeline=timeline.state(), versions=versions.state()
         ),
         pair_auc,
     )
@@ -117,6 +119,9 @@ class _Share:
 
     def end_segment(self) -> None:
         self._timeline.end_segment()
+
+    def steady_period_ns(self, stamps_ns: Mapping[str, int]) -> int:
+        return 0  # A share begins and ends at a count of samples, which a long slice would overshoot.
 
     def _step(self, now_ns: int) -> list[Tuples]:
         if self._played < self._start:

@@ -23,9 +23,9 @@ class Marker:
             mark = self._waiting.pop()
             try:
                 if mark.label is None:
-                    self._core.relate(mark.times_ns[0], mark.times_ns[1], mark.alike)
+                    self._core.analyzer.relate(mark.times_ns[0], mark.times_ns[1], mark.alike)
                 else:
-                    self._core.name_moment(mark.label, mark.times_ns[0])
+                    self._core.analyzer.name_moment(mark.label, mark.times_ns[0])
             except UserError as error:
                 self._refused.append(_refusal(mark, str(error)))
 

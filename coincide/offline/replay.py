@@ -10,9 +10,9 @@ from msgspec.structs import replace
 from coincide.adapters.recordings import Recording
 from coincide.adapters.recordings.marks import MarkRow
 from coincide.errors import UserError
-from coincide.fusion.alignment.state import TimelineState
 from coincide.fusion.alignment.timeline import Timeline
 from coincide.fusion.events import Event
+from coincide.fusion.stored.timeline import TimelineState
 from coincide.fusion.values import Rows, Tree, Tuples
 from coincide.offline.marks import Marker
 from coincide.offline.sync.automatic import MeasuredRecording
@@ -21,6 +21,9 @@ if TYPE_CHECKING:
     from coincide.fusion.core import Core
     from coincide.fusion.lockstep import Lockstep
     from coincide.fusion.stored.checkpoint import Checkpoint
+
+LOOKS = 600
+"""An onlooker sees the core at least so many times in a recording, and a mark is placed as promptly."""
 
 Output = TypeVar("Output")
 
@@ -48,21 +51,23 @@ def replay(
     """
     _require_partners(recording)
     # Alignment alone does without torch and most of SciPy, which take seconds to import.
-    from coincide.fusion.lockstep import Lockstep
+    from coincide.fusion.lockstep import MAX_ROWS_AT_ONCE, Lockstep
+    from coincide.fusion.rig.edits import first_schema
     from coincide.fusion.stored.checkpoint import Checkpoint
-    from coincide.fusion.towers.compatibility import signature_of
 
     config = recording.config
-    start = saved or Checkpoint(signature=signature_of(config), timeline=recording.timeline_state or TimelineState())
-    lockstep = Lockstep(config, start, seed=seed, frozen=frozen)
-    core, marker, events = lockstep.core, Marker(marks, lockstep.core), []
+    start = saved or Checkpoint(schema=first_schema(config).state, timeline=recording.timeline_state or TimelineState())
+    samples = max(source.length for source in recording.sources.values())
+    max_rows = min(max(1, samples // LOOKS), MAX_ROWS_AT_ONCE) if onlooker or marks else MAX_ROWS_AT_ONCE
+    lockstep = Lockstep(config, start, seed=seed, frozen=frozen, max_rows=max_rows)
+    core = lockstep.core
+    marker = Marker(marks, core)
+    lockstep.onlookers += [marker.observe, partial(onlooker, core)] if onlooker else [marker.observe]
     learned_until_ns = core.model.trained_until_ns if core.model else None
-    watchers: list[Callable[[Rows], object]] = [marker.observe] if final else [*observers, marker.observe]
-    if onlooker:
-        watchers.append(partial(onlooker, core))
+    events = []
     for runs in _played(recording, lockstep):
-        _hand_over(runs, watchers)
-        events += core.take_events()
+        _hand_over(runs, () if final else observers)
+        events += lockstep.take_events()
     if final:
         last = core.checkpoint()
         rewound = replace(last, timeline=replace(last.timeline, segment=start.timeline.segment))

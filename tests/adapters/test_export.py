@@ -10,9 +10,9 @@ from coincide.adapters.checkpoints import write_checkpoint
 from coincide.cli import main
 from coincide.config import RigConfig
 from coincide.fusion.core import Core
+from coincide.fusion.rig.edits import first_schema
 from coincide.fusion.stored.checkpoint import Checkpoint
-from coincide.fusion.towers.compatibility import signature_of
-from coincide.fusion.towers.state import ModelSnapshot, VersionsState
+from coincide.fusion.stored.towers import ModelSnapshot, VersionsState
 from coincide.fusion.towers.towers import Tower, Towers
 from coincide.fusion.values import InputSpec
 
@@ -37,7 +37,7 @@ def exported(tmp_path_factory):
     for name, tower in towers.by_name.items():
         tower.follow(torch.from_numpy(readings(name, 64)))
     versions = VersionsState(1, "space", ModelSnapshot(towers.state(), 0))
-    write_checkpoint(folder / "model", Checkpoint(signature=signature_of(CONFIG), versions=versions))
+    write_checkpoint(folder / "model", Checkpoint(schema=first_schema(CONFIG).state, versions=versions))
     result = CliRunner().invoke(main, ["export", str(folder / "model"), "--out", str(folder / "onnx")])
     assert result.exit_code == 0, result.exception
     return towers.requires_grad_(False), folder / "onnx", result.stdout

@@ -22,11 +22,11 @@ async def test_the_same_model_resumes_and_another_is_refused(folder, tmp_path):
     write_checkpoint(refitted, state(2))
     with closing(Checkpointer(folder)) as checkpointer:
         assert checkpointer.load(fitted).versions.version == 1
-        await checkpointer.save(lambda: state(7))
+        await checkpointer.save(lambda: asyncio.sleep(0, state(7)))
     for model in (None, fitted):
         with closing(Checkpointer(folder)) as checkpointer:
             assert checkpointer.load(model).versions.version == 7
-            await checkpointer.save(lambda: state(7))
+            await checkpointer.save(lambda: asyncio.sleep(0, state(7)))
     with pytest.raises(UserError, match="did not start from"):
         Checkpointer(folder).load(refitted)
 
@@ -35,7 +35,7 @@ async def test_the_loop_turns_while_the_disk_is_slow(folder, monkeypatch):
     disk_answers, save = threading.Event(), folder.save
     monkeypatch.setattr(folder, "save", lambda tree: disk_answers.wait(60) and save(tree))
     with closing(Checkpointer(folder)) as checkpointer:
-        saving = asyncio.create_task(checkpointer.save(lambda: state(1)))
+        saving = asyncio.create_task(checkpointer.save(lambda: asyncio.sleep(0, state(1))))
         for _ in range(10):
             await asyncio.sleep(0)
         assert not saving.done()

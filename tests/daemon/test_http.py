@@ -12,7 +12,7 @@ from coincide.errors import UserError
 
 
 async def serve_on(listen):
-    async with web_server(RigConfig(http={"listen": listen}), dict, PageHistory()) as url:
+    async with web_server(RigConfig(http={"listen": listen}), dict, PageHistory(), asyncio.to_thread) as url:
         return url
 
 
@@ -41,7 +41,7 @@ async def hung_up(reader):
 @pytest.mark.parametrize("answers_before", [0, 1])
 async def test_headers_that_never_end_are_timed_out(monkeypatch, answers_before):
     monkeypatch.setattr(http, "REQUEST_TIMEOUT_S", 0.5)
-    async with web_server(RigConfig(http={"listen": "127.0.0.1:0"}), dict, PageHistory()) as url:
+    async with web_server(RigConfig(http={"listen": "127.0.0.1:0"}), dict, PageHistory(), asyncio.to_thread) as url:
         reader, writer = await begin_request(url)
         writer.write(b"\r\nGET /healthz HTTP/1.1\r\n" * answers_before)
         assert (await asyncio.wait_for(reader.read(), 30)).count(b"200 OK") <= answers_before
@@ -49,7 +49,7 @@ async def test_headers_that_never_end_are_timed_out(monkeypatch, answers_before)
 
 async def test_idle_connections_are_limited_and_lock_nobody_out(monkeypatch):
     monkeypatch.setattr(http, "REQUEST_TIMEOUT_S", 600)
-    async with web_server(RigConfig(http={"listen": "127.0.0.1:0"}), dict, PageHistory()) as url:
+    async with web_server(RigConfig(http={"listen": "127.0.0.1:0"}), dict, PageHistory(), asyncio.to_thread) as url:
         clients = [await begin_request(url) for _ in range(300)]
         for reader, _ in clients[: -http.MAX_CONNECTIONS]:
             assert await hung_up(reader)

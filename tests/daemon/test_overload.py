@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 from benchmarks.live_rig import LAP_S
 from benchmarks.soak import FLOOD_HZ, Flood, shed
-from coincide.daemon.service import rows_first
+from coincide.daemon.analyst import Analyst
 from coincide.simulation import vector_rig
 from tests.daemon.plant import Plant
 
@@ -31,13 +31,14 @@ def test_a_flood_is_shed_and_counted_while_the_daemon_answers_recovers_and_stops
         assert len(plant.log.splitlines()) < 200
 
 
-def test_background_work_waits_for_a_backlog_but_not_for_an_endless_one():
-    async def scenario():
-        serving = SimpleNamespace(is_behind=True)
-        patient = asyncio.create_task(rows_first(serving, patience_s=3600))
-        await rows_first(serving, patience_s=0.2)
-        assert not patient.done()
-        serving.is_behind = False
-        await asyncio.wait_for(patient, 60)
-
-    asyncio.run(scenario())
+async def test_the_analyzer_gives_way_to_a_backlog_unless_that_is_endless_or_would_cost_it_frames(monkeypatch):
+    log = SimpleNamespace(fullness=0)
+    analyst = Analyst(SimpleNamespace(log=log), None, None)
+    monkeypatch.setattr("coincide.daemon.analyst.BACKLOG_PATIENCE_S", 3600)
+    patient = asyncio.create_task(analyst.give_way(lambda: True))
+    await asyncio.sleep(0)
+    monkeypatch.setattr("coincide.daemon.analyst.BACKLOG_PATIENCE_S", 0.2)
+    await analyst.give_way(lambda: True)
+    assert not patient.done()
+    log.fullness = 0.5
+    await asyncio.wait_for(patient, 60)

@@ -21,7 +21,7 @@ CONFIG = RigConfig.model_validate({"sensors": {"a": {}, "b": {}, "lab": {"role":
 def test_typed_values_need_no_model_and_outlive_a_reset_and_a_restart(tmp_path, monkeypatch):
     def ask(command, **arguments):
         request = {"command": command, **arguments}
-        return answer(request, core) or {"message": carry_out(request, core, None)}
+        return answer(request, core.analyzer) or {"message": carry_out(request, core.analyzer, None)}
 
     def typed(line):
         return CliRunner().invoke(ctl.command, ["rig.toml", *line.split()], catch_exceptions=False).output
@@ -33,20 +33,19 @@ def test_typed_values_need_no_model_and_outlive_a_reset_and_a_restart(tmp_path, 
             core.timeline.push(name, Block(np.array([second * NS_PER_S]), SIGNALS[name][[second]]), second * NS_PER_S)
         core.advance(second * NS_PER_S)
         core.digest(second * NS_PER_S)
-    assert not core.is_worth_saving
+        core.analyzer.read()
+    assert not core.analyzer.is_worth_saving
     for second in (5, 10, 15):
         assert typed(f"value lab -{second}.5 {second * NS_PER_S}").startswith(f"lab was -{second}.5 at t_ns =")
     assert "it waits" in typed(f"value lab 7 {10**12}")
     assert "it waits" not in typed("value lab 7")
     assert "removed: 1" in typed(f"unvalue lab {10**12}")
-    assert core.is_worth_saving
+    assert core.analyzer.is_worth_saving
 
     typed("reset --yes")
     write_checkpoint(tmp_path / "saved", core.checkpoint())
     core = Core(CONFIG, read_checkpoint(tmp_path / "saved"))
     assert typed("values lab").splitlines()[:2] == ["5000000000\tused\t-5.5", "10000000000\tused\t-10.5"]
-    for job in core.take_jobs():
-        core.finish_job(job, job.compute())
     assert core.status().references.readouts["lab"].quality == "untested"
 
 

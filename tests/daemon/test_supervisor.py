@@ -31,10 +31,10 @@ class Core:
     def __init__(self):
         self.heard = []
 
-    def state_sync(self):
-        return iter([say("sync")])
+    async def state_sync(self):
+        return [say("sync")]
 
-    def receive(self, message):
+    async def receive(self, message):
         self.heard.append(message.message)
 
 
@@ -133,9 +133,9 @@ from coincide.daemon import supervisor
 from coincide.fusion.towers.messages import Evict
 
 class Core:
-    def state_sync(self):
+    async def state_sync(self):
         print(watcher.status().pid, flush=True)
-        yield Evict([], ["hang"])
+        return [Evict([], ["hang"])]
 
 supervisor.COMMAND = {SCRIPTED!r}
 watcher = supervisor.Supervisor(RigConfig(), Core(), lambda: asyncio.sleep(0))

@@ -36,7 +36,10 @@ def learned(tmp_path_factory):
 def assert_same(rows, others):
     assert rows.keys() == others.keys()
     for key, column in rows.items():
-        np.testing.assert_array_equal(column, others[key], err_msg=key)
+        if column.dtype.kind == "f":  # A product of matrices rounds differently for another number of rows.
+            np.testing.assert_allclose(column, others[key], atol=1e-3, err_msg=key)
+        else:
+            np.testing.assert_array_equal(column, others[key], err_msg=key)
 
 
 def test_the_rows_are_those_of_replay_however_the_input_is_cut():

@@ -37,7 +37,8 @@ class Run:
                 for name, block in blocks.items():
                     self.core.timeline.push(name, block, now_ns)
                 self.rows += self.lockstep.step(now_ns)
-                self.events += self.core.take_events()
+        self.rows += self.lockstep.flush()
+        self.events += self.lockstep.take_events()
         return self
 
     def between(self, start_s, stop_s, sensor=None):

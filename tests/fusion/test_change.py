@@ -36,7 +36,9 @@ def assert_consumers_carry_on(rig, run, sensor, start_s, stop_s):
     ],
     ids=["remounted", "remounted, one of three", "gain changed"],
 )
-def test_a_changed_sensor_is_relearned_into_the_old_coordinates(rig):
+def test_a_changed_sensor_is_relearned_into_the_old_coordinates(rig, monkeypatch):
+    # Only a settled space promises consumers anything, and these few steps would not settle it.
+    monkeypatch.setattr("coincide.fusion.towers.training.continual.SETTLING_STEPS", 800)
     run = play(rig)
     assert [event.sensor for event in run.told("relearned")] == ["b"]
     assert run.core.status().as_tree()["alarm"] is None

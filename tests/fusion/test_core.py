@@ -49,7 +49,8 @@ def test_each_tuple_is_scored_before_the_learner_hears_of_it():
         for rows in core.advance(now_ns):
             scored_until_ns = rows.t_ns[-1]
         core.digest(now_ns)
-        for request in core.take_requests():
+        core.analyzer.read()
+        for request in core.analyzer.take_requests():
             if isinstance(request, Store) and core.model:
                 taught_until_ns = request.tuples.t_ns[-1]
                 assert taught_until_ns <= scored_until_ns - 5.5e9
@@ -59,7 +60,7 @@ def test_each_tuple_is_scored_before_the_learner_hears_of_it():
             learner.receive(unpack_as(pack(request), Request))
         while learner.busy:
             for reply in learner.work():
-                core.receive(unpack_as(pack(reply), Reply))
+                core.analyzer.receive(unpack_as(pack(reply), Reply))
     assert rounds >= 3
 
 
@@ -77,16 +78,16 @@ def test_a_restart_keeps_the_space_the_history_and_old_consumers(trained, saved)
 
 def test_freezing_holds_the_model_until_it_is_resumed(saved):
     run = Run(cheap(RIG), saved)
-    run.core.freeze()
+    run.core.analyzer.freeze()
     assert len({rows.model for rows in run.play(RIG, 100, 120).rows}) == 1
-    assert Core(cheap(RIG), run.core.checkpoint()).frozen
-    run.core.resume()
+    assert Core(cheap(RIG), run.core.checkpoint()).status().model.frozen
+    run.core.analyzer.resume()
     assert len({rows.model for rows in run.play(RIG, 120, 140).rows}) > 1
 
 
 def test_reset_learns_a_new_space(trained, saved):
     run = Run(cheap(RIG), saved)
-    run.core.reset()
+    run.core.analyzer.reset()
     assert run.core.status().as_tree()["learning"]["buffer_bytes"] == 0
     run.play(RIG, 100, 120)
     assert run.rows[0].space != trained.rows[-1].space
@@ -168,7 +169,7 @@ def test_asking_for_a_missing_gpu_is_a_clear_mistake():
 
 def test_a_mark_reaches_back_into_the_buffer_but_not_into_the_future(saved):
     run = Run(cheap(RIG), saved).play(RIG, 100, 103)
-    run.core.name_moment("earlier", 40 * 10**9)
+    run.core.analyzer.name_moment("earlier", 40 * 10**9)
     with pytest.raises(UserError, match="No tuple is kept"):
-        run.core.name_moment("later", 999 * 10**9)
+        run.core.analyzer.name_moment("later", 999 * 10**9)
     assert set(run.play(RIG, 103, 105).rows[-1].named("similarity")) == {"earlier"}

@@ -22,7 +22,9 @@ def played(seed):
     for name, times in true.items():
         batches = [run.sensors[name] for run in rig.runs if name in run.sensors]
         values = np.concatenate([batch.inputs(batch.ends[batch.present]) for batch in batches])
-        assert np.isfinite(values).all()
+        is_read = np.isfinite(values)
+        assert (is_read == np.logical_or.accumulate(is_read)).all()
+        assert is_read[8:].all()
         times[rig.present(name)] = values[:, 0]
     return drawn, rig, true
 
@@ -82,7 +84,7 @@ def test_the_whole_core_publishes_each_moment_once_and_passes_every_event_on():
     runs, events = [], []
     for now_ns, name, block in drawn.messages():
         runs += lockstep.play(now_ns, {name: block})
-        events += lockstep.core.take_events()
+        events += lockstep.take_events()
     runs += lockstep.finish()
 
     moments = [(rows.segment, t_ns) for rows in runs for t_ns in rows.t_ns.tolist()]

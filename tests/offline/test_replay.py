@@ -3,7 +3,7 @@ import pytest
 
 from coincide.adapters.recordings import Recording
 from coincide.adapters.results import concatenated
-from coincide.fusion.alignment.state import TimelineState
+from coincide.fusion.stored.timeline import TimelineState
 from coincide.offline.fault_injection import negative_control, with_fault
 from coincide.offline.replay import replay
 from coincide.offline.summary import closing_words

@@ -53,7 +53,7 @@ def test_a_settled_checkpoint_of_format_1_gives_the_rows_that_its_release_gave()
     assert (status["space"], status["model"], status["armed"]) == ("391aefc1f3577a8a", 1020, True)
     assert (status["learning"]["buffer_tuples"], status["learning"]["steps"]) == (2175, 3105)
     assert len(status["marks"]["relations"]) == 1
-    run.core.rollback()
+    run.core.analyzer.rollback()
 
 
 def test_a_capture_of_format_1_keeps_what_the_daemon_knew_when_it_began():
@@ -78,8 +78,11 @@ def test_a_checkpoint_of_format_2_opens_whole_and_gives_the_rows_that_its_releas
     assert then.keys() <= rows.keys()
     for column in ("t_ns", "space", "model", "verdict"):
         np.testing.assert_array_equal(rows[column], then[column])
-    assert np.abs(rows["z"] - then["z"]).mean() < 0.05 * then["z"].std()
-    assert np.corrcoef(rows["variable.s1_1"], then["variable.s1_1"])[0, 1] > 0.99
+    # The sensors' weights in z go on adapting in a frozen rig, so only its first row must be the same.
+    np.testing.assert_allclose(rows["z"][0], then["z"][0], atol=1e-4)
+    for column in (column for column in then if column.startswith("z.")):
+        np.testing.assert_allclose(rows[column], then[column], atol=1e-4)
+    assert np.corrcoef(rows["variable.s4_1"][4:], then["variable.s4_1"][4:])[0, 1] > 0.99
     assert np.abs(rows["expected.t1"][:, 0] - plant.true[SAVED_ROWS:, 1]).mean() < 0.05 * BIAS
     errors = [np.abs(each["readout.assay"] - plant.assay[SAVED_ROWS:]).mean() for each in (rows, then)]
     assert errors[0] < 1.5 * errors[1]

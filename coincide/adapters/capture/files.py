@@ -14,7 +14,7 @@ from coincide.adapters.wire.limits import Message
 from coincide.adapters.wire.trees import pack
 from coincide.config.memory import MIB
 from coincide.config.rig import RigConfig
-from coincide.fusion.alignment.state import TimelineState
+from coincide.fusion.stored.timeline import TimelineState
 from coincide.fusion.values import NS_PER_S
 
 MAX_FILE_S = 3600

@@ -18,7 +18,7 @@ from coincide.adapters.wire.topic_router import TopicRouter
 from coincide.adapters.wire.trees import unpack_as
 from coincide.config.rig import RigConfig
 from coincide.errors import UserError
-from coincide.fusion.alignment.state import TimelineState
+from coincide.fusion.stored.timeline import TimelineState
 from coincide.fusion.values import Block, Reception, Tree
 
 _decode_messages = msgspec.msgpack.Decoder(list[Message]).decode

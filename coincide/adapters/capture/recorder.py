@@ -10,7 +10,7 @@ from coincide.adapters.capture.files import CaptureFiles
 from coincide.adapters.wire.limits import Message
 from coincide.config.rig import RigConfig
 from coincide.errors import UserError
-from coincide.fusion.alignment.state import TimelineState
+from coincide.fusion.stored.timeline import TimelineState
 from coincide.fusion.values import Tree
 
 log = logging.getLogger(__name__)

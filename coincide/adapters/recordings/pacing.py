@@ -19,6 +19,7 @@ from typing import NamedTuple
 import numpy as np
 
 from coincide.fusion.alignment.clock import JUMP_NS, JUMP_PERIODS, LONGEST_GAP_NS
+from coincide.fusion.alignment.slices import Paced
 from coincide.fusion.alignment.stamp_history import GAPS_KEPT
 from coincide.fusion.values import NS_PER_S, Block, Stamps
 
@@ -33,11 +34,6 @@ _OTHER_EPOCH_NS = 30 * _DAY_NS, 7300 * _DAY_NS
 """A start this much later is in another epoch: a million periods, but within these limits."""
 
 _LIMIT_NS = 2**62 - 1  # so that the difference of any two fits in int64
-
-
-class Paced(NamedTuple):
-    arrival_ns: Stamps
-    block: Block
 
 
 class Pacing(NamedTuple):

@@ -1,28 +1,20 @@
 """A recording's sensors, played in slices of the driver's time."""
 
-import heapq
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple, Protocol, Self
+from typing import Protocol, Self
 
-import numpy as np
-
-from coincide.adapters.recordings.pacing import Paced, Pacing, paced
+from coincide.adapters.recordings.pacing import Pacing, paced
 from coincide.adapters.recordings.source import Source
-from coincide.adapters.recordings.stream import BLOCK_BYTES
 from coincide.config import RigConfig
 from coincide.fusion.alignment import playback
-from coincide.fusion.alignment.playback import SLICE_NS, Playback, Result, end_of_slice, slice_length_ns
-from coincide.fusion.alignment.state import TimelineState
-from coincide.fusion.values import Array, Block, Reception, Stamps, to_ns
+from coincide.fusion.alignment.playback import Playback, Result, slice_length_ns
+from coincide.fusion.alignment.slices import SLICE_NS, Slice, slices
+from coincide.fusion.stored.timeline import TimelineState
+from coincide.fusion.values import Block, Reception, to_ns
 
 __all__ = ["SLICE_NS", "Receiver", "Recording", "Result", "Slice"]
-
-
-class Slice(NamedTuple):
-    now_ns: int
-    blocks: dict[str, Block]
 
 
 class Receiver(playback.Receiver, Protocol):
@@ -74,7 +66,11 @@ class Recording:
 
     def slices(self, slice_ns: int = SLICE_NS, *, stamps_only: bool = False) -> Iterator[Slice]:
         """What arrives in each slice, at the slice's end. Empty slices are left out, and a huge one comes in parts."""
-        yield from self._slices(self._paced(stamps_only), slice_ns)
+        samples = 0
+        for arrivals, _ in slices(self._paced(stamps_only).streams, slice_ns):
+            samples += sum(len(block.t_ns) for block in arrivals.blocks.values())
+            self._note_progress(samples)
+            yield arrivals
 
     def drive(
         self, timeline: Receiver, step: Callable[[int], Result], *, stamps_only: bool = False
@@ -83,55 +79,15 @@ class Recording:
         pacing = self._paced(stamps_only)
         slice_ns = slice_length_ns(len(pacing.streams), pacing.period_ns, stamps_only=stamps_only)
         player = Playback(timeline, step, slice_ns)
-        for end_ns, blocks in self._slices(pacing, slice_ns):
-            yield from player.play(end_ns, blocks)
+        for result in player.play_all(pacing.streams):
+            self._note_progress(player.samples)
+            yield result
 
     def _paced(self, stamps_only: bool) -> Pacing:
         blocks = {name: source.blocks(stamps_only) for name, source in self.sources.items()}
         regular = {name for name, sensor in self.config.inputs.items() if not sensor.hold}
         return paced(blocks, {name: self.offset_ns(name) for name in self.sources}, regular)
 
-    def _slices(self, pacing: Pacing, slice_ns: int) -> Iterator[Slice]:
-        cursors = {name: _Cursor(stream) for name, stream in pacing.streams.items()}
-        waiting = sorted((cursor.next_ns, name) for name, cursor in cursors.items() if cursor.next_ns is not None)
-        played, total = 0, sum(source.length for source in self.sources.values())
-        while waiting:
-            now_ns, names = end_of_slice(waiting[0][0], slice_ns), []
-            while waiting and waiting[0][0] <= now_ns:
-                names.append(heapq.heappop(waiting)[1])
-            arrived = {name: cursors[name].take(now_ns) for name in sorted(names)}
-            for name, block in arrived.items():
-                played += len(block.t_ns)
-                if (next_ns := cursors[name].next_ns) is not None:
-                    heapq.heappush(waiting, (next_ns, name))
-            self.progress = min(played / total, 1.0) if total else None
-            yield Slice(now_ns, arrived)
-
-
-class _Cursor:
-    """How far one sensor has been played."""
-
-    def __init__(self, stream: Iterator[Paced]) -> None:
-        self._stream = stream
-        self._head = next(stream, None)
-        self._start = 0
-
-    @property
-    def next_ns(self) -> int | None:
-        return self._head.arrival_ns.item(self._start) if self._head else None
-
-    def take(self, now_ns: int) -> Block:
-        """The samples of one shape that have arrived by then, up to a limit in bytes."""
-        stamps: list[Stamps] = []
-        data: list[Array] = []
-        size = 0
-        while self._head and self._head.arrival_ns.item(self._start) <= now_ns and size < 4 * BLOCK_BYTES:
-            arrival_ns, block = self._head
-            if data and block.data.shape[1:] != data[0].shape[1:]:
-                break
-            end = int(arrival_ns.searchsorted(now_ns, "right"))
-            stamps.append(block.t_ns[self._start : end])
-            data.append(block.data[self._start : end])
-            size += stamps[-1].nbytes + data[-1].nbytes
-            self._head, self._start = (self._head, end) if end < len(arrival_ns) else (next(self._stream, None), 0)
-        return Block(np.concatenate(stamps), np.concatenate(data))
+    def _note_progress(self, samples: int) -> None:
+        total = sum(source.length for source in self.sources.values())
+        self.progress = min(samples / total, 1.0) if total else None

@@ -1,7 +1,7 @@
 """Successive recordings of one rig, such as trials or days. Each is a segment of its own, on its own clock."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache, partial
 from pathlib import Path
@@ -144,3 +144,6 @@ class _ShiftedReceiver:
 
     def push(self, sensor: str, block: Block, now_ns: int) -> None:
         self._timeline.push(sensor, block, self._clock.shifted(now_ns))
+
+    def steady_period_ns(self, stamps_ns: Mapping[str, int]) -> int:
+        return self._timeline.steady_period_ns(stamps_ns)

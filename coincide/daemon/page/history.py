@@ -40,11 +40,11 @@ class PageHistory:
         self._told: dict[int, tuple[Tree, float]] = {}
 
     def add(self, rows: Rows) -> None:
-        """On the serving path, so it only keeps a reference."""
+        """On the serving path, so it only keeps a reference. All else runs on the Analyzer's thread."""
         latest = self.latest
         if not latest:
             self.origin_ns = int(rows.t_ns[0])
-        elif rows.segment != latest[-1].segment or rows.space != latest[-1].space:
+        elif _place(rows) != _place(latest[-1]):
             if (step_ns := int(rows.t_ns[0]) - int(latest[-1].t_ns[-1])) < 0:
                 self.origin_ns, self.was_rewound = self.origin_ns + step_ns, True
             latest.clear()
@@ -60,7 +60,9 @@ class PageHistory:
         self.event_times_s(status.get("events", []))
         if not self._unnoted:
             return
-        runs, self._unnoted = list(self._unnoted), deque(maxlen=LATEST_ROWS)
+        unnoted = self._unnoted
+        self._unnoted = deque(maxlen=LATEST_ROWS)
+        runs = list(unnoted)
         is_calibrated = status["pair_auc"] is not None
         figures = {
             "t_s": (int(runs[-1].t_ns[-1]) - self.origin_ns) / NS_PER_S,
@@ -73,7 +75,7 @@ class PageHistory:
         columns = self.columns.of(some, [name for name in runs[-1].columns if name.startswith(FOLLOWED_KINDS)])
         self.followed = list(columns)
         figures |= {name: known_mean(values) for name, values in columns.items()}
-        figures |= self.tags.figures(self.core.comparison() if self.core else None)
+        figures |= self.tags.figures(self.core.analyzer.comparison() if self.core else None)
         self.lately.add(figures)
         self.whole.add(figures)
 
@@ -81,3 +83,8 @@ class PageHistory:
         """When each was first seen, by this machine's clock. Its own stamp stands still while no tuples form."""
         self._told = {id(event): self._told.get(id(event), (event, time())) for event in events}
         return [self._told[id(event)][1] for event in events]
+
+
+def _place(rows: Rows) -> tuple[object, ...]:
+    """Rows can be drawn together only while this stays the same."""
+    return rows.segment, rows.space, rows.sensors.keys()

@@ -8,7 +8,7 @@ from coincide.daemon.page.columns import drawable, rounded
 from coincide.daemon.page.history import LATEST_ROWS, PageHistory
 from coincide.daemon.page.projection import Projection
 from coincide.daemon.page.trend import Trend
-from coincide.fusion.values import NS_PER_S, Tree
+from coincide.fusion.values import NS_PER_S, Rows, Tree
 
 MOST_NAMES = MOST_TOWERS = 8
 MOST_ENTRIES = 500
@@ -24,6 +24,7 @@ class Snapshots:
         variables = _leading_variables(status)
         read_outs = [f"{kind}.{name}" for name in status["readouts"] for kind in ("readout", "low", "high")]
         similarities = [f"similarity.{name}" for name in status["marks"]["names"]][:MOST_NAMES]
+        runs = list(history.latest)  # The serving loop goes on adding to them.
         drawn = [*variables, *read_outs, *similarities, "novelty"]
         trended = [name for name in history.followed if name in drawn or name.startswith("class.")]
         return {
@@ -31,16 +32,15 @@ class Snapshots:
             "event_times_s": history.event_times_s(status["events"]),
             "origin_s": history.origin_ns / NS_PER_S,
             "was_rewound": history.was_rewound,
-            "rows": self._rows([*variables, *read_outs]) if history.latest else None,
+            "rows": self._rows(runs, [*variables, *read_outs]) if runs else None,
             "lately": _trend(history.lately, trended),
             "whole": _trend(history.whole, trended),
             "entries": {name: self._entries(name) for name in status["readouts"]},
             "tags": history.tags.present(),
         }
 
-    def _rows(self, columns: list[str]) -> Tree:
+    def _rows(self, runs: list[Rows], columns: list[str]) -> Tree:
         history = self._history
-        runs = list(history.latest)
         t_ns = np.concatenate([rows.t_ns for rows in runs])[-LATEST_ROWS:]
         z = np.concatenate([rows.z for rows in runs])[-LATEST_ROWS:]
         towers = list(runs[-1].sensors)[:MOST_TOWERS]
@@ -58,7 +58,7 @@ class Snapshots:
     def _entries(self, name: str) -> list[Tree]:
         """`t_ns` is text, since a script's numbers would round it."""
         core = self._history.core
-        entries = core.references().entries(name) if core else []
+        entries = core.analyzer.entries(name) if core else []
         kept = entries[:: -1 - len(entries) // MOST_ENTRIES][::-1]
         shown = {entry.t_ns: entry for entry in [*kept, *(entry for entry in entries if entry.use == "wild")]}
         return [{"t_ns": str(t_ns), "value": each.value, "use": each.use} for t_ns, each in sorted(shown.items())]

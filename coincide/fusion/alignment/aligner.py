@@ -20,6 +20,8 @@ from coincide.fusion.values import NS_PER_S, SensorBatch, Stamps, Tuples
 LONGEST_RUN = 8192
 LONGEST_SILENCE = 4096
 """In hops. A longer time without any sample is skipped rather than walked through."""
+MAX_HELD_HOPS = 256
+"""Where all sensors are held, tuples go on for only so many hops after a change. The rig is then standing still."""
 
 SHORTEST_FILLED_NS = 3 * NS_PER_S // 2
 
@@ -93,7 +95,10 @@ class Aligner:
         return (t_ns + lead.offset_ns if lead.offset_ns else t_ns) if len(t_ns) else None
 
     def _next_hops(self, lead: SensorStream, passed_ns: int, hop_ns: int) -> Stamps | None:
-        start_ns, until_ns = passed_ns + 1, self._selector.progress.newest_ns
+        if self._selector.are_all_held:
+            return self._next_held_hops(passed_ns, hop_ns)
+        start_ns = passed_ns + 1
+        until_ns = self._selector.progress.newest_ns
         if until_ns - start_ns > LONGEST_SILENCE * hop_ns:
             # A segment starts with the lead, since another sensor may be in another epoch.
             streams = [lead] if self.time_ns is None else self._selector.streams
@@ -103,6 +108,20 @@ class Aligner:
                 start_ns = resumes_ns
         first, last = -(-start_ns // hop_ns), until_ns // hop_ns
         return np.arange(first, min(last + 1, first + LONGEST_RUN)) * hop_ns if first <= last else None
+
+    def _next_held_hops(self, passed_ns: int, hop_ns: int) -> Stamps | None:
+        streams = self._selector.streams
+        until_ns = self._selector.progress.newest_ns
+        first = passed_ns // hop_ns + 1
+        if first * hop_ns > until_ns:
+            return None
+        changed_ns = max(stream.latest_until(passed_ns) for stream in streams)
+        if first > changed_ns // hop_ns + MAX_HELD_HOPS:
+            firsts_ns = [stream.first_after(passed_ns) for stream in streams]
+            changed_ns = min([until_ns, *(first_ns for first_ns in firsts_ns if first_ns is not None)])
+            first = -(-changed_ns // hop_ns)
+        last = min(until_ns // hop_ns, changed_ns // hop_ns + MAX_HELD_HOPS)
+        return np.arange(first, last + 1) * hop_ns if first <= last else None
 
     def _fill_gaps(self, lead: SensorStream, times_ns: Stamps, partners: dict[SensorStream, Partners]) -> Stamps:
         """Adds the times of the lead's peers where it has a gap, and notes which of the times are its own."""

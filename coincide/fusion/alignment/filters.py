@@ -35,9 +35,17 @@ class Filter:
             return samples
         from scipy import signal
 
-        if self._state is None:  # as if the first value had always been there, so that a large mean does not ring
-            self._state = np.multiply.outer(signal.sosfilt_zi(self._sections), samples[0])
+        if self._state is None:
+            self._state = np.full((len(self._sections), 2, *samples.shape[1:]), np.nan)
+        unread = np.isnan(samples)
+        if np.isnan(self._state).any():
+            # It starts as if each channel's first value had always been there, so that a large mean does not ring.
+            first = np.take_along_axis(samples, unread.argmin(0, keepdims=True), 0)[0]
+            steady = np.multiply.outer(signal.sosfilt_zi(self._sections), first)
+            self._state = np.where(np.isnan(self._state), steady, self._state)
+            samples = np.where(unread, first, samples)
         filtered, self._state = signal.sosfilt(self._sections, samples, axis=0, zi=self._state)
+        filtered[unread] = np.nan
         return filtered.astype(np.promote_types(samples.dtype, np.float32), copy=False)
 
 

@@ -18,10 +18,10 @@ SampleLayout = tuple[tuple[int, ...], str]
 
 
 class FrontEnd:
-    """Holds a sensor to one shape, and turns its samples into finite floats, or uint8 for 8-bit pictures.
+    """Holds a sensor to one shape, and turns its samples into floats, or uint8 for 8-bit pictures.
 
     They are float64 if float32 could round what was sent. A value that is not finite, or is absurd, is masked: its
-    channel holds its last sound value. A sample with no sound value at all is dropped.
+    channel holds its last sound value, or is NaN if it has had none. A sample with no sound value at all is dropped.
 
     The first message sets the shape, and others are rejected. A new shape takes over once it alone has come for three
     messages and a second. The second is waived if the old shape never lasted three messages itself.
@@ -107,8 +107,7 @@ class FrontEnd:
             t_ns, values, sound = t_ns[kept], values[kept], sound[kept]
         if not sound.all():
             self._counts.masked += int(sound.size - np.count_nonzero(sound))
-            # A channel that has had no value yet is given one that is usual among the others.
-            before = np.median(values[0, sound[0]]) if self._latest is None else self._latest[-1].reshape(-1)
+            before = np.nan if self._latest is None else self._latest[-1].reshape(-1)
             latest = np.maximum.accumulate(np.where(sound, np.arange(len(values))[:, None], -1))
             values = np.where(latest >= 0, np.take_along_axis(values, latest, 0), before).astype(data.dtype, copy=False)
         return t_ns, values.reshape(len(values), *data.shape[1:])

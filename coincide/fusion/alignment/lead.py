@@ -5,9 +5,10 @@ from itertools import islice
 from coincide.config.timing import AlignSettings
 from coincide.fusion.alignment.arrivals import Arrivals
 from coincide.fusion.alignment.clock import JUMP_PERIODS, LONGEST_GAP_NS
+from coincide.fusion.alignment.held_pace import HeldPace
 from coincide.fusion.alignment.queue import LONG_AGO_NS
-from coincide.fusion.alignment.state import TimelineState
 from coincide.fusion.alignment.stream import SensorStream
+from coincide.fusion.stored.timeline import TimelineState
 from coincide.fusion.values import NS_PER_S, to_ns
 
 LEAST_WAIT_NS, GREATEST_WAIT_NS = NS_PER_S // 5, 3 * NS_PER_S
@@ -24,7 +25,7 @@ UNKNOWN_PERIOD_NS = NS_PER_S
 class LeadSelector:
     """The lead and the hop are chosen once every regular sensor's rate is known, and then kept.
 
-    If all sensors are held and none is named, the one that changes most often gives the hop, and any moves the time on.
+    If all sensors are held and none is named, any of them moves the time on, and the hop follows their pace.
     """
 
     def __init__(self, settings: AlignSettings, streams: list[SensorStream], saved: TimelineState) -> None:
@@ -57,6 +58,8 @@ class LeadSelector:
         self.lead = by_name.get(settings.lead or (saved.lead if same_rig else None) or "")
         self._hop_ns: int = max(1, to_ns(settings.hop_s)) if settings.hop_s else saved.hop_ns if same_rig else 0
         self._newest_ns = LONG_AGO_NS
+        self.are_all_held = not self._regular
+        self._pace = None if settings.hop_s else HeldPace(len(streams))
 
     def period_ns(self, stream: SensorStream) -> int:
         """Until its own is known, a sensor is taken to be as slow as the slowest."""
@@ -110,6 +113,16 @@ class LeadSelector:
             self._newest_ns = stream.newest_ns
         if self._newest_ns - first_ns > stream.lateness_ns:
             stream.lateness_ns = min(self._newest_ns - first_ns, GREATEST_WAIT_NS)
+
+    def follow_pace(self, stream: SensorStream) -> bool:
+        """For a rig of held sensors, after that one has sent. Returns whether the hop has changed."""
+        if not (self._pace and self.settled):
+            return False
+        before_ns = self._hop_ns
+        self.hop_ns = self._hop_ns = self._pace.revised(
+            before_ns, stream.name, stream.counts.received, stream.newest_ns
+        )
+        return self._hop_ns != before_ns
 
     def _wake(self, stream: SensorStream, pause_ns: int, now_ns: int) -> None:
         """A pause is an interruption unless the rig's own pace explains it."""

@@ -3,22 +3,26 @@
 1. The signals are tapped in stretches of about 20 s, and each sensor's follower compares its own with the reference's.
 2. Only `offset_s = "auto"` applies the estimate, since a delay may be physical. Other sensors are measured seldom.
 3. An automatic clock that is too far off for its stretches to overlap is first brought near by its arrival times.
+4. All the arithmetic is done in jobs, one at a time, which a driver may run on another thread.
 """
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable
+from functools import partial
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from coincide.config.timing import AlignSettings
 from coincide.fusion.alignment.stream import SensorStream
-from coincide.fusion.alignment.taps import STEPS_PER_STRETCH, Tap
+from coincide.fusion.alignment.taps import STEPS_PER_STRETCH, Raw, Tap
 from coincide.fusion.sync.following import EAGER_STRETCHES, OffsetFollower
 from coincide.fusion.sync.traces import Tracer
+from coincide.fusion.sync.work import finish
 from coincide.fusion.values import NS_PER_S, Array, to_ns
 
-LEAST_REACH, GREATEST_REACH = 20, 150
+LEAST_REACH = 20
+GREATEST_REACH = 150
 """In steps either way."""
 
 RESTING_STRETCHES = 9
@@ -38,12 +42,22 @@ class LagScan(NamedTuple):
     scores: Array
 
 
+class OffsetResult(NamedTuple):
+    followers: dict[SensorStream, OffsetFollower]
+    """As they were when the job began. After a restart they are others, and the result no longer counts."""
+    compared: list[SensorStream]
+    """Empty unless a stretch has ended."""
+    shifts: list[Shift]
+
+
+OffsetJob = Callable[[], OffsetResult]
+
+
 class OffsetFinder:
     """The reference is the first sensor by name whose offset is fixed, or else the first."""
 
     def __init__(self, settings: AlignSettings, streams: list[SensorStream]) -> None:
-        self.busy = False
-        """Whether `work` has something to do."""
+        self._has_backlog = self._is_working = False
         streams = [stream for stream in streams if stream.automatic or not stream.settings.hold]
         self._streams = sorted(streams, key=lambda stream: stream.automatic) if len(streams) > 1 else []
         self._reach_ns = to_ns(settings.max_offset_s)
@@ -52,7 +66,6 @@ class OffsetFinder:
         self._turns = deque(stream for stream in self._followers if not stream.automatic)
         self._tracers: dict[SensorStream, Tracer] = {}
         self._taps: dict[SensorStream, Tap] = {}
-        self._scans: Iterator[Shift | None] | None = None
         self._step_ns = self._stretches = 0
         self._rest_until_ns: int | None = None
         self._far_off: dict[SensorStream, int] = {}
@@ -97,7 +110,7 @@ class OffsetFinder:
         """Forgets what was learned, as a clock has been reset or a sensor has changed its shape."""
         self._close_taps()
         self._followers = {stream: OffsetFollower() for stream in self._followers}
-        self._scans = self._rest_until_ns = None
+        self._rest_until_ns = None
         self._tracers, self._stretches = {}, 0
 
     def review(self) -> list[Shift]:
@@ -105,7 +118,7 @@ class OffsetFinder:
         if not self._streams or not self._streams[0].meter.period_ns:
             return []
         resting = self._rest_until_ns is not None and self._streams[0].newest_ns < self._rest_until_ns
-        if not self._taps and (self._automatic or not resting):
+        if not self._taps and (self._automatic or not (resting or self._is_working)):
             watched = [self._streams[0], *self._automatic, *([] if resting else list(self._turns)[:MOST_FIXED])]
             slowest_ns = max(stream.meter.period_ns for stream in [self._streams[0], *(self._automatic or watched)])
             self._step_ns = max(slowest_ns, self._reach_ns // GREATEST_REACH)
@@ -115,48 +128,41 @@ class OffsetFinder:
                 stream.tap = self._taps[stream] = Tap(self._step_ns, tracer, self._wake)
         return [shift for stream in self._automatic if (shift := self._by_arrival(stream))]
 
-    def work(self) -> list[Shift]:
-        """Does one short piece of work, and returns the offset that it found, if that is to be applied."""
-        for tap in self._taps.values():
-            tap.thin()
-        if any(tap.full for tap in self._taps.values()):
-            self._end_stretch()
-        elif self._scans:
-            for shift in self._scans:
-                return [shift] if shift else []
-            self._scans = None
-        self.busy = self._scans is not None
-        return []
+    def take_job(self) -> OffsetJob | None:
+        if self._is_working or not self._has_backlog:
+            return None
+        self._has_backlog = False
+        self._is_working = True
+        backlog = {stream: (tap, tap.take_raw()) for stream, tap in self._taps.items()}
+        has_ended = any(tap.full for tap in self._taps.values())
+        if has_ended:
+            self._close_taps()
+        return partial(_work, backlog, self._followers, self._step_ns, has_ended=has_ended)
+
+    def finish_job(self, result: OffsetResult) -> list[Shift]:
+        """Returns the offsets that are to be applied."""
+        self._is_working = False
+        if result.followers is not self._followers or not result.compared:
+            return []
+        fixed = [self._followers[stream] for stream in result.compared if not stream.automatic]
+        if fixed:
+            self._stretches += 1
+            if self._stretches >= EAGER_STRETCHES or all(follower.clock for follower in fixed):
+                rest_ns = RESTING_STRETCHES * STEPS_PER_STRETCH * self._step_ns
+                self._rest_until_ns = self._streams[0].newest_ns + rest_ns
+                self._turns.rotate(-len(fixed))
+        for stream, follower in self._followers.items():
+            if not stream.automatic and self._rest_until_ns is not None:
+                follower.pause()
+        return result.shifts
 
     def _wake(self) -> None:
-        self.busy = True
+        self._has_backlog = True
 
     def _close_taps(self) -> None:
         for stream in self._taps:
             stream.tap = None
         self._taps = {}
-
-    def _end_stretch(self) -> None:
-        self._scans = self._scans or self._compare(self._taps, self._step_ns)
-        self._close_taps()
-
-    def _compare(self, taps: dict[SensorStream, Tap], step_ns: int) -> Iterator[Shift | None]:
-        reference, *others = taps
-        one = taps[reference].trace()
-        for stream in others:
-            follower, other = self._followers[stream], taps[stream].trace()
-            if one and other and min(len(one.t_ns), len(other.t_ns)) > 1:
-                yield from follower.add(one._replace(t_ns=one.t_ns + reference.offset_ns), other, step_ns)
-                if stream.automatic and follower.clock:  # for the middle of the next stretch
-                    yield stream, follower.clock.at(other.t_ns.item(-1) + STEPS_PER_STRETCH // 2 * step_ns)
-        if fixed := [self._followers[stream] for stream in others if not stream.automatic]:
-            self._stretches += 1
-            if self._stretches >= EAGER_STRETCHES or all(follower.clock for follower in fixed):
-                self._rest_until_ns = reference.newest_ns + RESTING_STRETCHES * STEPS_PER_STRETCH * step_ns
-                self._turns.rotate(-len(fixed))
-        for stream, follower in self._followers.items():
-            if not stream.automatic and self._rest_until_ns is not None:
-                follower.pause()
 
     def _by_arrival(self, stream: SensorStream) -> Shift | None:
         """The offset that makes the two sensors' promptest samples coincide, if it has been out of reach twice."""
@@ -173,3 +179,29 @@ class OffsetFinder:
         self._close_taps()
         self._guessed.add(stream)
         return stream, offset_ns
+
+
+def _work(
+    backlog: dict[SensorStream, tuple[Tap, Raw]],
+    followers: dict[SensorStream, OffsetFollower],
+    step_ns: int,
+    *,
+    has_ended: bool,
+) -> OffsetResult:
+    """Thins what the taps have gathered. At the end of a stretch, it compares each sensor with the first."""
+    for tap, raw in backlog.values():
+        tap.thin(raw)
+    if not has_ended:
+        return OffsetResult(followers, [], [])
+    reference, *others = backlog
+    one = backlog[reference][0].trace()
+    shifts = []
+    for stream in others:
+        follower = followers[stream]
+        other = backlog[stream][0].trace()
+        if one and other and min(len(one.t_ns), len(other.t_ns)) > 1:
+            finish(follower.add(one._replace(t_ns=one.t_ns + reference.offset_ns), other, step_ns))
+            if stream.automatic and follower.clock:
+                middle_of_next_ns = other.t_ns.item(-1) + STEPS_PER_STRETCH // 2 * step_ns
+                shifts.append((stream, follower.clock.at(middle_of_next_ns)))
+    return OffsetResult(followers, others, shifts)

@@ -17,8 +17,8 @@ from coincide.fusion.alignment.front_end import FrontEnd, SampleLayout, describe
 from coincide.fusion.alignment.matching import Partners
 from coincide.fusion.alignment.queue import LONG_AGO_NS, SampleQueue
 from coincide.fusion.alignment.rates import RateMeter
-from coincide.fusion.alignment.state import StreamState
 from coincide.fusion.events import EventKind
+from coincide.fusion.stored.timeline import StreamState
 from coincide.fusion.values import NS_PER_S, Array, Block, InputSpec, Reception, SensorBatch, Stamps, to_ns
 
 MASKING_REPORTED_NS = 3600 * NS_PER_S
@@ -114,6 +114,12 @@ class SensorStream:
     def first_after(self, time_ns: int) -> int | None:
         index = self.count_until(time_ns)
         return self.queue.t_ns.item(index) + self.offset_ns if index < len(self.queue) else None
+
+    def latest_until(self, time_ns: int) -> int:
+        """The time of the latest sample at or before that one, whether it is waiting or has left."""
+        count = self.count_until(time_ns)
+        own_ns = self.queue.t_ns.item(count - 1) if count else self.queue.gone_ns[1]
+        return own_ns if own_ns == LONG_AGO_NS else own_ns + self.offset_ns
 
     def take(self, count: int) -> SensorBatch:
         """The first samples, one for each tuple."""

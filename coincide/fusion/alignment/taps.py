@@ -9,8 +9,12 @@ from coincide.fusion.values import Array, Stamps
 
 STEPS_PER_STRETCH = 1024
 POINTS_PER_STEP = 2
-MOST_RAW_BYTES = 1 << 18
-_BLOCK_OVERHEAD_BYTES = 1024
+THINNING_BYTES = 1 << 19
+MAX_RAW_BYTES = 1 << 22
+"""A stretch ends early if so much waits to be thinned."""
+_BLOCK_OVERHEAD_BYTES = 512
+
+Raw = list[tuple[Stamps, Array]]
 
 
 class Tap:
@@ -20,12 +24,13 @@ class Tap:
         self.full = False
         self._stretch_ns, self._bin_ns = STEPS_PER_STRETCH * step_ns, max(1, step_ns // POINTS_PER_STEP)
         self._tracer, self._on_backlog = tracer, on_backlog
-        self._raw: list[tuple[Stamps, Array]] = []
+        self._raw: Raw = []
         self._raw_bytes = 0
         self._thinned: list[Trace] = []
         self._end_ns: int | None = None
 
     def __call__(self, t_ns: Stamps, samples: Array) -> None:
+        self.full |= self._raw_bytes > MAX_RAW_BYTES
         if self.full:
             return
         if self._end_ns is None:
@@ -35,14 +40,21 @@ class Tap:
             t_ns, samples, self.full = t_ns[:count], samples[:count], True
         self._raw.append((t_ns, samples))
         self._raw_bytes += samples.nbytes + _BLOCK_OVERHEAD_BYTES
-        if self.full or self._raw_bytes > MOST_RAW_BYTES:
+        if self.full or self._raw_bytes > THINNING_BYTES:
             self._on_backlog()
 
-    def thin(self) -> None:
-        raw, self._raw, self._raw_bytes = self._raw, [], 0
+    def take_raw(self) -> Raw:
+        raw = self._raw
+        self._raw = []
+        self._raw_bytes = 0
+        return raw
+
+    def thin(self, raw: Raw) -> None:
+        """This and `trace` may run on another thread. A channel that has not been read yet counts as constant."""
         if raw:
-            self._thinned.append(self._tracer(*map(np.concatenate, zip(*raw, strict=True))).thinned(self._bin_ns))
+            t_ns, samples = map(np.concatenate, zip(*raw, strict=True))
+            samples = np.nan_to_num(samples, copy=False)
+            self._thinned.append(self._tracer(t_ns, samples).thinned(self._bin_ns))
 
     def trace(self) -> Trace | None:
-        self.thin()
         return joined(self._thinned) if self._thinned else None

@@ -1,9 +1,11 @@
 """Blocks of samples and the time go in; coincident tuples, events and the next deadline come out."""
 
+from collections.abc import Mapping
+
 from msgspec.structs import replace
 
 from coincide.config import RigConfig
-from coincide.fusion.alignment.aligner import Aligner
+from coincide.fusion.alignment.aligner import MAX_HELD_HOPS, Aligner
 from coincide.fusion.alignment.clock import JUMP_PERIODS, NEAR_NS
 from coincide.fusion.alignment.counts import DropReason
 from coincide.fusion.alignment.diagnosis import Diagnostics
@@ -11,14 +13,14 @@ from coincide.fusion.alignment.durations import span
 from coincide.fusion.alignment.election import LeadElection
 from coincide.fusion.alignment.held import HeldStream
 from coincide.fusion.alignment.lead import LeadSelector
-from coincide.fusion.alignment.offsets import LagScan, OffsetFinder
+from coincide.fusion.alignment.offsets import LagScan, OffsetFinder, OffsetJob, OffsetResult
 from coincide.fusion.alignment.queue import LONG_AGO_NS
 from coincide.fusion.alignment.references import ReferenceStream
-from coincide.fusion.alignment.state import StreamState, TimelineState
 from coincide.fusion.alignment.status import SensorTiming, TimelineStatus
 from coincide.fusion.alignment.stream import SensorStream
 from coincide.fusion.alignment.windowed import WindowedStream
 from coincide.fusion.events import Event, EventKind
+from coincide.fusion.stored.timeline import StreamState, TimelineState
 from coincide.fusion.values import NS_PER_S, Block, Tuples
 
 REVIEW_NS = NS_PER_S
@@ -68,12 +70,20 @@ class Timeline:
         self._diagnostics = Diagnostics(self._selector, self._aligner, self._offsets, config.align.lead)
         self._events: list[Event] = []
         self._backed_up: dict[SensorStream, None] = {}  # who holds samples after a jump, or has a full queue
-        self._review_ns, self._now_ns = LONG_AGO_NS, 0
+        self._review_ns = LONG_AGO_NS
+        self._now_ns = 0
+        self._still_since_ns: int | None = None
         self._has_input = self._was_paused = self._ending = False
 
     @property
     def segment(self) -> int:
         return self._aligner.segment
+
+    @property
+    def is_slow(self) -> bool:
+        """Whether tuples come about once a second, or more rarely."""
+        lead = self._selector.leading
+        return lead is not None and (self._selector.hop_ns or lead.meter.period_ns) >= 0.9 * NS_PER_S
 
     def push(self, sensor: str, block: Block, now_ns: int) -> None:
         stream = self._streams.get(sensor)
@@ -88,6 +98,9 @@ class Timeline:
         first_ns = stream.push(block, now_ns, passed_ns, rig_ns)
         if stream.heard_ns == now_ns:
             selector.hear(stream, first_ns, now_ns, passed_ns)
+            if selector.are_all_held and selector.follow_pace(stream):
+                self._aligner.reconsider()
+                self._review_ns = self._election.due_ns = LONG_AGO_NS
             self._has_input = True
             if stream.clock.held_samples or stream.queue.nbytes > self._queue_bytes:
                 self._backed_up[stream] = None
@@ -136,10 +149,7 @@ class Timeline:
         return runs
 
     def digest(self, now_ns: int) -> None:
-        """The work that no tuple should wait for. It takes a few milliseconds at most, and mostly none."""
-        if self._offsets.busy:
-            for stream, offset_ns in self._offsets.work():
-                self._shift(stream, offset_ns)
+        """Renews the rates and the findings, if that is due."""
         if now_ns < self._review_ns:
             return
         self._review_ns = now_ns + max(REVIEW_NS, self._election.pace_ns // 2)
@@ -149,14 +159,44 @@ class Timeline:
             stream.lateness_ns = int(stream.lateness_ns * LATENESS_KEPT)
         for stream, offset_ns in self._offsets.review():
             self._shift(stream, offset_ns)
+        self._watch_for_standstill(now_ns)
         for finding in self._diagnostics.review(now_ns):
             self._report(EventKind.DIAGNOSIS, self._streams[finding.sensor], finding.message, finding.cause)
 
     def step(self, now_ns: int) -> list[Tuples]:
-        """Both at once, for a driver with nothing to send on in between."""
+        """All at once, for a driver that has time."""
         runs = self.advance(now_ns)
+        job = self.take_job()
+        if job:
+            self.finish_job(job())
         self.digest(now_ns)
         return runs
+
+    def take_job(self) -> OffsetJob | None:
+        """Work on the clocks' offsets, which may run on another thread. Its result goes to `finish_job`."""
+        return self._offsets.take_job()
+
+    def finish_job(self, result: OffsetResult) -> None:
+        for stream, offset_ns in self._offsets.finish_job(result):
+            self._shift(stream, offset_ns)
+
+    def steady_period_ns(self, stamps_ns: Mapping[str, int]) -> int:
+        """The rig's period, if samples with these stamps would make the next tuple, and no sensor would be waited for.
+
+        Further rows of the same sensors may then be pushed along with them, and give the same tuples. Otherwise 0.
+        """
+        lead = self._selector.leading
+        time_ns = self._aligner.time_ns
+        if not (lead and time_ns is not None and lead.meter.settled and stamps_ns.keys() <= self._streams.keys()):
+            return 0
+        period_ns = lead.meter.period_ns
+        for name, stream in self._streams.items():
+            if stream.hold or stream.window_ns or stream.automatic or stream.stale == (name in stamps_ns):
+                return 0
+            is_level = stream.newest_ns == time_ns and stream.meter.period_ns == period_ns
+            if not (stream.stale or (is_level and stamps_ns[name] + stream.offset_ns == time_ns + period_ns)):
+                return 0
+        return period_ns
 
     def take_events(self) -> list[Event]:
         events, self._events = self._events, []
@@ -185,6 +225,17 @@ class Timeline:
     def state(self) -> TimelineState:
         sensors = {name: stream.state() for name, stream in self._streams.items()}
         return replace(self._selector.state(), segment=self.segment, sensors=sensors)
+
+    def _watch_for_standstill(self, now_ns: int) -> None:
+        """Where all sensors report on change, a rig that stands still makes no tuples that could show it."""
+        selector = self._selector
+        time_ns = self._aligner.time_ns
+        if not selector.are_all_held or time_ns is None or selector.heard_ns in (None, self._still_since_ns):
+            return
+        silence_ns = now_ns - (selector.heard_ns or 0)
+        if silence_ns > MAX_HELD_HOPS * selector.hop_ns:
+            self._still_since_ns = selector.heard_ns
+            self._events.append(Event(time_ns + silence_ns, EventKind.IDLE))
 
     def _drain(self) -> list[Tuples]:
         runs = self._election.hold(self._now_ns, ended=True) if self._selector.heard_ns is not None else []

@@ -7,9 +7,9 @@ from coincide.config import SensorConfig
 from coincide.fusion.alignment.counts import DropReason
 from coincide.fusion.alignment.front_end import SampleLayout
 from coincide.fusion.alignment.rates import MOST_STAMPS, measure
-from coincide.fusion.alignment.state import StreamState
 from coincide.fusion.alignment.stream import Report, SensorStream
 from coincide.fusion.alignment.windows import WindowResampler, choose_grid_hz
+from coincide.fusion.stored.timeline import StreamState
 from coincide.fusion.values import NS_PER_S, InputSpec, SensorBatch, Stamps
 
 

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from coincide.config.timing import FrontEndSettings
 from coincide.fusion.alignment.filters import Filter
+from coincide.fusion.stats.columns import ColumnBuffer
 from coincide.fusion.values import NS_PER_S, Array, InputSpec, SensorBatch, Stamps, to_ns
 
 MAX_POINTS = 2048
@@ -31,28 +32,6 @@ def choose_grid_hz(window_s: float, rate_hz: float, values_per_sample: int) -> f
     return rate_hz / math.ceil(window_s * rate_hz / most_points)
 
 
-class GrowableArray:
-    """An array that grows at its end and is cut from its start. Rows are written once, so views of them stay valid."""
-
-    def __init__(self) -> None:
-        self.rows: Array = np.empty(0)
-        self._spare = self.rows  # begins with `rows`, and may have room after them
-
-    def extend(self, rows: Array) -> None:
-        old, size = len(self.rows), len(self.rows) + len(rows)
-        if not old:
-            self.rows = self._spare = rows
-        elif len(rows):
-            if len(self._spare) < size:
-                self._spare = np.empty((size + size // 2 + 2, *rows.shape[1:]), rows.dtype)
-                self._spare[:old] = self.rows
-            self._spare[old:size] = rows
-            self.rows = self._spare[:size]
-
-    def cut(self, count: int) -> None:
-        self.rows, self._spare = self.rows[count:], self._spare[count:]
-
-
 class WindowResampler:
     """One sensor's windows. Times are the sensor's own."""
 
@@ -67,7 +46,7 @@ class WindowResampler:
         excess = NS_PER_S / period_ns / spec.grid_hz
         self._thinning = max(1, round(excess) if abs(round(excess) / excess - 1) < 0.1 else math.ceil(excess))
         self._filter = Filter(settings, spec.grid_hz * self._thinning, self._thinning)
-        self._points = GrowableArray()
+        self._points = ColumnBuffer(np.empty((0, *spec.shape), np.uint8))
         self._last: tuple[Stamps, Array] | None = None
         self._last_end = -1
         self._origin_ns = self._origin_count = self._steps = 0
@@ -91,7 +70,7 @@ class WindowResampler:
             first = int(numbers[present][0]) - self.spec.points + 1
             used = points[first - (self.count - len(points)) :]
             batch = SensorBatch(self.spec, used, np.where(present, numbers - first, -1), stamps_ns, first)
-        self._points.cut(max(0, len(points) - self.spec.points))
+        self._points.keep_last(min(len(points), self.spec.points))
         return batch
 
     def _extend(self, t_ns: Stamps, samples: Array) -> list[NDArray[np.intp]]:
@@ -117,7 +96,7 @@ class WindowResampler:
         points = fine[-self._steps % self._thinning :: self._thinning]
         if samples.dtype == np.uint8:
             points = np.rint(points).clip(0, 255).astype(np.uint8)
-        self._points.extend(points)
+        self._points.append(points)
         self._steps += len(steps)
         self.count += len(points)
 

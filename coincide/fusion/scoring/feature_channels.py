@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from functools import cache
 from itertools import pairwise
 
 import numpy as np
@@ -10,27 +9,25 @@ import numpy as np
 from coincide.fusion.alignment.images import is_image
 from coincide.fusion.values import NS_PER_S, Array, InputSpec, SensorBatch
 
-MOST_SENSOR_CHANNELS = 64
-MOST_RIG_CHANNELS = 512
+MAX_SENSOR_CHANNELS = 64
+MAX_RIG_CHANNELS = 512
 """Shared evenly among the sensors, each of which gets one at least. Beyond a limit, neighbours are averaged."""
-_MOST_CELLS_A_SIDE = 4
+_MAX_CELLS_A_SIDE = 4
 
 
-@cache
-def pooled_count(spec: InputSpec, sensors: int) -> int:
-    """How many averages stand for one sample of a sensor in a rig of that many."""
-    most = max(1, min(MOST_SENSOR_CHANNELS, MOST_RIG_CHANNELS // sensors) // (2 if spec.points else 1))
-    return min(math.isqrt(most), _MOST_CELLS_A_SIDE) ** 2 if is_image(spec.shape) else min(most, math.prod(spec.shape))
-
-
-@cache
 def channel_count(spec: InputSpec, sensors: int) -> int:
-    return pooled_count(spec, sensors) * (2 if spec.points else 1)
+    """How many channels stand for a sensor, among that many which have several. A window gives two for each average."""
+    per_average = 2 if spec.points else 1
+    most = max(1, min(MAX_SENSOR_CHANNELS, MAX_RIG_CHANNELS // sensors) // per_average)
+    if is_image(spec.shape):
+        return per_average * min(math.isqrt(most), _MAX_CELLS_A_SIDE) ** 2
+    return per_average * min(most, math.prod(spec.shape))
 
 
 def channel_names(spec: InputSpec, channels: int, names: Sequence[str]) -> list[str]:
     """For a sensor with that many channels here. Its own `names` give way to numbers if they do not fit."""
-    count, size = channels // (2 if spec.points else 1), math.prod(spec.shape)
+    count = channels // (2 if spec.points else 1)
+    size = math.prod(spec.shape)
     if is_image(spec.shape):
         labels = ["row {}, column {}".format(*np.add(divmod(cell, math.isqrt(count)), 1)) for cell in range(count)]
     else:
@@ -44,16 +41,17 @@ def _group_starts(size: int, groups: int) -> Array:
     return np.arange(groups) * size // groups
 
 
-def channels(batch: SensorBatch, ends: Array, steps_ns: Array, sensors: int) -> Array:
-    """A row for each of `ends`. A window gives the means, then the spreads, of its last `steps_ns`."""
-    spec, count = batch.spec, pooled_count(batch.spec, sensors)
+def channels(batch: SensorBatch, ends: Array, steps_ns: Array, width: int) -> Array:
+    """`width` channels for each of `ends`. A window gives the means, then the spreads, of its last `steps_ns`."""
+    spec = batch.spec
     if not spec.points:
-        return _pooled(batch.samples.take(ends, 0), count)
+        return _pooled(batch.samples.take(ends, 0), width)
+    count = width // 2
     lengths = np.rint(steps_ns * (spec.grid_hz / NS_PER_S)).clip(1, spec.points).astype(np.intp)
     starts = ends + 1 - lengths
     first = int(starts.min())
     x = _pooled(batch.samples[first : ends.max() + 1], count).astype(np.float64)
-    origin = x[0].copy()  # squares of a huge mean would drown the spread
+    origin = np.nan_to_num(x[0])  # squares of a huge mean would drown the spread
     x -= origin
     # reduceat sums from each index to the next, so every other sum is one that is wanted.
     bounds = np.column_stack([starts, ends + 1]).ravel() - first

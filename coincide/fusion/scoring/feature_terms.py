@@ -1,6 +1,7 @@
 """What is said of one channel over one span of rows: its level, its trends, and its strength in each band."""
 
 from functools import cache
+from itertools import pairwise
 from typing import Self
 
 import numpy as np
@@ -9,10 +10,11 @@ from scipy import fft
 
 from coincide.fusion.values import Array
 
-MOST_FEATURES = 400
+MAX_FEATURES = 400
 """At one scale. A rig with more channels than this has their levels only."""
-_MOST_BANDS, _MOST_TRENDS = 64, 2
-_LEAST_SPECTRAL_SPAN = 16
+_MAX_BANDS = 64
+_MAX_TRENDS = 2
+_MIN_SPECTRAL_SPAN = 16
 
 
 class Terms(Struct, frozen=True):
@@ -28,9 +30,9 @@ class Terms(Struct, frozen=True):
     @cache
     def of(cls, span: int, channels: int) -> Self:
         """Fewer terms for each of more channels."""
-        spare = max(0, MOST_FEATURES // channels - 1)
-        trends = min(_MOST_TRENDS, span // 4, spare // 8)
-        bands = min(_MOST_BANDS, span // 4, spare - trends) if span >= _LEAST_SPECTRAL_SPAN else 0
+        spare = max(0, MAX_FEATURES // channels - 1)
+        trends = min(_MAX_TRENDS, span // 4, spare // 8)
+        bands = min(_MAX_BANDS, span // 4, spare - trends) if span >= _MIN_SPECTRAL_SPAN else 0
         place = (np.arange(span) + 0.5) / span
         weights = place / place.sum()  # recent rows count for more, which shortens the delay
         orthogonal, triangle = np.linalg.qr(np.vander(place, 1 + trends, increasing=True) * np.sqrt(weights)[:, None])
@@ -44,6 +46,12 @@ class Terms(Struct, frozen=True):
     @property
     def count(self) -> int:
         return self.polynomials.shape[1] + len(self.band_starts)
+
+    @property
+    def keys(self) -> list[tuple[int, int]]:
+        """What identifies each term: 0 and the order of a polynomial, or the bins at which a band begins and ends."""
+        span, polynomials = self.polynomials.shape
+        return [*((0, order) for order in range(polynomials)), *pairwise([*self.band_starts.tolist(), span // 2 + 1])]
 
     @property
     def kinds(self) -> list[str]:
@@ -61,6 +69,8 @@ class Terms(Struct, frozen=True):
         latest = windows[:, -1, :, None]
         # Centred first, so that a small signal on a huge mean keeps its precision.
         windows = (windows - windows[:, -1:]).astype(np.float32).swapaxes(1, 2)
+        if np.isnan(windows[..., 0]).any():
+            windows = _from_first_reading(windows)
         terms = windows @ self.polynomials
         if len(self.band_starts):
             windows -= terms[..., :1]
@@ -72,3 +82,10 @@ class Terms(Struct, frozen=True):
         terms = terms.astype(np.float64)
         terms[..., :1] += latest
         return terms.reshape(len(terms), -1)
+
+
+def _from_first_reading(windows: Array) -> Array:
+    """A channel is taken to have stood at its first reading until then, and not to have stepped up from nothing."""
+    unread = np.isnan(windows)
+    first = np.take_along_axis(windows, unread.argmin(-1, keepdims=True), -1)
+    return np.where(unread, first, windows)

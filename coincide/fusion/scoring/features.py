@@ -1,29 +1,33 @@
-"""Fixed, causal features of every sensor at several time scales.
+"""Fixed, causal features of every sensor at several time scales: levels, trends and the strength in each band.
 
 1. Nothing is learned: a feature means the same after any restart, for as long as the `Layout` is equal.
 2. A scale is computed only at some rows, and holds in between. Which rows does not depend on how the runs are cut.
 3. An absent sensor's last reading stands in for it, and `known` says where too little of a span was really read.
+4. A channel that has never been read has the features NaN.
 """
 
-from collections.abc import Iterable, Sequence
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 from msgspec import Struct
 
-from coincide.fusion.scoring.feature_channels import channel_count, channels
+from coincide.fusion.scoring.feature_channels import channels
 from coincide.fusion.scoring.feature_terms import Terms
+from coincide.fusion.stats.columns import ColumnBuffer
+from coincide.fusion.stats.decimation import NO_ROWS, Decimator
+from coincide.fusion.stats.places import rearranged
+from coincide.fusion.stored.scoring import FeatureHistory
 from coincide.fusion.values import NS_PER_S, Array, Stamps, Tuples
 
 SPANS = (1, 4, 16, 64, 256, 1024)
 """The rows that each scale looks back over."""
 UPDATES_PER_SPAN = 8
-MOST_VALUES_PER_S = 25_000
+MAX_VALUES_PER_S = 25_000
 """That one scale reads for each second of data. A rig that is both fast and wide gets fewer updates."""
 
 _HISTORY_ROWS = SPANS[-1]
-_MOST_WINDOW_VALUES = 1 << 16  # described at a time
-_NO_ROWS = np.zeros(0, np.intp)
+_MAX_DESCRIBED_VALUES = 1 << 16  # More at a time would leave the cache.
+_MAX_STRETCH = 4  # A span that took this many times its usual time has too long a gap to be known.
 
 
 class Layout(Struct, frozen=True):
@@ -32,10 +36,12 @@ class Layout(Struct, frozen=True):
     sensors: tuple[str, ...]
     """Sorted by name."""
     channels: tuple[int, ...]
-    """Of each sensor. One that has not been seen yet counts as one channel."""
+    """Of each sensor."""
+    term_channels: int
+    """The number of channels that the terms were chosen for. It stays when a few sensors come or go."""
 
     def terms(self, span: int) -> Terms:
-        return Terms.of(span, sum(self.channels))
+        return Terms.of(span, self.term_channels)
 
     def sizes(self, span: int) -> list[int]:
         """How many features each sensor has."""
@@ -50,13 +56,19 @@ class Scale(Struct, frozen=True):
     rows: Array
     """The m rows of the run at which it was updated."""
     values: Array
-    """(1 + m, features), finite float64, not standardised: what held before the run, and then each update."""
+    """(1 + m, features), in float64 and not standardised: what held before the run, and then each update."""
     known: Array
     """(1 + m, sensors): whether the sensor was read in at least half of the span, and the span has no long gap."""
 
     def index(self, rows: Array) -> Array:
         """Which of `values` and `known` holds at each of those rows of the run."""
         return self.rows.searchsorted(rows, "right")
+
+    def part(self, start: int, stop: int) -> "Scale":
+        first, last = self.rows.searchsorted([start, stop]).tolist()
+        return Scale(
+            self.span, self.rows[first:last] - start, self.values[first : last + 1], self.known[first : last + 1]
+        )
 
 
 class Features(NamedTuple):
@@ -66,128 +78,139 @@ class Features(NamedTuple):
     scales: tuple[Scale, ...]
     """One for each of `SPANS`."""
 
-    @classmethod
-    def join(cls, runs: Sequence[Self]) -> Self:
-        """Of consecutive runs. Before a change of layout, nothing is known."""
-        if len(runs) == 1:
-            return runs[0]
-        layout, starts = runs[-1].layout, np.cumsum([0, *(run.length for run in runs)]).tolist()
-        first = max((i + 1 for i, run in enumerate(runs) if run.layout != layout), default=0)
-        scales = []
-        for number, held in enumerate(runs[first].scales):
-            parts = [(run.scales[number], start) for run, start in zip(runs[first:], starts[first:], strict=False)]
-            parts = [(part, start) for part, start in parts if len(part.rows)]
-            rows = np.concatenate([_NO_ROWS, *(part.rows + start for part, start in parts)])
-            values = np.concatenate([held.values[:1], *(part.values[1:] for part, _ in parts)])
-            known = np.concatenate([held.known[:1], *(part.known[1:] for part, _ in parts)])
-            scales.append(Scale(held.span, rows, values, known))
-        return cls(layout, starts[-1], tuple(scales))
+    def part(self, start: int, stop: int) -> "Features":
+        return Features(self.layout, stop - start, tuple(scale.part(start, stop) for scale in self.scales))
 
 
 class FeatureBank:
-    """Give it every run of tuples once, in order. After a restart, the spans fill again."""
+    """Give it every run of tuples once, in order. Its spans fill anew after a reset of the clock."""
 
-    def __init__(self, sensors: Iterable[str], saved: Layout | None = None) -> None:
-        """With the `saved` layout, a sensor that is late after a restart does not change it."""
-        names, widths = tuple(sorted(sensors)), dict(zip(saved.sensors, saved.channels, strict=True)) if saved else {}
-        self.layout = Layout(names, tuple(widths.get(name, 1) for name in names))
+    def __init__(self, layout: Layout, saved: FeatureHistory | None = None) -> None:
+        self.layout = layout
         self._segment: int | None = None
+        self._load(saved or self._empty_history(np.zeros(0, np.int64)))
 
-    def add(self, tuples: Tuples) -> Features:
-        layout, count = self.layout, len(tuples.t_ns)
-        widths = tuple(
-            channel_count(tuples.sensors[name].spec, len(layout.sensors)) if name in tuples.sensors else width
-            for name, width in zip(layout.sensors, layout.channels, strict=True)
-        )
-        if widths != layout.channels or tuples.segment != self._segment:
-            self._restart(Layout(layout.sensors, widths), tuples)
-        start = self._append(tuples)
-        run = slice(start - 1, start + count)
-        finest = Scale(1, np.arange(count), self._readings[run], self._present[run])
-        slower = [self._update(pace, tuples, start) for pace in self._paces]
+    def _load(self, history: FeatureHistory) -> None:
+        self._t_ns = ColumnBuffer(history.t_ns)
+        self._levels = ColumnBuffer(history.levels)
+        self._present = ColumnBuffer(history.present)
+        self._count = history.count
+        self._paces = [_Pace(span, self.layout) for span in SPANS[1:]]
+        stops = np.cumsum(self.layout.channels).tolist()
+        self._columns = [slice(stop - width, stop) for stop, width in zip(stops, self.layout.channels, strict=True)]
+
+    def add(self, tuples: Tuples, withheld: frozenset[str] = frozenset()) -> Features:
+        """The `withheld` sensors count as absent."""
+        if tuples.segment != self._segment:
+            self._begin_segment(tuples)
+        count = len(tuples.t_ns)
+        self._append(tuples, withheld)
+        t_ns, levels, present = self._t_ns.rows, self._levels.rows, self._present.rows
+        finest = Scale(1, np.arange(count), levels[-count - 1 :], present[-count - 1 :])
+        slower = [pace.update(tuples, self._count, t_ns, levels, present) for pace in self._paces]
         self._count += count
         return Features(self.layout, count, (finest, *slower))
 
-    def _restart(self, layout: Layout, tuples: Tuples) -> None:
-        self.layout, self._segment = layout, tuples.segment
-        self._t_ns = tuples.t_ns[0] - np.arange(_HISTORY_ROWS, 0, -1) * tuples.period_ns
-        self._readings = np.zeros((_HISTORY_ROWS, sum(layout.channels)))
-        self._present = np.zeros((_HISTORY_ROWS, len(layout.sensors)), bool)
-        self._unseen = set(layout.sensors)
-        self._end, self._count = _HISTORY_ROWS, 0
-        self._paces = [_Pace(span, layout) for span in SPANS[1:]]
+    def withdraw(self, sensor: str, since_ns: int) -> None:
+        """Takes back the readings from then on, which have turned out to be faulty."""
+        first = max(1, int(self._t_ns.rows.searchsorted(since_ns)))
+        if first < len(self._t_ns):
+            place = self.layout.sensors.index(sensor)
+            # Earlier runs hold views of these arrays, so they are replaced and not written to.
+            levels, present = self._levels.rows.copy(), self._present.rows.copy()
+            levels[first:, self._columns[place]] = levels[first - 1, self._columns[place]]
+            present[first:, place] = False
+            self._levels, self._present = ColumnBuffer(levels), ColumnBuffer(present)
 
-    def _append(self, tuples: Tuples) -> int:
-        """Writes the run's readings after the history, and returns where they start."""
+    def remap(self, layout: Layout, channel_places: Array, sensor_places: Array) -> None:
+        old = self.state()
+        self.layout = layout
+        levels = rearranged(old.levels, channel_places, np.nan)
+        self._load(FeatureHistory(old.t_ns, levels, rearranged(old.present, sensor_places), old.count))
+
+    def state(self) -> FeatureHistory:
+        t_ns, levels, present = (each.rows[-_HISTORY_ROWS:] for each in (self._t_ns, self._levels, self._present))
+        return FeatureHistory(t_ns, levels, present, self._count)
+
+    def _empty_history(self, t_ns: Stamps) -> FeatureHistory:
+        levels = np.full((len(t_ns), sum(self.layout.channels)), np.nan)
+        return FeatureHistory(t_ns, levels, np.zeros((len(t_ns), len(self.layout.sensors)), bool), 0)
+
+    def _begin_segment(self, tuples: Tuples) -> None:
+        """A restart begins a segment too, but if time has only gone on, the saved history still holds."""
+        is_resuming = self._segment is None and len(self._t_ns) and tuples.t_ns[0] > self._t_ns.rows[-1]
+        if not is_resuming:
+            self._load(self._empty_history(tuples.t_ns[0] - np.arange(_HISTORY_ROWS, 0, -1) * tuples.period_ns))
+        self._segment = tuples.segment
+
+    def _append(self, tuples: Tuples, withheld: frozenset[str]) -> None:
+        if len(self._t_ns) > 2 * _HISTORY_ROWS:
+            for column in (self._t_ns, self._levels, self._present):
+                column.keep_last(_HISTORY_ROWS)
         count = len(tuples.t_ns)
-        if self._end + count > len(self._t_ns):
-            # New arrays, since earlier runs hold views of the old ones.
-            kept, room = slice(self._end - _HISTORY_ROWS, self._end), max(4 * count, _HISTORY_ROWS)
-            self._t_ns, self._readings, self._present = (
-                _with_room(array[kept], room) for array in (self._t_ns, self._readings, self._present)
-            )
-            self._end = _HISTORY_ROWS
-        start, end = self._end, self._end + count
-        self._t_ns[start:end], self._end = tuples.t_ns, end
-        steps_ns, column = tuples.t_ns - self._t_ns[start - 1 : end - 1], 0
-        for number, (name, width) in enumerate(zip(self.layout.sensors, self.layout.channels, strict=True)):
-            own, batch = self._readings[:, column : column + width], tuples.sensors.get(name)
-            column += width
-            present = self._present[start:end, number] = batch.present if batch else np.zeros(count, bool)
-            read = np.count_nonzero(present)
+        self._t_ns.append(tuples.t_ns)
+        steps_ns = tuples.t_ns - self._t_ns.rows[-count - 1 : -1]
+        latest = self._levels.rows[-1]
+        levels = np.empty((count, len(latest)))
+        present = np.zeros((count, len(self._columns)), bool)
+        for place, (name, columns) in enumerate(zip(self.layout.sensors, self._columns, strict=True)):
+            batch = None if name in withheld else tuples.sensors.get(name)
+            read = 0
+            if batch:
+                is_read = present[:, place] = batch.present
+                read = int(np.count_nonzero(is_read))
             if batch and read == count:
-                own[start:end] = channels(batch, batch.ends, steps_ns, len(self.layout.sensors))
+                levels[:, columns] = channels(batch, batch.ends, steps_ns, self.layout.channels[place])
             elif batch and read:
-                new = channels(batch, batch.ends[present], steps_ns[present], len(self.layout.sensors))
-                own[start:end] = np.vstack([own[start - 1], new])[present.cumsum()]
+                new = channels(batch, batch.ends[is_read], steps_ns[is_read], self.layout.channels[place])
+                levels[:, columns] = np.vstack([latest[columns], new])[is_read.cumsum()]
             else:
-                own[start:end] = own[start - 1]
-            if read and name in self._unseen:
-                self._unseen.remove(name)
-                first = start + int(present.argmax())
-                own[:first] = own[first]  # rather than a step up from zero
-        return start
-
-    def _update(self, pace: "_Pace", tuples: Tuples, start: int) -> Scale:
-        held, span, rows = pace.held, pace.held.span, pace.due(tuples.t_ns, self._count)
-        if not len(rows):
-            return held
-        starts, size = rows + (start + 1 - span), max(1, _MOST_WINDOW_VALUES // (span * self._readings.shape[1]))
-        places = starts[:, None] + np.arange(span)
-        new = [pace.terms.describe(self._readings.take(places[i : i + size], 0)) for i in range(0, len(rows), size)]
-        read = self._present[starts[:, None] + pace.probes].sum(1)
-        unbroken = tuples.t_ns[rows] - self._t_ns[starts] <= 4 * span * tuples.period_ns
-        values = np.concatenate([held.values, *new])
-        known = np.concatenate([held.known, (2 * read >= len(pace.probes)) & unbroken[:, None]])
-        pace.held = Scale(span, _NO_ROWS, values[-1:], known[-1:])
-        return Scale(span, rows, values, known)
+                levels[:, columns] = latest[columns]
+        self._levels.append(levels)
+        self._present.append(present)
 
 
 class _Pace:
     """When one scale is updated, and what it holds until then."""
 
     def __init__(self, span: int, layout: Layout) -> None:
-        self.terms = layout.terms(span)
-        self.probes = np.arange(span - 1, -1, -max(1, span // 16))
+        self._span = span
+        self._terms = layout.terms(span)
+        self._offsets = np.arange(1 - span, 1)
+        self._probes = self._offsets[:: -max(1, span // 16)]
         """The rows of a span at which presence is counted."""
-        values, known = np.zeros((1, sum(layout.sizes(span)))), np.zeros((1, len(layout.sensors)), bool)
-        self.held = Scale(span, _NO_ROWS, values, known)
+        values = np.full((1, sum(layout.sizes(span))), np.nan)
+        self._held = Scale(span, NO_ROWS, values, np.zeros((1, len(layout.sensors)), bool))
         self._hop = max(1, span // UPDATES_PER_SPAN)
-        self._slot_ns = span * sum(layout.channels) * NS_PER_S // MOST_VALUES_PER_S
-        self._slot: int | None = None
+        self._least_spacing_ns = max(1, span * sum(layout.channels) * NS_PER_S // MAX_VALUES_PER_S)
+        self._in_time = Decimator()
+        self._is_fresh = True
 
-    def due(self, t_ns: Stamps, count: int) -> Array:
-        """Of every `hop`th row, the first in each slot of time. `count` rows came before these."""
+    def update(self, tuples: Tuples, count: int, t_ns: Stamps, levels: Array, present: Array) -> Scale:
+        """`count` rows came before these tuples. The three arrays are the history, which ends with them."""
+        held = self._held
+        rows = self._due(tuples.t_ns, count)
+        if not len(rows):
+            return held
+        ends = rows + (len(t_ns) - len(tuples.t_ns))
+        size = max(1, _MAX_DESCRIBED_VALUES // (self._span * levels.shape[1]))
+        places = ends[:, None] + self._offsets
+        new = [self._terms.describe(levels.take(places[i : i + size], 0)) for i in range(0, len(rows), size)]
+        is_read = 2 * present[ends[:, None] + self._probes].sum(1) >= len(self._probes)
+        is_unbroken = t_ns[ends] - t_ns[places[:, 0]] <= _MAX_STRETCH * self._span * tuples.period_ns
+        values = np.concatenate([held.values, *new])
+        known = np.concatenate([held.known, is_read & is_unbroken[:, None]])
+        self._held = Scale(self._span, NO_ROWS, values[-1:], known[-1:])
+        return Scale(self._span, rows, values, known)
+
+    def _due(self, t_ns: Stamps, count: int) -> Array:
+        """Every `hop`th row, as far as the time allows. A scale that holds nothing yet is due at once."""
         first = -count % self._hop
-        if first >= len(t_ns) or int(t_ns[-1]) // self._slot_ns == self._slot:
-            return _NO_ROWS
-        slots = t_ns[first :: self._hop] // self._slot_ns
-        is_first = np.concatenate([[slots[0] != self._slot], slots[1:] != slots[:-1]])
-        self._slot = int(slots[-1])
-        return first + self._hop * is_first.nonzero()[0]
-
-
-def _with_room(array: Array, rows: int) -> Array:
-    larger = np.empty((len(array) + rows, *array.shape[1:]), array.dtype)
-    larger[: len(array)] = array
-    return larger
+        rows = NO_ROWS
+        if first < len(t_ns):
+            rows = self._in_time.take(t_ns[first :: self._hop], self._least_spacing_ns)
+            rows = first + self._hop * rows if len(rows) else rows
+        if self._is_fresh:
+            self._is_fresh = False
+            return np.union1d(rows, [0])
+        return rows

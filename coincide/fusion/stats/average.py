@@ -1,6 +1,7 @@
 """Running means that forget."""
 
 import numpy as np
+from scipy.linalg.lapack import dtbtrs
 
 from coincide.fusion.values import Array
 
@@ -37,3 +38,13 @@ def mean_and_count(values: Array, axis: int = -1) -> tuple[Array, Array]:
     known = ~np.isnan(values)
     count = known.sum(axis)
     return np.where(known, values, 0).sum(axis) / np.maximum(count, 1), count
+
+
+def smoothed(values: Array, before: Array, points: float) -> Array:
+    """The exponential moving average over about so many points, along the first axis, carried on from `before`.
+
+    The recursion is solved as a banded system, since `scipy.signal` takes a second to import.
+    """
+    bands = np.tile([[1], [1 / points - 1]], len(values) + 1)
+    averages: Array = dtbtrs(bands, np.concatenate([before[None], values / points]), uplo="L")[0]
+    return averages[1:]

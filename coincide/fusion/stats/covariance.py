@@ -5,6 +5,7 @@ from typing import Self
 import numpy as np
 from msgspec import Struct
 
+from coincide.fusion.stats.places import rearranged
 from coincide.fusion.values import Array
 
 
@@ -35,3 +36,7 @@ class RunningCovariance(Struct, frozen=True):
         share, shift = new.weight / weight, new.mean - self.mean
         covariance = (1 - share) * (self.covariance + share * np.outer(shift, shift)) + share * new.covariance
         return type(self)(weight, self.mean + share * shift, covariance)
+
+    def rearranged(self, places: Array) -> Self:
+        """For other channels, of which a new one has no mean and no variance yet."""
+        return type(self)(self.weight, rearranged(self.mean, places), rearranged(self.covariance, places, axes=(0, 1)))

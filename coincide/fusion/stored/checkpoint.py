@@ -2,34 +2,38 @@
 
 from msgspec import Struct
 
-from coincide.fusion.alignment.state import TimelineState
-from coincide.fusion.analysis.faults.monitor import RedundancyState
-from coincide.fusion.analysis.readouts.marks import MarksState
-from coincide.fusion.analysis.readouts.past import PastState
-from coincide.fusion.analysis.readouts.references import ReferencesState
-from coincide.fusion.analysis.sharing.state import MonitorState
-from coincide.fusion.analysis.sharing.variables.readout import VariablesState
-from coincide.fusion.scoring.features import Layout
-from coincide.fusion.towers.state import Signature, VersionsState
+from coincide.fusion.analysis.faults.detector import FaultsState
+from coincide.fusion.analysis.readouts.readouts import ReadOutsState
+from coincide.fusion.analysis.sharing.variables.variables import VariablesState
+from coincide.fusion.stored.alarm import AlarmState
+from coincide.fusion.stored.rig import SchemaState
+from coincide.fusion.stored.scoring import ScorerState
+from coincide.fusion.stored.sharing import MonitorState
+from coincide.fusion.stored.timeline import TimelineState
+from coincide.fusion.stored.towers import VersionsState
 from coincide.fusion.values import Tree, Tuples
 
 
 class Checkpoint(Struct, frozen=True, kw_only=True):
-    signature: Signature
+    schema: SchemaState
+    """Everything else is laid out by it."""
     settings: Tree = {}
     """The config's keys that bear on the rows, for `Pipeline.load`. They hold no address, path or secret."""
     channels: dict[str, list[str]] = {}
     """Each sensor's names for all that it sends, where it gave any."""
     timeline: TimelineState = TimelineState()
+    scorer: ScorerState = ScorerState()
     versions: VersionsState = VersionsState()
     buffer: dict[int, Tuples] = {}
+    quarantine: Tuples | None = None
+    """The tuples that were waiting to enter the buffer."""
     monitor: MonitorState | None = None
-    redundancy: RedundancyState | None = None
-    marks: MarksState = MarksState()
-    layout: Layout | None = None
     variables: VariablesState | None = None
-    past: PastState = PastState()
-    references: ReferencesState = ReferencesState()
+    faults: FaultsState | None = None
+    alarm: AlarmState = AlarmState()
+    read_outs: ReadOutsState = ReadOutsState()
+    judged: int = 0
+    """How many tuples have been judged since the rig was new or reset."""
     frozen: bool = False
     """By an operator's order."""
     origin: str | None = None

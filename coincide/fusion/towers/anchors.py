@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 import torch
 from torch import Tensor
 
-from coincide.fusion.towers.state import AnchorsState
+from coincide.fusion.stored.towers import AnchorsState
 from coincide.fusion.towers.towers import to_array
 
 _STICKINESS = 1e-3  # keeps directions that carry nothing from being turned at random

@@ -1,9 +1,8 @@
-"""The serving side's half of learning: it owns the replay buffer, instructs the learner, and takes its replies."""
+"""The Analyzer's half of learning: it owns the replay buffer, instructs the learner, and takes its replies."""
 
 import math
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping
-from itertools import chain
+from collections.abc import Collection, Mapping
 
 import numpy as np
 from msgspec import Struct
@@ -11,8 +10,10 @@ from msgspec.structs import asdict, replace
 
 from coincide.config import RigConfig
 from coincide.fusion import runs
-from coincide.fusion.analysis.faults.alarm import Alarm
 from coincide.fusion.events import Event, EventKind
+from coincide.fusion.rig.change import RigChange
+from coincide.fusion.rig.schema import Schema
+from coincide.fusion.stats.decimation import Decimator
 from coincide.fusion.time_scale import TimeScale
 from coincide.fusion.towers import budget
 from coincide.fusion.towers.buffer.quarantine import Quarantine
@@ -21,9 +22,10 @@ from coincide.fusion.towers.buffer.retraining_trigger import RetrainingTrigger
 from coincide.fusion.towers.effort import Effort
 from coincide.fusion.towers.messages import Candidate, Clear, Evict, Refusal, Request, RoundReport, Start, Store, Train
 from coincide.fusion.towers.versions import ModelVersions
-from coincide.fusion.values import InputSpec, Tuples, to_ns
+from coincide.fusion.values import Tuples, to_ns
 
 _WATCHED_ROWS = 32
+_MAX_SAVED_QUARANTINE_BYTES = 1 << 20  # A rig that fills this has tuples to spare.
 _SAVED_SHARE = 4  # a checkpoint holds one part in this many of a full buffer
 
 
@@ -55,14 +57,25 @@ class ModelStatus(Struct, frozen=True):
 
 
 class TrainingCoordinator:
-    def __init__(self, config: RigConfig, versions: ModelVersions, chunks: Mapping[int, Tuples]) -> None:
-        self._config, self._versions = config, versions
+    def __init__(
+        self,
+        config: RigConfig,
+        schema: Schema,
+        versions: ModelVersions,
+        chunks: Mapping[int, Tuples],
+        held: Tuples | None = None,
+    ) -> None:
+        self._config = config
+        self._schema = schema
+        self._versions = versions
         self.buffer = ReplayBuffer(config.memory.buffer_bytes, chunks)
         self.buffer.evict()
         self._quarantine = Quarantine(config.memory.bytes_for("quarantine"))
+        if held:
+            self._quarantine.add(held)
         self._trigger = RetrainingTrigger(config.memory.bytes_for("retraining"))
-        self._specs: dict[str, InputSpec] = {}
-        self._skip = 0
+        self._decimator = Decimator()
+        self._tuple_count = 0
         self._effort = Effort()
         self._report: RoundReport | None = None
         self._refusal: Refusal | None = None
@@ -86,27 +99,21 @@ class TrainingCoordinator:
     @property
     def _unreadable(self) -> frozenset[str]:
         model = self._versions.model
-        return frozenset(name for name, spec in self._specs.items() if model and spec != model.specs.get(name))
+        specs = self._schema.tower_specs
+        return frozenset(name for name, spec in specs.items() if model and spec != model.specs.get(name))
 
-    def note_specs(self, tuples: Tuples) -> list[str]:
-        """Returns the sensors that have just begun to send what their tower cannot read."""
-        new = {name: batch.spec for name, batch in tuples.sensors.items() if batch.spec != self._specs.get(name)}
-        self._specs |= new
-        model = self._versions.model
-        return [name for name, spec in new.items() if model and model.specs.get(name, spec) != spec]
-
-    def take(self, tuples: Tuples, time_scale: TimeScale, alarm: Alarm | None) -> Event | None:
-        """Takes tuples that have been scored. The event says that retraining has begun."""
+    def take(self, tuples: Tuples, time_scale: TimeScale, faulty: Mapping[str, int]) -> Event | None:
+        """Takes scored tuples, and who is at fault since when. The event says that retraining has begun."""
         self._hold(tuples, time_scale)
-        if alarm:
-            self._effort.wake()
-            self._quarantine.blame(frozenset([alarm.sensor] if alarm.sensor else self._specs), alarm.since_ns)
-        if unfit := self.unfit:
+        for tower in faulty.keys() & self._schema.towers.keys():
+            self._quarantine.blame(frozenset([tower]), faulty[tower])
+            if tower not in self._schema.tag_towers:
+                self._effort.wake()
+        unfit = self.unfit
+        if unfit:
             self._quarantine.blame(unfit, int(tuples.t_ns[0]))
-        if self._versions.model:
-            hold_ns, due_ns = time_scale.quarantine_ns, time_scale.quarantine_ns + time_scale.round_ns
-        else:
-            hold_ns, due_ns = 0, time_scale.first_round_ns
+        hold_ns = time_scale.quarantine_ns if self._versions.model else 0
+        due_ns = hold_ns + time_scale.round_ns if self._versions.model else time_scale.first_round_ns
         if self._quarantine.span_ns < due_ns and not self._quarantine.is_full:
             return None
         self._watch_for_change()
@@ -119,9 +126,11 @@ class TrainingCoordinator:
 
     def note_candidate(self, candidate: Candidate) -> bool:
         """Counts it, and says whether it shows a defect that the one before did not."""
-        refusal, earlier, self._refusal = candidate.refusal, self._refusal, candidate.refusal
+        earlier = self._refusal
+        refusal = self._refusal = candidate.refusal
         self._candidates[str(refusal or "served")] += 1
-        if self._report and candidate.gain is not None and (auc := candidate.report.exam_auc or self._report.exam_auc):
+        auc = candidate.report.exam_auc or (self._report.exam_auc if self._report else None)
+        if self._report and candidate.gain is not None and auc:
             self._effort.note_round(max(1, candidate.report.steps - self._report.steps), candidate.gain, auc)
         known = {key: value for key, value in asdict(candidate.report).items() if value is not None}
         self._report = replace(self._report or candidate.report, **known)
@@ -134,20 +143,27 @@ class TrainingCoordinator:
     def adopt(self, sensor: str | None, time_scale: TimeScale) -> None:
         """After retraining has succeeded: its tuples become history, and the relearned sensor's old readings go."""
         if sensor:
-            self.forget([sensor])
+            self._forget([sensor])
         unfit = self.unfit
         for tuples in self._trigger.tuples:
             # The other sensors' readings are stored already if they could be paired without the suspects.
             is_stored = not sensor and len(tuples.sensors.keys() - self._trigger.suspects) > 1
-            if not is_stored and (paired := _paired(runs.without(tuples, unfit))):
+            paired = _paired(runs.without(tuples, unfit))
+            if paired and not is_stored:
                 self._store(paired, time_scale)
         self._trigger.end_episode()
         self._quarantine.clear()
         self.restart_learner()
 
-    def forget(self, sensors: Collection[str]) -> None:
-        before, self.buffer = self.buffer, self.buffer.without(sensors)
-        self.requests.append(Evict(sorted(before.chunks.keys() - self.buffer.chunks.keys()), sorted(sensors)))
+    def remap(self, change: RigChange) -> None:
+        self._schema = change.new
+        if not change.has_other_towers:
+            return
+        chunks = {number: change.tuples(chunk) for number, chunk in self.buffer.chunks.items()}
+        self.buffer = ReplayBuffer(self.buffer.limit_bytes, chunks).without(())
+        self._quarantine.clear()
+        self._trigger.end_episode()
+        self.resend()
 
     def restart_learner(self) -> None:
         """Sets the learner to go on from the served model."""
@@ -156,18 +172,18 @@ class TrainingCoordinator:
         served = self._versions.served
         self.requests.append(Start(self.generation, served.towers if served else {}, self._versions.training))
 
-    def state_sync(self) -> Iterator[Request]:
-        """All that a new learner needs, as of now. It replaces the requests that have not been taken."""
+    def resend(self) -> None:
+        """Asks for all that a new learner needs, as of now, in place of the requests that have not been taken."""
         self.requests = [Clear()]
         self.restart_learner()
-        opening, self.requests = self.requests, []
-        return chain(opening, (Store(*chunk) for chunk in list(self.buffer.chunks.items())))
+        self.requests += [Store(*chunk) for chunk in self.buffer.chunks.items()]
 
     def reset(self) -> None:
-        self.buffer, self._report = ReplayBuffer(self.buffer.limit_bytes), None
+        self.buffer = ReplayBuffer(self.buffer.limit_bytes)
+        self._report = None
         self._quarantine.clear()
         self._trigger.end_episode()
-        self.requests = list(self.state_sync())
+        self.resend()
 
     def status(self) -> LearningStatus:
         report = self._report or RoundReport(self._versions.training.steps)
@@ -182,43 +198,61 @@ class TrainingCoordinator:
             suspects=sorted(self._trigger.suspects),
         )
 
-    def state(self) -> dict[int, Tuples]:
-        return self.buffer.sample(self.buffer.limit_bytes // _SAVED_SHARE)
+    def state(self) -> tuple[dict[int, Tuples], Tuples | None]:
+        """A sample of the buffer, and the tuples that wait to enter it."""
+        held = self._quarantine.unseen()
+        is_small = held is not None and runs.size_bytes(held) <= _MAX_SAVED_QUARANTINE_BYTES
+        return self.buffer.sample(self.buffer.limit_bytes // _SAVED_SHARE), held if is_small else None
+
+    def _forget(self, sensors: Collection[str]) -> None:
+        before = self.buffer
+        self.buffer = before.without(sensors)
+        self.requests.append(Evict(sorted(before.chunks.keys() - self.buffer.chunks.keys()), sorted(sensors)))
 
     def _hold(self, tuples: Tuples, time_scale: TimeScale) -> None:
         stride = self.buffer.stride(tuples, time_scale)
-        rows = np.arange(self._skip, len(tuples.t_ns), stride)
-        self._skip = (self._skip - len(tuples.t_ns)) % stride
+        rows = self._decimator.take(self._tuple_count + np.arange(len(tuples.t_ns)), stride)
+        self._tuple_count += len(tuples.t_ns)
         if len(rows):
             self._quarantine.add(runs.select(tuples, rows)._replace(period_ns=stride * tuples.period_ns))
 
     def _watch_for_change(self) -> None:
-        if (model := self._versions.model) and (unseen := self._quarantine.unseen()):
-            estimates = model.embed(runs.thin(unseen, _WATCHED_ROWS))
-            present = ~np.isnan(estimates[:, :, 0])
-            if (paired := present.sum(0) > 1).any():
-                self._effort.note_distance(float(np.median(np.nanvar(estimates[:, paired], axis=0).sum(-1))))
+        model = self._versions.model
+        unseen = self._quarantine.unseen()
+        if not (model and unseen):
+            return
+        estimates = model.embed(runs.thin(unseen, _WATCHED_ROWS))
+        paired = (~np.isnan(estimates[:, :, 0])).sum(0) > 1
+        if paired.any():
+            self._effort.note_distance(float(np.median(np.nanvar(estimates[:, paired], axis=0).sum(-1))))
 
     def _request_training(self, released: list[tuple[Tuples, frozenset[str]]], time_scale: TimeScale) -> None:
         stored = []
         for tuples, blamed in released:
-            if not blamed:
+            # A tag that is at fault is mended or accepted. No new tower would tell more of it than its readings do.
+            suspects = blamed - (self._schema.tag_towers - self.unfit)
+            paired = _paired(runs.without(tuples, blamed - suspects))
+            if not suspects:
                 self._trigger.end_episode()
-            elif (paired := _paired(tuples)) and runs.presence(paired, sorted(blamed)).any():
-                self._trigger.add(paired, blamed)
-            if trusted := _paired(runs.without(tuples, blamed)):
+            elif paired and runs.presence(paired, sorted(suspects)).any():
+                self._trigger.add(paired, suspects)
+            trusted = _paired(runs.without(tuples, blamed))
+            if trusted:
                 self._store(trusted, time_scale)
                 stored.append(trusted)
-        if stored and (steps := self._steps_for(stored)):
+        steps = self._steps_for(stored) if stored else 0
+        if steps:
             unseen = self._quarantine.unseen()
             validation = unseen and runs.thin(unseen, budget.VALIDATION_ROWS)
             self.requests.append(Train(steps, time_scale, validation, int(stored[-1].t_ns[-1])))
 
     def _steps_for(self, stored: list[Tuples]) -> int:
         """A rate that the user has set is kept to, whatever it gains."""
-        settings, steps_so_far = self._config.learning, self._versions.training.steps
-        full = budget.training_budget(settings, self._specs.values())
-        count, span_ns = sum(len(run.t_ns) for run in stored), sum(map(runs.span_ns, stored))
+        settings = self._config.learning
+        steps_so_far = self._versions.training.steps
+        full = budget.training_budget(settings, self._schema.tower_specs.values())
+        count = sum(len(run.t_ns) for run in stored)
+        span_ns = sum(map(runs.span_ns, stored))
         earned = budget.earned_steps(settings, full, count, span_ns, steps_so_far)
         if not steps_so_far:
             return max(math.ceil(earned), budget.FIRST_STEPS)
@@ -228,7 +262,8 @@ class TrainingCoordinator:
 
     def _store(self, tuples: Tuples, time_scale: TimeScale) -> None:
         self.requests.append(Store(self.buffer.add(tuples, time_scale), tuples))
-        if evicted := self.buffer.evict():
+        evicted = self.buffer.evict()
+        if evicted:
             self.requests.append(Evict(evicted))
 
     def _request_retraining(self, unfit: frozenset[str], time_scale: TimeScale, t_ns: int) -> Event | None:

@@ -4,10 +4,13 @@ from enum import StrEnum
 
 from msgspec import Struct
 
+from coincide.fusion import runs
 from coincide.fusion.events import EventKind
+from coincide.fusion.stored.towers import ModelSnapshot, TowerState, TrainingState
 from coincide.fusion.time_scale import TimeScale
-from coincide.fusion.towers.state import ModelSnapshot, TowerState, TrainingState
 from coincide.fusion.values import Tuples
+
+_OVERHEAD_BYTES = 256
 
 
 class _Message(Struct, tag=True):
@@ -121,3 +124,10 @@ class Notice(_Message):
 
 Request = Clear | Start | Store | Evict | Train | Retrain
 Reply = Candidate | Retrained | Notice
+
+
+def size_bytes(request: Request) -> int:
+    """Roughly what a request holds while it waits. The weights in a `Start` are the served model's own."""
+    tuples = [getattr(request, field, None) for field in ("tuples", "validation")]
+    numbers = len(request.chunks) if isinstance(request, Evict) else 0
+    return _OVERHEAD_BYTES + numbers + sum(runs.size_bytes(each) for each in tuples if each)

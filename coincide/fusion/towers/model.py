@@ -9,8 +9,8 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from coincide.fusion.stored.towers import ModelSnapshot
 from coincide.fusion.towers.numpy_tower import NumpyTower
-from coincide.fusion.towers.state import ModelSnapshot
 from coincide.fusion.towers.towers import Tower, Towers
 from coincide.fusion.values import Array, SensorBatch, Tuples
 
@@ -51,15 +51,11 @@ class Model:
     def __init__(self, towers: Towers, sensors: tuple[str, ...], trained_until_ns: int) -> None:
         self.towers = towers.eval().requires_grad_(False)
         self.sensors = sensors
-        """All of the rig's sensors, sorted. Some may have no tower yet."""
+        """The names of all the schema's towers. Some may not have been learned yet."""
         self.trained_until_ns = trained_until_ns
         self.dims = next(iter(towers)).head.out_features
         self.specs = towers.specs
         self._readers = {name: _Reader.of(tower) for name, tower in towers.by_name.items()}
-
-    def reads_all(self, tuples: Tuples) -> bool:
-        """Whether each sensor in these tuples has a tower for its spec."""
-        return all(self.specs.get(name) == batch.spec for name, batch in tuples.sensors.items())
 
     def embed(self, tuples: Tuples) -> NDArray[np.float32]:
         """Each sensor's estimates, (sensors, n, dims). NaN where it is absent or has no tower for its spec."""

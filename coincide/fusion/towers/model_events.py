@@ -1,12 +1,13 @@
 """What an operator is told of the model."""
 
 from coincide.fusion.events import Event, EventKind
-from coincide.fusion.towers.compatibility import Edits
+from coincide.fusion.rig.change import RigChange
 from coincide.fusion.towers.messages import Refusal, Retrained
 
 
 def new_space(t_ns: int, space: str, *, is_first: bool = False) -> Event:
-    first, later = "The first model is trained, and rows begin.", "The coordinates are new: refit whatever consumes z."
+    first = "The first model is trained, and rows begin."
+    later = "The coordinates are new: refit whatever consumes z."
     return Event(t_ns, EventKind.SPACE, value=space, message=first if is_first else later)
 
 
@@ -16,7 +17,8 @@ def refused(t_ns: int, refusal: Refusal | None) -> Event:
 
 
 def retrained(t_ns: int, reply: Retrained, *, is_new_space: bool = False) -> Event:
-    sensor, auc = reply.sensor, round(reply.auc, 3)
+    sensor = reply.sensor
+    auc = round(reply.auc, 3)
     if not reply.proposal:
         message = f"No challenger restored agreement (best pair AUC {auc}). The model stays; check the sensors."
         return Event(t_ns, EventKind.NOT_RELEARNED, value=auc, message=message)
@@ -37,20 +39,30 @@ def dropped(t_ns: int, *, by_command: bool) -> Event:
     return Event(t_ns, EventKind.RESET, message=message)
 
 
-def unreadable(t_ns: int, sensor: str, *, frozen: bool) -> Event:
+def changed(t_ns: int, change: RigChange, *, frozen: bool) -> list[Event]:
+    """For each sensor that has learned something, and goes on under a new name or with other readings."""
     until = "while learning is frozen" if frozen else "until a new one is learned"
-    message = f"The tower of {sensor} cannot read it now, so z leaves it out {until}."
-    return Event(t_ns, EventKind.SETTINGS, sensor, message=message)
+    kept = change.by_sensor({key: key for key in change.old.sensors})
+    events = []
+    for name, sensor in change.new.active.items():
+        before = change.old.active.get(name)
+        was = change.old.sensors[kept[name]].name if name in kept else None
+        if was not in (None, name):
+            message = f"{name} goes on with all that was learned of {was}."
+        elif before is None or before.number == sensor.number or before.spec is None:
+            continue
+        elif name not in change.new.towers:
+            message = f"The readings of {name} mean something else now, so its relation to the others is learned anew."
+        elif sensor.spec not in (None, before.spec):
+            message = f"The tower of {name} cannot read it now, so z leaves it out {until}."
+        elif name in change.towers:
+            message = f"The readings of {name} have changed, so its tower goes on without the earlier ones."
+        else:
+            message = f"The readings of {name} mean something else now, so z leaves its tower out {until}."
+        events.append(Event(t_ns, EventKind.SETTINGS, name, message=message))
+    return events
 
 
-def edited(t_ns: int, edits: Edits, outdated: frozenset[str]) -> list[Event]:
-    consequences = (
-        (edits.rewired, "has other channels, so its tower is dropped and must be learned anew"),
-        (edits.refiltered, "has other filters, so its tower goes on learning without the earlier readings"),
-        (outdated, "has other tower settings, so its tower serves until a new one is learned"),
-    )
-    return [
-        Event(t_ns, EventKind.SETTINGS, sensor, message=f"{sensor} {what}.")
-        for sensors, what in consequences
-        for sensor in sorted(sensors)
-    ]
+def outdated(t_ns: int, tower: str) -> Event:
+    message = f"{tower} has other tower settings, so its tower serves until a new one is learned."
+    return Event(t_ns, EventKind.SETTINGS, tower, message=message)

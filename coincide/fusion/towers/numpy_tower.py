@@ -25,7 +25,6 @@ class NumpyTower:
         first, *blocks = layers or [tower.head]
         self._centre, self._gain = to_array(tower.scaler.centre)[None], to_array(tower.scaler.gain)[None]
         self._short_centre = self._centre.astype(np.float32)
-        self._bounds = np.full_like(self._gain, -LIMIT), np.full_like(self._gain, LIMIT)
         entry = to_array(tower.whitener.matrix).T if tower.whitener else None
         weight, bias = _weight_and_bias(first)
         self._first = _with_zero_row(weight if entry is None else weight @ entry)
@@ -43,8 +42,9 @@ class NumpyTower:
         x = samples.reshape(len(samples), -1)
         x = (x - self._centre).astype(np.float32) if x.itemsize == 8 else x - self._short_centre
         x *= self._gain
-        np.maximum(x, self._bounds[0], out=x)
-        np.minimum(x, self._bounds[1], out=x)
+        is_tame = np.abs(x) <= LIMIT  # A NaN fails this too.
+        if np.count_nonzero(is_tame) < x.size:
+            x = np.where(np.isnan(x), 0, x.clip(-LIMIT, LIMIT))
         x = self._first.dot(x.T)
         x += self._first_bias
         for spread, gather, half in self._blocks:

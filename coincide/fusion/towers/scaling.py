@@ -18,7 +18,9 @@ _MOST_READINGS = 1 << 17
 
 
 class Scaler(nn.Module):
-    """Centres and scales each channel, and clamps wild values. A constant channel comes out as zero."""
+    """Centres and scales each channel, and clamps wild values. A constant channel comes out as zero,
+    and so does one that has not been read yet, which is NaN.
+    """
 
     centre: Tensor
     gain: Tensor
@@ -40,6 +42,7 @@ class Scaler(nn.Module):
             .float()
             .mul_(gain)
             .clamp_(-LIMIT, LIMIT)
+            .nan_to_num_(0.0)
             .reshape(x.shape)
         )
 
@@ -47,6 +50,9 @@ class Scaler(nn.Module):
         """Moves that share of the way towards the statistics of `x`."""
         x = x.reshape(-1, *self.centre.shape)
         x = x[:: math.ceil(x.numel() / max(_MOST_READINGS, 256 * self.centre.numel()))].double()
+        if x.isnan().any():
+            middle = x.nanmedian(0).values
+            x = torch.where(x.isnan(), torch.where(middle.isnan(), self.centre, middle), x)
         wild = int(_WILD_SHARE * len(x))
         tame = x.clamp(x.kthvalue(1 + wild, dim=0).values, x.kthvalue(len(x) - wild, dim=0).values)
         centre, spread = tame.mean(0), tame.std(0, correction=0)
@@ -54,7 +60,8 @@ class Scaler(nn.Module):
         spread = torch.where(_varies(spread, centre), spread, x.std(0, correction=0))
         known = torch.where(self.gain > 0, 1 / self.gain.double(), spread)
         spread = known.lerp(spread, share)
-        self.centre.lerp_(centre, share)
+        # A channel that had no scale was not heeded, so it can take its new centre at once.
+        self.centre.copy_(torch.where(self.gain > 0, self.centre.lerp(centre, share), centre))
         self.gain.copy_(torch.where(_varies(spread, centre), 1 / spread, 0))
 
 

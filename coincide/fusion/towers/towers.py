@@ -10,9 +10,9 @@ from torch import Tensor, nn
 from coincide.config.learning import TowerSettings
 from coincide.errors import UserError
 from coincide.fusion.alignment.images import is_image
+from coincide.fusion.stored.towers import TowerState
 from coincide.fusion.towers import backbones
 from coincide.fusion.towers.scaling import Scaler, Whitener
-from coincide.fusion.towers.state import TowerState
 from coincide.fusion.values import Array, InputSpec
 
 _MOST_WHITENED = 512  # inputs

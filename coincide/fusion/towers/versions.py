@@ -6,24 +6,24 @@
 import hashlib
 import math
 from collections import deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 from msgspec.structs import replace
 
 from coincide.config import RigConfig
 from coincide.errors import UserError
-from coincide.fusion.alignment.state import StreamState
-from coincide.fusion.towers.compatibility import edits_between, signature_of
+from coincide.fusion.rig.change import RigChange, inherited_towers
+from coincide.fusion.rig.schema import Schema
+from coincide.fusion.stored.towers import ModelSnapshot, RollbackPoint, TrainingState, VersionsState
 from coincide.fusion.towers.devices import resolve_device
 from coincide.fusion.towers.messages import Proposal
 from coincide.fusion.towers.model import Model
-from coincide.fusion.towers.state import ModelSnapshot, RollbackPoint, Signature, TrainingState, VersionsState
 from coincide.fusion.values import Tuples
 
-MOST_DRIFT = 0.7
+MAX_DRIFT = 0.7
 """Of the coordinates, as a share of their spread. A consumer has then lost about half of the variance."""
-MOST_JUMP = 0.3
+MAX_JUMP = 0.3
 """The same for a rollback, which comes at once and on top of any drift."""
 
 _ROLLBACK_POINTS = 4
@@ -36,26 +36,35 @@ class ModelVersions:
     outdated: frozenset[str]
     """The sensors for which the config asks for another kind of tower. Theirs serves until that is learned."""
 
-    def __init__(
-        self, config: RigConfig, state: VersionsState, signature: Signature, streams: Mapping[str, StreamState]
-    ):
-        """`state` was saved under `signature`. Of its towers, those that still suit the config are served."""
-        self._sensors, self._signature, self._streams = config.inputs, signature_of(config), streams
+    def __init__(self, config: RigConfig, schema: Schema, state: VersionsState) -> None:
+        self._config = config
+        self._schema = schema
         self._device = resolve_device(config.learning.serve_device, "learning.serve_device")
         self._rollback_points = deque(state.rollback_points, _ROLLBACK_POINTS)
         self.version = state.version
         self._serve_nothing()
-        if state.served and (served := self._suited(state.served, signature)).towers:
-            is_whole = len(served.towers) == len(state.served.towers)
+        if state.served:
             self.space = state.space
-            self._load(served, state.training if is_whole else state.training.for_other_weights())
+            self._load(state.served, state.training)
+
+    def remap(self, change: RigChange) -> None:
+        """The towers that still suit the rig serve on, in the same space."""
+        self._schema = change.new
+        if not self.served:
+            return
+        served = _renamed(self.served, change.towers)
+        if not served.towers:
+            self._serve_nothing()
+        elif change.has_other_towers:
+            is_same = all(change.towers.get(name) == name for name in self.served.towers)
+            self._load(served, self.training if is_same else self.training.for_other_weights())
 
     def promote(self, proposal: Proposal, *, is_leap: bool = False) -> bool:
         """Serves the next model, and says whether it begins a new space. A leap can be rolled back."""
         points = self._rollback_points
         if is_leap or not points or self.version >= points[-1].version + _VERSIONS_PER_ROLLBACK_POINT:
             self._keep_rollback_point()
-        return self._promote(proposal, MOST_DRIFT)
+        return self._promote(proposal, MAX_DRIFT)
 
     def roll_back(self, probes: Sequence[Tuples]) -> int:
         """Serves the latest rollback point under a new version, and returns the version that it first had.
@@ -65,16 +74,16 @@ class ModelVersions:
         if not self._rollback_points:
             raise UserError("There is no earlier model to roll back to. To start again from nothing, use reset.")
         point = self._rollback_points[-1]
-        snapshot = self._suited(point.snapshot, point.signature)
-        if not snapshot.towers:
+        snapshot = _renamed(point.snapshot, inherited_towers(point.lineages, self._schema))
+        if not any(len(tower.weights["head.bias"]) == self._schema.dims for tower in snapshot.towers.values()):
             raise UserError(
                 f"Version {point.version} has towers for {', '.join(point.snapshot.towers)}, and none suits the "
                 "sensors, channels and dims of this config. Nothing was changed. Restore its config first."
             )
         self._rollback_points.pop()
-        earlier = Model.of(snapshot, tuple(self._sensors), self._device)
+        earlier = Model.of(snapshot, tuple(self._schema.towers), self._device)
         distance = _distance(self.model, earlier, probes) if self.model else math.inf
-        self._promote(Proposal(snapshot, point.training, distance), MOST_JUMP)
+        self._promote(Proposal(snapshot, point.training, distance), MAX_JUMP)
         return point.version
 
     def reset(self) -> None:
@@ -85,7 +94,8 @@ class ModelVersions:
         return VersionsState(self.version, self.space, self.served, self.training, list(self._rollback_points))
 
     def _promote(self, proposal: Proposal, most_distance: float) -> bool:
-        snapshot, training = proposal.snapshot, proposal.training
+        snapshot = proposal.snapshot
+        training = proposal.training
         is_new_space = not (self.model and proposal.distance <= most_distance)
         self._load(snapshot, replace(training, anchors=None, drift=0.0) if is_new_space else training)
         self.version += 1
@@ -96,25 +106,28 @@ class ModelVersions:
         return is_new_space
 
     def _load(self, snapshot: ModelSnapshot, training: TrainingState) -> None:
-        self.served, self.training = snapshot, training
-        self.model = Model.of(snapshot, tuple(self._sensors), self._device)
+        self.served = snapshot
+        self.training = training
+        self.model = Model.of(snapshot, tuple(self._schema.towers), self._device)
         towers = self.model.towers.by_name
-        self.outdated = frozenset(name for name in towers if not towers[name].is_built_as(self._sensors[name]))
+        settings = self._config.tower_settings
+        self.outdated = frozenset(name for name, tower in towers.items() if not tower.is_built_as(settings(name)))
 
     def _serve_nothing(self) -> None:
-        self.model, self.served, self.outdated = None, None, frozenset()
-        self.training, self.space = TrainingState(), ""
+        self.model = self.served = None
+        self.outdated = frozenset()
+        self.training = TrainingState()
+        self.space = ""
 
     def _keep_rollback_point(self) -> None:
         if self.served:
             training = self.training.for_other_weights()
-            self._rollback_points.append(RollbackPoint(self.version, self._signature, self.served, training))
+            self._rollback_points.append(RollbackPoint(self.version, self._schema.lineages, self.served, training))
 
-    def _suited(self, snapshot: ModelSnapshot, signature: Signature) -> ModelSnapshot:
-        """With only those towers that can serve under the present config."""
-        rewired = edits_between(signature, self._signature, self._streams).rewired
-        kept = self._sensors.keys() - rewired if signature.dims == self._signature.dims else set()
-        return replace(snapshot, towers={name: tower for name, tower in snapshot.towers.items() if name in kept})
+
+def _renamed(snapshot: ModelSnapshot, names: dict[str, str]) -> ModelSnapshot:
+    """With only the towers that have a new name, or the same."""
+    return replace(snapshot, towers={names[name]: tower for name, tower in snapshot.towers.items() if name in names})
 
 
 def _distance(one: Model, other: Model, probes: Sequence[Tuples]) -> float:

@@ -12,7 +12,7 @@ import numpy as np
 import torch
 
 from coincide.adapters.recordings import Recording
-from coincide.config import RigConfig
+from coincide.config import RigConfig, SensorConfig
 from coincide.daemon.page.columns import rounded
 from coincide.errors import UserError
 from coincide.estimators.fitting import Fitting
@@ -20,11 +20,11 @@ from coincide.estimators.linear import solve_linear
 from coincide.estimators.reduction import diffusion_map
 from coincide.estimators.tuple_examples import TupleCollector
 from coincide.fusion import runs
-from coincide.fusion.alignment.state import TimelineState
 from coincide.fusion.alignment.timeline import Timeline
-from coincide.fusion.analysis.sharing.history import first_in_slots
 from coincide.fusion.core import Core
 from coincide.fusion.stats.average import mean_and_count
+from coincide.fusion.stats.decimation import first_in_slots
+from coincide.fusion.stored.timeline import TimelineState
 from coincide.fusion.time_scale import TimeScale
 from coincide.fusion.towers.buffer.negatives import lagged_rows, pair_auc
 from coincide.fusion.towers.model import Model
@@ -66,7 +66,7 @@ class TestSet:
         values = sum(math.prod(spec.input_shape) for spec in snapshot.model.specs.values())
         most_rows = min(MOST_ROWS, max(4 * LEAST_ROWS, MOST_VALUES // values))
         spacing_ns = max(1, (snapshots.end_ns - snapshot.since_ns) // most_rows)
-        config = recording.config.of_the_towers()
+        config = _of_the_towers(recording.config, snapshot.model)
         earlier, last_slot = TupleCollector(config), -1
         kept: list[Tuples] = []
         for tuples in map(core.as_towers_read, _aligned(recording, core.timeline.state())):
@@ -137,6 +137,13 @@ def _why_no_rows(core: Core) -> str:
     if not core.model:
         return "No model was trained. The first one needs up to 30 s of tuples that hold two sensors or more."
     return "No tuple that the model can read came after it was trained."
+
+
+def _of_the_towers(config: RigConfig, model: Model) -> RigConfig:
+    """The rig as if each of the model's towers were a sensor."""
+    return config.model_copy(
+        update={"sensors": {name: config.sensors.get(name, SensorConfig()) for name in model.sensors}}
+    )
 
 
 def _aligned(recording: Recording, timeline_state: TimelineState) -> Iterator[Tuples]:

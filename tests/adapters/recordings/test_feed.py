@@ -94,6 +94,9 @@ def test_a_year_of_silence_takes_a_few_steps():
         def push(self, sensor, block, now_ns):
             pass
 
+        def steady_period_ns(self, stamps_ns):
+            return 0
+
     steps = list(recording(a=[0, 365 * DAY_NS]).drive(Restless(), lambda now_ns: now_ns))
     assert steps == sorted(set(steps))
     assert 10 < len(steps) < 40

@@ -13,7 +13,7 @@ import zmq
 from coincide.adapters.wire.topic_router import TopicRouter
 from coincide.config.rig import RigConfig
 from coincide.daemon.input_poller import InputPoller
-from coincide.fusion.alignment.state import TimelineState
+from coincide.fusion.stored.timeline import TimelineState
 from coincide.fusion.values import Reception
 
 

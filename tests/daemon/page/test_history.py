@@ -1,3 +1,5 @@
+import asyncio
+
 import msgspec
 import numpy as np
 import pytest
@@ -106,7 +108,7 @@ def test_a_new_space_may_have_any_width_and_an_absent_sensor_is_null(dims):
 async def test_all_viewers_share_one_snapshot(monkeypatch):
     monkeypatch.setattr(page, "SNAPSHOT_EVERY_S", 3600)
     app, asked = web.Application(), []
-    page.add_page(app, PageHistory(), lambda: asked.append(1) or STATUS)
+    page.add_page(app, PageHistory(), lambda: asyncio.sleep(0, asked.append(1) or STATUS), asyncio.to_thread)
     async with TestClient(TestServer(app)) as client:
         assert not asked
         for _ in range(20):

@@ -1,5 +1,6 @@
 """The live page in real Chromium, on rows that are made by hand."""
 
+import asyncio
 import re
 from datetime import UTC, datetime
 
@@ -27,7 +28,8 @@ class Daemon:
         self.status, self.history = with_markup(status) | {"events": []}, history.PageHistory(self)
         self.values, self.compared, self.port = [], None, 0
 
-    def references(self):
+    @property
+    def analyzer(self):
         return self
 
     def entries(self, _name):
@@ -49,7 +51,7 @@ class Daemon:
 
     async def serve(self):
         app = web.Application()
-        page.add_page(app, self.history, lambda: self.status)
+        page.add_page(app, self.history, lambda: asyncio.sleep(0, self.status), asyncio.to_thread)
         self.server = TestServer(app, host="127.0.0.1", port=self.port)
         await self.server.start_server()
         self.port = self.server.port

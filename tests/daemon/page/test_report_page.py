@@ -36,7 +36,9 @@ async def test_the_report_opens_with_the_answers_and_draws_everything_in_dark_an
     for chart in "picture", "agreement", "distances", "map", "scan", "scales", "estimates", "tag-chart":
         assert await ink(tab, chart) > 50, chart
     ranked = await tab.locator("#attribution figure:nth-child(2) .score span").all_inner_texts()
-    assert set(ranked[-2:]) == {f"{IMAGE} 6", f"{IMAGE} 7"}
+    shares = test["attribution"][1]["shares"]
+    assert max(shares[6:]) < 0.02
+    assert [shares[int(name.split()[-1])] for name in ranked] == sorted(shares, reverse=True)
     assert await tab.locator("#attribution canvas").count() == 3
     assert await tab.locator("#injected, .command").filter(visible=True).count() == 0
 

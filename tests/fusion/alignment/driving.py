@@ -36,8 +36,7 @@ class Rig:
         self.runs, self.left_at, self.events = [], [], []
 
     def step(self, now):
-        self._keep(self.timeline.advance(now), now)
-        self.timeline.digest(now)
+        self._keep(self.timeline.step(now), now)
         self.events += self.timeline.take_events()
         assert self.timeline.deadline_ns > now
 

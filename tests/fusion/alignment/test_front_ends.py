@@ -50,12 +50,12 @@ def test_wild_values_are_masked_or_dropped_before_a_filter_sees_them():
 
 
 @pytest.mark.parametrize("size", [1, 2, 5])
-def test_a_masked_channel_holds_its_last_sound_value(size):
+def test_a_masked_channel_holds_its_last_sound_value_and_is_absent_until_it_has_one(size):
     nan = np.nan
     data = np.array([[1, nan, 3], [nan, nan, 4], [nan, 7, np.inf], [nan, nan, nan], [5, nan, nan]])
 
     inputs = through(data, size=size).complete()[1]["a"]
-    np.testing.assert_array_equal(inputs, [[1, 2, 3], [1, 2, 4], [1, 7, 4], [5, 7, 4]])
+    np.testing.assert_array_equal(inputs, [[1, nan, 3], [1, nan, 4], [1, 7, 4], [5, 7, 4]])
 
 
 def test_holes_in_a_depth_image_are_left_out_of_its_squares():

@@ -6,9 +6,9 @@ from torch import nn
 from coincide.adapters.wire.trees import pack, unpack_as
 from coincide.config.learning import TowerSettings
 from coincide.errors import UserError
+from coincide.fusion.stored.towers import TowerState
 from coincide.fusion.towers.numpy_tower import NumpyTower
 from coincide.fusion.towers.scaling import Scaler
-from coincide.fusion.towers.state import TowerState
 from coincide.fusion.towers.towers import Tower
 from coincide.fusion.values import InputSpec
 

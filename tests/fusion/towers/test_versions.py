@@ -7,7 +7,7 @@ from msgspec.structs import replace as with_fields
 
 from coincide.errors import UserError
 from coincide.fusion.core import Core
-from coincide.fusion.towers.state import TrainingState
+from coincide.fusion.stored.towers import TrainingState
 from coincide.simulation import Fault
 from tests.fusion.rigs import Run, cheap, r2, small_rig
 
@@ -17,7 +17,7 @@ RIG = small_rig(200)
 @pytest.fixture(scope="module")
 def trained():
     run = Run(cheap(RIG)).play(RIG, 0, 100)
-    run.core.name_moment("calm")
+    run.core.analyzer.name_moment("calm")
     return run
 
 
@@ -33,19 +33,19 @@ def renamed(*names):
 def test_a_rollback_to_an_unsettled_model_begins_a_new_space(saved):
     core = Core(cheap(RIG), saved)
     before, trained_until_ns = core.status().model, core.model.trained_until_ns
-    core.rollback()
+    core.analyzer.rollback()
     assert core.status().model.model == before.model + 1
     assert core.status().model.space != before.space
     assert not core.status().model.learning.settled
     assert core.model.trained_until_ns < trained_until_ns
     with pytest.raises(UserError, match="no earlier model"):
-        core.rollback()
+        core.analyzer.rollback()
 
 
 def test_a_rollback_that_keeps_the_coordinates_keeps_the_space(trained, saved, monkeypatch):
     monkeypatch.setattr("coincide.fusion.towers.versions._VERSIONS_PER_ROLLBACK_POINT", 1)
     run = Run(cheap(RIG), saved).play(RIG, 100, 120)
-    run.core.rollback()
+    run.core.analyzer.rollback()
     assert run.play(RIG, 120, 128).rows[-1].space == saved.versions.space
     assert r2(RIG, trained.between(70, 100), run.between(120, 128)) > 0.85
 
@@ -54,10 +54,10 @@ def test_a_rollback_to_sensors_that_are_all_gone_is_refused_and_changes_nothing(
     for start_s, rig in ((100, renamed("a", "y")), (150, renamed("x", "y"))):
         saved = Run(cheap(rig), saved).play(rig, start_s, start_s + 50).core.checkpoint()
     core = Core(cheap(rig), saved)
-    core.rollback()
+    core.analyzer.rollback()
     before = core.status()
     with pytest.raises(UserError, match="Nothing was changed"):
-        core.rollback()
+        core.analyzer.rollback()
     assert core.status() == before
     assert Core(cheap(rig), core.checkpoint()).model
 
@@ -105,7 +105,7 @@ def test_another_rig_altogether_is_refused_with_the_reason(saved):
 
 def test_marks_and_the_version_outlive_a_reset_and_an_edit(saved):
     core = Core(cheap(RIG), saved)
-    core.reset()
+    core.analyzer.reset()
     status = Core(cheap(RIG, {"b": {"channels": [0, 1]}}, learning={"dims": 5}), core.checkpoint()).status()
     assert status.model.model >= core.status().model.model
     assert list(status.marks.marks.names) == ["calm"]
@@ -115,7 +115,7 @@ def test_a_model_that_was_never_validated_does_not_adopt_a_broken_sensor(saved):
     fitted = with_fields(saved, versions=with_fields(saved.versions, training=TrainingState(2500, 100)), buffer={})
     rig = RIG.with_fault("b", Fault("noise", 105, 200))
     run = Run(cheap(rig, learning={"relearn_after_s": 30}), fitted, frozen=True).play(rig, 100, 120)
-    run.core.resume()
+    run.core.analyzer.resume()
     run.play(rig, 120, 170)
     assert run.told("not-relearned")
-    assert run.core.status().monitor.alarm
+    assert run.core.status().alarm.alarm

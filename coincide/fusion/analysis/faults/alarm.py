@@ -1,164 +1,225 @@
-"""From broken pairs and stray readings to episodes, each of one sensor or of the whole rig.
+"""The alarm: the one owner of episodes, and of the events that open and close them.
 
-By the towers, a sensor is *accused* when most of its armed pairs are broken. It is *named* when one of those partners
-is in the clear: not accused itself, and calm with a third sensor. Accusations that nobody can back make an episode of
-the whole rig. By its readings, a sensor is named when they stray from their expected values. An episode lasts while
-either holds against the sensor.
+Detectors only hand it findings. The towers and the readings each say whom they now hold something against, and a sensor
+is in an episode while either does. Where no sensor can be singled out, the episode is the whole rig's, under `None`.
+Every episode that was opened with an event is closed with one, whatever ends it.
 
 A sensor whose episode lasts, or whose tower had to be relearned, has *changed*. Only its return or `accept` ends that.
 """
 
-from typing import NamedTuple, Self
+from collections.abc import Iterable
 
-import numpy as np
-
-from coincide.fusion.analysis.faults.findings import Finding, Findings
-from coincide.fusion.analysis.faults.pair_cusum import PairCusum
-from coincide.fusion.analysis.sharing.state import AlarmState
+from coincide.fusion.analysis.faults.findings import AlarmStatus, Episode, Findings, NoveltyFinding, SensorAlarm
 from coincide.fusion.events import Event, EventKind
+from coincide.fusion.rig.change import RigChange
+from coincide.fusion.rig.schema import Schema
+from coincide.fusion.stored.alarm import AlarmState
 from coincide.fusion.time_scale import TimeScale
-from coincide.fusion.values import Array
+from coincide.fusion.values import Stamps
 
-MARGIN_LAGS = 0.5
-"""A fault is dated this long before its CUSUM left zero."""
-
-
-class Alarm(NamedTuple):
-    since_ns: int
-    """When the fault probably began."""
-    sensor: str | None
-    """The culprit, if there is exactly one."""
-
-    @classmethod
-    def of(cls, episodes: dict[str | None, int]) -> Self | None:
-        return cls(min(episodes.values()), next(iter(episodes)) if len(episodes) == 1 else None) if episodes else None
+Suspects = dict[str | None, int]
+"""Whom the towers hold something against, and since when."""
 
 
-class AlarmTracker:
-    def __init__(self, towers: tuple[str, ...], saved: AlarmState) -> None:
-        self._towers = towers
-        self.since_ns: dict[str | None, int] = {}
-        """The open episodes, by culprit."""
-        self.changed = set(saved.changed)
+class Alarm:
+    def __init__(self, schema: Schema, saved: AlarmState, findings: Findings) -> None:
+        """`findings` are what the readings held against whom when `saved` was."""
+        self._schema = schema
+        self._episodes = dict(saved.episodes)
+        """When the fault of each open episode probably began, by culprit."""
+        self._findings = findings
+        self._suspects: Suspects = {name: t_ns for name, t_ns in saved.episodes if name not in findings}
+        self._changed = set(saved.changed)
         self._relearned = set(saved.relearned)
         """Their towers suit them as they now are, so what their readings show is not held against the towers."""
         self._forgiven = set(saved.forgiven)
         """Accepted or changed back, while their towers have yet to catch up."""
-        self._by_towers: dict[str | None, int] = {}
-        self._findings: Findings = {}
-        self.blamed: dict[str | None, int] = {}
-        """The episodes that keep a tower out of `z` and of learning."""
-        self.named = np.zeros(len(towers), bool)
-        """The same, as a mask of the towers."""
+        self._is_novel = saved.is_novel
 
-    def state(self) -> AlarmState:
-        return AlarmState(sorted(self.changed), list(self._relearned), sorted(self._forgiven))
+    @property
+    def suspects(self) -> Suspects:
+        return self._suspects
 
-    def restore(self, episodes: dict[str | None, int], findings: Findings) -> None:
-        self.since_ns, self._findings = episodes, findings
-        self._by_towers = {name: t_ns for name, t_ns in episodes.items() if name not in findings}
-        self._blame()
+    @property
+    def by_readings(self) -> dict[str, int]:
+        """The sensors that their readings speak against, unless a new tower has taken that in, and since when."""
+        return {
+            sensor: self._episodes[name]
+            for name, finding in self._findings.items()
+            if name in self._episodes and name not in self._relearned
+            for sensor in finding.sensors
+        }
+
+    @property
+    def named(self) -> dict[str, int]:
+        """The sensors and towers that are singled out, and so are kept out of `z`."""
+        return {
+            name: t_ns
+            for name, t_ns in self._episodes.items()
+            if name and (name in self._suspects or name not in self._relearned)
+        }
+
+    @property
+    def faulty(self) -> dict[str, int]:
+        """Those that must not be learned from: all of them, if the towers disagree and none stands out."""
+        if None in self._suspects:
+            return dict.fromkeys([*self._schema.active, *self._schema.towers], min(self._episodes.values()))
+        return self.by_readings | self.named
+
+    def doubts(self, sensor: str) -> bool:
+        """Whether the sensor is flagged in any way."""
+        return sensor in self._changed or sensor in self.by_readings or sensor in self._episodes
+
+    def has_new_tower(self, sensor: str) -> bool:
+        return sensor in self._relearned
+
+    def hear_towers(self, now_ns: int, suspects: Suspects) -> list[Event]:
+        self._suspects = {name: self._suspects.get(name, t_ns) for name, t_ns in suspects.items()}
+        return self._merge(now_ns)
+
+    def hear_readings(self, now_ns: int, findings: Findings) -> list[Event]:
+        returned = self._relearned & (self._findings.keys() - findings.keys())
+        self._findings = findings
+        quietly = [name for name in returned if name and name not in self._episodes and name in self._changed]
+        for name in returned:
+            self._forgive(name)
+        return self._merge(now_ns) + [_agrees(now_ns, name) for name in sorted(quietly)]
+
+    def hear_novelty(self, now_ns: int, finding: NoveltyFinding | None) -> list[Event]:
+        self._is_novel = finding is not None
+        if finding is None:
+            return [
+                Event(now_ns, EventKind.USUAL, message="The rig is as usual again, or its new state has been learned.")
+            ]
+        return [Event(now_ns, EventKind.NOVEL, finding.sensor, finding.novelty, finding.message, finding.channel)]
+
+    def latch(self, t_ns: Stamps, time_scale: TimeScale) -> list[Event]:
+        """Marks as `changed` the sensors whose episodes have lasted, at the first of these times that they have."""
+        events = []
+        for name, since_ns in self._episodes.items():
+            if name and t_ns[-1] - since_ns >= time_scale.relearn_ns:
+                events += self._latch(t_ns.item(t_ns.searchsorted(since_ns + time_scale.relearn_ns)), name)
+        return events
 
     def redate(self, start_ns: int) -> None:
-        for dates in (self.since_ns, self._by_towers, self.blamed):
+        """After a reset of the clock, no episode may seem to begin in the future."""
+        for dates in (self._episodes, self._suspects):
             dates.update({name: min(t_ns, start_ns) for name, t_ns in dates.items()})
-
-    def update(self, cusum: PairCusum, dead_lags: Array, now_ns: int, time_scale: TimeScale) -> list[Event]:
-        """`dead_lags` is for how long each sensor is known to have been dead, or 0."""
-        if not (self.since_ns or cusum.broken.any() or dead_lags.any()):
-            return []
-        self._by_towers = {
-            name: self._by_towers.get(name, now_ns - round((lags + MARGIN_LAGS) * time_scale.least_ns))
-            for name, lags in self._suspects(cusum, dead_lags).items()
-        }
-        events = self._merge(now_ns)
-        lasting = [name for name, t_ns in self.since_ns.items() if name and now_ns - t_ns >= time_scale.relearn_ns]
-        return events + [event for name in lasting for event in self._latch(now_ns, name)]
-
-    def report(self, now_ns: int, findings: Findings) -> list[Event]:
-        """Takes what the readings now hold against whom."""
-        returned, self._findings = self._relearned & (self._findings.keys() - findings.keys()), findings
-        quietly = [name for name in returned if name and name not in self.since_ns and name in self.changed]
-        for name in returned:
-            self.forgive(name)
-        return self._merge(now_ns) + [_agrees(now_ns, name, has_changed=False) for name in quietly]
 
     def note_relearned(self, now_ns: int, sensor: str | None, *, is_culprit: bool) -> list[Event]:
         """The tower of `sensor`, or every tower, now suits it. `is_culprit` is false if that proves nothing of it."""
-        self._relearned |= {sensor} & self._findings.keys() if sensor else self._findings.keys()
-        if not sensor or not (sensor in self.since_ns or (is_culprit and None in self.since_ns)):
+        self._relearned |= {sensor} & self._findings.keys() if sensor else self._findings.keys() & self._schema.towers
+        if not sensor or not (sensor in self._episodes or (is_culprit and None in self._episodes)):
             return []
         if sensor not in self._forgiven:
             self._relearned.add(sensor)
         return self._latch(now_ns, sensor)
 
-    def forgive(self, sensor: str | None) -> None:
+    def accept(self, now_ns: int, sensor: str) -> list[Event]:
+        self._forgive(sensor)
+        return [
+            Event(now_ns, EventKind.ACCEPTED, sensor, message=f"The present behaviour of {sensor} is its new normal.")
+        ]
+
+    def remap(self, now_ns: int, change: RigChange, findings: Findings) -> list[Event]:
+        """`findings` are the readings' after the change. A renamed sensor's episode is closed, and opened anew."""
+        self._schema = change.new
+        names: dict[str | None, str | None] = {
+            old: new for new, old in change.by_sensor({k: k for k in change.old.active}).items()
+        }
+        names |= {old: new for old, new in change.towers.items() if new in change.new.bundles}
+        # A tower that the change has touched starts afresh, so its word against the whole rig no longer counts.
+        if not change.has_other_towers:
+            names[None] = None
+        self._suspects = {names[name]: t_ns for name, t_ns in self._suspects.items() if name in names}
+        self._changed = {new for old, new in names.items() if new and old in self._changed}
+        self._relearned = {new for old, new in names.items() if old in self._relearned}
+        self._forgiven = {new for old, new in names.items() if new and old in self._forgiven}
+        self._findings = findings
+        gone = [name for name in self._episodes if name and names.get(name) != name]
+        return self._close(now_ns, gone, "it has been renamed, removed or renewed") + self._merge(now_ns)
+
+    def take_over_from(self, earlier: "Alarm", now_ns: int) -> list[Event]:
+        """The events that take a subscriber from the `earlier` alarm's episodes to this one's."""
+        ended = [name for name in earlier._episodes if name not in self._episodes]
+        events = earlier._close(now_ns, ended, "the analysis has started again from a checkpoint")
+        if earlier._is_novel and not self._is_novel:
+            events += self.hear_novelty(now_ns, None)
+        return events + [self._disagrees(now_ns, name) for name in self._episodes if name not in earlier._episodes]
+
+    def reset(self, now_ns: int) -> list[Event]:
+        events = self._close(now_ns, list(self._episodes), "all that was learned has been dropped")
+        if self._is_novel:
+            events += self.hear_novelty(now_ns, None)
+        self._suspects = {}
+        self._findings = {}
+        for flags in (self._changed, self._relearned, self._forgiven):
+            flags.clear()
+        return events
+
+    def status(self) -> AlarmStatus:
+        episode = None
+        if self._episodes:
+            culprit = next(iter(self._episodes)) if len(self._episodes) == 1 else None
+            episode = Episode(min(self._episodes.values()), culprit)
+        sensors = {name: SensorAlarm(name in self._episodes, name in self._changed) for name in self._schema.active}
+        return AlarmStatus(episode, sensors)
+
+    def state(self) -> AlarmState:
+        episodes = list(self._episodes.items())
+        return AlarmState(
+            episodes, sorted(self._changed), list(self._relearned), sorted(self._forgiven), self._is_novel
+        )
+
+    def _forgive(self, sensor: str | None) -> None:
         self._relearned.discard(sensor)
         if sensor:
-            self.changed.discard(sensor)
-            self._forgiven |= {sensor} if self._by_towers.keys() & {sensor, None} else set()
+            self._changed.discard(sensor)
+            if self._suspects.keys() & {sensor, None}:
+                self._forgiven.add(sensor)
 
     def _latch(self, now_ns: int, sensor: str) -> list[Event]:
-        if sensor in self.changed or sensor in self._forgiven:
+        if sensor in self._changed or sensor in self._forgiven:
             return []
-        self.changed.add(sensor)
+        self._changed.add(sensor)
         message = f"{sensor} has changed for good. Mend it, or take it as normal with `ctl accept {sensor}`."
         return [Event(now_ns, EventKind.CHANGED, sensor, message=message)]
 
+    def _close(self, now_ns: int, names: Iterable[str | None], reason: str) -> list[Event]:
+        events = []
+        for name in names:
+            del self._episodes[name]
+            message = f"The alarm against {name or 'the rig'} is closed, since {reason}."
+            events.append(Event(now_ns, EventKind.AGREES, name, message=message))
+        return events
+
     def _merge(self, now_ns: int) -> list[Event]:
         """A sensor that is off by so much stays in its episode. One that was remounted leaves it with its new tower."""
-        found = self._by_towers | {
+        found = self._suspects | {
             name: finding.since_ns
             for name, finding in self._findings.items()
             if not (name and name in self._relearned and finding.offset is None)
         }
-        ended = [name for name in self.since_ns if name not in found and (name or not found)]
-        self.changed -= {name for name in ended if name not in self._relearned}
-        self._forgiven = {name for name in self._forgiven if self._by_towers.keys() & {name, None}}
-        events = [_agrees(now_ns, name, has_changed=name in self.changed) for name in ended]
-        events += [_disagrees(now_ns, name, self._findings.get(name)) for name in found if name not in self.since_ns]
-        self.since_ns = {name: self.since_ns.get(name, t_ns) for name, t_ns in found.items()}
-        self._blame()
-        return events
+        # The rig's episode goes on as a sensor's once that sensor is singled out, so it needs no all-clear then.
+        ended = [name for name in self._episodes if name not in found and (name or not found)]
+        begun = [name for name in found if name not in self._episodes]
+        self._changed -= {name for name in ended if name not in self._relearned}
+        self._forgiven = {name for name in self._forgiven if self._suspects.keys() & {name, None}}
+        self._episodes = {name: self._episodes.get(name, t_ns) for name, t_ns in found.items()}
+        events = [_agrees(now_ns, name, has_changed=name in self._changed) for name in ended]
+        return events + [self._disagrees(now_ns, name) for name in begun]
 
-    def _blame(self) -> None:
-        """Towers over bundles never see a tag at fault, so nothing that the readings show is held against them."""
-        self.blamed = {
-            name: t_ns
-            for name, t_ns in self.since_ns.items()
-            if name in self._by_towers
-            or (name not in self._relearned and set(self._findings[name].sensors) <= set(self._towers))
-        }
-        self.named = np.array([tower in self.blamed for tower in self._towers], dtype=bool)
-
-    def _suspects(self, cusum: PairCusum, dead_lags: Array) -> dict[str | None, float]:
-        """Whom the towers hold something against, and for how many lags their pairs have been failing."""
-        broken, partners = cusum.broken.sum(1), cusum.comparable.sum(1)
-        named = (self.named & (broken > 0) & (2 * broken >= partners)) | (dead_lags > 0)
-        # A known culprit's word against another sensor counts for nothing.
-        known = named | (self.named & [tower in self._findings for tower in self._towers])
-        against, comparable = cusum.broken & ~known, cusum.comparable & ~known
-        accused = (2 * against.sum(1) > comparable.sum(1)) & ~known
-        clear = ~accused & ~known & (comparable & cusum.calm & ~accused).any(1)
-        named |= accused & (against & clear).any(1)
-        raised_lags = np.maximum((cusum.raised_lags * cusum.broken).max(1), dead_lags)
-        found: dict[str | None, float] = {self._towers[i]: float(raised_lags[i]) for i in np.flatnonzero(named)}
-        if (unproven := accused & ~named).any():
-            found[None] = float(raised_lags[unproven].max())
-        return found
+    def _disagrees(self, now_ns: int, sensor: str | None) -> Event:
+        finding = self._findings.get(sensor)
+        if finding:
+            return Event(now_ns, EventKind.DISAGREES, sensor, finding.offset, finding.message, finding.channel)
+        if sensor is None:
+            return Event(now_ns, EventKind.DISAGREES, message="The sensors disagree, and none can be singled out.")
+        message = f"{sensor} disagrees with the others, so z leaves it out."
+        return Event(now_ns, EventKind.DISAGREES, sensor, message=message)
 
 
-def _disagrees(now_ns: int, sensor: str | None, finding: Finding | None) -> Event:
-    if finding:
-        return Event(now_ns, EventKind.DISAGREES, sensor, finding.offset, finding.message, finding.channel)
-    if sensor is None:
-        return Event(now_ns, EventKind.DISAGREES, message="The sensors disagree, and none can be singled out.")
-    return Event(
-        now_ns, EventKind.DISAGREES, sensor, message=f"{sensor} disagrees with the others, so z leaves it out."
-    )
-
-
-def _agrees(now_ns: int, sensor: str | None, *, has_changed: bool) -> Event:
+def _agrees(now_ns: int, sensor: str | None, *, has_changed: bool = False) -> Event:
     message = f"{sensor} agrees with the others again." if sensor else "The sensors agree again."
     if has_changed:
         message = f"{sensor} agrees through its new tower. It stays `changed` until it is accepted."

@@ -7,9 +7,9 @@ from msgspec import Struct
 from msgspec.structs import replace
 from scipy.ndimage import median_filter
 
-from coincide.fusion.analysis.faults.layout import rearranged, rearranged_moments
 from coincide.fusion.analysis.faults.regression import Prediction, Regression
 from coincide.fusion.stats.covariance import RunningCovariance
+from coincide.fusion.stats.places import rearranged
 from coincide.fusion.values import Array
 
 RIDGE, RIDGE_PER_CHANNEL = 3e-4, 0.03
@@ -67,14 +67,10 @@ class Baseline(Struct):
         ages, swings, misfits, centre = np.zeros((4, channels))
         return cls(RunningCovariance.empty(channels), ages, swings, misfits, np.empty((0, channels)), centre)
 
-    def expected(self, readings: Array, left_out: Array) -> Array:
-        """Plants foul and are washed, so the latest residuals are taken to go on, up to one spread."""
-        if not self.fit:
-            return np.full(readings.shape, np.nan)
-        lasting = self.fit.regression.predict(readings, left_out)
-        lately = replace(self.fit.regression, mean=self.centre).predict(readings, left_out)
-        reach = lasting.spread * self.fit.vouches(lasting)
-        return lasting.expected + np.clip(lately.expected - lasting.expected, -reach, reach)
+    @property
+    def unlearned(self) -> Array:
+        """The channels that have never been read."""
+        return (self.ages == 0) & (self.moments.mean == 0)
 
     def learn(self, readings: Array, memory_points: int) -> None:
         """A channel without a reading keeps its relation to the others."""
@@ -100,7 +96,7 @@ class Baseline(Struct):
         self._learn_newcomers(tame, heard)
         whole = replace(self.fit.regression, mean=self.centre).completed(readings, ~known) if self.fit else filled
         self._refit()
-        self.centre += RECENCY * (whole.mean(0) - self.centre)
+        self.centre = self.centre + RECENCY * (whole.mean(0) - self.centre)
 
     def return_to(self, earlier: Fit, channels: Array) -> None:
         """Takes back what has been learned of these channels since."""
@@ -115,9 +111,10 @@ class Baseline(Struct):
         self._refit()
 
     def rearrange(self, places: Array) -> None:
-        self.moments, self.latest = rearranged_moments(self.moments, places), rearranged(self.latest, places, np.nan)
+        self.moments, self.latest = self.moments.rearranged(places), rearranged(self.latest, places, np.nan)
         self.ages, self.swings, self.misfits = (rearranged(v, places) for v in (self.ages, self.swings, self.misfits))
-        self.since_newcomer = self.since_newcomer and rearranged_moments(self.since_newcomer, places)
+        self.since_newcomer = self.since_newcomer and self.since_newcomer.rearranged(places)
+        self.centre = self.moments.mean
         if not len(places):
             self.fit = None
         elif self.fit:

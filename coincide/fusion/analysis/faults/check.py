@@ -8,9 +8,10 @@ from msgspec import Struct
 from coincide.fusion.analysis.faults.baseline import VOUCHED_SHARE, Baseline, Fit
 from coincide.fusion.analysis.faults.faults import FaultTracker
 from coincide.fusion.analysis.faults.isolation import LIMIT, ResidualTest
-from coincide.fusion.analysis.faults.layout import ChannelLayout, rearranged
 from coincide.fusion.analysis.faults.links import Links
 from coincide.fusion.analysis.faults.spans import Spans
+from coincide.fusion.rig.layout import ChannelLayout
+from coincide.fusion.stats.places import rearranged
 from coincide.fusion.values import Array
 
 CREEP_SPREADS = 0.5
@@ -53,13 +54,17 @@ class CrossCheck(Struct):
         else:
             self.tracker.is_lost = False
 
+    def points_until_refit(self, spans: Spans) -> int:
+        return spans.batch(self.baseline.moments.weight, self.layout.count) - len(self.heard)
+
     def learn(self, spans: Spans, sensitivity: float) -> None:
         baseline = self.baseline
-        if len(self.heard) < spans.batch(baseline.moments.weight, self.layout.count):
-            return
         if 4 * len(self.sound) < len(self.heard):  # something strays at nearly every point, so that is how it now is
             self.sound = np.where(self.tracker.left_out(self.layout), np.nan, self.heard)
-        self.links.add(self.heard, baseline.expected(self.heard, self.tracker.left_out(self.layout)))
+        expected = np.full(self.heard.shape, np.nan)
+        if baseline.fit:
+            expected = baseline.fit.regression.predict(self.heard, self.tracker.left_out(self.layout)).expected
+        self.links.add(self.heard, expected)
         baseline.learn(self.sound, spans.memory)
         assert baseline.fit
         self.linked = self.links.linked(baseline.fit.regression.precision)
@@ -68,15 +73,6 @@ class CrossCheck(Struct):
         elif baseline.moments.weight >= 0.63 * spans.memory:
             self.reference = baseline.fit
         self.sound, self.heard, self.tracker.is_lost = self.sound[:0], self.heard[:0], False
-
-    def expected(self, readings: Array) -> Array:
-        """Each sensor's channels from those of the other sensors that are not at fault."""
-        left_out = self.tracker.left_out(self.layout)
-        expected = self.baseline.expected(readings, left_out)
-        for name, columns in self.layout.columns.items():
-            if self.layout.widths[name] > 1:
-                expected[:, columns] = self.baseline.expected(readings, left_out | self.layout.mask([name]))[:, columns]
-        return expected
 
     def errors(self) -> Array:
         """How far each channel usually lies from its `expected` value."""
@@ -93,6 +89,13 @@ class CrossCheck(Struct):
         """The channels that the other sensors predict within that share of their spread."""
         return test.linked.any(1) & (self.errors() < share * test.fit.spread)
 
+    def acquit(self, name: str) -> None:
+        """The sensor has been recalibrated, so its relation to the others holds again."""
+        own = self.layout.mask([name])
+        self.tracker.window = np.where(own, np.nan, self.tracker.window)
+        self.heard = np.where(own, np.nan, self.heard)
+        self.tracker.drop(name)
+
     def accept(self, name: str) -> None:
         fit, tracker = self.baseline.fit, self.tracker
         if name not in self.layout.columns or not fit:
@@ -104,12 +107,11 @@ class CrossCheck(Struct):
         tracker.drop(name)
         self.sound, self.heard, self.reference = self.sound[:0], self.heard[:0], None
 
-    def rearrange(self, layout: ChannelLayout) -> None:
-        places = layout.places_in(self.layout)
-        kept = {name for name, width in layout.widths.items() if width == self.layout.widths.get(name)}
+    def rearrange(self, layout: ChannelLayout, places: Array, names: dict[str, str]) -> None:
+        """`names` leads from the old name to the new, of the sensors that carry on."""
         self.baseline.rearrange(places)
         self.links.rearrange(places)
-        self.tracker.rearrange(places, kept)
+        self.tracker.rearrange(places, names)
         self.linked = rearranged(self.linked, places, axes=(0, 1))
         self.sound, self.heard = rearranged(self.sound, places, np.nan), rearranged(self.heard, places, np.nan)
         self.layout, self.reference = layout, None

@@ -4,10 +4,9 @@ from typing import Self
 
 import numpy as np
 from msgspec import Struct
-from scipy.linalg.lapack import dtbtrs
 
-from coincide.fusion.analysis.faults.layout import rearranged, rearranged_moments
 from coincide.fusion.stats.covariance import RunningCovariance
+from coincide.fusion.stats.places import rearranged
 from coincide.fusion.values import Array
 
 AVERAGE_POINTS, SMOOTHING_POINTS = 8, 8
@@ -27,28 +26,20 @@ PRIOR_MARGIN, PRIOR_SCORES, LEAST_MARGIN = 0.9, 500, 0.3
 
 class Distance(Struct):
     moments: RunningCovariance
-    average: Array
     pool: Array
     """The logs of recent scores of sound points, each from before the point was learned."""
     precision: Array | None = None
-    log_score: float = 0.0
     log_threshold: float | None = None
 
     @classmethod
     def empty(cls, channels: int) -> Self:
-        return cls(RunningCovariance.empty(2 * channels), np.full(channels, np.nan), np.empty(0))
+        return cls(RunningCovariance.empty(2 * channels), np.empty(0))
 
-    def score(self, readings: Array) -> tuple[Array, Array]:
-        """The features of these next points, and the logs of their smoothed scores: NaN before anything is learned."""
-        averages = _smoothed(readings, np.where(np.isnan(self.average), readings[0], self.average), AVERAGE_POINTS)
-        self.average, features = averages[-1], np.hstack([readings, averages])
-        if self.precision is None:
-            return features, np.full(len(readings), np.nan)
+    def log_distances(self, features: Array) -> Array:
+        assert self.precision is not None
         offsets = features - self.moments.mean
         distances = np.vecdot(offsets @ self.precision, offsets) / offsets.shape[1]
-        logs = _smoothed(np.log(np.maximum(distances, 0) + 0.3), np.array(self.log_score), SMOOTHING_POINTS)
-        self.log_score = float(logs[-1])
-        return features, logs
+        return np.log(np.maximum(distances, 0) + 0.3)
 
     def relative(self, log_scores: Array) -> Array:
         threshold = np.nan if self.log_threshold is None else self.log_threshold
@@ -80,20 +71,10 @@ class Distance(Struct):
             self.log_threshold = float(median + max(trust * margin + (1 - trust) * PRIOR_MARGIN, LEAST_MARGIN))
 
     def rearrange(self, places: Array) -> None:
-        both = np.concatenate([places, np.where(places < 0, -1, places + len(self.average))])
-        self.moments, self.average = rearranged_moments(self.moments, both), rearranged(self.average, places, np.nan)
+        both = np.concatenate([places, np.where(places < 0, -1, places + len(self.moments.mean) // 2)])
+        self.moments = self.moments.rearranged(both)
         if self.precision is not None:
             self.precision = rearranged(self.precision, both, axes=(0, 1))
-
-
-def _smoothed(values: Array, before: Array, points: int) -> Array:
-    """The exponential moving average along the first axis, carried on from `before`.
-
-    The recursion is solved as a banded system, since `scipy.signal` takes a second to import.
-    """
-    bands = np.tile([[1], [1 / points - 1]], len(values) + 1)
-    smoothed: Array = dtbtrs(bands, np.concatenate([before[None], values / points]), uplo="L")[0]
-    return smoothed[1:]
 
 
 def _channel_blocks(matrix: Array) -> Array:

@@ -1,51 +1,61 @@
-"""The `expected.NAME` columns: the baseline's straight lines, corrected by the towers where that helps."""
+"""What each channel should read: the baseline's straight lines, corrected by the towers where that helps."""
+
+from typing import NamedTuple
 
 import numpy as np
-from msgspec import Struct
+from msgspec.structs import replace
 
-from coincide.fusion.analysis.faults.check import CrossCheck
+from coincide.fusion.analysis.faults.baseline import Fit
 from coincide.fusion.analysis.faults.curvature import Correction, of_the_others
-from coincide.fusion.analysis.faults.isolation import LIMIT
-from coincide.fusion.analysis.faults.spans import Spans
+from coincide.fusion.rig.schema import Schema
 from coincide.fusion.values import Array
 
 
-class Corrections(Struct):
-    space: str = ""
-    towers: dict[str, Correction] = {}
+class ExpectedValues(NamedTuple):
+    """The Scorer's part. Tables of readings have the shape (points, channels)."""
 
+    schema: Schema
+    fit: Fit | None
+    centre: Array
+    """The channels' means, drawn towards those of the latest points."""
+    left_out: Array
+    """The channels that are at fault, and so tell nothing of the others."""
+    unlearned: Array
+    corrections: dict[str, Correction]
+    sound: Array
+    """The towers whose estimates may correct the straight lines."""
 
-class ExpectedValues:
-    def __init__(self, members: dict[str, list[str]], corrections: Corrections) -> None:
-        """`members` are the sensors that each tower reads, in the order of the estimates."""
-        self._members, self.corrections = members, corrections
-        self._waiting: list[tuple[Array, Array]] = []
+    def columns(self, readings: Array, estimates: Array) -> dict[str, Array]:
+        expected = self.straight(readings)
+        if self.corrections:
+            others = dict(zip(self.schema.towers, of_the_others(estimates, self.sound), strict=True))
+            for tower, correction in self.corrections.items():
+                expected[:, self.schema.readings.places_of(self.schema.towers[tower])] += correction.of(others[tower])
+        expected = self.schema.as_read(expected)
+        columns = self.schema.readings.columns
+        return {f"expected.{name}": expected[:, own] for name, own in columns.items() if name in self.schema.active}
 
-    def restart(self, space: str) -> None:
-        self.corrections, self._waiting = Corrections(space), []
-
-    def of(self, check: CrossCheck, readings: Array, estimates: Array, sound: Array, points: Array) -> Array:
-        """`sound` marks the towers that the alarm has nothing against. The rows at `points` are kept for `learn`."""
-        left_out = check.tracker.left_out(check.layout)
-        expected, others = check.expected(readings), of_the_others(estimates, sound)
-        if len(points):
-            self._waiting.append((others[:, points], np.where(left_out, np.nan, (readings - expected)[points])))
-        for (tower, names), estimate in zip(self._members.items(), others, strict=True):
-            if correction := self.corrections.towers.get(tower):
-                expected[:, check.layout.places_of(names)] += correction.of(estimate)
+    def straight(self, readings: Array) -> Array:
+        """Each sensor's channels, from those of the other sensors."""
+        layout = self.schema.readings
+        expected = self.without(readings, self.left_out)
+        for name, columns in layout.columns.items():
+            if layout.widths[name] > 1:
+                expected[:, columns] = self.without(readings, self.left_out | layout.mask([name]))[:, columns]
         return expected
 
-    def learn(self, check: CrossCheck, spans: Spans, learning: bool) -> None:
-        if sum(len(residuals) for _, residuals in self._waiting) < spans.batch(spans.memory, 0):
-            return
-        waiting, self._waiting = self._waiting, []
-        if not (learning and check.baseline.fit):
-            return
-        others = np.concatenate([estimates for estimates, _ in waiting], axis=1)
-        residuals = np.concatenate([residuals for _, residuals in waiting])
-        # Before a fault is named it spoils its neighbours' residuals too.
-        residuals[np.abs(residuals) > LIMIT * check.errors()] = np.nan
-        for (tower, names), estimates in zip(self._members.items(), others, strict=True):
-            if len(places := check.layout.places_of(names)):
-                empty = Correction.empty(estimates.shape[1], len(places))
-                self.corrections.towers.setdefault(tower, empty).learn(estimates, residuals[:, places], spans.memory)
+    def without(self, readings: Array, left_out: Array) -> Array:
+        """Plants foul and are washed, so the latest residuals are taken to go on, up to one spread."""
+        if not self.fit:
+            return np.full(readings.shape, np.nan)
+        lasting = self.fit.regression.predict(readings, left_out | self.unlearned)
+        lately = replace(self.fit.regression, mean=self.centre).predict(readings, left_out | self.unlearned)
+        reach = lasting.spread * self.fit.vouches(lasting)
+        expected = lasting.expected + np.clip(lately.expected - lasting.expected, -reach, reach)
+        return np.where(self.unlearned, np.nan, expected)
+
+    def completed(self, readings: Array) -> Array:
+        """The readings, with expected values in place of those that are missing or at fault."""
+        if not self.fit:
+            return readings
+        return np.where(self.unlearned, readings, self.fit.regression.completed(readings, self.left_out))

@@ -11,7 +11,8 @@ import numpy as np
 from msgspec import Struct
 
 from coincide.fusion.analysis.faults.isolation import ResidualTest, Suspects, persistent
-from coincide.fusion.analysis.faults.layout import ChannelLayout, rearranged
+from coincide.fusion.rig.layout import ChannelLayout
+from coincide.fusion.stats.places import rearranged
 from coincide.fusion.values import Array
 
 CLEARING_SHARE, CLEARING_WINDOWS = 0.7, 1.5
@@ -71,23 +72,24 @@ class FaultTracker(Struct):
                 self._accuse(test)
         return np.where(left_out, np.nan, sound)
 
-    def is_uneventful(self, readings: Array, test: ResidualTest | None, lasting_since_ns: int) -> bool:
-        """Whether these points may be added all at once, since none can begin a fault or end a recent one."""
-        if not test:
-            return True
-        if self.strikes.any() or any(f.since_ns > lasting_since_ns or f.calm_points for f in self.faults.values()):
-            return False
-        left_out = self.left_out(test.layout)
-        return not (test.strays(readings, left_out)[:, ~left_out] > test.limit).any()
+    def uneventful_points(self, readings: Array, test: ResidualTest) -> int:
+        """How many of these points may be added at once, since none of them can begin a fault or end one."""
+        if self.faults or self.strikes.any():
+            return 0
+        strays = (test.strays(readings, np.zeros(readings.shape[1], bool)) > test.limit).any(1)
+        return int(strays.argmax()) if strays.any() else len(readings)
 
     def drop(self, name: str) -> None:
         if (fault := self.faults.pop(name, None)) and fault.rival:
             self.faults.pop(fault.rival, None)
 
-    def rearrange(self, places: Array, kept: set[str]) -> None:
+    def rearrange(self, places: Array, names: dict[str, str]) -> None:
         self.window, self.strikes = rearranged(self.window, places, np.nan), rearranged(self.strikes, places)
-        for name in self.faults.keys() - kept:
+        for name in self.faults.keys() - names.keys():
             self.drop(name)
+        for fault in self.faults.values():
+            fault.rival = fault.rival and names[fault.rival]
+        self.faults = {names[name]: fault for name, fault in self.faults.items()}
 
     def _review(self, name: str, fresh: int, test: ResidualTest) -> None:
         """Puts the sensor's channels back among the others, to see whether they stray still."""

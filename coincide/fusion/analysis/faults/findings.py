@@ -4,12 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 from msgspec import Struct
+from msgspec.structs import replace
 
 from coincide.fusion.analysis.faults.faults import Fault
 from coincide.fusion.analysis.faults.isolation import MAX_PICKS_IN_SENSOR
-from coincide.fusion.analysis.faults.layout import ChannelLayout
-from coincide.fusion.channels import Channels
-from coincide.fusion.events import Event, EventKind
+from coincide.fusion.rig.layout import ChannelLayout
+from coincide.fusion.rig.names import Channels
+from coincide.fusion.rig.schema import Schema
 from coincide.fusion.values import Array
 
 MOST_CONTRIBUTORS = 5
@@ -26,6 +27,14 @@ class Finding(NamedTuple):
 
 Findings = dict[str | None, Finding]
 """By sensor. None stands for two sensors of which either could be at fault."""
+
+
+class NoveltyFinding(NamedTuple):
+    novelty: float
+    sensor: str
+    """The one that contributes most."""
+    channel: int | None
+    message: str
 
 
 class Coverage(NamedTuple):
@@ -45,6 +54,26 @@ class Comparison(NamedTuple):
     """How far each channel usually lies from its expected value. NaN for one that the others cannot judge."""
 
 
+class Episode(Struct, frozen=True):
+    since_ns: int
+    """When it began."""
+    sensor: str | None
+    """The culprit, if one stands out."""
+
+
+class SensorAlarm(Struct, frozen=True):
+    disagrees: bool
+    """The alarm names it."""
+    changed: bool
+    """Its relation to the others has changed for good."""
+
+
+class AlarmStatus(Struct, frozen=True):
+    alarm: Episode | None
+    """The open episode, if any."""
+    sensors: dict[str, SensorAlarm]
+
+
 class SensorCheck(Struct, frozen=True):
     vouched: bool
     """The others predict each of its channels to within half its spread."""
@@ -54,7 +83,7 @@ class SensorCheck(Struct, frozen=True):
     """Counted from 0."""
 
 
-class RedundancyStatus(Struct, frozen=True, kw_only=True):
+class FaultsStatus(Struct, frozen=True, kw_only=True):
     groups: list[list[str]]
     """Lists of sensors that move together."""
     novelty: float | None
@@ -66,7 +95,7 @@ class RedundancyStatus(Struct, frozen=True, kw_only=True):
     sensors: dict[str, SensorCheck]
 
 
-def findings_of(faults: dict[str, Fault], widths: dict[str, int], channels: Channels) -> Findings:
+def findings_of(faults: dict[str, Fault], schema: Schema, channels: Channels) -> Findings:
     findings: Findings = {}
     for name, fault in faults.items():
         if fault.rival:
@@ -76,21 +105,18 @@ def findings_of(faults: dict[str, Fault], widths: dict[str, int], channels: Chan
         elif len(fault.channels) > MAX_PICKS_IN_SENSOR:
             findings[name] = Finding((name,), fault.since_ns, f"{name} disagrees with the others in many channels.")
         else:
-            channel = fault.channels[0] if widths[name] > 1 else None
+            channel = fault.channels[0] if schema.readings.widths[name] > 1 else None
+            fault = _as_read(fault, schema.readings.columns[name].start + fault.channels[0], schema)
             message = f"{_channel_name(name, channel, channels)} {_symptom(fault, _unit(name, fault, channels))}."
             findings[name] = Finding((name,), fault.since_ns, message, fault.offset, channel)
     return findings
 
 
-def novelty_event(t_ns: int, novelty: float, causes: Array | None, layout: ChannelLayout, channels: Channels) -> Event:
-    """`causes` is each channel's contribution, or None if the rig has become usual again."""
-    if causes is None:
-        return Event(t_ns, EventKind.USUAL, message="The rig is as usual again, or its new state has been learned.")
+def novelty_finding(novelty: float, causes: Array, layout: ChannelLayout, channels: Channels) -> NoveltyFinding:
+    """`causes` is each channel's contribution."""
     leading = [layout.locate(place) for place in np.argsort(-causes)[:3]]
     names = ", ".join(_channel_name(*each, channels) for each in leading)
-    sensor, channel = leading[0]
-    message = f"The rig is unlike its usual self, most of all in {names}."
-    return Event(t_ns, EventKind.NOVEL, sensor, round(novelty, 2), message, channel)
+    return NoveltyFinding(round(novelty, 2), *leading[0], f"The rig is unlike its usual self, most of all in {names}.")
 
 
 def novelty_shares(causes: Array | None, layout: ChannelLayout) -> dict[str, float]:
@@ -98,6 +124,13 @@ def novelty_shares(causes: Array | None, layout: ChannelLayout) -> dict[str, flo
         return {}
     shares, names = np.bincount(layout.owners, causes) / (causes.sum() + 1e-30), list(layout.widths)
     return {names[i]: round(float(shares[i]), 3) for i in np.argsort(-shares)[:MOST_CONTRIBUTORS]}
+
+
+def _as_read(fault: Fault, column: int, schema: Schema) -> Fault:
+    """With its figures in the units that the sensor now sends."""
+    gain, offset = (float(each[column]) for each in schema.gains_and_offsets)
+    stuck_at = None if fault.stuck_at is None else (fault.stuck_at - offset) / gain
+    return replace(fault, offset=fault.offset / gain, scatter=fault.scatter / abs(gain), stuck_at=stuck_at)
 
 
 def _channel_name(sensor: str, channel: int | None, channels: Channels) -> str:

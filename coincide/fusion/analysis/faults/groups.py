@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 
-from coincide.fusion.analysis.faults.layout import ChannelLayout
+from coincide.fusion.rig.layout import ChannelLayout
 from coincide.fusion.values import Array
 
 

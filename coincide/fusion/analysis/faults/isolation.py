@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from coincide.fusion.analysis.faults.baseline import USUAL_RANGE, Fit
-from coincide.fusion.analysis.faults.layout import ChannelLayout
 from coincide.fusion.analysis.faults.regression import Prediction
+from coincide.fusion.rig.layout import ChannelLayout
 from coincide.fusion.values import Array
 
 LIMIT = 6.0

@@ -9,8 +9,8 @@ from typing import Self
 import numpy as np
 from msgspec import Struct
 
-from coincide.fusion.analysis.faults.layout import rearranged, rearranged_moments
 from coincide.fusion.stats.covariance import RunningCovariance
+from coincide.fusion.stats.places import rearranged
 from coincide.fusion.values import Array
 
 SCALES = 5
@@ -69,6 +69,6 @@ class Links(Struct):
         return linked
 
     def rearrange(self, places: Array) -> None:
-        self.signs = [rearranged_moments(signs, places) for signs in self.signs]
+        self.signs = [signs.rearranged(places) for signs in self.signs]
         self.echoes = [rearranged(sums, places) for sums in self.echoes]
         self.waiting = [rearranged(means, places, np.nan) for means in self.waiting]

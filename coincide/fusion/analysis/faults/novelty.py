@@ -4,15 +4,19 @@ A point's novelty is the larger of its distance from the usual, and of how long 
 does. Novel points are learned only once they have been frequent for long, so a process fault stays in view meanwhile.
 """
 
+from copy import copy
 from typing import NamedTuple, Self
 
 import numpy as np
 from msgspec import Struct
+from msgspec.structs import replace
 
 from coincide.fusion.analysis.faults.baseline import Fit
-from coincide.fusion.analysis.faults.distance import AVERAGE_POINTS, Distance
-from coincide.fusion.analysis.faults.layout import rearranged
+from coincide.fusion.analysis.faults.distance import AVERAGE_POINTS, SMOOTHING_POINTS, Distance
 from coincide.fusion.analysis.faults.spans import Spans
+from coincide.fusion.stats.average import smoothed
+from coincide.fusion.stats.places import rearranged
+from coincide.fusion.stored.scoring import NoveltyHistory
 from coincide.fusion.values import Array
 
 FARTHEST = 30
@@ -38,12 +42,63 @@ class Scored(NamedTuple):
     """The length of each standstill, at the point where the channel moved again."""
 
 
+class NoveltyModel(NamedTuple):
+    """The Scorer's part."""
+
+    fit: Fit
+    distance: Distance
+    most_repeats: Array
+
+
+class NoveltyFilter:
+    """The Scorer's moving averages, and its count of each channel's repeats."""
+
+    def __init__(self, channels: int, saved: NoveltyHistory | None) -> None:
+        unknown = np.full(channels, np.nan)
+        self.history = saved or NoveltyHistory(unknown, unknown, np.zeros(channels))
+
+    def score(self, readings: Array, model: NoveltyModel | None) -> Scored:
+        """Without a model, the novelty and the features are NaN."""
+        before = self.history
+        places = np.arange(1, len(readings) + 1)[:, None]
+        moved = readings != np.vstack([before.previous, readings[:-1]])
+        repeats = places - np.maximum.accumulate(np.where(moved, places, -before.repeats))
+        ended = np.vstack([before.repeats, repeats[:-1]]) * moved
+        self.history = replace(before, previous=readings[-1], repeats=repeats[-1])
+        log_scores = np.full(len(readings), np.nan)
+        if model is None:
+            return Scored(
+                log_scores, np.full((len(readings), 2 * readings.shape[1]), np.nan), log_scores, repeats, ended
+            )
+
+        regression = model.fit.regression
+        reach = FARTHEST * np.maximum(model.fit.spread, regression.scale)
+        whole = regression.completed(readings, np.zeros(len(reach), bool))
+        whole = whole.clip(regression.mean - reach, regression.mean + reach)
+        averages = smoothed(whole, np.where(np.isnan(before.average), whole[0], before.average), AVERAGE_POINTS)
+        features = np.hstack([whole, averages])
+        log_score = before.log_score
+        if model.distance.precision is not None:
+            log_scores = smoothed(model.distance.log_distances(features), np.array(log_score), SMOOTHING_POINTS)
+            log_score = float(log_scores[-1])
+        novelty = np.maximum(model.distance.relative(log_scores), _stillness(repeats, model.most_repeats).max(1))
+        self.history = NoveltyHistory(averages[-1], readings[-1], repeats[-1], log_score, _last(novelty))
+        return Scored(novelty, features, log_scores, repeats, ended)
+
+    def remap(self, places: Array) -> None:
+        self.history = replace(
+            self.history,
+            average=rearranged(self.history.average, places, np.nan),
+            previous=rearranged(self.history.previous, places, np.nan),
+            repeats=rearranged(self.history.repeats, places),
+        )
+
+
 class Novelty(Struct):
     distance: Distance
-    repeats: Array
-    """For how many points each channel's reading has not changed."""
     most_repeats: Array
-    previous: Array
+    longest: Array
+    """What `most_repeats` becomes at the next refit."""
     features: Array
     log_scores: Array
     """These two wait to be learned."""
@@ -56,25 +111,16 @@ class Novelty(Struct):
 
     @classmethod
     def empty(cls, channels: int) -> Self:
-        repeats, most_repeats, previous = np.zeros((3, channels))
-        return cls(Distance.empty(channels), repeats, most_repeats, previous, np.empty((0, 2 * channels)), np.empty(0))
+        return cls(
+            Distance.empty(channels), np.zeros(channels), np.zeros(channels), np.empty((0, 2 * channels)), np.empty(0)
+        )
 
-    def score(self, readings: Array, fit: Fit) -> Scored:
-        places = np.arange(1, len(readings) + 1)[:, None]
-        moved = readings != np.vstack([self.previous, readings[:-1]])
-        repeats = places - np.maximum.accumulate(np.where(moved, places, -self.repeats))
-        ended = np.vstack([self.repeats, repeats[:-1]]) * moved
-        self.repeats, self.previous = repeats[-1], readings[-1]
-
-        regression, reach = fit.regression, FARTHEST * np.maximum(fit.spread, fit.regression.scale)
-        whole = regression.completed(readings, np.zeros(len(reach), bool))
-        features, log_scores = self.distance.score(whole.clip(regression.mean - reach, regression.mean + reach))
-        novelty = np.maximum(self.distance.relative(log_scores), self._stillness(repeats).max(1))
-        self.latest = None if np.isnan(novelty[-1]) else float(novelty[-1])
-        return Scored(novelty, features, log_scores, repeats, ended)
+    def model(self, fit: Fit) -> NoveltyModel:
+        return NoveltyModel(fit, copy(self.distance), self.most_repeats)
 
     def judge(self, scored: Scored, spans: Spans, *, explained: bool, learning: bool) -> list[tuple[int, bool]]:
         """The points at which the rig became novel or usual again, and which."""
+        self.latest = _last(scored.novelty)
         patience, turns = PATIENCE_WINDOWS * spans.window, []
         usual, calibrating = ~(scored.novelty > 1), np.full(len(scored.novelty), not explained)
         is_young = len(self.distance.pool) < YOUNG_POINTS
@@ -94,31 +140,38 @@ class Novelty(Struct):
                 calibrating[point] &= self.excess >= 0 and (is_young or not self.is_novel)
         if not usual.all():
             worst = scored.novelty.argmax()
-            still = self._stillness(scored.repeats[worst])
+            still = _stillness(scored.repeats[worst], self.most_repeats)
             is_still = still.max() >= scored.novelty[worst]
             self.contributions = still**2 if is_still else self.distance.contributions(scored.features[worst])
         if learning:
+            learned &= ~np.isnan(scored.features[:, 0])
             self.features = np.concatenate([self.features, scored.features[learned]])
             self.log_scores = np.concatenate([self.log_scores, scored.log_scores[calibrating]])
             # A standstill must not raise its own limit, so it counts when it is over or has lasted.
             settled = is_young or self.unlearned >= spans.lasting
             lengths = scored.repeats if settled else scored.ended[learned]
-            self.most_repeats = np.maximum(self.most_repeats, lengths.max(0, initial=0))
+            self.longest = np.maximum(self.longest, lengths.max(0, initial=0))
         return turns
 
     def learn(self, fit: Fit, spans: Spans) -> None:
-        if len(self.features) >= spans.batch(self.distance.moments.weight, len(self.features.T)):
+        self.most_repeats = self.longest
+        if 2 * len(self.features) >= spans.batch(self.distance.moments.weight, len(self.features.T)):
             self.distance.calibrate(self.log_scores)
             self.distance.learn(self.features, 0.1 * fit.regression.scale, spans.memory)
             self.features, self.log_scores = self.features[:0], self.log_scores[:0]
 
     def rearrange(self, places: Array) -> None:
         self.distance.rearrange(places)
-        self.repeats, self.previous = rearranged(self.repeats, places), rearranged(self.previous, places, np.nan)
+        self.longest = rearranged(self.longest, places)
         self.most_repeats = rearranged(self.most_repeats, places)
         self.features, self.contributions = np.empty((0, 2 * len(places))), None
 
-    def _stillness(self, repeats: Array) -> Array:
-        """Reaches 1 when a lively channel has stood still for much longer than it ever has, and at most 2."""
-        limit = np.where(self.most_repeats < LIVELY_POINTS, LIVELY_POINTS + 2 * self.most_repeats, np.inf)
-        return np.minimum(repeats / limit, 2)
+
+def _stillness(repeats: Array, most_repeats: Array) -> Array:
+    """Reaches 1 when a lively channel has stood still for much longer than it ever has, and at most 2."""
+    limit = np.where(most_repeats < LIVELY_POINTS, LIVELY_POINTS + 2 * most_repeats, np.inf)
+    return np.minimum(repeats / limit, 2)
+
+
+def _last(novelty: Array) -> float | None:
+    return None if np.isnan(novelty[-1]) else float(novelty[-1])

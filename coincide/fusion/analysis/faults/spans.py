@@ -26,6 +26,11 @@ class Spans(NamedTuple):
             max(MIN_MEMORY_POINTS, round(MEMORY_LAGS * points_per_lag)),
         )
 
+    @property
+    def step(self) -> int:
+        """Findings change only after a whole number of so many points."""
+        return max(1, self.window // 4)
+
     def batch(self, learned: float, channels: int) -> int:
         """How many points to gather for the next fit. Fits grow rarer as they change less, and as they cost more."""
         return max(16, min(int(learned) // 8, max(self.memory // 24, channels // 2)))

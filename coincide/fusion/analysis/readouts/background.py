@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from coincide.fusion.analysis.readouts.moments import Moments, Table, row_bytes
-from coincide.fusion.analysis.readouts.schema import Schema, flattened, side_by_side
+from coincide.fusion.analysis.readouts.feature_rows import flattened, side_by_side
+from coincide.fusion.analysis.readouts.moments import Moments, row_bytes
 from coincide.fusion.scoring.features import UPDATES_PER_SPAN, Features, Layout, Scale
+from coincide.fusion.stats.columns import Table
 from coincide.fusion.values import Array
 
 MOST_ROWS = 2048
@@ -69,7 +70,3 @@ class Background:
         old, new = places[places < _LAG_UPDATES], places[places >= _LAG_UPDATES] - _LAG_UPDATES
         values, known = self._tails[number]
         return np.concatenate([values[old], scale.values[new]]), np.concatenate([known[old], scale.known[new]])
-
-
-def converted(rows: Moments, old: Schema, new: Schema) -> Moments:
-    return {name: column if name == "number" else new.converted(column, old) for name, column in rows.items()}

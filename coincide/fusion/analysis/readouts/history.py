@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from coincide.fusion.analysis.readouts.moments import Moments, Table, row_bytes
+from coincide.fusion.analysis.readouts.moments import Moments, row_bytes
 from coincide.fusion.scoring.features import SPANS
+from coincide.fusion.stats.columns import Table
 from coincide.fusion.values import Array, Stamps
 
 MOMENTS_PER_STRIDE = 512

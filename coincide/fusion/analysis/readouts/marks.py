@@ -7,7 +7,7 @@
 - A mark that is refused changes nothing.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from itertools import combinations
 from typing import NamedTuple, Self
 
@@ -16,13 +16,15 @@ from msgspec import Struct
 from numpy.typing import NDArray
 
 from coincide.errors import UserError
-from coincide.fusion import runs
 from coincide.fusion.analysis.readouts.constraints import Constraints, Contradiction
 from coincide.fusion.analysis.readouts.detector import Detector
+from coincide.fusion.analysis.readouts.feature_rows import flattened
 from coincide.fusion.analysis.readouts.past import Past
-from coincide.fusion.analysis.readouts.protocol import Conditions, Embedded, Job, ReadOut
-from coincide.fusion.analysis.readouts.slow_marks import Marked, SlowMarks, SlowMarksState
-from coincide.fusion.events import Event
+from coincide.fusion.analysis.readouts.slow_marks import Marked, SlowMarks, SlowMarksState, points_in
+from coincide.fusion.analysis.readouts.views import View
+from coincide.fusion.rig.change import RigChange
+from coincide.fusion.scoring.frames import Frames
+from coincide.fusion.scoring.snapshot import Embedding
 from coincide.fusion.values import NS_PER_S, Array, Tuples
 
 MAX_MARKS = 64
@@ -82,13 +84,31 @@ class MarksStatus(Struct, frozen=True):
     marks: MarksSummary
 
 
-class Marks(ReadOut):
+class MarkColumns(NamedTuple):
+    """The Scorer's part."""
+
+    labels: list[str]
+    detector: Detector | None
+    slow_views: list[View]
+    slow_detector: Detector | None
+
+    def columns(self, frames: Frames) -> dict[str, Array]:
+        """Each row's similarity to every name, from 0 to 1; NaN if the model can read none of its moments."""
+        if not self.detector:
+            return {}
+        scores = self.detector(frames.z)
+        if self.slow_detector:
+            slow = self.slow_detector(points_in(self.slow_views, flattened(frames.features, np.arange(len(frames.z)))))
+            scores = np.where(np.isnan(slow), scores, slow)
+        return {f"similarity.{label}": column for label, column in zip(self.labels, scores, strict=True)}
+
+
+class Marks:
     """After any change, the columns are as before until the next `follow`."""
 
     def __init__(self, state: MarksState, past: Past, *, seed: int = 0) -> None:
         self._seed, self._slow = seed, SlowMarks(state.slow, past, seed)
         self._marked: Marked | None = None
-        self._is_learning = False
         self._inputs = {Moment.of(inputs): inputs for inputs in state.inputs}
         self._marks = list(state.marks)
         self._labels: list[str] = []
@@ -115,13 +135,13 @@ class Marks(ReadOut):
         self._inputs = {moment: self._inputs[moment] for moment in _moments(self._marks)}
         self._slow.change(set(self._inputs))
 
-    def follow(self, embed: Callable[[Tuples], Embedded], space: str) -> None:
-        """Learns the marks anew, in the coordinates of `embed`. It gives NaN for inputs that it cannot read."""
+    def follow(self, embedding: Embedding) -> None:
+        """Learns the marks anew, in the coordinates of that embedding. It gives NaN for inputs that it cannot read."""
         self._labels, self._detector, self._marked, self._unreadable = list(self._names()), None, None, 0
         if not self._labels:
             return
         moments = _moments(self._marks)
-        z = np.concatenate([embed(self._inputs[moment]).z for moment in moments])
+        z = np.concatenate([embedding(self._inputs[moment]).z for moment in moments])
         rng = np.random.default_rng(self._seed)
         constraints, group = _constraints(self._marks)
         members = np.array([group == group[moments[named[0]]] for named in self._names().values()])
@@ -129,24 +149,16 @@ class Marks(ReadOut):
         self._marked = Marked(list(moments), z, constraints.closure(group, rng), members)
         self._detector = Detector(z, self._marked.constraints, members, rng)
 
-    def columns(self, run: Embedded) -> dict[str, Array]:
-        """Each row's similarity to every name, from 0 to 1; NaN if the model can read none of its moments."""
-        if not self._detector:
-            return {}
-        scores = self._detector(run.z)
-        if (slow := self._slow.scores(run.tuples, run.features)) is not None:
-            scores = np.where(np.isnan(slow), scores, slow)
-        return {f"similarity.{label}": column for label, column in zip(self._labels, scores, strict=True)}
+    def fit(self, *, is_learning: bool) -> None:
+        if self._marked:
+            self._slow.fit(self._marked, is_learning=is_learning)
 
-    def observe(self, run: Embedded, conditions: Conditions) -> list[Event]:
-        self._is_learning = conditions.learning
-        return []
+    def snapshot(self) -> MarkColumns:
+        return MarkColumns(self._labels, self._detector, self._slow.views, self._slow.detector)
 
-    def take_jobs(self, *, is_last: bool) -> list[Job]:
-        return self._slow.take_jobs(self._marked, is_learning=self._is_learning) if self._marked else []
-
-    def forget(self, sensor: str) -> None:
-        self._inputs = {moment: runs.without(inputs, [sensor]) for moment, inputs in self._inputs.items()}
+    def remap(self, change: RigChange) -> None:
+        self._inputs = {moment: change.tuples(inputs) for moment, inputs in self._inputs.items()}
+        self._slow.remap(change)
 
     def status(self) -> MarksStatus:
         names = {label: [moment.t_ns for moment in named] for label, named in self._names().items()}

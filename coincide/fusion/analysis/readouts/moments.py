@@ -1,17 +1,22 @@
 """Moments as the rows of a table: their features, and the towers' inputs, so that any later model can embed them.
 
-Every table has the columns `t_ns`, `segment`, `number` (which tuple since the first), `features` and, for each
-of the schema's `input_specs`, `input.NAME` and `present.NAME`. Its owner may add more.
+Every table has the columns `t_ns`, `segment`, `number` (which tuple since the first), `features` and, for each tower,
+`input.NAME` and `present.NAME`. Its owner may add more.
 """
 
 import math
+from collections.abc import Mapping
 
 import numpy as np
 
-from coincide.fusion.analysis.readouts.schema import Schema
+from coincide.fusion.rig.change import RigChange
+from coincide.fusion.stats.places import rearranged
 from coincide.fusion.values import Array, InputSpec, SensorBatch, Tuples
 
 Moments = dict[str, Array]
+Specs = Mapping[str, InputSpec]
+
+_INPUT_KINDS = ("input", "present")
 
 
 def count(moments: Moments) -> int:
@@ -26,10 +31,11 @@ def row_bytes(moments: Moments) -> int:
     return sum(column.itemsize * math.prod(column.shape[1:]) for column in moments.values())
 
 
-def inputs_of(tuples: Tuples, rows: Array, schema: Schema) -> Moments:
+def inputs_of(tuples: Tuples, rows: Array, specs: Specs) -> Moments:
     moments: Moments = {}
-    for name, spec in schema.input_specs.items():
-        if batch := tuples.sensors.get(name):
+    for name, spec in specs.items():
+        batch = tuples.sensors.get(name)
+        if batch:
             present = batch.present[rows]
             inputs = np.zeros((len(rows), *spec.input_shape), batch.samples.dtype)
             inputs[present] = batch.inputs(batch.ends[rows][present])
@@ -39,51 +45,34 @@ def inputs_of(tuples: Tuples, rows: Array, schema: Schema) -> Moments:
     return moments
 
 
-def as_tuples(moments: Moments, schema: Schema) -> Tuples:
+def as_tuples(moments: Moments, specs: Specs) -> Tuples:
     """Good only for embedding: they need not be consecutive."""
-    t_ns, batches = moments["t_ns"], {}
-    for name, spec in schema.input_specs.items():
+    t_ns = moments["t_ns"]
+    batches = {}
+    for name, spec in specs.items():
         ends = np.where(moments[f"present.{name}"], max(spec.points, 1) * np.arange(1, len(t_ns) + 1) - 1, -1)
         batches[name] = SensorBatch(spec, moments[f"input.{name}"].reshape(-1, *spec.shape), ends, t_ns, -1)
     return Tuples(t_ns, 0, 0, batches)
 
 
-def converted(moments: Moments, old: Schema, new: Schema) -> Moments:
-    """A sensor that is new, or has changed, counts as absent from these moments."""
+def remapped(moments: Moments, change: RigChange, specs: Specs) -> Moments:
+    """With the inputs of the towers in `specs`. Whatever is new to the rig counts as absent from these moments."""
     if not count(moments):
         return {}
-    kept = new.kept(old) if old.has_inputs and new.has_inputs else set()
-    result = {"features": new.converted(moments["features"], old)}
-    for name in new.input_specs.keys() - kept:
-        result |= _absent(name, new.specs[name], count(moments))
-    gone = {f"{part}.{name}" for name in old.specs.keys() - kept for part in ("input", "present")}
-    return {name: column for name, column in moments.items() if name not in gone} | result
+    result = {}
+    for name, column in moments.items():
+        kind, _, tower = name.partition(".")
+        if kind in ("features", "changes") and change.has_other_features:
+            result[name] = rearranged(column, change.feature_places(), np.nan)
+        elif kind not in _INPUT_KINDS:
+            result[name] = column
+        elif change.tower_inputs.get(tower) in specs:
+            result[f"{kind}.{change.tower_inputs[tower]}"] = column
+    for name, spec in specs.items():
+        if f"input.{name}" not in result:
+            result |= _absent(name, spec, count(moments))
+    return result
 
 
 def _absent(name: str, spec: InputSpec, rows: int) -> Moments:
     return {f"input.{name}": np.zeros((rows, *spec.input_shape), np.uint8), f"present.{name}": np.zeros(rows, bool)}
-
-
-class Table:
-    """Grows in constant time a row. No row is written twice, so a thread may go on reading `rows`."""
-
-    def __init__(self, rows: Moments | None = None) -> None:
-        self.rows = self._room = rows or {}
-
-    def __len__(self) -> int:
-        return count(self.rows)
-
-    def add(self, new: Moments) -> None:
-        start, end = len(self), len(self) + count(new)
-        old = self.rows if start else take(new, slice(0))
-        types = {name: np.result_type(old[name], column) for name, column in new.items()}
-        if not start or end > count(self._room) or any(types[name] != old[name].dtype for name in new):
-            self._room = {name: np.empty((end + end // 2, *new[name].shape[1:]), types[name]) for name in new}
-            for name, column in self._room.items():
-                column[:start] = old[name]
-        for name, column in self._room.items():
-            column[start:end] = new[name]
-        self.rows = take(self._room, slice(end))
-
-    def keep(self, rows: Array) -> None:
-        self.rows = self._room = take(self.rows, rows)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from msgspec import Struct
@@ -14,13 +15,14 @@ from coincide.fusion.analysis.readouts.calibration import (
     confidence_curve,
     interval_factor,
 )
-from coincide.fusion.analysis.readouts.moments import Moments
+from coincide.fusion.analysis.readouts.moments import Moments, Specs
 from coincide.fusion.analysis.readouts.past import Past
 from coincide.fusion.analysis.readouts.reader import Reader
-from coincide.fusion.analysis.readouts.schema import Schema
 from coincide.fusion.analysis.readouts.target_status import Entry, Quality, TargetStatus
 from coincide.fusion.analysis.readouts.target_store import Refused, StoreState, TargetStore
 from coincide.fusion.events import Event, EventKind
+from coincide.fusion.rig.change import RigChange
+from coincide.fusion.stats.columns import Table
 from coincide.fusion.values import NS_PER_S, Array, Block
 
 _USEFUL_SHARE = 0.9
@@ -41,26 +43,54 @@ class TargetState(Struct, frozen=True):
     """Whether the values have changed since a fit was last begun."""
 
 
+class TargetColumns(NamedTuple):
+    """The Scorer's part."""
+
+    name: str
+    reader: Reader | None
+    usable_columns: int | None
+    """The reader may use only so many of a row's first columns. None for all."""
+    classes: Array | None
+    """Their names, and then an empty one. None for a quantity."""
+    confidence_curve: tuple[Array, Array]
+    interval_factor: Array
+
+    def readable(self, rows: Array) -> Array:
+        if self.reader is None or self.usable_columns is None:
+            return rows
+        unusable = self.reader.probes.shape[1] - self.usable_columns
+        return np.pad(rows[:, : self.usable_columns], ((0, 0), (0, unusable)), constant_values=np.nan)
+
+    def columns(self, rows: Array | None, count: int, *, is_suspect: bool) -> dict[str, Array]:
+        guess = doubt = lost = np.full((count, 1), np.nan)
+        if self.reader and rows is not None:
+            rows = self.readable(rows)
+            guess, doubt = self.reader(rows)
+            lost = np.maximum(self.reader.lost(rows), is_suspect * _SUSPECT_COST * self.reader.spread)
+        if self.classes is not None:
+            confidence = np.interp(doubt, *self.confidence_curve) * (1 - lost)
+            names = self.classes[np.nan_to_num(guess, nan=-1).astype(int)]
+            columns = {"readout": names, "confidence": confidence.astype(np.float32)}
+        else:
+            half = np.hypot(self.interval_factor * doubt, _HALF_WIDTH_PER_MEAN_ERROR * lost)
+            columns = {"readout": guess, "low": guess - half, "high": guess + half}
+        return {f"{kind}.{self.name}": x[:, 0] if x.shape[1] == 1 else x for kind, x in columns.items()}
+
+
 class Target:
-    def __init__(self, name: str, state: TargetState, *, is_label: bool, limit_bytes: int) -> None:
-        self.name, self.store = name, TargetStore(state.store, is_label=is_label, limit_bytes=limit_bytes)
-        self.reader, self.space, self.is_changed = state.reader, state.space, state.is_changed
+    def __init__(self, name: str, role: str, state: TargetState, limit_bytes: int) -> None:
+        self.name = name
+        self.role = role
+        self.store = TargetStore(state.store, is_label=role == "label", limit_bytes=limit_bytes)
+        self.reader = state.reader
+        self.space = state.space
+        self.is_changed = state.is_changed
         self._last_problem: str | None = None
         self._calibrate(state.unseen or Scores.none())
 
-    def columns(self, rows: Array | None, count: int, *, is_suspect: bool) -> dict[str, Array]:
-        """`rows` is None if they cannot be read."""
-        guess = doubt = lost = np.full((count, len(self.reader.centre) if self.reader else 1), np.nan)
-        if self.reader and rows is not None:
-            (guess, doubt), lost = self.reader(rows), self.reader.lost(rows)
-            lost = np.maximum(lost, is_suspect * _SUSPECT_COST * self.reader.spread)
-        if self.store.is_label:
-            confidence = np.interp(doubt, *self._curve) * (1 - lost)
-            columns = {"readout": self.store.shown(guess), "confidence": confidence.astype(np.float32)}
-        else:
-            half = np.hypot(self._factor * doubt, _HALF_WIDTH_PER_MEAN_ERROR * lost)
-            columns = {"readout": guess, "low": guess - half, "high": guess + half}
-        return {f"{kind}.{self.name}": x[:, 0] if x.shape[1] == 1 else x for kind, x in columns.items()}
+    def snapshot(self, usable_columns: int | None) -> TargetColumns:
+        classes = np.array([*self.store.classes, ""]) if self.store.is_label else None
+        return TargetColumns(self.name, self.reader, usable_columns, classes, self._curve, self._factor)
 
     def offer(self, block: Block) -> list[Event]:
         return self._tell(self.store.offer(block))
@@ -79,7 +109,9 @@ class Target:
 
     def serve(self, reader: Reader | None, space: str) -> list[Event]:
         known = self.reader.wild_ns if self.reader else np.zeros(0, np.int64)
-        self.reader, self.space = reader, space
+        self.reader = reader
+        self.space = space
+        self.is_changed = False
         wild_ns = reader.wild_ns if reader else np.zeros(0, np.int64)
         self._calibrate(self._unseen.part(~np.isin(self._unseen.t_ns, wild_ns)))
         if not len(new := np.setdiff1d(wild_ns, known)):
@@ -99,9 +131,14 @@ class Target:
             self._calibrate(self._unseen.part(slice(0) if self.reader is None else self._unseen.t_ns < t_ns))
         return removed
 
-    def convert(self, schema: Schema) -> None:
-        self.store.convert(schema)
-        self.reader, self.is_changed = None, True
+    def remap(self, change: RigChange, specs: Specs) -> None:
+        """The errors so far say nothing of a reader that has lost an input, so it is `untested` again."""
+        self.store.values = Table(moments.remapped(self.store.values.rows, change, specs))
+        if change.has_other_features or change.has_other_towers or change.has_other_inputs:
+            self.reader = None
+            self.is_changed = True
+        if change.has_lost_inputs:
+            self._calibrate(Scores.none())
 
     @property
     def quality(self) -> Quality:
@@ -140,8 +177,8 @@ class Target:
             reach_s=past.history.reach * past.period_ns / NS_PER_S,
         )
 
-    def state(self, *, is_fitting: bool) -> TargetState:
-        return TargetState(self.store.state(), self.reader, self.space, self._unseen, self.is_changed or is_fitting)
+    def state(self) -> TargetState:
+        return TargetState(self.store.state(), self.reader, self.space, self._unseen, self.is_changed)
 
     def _calibrate(self, unseen: Scores) -> None:
         self._unseen, self._factor, self._curve = unseen, np.ones(1), (np.zeros(1), np.zeros(1))

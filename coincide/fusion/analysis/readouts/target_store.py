@@ -6,10 +6,10 @@ import numpy as np
 from msgspec import Struct
 
 from coincide.fusion.analysis.readouts import moments
-from coincide.fusion.analysis.readouts.moments import Moments, Table
+from coincide.fusion.analysis.readouts.moments import Moments
 from coincide.fusion.analysis.readouts.past import Past
-from coincide.fusion.analysis.readouts.schema import Schema
 from coincide.fusion.analysis.readouts.target_values import MAX_CLASSES, Refusal, Refusals, class_numbers, quantities
+from coincide.fusion.stats.columns import Table
 from coincide.fusion.values import Array, Block, Stamps
 
 MOST_VALUES = 4096
@@ -19,7 +19,6 @@ MOST_WAITING = 1 << 16
 
 
 class StoreState(Struct, frozen=True):
-    schema: Schema | None = None
     values: Moments = {}
     waiting: Moments = {}
     classes: list[str] = []
@@ -41,7 +40,7 @@ class TargetStore:
 
     def __init__(self, state: StoreState, *, is_label: bool, limit_bytes: int) -> None:
         self.is_label, self.limit_bytes = is_label, limit_bytes
-        self.schema, self.thinned, self.refused = state.schema, state.thinned, Counter(state.refused)
+        self.thinned, self.refused = state.thinned, Counter(state.refused)
         self.classes = list(state.classes) or [""] * MAX_CLASSES
         self.values, self.waiting = Table(state.values), Table(state.waiting)
 
@@ -110,11 +109,6 @@ class TargetStore:
         self.classes = [name if number in used else "" for number, name in enumerate(self.classes)]
         return removed
 
-    def convert(self, schema: Schema) -> None:
-        if self.schema:
-            self.values = Table(moments.converted(self.values.rows, self.schema, schema))
-        self.schema = schema
-
     def spread(self, rows: Moments, most: int) -> Array:
         """At most so many of those rows, in order of time. The ones to go lie closest to others of their class."""
         numbers = rows["number"]
@@ -134,7 +128,7 @@ class TargetStore:
 
     def state(self) -> StoreState:
         tables = self.values.rows, self.waiting.rows
-        return StoreState(self.schema, *tables, list(self.classes), self.thinned, dict(self.refused))
+        return StoreState(*tables, list(self.classes), self.thinned, dict(self.refused))
 
     def _room(self, like: Moments) -> int:
         return max(LEAST_ROOM, min(MOST_VALUES, self.limit_bytes // moments.row_bytes(like)))

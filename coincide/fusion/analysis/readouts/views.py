@@ -17,8 +17,8 @@ import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
+from coincide.fusion.analysis.readouts.feature_rows import Columns
 from coincide.fusion.analysis.readouts.moments import Moments
-from coincide.fusion.analysis.readouts.schema import Columns
 from coincide.fusion.scoring.features import SPANS
 from coincide.fusion.stats.cca import cca, whiten
 from coincide.fusion.stats.covariance import RunningCovariance

@@ -1,6 +1,6 @@
 """How close true tuples lie, on the scale of lagged ones."""
 
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -23,6 +23,29 @@ class Scores(NamedTuple):
     agreement_threshold: float | None = None
 
 
+class AgreementScale(NamedTuple):
+    """From a tuple's spread to its `agreement`: the share of recent lagged tuples with a greater spread."""
+
+    spreads: Array
+    shares: Array
+
+    @classmethod
+    def of(cls, lagged_spreads: Array) -> Self:
+        """It gives chance until there are enough of them."""
+        ordered = np.sort(lagged_spreads).astype(np.float64)
+        if len(ordered) < MIN_POINTS:
+            ordered = np.zeros(1)
+        # Equal spreads, as of sensors that are all constant, count half: they are no sign of agreement.
+        first = np.flatnonzero(np.diff(ordered, prepend=-1))
+        shares = 1 - (first + np.append(first[1:], len(ordered))) / (2 * len(ordered))
+        if len(first) == 1:  # With a single level, np.interp would turn NaN into a number.
+            return cls(ordered[0] + np.arange(2), shares.repeat(2))
+        return cls(ordered[first], shares)
+
+    def __call__(self, spreads: Array) -> Array:
+        return np.interp(spreads, self.spreads, self.shares).astype(np.float32)
+
+
 class Agreement:
     """A tuple's *spread* is the mean squared distance between its sensors' estimates."""
 
@@ -32,11 +55,13 @@ class Agreement:
         self._lagged = np.empty(0, np.float32)
         self._pair_pool = np.full((sensors, sensors, PAIR_POOL), np.nan, np.float32)
         self.pair_auc = Average((sensors, sensors), PAIR_MEMORY_LAGS)
-        self._calibrate()
+        self._scale: AgreementScale | None = None
 
-    def of(self, spreads: Array) -> Array:
-        """The share of recent lagged tuples with a greater spread. Chance, until there are some."""
-        return np.interp(spreads, self._levels, self._shares)
+    @property
+    def scale(self) -> AgreementScale:
+        if self._scale is None:
+            self._scale = AgreementScale.of(self._lagged)
+        return self._scale
 
     def add(self, points: Points) -> None:
         true, lagged, count = points.true.distances, points.lagged.distances, len(points.t_ns)
@@ -48,7 +73,7 @@ class Agreement:
 
         self._true = _extended(self._true, true)
         self._lagged = _extended(self._lagged, lagged)
-        self._calibrate()
+        self._scale = None
 
     def scores(self) -> Scores:
         """The accuracy is measured on the newer half of the points, with the threshold that suits the older half."""
@@ -56,7 +81,7 @@ class Agreement:
             return Scores()
         true, lagged = (np.array_split(spreads, 2) for spreads in self.spreads)
         limit = true[0][np.argmax(_accuracy(true[0], lagged[0], true[0]))]
-        return Scores(pair_auc(*self.spreads), float(_accuracy(true[1], lagged[1], limit)), float(self.of(limit)))
+        return Scores(pair_auc(*self.spreads), float(_accuracy(true[1], lagged[1], limit)), float(self.scale(limit)))
 
     @property
     def spreads(self) -> tuple[Array, Array]:
@@ -64,18 +89,7 @@ class Agreement:
 
     def restore(self, true: Array, lagged: Array) -> None:
         self._true, self._lagged = true, lagged
-        self._calibrate()
-
-    def _calibrate(self) -> None:
-        ordered = np.sort(self._lagged).astype(np.float64)
-        if len(ordered) < MIN_POINTS:
-            ordered = np.zeros(1)
-        # Equal spreads, as of sensors that are all constant, count half: they are no sign of agreement.
-        first = np.flatnonzero(np.diff(ordered, prepend=-1))
-        self._levels = ordered[first]
-        self._shares = 1 - (first + np.append(first[1:], len(ordered))) / (2 * len(ordered))
-        if len(first) == 1:  # np.interp would turn NaN into a number
-            self._levels, self._shares = self._levels + np.arange(2), self._shares.repeat(2)
+        self._scale = None
 
 
 def _extended(pool: Array, distances: Array) -> Array:

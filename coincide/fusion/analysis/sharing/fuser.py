@@ -19,8 +19,11 @@ class Fuser:
     or more these sums give the errors away (the "three-cornered hat"). Two sensors weigh the same.
     """
 
-    def __init__(self, sensors: int) -> None:
-        self._mixers = np.full((2, sensors), 1 / max(1, sensors), np.float32)
+    def __init__(self, distances: Array, culprits: Array) -> None:
+        """`distances` are each pair's usual squared distance, NaN for a pair that has not been compared."""
+        sensors = len(culprits)
+        weights = np.where(culprits, LEFT_OUT, _precisions(distances))
+        self._mixers = np.array([weights / weights.sum(), np.ones(sensors) / max(1, sensors)], np.float32)
         """The weights, above those of the plain mean: one product gives both."""
         self._per_pair = np.full(sensors, 2 / (sensors - 1) if sensors > 1 else np.nan)
 
@@ -42,11 +45,6 @@ class Fuser:
         z = (filled * weights).sum(0) / np.where(count > 0, weights.sum(0), np.nan)
         offsets = (filled - filled.sum(0) / np.maximum(count, 1)) * present
         return z, 2 * np.vecdot(offsets, offsets).sum(0) / np.where(count > 1, count - 1, np.nan)[:, 0]
-
-    def reweigh(self, distances: Array, culprits: Array) -> None:
-        """`distances` are each pair's usual squared distance, NaN for a pair that has not been compared."""
-        weights = np.where(culprits, LEFT_OUT, _precisions(distances))
-        self._mixers[0] = weights / weights.sum()
 
 
 def _precisions(distances: Array) -> Array:

@@ -8,19 +8,8 @@ from coincide.fusion.time_scale import TimeScale
 from coincide.fusion.towers.buffer.negatives import lagged_rows
 from coincide.fusion.values import Array, Stamps
 
-POINTS_PER_LAG = 32
 MAX_POINTS = 1024
 """Of the past that is kept. If the greatest lag holds more, the past is thinned further."""
-
-
-def point_spacing_ns(time_scale: TimeScale, period_ns: int) -> int:
-    """A whole number of tuples. Judging costs the same however fast they come."""
-    return max(1, period_ns) * max(1, round(time_scale.least_ns / POINTS_PER_LAG / max(1, period_ns)))
-
-
-def first_in_slots(slots: Array, last_slot: int) -> Array:
-    """The index of the first row in each slot after `last_slot`."""
-    return np.flatnonzero(slots > np.maximum(np.concatenate(([last_slot], slots[:-1])), last_slot))
 
 
 class PairDistances(NamedTuple):

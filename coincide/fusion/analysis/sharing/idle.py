@@ -75,7 +75,7 @@ class IdleDetector:
         self._drowse(1)
 
     def tables(self) -> dict[str, Array]:
-        return self._motion.tables("motion")
+        return self._motion.tables("motion") | self.levels.tables()
 
     def _drowse(self, change: float) -> None:
         self._drowsiness = min(max(self._drowsiness + change, 0), 1)

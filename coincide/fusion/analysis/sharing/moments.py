@@ -38,10 +38,11 @@ class Moments:
             covariances = np.stack([own / counts.sum(), (total.T @ total - own) / pairs])
             self._covariances.add(covariances, points.lags_each * len(points.t_ns))
 
-    def tables(self) -> dict[str, Array]:
-        return (
-            self._centre.tables("centre") | self.variance.tables("variance") | self._covariances.tables("covariances")
-        )
+    def tower_tables(self) -> dict[str, Array]:
+        return self._centre.tables("centre") | self.variance.tables("variance")
+
+    def rig_tables(self) -> dict[str, Array]:
+        return self._covariances.tables("covariances")
 
     def shared_dims(self) -> int:
         """The number of uncorrelated directions in which trusted sensors correlate well."""

@@ -1,40 +1,46 @@
-"""The judge of a rig: it fuses the sensors' estimates, and says how far they can be trusted."""
+"""The part of the Analyzer that judges the towers' estimates, on tuples that the model has not seen.
+
+It says whether the sensors share anything, how much each should weigh in `z`, and whether the machine is idle. Pairs
+that stop agreeing become suspects, which it hands to the alarm.
+"""
 
 from collections.abc import Sequence
 from itertools import combinations
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from coincide.config import RigConfig
-from coincide.fusion.analysis.faults.alarm import Alarm, AlarmTracker
-from coincide.fusion.analysis.faults.findings import Coverage, Findings
+from coincide.fusion.analysis.faults.alarm import Suspects
+from coincide.fusion.analysis.faults.findings import Coverage
 from coincide.fusion.analysis.faults.pair_cusum import PairCusum
-from coincide.fusion.analysis.sharing.agreement import Agreement
+from coincide.fusion.analysis.faults.suspects import suspects_of
+from coincide.fusion.analysis.sharing.agreement import Agreement, AgreementScale
 from coincide.fusion.analysis.sharing.fuser import Fuser
-from coincide.fusion.analysis.sharing.history import EstimateHistory, Points, first_in_slots, point_spacing_ns
+from coincide.fusion.analysis.sharing.history import EstimateHistory, Points
 from coincide.fusion.analysis.sharing.hum import HumDetector
 from coincide.fusion.analysis.sharing.idle import IdleDetector, fading
 from coincide.fusion.analysis.sharing.levels import sampled
 from coincide.fusion.analysis.sharing.moments import Moments
 from coincide.fusion.analysis.sharing.shift_test import Embedder
-from coincide.fusion.analysis.sharing.state import (
-    AlarmState,
-    AlarmStatus,
-    MonitorState,
-    MonitorStatus,
-    PairStatus,
-    SensorTrust,
-)
+from coincide.fusion.analysis.sharing.status import MonitorStatus, PairStatus, SensorTrust
 from coincide.fusion.analysis.sharing.verdict import VERDICTS, Verdicts
 from coincide.fusion.events import Event, EventKind
+from coincide.fusion.rig.change import RigChange
+from coincide.fusion.rig.schema import Schema
+from coincide.fusion.stats.decimation import Decimator
+from coincide.fusion.stats.places import rearranged
+from coincide.fusion.stored.sharing import MonitorState
 from coincide.fusion.time_scale import TimeScale
 from coincide.fusion.values import Array, Tuples, to_ns
 
-MIN_STEP_POINTS, MAX_STEP_POINTS = 8, 64
+MIN_STEP_POINTS = 8
+MAX_STEP_POINTS = 64
 """A long run of tuples is judged in steps, which grow in a backlog: each costs about the same, whatever its length."""
 STOPPING_LAGS = 5
 """An alarm that began this shortly before the sensors went quiet was the machine stopping."""
+MARGIN_LAGS = 0.5
+"""A fault is dated this long before its CUSUM left zero."""
 
 MESSAGES = {
     "learning": "It is too early to say whether the sensors share anything.",
@@ -44,165 +50,164 @@ MESSAGES = {
 }
 
 
-class Monitor:
-    """Estimates have the shape (sensors, n, dims), with sensors sorted by name, and are NaN where one is absent."""
+class Standing(NamedTuple):
+    """What the alarm and the readings' detectors say of the sensors, before a batch is judged."""
 
-    def __init__(
-        self,
-        config: RigConfig,
-        saved: MonitorState | None = None,
-        *,
-        seed: int = 0,
-        findings: Findings | None = None,
-        shared_scales_s: Sequence[float] = (),
-    ) -> None:
-        """`findings` are what the readings held against whom when `saved` was."""
-        self._config, self._members = config.of_the_towers(), config.tower_members
-        self._sensors = tuple(self._members)
-        self._vetoed = np.zeros((len(self._sensors),) * 2, bool)
-        self._coverage: Coverage | None = None
-        self._window_ns = to_ns(max((sensor.window_s or 0 for sensor in config.sensors.values()), default=0))
+    suspects: frozenset[str | None] = frozenset()
+    """The towers' own, as of the batch before."""
+    proven: frozenset[str] = frozenset()
+    """Singled out by their readings."""
+    coverage: Coverage = Coverage()
+
+
+class Judgement(NamedTuple):
+    events: list[Event]
+    suspects: list[tuple[int, Suspects]]
+    """Each change of them, with its stream time."""
+
+
+class Monitor:
+    """Estimates have the shape (towers, n, dims), and are NaN where a tower's sensor is absent."""
+
+    def __init__(self, config: RigConfig, schema: Schema, saved: MonitorState | None = None, *, seed: int = 0) -> None:
+        self._config = config
+        self._window_ns = to_ns(config.longest_window_s)
         self._rng = np.random.default_rng(seed)
-        count = len(self._sensors)
-        self._fuser = Fuser(count)
+        self._shared_scales_s: Sequence[float] = ()
+        self._build(schema, saved)
+        self.verdict = self.towers_verdict
+
+    def _build(self, schema: Schema, saved: MonitorState | None) -> None:
+        self._schema = schema
+        self._towers = tuple(schema.towers)
+        count = len(self._towers)
         self._agreement = Agreement(count, self._rng)
         self._idle = IdleDetector(count)
         self._verdicts = Verdicts(count)
-        self._cusum = PairCusum(count, config.alarm.sensitivity)
-        self._alarms = AlarmTracker(self._sensors, saved.alarm if saved else AlarmState())
-        self._hum = HumDetector(self._sensors)
-        self._moments = Moments(count, config.learning.dims)
+        self._cusum = PairCusum(count, self._config.alarm.sensitivity)
+        self._hum = HumDetector(self._towers)
+        self._moments = Moments(count, schema.dims)
         self._history: EstimateHistory | None = None
         self._segment: int | None = None
-        self._next_point_ns = 0
-        if saved is not None:
-            self._restore(saved, findings or {})
-        self._shared_scales_s = shared_scales_s
-        self.verdict = "shared" if shared_scales_s else self.towers_verdict
+        self._fuser: Fuser | None = None
+        self._culprits = np.zeros(count, bool)
+        if saved is None:
+            return
+        stored = saved.pair_tables | saved.tower_tables | saved.rig_tables
+        for tables in self._tables():
+            for name in tables.keys() & stored.keys():
+                tables[name][...] = stored[name]
+        self._agreement.restore(saved.true_spreads, saved.lagged_spreads)
+        if saved.idle:
+            self._idle.doze()
 
     @property
     def towers_verdict(self) -> str:
         return self._verdicts.overall
 
     @property
-    def alarm(self) -> Alarm | None:
-        return Alarm.of(self._alarms.since_ns)
-
-    @property
-    def blame(self) -> Alarm | None:
-        """The alarm, as far as it keeps readings from the learner."""
-        return Alarm.of(self._alarms.blamed)
-
-    @property
-    def sound(self) -> Array:
-        """The towers that are not blamed by name."""
-        return ~self._alarms.named
-
-    @property
     def idle(self) -> bool:
         """Whether every sensor that shares something has gone quiet."""
         return self._idle.idle
 
-    @property
-    def faulty(self) -> frozenset[str]:
-        """The sensors that the alarm holds against: all of them, if it can single out none."""
-        episodes = self._alarms.blamed
-        return (
-            frozenset(name for name in self._sensors if name in episodes or None in episodes)
-            if episodes
-            else frozenset()
-        )
+    def learn(self, tuples: Tuples, estimates: Array, model: Embedder, standing: Standing) -> Judgement:
+        """Judges the estimates that `model` made of tuples that it has not seen."""
+        self._take(standing)
+        if self._history is None or tuples.segment != self._segment:
+            self._history = EstimateHistory(len(estimates), estimates.shape[2], self._rng)
+            self._segment = tuples.segment
+            self._points = Decimator()
+            self._verdicts.drop_tests()
+        time_scale = TimeScale.of(self._config, tuples.period_ns)
+        spacing_ns = time_scale.point_spacing_ns(tuples.period_ns)
+        paired = np.flatnonzero((~np.isnan(estimates[:, :, 0])).sum(0) > 1)
+        rows = paired[self._points.take(tuples.t_ns[paired], spacing_ns, tuples.period_ns // 2)]
+        judgement = Judgement([], [])
+        size = min(max(MIN_STEP_POINTS, (len(rows) + 3) // 4), MAX_STEP_POINTS)
+        for start in range(0, len(rows), size):
+            step = rows[start : start + size]
+            points = self._history.add(tuples.t_ns[step], estimates[:, step], time_scale, spacing_ns)
+            was_idle = self.idle
+            values = sampled(tuples, self._towers, step)
+            self._idle.add(points, values, self._history, self._moments.variance.mean, self._trusted)
+            if self.idle != was_idle:
+                judgement.events.append(self._note_activity(points.t_ns.item(-1)))
+            if not self.idle:
+                judgement.events.extend(self._judge(tuples, points, time_scale))
+            judgement.suspects.extend(self._review_suspects(points.t_ns.item(-1), time_scale))
+        if len(rows) and not self.idle:
+            self._verdicts.observe(tuples, rows, estimates, model, spacing_ns)
+            heard_lags = len(rows) * spacing_ns / time_scale.least_ns
+            judgement.events.extend(self._hum.add(tuples, estimates, model, heard_lags, self._moments.variance.mean))
+        self._fuser = None
+        return judgement
 
-    def fuse(self, estimates: Array) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
-        """`z` and the agreement of each row. It is on the latency path, and changes nothing."""
-        z, spreads = self._fuser.fuse(estimates)
-        return z.astype(np.float32, copy=False), self._agreement.of(spreads).astype(np.float32)
-
-    def report(self, now_ns: int, findings: Findings) -> list[Event]:
-        """Joins what the readings hold against whom to the alarm."""
-        events = self._alarms.report(now_ns, findings)
-        self._fuser.reweigh(self._cusum.healthy_distances, self._alarms.named)
-        return events
-
-    def defer_to_readings(self, coverage: Coverage) -> None:
-        """Expected values judge some sensors more surely than towers can, as they do all tags in bundles."""
-        if coverage is not self._coverage:
-            towers = np.array([name in coverage.settled or names != [name] for name, names in self._members.items()])
-            self._coverage, self._vetoed = coverage, towers[:, None] & towers
-            self._idle.all_shared = towers
+    def snapshot(self, culprits: Array) -> tuple[Fuser, AgreementScale]:
+        """`culprits` marks the towers to keep out of `z`."""
+        if self._fuser is None or not np.array_equal(culprits, self._culprits):
+            self._fuser = Fuser(self._cusum.healthy_distances, culprits)
+            self._culprits = culprits
+        return self._fuser, self._agreement.scale
 
     def note_scales(self, shared_scales_s: Sequence[float], t_ns: int) -> list[Event]:
         """Takes the time scales at which variables are shared. Any one of them makes the rig `shared`."""
         self._shared_scales_s = shared_scales_s
         return self._conclude(t_ns)
 
-    def note_relearned(self, now_ns: int, sensor: str | None, *, is_culprit: bool) -> list[Event]:
-        self.restart(sensor)
-        return self._alarms.note_relearned(now_ns, sensor, is_culprit=is_culprit)
+    def note_standstill(self, t_ns: int) -> list[Event]:
+        """No sensor has changed for so long that no more tuples are made."""
+        if self.idle:
+            return []
+        self._idle.doze()
+        return [self._note_activity(t_ns)]
 
-    def accept(self, sensor: str) -> None:
-        self._alarms.forgive(sensor)
-
-    def observe(self, tuples: Tuples, estimates: Array, model: Embedder) -> list[Event]:
-        """Judges the estimates that `model` made of tuples that it has not seen."""
-        if self._history is None or tuples.segment != self._segment:
-            self._history = EstimateHistory(len(estimates), estimates.shape[2], self._rng)
-            self._begin(tuples)
-        time_scale = TimeScale.of(self._config, tuples.period_ns)
-        spacing_ns = point_spacing_ns(time_scale, tuples.period_ns)
-        rows = self._points_due(tuples, estimates, spacing_ns)
-        events, size = [], min(max(MIN_STEP_POINTS, (len(rows) + 3) // 4), MAX_STEP_POINTS)
-        for start in range(0, len(rows), size):
-            step = rows[start : start + size]
-            points = self._history.add(tuples.t_ns[step], estimates[:, step], time_scale, spacing_ns)
-            events += self._watch_activity(points, sampled(tuples, self._sensors, step), self._history)
-            if not self.idle:
-                events += self._judge(tuples, points, time_scale)
-            events += self._alarms.update(self._cusum, self._dead_lags(time_scale), int(points.t_ns[-1]), time_scale)
-            self._fuser.reweigh(self._cusum.healthy_distances, self._alarms.named)
-        if len(rows) and not self.idle:
-            self._verdicts.observe(tuples, rows, estimates, model, spacing_ns)
-            heard_lags = len(rows) * spacing_ns / time_scale.least_ns
-            events += self._hum.add(tuples, estimates, model, heard_lags, self._moments.variance.mean)
-        return events
-
-    def restart(self, sensor: str | None) -> None:
-        """Forgets what was normal for a sensor whose tower is new, or for all. Its episode ends at the next point."""
-        index = slice(None) if sensor is None else self._sensors.index(sensor)
-        for table in self._calibration().values():
+    def restart(self, tower: str | None) -> None:
+        """Forgets what was normal for a tower that is new, or for all. It is no suspect from the next point on."""
+        index = slice(None) if tower is None else self._towers.index(tower)
+        for table in self._cusum.tables().values():
+            table[index] = table[:, index] = 0
+        for table in self._idle.tables().values():
             table[index] = 0
-            if table.ndim > 1:
-                table[:, index] = 0
         self._verdicts.drop_tests()
-        for table in self._idle.levels.tables().values():
-            table[index] = 0
-        self._history, self._moments = None, Moments(len(self._sensors), self._config.learning.dims)
+        self._history = self._fuser = None
+        self._moments = Moments(len(self._towers), self._schema.dims)
 
-    def status(self) -> MonitorStatus:
-        auc, shared, names = self._agreement.pair_auc, self._verdicts.shared, self._sensors
+    def remap(self, change: RigChange) -> None:
+        self._schema = change.new
+        if not change.has_other_towers and change.old.dims == change.new.dims:
+            return
+        places = change.tower_places
+        old = self.state()
+        state = MonitorState(
+            {name: rearranged(table, places, axes=(0, 1)) for name, table in old.pair_tables.items()},
+            {name: rearranged(table, places, axes=(0,)) for name, table in old.tower_tables.items()},
+            old.rig_tables,
+            old.true_spreads,
+            old.lagged_spreads,
+            old.idle,
+        )
+        self._build(change.new, state if change.towers and change.old.dims == change.new.dims else None)
+        for tower in set(change.towers.values()) - set(change.tower_inputs.values()):
+            self.restart(tower)
+
+    def status(self, fuser: Fuser, coverage: Coverage) -> MonitorStatus:
+        auc = self._agreement.pair_auc
         pairs = [
             PairStatus(
-                [names[i], names[j]],
+                [self._towers[i], self._towers[j]],
                 VERDICTS[self._verdicts.pairs[i, j]],
                 float(auc.mean[i, j]) if auc.age_lags[i, j] else None,
             )
-            for i, j in combinations(range(len(names)), 2)
+            for i, j in combinations(range(len(self._towers)), 2)
         ]
-        alarms = self._alarms
-        sensors = {
-            name: SensorTrust(
-                round(float(weight) / len(members), 6),
-                bool(shares.any()),
-                name in alarms.since_ns,
-                name in alarms.changed,
-            )
-            for members, weight, shares in zip(self._members.values(), self._fuser.weights, shared, strict=True)
-            for name in members
-        }
+        shared = self._verdicts.shared
+        sensors = dict.fromkeys(self._schema.active, SensorTrust(0.0, False))
+        for members, weight, shares in zip(self._schema.towers.values(), fuser.weights, shared, strict=True):
+            active = sensors.keys() & members
+            sensors |= dict.fromkeys(active, SensorTrust(round(float(weight) / len(active), 6), bool(shares.any())))
         return MonitorStatus(
             verdict=self.verdict,
-            alarm=AlarmStatus(*self.alarm) if self.alarm else None,
-            armed=bool(self._cusum.armed.any() or (self._coverage and self._coverage.vouched)),
+            armed=bool(self._cusum.armed.any() or coverage.vouched),
             idle=self.idle,
             **self._agreement.scores()._asdict(),
             shared_dims=self._moments.shared_dims() if shared.any() else 0,
@@ -212,102 +217,82 @@ class Monitor:
         )
 
     def state(self) -> MonitorState:
-        tables, moments = ({k: v.copy() for k, v in each.items()} for each in (self._tables(), self._long_run()))
-        episodes = list(self._alarms.since_ns.items())
-        spreads, alarm = self._agreement.spreads, self._alarms.state()
-        return MonitorState(list(self._sensors), tables, *spreads, episodes, self.idle, moments, alarm)
+        pair_tables, tower_tables, rig_tables = ({k: v.copy() for k, v in each.items()} for each in self._tables())
+        return MonitorState(pair_tables, tower_tables, rig_tables, *self._agreement.spreads, self.idle)
 
-    def _restore(self, saved: MonitorState, findings: Findings) -> None:
-        """Sensors may have come or gone since."""
-        kept = [name for name in self._sensors if name in saved.sensors]
-        here, there = ([names.index(name) for name in kept] for names in (self._sensors, saved.sensors))
-        for name, table in self._tables().items():
-            if name in saved.tables:
-                axes = min(table.ndim, 2)
-                table[np.ix_(*[here] * axes)] = saved.tables[name][np.ix_(*[there] * axes)]
-        if tuple(saved.sensors) == self._sensors:
-            for name, table in saved.moments.items():
-                self._long_run()[name][...] = table
-        self._agreement.restore(saved.true_spreads, saved.lagged_spreads)
-        known = {None, *kept, *findings}
-        self._alarms.restore({name: t_ns for name, t_ns in saved.episodes if name in known}, findings)
-        if saved.idle:
-            self._idle.doze()
-        self._fuser.reweigh(self._cusum.healthy_distances, self._alarms.named)
+    def _tables(self) -> tuple[dict[str, Array], dict[str, Array], dict[str, Array]]:
+        """Of pairs, of towers, and of the whole rig."""
+        of_pairs = self._cusum.tables() | self._verdicts.tables() | self._agreement.pair_auc.tables("auc")
+        return of_pairs, self._idle.tables() | self._moments.tower_tables(), self._moments.rig_tables()
 
-    def _calibration(self) -> dict[str, Array]:
-        return self._cusum.tables() | self._idle.tables()
+    def _take(self, standing: Standing) -> None:
+        """Expected values judge some sensors more surely than towers can, and all tags."""
+        self._suspects = standing.suspects
+        self._proven = self._mask(standing.proven)
+        self._named = self._proven | self._mask(standing.suspects)
+        self._idle.all_shared = self._mask(standing.coverage.settled.union(self._schema.bundles))
+        deferring = self._idle.all_shared | self._mask(self._schema.tag_towers)
+        self._vetoed = deferring[:, None] & deferring
 
-    def _long_run(self) -> dict[str, Array]:
-        """These are not tables of sensors or pairs, so they are restored only to the same rig."""
-        return self._moments.tables() | self._idle.levels.tables()
-
-    def _tables(self) -> dict[str, Array]:
-        return self._calibration() | self._verdicts.tables() | self._agreement.pair_auc.tables("auc")
-
-    def _begin(self, tuples: Tuples) -> None:
-        """Nothing spans a clock reset but what was learned, and an open episode, which is dated anew."""
-        start_ns = int(tuples.t_ns[0])
-        self._alarms.redate(start_ns)
-        self._segment, self._next_point_ns = tuples.segment, start_ns
-        self._verdicts.drop_tests()
-
-    def _points_due(self, tuples: Tuples, estimates: Array, spacing_ns: int) -> Array:
-        """The rows to judge: one with two sensors or more every `spacing_ns`."""
-        rows = np.flatnonzero((~np.isnan(estimates[:, :, 0])).sum(0) > 1)
-        slots = (tuples.t_ns[rows] - self._next_point_ns + tuples.period_ns // 2) // spacing_ns
-        due = first_in_slots(slots, -1) if len(rows) else rows
-        if len(due):
-            self._next_point_ns += int(slots[-1] + 1) * spacing_ns
-        return rows[due]
+    def _mask(self, names: frozenset[str | None]) -> Array:
+        return np.array([tower in names for tower in self._towers], bool)
 
     @property
     def _trusted(self) -> Array:
-        return self._verdicts.valued.any(1) & ~self._alarms.named
+        return self._verdicts.valued.any(1) & ~self._named
+
+    def _review_suspects(self, now_ns: int, time_scale: TimeScale) -> list[tuple[int, Suspects]]:
+        dead_lags = self._dead_lags(time_scale)
+        if not (self._suspects or self._cusum.broken.any() or dead_lags.any()):
+            return []
+        suspects = {
+            None if place is None else self._towers[place]: now_ns - round((lags + MARGIN_LAGS) * time_scale.least_ns)
+            for place, lags in suspects_of(self._cusum, self._named, self._proven, dead_lags).items()
+        }
+        if suspects.keys() == self._suspects:
+            return []
+        self._suspects = frozenset(suspects)
+        self._named = self._proven | self._mask(self._suspects)
+        return [(now_ns, suspects)]
 
     def _dead_lags(self, time_scale: TimeScale) -> Array:
         """While the machine stands still no pair is judged, so a dead sensor is named by its readings alone."""
         dead = self._idle.dead(self._trusted, self._window_ns / time_scale.least_ns) & self._verdicts.valued.any(1)
-        return self._idle.levels.flat_lags * (
-            dead & (self._alarms.named | self.idle) & (self._config.alarm.sensitivity > 0)
-        )
+        return self._idle.levels.flat_lags * (dead & (self._named | self.idle) & (self._config.alarm.sensitivity > 0))
 
-    def _watch_activity(self, points: Points, values: Array, history: EstimateHistory) -> list[Event]:
-        was_idle, now_ns = self.idle, int(points.t_ns[-1])
-        self._idle.add(points, values, history, self._moments.variance.mean, self._trusted)
-        if self.idle == was_idle:
-            return []
+    def _note_activity(self, now_ns: int) -> Event:
         self._verdicts.drop_tests()
         if not self.idle:
-            return [
-                Event(now_ns, EventKind.ACTIVE, message="The signals move again, so learning and the alarm resume.")
-            ]
+            return Event(now_ns, EventKind.ACTIVE, message="The signals move again, so learning and the alarm resume.")
         self._cusum.relax(self._cusum.raised_lags < STOPPING_LAGS)
-        return [
-            Event(now_ns, EventKind.IDLE, message="The signals have all gone quiet, so learning and the alarm pause.")
-        ]
+        return Event(
+            now_ns, EventKind.IDLE, message="The signals have all gone quiet, so learning and the alarm pause."
+        )
 
     def _judge(self, tuples: Tuples, points: Points, time_scale: TimeScale) -> list[Event]:
-        quiet, valued, pace = self._idle.quiet, self._verdicts.valued, self._idle.pace
+        quiet = self._idle.quiet
+        valued = self._verdicts.valued
         if not self._cusum.calm.all():
-            quiet = quiet | [fading(tuples.sensors.get(name)) for name in self._sensors]
+            quiet = quiet | [fading(tuples.sensors.get(name)) for name in self._towers]
         resting = quiet[:, None] & quiet & valued
         self._cusum.add(points, self._window_ns / time_scale.least_ns, valued & ~self._vetoed, resting)
         if valued.any() and resting[valued].all():
             return []
         self._agreement.add(points)
-        if None not in self._alarms.blamed:
+        if None not in self._suspects:
             self._moments.add(points, self._trusted)
 
         together_lags = points.lags_each * (~np.isnan(points.true.distances)).sum(-1)
+        pace = self._idle.pace
         self._verdicts.decide(self._agreement.pair_auc, np.minimum.outer(pace, pace) * together_lags)
-        return self._conclude(int(points.t_ns[-1]))
+        return self._conclude(points.t_ns.item(-1))
 
     def _conclude(self, t_ns: int) -> list[Event]:
         verdict = "shared" if self._shared_scales_s else self.towers_verdict
         if verdict == self.verdict:
             return []
-        self.verdict, message = verdict, MESSAGES[verdict]
+        self.verdict = verdict
+        message = MESSAGES[verdict]
         if verdict != self.towers_verdict:
             scales = " and ".join(f"{scale_s:.3g}" for scale_s in self._shared_scales_s)
             message = f"The sensors share a hidden variable, at a time scale of {scales} s. z may not hold it yet."

@@ -15,8 +15,8 @@ from typing import NamedTuple, Protocol
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from coincide.fusion.analysis.sharing.history import first_in_slots
 from coincide.fusion.runs import select
+from coincide.fusion.stats.decimation import first_in_slots
 from coincide.fusion.values import Array, Tuples
 
 ORDER = 6

@@ -9,11 +9,11 @@ import torch
 from torch import Tensor
 
 from coincide.config.learning import LearningSettings
+from coincide.fusion.stored.towers import TrainingState
 from coincide.fusion.towers.anchors import Anchors
 from coincide.fusion.towers.batches import SIZE_STEP, TrainingBatch
 from coincide.fusion.towers.budget import SETTLING_STEPS
 from coincide.fusion.towers.messages import Refusal, RoundReport
-from coincide.fusion.towers.state import TrainingState
 from coincide.fusion.towers.towers import Towers
 from coincide.fusion.towers.training.trainer import Trainer
 from coincide.fusion.towers.training.validation import ValidationSet, significantly_worse

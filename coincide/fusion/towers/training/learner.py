@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from coincide.config import RigConfig
 from coincide.fusion import runs
 from coincide.fusion.events import EventKind
+from coincide.fusion.stored.towers import ModelSnapshot
 from coincide.fusion.towers import budget
 from coincide.fusion.towers.batches import SIZE_STEP, TrainingBatch
 from coincide.fusion.towers.buffer.replay import surplus
@@ -27,7 +28,6 @@ from coincide.fusion.towers.messages import (
     Store,
     Train,
 )
-from coincide.fusion.towers.state import ModelSnapshot
 from coincide.fusion.towers.towers import Tower, Towers
 from coincide.fusion.towers.training.continual import ContinualTraining
 from coincide.fusion.towers.training.device_buffer import DeviceReplayBuffer
@@ -44,7 +44,8 @@ _Job = Generator[None, None, Reply]
 
 class Learner:
     def __init__(self, config: RigConfig, seed: int = 0) -> None:
-        self._config, self._seed = config.of_the_towers(), seed
+        self._config = config
+        self._seed = seed
         self._device, problem = working_device(config.learning.device)
         self._replies: list[Reply] = [Notice(EventKind.DEVICE, problem)] if problem else []
         self._generator = generator_on(self._device, seed)
@@ -145,9 +146,9 @@ class Learner:
         return self._buffer.batches(towers.specs, self._train.time_scale, count, size, self._generator)
 
     def _first_training(self) -> ContinualTraining:
-        sensors, settings = self._config.sensors, self._config.learning
+        settings = self._config.learning
         towers = {
-            name: Tower.seeded(spec, sensors[name], settings.dims, self._seed + i)
+            name: Tower.seeded(spec, self._config.tower_settings(name), settings.dims, self._seed + i)
             for i, (name, spec) in enumerate(sorted(self._buffer.specs.items()))
         }
         return ContinualTraining(Towers(towers).to(self._device), None, settings, self._generator)

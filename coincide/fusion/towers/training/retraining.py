@@ -91,8 +91,12 @@ class Retraining:
 
     def _towers(self, unfit: Collection[str]) -> Towers:
         """A copy of the served towers, with new ones for those sensors."""
-        sensors, dims, specs = self.config.sensors, self.config.learning.dims, self.suspect_data.specs
-        fresh = {name: Tower.seeded(specs[name], sensors[name], dims).to(self.history.device) for name in unfit}
+        specs = self.suspect_data.specs
+        dims = self.config.learning.dims
+        fresh = {
+            name: Tower.seeded(specs[name], self.config.tower_settings(name), dims).to(self.history.device)
+            for name in unfit
+        }
         if fresh:
             scaling = Trainer(Towers(fresh), self.config.learning, self.generator)
             scaling.follow(self._sample(self.suspect_data, scaling.live), 1.0)

@@ -10,10 +10,10 @@ import torch
 from torch import Tensor, nn
 
 from coincide.config.learning import LearningSettings
+from coincide.fusion.stored.towers import TrainerState
 from coincide.fusion.towers.anchors import Anchors
 from coincide.fusion.towers.batches import TrainingBatch
 from coincide.fusion.towers.losses import OBJECTIVES, Objective, Pairs
-from coincide.fusion.towers.state import TrainerState
 from coincide.fusion.towers.towers import Towers, to_array
 from coincide.fusion.towers.training.adamw import AdamW
 from coincide.fusion.towers.training.graphs import GraphedStep

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from benchmarks.plant_rig import Plant, tags
+from benchmarks.plant_rig import HOUR_NS, Plant, tags
 from coincide.simulation.tags import plant_readings
 
 FAULTS = {
@@ -58,11 +58,15 @@ def test_a_lasting_bias_is_never_learned_until_it_is_accepted():
     readings = plant_readings(4, 5000, 5)
     readings[300:, 1] += (bias := readings[:, 1].std())
     readings[4950:, 1] += bias
-    plant = Plant(tags(5)).play(readings[:4600], step=50)
+    plant = Plant(tags(5)).play(readings[:4600])
     assert plant.alarms == [("disagrees", "t01", 302)]
     assert plant.status.sensors["t01"].deviation == pytest.approx(bias, rel=0.3)
-    plant.redundancy.accept("t01")
-    assert plant.play(readings[4600:]).alarms[1:] == [("agrees", "t01", 4619), ("disagrees", "t01", 4952)]
+    plant.detector.accept("t01", is_recalibrated=False)
+    plant.events += plant.alarm.hear_readings(4600 * HOUR_NS, plant.detector.findings)
+    assert plant.play(readings[4600:]).alarms[1:] == [
+        ("agrees", "t01", 4600),
+        ("disagrees", "t01", 4952),
+    ]
 
 
 def test_a_drift_that_is_slow_enough_to_be_learned_is_named_all_the_same():
@@ -70,7 +74,7 @@ def test_a_drift_that_is_slow_enough_to_be_learned_is_named_all_the_same():
     signals = rng.standard_normal((4000, 2)) @ rng.standard_normal((2, 6))
     readings = signals / signals.std(0) + 0.05 * rng.standard_normal(signals.shape)
     readings[1600:, 0] += np.linspace(0, 1, 2400) ** 2
-    assert [event[:2] for event in Plant(tags(6)).play(readings, step=50).alarms] == [("disagrees", "t00")]
+    assert [event[:2] for event in Plant(tags(6)).play(readings).alarms] == [("disagrees", "t00")]
 
 
 @pytest.mark.parametrize("change", ["shift", "shutdown", "spikes"])
@@ -105,21 +109,16 @@ def test_awkward_tags_give_finite_output_and_no_accusation():
 
 
 def test_more_tags_than_rows_accuse_nobody():
-    plant = Plant(tags(200), expected=True).play(plant_readings(8, 180, 200), step=30)
+    plant = Plant(tags(200), expected=True).play(plant_readings(8, 180, 200))
     assert not plant.alarms
     assert np.isfinite(plant.column("expected.t07")[30:]).all()
 
 
 def test_units_of_a_plant_are_groups_and_drifting_strangers_are_in_none():
     walks = np.random.default_rng(0).standard_normal((800, 5)).cumsum(0)
-    plant = Plant(tags(25)).play(np.hstack([plant_readings(9, 800, 20), walks]), step=50)
+    plant = Plant(tags(25)).play(np.hstack([plant_readings(9, 800, 20), walks]))
     assert plant.status.groups == [[*tags(25)][:10], [*tags(25)][10:20]]
     assert not plant.alarms
-
-
-def test_a_sensor_of_many_channels_in_a_bundle_is_told_of():
-    plant = Plant({"a": 1, "b": 3}, sensors={"a": {"bundle": True}, "b": {"bundle": True}})
-    assert plant.play(plant_readings(0, 20, 4)).said("settings") == [("settings", "b", 0)]
 
 
 def test_sensitivity_zero_turns_it_off():

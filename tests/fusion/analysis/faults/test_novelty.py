@@ -6,7 +6,7 @@ from coincide.simulation.tags import plant_readings
 
 
 def test_a_sound_plant_is_seldom_over_the_threshold():
-    plant = Plant(tags(10)).play(plant_readings(0, 3000), step=50)
+    plant = Plant(tags(10)).play(plant_readings(0, 3000))
     assert (plant.column("novelty")[300:] > 1).mean() < 0.005
     assert not plant.events
 
@@ -14,7 +14,7 @@ def test_a_sound_plant_is_seldom_over_the_threshold():
 def test_a_process_fault_is_told_with_its_tags_and_is_learned_only_when_it_has_lasted():
     readings = plant_readings(1, 1100, 20)
     readings[800:, 10:] += 3 * readings[:, 10:].std(0) * np.random.default_rng(0).standard_normal(10)
-    plant = Plant(tags(20)).play(readings[:900], step=10)
+    plant = Plant(tags(20)).play(readings[:900])
     assert plant.status.novel
     assert min(plant.status.novelty_shares) >= "t10"
     novel, usual = plant.play(readings[900:]).said("novel", "usual", "disagrees")

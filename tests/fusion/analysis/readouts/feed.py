@@ -4,10 +4,15 @@ import numpy as np
 from scipy.signal import lfilter
 
 from coincide.config import RigConfig
+from coincide.fusion.analysis.conditions import Conditions
 from coincide.fusion.analysis.readouts.past import Past, PastState
-from coincide.fusion.analysis.readouts.protocol import Conditions, Embedded
 from coincide.fusion.analysis.readouts.references import References, ReferencesState
+from coincide.fusion.rig.change import RigChange
+from coincide.fusion.rig.edits import SchemaEditor, first_schema
+from coincide.fusion.rig.schema import Schema
 from coincide.fusion.scoring.features import FeatureBank
+from coincide.fusion.scoring.frames import Frames
+from coincide.fusion.scoring.snapshot import Embedded
 from coincide.fusion.time_scale import TimeScale
 from coincide.fusion.values import NS_PER_S, Block, InputSpec, SensorBatch, Tuples
 
@@ -33,12 +38,21 @@ def tuples_of(signals, rows, segment=0):
 class Feed:
     def __init__(self, sensors="ab", saved=None, tower=None, **roles):
         tables = {name: {} for name in sensors} | {name: {"role": role} for name, role in roles.items()}
-        config = RigConfig.model_validate({"sensors": tables})
-        past, references = saved or (PastState(), ReferencesState())
-        self.sensors, self.events, self._bank = sensors, [], FeatureBank(sensors)
-        self.past = Past(config, past)
+        self._config = config = RigConfig.model_validate({"sensors": tables, "learning": {"dims": 2}})
+        schema, past, references = saved or (first_schema(config).state, PastState(), ReferencesState())
+        self.sensors, self.events, self._schema = sensors, [], Schema(schema)
+        self._bank = FeatureBank(self._schema.features)
+        self.past = Past(config, self._schema, past)
         self.read_out = References(config, references, self.past)
         self.follow(tower, "first")
+        self._edit(lambda editor: editor.follow_config({}))
+
+    def _edit(self, edit):
+        schema = edit(SchemaEditor(self._config, self._schema)).schema(has_model=True)
+        change, self._schema = RigChange(self._schema, schema), schema
+        self._bank.remap(schema.features, change.channel_places, change.sensor_places)
+        self.past.remap(change)
+        self.read_out.remap(change)
 
     def follow(self, tower, space):
         def embed(tuples):
@@ -46,33 +60,33 @@ class Feed:
             for estimate, name in zip(estimates, self.sensors, strict=True):
                 if tower and (batch := tuples.sensors.get(name)):
                     estimate[batch.present] = tower(batch.inputs(batch.ends[batch.present]))
-            return Embedded(tuples, estimates, estimates[0])
+            return Embedded(estimates, estimates[0], None)
 
-        self._embed = embed
+        self.embed = embed
         self.read_out.follow(embed, space)
 
     def give(self, name, rows, values):
         self.events += self.read_out.take({name: Block(np.asarray(rows) * NS_PER_S, np.asarray(values))})
 
     def play(self, start, stop, signals=SIGNALS, faulty=(), segment=0):
-        """Returns the columns. Nothing is fitted on the way."""
+        """Returns the columns. No reader is fitted on the way."""
         parts, own = [], {name: signals[name] for name in self.sensors}
         for first in range(start, stop, 50):
             tuples = tuples_of(own, np.arange(first, min(first + 50, stop)), segment)
-            run = self._embed(tuples)._replace(features=self._bank.add(tuples))
-            parts.append(self.read_out.columns(run))
-            self.past.add(tuples, run.features)
-            self.events += self.read_out.observe(run, Conditions(TimeScale(1, 2), frozenset(faulty), learning=True))
+            if self._schema.strangers(tuples):
+                self._edit(lambda editor, tuples=tuples: editor.meet(self._schema.strangers(tuples)))
+            frames = Frames(tuples, *self.embed(tuples)[:2], self._bank.add(tuples))
+            parts.append(self.read_out.snapshot(frozenset(faulty)).columns(frames))
+            self.frames = frames
+            self.past.add(frames)
+            self.events += self.read_out.learn(Conditions(TimeScale(1, 2), frozenset(faulty)))
         return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
     def fit(self):
-        jobs = self.read_out.take_jobs(is_last=False)
-        for job in jobs:
-            self.events += job.finish(job.compute())
-        return len(jobs)
+        self.events += self.read_out.fit(is_last=False)
 
     def saved(self):
-        return self.past.state(has_marks=False), self.read_out.state()
+        return self._schema.state, self.past.state(has_marks=False), self.read_out.state()
 
     def status(self, name):
         return self.read_out.status().readouts[name]

@@ -4,7 +4,8 @@ import pytest
 from coincide.adapters.wire.trees import pack, unpack_as
 from coincide.errors import UserError
 from coincide.fusion.analysis.readouts.marks import MAX_MARKS, Marks, MarksState
-from coincide.fusion.analysis.readouts.protocol import Embedded
+from coincide.fusion.scoring.frames import Frames
+from coincide.fusion.scoring.snapshot import Embedded
 from coincide.fusion.values import NS_PER_S, InputSpec, SensorBatch, Tuples
 from tests.fusion.analysis.readouts.feed import ROWS, Feed, tuples_of
 
@@ -29,11 +30,13 @@ def embed(tuples):
 
 
 def follow(marks, embed):
-    marks.follow(lambda tuples: Embedded(tuples, None, embed(tuples)), "space")
+    marks.follow(lambda tuples: Embedded(None, embed(tuples), None))
 
 
 def similarity(marks, z):
-    return {name.removeprefix("similarity."): x for name, x in marks.columns(Embedded(None, None, z)).items()}
+    return {
+        name.removeprefix("similarity."): x for name, x in marks.snapshot().columns(Frames(None, None, z, None)).items()
+    }
 
 
 def named(count):
@@ -126,10 +129,14 @@ def test_states_that_no_single_moment_shows_are_told_apart_at_a_slow_scale():
     signals = {name: rng.normal(0, 1 + 2 * rough)[:, None] for name in "ab"}
 
     def similarity_from(state, past, feed):
-        marks = feed.read_out = Marks(state, past)
+        marks, scores = Marks(state, past), []
         feed.follow(lambda x: np.hstack([x, x]), "space")
-        feed.fit()
-        return marks, feed.play(1200, ROWS, signals)["similarity.rough"]
+        marks.follow(feed.embed)
+        marks.fit(is_learning=False)
+        for start in range(1200, ROWS, 50):
+            feed.play(start, start + 50, signals)
+            scores.append(marks.snapshot().columns(feed.frames)["similarity.rough"])
+        return marks, np.concatenate(scores)
 
     feed = Feed()
     feed.play(0, 1200, signals)

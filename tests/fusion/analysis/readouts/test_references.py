@@ -10,6 +10,7 @@ from coincide.fusion.analysis.readouts.past import PastState
 from coincide.fusion.analysis.readouts.references import ReferencesState
 from coincide.fusion.analysis.readouts.target_store import MOST_VALUES, MOST_WAITING
 from coincide.fusion.analysis.readouts.target_values import MAX_CLASSES
+from coincide.fusion.stored.rig import SchemaState
 from coincide.fusion.values import NS_PER_S
 from tests.fusion.analysis.readouts.feed import HIDDEN, LAB, ROWS, SIGNALS, Feed
 
@@ -18,6 +19,7 @@ LATE = slice(1000, 2000)
 
 
 class Saved(Struct):
+    schema: SchemaState
     past: PastState
     references: ReferencesState
 
@@ -28,7 +30,7 @@ def fitted(values=LAB[EARLY], signals=SIGNALS, role="reference", **options):
     feed.play(0, 500, signals)
     feed.give("lab", EARLY, values)
     feed.play(500, 1000, signals)
-    assert feed.fit()
+    feed.fit()
     return feed
 
 
@@ -59,7 +61,8 @@ def test_columns_are_unknown_until_there_is_a_reader():
     assert set(columns.pop("readout.state")) == {""}
     assert sorted(columns) == ["confidence.state", "high.lab", "low.lab", "readout.lab"]
     assert np.isnan(list(columns.values())).all()
-    assert (feed.fit(), feed.status("lab").quality) == (0, "no-reader")
+    feed.fit()
+    assert feed.status("lab").quality == "no-reader"
 
 
 def test_forty_late_values_give_an_estimate_and_a_calibrated_interval():
@@ -131,7 +134,7 @@ def test_the_towers_are_used_and_a_new_space_is_followed():
     before = feed.play(1000, 1300, signals)
     feed.follow(lambda x: np.hstack([0 * x, -5 * np.sin(3 * x)]), "second")
     between = feed.play(1300, 1350, signals)
-    assert feed.fit()
+    feed.fit()
     assert (
         max(error(before, slice(1000, 1300), truth), error(feed.play(1350, ROWS, signals), slice(1350, ROWS), truth))
         < 0.05
@@ -143,7 +146,7 @@ def test_a_checkpoint_holds_the_reader_and_the_history(tmp_path):
     files = Format("test", Saved, "")
     files.write(tmp_path / "saved", Saved(*usual()))
     saved = files.read(tmp_path / "saved")
-    feed = Feed(saved=(saved.past, saved.references), lab="reference")
+    feed = Feed(saved=(saved.schema, saved.past, saved.references), lab="reference")
     np.testing.assert_equal(feed.play(1000, 1200), resumed().play(1000, 1200))
     feed.read_out.enter("lab", "51.5", 900 * NS_PER_S)
     assert feed.status("lab").values == 41
@@ -153,7 +156,7 @@ def test_a_checkpoint_holds_the_reader_and_the_history(tmp_path):
 def test_values_outlive_an_edit_of_the_sensors(sensors):
     feed = resumed(sensors)
     feed.play(1000, 1050)
-    assert feed.fit()
+    feed.fit()
     assert error(feed.play(1050, ROWS), slice(1050, ROWS)) < 1.5
 
 
@@ -177,12 +180,10 @@ def test_typed_values_are_listed_replaced_and_removed():
         feed.read_out.remove("lab", 1)
 
 
-def test_a_fit_of_values_that_were_removed_meanwhile_is_not_served():
+def test_removing_every_value_removes_the_reader():
     feed = resumed()
-    feed.read_out.enter("lab", "50", 900 * NS_PER_S)
-    (job,) = feed.read_out.take_jobs(is_last=False)
-    assert feed.read_out.remove("lab", None) == 41
-    job.finish(job.compute())
+    assert feed.read_out.remove("lab", None) == 40
+    feed.fit()
     assert feed.status("lab").quality == "no-reader"
 
 
@@ -200,7 +201,7 @@ def test_a_bad_typed_value_is_explained_and_changes_nothing(name, text, second, 
     feed = resumed()
     with pytest.raises(UserError, match=problem):
         feed.read_out.enter(name, text, second * NS_PER_S)
-    assert (feed.status("lab").values, feed.fit()) == (40, 0)
+    assert feed.status("lab").values == 40
 
 
 def test_bad_values_in_a_block_cost_only_themselves():

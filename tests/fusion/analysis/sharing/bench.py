@@ -4,8 +4,13 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from coincide.fusion.analysis.sharing.monitor import Monitor
+from coincide.fusion.analysis.faults.alarm import Alarm
+from coincide.fusion.analysis.faults.findings import Coverage
+from coincide.fusion.analysis.sharing.monitor import Monitor, Standing
+from coincide.fusion.rig.edits import first_schema
 from coincide.fusion.runs import select
+from coincide.fusion.stored.alarm import AlarmState
+from coincide.fusion.time_scale import TimeScale
 from coincide.fusion.values import NS_PER_S, InputSpec, SensorBatch, Tuples
 from coincide.simulation import vector_rig
 
@@ -60,9 +65,48 @@ class LinearModel:
         return estimates
 
 
+class Judge:
+    """The monitor and the alarm, joined as the Analyzer joins them."""
+
+    def __init__(self, config, saved=None):
+        saved = saved or (None, AlarmState())
+        self.config, self.schema = config, first_schema(config)
+        self.monitor, self._alarm = Monitor(config, self.schema, saved[0]), Alarm(self.schema, saved[1], {})
+
+    def __getattr__(self, name):
+        return getattr(self.monitor, name)
+
+    @property
+    def alarm(self):
+        return self._alarm.status().alarm
+
+    def flags(self, sensor):
+        return self._alarm.status().sensors[sensor]
+
+    def fuse(self, estimates):
+        fuser, agreement = self._snapshot()
+        z, spreads = fuser.fuse(estimates)
+        return z.astype(np.float32), agreement(spreads)
+
+    def observe(self, tuples, estimates, model):
+        self._alarm.redate(int(tuples.t_ns[0]))
+        events, suspects = self.monitor.learn(tuples, estimates, model, Standing(frozenset(self._alarm.suspects)))
+        events += [event for report in suspects for event in self._alarm.hear_towers(*report)]
+        return events + self._alarm.latch(tuples.t_ns, TimeScale.of(self.config, tuples.period_ns))
+
+    def status(self):
+        return self.monitor.status(self._snapshot()[0], Coverage())
+
+    def state(self):
+        return self.monitor.state(), self._alarm.state()
+
+    def _snapshot(self):
+        return self.monitor.snapshot(np.array([tower in self._alarm.named for tower in self.schema.towers]))
+
+
 @dataclass
 class Session:
-    monitor: Monitor
+    monitor: Judge
     model: LinearModel
     events: list = field(default_factory=list)
     t_s: np.ndarray = field(default_factory=lambda: np.empty(0))
@@ -100,7 +144,7 @@ def start(simulation, tuples=None, **tables):
     """A session whose model was fitted on the first 20 s."""
     tuples = tuples or as_tuples(simulation)
     model = LinearModel(select(tuples, np.flatnonzero(tuples.t_ns < 20 * NS_PER_S)))
-    return Session(Monitor(config_of(simulation, **tables)), model)
+    return Session(Judge(config_of(simulation, **tables)), model)
 
 
 def watch(simulation, refit_on_s=None, **tables):

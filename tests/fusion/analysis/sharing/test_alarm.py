@@ -3,11 +3,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from coincide.fusion.analysis.sharing.monitor import Monitor
-from coincide.fusion.analysis.sharing.state import SensorTrust
+from coincide.fusion.analysis.sharing.status import SensorTrust
 from coincide.fusion.values import NS_PER_S
 from coincide.simulation import Fault
-from tests.fusion.analysis.sharing.bench import as_tuples, config_of, linear_rig, start, watch
+from tests.fusion.analysis.sharing.bench import Judge, as_tuples, config_of, linear_rig, start, watch
 
 
 def episodes(session):
@@ -21,7 +20,8 @@ def test_a_faulty_sensor_is_named_and_left_out(kind):
     session = start(simulation).play(as_tuples(simulation), stop_s=139)
     assert session.monitor.alarm.sensor == "b"
     assert session.monitor.alarm.since_ns / NS_PER_S == pytest.approx(119.5, abs=1.5)
-    assert session.monitor.status().sensors["b"] == SensorTrust(weight=0, shares=True, disagrees=True, changed=False)
+    assert session.monitor.status().sensors["b"] == SensorTrust(weight=0, shares=True)
+    assert (session.monitor.flags("b").disagrees, session.monitor.flags("b").changed) == (True, False)
 
     session.play(as_tuples(simulation), start_s=139)
     assert session.said("disagrees", "agrees") == [
@@ -91,7 +91,7 @@ def test_an_episode_outlives_a_restart_and_a_clock_reset():
     simulation = linear_rig(8, 90, sensors=3).with_fault("b", Fault("noise", 60, 75))
     tuples = as_tuples(simulation)
     before = start(simulation).play(tuples, stop_s=70)
-    after = replace(start(simulation), monitor=Monitor(config_of(simulation), before.monitor.state()))
+    after = replace(start(simulation), monitor=Judge(config_of(simulation), before.monitor.state()))
     assert after.monitor.alarm == before.monitor.alarm
     rewound = tuples._replace(t_ns=tuples.t_ns - 70 * NS_PER_S, segment=1)
     assert after.play(rewound, 0, 1).monitor.alarm.since_ns < NS_PER_S / 10

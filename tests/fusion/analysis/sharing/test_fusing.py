@@ -7,14 +7,15 @@ from scipy.stats import mannwhitneyu
 
 from coincide.adapters.wire.trees import pack, unpack_as
 from coincide.config import RigConfig
-from coincide.fusion.analysis.sharing.monitor import Monitor
-from coincide.fusion.analysis.sharing.state import MonitorState
+from coincide.fusion.rig.change import RigChange
+from coincide.fusion.rig.edits import SchemaEditor
 from coincide.fusion.runs import select
-from tests.fusion.analysis.sharing.bench import as_tuples, config_of, linear_rig, start, watch
+from coincide.fusion.stored.sharing import MonitorState
+from tests.fusion.analysis.sharing.bench import Judge, as_tuples, config_of, linear_rig, start, watch
 
 
 def test_agreement_is_chance_at_first_and_nan_for_a_sensor_alone():
-    monitor = Monitor(config_of(linear_rig(0, 1, sensors=3)))
+    monitor = Judge(config_of(linear_rig(0, 1, sensors=3)))
     estimates = np.arange(12, dtype=np.float32).reshape(3, 4, 1)
     estimates[0, 1:] = estimates[1, 2:] = estimates[2, 3:] = np.nan
     z, agreement = monitor.fuse(estimates)
@@ -71,7 +72,7 @@ def test_weights_beat_the_plain_mean():
     truth = simulation.common(tuples.t_ns)
     noise = np.array([0.1, 0.1, 0.2, 0.5])
     estimates = (truth + noise[:, None, None] * rng.standard_normal((4, *truth.shape))).astype(np.float32)
-    monitor = Monitor(config_of(simulation, {"dims": 2}))
+    monitor = Judge(config_of(simulation, {"dims": 2}))
     monitor.observe(tuples, estimates, model=None)
     weights = [sensor.weight for sensor in monitor.status().sensors.values()]
     assert weights == pytest.approx(noise**-2 / (noise**-2).sum(), abs=0.15)
@@ -80,13 +81,21 @@ def test_weights_beat_the_plain_mean():
 
 def test_what_was_learned_survives_a_restart_with_other_sensors():
     before = watch(linear_rig(4, 60, sensors=3)).monitor
-    saved = unpack_as(pack(before.state()), MonitorState)
-    same = Monitor(config_of(linear_rig(4, 1, sensors=3)), saved).status()
+    saved = unpack_as(pack(before.state()[0]), MonitorState), before.state()[1]
+    same = Judge(config_of(linear_rig(4, 1, sensors=3)), saved).status()
     assert same == before.status()
 
-    status = Monitor(RigConfig(sensors={"0": {}, "a": {}, "c": {}}), saved).status()
+    schema = (
+        SchemaEditor(RigConfig(sensors={"0": {}, "a": {}, "c": {}}, learning={"dims": 4}), before.schema)
+        .follow_config({})
+        .schema()
+    )
+    pairs = before.status().pairs
+    before.remap(RigChange(before.schema, schema))
+    before.schema = schema
+    status = before.status()
     assert [pair.verdict for pair in status.pairs] == ["learning", "learning", "shared"]
-    assert status.pairs[2] == before.status().pairs[1]
+    assert status.pairs[2] == pairs[1]
     assert json.dumps(to_builtins(status), allow_nan=False)
 
 

@@ -4,13 +4,17 @@ from msgspec import to_builtins
 from scipy.signal import lfilter
 
 from coincide.adapters.state_files import Format
+from coincide.config import RigConfig
 from coincide.fusion import runs
-from coincide.fusion.analysis.readouts.protocol import Conditions, Embedded
+from coincide.fusion.analysis.conditions import Conditions
 from coincide.fusion.analysis.sharing.variables.evidence import beats_its_shifts, weigh
 from coincide.fusion.analysis.sharing.variables.harmonics import count_independent
-from coincide.fusion.analysis.sharing.variables.readout import Variables, VariablesState
+from coincide.fusion.analysis.sharing.variables.variables import Variables, VariablesState
 from coincide.fusion.analysis.sharing.variables.words import in_words
+from coincide.fusion.rig.change import RigChange
+from coincide.fusion.rig.edits import SchemaEditor, first_schema
 from coincide.fusion.scoring.features import FeatureBank
+from coincide.fusion.scoring.frames import Frames
 from coincide.fusion.values import NS_PER_S, InputSpec, SensorBatch, Tuples
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
@@ -26,7 +30,15 @@ class Rig:
     """Feeds the read-out a row a second. A sensor is absent where it reads NaN."""
 
     def __init__(self, sensors="ab", saved=None):
-        self.variables, self.bank, self.rows = Variables(DIMS, saved), FeatureBank(sensors, saved and saved.layout), 0
+        self.config = RigConfig(sensors={name: {} for name in sensors}, learning={"dims": DIMS})
+        self.schema, self.rows = first_schema(self.config), 0
+        self.variables, self.bank = Variables(self.schema, saved), FeatureBank(self.schema.features)
+
+    def meet(self, tuples):
+        schema = SchemaEditor(self.config, self.schema).meet(self.schema.strangers(tuples)).schema()
+        change, self.schema = RigChange(self.schema, schema), schema
+        self.variables.remap(change)
+        self.bank.remap(schema.features, change.channel_places, change.sensor_places)
 
     def feed(self, estimates=None, faulty="", learning=True, segment=0, **sensors):
         count = len(sensors["a"])
@@ -36,17 +48,18 @@ class Rig:
             for name, x in sensors.items()
         }
         tuples, columns = Tuples(t_ns, segment, NS_PER_S, batches), {}
+        if self.schema.strangers(tuples):
+            self.meet(tuples)
         if estimates is None:
-            estimates = np.full((len(self.bank.layout.sensors), count, DIMS), np.nan)
+            estimates = np.full((len(self.schema.towers), count, DIMS), np.nan)
         for start in range(0, count, RUN_ROWS):
             rows = slice(start, start + RUN_ROWS)
             part, own = runs.select(tuples, rows), np.float32(estimates[:, rows])
-            run = Embedded(part, own, own.mean(0), self.bank.add(part))
-            for name, values in self.variables.columns(run).items():
+            run = Frames(part, own, own.mean(0), self.bank.add(part))
+            for name, values in self.variables.snapshot(frozenset(faulty)).columns(run).items():
                 columns.setdefault(name.removeprefix("variable."), np.full(count, np.nan))[rows] = values
-            self.variables.observe(run, Conditions(None, frozenset(faulty), learning))
-            for job in self.variables.take_jobs(is_last=False):
-                job.finish(job.compute())
+            self.variables.note_scored()
+            self.variables.learn(run, Conditions(None, frozenset(faulty), learning))
         return columns
 
     @property
@@ -106,12 +119,12 @@ def test_a_curled_embedding_is_straightened_and_counted():
     hidden = slow(rng, rows, 12)
     curled = np.sin(hidden * rng.uniform(2, 4, DIMS) + rng.uniform(0, 6, DIMS))
     rig, nothing = Rig(), np.zeros((rows, 1))
-    rig.variables.follow(None, "one")
+    rig.variables.follow("one")
     columns = rig.feed(curled + 0.1 * rng.normal(size=(2, rows, DIMS)), a=nothing, b=nothing)
     assert max(abs(follows(coordinate, hidden)) for coordinate in curled.T) < 0.4
     assert abs(follows(columns[rig.first(1)][-1000:], hidden[-1000:])) > 0.9
     assert rig.status.hidden_variables == 1
-    rig.variables.follow(None, "two")
+    rig.variables.follow("two")
     assert (rig.status.variables, rig.status.hidden_variables) == ({}, 0)
 
 
@@ -148,7 +161,7 @@ def test_the_verdict_is_taken_back_but_no_name_is_and_none_is_given_twice():
     rig.feed(a=sensors["a"][800:], b=levels(6, 1000)[1]["b"])
     assert rig.verdict(2) != "shared"
     assert rig.status.variables[name].strength < 0.3
-    rig.feed(a=np.tile(sensors["a"][:800], 2), b=sensors["b"][:800])
+    rig.feed(a=np.tile(sensors["a"][:800], 2), b=np.tile(sensors["b"][:800], 2))
     assert rig.first(2) != name
 
 

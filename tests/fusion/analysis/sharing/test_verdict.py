@@ -36,7 +36,8 @@ def test_nothing_shared_needs_signals_that_move():
 
 
 def test_a_sensor_that_shares_nothing_stands_out():
-    status = watch(linear_rig(4, 160, sensors=3, unrelated="b")).monitor.status()
+    monitor = watch(linear_rig(4, 160, sensors=3, unrelated="b")).monitor
+    status = monitor.status()
     assert status.verdict == "shared"
     assert {"".join(pair.sensors): pair.verdict for pair in status.pairs} == {
         "ab": "nothing-shared",
@@ -46,7 +47,7 @@ def test_a_sensor_that_shares_nothing_stands_out():
     assert [sensor.shares for sensor in status.sensors.values()] == [True, False, True]
     assert status.sensors["b"].weight < 0.1
     assert status.shared_dims == 2
-    assert status.alarm is None
+    assert monitor.alarm is None
 
 
 def test_the_verdict_follows_a_rig_that_changes():

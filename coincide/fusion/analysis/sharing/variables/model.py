@@ -6,6 +6,7 @@ import numpy as np
 from msgspec import Struct, structs
 
 from coincide.fusion.stats.covariance import RunningCovariance
+from coincide.fusion.stats.places import rearranged
 from coincide.fusion.stats.tracking import track_directions
 from coincide.fusion.values import Array
 
@@ -54,7 +55,7 @@ class Model(Struct, frozen=True):
     @classmethod
     def empty(cls, sizes: list[int], are_alike: bool = False) -> Self:
         features = sum(sizes)
-        count = min(DIRECTIONS, features - max(sizes))
+        count = min(DIRECTIONS, features - max(sizes, default=0))
         nothing = RunningCovariance(0.0, np.zeros(features), np.zeros((features, features), np.float32))
         unseen = np.zeros((0, 2, count))
         weights, shares = np.zeros((features, count)), np.zeros((len(sizes), count))
@@ -78,7 +79,7 @@ class Model(Struct, frozen=True):
 
     def advanced(self, points: Points, memory_points: float) -> Self:
         """`points` begin with the last `EMBARGO_POINTS` + 1 of the batch before."""
-        known = np.repeat(points.known, self.sizes, axis=1)
+        known = np.repeat(points.known, self.sizes, axis=1) & ~np.isnan(points.values)
         first = points.values[known.argmax(0), np.arange(known.shape[1])]
         origin = np.where(np.isnan(self.origin) & known.any(0), first, self.origin)
         x = self._tamed(np.where(known, points.values - origin, self.levels.mean))
@@ -91,6 +92,24 @@ class Model(Struct, frozen=True):
             levels=_updated(self.levels, x[1:-EMBARGO_POINTS], memory_points),
             steps=_updated(self.steps, steps[:-EMBARGO_POINTS], memory_points),
         )._fitted()
+
+    def rearranged(self, sizes: list[int], features: Array, sets: Array) -> tuple[Self, Array]:
+        """For other sets, given the old places of the features and the sets. Also gives the directions' places."""
+        count = len(self.empty(sizes).persistence)
+        directions = np.pad(np.sort(self.order[:count]), (0, max(0, count - len(self.order))), constant_values=-1)
+        model = structs.replace(
+            self,
+            sizes=tuple(sizes),
+            origin=rearranged(self.origin, features, np.nan),
+            levels=self.levels.rearranged(features),
+            steps=self.steps.rearranged(features),
+            weights=rearranged(rearranged(self.weights, features, axes=(0,)), directions),
+            persistence=rearranged(self.persistence, directions),
+            shares=rearranged(rearranged(self.shares, sets, axes=(0,)), directions),
+            unseen_levels=rearranged(self.unseen_levels, directions),
+            unseen_steps=rearranged(self.unseen_steps, directions),
+        )
+        return model, directions
 
     def _tamed(self, x: Array) -> Array:
         """One wild reading would otherwise own its feature's variance for good."""

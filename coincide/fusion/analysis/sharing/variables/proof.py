@@ -12,10 +12,12 @@ from typing import Literal, Self
 
 import numpy as np
 from msgspec import Struct
+from msgspec.structs import replace
 
 from coincide.fusion.analysis.sharing.variables.evidence import beats_its_shifts, strengths, threshold, weigh
 from coincide.fusion.analysis.sharing.variables.model import DIRECTIONS, TESTED_POINTS, Model
 from coincide.fusion.scoring.features import SPANS
+from coincide.fusion.stats.places import rearranged
 from coincide.fusion.values import Array
 
 ScaleVerdict = Literal["cannot-tell", "nothing-shared", "shared"]
@@ -48,13 +50,19 @@ class Proof(Struct, frozen=True):
     """At the latest look."""
 
     @classmethod
-    def empty(cls, model: Model, issued: int = 0) -> Self:
+    def empty(cls, model: Model) -> Self:
         count = len(model.persistence)
-        return cls(np.zeros(count, int), np.zeros(count, bool), np.zeros(count), issued)
+        return cls(np.zeros(count, int), np.zeros(count, bool), np.zeros(count))
 
     def named(self, model: Model) -> Array:
         """The directions that are published, the most fundamental first."""
         return model.order[self.numbers[model.order] > 0]
+
+    def rearranged(self, directions: Array) -> Self:
+        numbers, passed, strengths = (
+            rearranged(each, directions) for each in (self.numbers, self.passed, self.strengths)
+        )
+        return replace(self, numbers=numbers, passed=passed, strengths=strengths)
 
     def revised(self, model: Model, is_proven: bool) -> Self:
         """`is_proven` is what is known of the rig so far."""

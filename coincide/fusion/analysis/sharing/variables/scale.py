@@ -2,15 +2,18 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from functools import partial
+from typing import Self
 
 import numpy as np
 from msgspec import Struct
+from msgspec.structs import replace
 
-from coincide.fusion.analysis.readouts.protocol import Embedded
 from coincide.fusion.analysis.sharing.variables.model import EMBARGO_POINTS, TESTED_POINTS, Model, Points
 from coincide.fusion.analysis.sharing.variables.proof import Proof
+from coincide.fusion.rig.change import RigChange
 from coincide.fusion.scoring.features import Layout
+from coincide.fusion.scoring.frames import Frames
+from coincide.fusion.stats.decimation import Decimator
 from coincide.fusion.values import Array, Tuples
 
 LEAST_SPACING_NS = 40_000_000
@@ -39,46 +42,70 @@ class ScaleState(Struct, frozen=True):
     """How many of the named variables are no harmonics. Only the towers' scale counts them."""
     latest: Array | None = None
     """(points, 2, dims): the estimates that they are counted on."""
+    pending: list[Array] = []
+    """Points that wait for their batch."""
+
+
+Projection = Callable[[Frames], Array]
+"""Gives a scale's named variables for a run, of shape (variables, rows)."""
 
 
 class VariableScale(ABC):
-    def __init__(self, rows: int, span: int, layout: Layout, state: ScaleState) -> None:
-        self.rows, self.span, self.layout = rows, span, layout
-        self._pending: list[list[Array]] = []
-        self._pending_count = self._wait_rows = self._spacing_ns = self._period_ns = 0
-        self.adopt(state)
-        self.published = self.names
-        """The names that rows have had. The status tells of no column that is not there yet."""
-
-    def adopt(self, state: ScaleState) -> None:
-        self.state, self.named = state, state.proof.named(state.model)
-        self.names = [f"s{self.rows}_{number}" for number in state.proof.numbers[self.named]]
-        self.columns = [f"variable.{name}" for name in self.names]
-
-    @abstractmethod
-    def values(self, run: Embedded, sound: Array) -> Array:
-        """(named, rows). `sound` says which sensors may be used."""
+    def __init__(self, rows: int, span: int, layout: Layout, sets: tuple[str, ...], state: ScaleState) -> None:
+        """`sets` are the sensors, or the towers, that its `shares` are of."""
+        self.rows = rows
+        self.span = span
+        self.layout = layout
+        self.sets = sets
+        self._pending = [state.pending] if state.pending else []
+        self._pending_count = len(state.pending[0]) if state.pending else 0
+        self._decimator = Decimator()
+        self._row_count = self._spacing_ns = self._period_ns = 0
+        self._adopt(replace(state, pending=[]))
 
     @abstractmethod
-    def gather(self, run: Embedded, sound: Array) -> None:
+    def projection(self, left_out: frozenset[str]) -> Projection:
+        """It does without the sensors that are `left_out`, and never changes."""
+
+    @abstractmethod
+    def gather(self, frames: Frames, left_out: frozenset[str]) -> None:
         """Keeps the points that are due in a run."""
 
     @abstractmethod
-    def _learned(self, state: ScaleState, batch: list[Array], is_proven: bool) -> ScaleState:
-        """Changes nothing, so it may run on another thread."""
+    def remapped(self, change: RigChange) -> Self: ...
 
-    def step(self, is_proven: bool, is_last: bool) -> Callable[[], ScaleState] | None:
-        """Once a batch is full: what computes the next state. Batches grow with the points that are known."""
+    @abstractmethod
+    def _learned(self, batch: list[Array], is_proven: bool) -> ScaleState: ...
+
+    def fit(self, is_proven: bool, is_last: bool) -> bool:
+        """Learns from the batch if it is full, and says whether it was. Batches grow with the points that are known."""
         size = 1 if is_last else self._batch_size()
         if self._pending_count < size + OVERLAP:
-            return None
-        batch = [np.concatenate(parts) for parts in zip(*self._pending, strict=True)]
-        self._pending, self._pending_count = [[part[-OVERLAP:].copy() for part in batch]], OVERLAP
+            return False
+        batch = self._batch()
+        self._pending = [[part[-OVERLAP:].copy() for part in batch]]
+        self._pending_count = OVERLAP
         rest_ns = _LEAST_CYCLE_NS - len(batch[0]) * self._spacing_ns
-        if size == TESTED_POINTS and rest_ns > 0:  # such a batch is a whole test, so it need not follow the last
-            self._pending, self._pending_count = [], 0
-            self._wait_rows += rest_ns // self._period_ns
-        return partial(self._learned, self.state, batch, is_proven)
+        if size == TESTED_POINTS and rest_ns > 0:  # Such a batch is a whole test, so it need not follow the last.
+            self._pending = []
+            self._pending_count = 0
+            self._decimator.pause(rest_ns // self._period_ns)
+        self._adopt(self._learned(batch, is_proven))
+        return True
+
+    def stored(self) -> ScaleState:
+        return replace(self.state, pending=self._batch())
+
+    def _adopt(self, state: ScaleState) -> None:
+        self.state = state
+        self.named = state.proof.named(state.model)
+        self.names = [f"s{self.rows}_{number}" for number in state.proof.numbers[self.named]]
+
+    def _batch(self) -> list[Array]:
+        return [np.concatenate(parts) for parts in zip(*self._pending, strict=True)]
+
+    def _sound(self, left_out: frozenset[str]) -> Array:
+        return np.array([name not in left_out for name in self.sets], bool)
 
     def _batch_size(self) -> int:
         points = self.state.model.points
@@ -87,24 +114,19 @@ class VariableScale(ABC):
 
     def _due(self, rows: Array, tuples: Tuples, spacing_rows: int) -> Array:
         """Of those rows of a run, the first in each stretch of `spacing_rows`."""
-        length, self._period_ns = len(tuples.t_ns), tuples.period_ns
+        self._period_ns = tuples.period_ns
         self._spacing_ns = spacing_rows * tuples.period_ns
-        if self._wait_rows >= length:
-            self._wait_rows -= length
-            return rows[:0]
-        stretches = (rows - self._wait_rows) // spacing_rows
-        due = (np.diff(stretches.clip(-1), prepend=-1) > 0).nonzero()[0]
-        self._wait_rows += (int(stretches[-1] + 1) * spacing_rows if len(due) else 0) - length
+        due = self._decimator.take(self._row_count + rows, spacing_rows)
+        self._row_count += len(tuples.t_ns)
         return due
 
     def _keep(self, *parts: Array) -> None:
-        # Points are dropped only if learning has fallen far behind.
-        if len(parts[0]) and self._pending_count < 4 * TESTED_POINTS:
+        if len(parts[0]):
             self._pending.append(list(parts))
             self._pending_count += len(parts[0])
 
-    @staticmethod
-    def _advanced(state: ScaleState, points: Points, memory_points: float, is_proven: bool) -> tuple[Model, Proof]:
+    def _advanced(self, points: Points, memory_points: float, is_proven: bool) -> tuple[Model, Proof]:
+        state = self.state
         shared = state.proof.verdict == "shared"
         model = state.model.advanced(points, memory_points if shared else min(memory_points, SEARCHING_MEMORY_POINTS))
         return model, state.proof.revised(model, is_proven)

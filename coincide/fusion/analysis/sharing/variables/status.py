@@ -57,9 +57,13 @@ class VariablesStatus(Struct):
     scales: list[ScaleStatus]
 
 
-def describe(scale: VariableScale, period_ns: int, channels: Mapping[str, Sequence[str]]) -> dict[str, VariableStatus]:
+def describe(
+    scale: VariableScale, published: Sequence[str], period_ns: int, channels: Mapping[str, Sequence[str]]
+) -> dict[str, VariableStatus]:
     """`channels` names each sensor's channels, as the features have them."""
-    state, sensors, period_s = scale.state, scale.layout.sensors, period_ns / NS_PER_S
+    state = scale.state
+    sensors = scale.layout.sensors
+    period_s = period_ns / NS_PER_S
     terms = scale.layout.terms(scale.span)
     labels = [(sensor, channel) for sensor in sensors for channel in channels[sensor]]
     owners = np.repeat(np.arange(len(sensors)), scale.layout.sizes(scale.span))
@@ -73,14 +77,14 @@ def describe(scale: VariableScale, period_ns: int, channels: Mapping[str, Sequen
 
     described = {}
     for name, direction in zip(scale.names, scale.named, strict=True):
-        if name not in scale.published:
+        if name not in published:
             continue
         shares, loadings = state.shares[:, direction], state.loadings[:, direction]
         leading = [i for i in (-shares).argsort()[:MOST_SENSORS] if shares[i] >= _LEAST_SHARE]
         described[name] = VariableStatus(
             scale.rows * period_s,
             round(float(state.proof.strengths[direction]), 3),
-            {sensors[i]: round(float(shares[i]), 2) for i in leading},
+            {scale.sets[i]: round(float(shares[i]), 2) for i in leading},
             [carrier(i, float(loadings[i])) for i in _closest(np.abs(loadings), owners)],
         )
     return described

@@ -5,15 +5,22 @@ Of all functions of a hidden variable, the smoothest last longest. So `z` is exp
 The hidden variables then come first and nearly linear, and their harmonics later.
 """
 
+from functools import cache
+from typing import Self
+
 import numpy as np
+from msgspec import Struct
+from msgspec.structs import replace
 from scipy.special import ndtri
 
-from coincide.fusion.analysis.readouts.protocol import Embedded
 from coincide.fusion.analysis.sharing.variables.harmonics import count_independent
 from coincide.fusion.analysis.sharing.variables.model import Model, Points, halves
 from coincide.fusion.analysis.sharing.variables.proof import Proof
 from coincide.fusion.analysis.sharing.variables.scale import OVERLAP, ScaleState, VariableScale, least_spacing_rows
-from coincide.fusion.scoring.features import Layout
+from coincide.fusion.rig.change import RigChange
+from coincide.fusion.rig.schema import Schema
+from coincide.fusion.scoring.frames import Frames
+from coincide.fusion.stats.places import rearranged
 from coincide.fusion.values import Array
 
 _WAVES = 224
@@ -27,57 +34,61 @@ _ATTRIBUTED_ESTIMATES = 2048  # in a batch
 _ATTRIBUTION_POINTS = 256
 
 
+class TowerProjection(Struct, frozen=True):
+    weights: Array
+    offsets: Array
+
+    def __call__(self, frames: Frames) -> Array:
+        return self.weights.dot(_expanded(frames.z).T) - self.offsets
+
+
 class TowerScale(VariableScale):
-    def __init__(self, dims: int, layout: Layout, state: ScaleState | None = None) -> None:
-        # Raw bits, as only those are sure to stay the same from one NumPy to the next.
-        uniform = (np.random.PCG64(0).random_raw((1 + dims, _WAVES)) + 0.5) / 2.0**64
-        self._phases = np.float32(2 * np.pi * uniform[0])
-        self._frequencies = np.float32(ndtri(uniform[1:]) / np.geomspace(*_LENGTHS, _WAVES))
-        model = state.model if state else Model.empty([_WAVES, _WAVES], are_alike=True)
-        if state is None or (len(state.loadings), len(state.shares)) != (sum(layout.channels), len(layout.sensors)):
-            loadings, shares = (
-                np.zeros((n, len(model.persistence))) for n in (sum(layout.channels), len(layout.sensors))
-            )
-            state = ScaleState(model, state.proof if state else Proof.empty(model), loadings, shares)
-        super().__init__(1, 1, layout, state)
+    def __init__(self, schema: Schema, state: ScaleState | None = None) -> None:
+        if state is None:
+            model = Model.empty([_WAVES, _WAVES], are_alike=True)
+            directions = len(model.persistence)
+            loadings = np.zeros((sum(schema.features.channels), directions))
+            state = ScaleState(model, Proof.empty(model), loadings, np.zeros((len(schema.towers), directions)))
+        super().__init__(1, 1, schema.features, tuple(schema.towers), state)
 
-    def adopt(self, state: ScaleState) -> None:
-        super().adopt(state)
-        weights, offsets = _reader(state.model)
-        self._weights, self._offsets = weights[:, self.named].T.copy(), offsets[self.named, None]
+    def projection(self, left_out: frozenset[str]) -> TowerProjection:
+        """`z` is already made without the sensors that are `left_out`."""
+        weights, offsets = _reader(self.state.model)
+        return TowerProjection(weights[:, self.named].T.copy(), offsets[self.named, None])
 
-    def values(self, run: Embedded, sound: Array) -> Array:
-        return self._weights @ self._expanded(run.z).T - self._offsets
-
-    def _expanded(self, z: Array) -> Array:
-        angles = z @ self._frequencies
-        angles += self._phases
-        return np.cos(angles, out=angles)
-
-    def gather(self, run: Embedded, sound: Array) -> None:
-        readings = run.features.scales[0]
-        rows = self._due(readings.rows, run.tuples, self.state.stride * least_spacing_rows(run.tuples.period_ns))
+    def gather(self, frames: Frames, left_out: frozenset[str]) -> None:
+        readings = frames.features.scales[0]
+        spacing_rows = self.state.stride * least_spacing_rows(frames.tuples.period_ns)
+        rows = self._due(readings.rows, frames.tuples, spacing_rows)
         if not len(rows):
             return
-        estimates = np.where(sound[:, None, None], run.estimates[:, readings.rows[rows]], np.nan).swapaxes(0, 1)
+        estimates = np.where(self._sound(left_out)[:, None, None], frames.estimates[:, rows], np.nan).swapaxes(0, 1)
         paired = np.isfinite(estimates[..., 0]).sum(1) > 1
         self._keep(estimates[paired], readings.values[1 + rows[paired]])
 
-    def _learned(self, state: ScaleState, batch: list[Array], is_proven: bool) -> ScaleState:
+    def remapped(self, change: RigChange) -> Self:
+        if not (change.has_other_features or change.has_other_towers):
+            return self
+        loadings = rearranged(self.state.loadings, change.channel_places, axes=(0,))
+        shares = rearranged(self.state.shares, change.tower_places, axes=(0,))
+        return type(self)(change.new, replace(self.state, loadings=loadings, shares=shares))
+
+    def _learned(self, batch: list[Array], is_proven: bool) -> ScaleState:
+        state = self.state
         estimates, readings = batch
         first, present = halves(state.shares[:, state.model.order[0]]), np.isfinite(estimates[..., 0])
         counts = np.column_stack([present[:, half].sum(1) for half in (first, ~first)])
         sums = np.stack([np.nansum(estimates[:, half], 1) for half in (first, ~first)], 1)
         means = (sums / counts.clip(1)[..., None]).astype(np.float32)
-        expanded = self._expanded(means)
+        expanded = _expanded(means)
         # Young towers change fast, so the memory grows with their age.
         memory_points = min(max(state.model.points / 2, len(means)), _MEMORY_POINTS)
         points = Points(expanded.reshape(len(expanded), -1), counts > 0)
-        model, proof = self._advanced(state, points, memory_points, is_proven)
+        model, proof = self._advanced(points, memory_points, is_proven)
 
         weights, thinned = _reader(model)[0], slice(None, None, 1 + present.size // _ATTRIBUTED_ESTIMATES)
         variables = _unit(expanded.mean(1) @ weights)
-        own = _unit(self._expanded(estimates[thinned]) @ weights)
+        own = _unit(_expanded(estimates[thinned]) @ weights)
         shares = (own * _unit(own.sum(1, keepdims=True) - own)).sum(0).clip(0)
         pace = len(expanded) / (len(expanded) + min(state.model.points, _ATTRIBUTION_POINTS))
         loadings = state.loadings + pace * (_unit(readings).T @ variables - state.loadings)
@@ -85,8 +96,23 @@ class TowerScale(VariableScale):
         stride = _stride(model, state.stride, len(expanded)) if proof.verdict == "shared" else 1
         named, latest = proof.named(model), means[OVERLAP:][counts[OVERLAP:].all(1)]
         latest = (latest if state.latest is None else np.concatenate([state.latest, latest]))[-_COUNTED_POINTS:]
-        hidden = count_independent(self._expanded(latest) @ weights[:, named])
+        hidden = count_independent(_expanded(latest) @ weights[:, named])
         return ScaleState(model, proof, loadings, shares, stride, hidden, latest)
+
+
+@cache
+def _waves(dims: int) -> tuple[Array, Array]:
+    """Their frequencies and phases. They come from raw bits, as only those stay the same from one NumPy to the next."""
+    uniform = (np.random.PCG64(0).random_raw((1 + dims, _WAVES)) + 0.5) / 2.0**64
+    frequencies = ndtri(uniform[1:]) / np.geomspace(*_LENGTHS, _WAVES)
+    return frequencies.astype(np.float32), (2 * np.pi * uniform[0]).astype(np.float32)
+
+
+def _expanded(z: Array) -> Array:
+    frequencies, phases = _waves(z.shape[-1])
+    angles = z @ frequencies
+    angles += phases
+    return np.cos(angles, out=angles)
 
 
 def _reader(model: Model) -> tuple[Array, Array]:

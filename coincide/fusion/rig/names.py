@@ -1,4 +1,4 @@
-"""What the channels that the towers are given are called, and their units."""
+"""What the sensors' channels are called, and their units."""
 
 from collections.abc import Mapping, Sequence
 
@@ -20,17 +20,17 @@ class ChannelsStatus(Struct, frozen=True):
 
 
 class Channels:
-    """Both lists are empty for a sensor whose source does not say. A live one may say it late."""
+    """Both lists are empty for a sensor whose source does not say, or that is retired. A live one may say it late."""
 
     def __init__(self, config: RigConfig, reception: Mapping[str, Reception]) -> None:
-        self._sensors, self._reception = config.sensors, reception
-        self._bundles = {tower: tags for tower, tags in config.tower_members.items() if tags != [tower]}
+        self._sensors = config.sensors
+        self._reception = reception
 
     def names(self, sensor: str) -> list[str]:
-        return self._bundles.get(sensor) or self._chosen(sensor, self._reception[sensor].channels)
+        return self._chosen(sensor, self._reception[sensor].channels) if sensor in self._sensors else []
 
     def units(self, sensor: str) -> list[str]:
-        return self._chosen(sensor, self._reception[sensor].units)
+        return self._chosen(sensor, self._reception[sensor].units) if sensor in self._sensors else []
 
     def status(self) -> ChannelsStatus:
         return ChannelsStatus({name: SensorChannels(self.names(name), self.units(name)) for name in self._sensors})

@@ -1,4 +1,4 @@
-"""Lays the sensors' channels side by side."""
+"""The table of readings: the sensors' channels side by side, each in its own units."""
 
 from collections.abc import Iterable
 from functools import cached_property
@@ -7,11 +7,10 @@ from typing import Self
 import numpy as np
 from msgspec import Struct
 
-from coincide.fusion.stats.covariance import RunningCovariance
 from coincide.fusion.values import Array, Tuples
 
 MAX_CHANNELS = 1024
-"""Of the whole rig. Sensors that do not fit, the widest first, are left to their towers."""
+"""Of the whole rig. Sensors that do not fit, the widest first, are left to their towers. A tag always fits."""
 MAX_SENSOR_CHANNELS = 128
 
 
@@ -38,10 +37,12 @@ class ChannelLayout(Struct, frozen=True, dict=True):
     @classmethod
     def of(cls, shapes: dict[str, tuple[int, ...]]) -> Self:
         sizes = {name: int(np.prod(shape)) for name, shape in shapes.items()}
-        widths, room = dict.fromkeys(sorted(sizes), 0), MAX_CHANNELS
+        widths = dict.fromkeys(sorted(sizes), 0)
+        room = MAX_CHANNELS
         for name in sorted(widths, key=sizes.__getitem__):
-            if sizes[name] <= min(room, MAX_SENSOR_CHANNELS):
-                widths[name], room = sizes[name], room - sizes[name]
+            if sizes[name] <= max(1, min(room, MAX_SENSOR_CHANNELS)):
+                widths[name] = sizes[name]
+                room -= sizes[name]
         return cls(widths)
 
     def locate(self, place: int) -> tuple[str, int | None]:
@@ -61,33 +62,12 @@ class ChannelLayout(Struct, frozen=True, dict=True):
         """The sensors that have all of their channels in the mask."""
         return frozenset(name for name, columns in self.columns.items() if mask[columns].all())
 
-    def places_in(self, earlier: "ChannelLayout") -> Array:
-        """For each column, where it was before. -1 for a sensor that is new, or whose width is."""
-        places, before = np.full(self.count, -1), earlier.columns
-        for name, columns in self.columns.items():
-            if earlier.widths.get(name) == self.widths[name]:
-                places[columns] = np.arange(before[name].start, before[name].stop)
-        return places
-
     def readings(self, tuples: Tuples, rows: Array) -> Array:
         """Those rows side by side. A window gives its last sample."""
         table = np.full((len(rows), self.count), np.nan)
         for name, batch in tuples.sensors.items():
             if name in self.columns and len(batch.samples):
                 ends = batch.ends[rows]
-                table[:, self.columns[name]] = batch.samples[ends].reshape(len(rows), -1)
+                table[:, self.columns[name]] = batch.samples[ends].reshape(len(rows), self.widths[name])
                 table[ends < 0, self.columns[name]] = np.nan
         return table
-
-
-def rearranged(values: Array, places: Array, new: float = 0, axes: tuple[int, ...] = (-1,)) -> Array:
-    """`values` with the channels along `axes` taken from `places`, and `new` where that is -1."""
-    for axis in axes:
-        padding = [(0, int(i == axis % values.ndim)) for i in range(values.ndim)]
-        values = np.pad(values, padding, constant_values=new).take(places, axis)
-    return values
-
-
-def rearranged_moments(moments: RunningCovariance, places: Array) -> RunningCovariance:
-    covariance = rearranged(moments.covariance, places, axes=(0, 1))
-    return RunningCovariance(moments.weight, rearranged(moments.mean, places), covariance)

@@ -1,6 +1,9 @@
 """What alignment keeps over a restart. Checkpoints and captures both store it, so a new field needs a default."""
 
+from typing import Self
+
 from msgspec import Struct
+from msgspec.structs import replace
 
 
 class StreamState(Struct, frozen=True):
@@ -20,3 +23,9 @@ class TimelineState(Struct, frozen=True):
     """Each sensor's, in nanoseconds. The lead and the hop hold only while these do."""
     segment: int = -1
     sensors: dict[str, StreamState] = {}
+
+    def renamed(self, names: dict[str, str]) -> Self:
+        """`names` leads from a sensor's old name to its new one."""
+        sensors = {name: state for name, state in self.sensors.items() if name not in names}
+        sensors |= {names[name]: state for name, state in self.sensors.items() if name in names}
+        return replace(self, lead=self.lead and names.get(self.lead, self.lead), sensors=sensors)

@@ -1,42 +1,15 @@
-"""What the monitor keeps over a restart, and its part of the status."""
+"""What the status says of the towers' estimates."""
 
 from msgspec import Struct
-
-from coincide.fusion.values import Array
-
-
-class AlarmState(Struct, frozen=True):
-    changed: list[str] = []
-    relearned: list[str | None] = []
-    forgiven: list[str] = []
-
-
-class MonitorState(Struct, frozen=True):
-    sensors: list[str]
-    tables: dict[str, Array]
-    """One that is missing starts from zeros."""
-    true_spreads: Array
-    lagged_spreads: Array
-    episodes: list[tuple[str | None, int]]
-    idle: bool
-    moments: dict[str, Array] = {}
-    alarm: AlarmState = AlarmState()
-
-
-class AlarmStatus(Struct, frozen=True):
-    since_ns: int
-    """When it began."""
-    sensor: str | None
-    """The culprit, if one stands out."""
 
 
 class PairStatus(Struct, frozen=True):
     sensors: list[str]
-    """The two."""
+    """The names of the two sensors."""
     verdict: str
-    """Their own."""
+    """Whether these two sensors share anything."""
     auc: float | None
-    """Their pair AUC."""
+    """How often their estimates of one moment lie closer than those of different moments. 0.5 is chance."""
 
 
 class SensorTrust(Struct, frozen=True):
@@ -44,17 +17,11 @@ class SensorTrust(Struct, frozen=True):
     """Its share in `z`."""
     shares: bool
     """False if it shares nothing with any other."""
-    disagrees: bool
-    """The alarm names it."""
-    changed: bool
-    """Its relation to the others has changed for good."""
 
 
 class MonitorStatus(Struct, frozen=True, kw_only=True):
     verdict: str
     """`learning`, `shared`, `nothing-shared` or `cannot-tell`."""
-    alarm: AlarmStatus | None
-    """The open episode, if any."""
     armed: bool
     """The alarm is calibrated."""
     idle: bool

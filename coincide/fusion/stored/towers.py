@@ -49,17 +49,10 @@ class TrainingState(Struct, frozen=True):
         return type(self)(self.steps, self.rounds, self.usual_auc, fine_tuned)
 
 
-class Signature(Struct, frozen=True):
-    """The settings under which a model learned."""
-
-    dims: int
-    sensors: dict[str, dict[str, Any]]
-    """Each one's `FrontEndSettings`."""
-
-
 class RollbackPoint(Struct, frozen=True):
     version: int
-    signature: Signature
+    lineages: dict[str, list[int]]
+    """By tower: which sensors it read. A tower can serve again only where the rig still has those."""
     snapshot: ModelSnapshot
     training: TrainingState
 

@@ -1,4 +1,4 @@
-"""One function for each version of the checkpoint, which takes its contents to the next."""
+"""From checkpoint format 1 to 2."""
 
 from coincide.fusion.values import Tree
 

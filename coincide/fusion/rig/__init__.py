@@ -1,0 +1,1 @@
+"""Which sensors, channels and towers the rig has, and the one way in which that changes."""

@@ -1,0 +1,12 @@
+"""The alarm's open episodes, and the sensors that it has flagged."""
+
+from msgspec import Struct
+
+
+class AlarmState(Struct, frozen=True):
+    episodes: list[tuple[str | None, int]] = []
+    """The culprit of each, or None for the whole rig, and when its fault began."""
+    changed: list[str] = []
+    relearned: list[str | None] = []
+    forgiven: list[str] = []
+    is_novel: bool = False
