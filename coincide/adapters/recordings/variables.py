@@ -99,12 +99,12 @@ def _is_time(vector: Variable) -> bool:
 
 
 def _nearness(time: Variable, data: Variable) -> int:
-    """0 unless it fits, and lies in the data's group or above. More for each group and word that they share."""
+    """0 unless it fits, and lies in the data's group or above. More for dates, and each shared group and word."""
     group, _, name = time.name.rpartition("/")
     if time.size not in data.shape or not f"/{data.name}".startswith(f"/{group}/" if group else "/"):
         return 0
     own, other = (set(re.findall(r"[^\W\d_]+|\d+", x.lower())) for x in (name, data.name.rpartition("/")[2]))
-    return 100 * (1 + time.name.count("/")) + 10 * len(own & other) - len(own)
+    return 100 * (1 + time.name.count("/")) + 50 * (time.dtype.kind == "M") + 10 * len(own & other) - len(own)
 
 
 def _longest_axis(shape: tuple[int, ...]) -> int:

@@ -25,8 +25,8 @@ from coincide.config import SensorConfig
 from coincide.errors import import_extra
 
 MAX_SHEET_ROWS = 1 << 20
-MAX_DURATION_DAYS = 366
-"""A time of day that passes midnight becomes a date in the workbook's first year, in which nothing was measured."""
+MAX_DURATION_DAYS = 59
+"""A time of day that passes midnight becomes a date early in 1900. From here on, Excel counts a day that never was."""
 CHUNK_ROWS = 4096
 
 _SEPARATORS = str.maketrans('\t\r\n"', "    ")

@@ -78,6 +78,7 @@ def write_netcdf(path, units, counts, kind="NETCDF4", calendar="standard"):
         time.setncatts({"units": units, "calendar": calendar})
         time[:] = counts
         file.createVariable("depth", "f4", ("place",))[:] = 5
+        file.createVariable("run_time", "f4", ("n",))[:] = np.arange(len(counts))
         level = file.createVariable("level", "i2", ("place", "n"))
         level.setncatts({"scale_factor": 0.5, "missing_value": np.int16(-7)})
         level[:] = np.ma.masked_equal(np.tile(np.arange(len(counts)), (len(counts), 1)), 2)

@@ -39,9 +39,9 @@ def logged(folder, header, row, step_s=MINUTE, name="rig.csv"):
         ("Year,DOY,PST,x", "{d:%Y,%j},{hm},{x}", MINUTE, -8),
         ("Year,DoY,Hour,x", lambda i, d: f"{d:%Y,%j},{i % 48 / 2},{X[i]}", 30 * MINUTE, 0),
         ("Year,DOY,HRMIN,x", "{d:%Y,%j},{hm},{x}", 30 * MINUTE, 0),
-        ("Date,Seconds,x", lambda i, d: f"{d:%F},{i % 24 * HOUR},{X[i]}", HOUR, 0),
         ("Date,Hour,x", "{d:%F},{hm},{x}", HOUR, 0),
         ("Date,Time,x", "{d:%F},{d.hour},{x}", HOUR, 0),
+        ("STN,YYYYMMDD,HH,x", "260,{d:%Y%m%d,%H},{x}", HOUR, 0),
         ("time,x", "{d:%Y%m%d:%H%M},{x}", HOUR, 0),
         ("date,timestamp,x", "{d:%F},{d:%F %T},{x}", 1, 0),
         ("date,created,x", "{d:%F},{d:%F %T},{x}", HOUR, 0),
@@ -90,6 +90,8 @@ def test_seconds_beside_a_date_are_no_hours(tmp_path):
 
 def test_the_headers_rate_settles_a_unit(tmp_path):
     assert read(logged(tmp_path, "# Sample rate: 250 Hz\ntime,x", "{s},{x}", 4))[0][1] == 4 * 10**6
+    unix_s = logged(tmp_path, "# Sample rate: 1 kHz\ntime,x", lambda i, d: f"{d.timestamp():.0f},{X[i]}", 1)
+    assert read(unix_s)[0][0] // 10**9 == START.timestamp()
 
 
 @pytest.mark.parametrize(

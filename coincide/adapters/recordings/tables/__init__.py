@@ -6,7 +6,7 @@ rates can share a table, and notes below it are left out. Any other empty cell i
 The steps, each in its own module:
 
 1. A `table` is made of text (`lines`, `sections`, `layout`, `header`), or of columns that have types (`typed`).
-2. `time_columns` proposes which columns tell the time, `time_choice` checks them, and `clock` reads the chosen ones.
+2. `time_columns` proposes which columns make the time `axis`, `time_choice` checks that, and `clock` reads it.
 3. `survey` and `tags` find what the other columns are.
 4. `batches` parses the cells once, and `reading` draws each sensor's samples from that.
 """
@@ -19,6 +19,7 @@ from coincide.adapters.recordings import pictures
 from coincide.adapters.recordings.spool import Shared
 from coincide.adapters.recordings.stream import Request, Stream
 from coincide.adapters.recordings.tables import json_lines
+from coincide.adapters.recordings.tables.axis import Axis
 from coincide.adapters.recordings.tables.batches import Batch, batches_of
 from coincide.adapters.recordings.tables.clock import TableClock
 from coincide.adapters.recordings.tables.layout import MIN_ROWS
@@ -77,13 +78,14 @@ class _Reader:
     def signals(self, settings: SensorConfig, each: bool = False) -> list[tuple[int, ...]]:
         """The pictures, or else the numbers, or else the text: those of each time axis."""
         survey = self._survey
-        taken = {*self._time_columns(settings), *survey.quality}
+        time = self._choice(settings)
+        taken = {*time.columns, *survey.quality}
         numeric = [column for column in (self.tags.values if self.tags else survey.numeric) if column not in taken]
         readings = [column for column in numeric if column not in survey.echoes and (each or column not in survey.late)]
         named_pictures = [column for column in survey.text if pictures.is_picture(column.cells[0])]
         groups: dict[int, list[int]] = {}
         for column in named_pictures[:1] or readings or numeric or survey.text[:1]:
-            groups.setdefault(self._axis_of(column, settings), []).append(column.index)
+            groups.setdefault(time.axis_of(column), []).append(column.index)
         return list(map(tuple, groups.values())) or [()]
 
     def read(self, tag: str | None, request: Request) -> Iterator[Block]:
@@ -92,7 +94,7 @@ class _Reader:
         columns = [self._table.columns[index] for index in request.channels or sum(self.signals(settings), ())]
         if not columns and not request.stamps_only:
             raise UserError(f"{name} holds only stamps, which can be aligned but not learned from.")
-        axis, *others = {self._axis_of(column, settings) for column in columns} or {0}
+        axis, *others = set(map(self._choice(settings).axis_of, columns)) or {0}
         if others:
             raise UserError(f"{name}: {_listed(columns)} differ in time column. Make each its own sensor.")
         as_text, request.notes.has_limits = self._kind_of_samples(tag, columns, settings)
@@ -137,7 +139,7 @@ class _Reader:
         if not request.channels:
             is_one_tag = tag_columns and len(columns) == 1
             request.notes.channels = (str(tag),) if is_one_tag else tuple(column.name for column in columns)
-            used = {*columns, *self._time_columns(request.settings), *survey.quality, *tag_columns}
+            used = {*columns, *self._choice(request.settings).columns, *survey.quality, *tag_columns}
             if unused := {*survey.numeric, *survey.text} - used:
                 remarks["ignored"] = _listed(sorted(unused, key=lambda column: column.index))
 
@@ -147,14 +149,6 @@ class _Reader:
             self._choices[key] = chosen_time(self._table, self._times, settings)
         return self._choices[key]
 
-    def _time_columns(self, settings: SensorConfig) -> list[Column]:
-        return [column for axis in self._choice(settings).axes for column in axis.values()]
-
-    def _axis_of(self, column: Column, settings: SensorConfig) -> int:
-        """The nearest to its left."""
-        starts = [min(part.index for part in axis.values()) for axis in self._choice(settings).axes]
-        return max(sum(start < column.index for start in starts) - 1, 0)
-
     def _pass(
         self, settings: SensorConfig, columns: list[Column], as_text: bool
     ) -> tuple[list[TableClock], Shared[Batch]]:
@@ -163,9 +157,9 @@ class _Reader:
             raise UserError(choice.doubt)
         key = (*columns, as_text, *_time_key(settings))
         if key not in self._passes:
-            clocks = [(axis, TableClock(self._table, axis, settings)) for axis in choice.axes or [{}]]
+            clocks = [TableClock(self._table, axis, settings) for axis in choice.axes or [Axis({})]]
             batches = batches_of(self._table, self._survey, self.tags, clocks, columns, as_text)
-            self._passes[key] = [clock for _, clock in clocks], Shared(batches)
+            self._passes[key] = clocks, Shared(batches)
         return self._passes[key]
 
 

@@ -13,7 +13,6 @@ from coincide.adapters.recordings.tables.clock import TableClock
 from coincide.adapters.recordings.tables.survey import BAD_QUALITY, MIN_GOOD_QUALITY, Survey
 from coincide.adapters.recordings.tables.table import Column, Table
 from coincide.adapters.recordings.tables.tags import Tags
-from coincide.adapters.recordings.tables.time_columns import Axis
 
 MAX_TEXT_CHARACTERS = 256
 NO_TIME = -(2**63)
@@ -47,20 +46,20 @@ def batches_of(
     table: Table,
     survey: Survey,
     tags: Tags | None,
-    clocks: Sequence[tuple[Axis, TableClock]],
+    clocks: Sequence[TableClock],
     columns: Sequence[Column],
     as_text: bool,
 ) -> Iterator[Batch]:
     spool = Spool()
     marks = {column: column.mark for column in columns}
     for frame, left_out in table.frames():
-        frame = frame.reverse() if clocks[0][1].runs_backwards else frame
+        frame = frame.reverse() if clocks[0].runs_backwards else frame
         rows: dict[str | None, slice] = {None: slice(None)}
         if tags:
             frame = frame.with_columns(tags.of_each_row()).sort("tag", maintain_order=True)
             runs = frame["tag"].rle().struct.unnest().with_columns(end=pl.col("len").cum_sum())
             rows = {tag: slice(end - length, end) for length, tag, end in runs.rows()}
-        times = [frame["line"], *(t_ns for axis, clock in clocks for t_ns in _stamps(frame, axis, clock, survey))]
+        times = [frame["line"], *(t_ns for clock in clocks for t_ns in _stamps(frame, clock, survey))]
         stamps = Spooled(spool, np.array([column.to_numpy() for column in times], np.int64))
         if as_text:
             yield Batch(stamps, Spooled(spool, _texts(frame, columns)), None, {}, rows, left_out)
@@ -70,15 +69,16 @@ def batches_of(
             yield Batch(stamps, Spooled(spool, parsed.values), faults, parsed.examples, rows, left_out)
 
 
-def _stamps(frame: pl.DataFrame, axis: Axis, clock: TableClock, survey: Survey) -> list[pl.Series]:
+def _stamps(frame: pl.DataFrame, clock: TableClock, survey: Survey) -> list[pl.Series]:
     """The early and the late reading of each row's time. Where rows are counted, 0 marks those that take a turn."""
+    axis = clock.axis
     if not clock.rate_hz:
         stamps = [pl.lit(t_ns) for t_ns in clock.stamps(frame)]
     else:  # A row of gaps still takes its turn, but a note does not.
-        turns = [_has_digit(frame, column) for column in axis.values() or survey.numeric]
-        turns += [pl.col(column.key).is_not_null() for column in survey.numeric[-1:] if not axis]
+        turns = [_has_digit(frame, column) for column in axis.columns or survey.numeric]
+        turns += [pl.col(column.key).is_not_null() for column in survey.numeric[-1:] if not axis.parts]
         stamps = [pl.when(pl.any_horizontal(turns or True)).then(0)] * 2
-    is_empty = pl.all_horizontal(pl.col(column.key).is_null() for column in axis.values()) if axis else pl.lit(False)
+    is_empty = pl.all_horizontal([pl.col(column.key).is_null() for column in axis.parts.values()] or False)
     unknown = pl.when(is_empty).then(NO_TIME).otherwise(BAD_TIME)
     known = [pl.when("slipped").then(BAD_TIME).otherwise(t_ns.cast(pl.Int64).fill_null(unknown)) for t_ns in stamps]
     return frame.select(early=known[0], late=known[1]).get_columns()

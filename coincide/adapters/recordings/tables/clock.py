@@ -10,17 +10,11 @@ import polars as pl
 
 from coincide.adapters import moments
 from coincide.adapters.moments import DAY_NS, HOUR_NS, MAX_STAMP_NS
-from coincide.adapters.recordings.stream import days_from_the_present, unit_ns
+from coincide.adapters.recordings.stream import days_from_the_present
 from coincide.adapters.recordings.tables import dates, header, numbers
+from coincide.adapters.recordings.tables.axis import Axis, with_colons
 from coincide.adapters.recordings.tables.table import Column, Table
-from coincide.adapters.recordings.tables.time_columns import (
-    Axis,
-    has_time_word,
-    is_dated,
-    lead_of,
-    with_colons,
-)
-from coincide.adapters.recordings.time_words import SCALES_NS, TimeUnit, time_unit, unit_named, words_of
+from coincide.adapters.recordings.time_words import SCALES_NS, TimeUnit, UnclearTime, time_unit
 from coincide.config import SensorConfig
 from coincide.errors import UserError
 from coincide.fusion.values import NS_PER_S, NS_PER_UNIT
@@ -36,9 +30,10 @@ class TableClock:
 
     def __init__(self, table: Table, axis: Axis, settings: SensorConfig) -> None:
         self._table = table
-        self._axis = axis
+        self.axis = axis
         self._settings = settings
         self._zone: tzinfo | None = None
+        self._zone_column: Column | None = None
         self._order: str | None = None
         self._shift_days = 0
         self.rate_hz = settings.rate_hz if settings.time_source == "counter" else None
@@ -51,11 +46,11 @@ class TableClock:
         """The stamps of the first rows, roughly, with NaN where there is none."""
         if self.rate_hz:
             self.description = f"the row, at {self.rate_hz:g} Hz"
-        elif not axis:
+        elif not axis.parts:
             self.rate_hz = header.rate_in(table.statements) or self._refuse()
             self.description = f"the row, at the header's {self.rate_hz:g} Hz{self._find_start()}"
         else:
-            head = table.head(list(axis.values()))
+            head = table.head(axis.columns)
             self.description = f"{self.label}, {self._find_reading(head)}"
             self.head_ns = self.stamps(head)[0].cast(pl.Float64).to_numpy()
         steps_ns = np.diff(self.head_ns[~np.isnan(self.head_ns)])
@@ -63,7 +58,7 @@ class TableClock:
 
     @property
     def label(self) -> str:
-        names = [repr(column.name) if column.is_named else column.name for column in self._axis.values()]
+        names = [repr(column.name) if column.is_named else column.name for column in self.axis.columns]
         return f"column{'s' * (len(names) > 1)} {' and '.join(names)}"
 
     def remark(self) -> str:
@@ -79,14 +74,14 @@ class TableClock:
         """Each row's time, or null; and the later reading of a local time that came twice."""
         local_ns = pl.zeros(len(frame), pl.Int64, eager=True) + self.start_ns
         offset_ns = local_ns.clear(len(frame))
-        for part, column in self._axis.items():
+        for part, column in self.axis.parts.items():
             if part in ("date", "year", "clock"):
                 wall = self._wall_times(frame, part)
                 local_ns += wall.local_ns
                 offset_ns = offset_ns.fill_null(wall.offset_ns)
             elif part == "number":
                 local_ns += self._exact(frame, column, self._unit)
-            elif part == "doy" and "month" not in self._axis:
+            elif part == "doy" and "month" not in self.axis.parts:
                 local_ns += self._exact(frame, column, TimeUnit(DAY_NS, "days", zero=1))
             elif part in SCALES_NS:
                 local_ns += self._exact(frame, column, TimeUnit(SCALES_NS[part], part))
@@ -98,9 +93,9 @@ class TableClock:
 
     def _in_utc(self, frame: pl.DataFrame, local_ns: pl.Series) -> tuple[pl.Series, pl.Series]:
         early_ns, late_ns = dates.in_utc(local_ns, self._zone) if self._zone else (local_ns, local_ns)
-        if "zone" not in self._axis:
+        if not self._zone_column:
             return early_ns, late_ns
-        cells = frame[self._axis["zone"].key].cast(pl.String)
+        cells = frame[self._zone_column.key].cast(pl.String)
         for name in cells.filter(local_ns.is_not_null()).drop_nulls().unique():
             is_there = (cells == name).fill_null(False)
             if zone := moments.zone_named(name):
@@ -117,7 +112,7 @@ class TableClock:
     def _wall_times(self, frame: pl.DataFrame, part: str) -> dates.WallTimes:
         if part != "clock":
             return dates.wall_times(self._date_cells(frame), self._order, self._shift_days)
-        column = self._axis["clock"]
+        column = self.axis.parts["clock"]
         cells = frame[column.key]
         if not cells.dtype.is_temporal():
             cells = with_colons(cells.cast(pl.String), column)
@@ -126,12 +121,10 @@ class TableClock:
         return dates.wall_times(cells, None)
 
     def _date_cells(self, frame: pl.DataFrame) -> pl.Series:
-        if "date" in self._axis:
-            return frame[self._axis["date"].key]
-        fields = [
-            pl.col(self._axis[part].key).cast(pl.String).str.strip_suffix(".0") if part in self._axis else pl.lit("1")
-            for part in ("year", "month", "day")
-        ]
+        if "date" in self.axis.parts:
+            return frame[self.axis.parts["date"].key]
+        cells = {part: pl.col(column.key).cast(pl.String) for part, column in self.axis.parts.items()}
+        fields = (cells.get(part, pl.lit("1")).str.strip_suffix(".0") for part in ("year", "month", "day"))
         return frame.select(pl.format("{}-{}-{}", *fields)).to_series()
 
     def _exact(self, frame: pl.DataFrame, column: Column, unit: TimeUnit) -> pl.Series:
@@ -154,50 +147,47 @@ class TableClock:
 
     def _find_reading(self, head: pl.DataFrame) -> str:
         """Settles whatever the cells leave open, and says how."""
-        if "number" in self._axis:
+        if "number" in self.axis.parts:
             return self._find_unit()
-        return self._find_dates(head) if is_dated(self._axis) else self._find_period()
+        return self._find_dates(head) if self.axis.is_dated else self._find_period()
 
     def _find_unit(self) -> str:
-        column = self._axis["number"]
-        if len(self._axis) > 1:
-            self._unit = TimeUnit(NS_PER_S, f"s and {list(self._axis)[-1]}")
-        else:
+        column = self.axis.parts["number"]
+        self._unit = TimeUnit(NS_PER_S, f"s and {list(self.axis.parts)[-1]}")
+        if len(self.axis.parts) == 1:
             place = f"{self._table.place}: the time in {self.label}"
-            self._unit = self._unit_from_rate(column) or time_unit(column.name, column.values, self._settings, place)
+            try:
+                self._unit = time_unit(column.name, column.values, self._settings, place)
+            except UnclearTime as doubt:
+                self._unit = self._unit_from_rate(column, doubt)
         if re.fullmatch(r"1\d{9}\.\d+", column.name):  # The start stands in place of a name.
             self.start_ns = round(Fraction(column.name) * NS_PER_S)
         self.periods_ns = [2**bits * self._unit.scale_ns for bits in _COUNTER_BITS] + [DAY_NS, 7 * DAY_NS]
         return f"in {self._unit.description}" + (f" ({self._find_zone()})" if self._unit.zero else "")
 
-    def _unit_from_rate(self, column: Column) -> TimeUnit | None:
-        """For numbers that nobody has given a unit: the one in which they fit the header's rate."""
+    def _unit_from_rate(self, column: Column, doubt: UnclearTime) -> TimeUnit:
+        """The unit in which the numbers fit the header's rate, if there is one."""
         rate_hz = header.rate_in(self._table.statements)
-        if (
-            not rate_hz
-            or unit_ns(self._settings)
-            or any(map(unit_named, words_of(column.name)))
-            or not len(column.steps)
-        ):
-            return None
-        if np.median(column.steps) == 1 and not has_time_word(column):
+        if not rate_hz or not column.steps.any():
+            raise doubt
+        if np.median(column.steps) == 1 and not column.has_time_word:
             description = f"samples at the header's {rate_hz:g} Hz{self._find_start()}"
             self.start_ns -= round(column.values[0] * NS_PER_S / rate_hz)
             return TimeUnit(NS_PER_S / rate_hz, description)
-        fitting = (
-            unit for unit, scale_ns in NS_PER_UNIT.items() if header.fits_rate(column.values * scale_ns, rate_hz)
-        )
-        unit = next(fitting, None) if column.steps.any() and column.is_whole else None
-        return TimeUnit(NS_PER_UNIT[unit], f"{unit}, to fit the header's {rate_hz:g} Hz") if unit else None
+        for unit, scale_ns in NS_PER_UNIT.items():
+            if header.fits_rate(column.values * scale_ns, rate_hz):
+                return TimeUnit(scale_ns, f"{unit}, to fit the header's {rate_hz:g} Hz")
+        raise doubt
 
     def _find_period(self) -> str:
-        column = self._axis["clock"]
+        column = self.axis.parts["clock"]
         is_stopwatch = _STOPWATCH.search("\n".join([column.name, *column.filled]))
         self.periods_ns = [HOUR_NS] if is_stopwatch else [DAY_NS, DAY_NS / 2]
         return "as minutes and seconds" if is_stopwatch else "as time of day"
 
     def _find_dates(self, head: pl.DataFrame) -> str:
-        order = self._order = "ymd" if "year" in self._axis else self._settings.date_order or self._find_order(head)
+        order = "ymd" if "year" in self.axis.parts else self._settings.date_order or self._find_order(head)
+        self._order = order
         written = dates.distinct_dates(self._date_cells(head))
         days = [each.days[order] for each in written if each.days and order in each.days]
         self._shift_days = days_from_the_present(min(days, default=0))
@@ -213,15 +203,14 @@ class TableClock:
             if len(orders) == 1:
                 return orders[0]
         raise UserError(
-            f"{self._table.place}: {lead_of(self._axis).filled[0]!r} can be read in more than one way. "
+            f"{self._table.place}: {self.axis.lead.filled[0]!r} can be read in more than one way. "
             f"Give --set 'sensors.*.date_order=ORDER', with {' or '.join(orders)}."
         )
 
     def _find_zone(self) -> str:
         """What the file states comes first, then what the user says, and only then a guess from letters in a name."""
-        names = " ".join(column.name for part, column in self._axis.items() if part != "zone")
-        if header.zone_stated_in(names):
-            self._axis = {part: column for part, column in self._axis.items() if part != "zone"}
+        names = " ".join(column.name for column in self.axis.parts.values())
+        self._zone_column = None if header.zone_stated_in(names) else self.axis.zone
         sources = {
             "from its name": header.zone_stated_in(names),
             "from the header": header.zone_in(self._table.statements),
@@ -230,7 +219,7 @@ class TableClock:
         }
         whose, name = next(((whose, name) for whose, name in sources.items() if name), ("assumed", None))
         self._zone = moments.zone_named(name) if name else None
-        self.is_local = not name and "zone" not in self._axis
+        self.is_local = not name and not self._zone_column
         return f"{name or 'UTC'}, {whose}, unless a row gives its zone"
 
     def _find_start(self) -> str:
@@ -239,16 +228,14 @@ class TableClock:
             self.start_ns = round(Fraction(seconds) * NS_PER_S) if abs(float(seconds)) < 4e9 else 0
         elif written := moments.read(start):
             column = Column(0, "start", [start])
-            alone = Table(
-                self._table.name, [column], self._table.lines[:1], 0, lambda: iter(()), self._table.statements
-            )
-            clock = TableClock(alone, {"clock" if written.days is None else "date": column}, self._settings)
+            alone = self._table.of_column(column, self._table.lines[:1])
+            clock = TableClock(alone, Axis({"clock" if written.days is None else "date": column}), self._settings)
             self.start_ns = clock.stamps(alone.head([column]))[0][0] or 0
             self.is_local = clock.is_local
         return f", from its start {start}" if self.start_ns else ""
 
     def _refuse(self) -> float:
-        named = (f"{each.name!r} holds {each.cells[0][:40]!r}" for each in self._table.columns if has_time_word(each))
+        named = (f"{each.name!r} holds {each.cells[0][:40]!r}" for each in self._table.columns if each.has_time_word)
         cause = next(named, f"the columns are {', '.join(self._table.names[:20])}")
         raise UserError(
             f"{self._table.place}: no column holds rising numbers or dates to be the time; {cause}. "

@@ -1,12 +1,12 @@
 """The rows and times of a file of marks, by the same rules as any table's."""
 
 import re
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from coincide.adapters import moments
 from coincide.adapters.recordings.tables import numbers
+from coincide.adapters.recordings.tables.axis import Axis
 from coincide.adapters.recordings.tables.clock import TableClock
 from coincide.adapters.recordings.tables.layout import Row, delimiter_of
 from coincide.adapters.recordings.tables.lines import COMMENT, SPACES, Text, cells_of
@@ -70,8 +70,8 @@ def _times_ns(table: Table, times: list[Row], delimiter: str, given: dict[str, A
         rows = [row for row in times if _kind_of(row.cells[0]) == kind]
         if rows:
             column = Column(0, heading, [row.cells[0] for row in rows], mark=mark)
-            alone = replace(table, columns=[column], lines=[row.line for row in rows], frames=lambda: iter(()))
-            stamps = TableClock(alone, {kind: column}, settings).stamps(alone.head([column]))[0]
+            alone = table.of_column(column, [row.line for row in rows])
+            stamps = TableClock(alone, Axis({kind: column}), settings).stamps(alone.head([column]))[0]
             t_ns |= zip(column.cells, stamps, strict=True)
     for line, (cell,) in times:
         if t_ns.get(cell) is None:

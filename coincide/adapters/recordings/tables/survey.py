@@ -8,11 +8,11 @@ from functools import partial
 import numpy as np
 import polars as pl
 
-from coincide.adapters.recordings.names import loose, without_unit
+from coincide.adapters.recordings.names import loose
 from coincide.adapters.recordings.tables import numbers
 from coincide.adapters.recordings.tables.mending import CODES, HUGE
 from coincide.adapters.recordings.tables.table import HEAD_ROWS, Column, Table
-from coincide.adapters.recordings.tables.time_columns import CALENDAR_NAMES, TimeColumns, is_dated
+from coincide.adapters.recordings.tables.time_columns import CALENDAR_NAMES, TimeColumns
 from coincide.adapters.recordings.time_words import TIME_WORDS, is_time_name
 
 BAD_QUALITY = r"(?i)^(?:bad|uncertain|invalid|questionable|no ?data|comm\w* ?(?:fail|err))"
@@ -26,10 +26,6 @@ _COUNTER_WORDS |= {"no", "nr", "number"}
 _CALENDAR_NAME = re.compile("|".join(CALENDAR_NAMES.values()))
 
 
-def key_of(column: Column) -> str:
-    return loose(without_unit(column.name))
-
-
 class Survey:
     """Reads the whole file only where its first rows leave a doubt. `missing` are the user's codes for a gap."""
 
@@ -39,28 +35,26 @@ class Survey:
         self._huge = HUGE if missing is None else np.inf
         likeliest = times.with_twins(times.proposals[0]) if times.proposals else []
         self.has_several_clocks = len(likeliest) > 1
-        self.time = [column for axis in likeliest for column in axis.values()]
+        self.time = [column for axis in likeliest for column in axis.columns]
         """The columns of the likeliest time axes."""
-        calendars = [column for axis in times.proposals if is_dated(axis) or len(axis) > 1 for column in axis.values()]
-        undated = [
-            column for column in table.columns if len(column.values) or not column.filled or not column.holds_values
-        ]
-        sure = [column for column in undated if column.holds_values and self._early_readings(column)]
-        doubtful = [column for column in undated if column not in sure]
-        counts = self.count(doubtful)
-        self.numeric = [column for column in undated if column in sure or _holds_readings(counts[column])]
-        self.late = [
-            each for each in doubtful if each in self.numeric and self._early_readings(each) < MIN_EARLY_READINGS
-        ]
-        """Columns whose numbers begin far down, which would leave the others' samples incomplete until then."""
-        self.dead = [column for column in doubtful if not counts[column]["filled"]]
+        stamps = {column for axis in times.proposals if axis.is_dated or len(axis.parts) > 1 for column in axis.columns}
+        undated = [each for each in table.columns if times.kinds.get(each, "number") == "number" or len(each.values)]
+        early = {column: self._early_readings(column) * column.holds_values for column in undated}
+        counts = self.count([column for column in undated if not early[column]])
+        self.numeric = [column for column in undated if early[column] or _holds_readings(counts[column])]
+        self.late = {each for each in counts if self._early_readings(each) < MIN_EARLY_READINGS}
+        """Columns with hardly a number in the first rows, which would leave the others' samples incomplete there."""
+        self.dead = [column for column in counts if not counts[column]["filled"]]
         """Columns that never have a value."""
-        self.text = [each for each in doubtful if each not in (*self.numeric, *self.dead, *calendars)]
-        self.quality = {column: self._judged_by(column) for column in undated if self._is_quality(column)}
+        no_text = {*self.numeric, *self.dead, *stamps}
+        self.text = [column for column in counts if column not in no_text]
+        self._qualities = [column for column in undated if _is_quality(column, is_numeric=column in no_text)]
+        self.quality = {column: self._judged_by(column) for column in self._qualities}
         """The columns that each column of qualities is about."""
-        self.echoes = [column for column in self.numeric if column in calendars or _echoes_time(column)]
+        self.echoes = {column for column in self.numeric if column in stamps or _echoes_time(column)}
         """Second clocks, fields of the calendar, and counters of rows."""
-        self.readings = [each for each in self.numeric if each not in (*self.time, *self.quality, *self.echoes)]
+        no_readings = {*self.time, *self.quality, *self.echoes}
+        self.readings = [column for column in self.numeric if column not in no_readings]
 
     def count(self, columns: Sequence[Column]) -> dict[Column, Counter[str]]:
         """How many cells of each column are `filled`, and how many of those are `numbers`, or `limits` like <0.5."""
@@ -80,20 +74,20 @@ class Survey:
     def _early_readings(self, column: Column) -> int:
         return int((~np.isin(column.values, self._codes) & (np.abs(column.values) < self._huge)).sum())
 
-    def _is_quality(self, column: Column) -> bool:
-        cells = {cell.lower() for cell in column.cells} - {""}
-        if column in self.numeric:
-            return "quality" in key_of(column) and str(MIN_GOOD_QUALITY) in cells and column.is_whole
-        return bool(_QUALITY.search(column.name)) or "good" in cells
-
     def _judged_by(self, quality: Column) -> list[Column]:
         """The columns that it is named after, or else those back to the quality before it, or else all."""
-        others = [column for column in self.numeric if column not in self.time and not self._is_quality(column)]
+        excluded = {*self.time, *self._qualities}
+        others = [column for column in self.numeric if column not in excluded]
         stem = loose(_QUALITY.sub("", quality.name))
-        earlier = (column.index for column in self._table.columns[: quality.index] if self._is_quality(column))
-        before = max(earlier, default=-1)
-        named = [column for column in others if key_of(column) == stem]
+        before = max((column.index for column in self._qualities if column.index < quality.index), default=-1)
+        named = [column for column in others if column.loose_name == stem]
         return named or [column for column in others if before < column.index < quality.index] or others
+
+
+def _is_quality(column: Column, *, is_numeric: bool) -> bool:
+    if is_numeric:
+        return "quality" in column.loose_name and MIN_GOOD_QUALITY in column.values and column.is_whole
+    return bool(_QUALITY.search(column.name)) or "good" in map(str.lower, column.cells)
 
 
 def _matching(cells: pl.Series, pattern: str) -> int:

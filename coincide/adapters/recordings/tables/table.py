@@ -2,16 +2,16 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 
 import numpy as np
 import polars as pl
 
 from coincide.adapters import moments
-from coincide.adapters.recordings.names import without_unit
+from coincide.adapters.recordings.names import loose, without_unit
 from coincide.adapters.recordings.tables import numbers
-from coincide.adapters.recordings.time_words import words_of
+from coincide.adapters.recordings.time_words import TIME_WORDS, unit_named, words_of
 from coincide.fusion.values import Array
 
 HEAD_ROWS = 500
@@ -57,6 +57,19 @@ class Column:
         return words_of(without_unit(self.name))
 
     @cached_property
+    def loose_name(self) -> str:
+        return loose(without_unit(self.name))
+
+    @cached_property
+    def has_time_word(self) -> bool:
+        return not TIME_WORDS.isdisjoint(words_of(self.name))
+
+    @cached_property
+    def unit(self) -> str | None:
+        """The last unit of time that its name holds."""
+        return next(filter(None, map(unit_named, reversed(words_of(self.name)))), None)
+
+    @cached_property
     def filled(self) -> list[str]:
         """The cells that hold a number or a date."""
         return list(filter(is_value, self.cells))
@@ -77,7 +90,7 @@ class Column:
             return np.diff(np.array(list(map(int, self.filled)), object)).astype(float)
         return np.diff(self.values)
 
-    @property
+    @cached_property
     def is_whole(self) -> bool:
         return bool((self.values == self.values.round()).all())
 
@@ -106,6 +119,10 @@ class Table:
     @property
     def length(self) -> int:
         return self.last_line - self.lines[0] + 1
+
+    def of_column(self, column: Column, lines: Sequence[int]) -> "Table":
+        """A table of just those cells, under the same header."""
+        return replace(self, columns=[column], lines=lines, frames=lambda: iter(()))
 
     def head(self, columns: Sequence[Column]) -> pl.DataFrame:
         """The first rows of those columns, as a frame."""

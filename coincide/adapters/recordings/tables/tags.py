@@ -9,7 +9,7 @@ import polars as pl
 from coincide.adapters.recordings import pictures
 from coincide.adapters.recordings.names import HEADER_ROW_JOINER, closest_matches
 from coincide.adapters.recordings.tables import numbers
-from coincide.adapters.recordings.tables.survey import Survey, key_of
+from coincide.adapters.recordings.tables.survey import Survey
 from coincide.adapters.recordings.tables.table import Column, Table
 from coincide.config.text import suggestion
 from coincide.errors import UserError
@@ -42,12 +42,12 @@ class Tags(NamedTuple):
 
 def tags_in(table: Table, survey: Survey, wanted: str | None) -> Tags | None:
     """None if the table is a wide one. `wanted` is the user's `tag_column`."""
-    called_value = [column for column in (*survey.readings, *survey.text) if _VALUE.fullmatch(key_of(column))]
+    called_value = [column for column in (*survey.readings, *survey.text) if _VALUE.fullmatch(column.loose_name)]
     columns = _guessed_columns(survey, called_value) if wanted is None else _named_columns(table, survey, wanted)
     if not columns or survey.has_several_clocks:
         return None
     values = called_value[:1] or [column for column in survey.readings if column not in columns]
-    units = [column for column in survey.text if _UNIT.fullmatch(key_of(column))]
+    units = [column for column in survey.text if _UNIT.fullmatch(column.loose_name)]
     tally = _tally(table, columns, values, units)
     if len(tally) > MAX_TAGS and (called_value or wanted):
         raise UserError(f"{table.place} on: over {MAX_TAGS:,} tags. Export fewer, or set tag_column.")
@@ -75,7 +75,7 @@ def _guessed_columns(survey: Survey, called_value: list[Column]) -> list[Column]
     words = [each for each in survey.text if each not in survey.quality and not pictures.is_picture(each.cells[0])]
     leading = [column for column in words if readings and column.index < readings[-1].index]
     eligible = [*words, *(column for column in survey.numeric if column.is_whole)] if called_value else leading
-    named = [column for column in eligible if _TAG.fullmatch(key_of(column))]
+    named = [column for column in eligible if _TAG.fullmatch(column.loose_name)]
     if named:
         return named if called_value or len(readings) == 1 or _is_mixed(named[0], survey) else []
     is_plain = len(readings) == 1 and (readings == called_value or not readings[0].is_named)
