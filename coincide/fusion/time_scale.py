@@ -30,9 +30,12 @@ class TimeScale(NamedTuple):
             least_ns = min(least_ns, to_ns(settings.max_lag_s) // 2)
         return cls(least_ns, to_ns(settings.max_lag_s) if settings.max_lag_s else 10 * least_ns)
 
-    def judging_ns(self, period_ns: int) -> int:
-        """The towers' estimates are judged in batches of this length. Half a period allows for jitter."""
-        return max(self.least_ns // 4, min(7 * period_ns // 2, self.least_ns))
+    def judging_ns(self, period_ns: int, *, is_calm: bool) -> int:
+        """The towers' estimates are judged in batches of this length. Half a period allows for jitter.
+
+        While no pair shows any sign of a fault the batches are longer, but still too short for an alarm to arise in.
+        """
+        return max(self.least_ns // (2 if is_calm else 4), min(7 * period_ns // 2, self.least_ns))
 
     def point_spacing_ns(self, period_ns: int) -> int:
         """Between the rows that are judged, in whole tuples. So judging costs the same however fast they come."""

@@ -328,8 +328,9 @@ class Analyzer:
         )
 
     def _batch_ns(self, tuples: Tuples) -> int:
-        usual_ns = TimeScale.of(self._config, tuples.period_ns).judging_ns(tuples.period_ns)
-        if len(self.schema.tag_towers) < len(self.schema.towers):
+        time_scale = TimeScale.of(self._config, tuples.period_ns)
+        usual_ns = time_scale.judging_ns(tuples.period_ns, is_calm=self._monitor.is_calm)
+        if not self.schema.has_only_tags:
             return usual_ns
         rows = min(self._judged // YOUTH_PER_BATCH, MAX_TAG_BATCH_ROWS)
         return max(usual_ns, rows * tuples.period_ns - tuples.period_ns // 2)

@@ -75,6 +75,10 @@ class Schema:
         """The towers that read nothing but tags."""
         return frozenset(name for name in self.towers if name in self.bundles or is_scalar(self._specs[name]))
 
+    @property
+    def has_only_tags(self) -> bool:
+        return len(self.tag_towers) == len(self.towers)
+
     @cached_property
     def lineages(self) -> dict[str, list[int]]:
         """For each tower, what identifies it whatever its sensors are now called."""

@@ -16,9 +16,14 @@ VALIDATION_ROWS = 256
 
 FIRST_STEPS = 150
 
-_MOST_DRAWS = 32  # of each tuple, on average: slow data holds no more for having taken long
-_EAGER_STEPS = 2000  # a young model gets twice the steps, to be of use early and settle soon
-_LEAST_RETRAINING_STEPS, _MOST_RETRAINING_STEPS = 200, 1000
+EAGER_STEPS = 2000
+"""Until then a model gets twice the steps, to be of use early and settle soon."""
+_MATURING_STEPS = 600
+
+_MAX_DRAWS = 32  # Each tuple is drawn so often on average, since slow data holds no more for having taken long.
+_MAX_TAG_DRAWS = 8  # A tower that reads only tags has little to find, and finds it early.
+_MIN_RETRAINING_STEPS = 200
+_MAX_RETRAINING_STEPS = 1000
 
 
 class TrainingBudget(NamedTuple):
@@ -31,11 +36,9 @@ class TrainingBudget(NamedTuple):
 
 # False pairs are made within a group. A large one holds some that match in the strongest variable, and that only a
 # weaker one tells apart. Vectors gain more from many small groups, each from another stretch of time.
-_FOR_VECTORS, _FOR_WINDOWS, _FOR_IMAGES = (
-    TrainingBudget(12, 128, 16, 1.5e-3),
-    TrainingBudget(6, 128, 64, 3e-4),
-    TrainingBudget(6, 64, 32, 3e-4),
-)
+_FOR_VECTORS = TrainingBudget(12, 128, 16, 1.5e-3)
+_FOR_WINDOWS = TrainingBudget(6, 128, 64, 3e-4)
+_FOR_IMAGES = TrainingBudget(6, 64, 32, 3e-4)
 
 
 def training_budget(settings: LearningSettings, specs: Collection[InputSpec]) -> TrainingBudget:
@@ -54,13 +57,27 @@ def _usual_budget(specs: Collection[InputSpec]) -> TrainingBudget:
     return _FOR_WINDOWS if any(spec.points for spec in specs) else _FOR_VECTORS
 
 
-def earned_steps(settings: LearningSettings, budget: TrainingBudget, tuples: int, span_ns: int, steps: int) -> float:
+def earned_steps(budget: TrainingBudget, tuples: int, span_ns: int, steps: int, *, are_tags: bool) -> float:
     """The most that these tuples earn a model that has taken so many steps."""
-    most = tuples if settings.steps_per_s else tuples * _MOST_DRAWS / budget.batch_size
+    most = tuples * (_MAX_TAG_DRAWS if are_tags else _MAX_DRAWS) / budget.batch_size
     earned = min(budget.steps_per_s * span_ns / NS_PER_S, most)
-    return 2 * earned if steps < _EAGER_STEPS else earned
+    return 2 * earned if steps < EAGER_STEPS and not are_tags else earned
+
+
+def fixed_steps(steps_per_s: float, tuples: int, span_ns: int, steps: int) -> int:
+    """The same at a rate that the user has set."""
+    earned = min(steps_per_s * span_ns / NS_PER_S, tuples)
+    return math.ceil(2 * earned if steps < EAGER_STEPS else earned)
+
+
+def youth_share(steps: int) -> float:
+    """The least share of its budget that a model gets, whatever it seems to gain.
+
+    A weak variable is learned slowly, and the gain of one round is lost in the noise of a few hundred unseen tuples.
+    """
+    return math.exp(min(0, EAGER_STEPS - steps) / _MATURING_STEPS)
 
 
 def retraining_steps(training_budget: TrainingBudget, span_ns: int) -> int:
     steps = math.ceil(training_budget.steps_per_s * span_ns / NS_PER_S)
-    return min(max(steps, _LEAST_RETRAINING_STEPS), _MOST_RETRAINING_STEPS)
+    return min(max(steps, _MIN_RETRAINING_STEPS), _MAX_RETRAINING_STEPS)

@@ -253,12 +253,15 @@ class TrainingCoordinator:
         full = budget.training_budget(settings, self._schema.tower_specs.values())
         count = sum(len(run.t_ns) for run in stored)
         span_ns = sum(map(runs.span_ns, stored))
-        earned = budget.earned_steps(settings, full, count, span_ns, steps_so_far)
+        if settings.steps_per_s:
+            steps = budget.fixed_steps(settings.steps_per_s, count, span_ns, steps_so_far)
+            return steps if steps_so_far else max(steps, budget.FIRST_STEPS)
+        are_tags = self._schema.has_only_tags
+        earned = budget.earned_steps(full, count, span_ns, steps_so_far, are_tags=are_tags)
         if not steps_so_far:
             return max(math.ceil(earned), budget.FIRST_STEPS)
-        if settings.steps_per_s:
-            return math.ceil(earned)
-        return self._effort.earn(earned * self._effort.share(full.full_gain))
+        share = max(self._effort.share(full.full_gain), 0 if are_tags else budget.youth_share(steps_so_far))
+        return self._effort.earn(earned * share)
 
     def _store(self, tuples: Tuples, time_scale: TimeScale) -> None:
         self.requests.append(Store(self.buffer.add(tuples, time_scale), tuples))

@@ -36,7 +36,9 @@ def test_steps_are_saved_up_for_a_round_and_none_is_lost():
     assert rounds == [25] * 10
 
 
-def test_a_learner_rests_once_it_has_learned_and_wakes_when_a_sensor_changes():
+def test_a_learner_rests_once_it_has_learned_and_wakes_when_a_sensor_changes(monkeypatch):
+    monkeypatch.setattr("coincide.fusion.towers.budget.EAGER_STEPS", 400)
+    monkeypatch.setattr("coincide.fusion.towers.budget._MATURING_STEPS", 100)
     rig = small_rig(330)
     t_ns, x, _ = rig.streams["b"]
     shifted = x + 0.5 * x.std(0) * np.random.default_rng(0).normal(size=x.shape[1]) * (t_ns > 300e9)[:, None]

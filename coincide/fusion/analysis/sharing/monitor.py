@@ -110,6 +110,11 @@ class Monitor:
         """Whether every sensor that shares something has gone quiet."""
         return self._idle.idle
 
+    @property
+    def is_calm(self) -> bool:
+        """Whether no pair that is armed shows the least sign of a fault."""
+        return not self._cusum.raised_lags[self._cusum.armed].any()
+
     def learn(self, tuples: Tuples, estimates: Array, model: Embedder, standing: Standing) -> Judgement:
         """Judges the estimates that `model` made of tuples that it has not seen."""
         self._take(standing)
@@ -123,9 +128,9 @@ class Monitor:
         paired = np.flatnonzero((~np.isnan(estimates[:, :, 0])).sum(0) > 1)
         rows = paired[self._points.take(tuples.t_ns[paired], spacing_ns, tuples.period_ns // 2)]
         judgement = Judgement([], [])
-        size = min(max(MIN_STEP_POINTS, (len(rows) + 3) // 4), MAX_STEP_POINTS)
-        for start in range(0, len(rows), size):
-            step = rows[start : start + size]
+        least = 2 * MIN_STEP_POINTS if self.is_calm else MIN_STEP_POINTS
+        steps = max(1, min(round(len(rows) / least), 4), -(-len(rows) // MAX_STEP_POINTS))
+        for step in np.array_split(rows, steps) if len(rows) else ():
             points = self._history.add(tuples.t_ns[step], estimates[:, step], time_scale, spacing_ns)
             was_idle = self.idle
             values = sampled(tuples, self._towers, step)
