@@ -4,13 +4,19 @@ BIN := .venv/bin
 # Packages are installed uncompiled, which is quick. Without a cache, every start would compile torch again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint docs install
+.PHONY: demo test lint docs install test-windows
 
 demo: $(BIN)/.product
 	$(BIN)/coincide demo
 
 test: $(BIN)/.everything
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4
+
+# The demo and the tests of the live commands, with Windows' own Python under Wine.
+test-windows:
+	.ci/wine -m coincide demo
+	.ci/wine -m pytest tests/daemon --ignore tests/daemon/page --ignore tests/daemon/test_deploy.py \
+		tests/adapters/wire/test_commands.py tests/fusion/alignment/test_first_steps.py
 
 lint: $(BIN)/.everything
 	$(BIN)/ruff check .

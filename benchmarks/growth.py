@@ -9,8 +9,8 @@ import subprocess
 import sys
 import time
 
+from benchmarks.live_rig import resident_bytes
 from coincide.config.memory import MIB
-from coincide.daemon.supervisor import resident_bytes
 from coincide.simulation import vector_rig
 
 COLUMNS = ("Ten times the", "Serving, µs a tuple", "Training, ms a step", "Memory beyond the libraries, MiB")

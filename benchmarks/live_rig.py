@@ -1,7 +1,8 @@
-"""A real `coincide run` between senders and a subscriber, on ipc sockets. The benchmarks and the tests share it."""
+"""A real `coincide run` between senders and a subscriber, on local sockets. The benchmarks and the tests share it."""
 
 import json
 import shutil
+import socket
 import subprocess
 import sys
 import tempfile
@@ -9,11 +10,13 @@ import threading
 import time
 import urllib.error
 import urllib.request
+from collections import defaultdict
 from contextlib import suppress
 from pathlib import Path
 
 import msgpack
 import numpy as np
+import psutil
 import zmq
 
 from coincide.adapters.wire.trees import unpack
@@ -42,12 +45,24 @@ def fetch(url):
         return reply.status, reply.read().decode()
 
 
+def resident_bytes(pid):
+    with suppress(psutil.Error):
+        return psutil.Process(pid).memory_info().rss
+    return 0
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
 class LiveRig:
     """A context manager, which ends the process that it started and removes its folder."""
 
     def __init__(self, sensors, *settings, send_queue=0):
         """Each setting is a line of TOML. A sender drops what passes `send_queue` messages; 0 is no limit."""
         self.folder = Path(tempfile.mkdtemp(prefix="rig"))  # short, as the address of an ipc socket must be
+        self._ports = defaultdict(free_port)
         self.config, self.state_dir = self.folder / "rig.toml", self.folder / "state"
         lines = ['http.listen = "127.0.0.1:0"', f'output.bind = "{self.endpoint("out")}"', *settings]
         lines += [f'sensors.{name}.connect = "{self.endpoint(name)}"' for name in sensors]
@@ -76,7 +91,7 @@ class LiveRig:
         shutil.rmtree(self.folder)
 
     def endpoint(self, name):
-        return f"ipc://{self.folder}/{name}"
+        return f"tcp://127.0.0.1:{self._ports[name]}" if psutil.WINDOWS else f"ipc://{self.folder}/{name}"
 
     @property
     def log(self):
@@ -99,13 +114,18 @@ class LiveRig:
             self.wait_for(lambda sender=sender: sender.poll(0) and sender.recv()[0] == 1)
 
     def stop(self):
-        self.process.terminate()
+        if psutil.WINDOWS:
+            ask(self.state_dir, "stop")
+        else:
+            self.process.terminate()
         return self.process.wait(PATIENCE_S)
 
     def kill(self):
-        if self.process:
+        if self.process and self.process.poll() is None:
+            learners = psutil.Process(self.process.pid).children()
             self.process.kill()
             self.process.wait()
+            psutil.wait_procs(learners, timeout=1 if psutil.WINDOWS else 0)  # There their log cannot be removed sooner.
 
     def restart_sender(self, name):
         if name in self.senders:

@@ -12,10 +12,9 @@ import click
 import numpy as np
 
 from benchmarks import baselines, growth
-from benchmarks.live_rig import LiveRig, frames
+from benchmarks.live_rig import LiveRig, frames, resident_bytes
 from coincide.adapters.wire.trees import unpack
 from coincide.config.memory import MIB
-from coincide.daemon.supervisor import resident_bytes
 from coincide.simulation import spinning_figures, vector_rig
 
 SENSORS = ("a", "b")

@@ -16,10 +16,9 @@ import click
 import msgpack
 import numpy as np
 
-from benchmarks.live_rig import LAP_S, LiveRig
+from benchmarks.live_rig import LAP_S, LiveRig, resident_bytes
 from coincide.config import RigConfig
 from coincide.config.memory import MIB
-from coincide.daemon.supervisor import resident_bytes
 from coincide.simulation import vector_rig
 
 READINGS = 8

@@ -2,6 +2,7 @@
 
 import logging
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import Self
 
@@ -83,7 +84,8 @@ class StateFolder:
         oldest_kept = sound[: self._keep][-1]
         for n, file in earlier.items():
             if n < oldest_kept:
-                file.unlink(missing_ok=True)
+                with suppress(PermissionError):  # Windows keeps a file that is being copied. The next save prunes it.
+                    file.unlink(missing_ok=True)
         return path
 
 

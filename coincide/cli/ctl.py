@@ -54,6 +54,12 @@ def checkpoint() -> None:
 
 
 @command.command()
+def stop() -> None:
+    """End the daemon with a checkpoint, as Ctrl-C does."""
+    _order("stop")
+
+
+@command.command()
 def rollback() -> None:
     """Serve an earlier model again."""
     _order("rollback")

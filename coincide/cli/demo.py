@@ -25,6 +25,7 @@ def command(speed: float, seed: int, overrides: tuple[str, ...]) -> None:
 
     from coincide.demo import demo
 
-    for ending in (signal.SIGTERM, signal.SIGHUP):  # unwinding stops the daemon and removes its folder
-        signal.signal(ending, lambda number, _: sys.exit(128 + number))
+    for ending in signal.Signals:
+        if ending.name in ("SIGTERM", "SIGHUP", "SIGBREAK"):  # Unwinding stops the daemon and removes its folder.
+            signal.signal(ending, lambda number, _: sys.exit(128 + number))
     demo(Console(highlight=False), seed, speed, overrides)

@@ -16,8 +16,6 @@ def command(config_path: Path, out: Path | None, seconds: float | None, override
 
     It listens as the daemon would, but learns and publishes nothing. replay, align, inspect and play read the folder.
     """
-    import asyncio
-
     from coincide.config import load_config
     from coincide.daemon.listening import listen
     from coincide.daemon.logs import start_logging
@@ -33,7 +31,7 @@ def command(config_path: Path, out: Path | None, seconds: float | None, override
     config = config.model_copy(update={"record": config.record.model_copy(update={"folder": folder})})
     click.echo(f"Recording to {folder}", err=True)
     timeline = Timeline(config, stamps_only=True)  # it times the steps, and says what is wrong with a sensor
-    recording = asyncio.run(listen(config, timeline, seconds, logs=True))["recording"]
+    recording = listen(config, timeline, seconds, logs=True)["recording"]
     for name, sensor in timeline.status().sensors.items():
         click.echo(f"{name}: {sensor.received} samples, {sum(sensor.rejected.values())} messages rejected")
     click.echo(f"Recorded {recording['messages']} messages in {folder}")

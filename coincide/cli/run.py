@@ -18,8 +18,8 @@ from coincide.errors import UserError
 def command(config_path: Path, model: Path | None, frozen: bool, overrides: tuple[str, ...]) -> None:
     """Run the daemon.
 
-    It listens to the sensors in CONFIG, learns, and publishes. SIGTERM or Ctrl-C ends it with a checkpoint, from
-    which the next start resumes.
+    It listens to the sensors in CONFIG, learns, and publishes. Ctrl-C, SIGTERM or `ctl stop` ends it with a
+    checkpoint, from which the next start resumes.
     """
     from coincide.config import load_config
     from coincide.daemon.logs import start_logging

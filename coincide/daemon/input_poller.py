@@ -7,12 +7,12 @@
 """
 
 import asyncio
-import selectors
 import time
 from collections.abc import Callable, Mapping
 from typing import Protocol
 
 from coincide.adapters.capture.recorder import Arrival, Recorder
+from coincide.adapters.event_loop import WakingSelector
 from coincide.adapters.live.clock import HOST
 from coincide.adapters.live.zeromq import Network
 from coincide.adapters.wire.flow_control import FIRST_BYTES, LONG_DRAIN_S, refit, share_out
@@ -54,7 +54,7 @@ class InputPoller:
         self._recorder_bytes = config.memory.intake_bytes // 4 if config.record.folder else 0
         queue_bytes = (config.memory.intake_bytes - self._recorder_bytes) // max(len(groups), 1)
         # A selector of our own tells in one system call which sockets have news, so one drain serves them all.
-        self._selector = selectors.DefaultSelector()
+        self._selector = WakingSelector(self._on_readable)
         self._authenticator = CurveAuthenticator(context, config.security)
         network = Network(context, self._authenticator, self._selector)
         self._endpoints = [
@@ -86,7 +86,6 @@ class InputPoller:
         except BaseException:
             self.close()
             raise
-        self._loop.add_reader(self._selector.fileno(), self._drain_unless_booked)
         self._timer = self._loop.call_later(0, self._tend)
 
     def poll(self) -> None:
@@ -104,7 +103,6 @@ class InputPoller:
         self._is_closed = True
         if self._timer:
             self._timer.cancel()
-            self._loop.remove_reader(self._selector.fileno())
         if self._next_drain:
             self._next_drain.cancel()
         self._timer = self._next_drain = None
@@ -114,6 +112,10 @@ class InputPoller:
         self._authenticator.close()
         if self._recorder:
             self._recorder.close()
+
+    def _on_readable(self) -> None:
+        if self._selector.ready():  # Of sockets that wake the loop together, the first has its drain serve them all.
+            self._drain_unless_booked()
 
     def _drain_unless_booked(self) -> None:
         if self._timer and self._next_drain is None:
@@ -137,7 +139,7 @@ class InputPoller:
             self._catch_up()
             now_ns = self._now_ns()
         self._drained_ns = now_ns
-        for key, _ in self._selector.select(0):
+        for key, _ in self._selector.ready():
             key.data()
         taken = []
         lead_ns = HOST.lead_ns()

@@ -129,7 +129,7 @@ def _learning(status: Tree) -> Iterator[Family]:
     yield "candidates_total", "Trained models, served or refused.", _by("outcome", learning["candidates"])
     yield "learner_up", "1 while a learner process is running and has reported.", learner["up"]
     yield "learner_restarts_total", "Learners that had to be replaced.", _by("reason", learner["restarts"])
-    yield "learner_resident_memory_bytes", "The learner's memory, on Linux.", learner["memory_bytes"]
+    yield "learner_resident_memory_bytes", "The memory of the process that trains.", learner["memory_bytes"]
     yield "learner_mail_bytes", "Tuples that wait to be sent to the learner.", learner["mail_bytes"]
     yield (
         "learner_mail_overflows_total",

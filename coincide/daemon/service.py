@@ -9,7 +9,6 @@ import asyncio
 import gc
 import logging
 import secrets
-import signal
 import sys
 from collections.abc import Callable, Coroutine
 from contextlib import closing, suppress
@@ -24,6 +23,7 @@ from msgspec import to_builtins
 from msgspec.structs import replace
 from threadpoolctl import threadpool_limits
 
+from coincide.adapters import event_loop
 from coincide.adapters.checkpoints import StateFolder
 from coincide.config import RigConfig
 from coincide.daemon import systemd
@@ -56,7 +56,7 @@ log = logging.getLogger(__name__)
 
 
 def serve(config: RigConfig, *, model: Path | None = None, frozen: bool = False) -> bool:
-    """Runs the daemon until SIGTERM or SIGINT. Returns whether it ended well; if not, the log says why."""
+    """Runs the daemon until it is asked to stop. Returns whether it ended well; if not, the log says why."""
     with StateFolder(config.state_dir, config.checkpoint.keep) as folder, closing(Checkpointer(folder)) as checkpointer:
         core = Core(config, checkpointer.load(model), seed=secrets.randbits(63), frozen=frozen)
         if any(sensor.band_hz or sensor.notch_hz or sensor.window_s for sensor in config.sensors.values()):
@@ -69,7 +69,7 @@ def serve(config: RigConfig, *, model: Path | None = None, frozen: bool = False)
         gc.collect()
         gc.freeze()
         gc.set_threshold(20_000)  # a drain makes thousands of lists, which all die at its end
-        return asyncio.run(_serve(config, core, checkpointer, model))
+        return event_loop.run(_serve(config, core, checkpointer, model))
 
 
 async def _serve(config: RigConfig, core: Core, checkpointer: Checkpointer, model: Path | None) -> bool:
@@ -102,9 +102,7 @@ class Service:
 
     async def run(self) -> None:
         self._loop.set_exception_handler(self._on_loop_error)
-        for number in (signal.SIGTERM, signal.SIGINT):
-            self._loop.add_signal_handler(number, self._stop)
-        with self._serving, closing(self._analyst):
+        with event_loop.on_stop_signal(self._stop), self._serving, closing(self._analyst):
             async with (
                 web_server(self._config, self.status, self._serving.history, self._off_the_loop) as url,
                 control_server(self._config.state_dir, self._obey),
@@ -214,6 +212,9 @@ class Service:
     async def _obey(self, command: Tree) -> Tree:
         if command.get("command") == "status":
             return await self.status()
+        if command.get("command") == "stop":
+            self._stop()
+            return {"message": "The daemon is stopping, and saves a checkpoint as it does."}
         reply = await self._analyst.call(partial(answer, command))
         if reply:
             return reply

@@ -10,6 +10,7 @@ from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 from coincide.client import Publisher, Subscriber
+from coincide.daemon.control import ask
 from coincide.errors import UserError
 
 STOP_WAIT_S = 30
@@ -30,8 +31,10 @@ class Daemon(NamedTuple):
     subscriber: Subscriber
 
     def require_running(self) -> None:
-        if (status := self.process.poll()) is not None:
-            words = f"The demo's daemon ended with status {status}:\n{self.log.read_text()[-2000:].strip()}"
+        status = self.process.poll()
+        if status is not None:
+            last_words = self.log.read_text("utf-8", "replace")[-2000:].strip()
+            words = f"The demo's daemon ended with status {status}:\n{last_words}"
             raise UserError(words) if status == 2 else RuntimeError(words)
 
 
@@ -47,7 +50,7 @@ def daemon_process(sensors: Sequence[str], overrides: Sequence[str]) -> Iterator
         config.write_text("\n".join(lines))
         command = [sys.executable, "-m", "coincide", "run", str(config), *(f"--set={each}" for each in overrides)]
         process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stderr=stack.enter_context(log.open("wb")))
-        stack.callback(_stop, process)
+        stack.callback(_stop, process, folder / "state")
         yield Daemon(process, log, publisher, subscriber)
 
 
@@ -56,8 +59,11 @@ def _free_endpoint() -> str:
         return f"tcp://127.0.0.1:{probe.getsockname()[1]}"
 
 
-def _stop(process: subprocess.Popen[bytes]) -> None:
-    process.terminate()
+def _stop(process: subprocess.Popen[bytes], state_dir: Path) -> None:
+    try:
+        ask(state_dir, "stop")
+    except UserError:  # It is still starting, or has ended.
+        process.terminate()
     try:
         process.wait(STOP_WAIT_S)
     finally:

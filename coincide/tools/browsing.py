@@ -1,6 +1,5 @@
 """Asks a live endpoint what it offers."""
 
-import asyncio
 import selectors
 import time
 from collections.abc import Sequence
@@ -11,6 +10,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from coincide.adapters import event_loop
 from coincide.adapters.live.offers import Offer, offers_of_message
 from coincide.adapters.live.source import client_for
 from coincide.adapters.live.zeromq import Network, link_for
@@ -37,7 +37,7 @@ def browse(endpoint: str, topic: str | None, overrides: Sequence[str], listen_s:
     draft.override(overrides)
     config = draft.validated()
     client = client_for({_PROBE: config.sensors[_PROBE]}, config.security)
-    if offers := asyncio.run(client.browse(topic, listen_s, each=each)):
+    if offers := event_loop.run(client.browse(topic, listen_s, each=each)):
         return offers
     where = f"{endpoint} under {topic!r}" if topic else endpoint
     raise UserError(f"Nothing was found on {where}. Start its sender, check --topic, or give a longer --listen.")

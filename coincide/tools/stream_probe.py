@@ -1,6 +1,5 @@
 """Listens to a rig for a moment, as the daemon would, and says what it heard. It learns and publishes nothing."""
 
-import asyncio
 import math
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -36,7 +35,7 @@ def probe_streams(config: RigConfig, listen_s: float = 5.0) -> StreamProbe:
         raise UserError("The config has no sensor to listen to. Add a [sensors.NAME] table, or run `coincide init`.")
     timeline = Timeline(config)
     unrecorded = config.record.model_copy(update={"folder": None})
-    asyncio.run(listen(config.model_copy(update={"record": unrecorded}), timeline, listen_s))
+    listen(config.model_copy(update={"record": unrecorded}), timeline, listen_s)
     status = timeline.status()
     if not status.diagnosis and not status.tuples:  # too brief for the running diagnosis
         timeline.finish()

@@ -35,4 +35,4 @@ class ScriptedLearner:
 
 if __name__ == "__main__":
     sys.modules["coincide.fusion.towers.training.learner"] = SimpleNamespace(Learner=ScriptedLearner)
-    main(int(sys.argv[1]))
+    main()

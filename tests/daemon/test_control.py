@@ -1,11 +1,12 @@
 import asyncio
 import json
+import os
 import stat
 
 import pytest
 
 from coincide.daemon.commands import parse_moment
-from coincide.daemon.control import MAX_REQUEST_BYTES, SOCKET_NAME, ask, control_server
+from coincide.daemon.control import ADDRESS_FILE, HOST, MAX_REQUEST_BYTES, MAX_UNHEARD_CONNECTIONS, ask, control_server
 from coincide.errors import UserError
 
 
@@ -15,13 +16,17 @@ async def echo(order):
     return order
 
 
-@pytest.mark.parametrize("name", ["state", "deep" * 40])
-async def test_the_owner_alone_is_answered_wherever_the_folder_lies(tmp_path, name):
-    folder = tmp_path / name
-    folder.mkdir()
-    (folder / SOCKET_NAME).touch()  # as a crash leaves it
+def address_in(folder):
+    return json.loads((folder / ADDRESS_FILE).read_text())
+
+
+async def test_the_owner_alone_can_read_the_secret_and_is_answered(tmp_path):
+    folder = tmp_path
+    (folder / ADDRESS_FILE).parent.mkdir(mode=0o777)
+    (folder / ADDRESS_FILE).touch()  # as a crash leaves it
     async with control_server(folder, echo):
-        assert stat.S_IMODE((folder / SOCKET_NAME).stat().st_mode) == 0o600
+        if os.name == "posix":
+            assert stat.S_IMODE((folder / ADDRESS_FILE).parent.stat().st_mode) == 0o700
         assert await asyncio.to_thread(ask, folder, "name", label="é\n") == {"command": "name", "label": "é\n"}
         with pytest.raises(UserError, match="not now"):
             await asyncio.to_thread(ask, folder, "refuse")
@@ -36,19 +41,30 @@ async def test_the_owner_alone_is_answered_wherever_the_folder_lies(tmp_path, na
         (b"\xff", "one line of JSON"),
         (b"[" * 50_000, "one line of JSON"),
         (b" " * (MAX_REQUEST_BYTES + 1), "at most"),
-        (b"[1]", "version 1"),
-        (b'{"v": 2, "command": "status"}', "version 1"),
+        (b"[1]", "version 2"),
+        (b'{"v": 3, "command": "status"}', "version 2"),
+        (b'{"v": 2, "command": "status"}', "owner alone"),
+        ('{"v": 2, "secret": "é", "command": "status"}'.encode(), "owner alone"),
     ],
-    ids=range(6),
+    ids=range(8),
 )
-async def test_a_bad_request_is_refused_and_the_next_is_answered(tmp_path, monkeypatch, request_bytes, complaint):
-    monkeypatch.chdir(tmp_path)
+async def test_a_bad_request_is_refused_and_the_next_is_answered(tmp_path, request_bytes, complaint):
     async with control_server(tmp_path, echo):
-        reader, writer = await asyncio.open_unix_connection(SOCKET_NAME)
+        reader, writer = await asyncio.open_connection(HOST, address_in(tmp_path)["port"])
         writer.write(request_bytes + b"\n")
         assert complaint in json.loads(await reader.readline())["error"]
         writer.close()
         assert await asyncio.to_thread(ask, tmp_path, "status") == {"command": "status"}
+
+
+async def test_idle_connections_are_bounded_and_keep_nobody_out(tmp_path):
+    async with control_server(tmp_path, echo):
+        port = address_in(tmp_path)["port"]
+        idle = [await asyncio.open_connection(HOST, port) for _ in range(MAX_UNHEARD_CONNECTIONS)]
+        assert await asyncio.to_thread(ask, tmp_path, "status") == {"command": "status"}
+        assert await idle[0][0].read() == b""
+        for _, writer in idle:
+            writer.close()
 
 
 @pytest.mark.parametrize(

@@ -2,13 +2,12 @@
 
 import json
 import os
-import resource
-import signal
 import socket
 import subprocess
 import sys
 
 import numpy as np
+import psutil
 import pytest
 from click.testing import CliRunner
 
@@ -18,7 +17,7 @@ from coincide.cli import main
 from tests.daemon.plant import Plant
 from tests.daemon.processes import is_running
 
-linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs /proc and prlimit")
+linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs prlimit or systemd's socket")
 
 
 def checkpoints(plant):
@@ -51,16 +50,18 @@ def test_new_models_are_swapped_in_without_a_gap(daemon):
 
 def test_serving_goes_on_while_a_killed_learner_is_replaced(daemon):
     learner = daemon.wait_for(lambda: daemon.status()["service"]["learner"]["pid"])
-    os.kill(learner, signal.SIGKILL)
+    psutil.Process(learner).kill()
     before = daemon.fresh_rows()
     daemon.feed_until(lambda: daemon.status()["model"] >= before["model"] + 2)
-    assert daemon.status()["service"]["learner"]["restarts"]["killed"] >= 1
+    assert any(daemon.status()["service"]["learner"]["restarts"].values())
     assert daemon.fresh_rows()["space"] == before["space"]
 
 
 @linux_only
 def test_a_full_disk_stops_saving_and_not_serving(daemon):
-    limits = resource.prlimit(daemon.process.pid, resource.RLIMIT_FSIZE, (20_000, resource.RLIM_INFINITY))
+    process = psutil.Process(daemon.process.pid)
+    limits = process.rlimit(psutil.RLIMIT_FSIZE)
+    process.rlimit(psutil.RLIMIT_FSIZE, (20_000, psutil.RLIM_INFINITY))
     try:
         refused = daemon.ctl("checkpoint")
         assert refused.exit_code == 2
@@ -68,7 +69,7 @@ def test_a_full_disk_stops_saving_and_not_serving(daemon):
         assert daemon.fresh_rows()
         assert "coincide_checkpoint_failing 1.0" in daemon.get("/metrics")[1]
     finally:
-        resource.prlimit(daemon.process.pid, resource.RLIMIT_FSIZE, limits)
+        process.rlimit(psutil.RLIMIT_FSIZE, limits)
     assert read_checkpoint(daemon.state_dir / daemon.ctl("checkpoint").stdout.split()[-1])
     assert "coincide_checkpoint_failing 0.0" in daemon.get("/metrics")[1]
 
@@ -156,7 +157,7 @@ def test_a_life_of_stops_crashes_and_damage():
         assert sum("is damaged. Falling back" in entry["message"] for entry in entries) == 1
 
 
-def test_a_model_is_served_frozen_from_the_first_sample(daemon):
+def test_a_model_is_served_frozen_from_the_first_sample_and_a_stop_saves_it(daemon):
     with Plant() as plant:
         model = plant.folder / "model.safetensors"
         model.write_bytes((daemon.state_dir / daemon.ctl("checkpoint").stdout.split()[-1]).read_bytes())
@@ -166,3 +167,7 @@ def test_a_model_is_served_frozen_from_the_first_sample(daemon):
         assert plant.messages("embedding")[0]["t_ns"][0] < 1e9
         assert plant.fresh_rows()["space"] == daemon.status()["space"]
         assert plant.status()["service"]["learner"]["pid"] is None
+        before = plant.wait_for(lambda: checkpoints(plant))
+        assert plant.ctl("stop").exit_code == 0
+        assert plant.process.wait(60) == 0
+        assert max(checkpoints(plant)) > max(before)

@@ -1,14 +1,14 @@
 import asyncio
-import os
-import signal
 import subprocess
 import sys
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
+import psutil
 import pytest
 
 from coincide.config import RigConfig
+from coincide.daemon import learner_process
 from coincide.daemon import supervisor as supervision
 from coincide.daemon.supervisor import Supervisor
 from coincide.errors import UserError
@@ -40,7 +40,7 @@ class Core:
 
 @pytest.fixture(autouse=True)
 def scripted(monkeypatch):
-    monkeypatch.setattr(supervision, "COMMAND", SCRIPTED)
+    monkeypatch.setattr(learner_process, "COMMAND", SCRIPTED)
 
 
 async def until(condition):
@@ -76,11 +76,12 @@ async def test_requests_follow_the_state_sync_in_order_and_cancelling_ends_the_p
 
 async def test_a_killed_or_failed_learner_is_replaced_and_synced(capfd):
     async with synced() as (supervisor, heard):
-        os.kill(supervisor.status().pid, signal.SIGKILL)
+        psutil.Process(supervisor.status().pid).kill()
         await until(lambda: heard == ["sync"] * 2)
         supervisor.post([say("run out of memory")])
         await until(lambda: heard == ["sync"] * 3)
-        assert supervisor.status().restarts == {"killed": 1, "failed": 1, "hung": 0}
+        killed = int(psutil.POSIX)  # Windows does not tell a kill from a failure.
+        assert supervisor.status().restarts == {"killed": killed, "failed": 2 - killed, "hung": 0}
     assert "MemoryError" in capfd.readouterr().err
 
 
@@ -97,23 +98,23 @@ async def test_a_hung_learner_is_killed_and_replaced():
 
 async def test_requests_for_a_stalled_learner_are_bounded_and_a_state_sync_makes_up_for_it():
     async with synced() as (supervisor, heard):
-        os.kill(supervisor.status().pid, signal.SIGSTOP)
+        psutil.Process(supervisor.status().pid).suspend()
         message = say("tuples", 100_000)
         for _ in range(200):
             supervisor.post([message])
             await asyncio.sleep(0)
             assert supervisor.status().queued_bytes < CONFIG.memory.bytes_for("requests") + 101_000
         assert supervisor.status().overflows == 1
-        os.kill(supervisor.status().pid, signal.SIGCONT)
+        psutil.Process(supervisor.status().pid).resume()
         await until(lambda: heard.count("sync") == 2)
         supervisor.post([say("afterwards")])
         await until(lambda: heard[-2:] == ["sync", "afterwards"])
         assert not any(supervisor.status().restarts.values())
 
 
-@pytest.mark.parametrize("command", [("false",), ("/no/such/python",)])
+@pytest.mark.parametrize("command", [(sys.executable, "-Sc", ""), ("/no/such/python",)])
 async def test_each_restart_waits_twice_as_long(monkeypatch, caplog, command):
-    monkeypatch.setattr(supervision, "COMMAND", command)
+    monkeypatch.setattr(learner_process, "COMMAND", command)
     monkeypatch.setattr(supervision, "FIRST_DELAY_S", 0.001)
     running = asyncio.create_task(Supervisor(CONFIG, Core(), at_once).run())
     await until(lambda: caplog.text.count("a new learner starts") >= 4)
@@ -129,7 +130,7 @@ async def test_a_config_that_the_first_learner_refuses_is_the_users_mistake():
 DOOMED_DAEMON = f"""
 import asyncio
 from coincide.config import RigConfig
-from coincide.daemon import supervisor
+from coincide.daemon import learner_process, supervisor
 from coincide.fusion.towers.messages import Evict
 
 class Core:
@@ -137,16 +138,17 @@ class Core:
         print(watcher.status().pid, flush=True)
         return [Evict([], ["hang"])]
 
-supervisor.COMMAND = {SCRIPTED!r}
+learner_process.COMMAND = {SCRIPTED!r}
 watcher = supervisor.Supervisor(RigConfig(), Core(), lambda: asyncio.sleep(0))
 asyncio.run(watcher.run())
 """
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="only Linux ties a stuck process to its parent")
 async def test_even_a_hung_learner_dies_with_the_daemon():
-    with subprocess.Popen([sys.executable, "-c", DOOMED_DAEMON], stdout=subprocess.PIPE, text=True) as daemon:
-        learner, state = int(daemon.stdout.readline()), daemon.stdout.readline()
+    command = [sys.executable, "-c", DOOMED_DAEMON]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as daemon:
+        learner = int(daemon.stdout.readline())
+        state = daemon.stdout.readline()
         daemon.kill()
     assert state == "hanging\n"
     await until(lambda: not is_running(learner))

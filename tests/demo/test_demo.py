@@ -53,6 +53,7 @@ def test_the_demo_learns_raises_the_alarm_and_leaves_nothing(tmp_path):
     assert list(tmp_path.iterdir()) == []
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="there, terminate() gives a process no say")
 def test_a_demo_that_is_stopped_takes_its_daemon_with_it(tmp_path):
     with demo_in(tmp_path, *CHEAP) as (demo, url):
         demo.terminate()

@@ -92,5 +92,6 @@ class CaptureFiles:
         for path, size in sizes.items():
             if excess <= 0:
                 break
-            path.unlink(missing_ok=True)
-            excess -= size
+            with contextlib.suppress(PermissionError):  # Windows keeps a file that someone is reading.
+                path.unlink(missing_ok=True)
+                excess -= size

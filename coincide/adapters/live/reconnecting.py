@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Coroutine
 from typing import Any
 
+from coincide.adapters import event_loop
 from coincide.errors import UserError
 
 log = logging.getLogger(__name__)
@@ -46,7 +47,7 @@ class Reconnecting:
         while not self._closing.wait(delay_s):
             began_s, longest_s = time.monotonic(), LAST_RETRY_S
             try:
-                asyncio.run(self._connect())
+                event_loop.run(self._connect())
             except UserError as error:
                 longest_s = LAST_LOGIN_RETRY_S if isinstance(error, LoginRefused) else longest_s
                 self._on_failure(str(error))

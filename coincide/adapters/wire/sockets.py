@@ -37,6 +37,7 @@ def is_local(endpoint: str) -> bool:
 
 
 def connect(to: Socket, endpoint: str, place: str) -> None:
+    _require_transport(endpoint, place)
     to.ipv6 = "[" in endpoint
     try:
         to.connect(endpoint)
@@ -54,6 +55,7 @@ def bind(to: Socket, endpoint: str, place: str, *, allow_insecure: bool) -> None
             f"{place}: anyone on the network could use {endpoint!r}. Bind to 127.0.0.1, use keys from"
             " `coincide keygen`, or accept the risk with security.allow_insecure = true"
         )
+    _require_transport(endpoint, place)
     if endpoint.startswith("ipc://") and (occupant := _occupant(Path(endpoint.removeprefix("ipc://")))):
         raise UserError(f"{place}: {endpoint!r} is {occupant}. Choose another path")
     to.ipv6 = "[" in endpoint
@@ -63,6 +65,11 @@ def bind(to: Socket, endpoint: str, place: str, *, allow_insecure: bool) -> None
         busy = error.errno == zmq.EADDRINUSE
         remedy = "Stop what is using it, or choose another" if busy else "Check the address or the folder"
         raise UserError(f"{place}: cannot bind {endpoint!r}: {zmq.strerror(error.errno or 0)}. {remedy}") from error
+
+
+def _require_transport(endpoint: str, place: str) -> None:
+    if endpoint.startswith("ipc://") and not hasattr(socket, "AF_UNIX"):
+        raise UserError(f"{place}: this system has no ipc sockets, so {endpoint!r} is none. Write tcp://127.0.0.1:PORT")
 
 
 def _occupant(path: Path) -> str | None:

@@ -1,14 +1,19 @@
+import sys
 import tempfile
+from collections import defaultdict
 
 import pytest
 import zmq
 
+from benchmarks.live_rig import free_port
+
 
 @pytest.fixture
 def ipc():
-    """Makes endpoints from names. pytest's own folders are too long for a socket's path."""
+    """Makes endpoints from names. pytest's own folders are too long for a socket's path, and Windows has only tcp."""
+    ports = defaultdict(free_port)
     with tempfile.TemporaryDirectory() as folder:
-        yield lambda name: f"ipc://{folder}/{name}"
+        yield lambda name: f"tcp://127.0.0.1:{ports[name]}" if sys.platform == "win32" else f"ipc://{folder}/{name}"
 
 
 @pytest.fixture

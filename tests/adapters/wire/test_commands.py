@@ -97,6 +97,7 @@ def test_play_names_a_mistake_before_it_waits(npz, ipc, options, words):
     assert words in result.output
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="there, terminate() gives a process no say")
 async def test_what_is_recorded_plays_back_in_its_senders_format(context, ipc, tmp_path):
     sensors = {"a": {"bind": ipc("s"), "socket": "rep", "sender": "json", "time_field": "t", "value_fields": ["x"]}}
     with running("record", write_config(tmp_path / "rig.toml", sensors), "--out", tmp_path / "day1") as process:
@@ -112,6 +113,16 @@ async def test_what_is_recorded_plays_back_in_its_senders_format(context, ipc, t
     with listening(sensors) as kept, running("play", tmp_path / "day1") as process:
         await finished(process)
     assert kept.data("a").tolist() == [[i, 1] for i in range(5)]
+
+
+async def test_record_ends_by_itself_when_the_time_is_up(context, ipc, tmp_path):
+    config = write_config(tmp_path / "rig.toml", {"a": {"bind": ipc("s"), "socket": "pull", "sender": "json"}})
+    sender = context.socket(zmq.PUSH)
+    sender.reconnect_ivl = 10
+    sender.connect(ipc("s"))
+    sender.send_json({"x": 1})
+    with running("record", config, "--out", tmp_path / "day1", "--seconds", 2) as process:
+        assert "Recorded 1 messages" in await finished(process)
 
 
 async def test_tail_prints_a_json_line_for_each_row(context, ipc):

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from click.testing import CliRunner
 
+from benchmarks.live_rig import free_port
 from coincide.cli import main
 from coincide.client import Publisher
 from coincide.config import load_config
@@ -19,9 +20,10 @@ def run(*arguments):
 
 
 @pytest.fixture
-def endpoint(tmp_path_factory):
+def endpoint():
     """Publishes a number as `ecg` and a vector as `imu/raw`, stamped at 100 Hz, at up to that pace."""
-    endpoint, stop = f"ipc://{tmp_path_factory.mktemp('s')}/s", threading.Event()
+    endpoint = f"tcp://127.0.0.1:{free_port()}"
+    stop = threading.Event()
 
     def publish():
         with Publisher(endpoint, wait_s=0) as publisher:
