@@ -124,7 +124,7 @@ def unmark(label: str | None, everything: bool) -> None:
 def value(name: str, number: str, moment: str) -> None:
     """Enter a value of a reference, or a class of a label, as it was at a moment (by default now).
 
-    Give a reference of several channels with commas between them. A second value for one t_ns replaces the first.
+    A bound is written like '<0.5', and several channels like '31.4, 7'. A second value for one t_ns replaces the first.
     """
     _order("value", name=name, value=number, at=_zoned(moment, name))
 

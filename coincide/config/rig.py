@@ -11,6 +11,7 @@ from coincide.config.files import FileSettings
 from coincide.config.fit import FitSettings
 from coincide.config.learning import LearningSettings, TowerSettings
 from coincide.config.memory import MemorySettings
+from coincide.config.readouts import ReadOutSettings
 from coincide.config.service import CheckpointSettings, HttpSettings, LogSettings
 from coincide.config.timing import AlignSettings, ClockSettings, FrontEndSettings
 from coincide.config.wire import LinkSettings, OutputSettings, RecordSettings, SecuritySettings
@@ -20,7 +21,7 @@ MAX_SENSORS = 1024
 SensorName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_-]+$", max_length=128)]
 
 
-class SensorConfig(TowerSettings, FrontEndSettings, ClockSettings, FileSettings, LinkSettings):
+class SensorConfig(TowerSettings, FrontEndSettings, ClockSettings, FileSettings, LinkSettings, ReadOutSettings):
     """One sensor. Its shape, type, rate and scale are learned from its stream."""
 
     bundle: bool | None = None

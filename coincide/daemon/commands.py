@@ -7,7 +7,7 @@ from msgspec import to_builtins
 
 from coincide.adapters import moments
 from coincide.errors import UserError
-from coincide.fusion.values import Tree, to_ns
+from coincide.fusion.values import NS_PER_S, Tree, to_ns
 
 if TYPE_CHECKING:
     from coincide.fusion.analysis.analyzer import Analyzer
@@ -25,7 +25,7 @@ def answer(question: Tree, analyzer: "Analyzer") -> Tree | None:
     return None
 
 
-def carry_out(order: Tree, analyzer: "Analyzer", latest_t_ns: int | None) -> str:
+def carry_out(order: Tree, analyzer: "Analyzer", latest_t_ns: int | None, now_ns: int | None = None) -> str:
     """Returns a sentence that says what was done. The caller saves a checkpoint after every order."""
     match order:
         case {"command": "checkpoint"}:
@@ -56,10 +56,13 @@ def carry_out(order: Tree, analyzer: "Analyzer", latest_t_ns: int | None) -> str
             return "All marks are removed." if label is None else f"The name {label!r} is removed."
         case {"command": "value", "name": str(name), "value": str(value), "at": str(moment)}:
             analyzer.read()
-            t_ns = parse_moment(moment, analyzer.latest_ns)
+            # A sample is drawn whether or not tuples come, so its `now` is what the sensors' clock reads.
+            t_ns = parse_moment(moment, analyzer.latest_ns if now_ns is None else now_ns)
             analyzer.enter_value(name, value, t_ns)
-            waits = "" if t_ns <= (analyzer.latest_ns or t_ns - 1) else " That is later than any tuple, so it waits."
-            return f"{name} was {value} at t_ns = {t_ns}.{waits}"
+            is_taken = analyzer.latest_ns is not None and t_ns <= analyzer.latest_ns + NS_PER_S
+            is_taken = is_taken or all(entry.use != "waiting" for entry in analyzer.entries(name) if entry.t_ns == t_ns)
+            waits = " That is later than any tuple, so it waits. It is refused if none comes for that time."
+            return f"{name} was {value} at t_ns = {t_ns}.{'' if is_taken else waits}"
         case {"command": "unvalue", "name": str(name), "t_ns": int() | None as stamp}:
             return f"Values of {name} removed: {analyzer.remove_value(name, stamp)}."
     raise UserError(f"This daemon knows no such order: {str(order)[:200]}. Use `coincide ctl` from its own release.")

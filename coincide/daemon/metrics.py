@@ -9,8 +9,8 @@ from prometheus_client.registry import Collector
 
 from coincide.adapters.wire.limits import REJECT_REASONS
 from coincide.fusion.alignment.counts import WRONG_SHAPE, DropReason
-from coincide.fusion.analysis.readouts.target_status import Quality
-from coincide.fusion.analysis.readouts.target_values import Refusal
+from coincide.fusion.analysis.readouts.parsing import Refusal
+from coincide.fusion.analysis.readouts.status import Quality
 from coincide.fusion.analysis.sharing.verdict import VERDICTS
 from coincide.fusion.values import Tree
 
@@ -113,6 +113,7 @@ def _read_outs(status: Tree) -> Iterator[Family]:
     yield "readout_values_refused_total", "Values that could not be used.", refused
     yield "readout_error", "The error on values that were predicted before they came.", each("error")
     yield "readout_baseline_error", "The same, of always guessing the mean.", each("baseline_error")
+    yield "readout_hold_error", "The same, of holding the last value.", each("hold_error")
 
 
 def _learning(status: Tree) -> Iterator[Family]:

@@ -25,6 +25,7 @@ from threadpoolctl import threadpool_limits
 
 from coincide.adapters import event_loop
 from coincide.adapters.checkpoints import StateFolder
+from coincide.adapters.live.clock import unix_ns
 from coincide.config import RigConfig
 from coincide.daemon import systemd
 from coincide.daemon.analyst import Analyst
@@ -218,7 +219,8 @@ class Service:
         reply = await self._analyst.call(partial(answer, command))
         if reply:
             return reply
-        done = await self._analyst.call(lambda analyzer: carry_out(command, analyzer, self._serving.latest_t_ns))
+        times = self._serving.latest_t_ns, self._serving.stream_clock.read(unix_ns())
+        done = await self._analyst.call(lambda analyzer: carry_out(command, analyzer, *times))
         log.info("An operator's command: %s", done)
         self._learn_unless_frozen()
         try:

@@ -17,6 +17,7 @@ from coincide.daemon.input_poller import InputPoller
 from coincide.daemon.logs import log_event
 from coincide.daemon.output_publisher import OutputPublisher
 from coincide.daemon.page.history import PageHistory
+from coincide.daemon.stream_clock import StreamClock
 from coincide.fusion.core import Core
 from coincide.fusion.events import Event
 from coincide.fusion.values import NS_PER_S, Rows, Tree
@@ -39,6 +40,7 @@ class Serving:
         self.history = PageHistory(core)
         self.events: deque[Tree] = deque(maxlen=LATEST_EVENTS)
         self.latest_t_ns: int | None = None
+        self.stream_clock = StreamClock()
 
     def __enter__(self) -> Self:
         with ExitStack() as stack:
@@ -95,6 +97,8 @@ class Serving:
         self._publish(batches)
         published = time.perf_counter()
         self.tell(HOST.take_events() + self._core.digest(now_ns))
+        if self._core.log.length:
+            self.stream_clock.note(self._core.log.newest_ns, now_ns)
         self._set_timer()
         self._steps += 1
         self._embed_s += embedded - began

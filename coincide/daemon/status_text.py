@@ -2,7 +2,7 @@
 
 import time
 
-from coincide.fusion.analysis.readouts.target_status import describe as in_words
+from coincide.fusion.analysis.readouts.status import describe as in_words
 from coincide.fusion.values import Tree
 from coincide.text import printable
 

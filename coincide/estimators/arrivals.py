@@ -108,7 +108,7 @@ class Arrivals:
         t_ns, data, role = block.t_ns, block.data, self._sensors[name].role
         if data.dtype.kind not in "biuf":
             try:
-                data = data.astype(str if role == "label" else np.float64)
+                data = data.astype(np.float64 if role == "input" else str)
             except (TypeError, ValueError) as error:
                 raise UserError(f"{name} holds more than numbers ({error}). Leave out its text.") from error
         if role != "input":  # these may be late, and in any order

@@ -58,10 +58,12 @@ class Core:
         seed: int = 0,
         frozen: bool = False,
         again: bool = False,
+        is_live: bool = True,
     ) -> None:
         """With `again` it is frozen, and goes once more over the very input that `saved` came from."""
         self._config = config
         self._seed = seed
+        self._is_live = is_live
         saved = saved or Checkpoint(schema=first_schema(config).state)
         new_names = {sensor.was: name for name, sensor in config.sensors.items() if sensor.was}
         saved = replace(saved, timeline=saved.timeline.renamed(new_names))
@@ -69,7 +71,7 @@ class Core:
         self.channels = Channels(config, self.timeline.reception)
         self.log = FrameLog(config.memory.bytes_for("frames"))
         self.scorer = Scorer(config, Schema(saved.schema), saved.scorer)
-        self.analyzer = Analyzer(config, self.log, self.channels, saved, seed=seed, again=again)
+        self.analyzer = Analyzer(config, self.log, self.channels, saved, seed=seed, again=again, is_live=is_live)
         self.analyzer.learning.frozen |= frozen
         self._unlogged: list[tuple[Frames, Snapshot]] = []
 
@@ -134,7 +136,9 @@ class Core:
             schema=replace(saved.schema, issued=max(saved.schema.issued, failed.snapshot.schema.state.issued)),
             versions=replace(saved.versions, version=max(saved.versions.version, failed.snapshot.version)),
         )
-        analyzer = Analyzer(self._config, self.log, self.channels, saved, seed=self._seed, again=False)
+        analyzer = Analyzer(
+            self._config, self.log, self.channels, saved, seed=self._seed, again=False, is_live=self._is_live
+        )
         analyzer.take_over_from(failed)
         self.analyzer = analyzer
 

@@ -38,7 +38,8 @@ class EventKind(Term):
     NOT_RELEARNED = "not-relearned", "Retraining did not restore agreement. `value` is its best pair AUC."
     VALUE_REFUSED = "value-refused", "A value of the reference or label `sensor` was not used. `value` is the reason."
     VALUE_WILD = "value-wild", "A value of the reference `sensor` is far from what the others imply, and is left out."
-    READOUT_NO_BETTER = "readout-no-better", "The read-out of `sensor` does no better than always guessing the mean."
+    READOUT_NO_BETTER = "readout-no-better", "The read-out of `sensor` does no better than the mean or the last value."
+    READOUT_SHIFTED = "readout-shifted", "The values of the reference `sensor` have moved by `value`, and stay there."
     MARK_REFUSED = "mark-refused", "A row of `replay --marks` could not be used."
 
 
@@ -62,6 +63,7 @@ TROUBLE = frozenset(
         EventKind.VALUE_REFUSED,
         EventKind.VALUE_WILD,
         EventKind.READOUT_NO_BETTER,
+        EventKind.READOUT_SHIFTED,
         EventKind.NOT_RELEARNED,
     }
 )

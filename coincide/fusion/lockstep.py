@@ -38,7 +38,7 @@ class Lockstep:
         self.onlookers: list[Callable[[Rows], object]] = []
         """Each is shown every run of rows as soon as it has been judged, and may give commands."""
         self._max_rows = max_rows
-        self.core = Core(config, saved, seed=seed, frozen=frozen, again=again)
+        self.core = Core(config, saved, seed=seed, frozen=frozen, again=again, is_live=False)
         self.playback = Playback(self.core.timeline, self.step)
         self._learner = Learner(config, seed)
         self._gathered: list[Tuples] = []

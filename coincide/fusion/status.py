@@ -8,7 +8,7 @@ from msgspec import Struct, to_builtins
 from coincide.fusion.alignment.status import TimelineStatus
 from coincide.fusion.analysis.faults.findings import AlarmStatus, FaultsStatus
 from coincide.fusion.analysis.readouts.marks import MarksStatus
-from coincide.fusion.analysis.readouts.target_status import ReferencesStatus
+from coincide.fusion.analysis.readouts.status import ReferencesStatus
 from coincide.fusion.analysis.sharing.status import MonitorStatus
 from coincide.fusion.analysis.sharing.variables.status import VariablesStatus
 from coincide.fusion.rig.names import ChannelsStatus

@@ -11,7 +11,7 @@ from rich.progress import Progress, TaskID
 from rich.table import Table
 
 from coincide.adapters.recordings import Recording
-from coincide.fusion.analysis.readouts.target_status import describe
+from coincide.fusion.analysis.readouts.status import describe
 from coincide.fusion.analysis.sharing.variables.words import in_words
 from coincide.fusion.values import NS_PER_S, Tree
 from coincide.text import printable

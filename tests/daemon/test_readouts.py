@@ -10,6 +10,7 @@ from coincide.adapters.wire.trees import pack, unpack
 from coincide.cli import ctl
 from coincide.config import RigConfig
 from coincide.daemon.commands import answer, carry_out
+from coincide.daemon.stream_clock import StreamClock
 from coincide.fusion.core import Core
 from coincide.fusion.values import NS_PER_S, Block, Rows
 from coincide.tools.tailing import json_lines, table_lines
@@ -47,6 +48,18 @@ def test_typed_values_need_no_model_and_outlive_a_reset_and_a_restart(tmp_path, 
     core = Core(CONFIG, read_checkpoint(tmp_path / "saved"))
     assert typed("values lab").splitlines()[:2] == ["5000000000\tused\t-5.5", "10000000000\tused\t-10.5"]
     assert core.status().references.readouts["lab"].quality == "untested"
+
+
+def test_now_goes_on_through_an_outage_and_a_backlog():
+    clock = StreamClock()
+    assert clock.read(0) is None
+    hour_ns = 3600 * NS_PER_S
+    clock.note(10 * hour_ns, 0)
+    assert clock.read(5 * hour_ns) == 15 * hour_ns
+    clock.note(11 * hour_ns, 5 * hour_ns)
+    assert abs(clock.read(5 * hour_ns) - 15 * hour_ns) < 2 * NS_PER_S
+    clock.note(0, 6 * hour_ns)
+    assert clock.read(7 * hour_ns) == hour_ns
 
 
 def test_tail_shows_an_interval_and_a_label_as_text():

@@ -16,6 +16,7 @@ from coincide.adapters.wire.limits import Message, Rejected
 from coincide.adapters.wire.notices import Notice
 from coincide.adapters.wire.topic_router import address_of
 from coincide.config.rig import SensorConfig
+from coincide.fusion.values import NS_PER_S
 
 log = logging.getLogger(__name__)
 
@@ -81,7 +82,14 @@ class Inbox:
 
     def initial(self, name: str, t_ns: int, as_of_ns: int, value: object) -> None:
         """What a server gives on connecting: a value that last changed at `t_ns`, and still stood at `as_of_ns`."""
-        if self._sensors[name].hold:
+        sensor = self._sensors[name]
+        if sensor.role == "reference":
+            # A lab's result belongs to its own time. If it was entered before a restart, the core knows it again.
+            if sensor.time_source == "stamp" and t_ns < as_of_ns - NS_PER_S:
+                self.sample(name, t_ns, value)
+            else:
+                self.reject([name], Rejected("its value from before we connected has no time of its own", "old"))
+        elif sensor.hold:
             self.sample(name, max(t_ns, as_of_ns), value)
         else:
             problem = "only its value from before we connected has come. If it reports changes only, set hold = true"

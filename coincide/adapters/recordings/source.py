@@ -7,12 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from coincide.adapters import moments
 from coincide.adapters.recordings.formats import blaming
 from coincide.adapters.recordings.names import unit_of
 from coincide.adapters.recordings.stream import Notes, Request, Stream, counted_stamps
 from coincide.config import SensorConfig
 from coincide.errors import UserError
-from coincide.fusion.values import Block
+from coincide.fusion.values import NS_PER_S, Array, Block
 
 
 @dataclass(frozen=True)
@@ -81,7 +82,9 @@ def _read(part: Part, request: Request) -> Iterator[Block]:
             if not len(block.t_ns):
                 continue
             is_text = block.data.dtype.kind not in "biufc"
-            if is_text and not (request.stamps_only or settings.role == "label" or request.notes.has_limits):
+            if is_text and settings.known_at_last:
+                block = block._replace(data=_with_seconds(block.data, settings))
+            elif is_text and not (request.stamps_only or settings.role == "label" or request.notes.has_limits):
                 raise UserError(
                     f"{stream.path}: {stream.name} holds text, like {str(block.data.flat[0])[:40]!r}, which can be "
                     "aligned and inspected but not learned from. Choose numbers with --sensor NAME=PART. If the text "
@@ -90,6 +93,15 @@ def _read(part: Part, request: Request) -> Iterator[Block]:
             count += len(block.t_ns)
             # One channel is a number, as its live sender would send it.
             yield block._replace(data=block.data[:, 0]) if block.data.shape[1:] == (1,) else block
+
+
+def _with_seconds(cells: Array, settings: SensorConfig) -> Array:
+    """The dates in the last column, as Unix time. The core reads no dates."""
+    rows = cells.reshape(len(cells), -1).tolist()
+    for row in rows:
+        if moments.read(row[-1]) and not row[-1].replace(".", "", 1).isdigit():
+            row[-1] = str(moments.stamp_of(row[-1], settings.time_zone, settings.date_order) / NS_PER_S)
+    return np.array(rows)
 
 
 def _side_by_side(name: str, parts: Sequence[Part], readers: list[Iterator[Block]]) -> Iterator[Block]:

@@ -153,7 +153,7 @@ class DescribedReader:
                 parts.append(self._from_payload(header, value, is_block))
             elif not arrays.is_text(value):
                 parts.append(_field_array(path, value))
-            elif self._sensor.role == "label":
+            elif takes_text(self._sensor, value):
                 parts.append(arrays.from_text(value))
             else:
                 raise Rejected(f'{quoted(value)} is not a number. If it names a class, set role = "label"')
@@ -206,3 +206,9 @@ def _lacks(header: Any, path: str) -> str:
     if header is None:
         return f"the message is null, so it has no {path}"
     return f"the header has no {path}; it holds {quoted(list(header) if isinstance(header, dict) else header)}"
+
+
+def takes_text(sensor: SensorConfig, text: object) -> bool:
+    """A label takes any, and a reference a bound such as `<0.5`."""
+    is_bound = isinstance(text, str) and text.lstrip().startswith(("<", ">"))
+    return sensor.role == "label" or (sensor.role == "reference" and is_bound)

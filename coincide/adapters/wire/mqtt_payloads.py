@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from coincide.adapters.wire.described import DescribedReader, Reading
+from coincide.adapters.wire.described import DescribedReader, Reading, takes_text
 from coincide.adapters.wire.headers import HeaderCache, lookup, parse_json, parse_msgpack
 from coincide.adapters.wire.limits import Message, Rejected, quoted
 from coincide.config.rig import SensorConfig
@@ -54,7 +54,7 @@ class MqttReader(DescribedReader):
         header = self._parse(self._parser, message[2])
         if header is None:
             raise Rejected("the payload is empty or null, which is no value", "no-value")
-        if isinstance(header, str) and self._sensor.role != "label":
+        if isinstance(header, str) and not takes_text(self._sensor, header):
             raise Rejected(f'{quoted(header)} is no value. If it names a class, set role = "label"', "no-value")
         is_bare = not self._sensor.value_fields and (not isinstance(header, dict) or b"nd" in header)
         return {"data": header} if is_bare else header, None

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from coincide.fusion.analysis.readouts.target_values import MAX_CLASSES
+from coincide.fusion.analysis.readouts.parsing import MAX_CLASSES
 from coincide.fusion.values import Array, Rows
 
 

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from coincide.fusion.core import Core
 
 LATEST_ROWS = 600
-FOLLOWED_KINDS = ("variable.", "readout.", "low.", "high.", "similarity.", "novelty")
+FOLLOWED_KINDS = ("variable.", "readout.", "low.", "high.", "beyond.", "similarity.", "novelty")
 _MOST_AVERAGED_RUNS = 16
 
 

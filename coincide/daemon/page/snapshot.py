@@ -22,7 +22,7 @@ class Snapshots:
     def take(self, status: Tree) -> Tree:
         history = self._history
         variables = _leading_variables(status)
-        read_outs = [f"{kind}.{name}" for name in status["readouts"] for kind in ("readout", "low", "high")]
+        read_outs = [f"{kind}.{name}" for name in status["readouts"] for kind in ("readout", "low", "high", "beyond")]
         similarities = [f"similarity.{name}" for name in status["marks"]["names"]][:MOST_NAMES]
         runs = list(history.latest)  # The serving loop goes on adding to them.
         drawn = [*variables, *read_outs, *similarities, "novelty"]

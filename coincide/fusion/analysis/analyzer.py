@@ -22,7 +22,7 @@ from coincide.fusion.analysis.faults.alarm import Alarm
 from coincide.fusion.analysis.faults.detector import FaultDetector
 from coincide.fusion.analysis.faults.findings import Comparison
 from coincide.fusion.analysis.readouts.readouts import ReadOuts
-from coincide.fusion.analysis.readouts.target_status import Entry
+from coincide.fusion.analysis.readouts.status import Entry
 from coincide.fusion.analysis.sharing.monitor import Monitor, Standing
 from coincide.fusion.analysis.sharing.variables.variables import Variables
 from coincide.fusion.events import Event, EventKind
@@ -35,6 +35,7 @@ from coincide.fusion.scoring.frames import Frames, Points
 from coincide.fusion.scoring.snapshot import Embedding, Snapshot
 from coincide.fusion.status import Judging, JudgingStatus, Status
 from coincide.fusion.stored.checkpoint import Checkpoint
+from coincide.fusion.stored.readouts import ValueChange
 from coincide.fusion.time_scale import TimeScale
 from coincide.fusion.towers import model_events
 from coincide.fusion.towers.learning import Learning
@@ -69,7 +70,15 @@ class Analyzer:
     snapshot: Snapshot
 
     def __init__(
-        self, config: RigConfig, log: FrameLog, channels: Channels, saved: Checkpoint, *, seed: int, again: bool
+        self,
+        config: RigConfig,
+        log: FrameLog,
+        channels: Channels,
+        saved: Checkpoint,
+        *,
+        seed: int,
+        again: bool,
+        is_live: bool,
     ) -> None:
         """With `again` it goes once more over the very input that `saved` came from, and learns nothing."""
         self.schema = schema = Schema(saved.schema)
@@ -85,7 +94,7 @@ class Analyzer:
         self._alarm = Alarm(schema, saved.alarm, self._faults.findings)
         self._monitor = Monitor(config, schema, saved.monitor, seed=seed)
         self._variables = Variables(schema, saved.variables)
-        self._read_outs = ReadOuts(config, schema, saved.read_outs, seed=seed, again=again)
+        self._read_outs = ReadOuts(config, schema, saved.read_outs, seed=seed, again=again, is_live=is_live)
         self._judged = saved.judged
         self._whole_until = 0
         """The frames before this number have been judged by every part."""
@@ -138,7 +147,7 @@ class Analyzer:
     def horizon(self, coming: Tuples, points: Points) -> int:
         """How many of the coming tuples may be scored before the snapshot must be renewed."""
         until_batch_ends = int(coming.t_ns.searchsorted(self.batch_end_ns(coming))) + 1
-        return min(until_batch_ends, self._faults.horizon(coming, points))
+        return min(until_batch_ends, self._faults.horizon(coming, points), self._read_outs.references.horizon(coming))
 
     def publish(self) -> None:
         versions = self.learning.versions
@@ -211,7 +220,7 @@ class Analyzer:
         """Learns from all that is left, at the end of the input."""
         self._variables.fit(self._conditions(), is_last=True)
         self._events += self._monitor.note_scales(self._variables.shared_scales_s, self._t_ns)
-        self._events += self._read_outs.fit(is_last=True)
+        self._events += self._read_outs.finish()
 
     @command
     def freeze(self) -> None:
@@ -274,9 +283,18 @@ class Analyzer:
     @command
     def remove_value(self, name: str, t_ns: int | None) -> int:
         """The value with that stamp, or every value. Returns how many went."""
-        removed = self._read_outs.references.remove(name, t_ns)
-        self._events += self._read_outs.fit()
+        removed, events = self._read_outs.references.remove(name, t_ns)
+        self._events += events
         return removed
+
+    @command
+    def restore_values(self, changes: list[ValueChange]) -> None:
+        """Makes those changes again, in order. One that has been made already does nothing."""
+        self._events += self._read_outs.references.restore(changes)
+
+    def take_value_changes(self) -> list[ValueChange]:
+        """The values that were entered or removed since the last call."""
+        return self._read_outs.references.take_changes()
 
     def entries(self, name: str) -> list[Entry]:
         return self._read_outs.references.entries(name)
@@ -350,6 +368,7 @@ class Analyzer:
             self._events += self._alarm.hear_readings(t_ns, findings)
         for t_ns, finding in reports.novelty:
             self._events += self._alarm.hear_novelty(t_ns, finding)
+        self._events += self._read_outs.watch(frames, self._alarm.faulty)
 
     def _judge(self, page: Page) -> None:
         frames = page.frames

@@ -27,7 +27,7 @@ MAX_VALUES_PER_S = 25_000
 
 _HISTORY_ROWS = SPANS[-1]
 _MAX_DESCRIBED_VALUES = 1 << 16  # More at a time would leave the cache.
-_MAX_STRETCH = 4  # A span that took this many times its usual time has too long a gap to be known.
+MAX_STRETCH = 4  # A span that took this many times its usual time has too long a gap to be known.
 
 
 class Layout(Struct, frozen=True):
@@ -77,6 +77,8 @@ class Features(NamedTuple):
     """The rows in the run."""
     scales: tuple[Scale, ...]
     """One for each of `SPANS`."""
+    recent: FeatureHistory | None = None
+    """The run's levels, after those of the longest span before it. The frame log does not keep them."""
 
     def part(self, start: int, stop: int) -> "Features":
         return Features(self.layout, stop - start, tuple(scale.part(start, stop) for scale in self.scales))
@@ -109,7 +111,7 @@ class FeatureBank:
         finest = Scale(1, np.arange(count), levels[-count - 1 :], present[-count - 1 :])
         slower = [pace.update(tuples, self._count, t_ns, levels, present) for pace in self._paces]
         self._count += count
-        return Features(self.layout, count, (finest, *slower))
+        return Features(self.layout, count, (finest, *slower), FeatureHistory(t_ns, levels, present, self._count))
 
     def withdraw(self, sensor: str, since_ns: int) -> None:
         """Takes back the readings from then on, which have turned out to be faulty."""
@@ -197,7 +199,7 @@ class _Pace:
         places = ends[:, None] + self._offsets
         new = [self._terms.describe(levels.take(places[i : i + size], 0)) for i in range(0, len(rows), size)]
         is_read = 2 * present[ends[:, None] + self._probes].sum(1) >= len(self._probes)
-        is_unbroken = t_ns[ends] - t_ns[places[:, 0]] <= _MAX_STRETCH * self._span * tuples.period_ns
+        is_unbroken = t_ns[ends] - t_ns[places[:, 0]] <= MAX_STRETCH * self._span * tuples.period_ns
         values = np.concatenate([held.values, *new])
         known = np.concatenate([held.known, is_read & is_unbroken[:, None]])
         self._held = Scale(self._span, NO_ROWS, values[-1:], known[-1:])

@@ -3,9 +3,9 @@
 from msgspec import Struct
 
 from coincide.fusion.analysis.faults.detector import FaultsState
-from coincide.fusion.analysis.readouts.readouts import ReadOutsState
 from coincide.fusion.analysis.sharing.variables.variables import VariablesState
 from coincide.fusion.stored.alarm import AlarmState
+from coincide.fusion.stored.readouts import ReadOutsState
 from coincide.fusion.stored.rig import SchemaState
 from coincide.fusion.stored.scoring import ScorerState
 from coincide.fusion.stored.sharing import MonitorState

@@ -90,7 +90,7 @@ async def test_values_come_with_source_stamps_quality_and_units(plant):
         assert "BadSensorFailure" in kept.reception["flow"].last_problem
     assert (kept.data("flow").tolist(), kept.t_ns("flow")[1:].tolist()) == ([1, 2, 3], stamps)
     assert began_ns - 10**9 < kept.t_ns("flow")[0] < stamps[0]
-    assert (kept.data("lab").tolist(), kept.reception["lab"].rejected["old"]) == ([2, 3], 1)
+    assert (kept.data("lab").tolist(), kept.t_ns("lab")[0]) == ([1, 2, 3], from_datetime(LONG_AGO))
     assert kept.data("state").tolist() == ["filling"]
 
 
@@ -205,6 +205,10 @@ async def test_frozen_and_old_stamps_are_reported(caplog):
     assert ("stands still" in node.a.last_problem, node.a.lapsed) == (True, True)
     assert node.hear(3.0, 2, published_s=3602) == [1, 2]
     assert "-3600 s from the server's time" in caplog.text
+
+
+async def test_a_held_reference_keeps_the_time_of_its_result():
+    assert Notified(role="reference", hold=True).hear(1.0, 1, published_s=5000) == [1]
 
 
 async def test_a_value_that_is_good_again_stands_from_then():

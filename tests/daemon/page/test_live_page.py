@@ -13,7 +13,7 @@ from aiohttp.test_utils import TestServer
 from coincide.daemon import page
 from coincide.daemon.page import history
 from coincide.fusion.analysis.faults.findings import Comparison
-from coincide.fusion.analysis.readouts.target_status import Entry
+from coincide.fusion.analysis.readouts.status import Entry
 from coincide.fusion.values import NS_PER_S, Rows
 from tests.daemon.page.looking import IMAGE, SCRIPT, headline, ink, reads, with_markup
 from tests.fusion.alignment.driving import EPOCH, Rig, messages, ticks

@@ -2,16 +2,17 @@
 
 const ENOUGH_ENTRIES = 3;
 const MOST_WILD = 3;
+const MAX_DRIVERS = 4;
 
 /** The tone, and what is known of a read-out's error. */
 function qualityOf(status, name) {
-  const { role, quality, values, tested, error, baseline_error, validation_error } = status.readouts[name];
+  const { role, quality, values, tested, error, baseline_error, hold_error, validation_error } = status.readouts[name];
   const units = new Set(status.sensors[name].units);
   const size = (value) => withUnit(figure(value, 2), units.size === 1 ? [...units][0] : "");
-  const [off, guess] =
+  const [off, hold, guess] =
     role === "label"
-      ? [(value) => `wrong in ${percent(value)} of cases`, "the commonest class"]
-      : [(value) => `off by ${size(value)} on average`, "the mean"];
+      ? [(value) => `wrong in ${percent(value)} of cases`, "the label nearest in time", "the commonest class"]
+      : [(value) => `off by ${size(value)} on average`, "the last value", "the mean"];
   if (quality === "no-reader") {
     return [
       "calm",
@@ -24,8 +25,24 @@ function qualityOf(status, name) {
     return ["doubt", `It is fitted to ${count(values)} values, and too few have come since to test it.${hint}`];
   }
   const test = `On ${count(tested)} values that it predicted before they came, it was ${off(error)}.`;
-  if (quality === "useful") return ["good", `${test} Always guessing ${guess} was ${off(baseline_error)}.`];
-  return ["bad", `Do not rely on it. ${test} That is hardly better than always guessing ${guess}, or worse.`];
+  const rivals = `Taking ${hold} was ${off(hold_error)}, and ${guess} was ${off(baseline_error)}.`;
+  if (quality === "useful") return ["good", `${test} ${rivals}`];
+  return ["bad", `Do not rely on it. ${test} ${rivals}`];
+}
+
+/** What the estimate rests on, and what it has lost. */
+function driversOf(status, name) {
+  const { drivers, lost_drivers, quality } = status.readouts[name];
+  const items = drivers.slice(0, MAX_DRIVERS).map(({ sensor, share, delay_s, sign }) => {
+    const effect = [sign && (sign > 0 ? "raises it" : "lowers it"), delay_s && `${duration(delay_s)} later`];
+    const notes = [percent(share), effect.filter(Boolean).join(" ")].filter(Boolean);
+    return element("li", "", `${sensorName(status, sensor)}: ${notes.join(", ")}`);
+  });
+  const lost = `It has lost the use of ${lost_drivers.join(", ")}, on which it rested.`;
+  return [
+    ...(items.length && quality !== "no-better" ? [element("p", "", "It rests on:"), element("ul", "", ...items)] : []),
+    ...(lost_drivers.length ? [element("p", "dot doubt", lost)] : []),
+  ];
 }
 
 const byChannel = (column) => (Array.isArray(column?.[0]) ? column : [column ?? []]);
@@ -46,7 +63,9 @@ function latestOf(status, rows, name, channel) {
   );
   if (!Number.isFinite(guess)) return ["Unknown", ""];
   const [shown, from, to] = [guess, low, high].map((value) => toWithin(value, high - low));
-  return [withUnit(shown, unitOf(status, name, channel)), `90% interval: ${from} to ${to}`];
+  const beyond = byChannel(rows.columns[`beyond.${name}`])[channel]?.at(-1);
+  const risk = Number.isFinite(beyond) ? `. Chance of lying beyond its limit: ${percent(beyond)}` : "";
+  return [withUnit(shown, unitOf(status, name, channel)), `90% interval: ${from} to ${to}${risk}`];
 }
 
 const dots = (label, colour, values) => ({
@@ -116,7 +135,8 @@ function readoutNotes(status, name, entries, live) {
     element("p", "", "To enter a value:"),
     command(ctl("value", name, role === "label" ? "CLASS" : "NUMBER")),
   ];
-  return [...(last_problem ? [element("p", "", last_problem)] : []), ...wild, ...(live ? enter : [])];
+  const drivers = driversOf(status, name);
+  return [...drivers, ...(last_problem ? [element("p", "", last_problem)] : []), ...wild, ...(live ? enter : [])];
 }
 
 const readoutCards = new Cards(byId("estimates"), (card, [, , role]) => {
@@ -149,7 +169,8 @@ function showReadouts({ status, rows, origin_s, entries, was_rewound }, trend, {
     ]);
     card.host.hidden = !rows;
     if (!rows) return;
-    const since = (start) => all.filter(({ t_s, use }) => use === "used" && t_s >= start + origin_s && !was_rewound);
+    const taken = was_rewound ? [] : all.filter(({ use }) => use !== "wild" && use !== "waiting");
+    const since = (start) => taken.filter(({ t_s }) => t_s >= start + origin_s);
     const source = !wholeRun && since(rows.t_s[0]).length >= ENOUGH_ENTRIES ? rows : trend;
     const start = source === rows || !wholeRun ? source.t_s[0] : 2 * source.t_s[0] - source.t_s.at(-1);
     (role === "label" ? drawLabel : drawQuantity)(

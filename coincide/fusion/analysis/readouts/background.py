@@ -8,11 +8,11 @@ from coincide.fusion.scoring.features import UPDATES_PER_SPAN, Features, Layout,
 from coincide.fusion.stats.columns import Table
 from coincide.fusion.values import Array
 
-MOST_ROWS = 2048
-MOST_STRIDE = 256
+MAX_ROWS = 2048
+MAX_STRIDE = 256
 """Once the sample is this sparse, it forgets its oldest rows instead."""
-_LEAST_ROWS = 128
-_MOST_CHANGE = np.finfo(np.float32).max
+_MIN_ROWS = 128
+_MAX_CHANGE = np.finfo(np.float32).max
 _LAG_UPDATES = UPDATES_PER_SPAN // 2
 
 
@@ -20,9 +20,10 @@ class Background:
     """Its columns are `number`, `features`, and `changes`: of each feature over half its span."""
 
     def __init__(self, rows: Moments, limit_bytes: int) -> None:
-        self._table, self._limit_bytes = Table(rows), limit_bytes
+        self._table = Table(rows)
+        self._limit_bytes = limit_bytes
         numbers = rows.get("number", np.zeros(0))
-        self._stride = min(MOST_STRIDE, int(np.diff(numbers).min())) if len(numbers) > 1 else 1
+        self._stride = min(MAX_STRIDE, int(np.diff(numbers).min())) if len(numbers) > 1 else 1
         self._tails: list[tuple[Array, Array]] = []
         self._layout: Layout | None = None
 
@@ -39,9 +40,9 @@ class Background:
             ]
         row = -first_number % self._stride
         while row < features.length:
-            rows = np.arange(row, features.length, self._stride)[:_LEAST_ROWS]
+            rows = np.arange(row, features.length, self._stride)[:_MIN_ROWS]
             now = flattened(features, rows)
-            changes = (now - self._earlier(features, rows)).clip(-_MOST_CHANGE, _MOST_CHANGE).astype(np.float32)
+            changes = (now - self._earlier(features, rows)).clip(-_MAX_CHANGE, _MAX_CHANGE).astype(np.float32)
             self._table.add({"number": first_number + rows, "features": now, "changes": changes})
             self._thin()
             row = int(rows[-1]) + 1
@@ -52,9 +53,9 @@ class Background:
 
     def _thin(self) -> None:
         size = len(self._table)
-        if size < max(_LEAST_ROWS, min(MOST_ROWS, self._limit_bytes // row_bytes(self.rows))):
+        if size < max(_MIN_ROWS, min(MAX_ROWS, self._limit_bytes // row_bytes(self.rows))):
             return
-        if self._stride < MOST_STRIDE:
+        if self._stride < MAX_STRIDE:
             self._stride *= 2
             self._table.keep(self.rows["number"] % self._stride == 0)
         else:
@@ -67,6 +68,7 @@ class Background:
 
     def _delayed(self, number: int, scale: Scale, places: Array) -> tuple[Array, Array]:
         """The values and `known` at rising places, counted from the start of the scale's tail."""
-        old, new = places[places < _LAG_UPDATES], places[places >= _LAG_UPDATES] - _LAG_UPDATES
+        old = places[places < _LAG_UPDATES]
+        new = places[places >= _LAG_UPDATES] - _LAG_UPDATES
         values, known = self._tails[number]
         return np.concatenate([values[old], scale.values[new]]), np.concatenate([known[old], scale.known[new]])

@@ -1,72 +1,83 @@
-"""From a reader's doubt to an interval or a confidence, by how wrong it has been at such doubt."""
+"""Prequential testing (Dawid 1984): every value is predicted before it is learned from, and those errors are kept.
 
-from typing import Self
+They give the verdict, the experts' weights, and the interval or confidence. The interval is conformal, with more weight
+on the latest errors (Barber et al. 2023), so it needs no assumption about their distribution and follows a change.
+"""
 
 import numpy as np
-from msgspec import Struct
+from msgspec.structs import astuple, replace
+from scipy.special import stdtr, stdtrit
 
+from coincide.fusion.stored.soft_sensors import ClassifierState, Tests
 from coincide.fusion.values import Array
 
 COVERAGE = 0.9
-MOST_SCORES = 512
-LEAST_SCORES = 9
+MAX_TESTS = 200
+MIN_TESTS = 9
 """With fewer, not even the worst of them bounds nine errors in ten."""
-_UNTESTED_ALLOWANCE = 1.25
-"""Held-out errors flatter a little, since the regressors were chosen by them."""
-_FIRST_SCORES = 32
+MEMORY = 0.98
+"""An error's weight, per that of the next."""
+UNTESTED_FACTOR = 2.5
+"""The half-width per doubt until then: that of a normal distribution, and half as much again."""
+SHARPNESS = 2
+"""An expert's weight falls with its error to the power of this times the root of the number of tests."""
+_TAIL_DEGREES = 5
+"""Of the Student's t that gives probabilities. Real errors have heavier tails than a normal distribution."""
 _DOUBTS = np.linspace(0, 1, 11)
 
 
-class Scores(Struct, frozen=True):
-    """Guesses at values that had no part in them. A label's error is 1 if it was wrong. Oldest first."""
-
-    t_ns: Array
-    doubt: Array
-    """Like the errors, of shape (n, channels)."""
-    error: Array
-    baseline_error: Array
-    """Of always guessing the mean, or the commonest class."""
-
-    @classmethod
-    def none(cls) -> Self:
-        return cls(np.zeros(0, np.int64), *np.zeros((3, 0, 1)))
-
-    def __len__(self) -> int:
-        return len(self.t_ns)
-
-    def part(self, rows: slice | Array) -> Self:
-        return type(self)(self.t_ns[rows], self.doubt[rows], self.error[rows], self.baseline_error[rows])
-
-    def joined(self, new: Self) -> Self:
-        if not len(self):
-            return new
-        fields = (np.concatenate([getattr(self, name), getattr(new, name)]) for name in self.__struct_fields__)
-        return type(self)(*fields)
+def joined(tests: Tests | None, new: Tests) -> Tests:
+    if tests is None:
+        return new
+    return Tests(*(np.concatenate(pair)[-MAX_TESTS:] for pair in zip(astuple(tests), astuple(new), strict=True)))
 
 
-def interval_factor(held_out: Scores, unseen: Scores) -> Array:
-    """For each channel, the half-width of the interval per doubt.
-
-    Values that were predicted before they came are the real test. But they may all be from one quiet hour, so the
-    held-out blocks, which span all that was labelled, set a floor.
-    """
-    if len(unseen) < LEAST_SCORES:
-        return _UNTESTED_ALLOWANCE * _conformal(held_out)
-    # The first readers knew so few values that their doubt says little about this one's.
-    later = unseen.part(slice(min(len(unseen) // 3, len(unseen) - LEAST_SCORES, _FIRST_SCORES), None))
-    return np.maximum(_conformal(held_out), _conformal(later))
+def selected(tests: Tests, kept: Array) -> Tests:
+    return Tests(*(column[kept] for column in astuple(tests)))
 
 
-def _conformal(scores: Scores) -> Array:
-    ordered = np.sort(scores.error / scores.doubt, axis=0)
-    rank = min(len(ordered), int(np.ceil(COVERAGE * (len(ordered) + 1))))
-    return ordered[rank - 1] * max(1, LEAST_SCORES / len(ordered))
+def without_calibrating(tests: Tests, t_ns: list[int]) -> Tests:
+    """Those values still count in the verdict, but no longer in the interval or the weights."""
+    is_void = np.isin(tests.t_ns, t_ns)[:, None]
+    doubt, expert_errors = (np.where(is_void, np.nan, column) for column in (tests.doubt, tests.expert_errors))
+    return replace(tests, doubt=doubt, expert_errors=expert_errors)
 
 
-def confidence_curve(held_out: Scores, unseen: Scores) -> tuple[Array, Array]:
+def conformal_factor(scores: Array, memory: float = MEMORY) -> Array:
+    """For each channel, the half-width of the interval per doubt. `scores` are errors per doubt, oldest first."""
+    scores = scores[np.isfinite(scores).all(1)]
+    if len(scores) < MIN_TESTS:
+        return np.full(scores.shape[1], UNTESTED_FACTOR)
+    weights = memory ** np.arange(len(scores))[::-1]
+    wanted = COVERAGE * (weights.sum() + 1)
+    orders = scores.argsort(0).T
+    return np.array(
+        [np.interp(wanted, weights[order].cumsum(), own[order]) for own, order in zip(scores.T, orders, strict=True)]
+    )
+
+
+def expert_log_weights(errors: Array) -> Array:
+    """From each expert's errors, of shape (tests, experts). Where one made no prediction, it gets the worst."""
+    errors = errors[np.isfinite(errors[:, 0])]
+    errors = np.where(np.isnan(errors), np.fmax.reduce(errors, axis=1, keepdims=True), errors)
+    weights = MEMORY ** np.arange(len(errors))[::-1]
+    return -SHARPNESS * np.sqrt(weights.sum()) * np.log(weights @ errors + 1e-300)
+
+
+def probability_below(limit: float, guess: Array, low: Array, high: Array) -> Array:
+    """Under a distribution whose median is the guess, and whose 90% interval is the one given."""
+    half_width = np.where(limit < guess, guess - low, high - guess)
+    return stdtr(_TAIL_DEGREES, stdtrit(_TAIL_DEGREES, (1 + COVERAGE) / 2) * (limit - guess) / (half_width + 1e-300))
+
+
+def confidence_curve(classifier: ClassifierState, tests: Tests | None) -> tuple[Array, Array]:
     """Doubts from 0 to 1, and the share of labels that were right near each. It never rises."""
-    scores = held_out.joined(unseen)
-    nearness = np.exp(-0.5 * np.square((_DOUBTS - scores.doubt) / _DOUBTS[1]))
-    prior = 0.7 - 0.4 * _DOUBTS  # worth one score
-    right = ((nearness * (1 - scores.error)).sum(0) + prior) / (nearness.sum(0) + 1)
+    doubts = classifier.held_out_doubts
+    errors = classifier.held_out_errors
+    if tests is not None:
+        doubts = np.append(doubts, tests.doubt)
+        errors = np.append(errors, tests.error)
+    nearness = np.exp(-0.5 * np.square((_DOUBTS - doubts[:, None]) / _DOUBTS[1]))
+    prior = 0.7 - 0.4 * _DOUBTS  # It is worth one test.
+    right = ((1 - errors) @ nearness + prior) / (nearness.sum(0) + 1)
     return _DOUBTS, (np.minimum.accumulate(right) + np.maximum.accumulate(right[::-1])[::-1]) / 2

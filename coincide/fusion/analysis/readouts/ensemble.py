@@ -1,24 +1,25 @@
-"""Tries each regressor in each view, on blocks of time that it has not seen, and blends the best.
+"""Stacking: tries each regressor in each view, on blocks of time that it has not seen, and blends the best.
 
-A blend of several, rather than the winner, because with a few dozen values the winner is mostly the luckiest.
+It is a blend of several, and not the winner, because with a few dozen values the winner is mostly the luckiest.
 """
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from msgspec import Struct
 
+from coincide.fusion.analysis.readouts.examples import evenly
 from coincide.fusion.analysis.readouts.regressors import (
-    MOST_ANCHORS,
+    MAX_ANCHORS,
     Problem,
-    Regressor,
     distances,
-    fit_kernel,
-    fit_linear,
+    fit_kernel_ridge,
     fit_neighbours,
+    fit_ridge,
+    regress,
 )
-from coincide.fusion.analysis.readouts.views import View
+from coincide.fusion.analysis.readouts.views import project
+from coincide.fusion.stored.views import Ensemble, Member, Regressor, View
 from coincide.fusion.values import Array
 
 _BLENDED = 12
@@ -28,16 +29,8 @@ _FALLBACK_WEIGHT = 1e-3
 _TRIMMED = 0.3
 """The share of the weight that is left out at each end when quantities are blended: some lines run far astray."""
 _USUAL_SHARE = 0.95
-_MOST_EXCESS = 2.0
-
-
-class Member(Struct, frozen=True):
-    view: View
-    anchors: Array
-    usual_distance: float
-    """From a held-out point to the nearest anchor, nearly at most."""
-    regressors: list[Regressor]
-    weights: list[float]
+_MIN_USUAL_DISTANCE = 0.05
+_MAX_EXCESS = 2.0
 
 
 class Blend(NamedTuple):
@@ -57,31 +50,18 @@ class _Trial(NamedTuple):
     guesses: Array
 
 
-class Ensemble(Struct, frozen=True):
-    members: list[Member]
-    classes: bool
-    """Whether the targets are indicators of classes, rather than standardised quantities."""
-
-    def __call__(self, rows: Array) -> Blend:
-        guesses, nearest = [], []
-        for member in self.members:
-            points = member.view(rows)
-            is_new = np.append(True, (points[1:] != points[:-1]).any(1))  # a slow scale holds for many rows
-            points, held = points[is_new], is_new.cumsum() - 1
-            apart = distances(points, member.anchors)
-            guesses += [regressor(points, apart)[held] for regressor in member.regressors]
-            nearest += [apart.min(1)[held] / member.usual_distance] * len(member.regressors)
-        return self.blend(np.stack(guesses), np.stack(nearest))
-
-    def blend(self, guesses: Array, nearest: Array) -> Blend:
-        """Of each regressor's guesses, and of its rows' distances per the usual, which are NaN where it has none."""
-        known = np.isfinite(nearest)
-        weights = known * np.array([weight for member in self.members for weight in member.weights])[:, None]
-        weights /= np.where(known.any(0), weights.sum(0), np.nan)
-        guesses, each = np.where(known[..., None], guesses, 0), weights[..., None]
-        guess = (each * guesses).sum(0) if self.classes else _trimmed_mean(guesses, each)
-        excess = np.where(known, nearest - 1, 0).clip(0, _MOST_EXCESS)
-        return Blend(guess, (each * np.abs(guesses - guess)).sum(0), (weights * excess).sum(0))
+def consult(ensemble: Ensemble, rows: Array) -> Blend:
+    guesses = []
+    nearest = []
+    for member in ensemble.members:
+        points = project(member.view, rows)
+        is_new = np.append(True, (points[1:] != points[:-1]).any(1))  # A slow scale holds for many rows.
+        held = is_new.cumsum() - 1
+        points = points[is_new]
+        apart = distances(points, member.anchors)
+        guesses += [regress(regressor, points, apart)[held] for regressor in member.regressors]
+        nearest += [apart.min(1)[held] / member.usual_distance] * len(member.regressors)
+    return _blend(ensemble, np.stack(guesses), np.stack(nearest))
 
 
 def fit_ensemble(
@@ -93,14 +73,16 @@ def fit_ensemble(
         errors = guesses - targets
         return (np.square(errors) if classes else np.abs(errors)).sum(-1).mean(-1) + 1e-3
 
-    anchors = evenly(len(rows), MOST_ANCHORS)
-    trials, anchor_points, nearest = [], [], []
+    anchors = evenly(len(rows), MAX_ANCHORS)
+    trials = []
+    anchor_points = []
+    nearest = []
     for number, view in enumerate(views):
-        points = np.nan_to_num(view(rows))
+        points = np.nan_to_num(project(view, rows))
         problem = Problem(points, targets, folds, anchors, distances(points, points[anchors]), loss)
         anchor_points.append(points[anchors])
         nearest.append(problem.held_out_distances.min(1))
-        for fit in (fit_linear, fit_kernel) if classes else (fit_linear, fit_kernel, fit_neighbours):
+        for fit in (fit_ridge, fit_kernel_ridge) if classes else (fit_ridge, fit_kernel_ridge, fit_neighbours):
             regressor, guesses = fit(problem)
             trials.append(_Trial(float(loss(guesses)), number, regressor, guesses))
 
@@ -108,19 +90,29 @@ def fit_ensemble(
     chosen = [(trial, (trials[0].loss / trial.loss) ** _SHARPNESS) for trial in trials[:_BLENDED]]
     if all(trial.view for trial, _ in chosen):
         chosen.append((next(trial for trial in trials if not trial.view), _FALLBACK_WEIGHT))
-    members, held_out, relative = [], [], []
+    members = []
+    held_out = []
+    relative = []
     for number in dict.fromkeys(trial.view for trial, _ in chosen):
         own, weights = zip(*((trial, weight) for trial, weight in chosen if trial.view == number), strict=True)
-        usual = max(float(np.quantile(nearest[number], _USUAL_SHARE)), 0.05)
+        usual = max(float(np.quantile(nearest[number], _USUAL_SHARE)), _MIN_USUAL_DISTANCE)
         members.append(Member(views[number], anchor_points[number], usual, [t.regressor for t in own], list(weights)))
         held_out += [trial.guesses for trial in own]
         relative += [nearest[number] / usual] * len(own)
     ensemble = Ensemble(members, classes)
-    return ensemble, ensemble.blend(np.stack(held_out), np.stack(relative))
+    return ensemble, _blend(ensemble, np.stack(held_out), np.stack(relative))
 
 
-def evenly(count: int, most: int) -> Array:
-    return np.linspace(0, count - 1, min(count, most)).astype(int)
+def _blend(ensemble: Ensemble, guesses: Array, nearest: Array) -> Blend:
+    """Of each regressor's guesses, and of its rows' distances per the usual, which are NaN where it has none."""
+    known = np.isfinite(nearest)
+    weights = known * np.array([weight for member in ensemble.members for weight in member.weights])[:, None]
+    weights /= np.where(known.any(0), weights.sum(0), np.nan)
+    guesses = np.where(known[..., None], guesses, 0)
+    each = weights[..., None]
+    guess = (each * guesses).sum(0) if ensemble.classes else _trimmed_mean(guesses, each)
+    excess = np.where(known, nearest - 1, 0).clip(0, _MAX_EXCESS)
+    return Blend(guess, (each * np.abs(guesses - guess)).sum(0), (weights * excess).sum(0))
 
 
 def _trimmed_mean(values: Array, weights: Array) -> Array:

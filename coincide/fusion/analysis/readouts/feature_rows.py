@@ -5,8 +5,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from coincide.fusion.scoring.features import SPANS, Features, Layout
-from coincide.fusion.values import Array
+from coincide.fusion.scoring.features import MAX_STRETCH, SPANS, Features, Layout
+from coincide.fusion.values import Array, Stamps
 
 
 class Columns(NamedTuple):
@@ -14,7 +14,8 @@ class Columns(NamedTuple):
 
     span: Array
     sensor: Array
-    channel: Array
+    place: Array
+    """Of its channel, among those of all sensors."""
     low: Array
     high: Array
     """0 for the level, and the order of a trend."""
@@ -22,11 +23,11 @@ class Columns(NamedTuple):
     @classmethod
     @lru_cache(8)
     def of(cls, layout: Layout) -> Self:
+        owners = np.repeat(np.arange(len(layout.sensors)), layout.channels).tolist()
         entries = []
         for span in SPANS:
             terms = layout.terms(span).keys
-            for sensor, count in enumerate(layout.channels):
-                entries += [(span, sensor, channel, *term) for channel in range(count) for term in terms]
+            entries += [(span, sensor, place, *term) for place, sensor in enumerate(owners) for term in terms]
         return cls(*np.array(entries).T)
 
 
@@ -50,3 +51,36 @@ def side_by_side(layout: Layout, scales: list[tuple[Array, Array]]) -> Array:
         columns = Columns.of(layout)
         flat[~known[:, np.searchsorted(SPANS, columns.span), columns.sensor]] = np.nan
     return flat
+
+
+def channels_of(layout: Layout, sensors: frozenset[str]) -> Array:
+    """Marks the channels of those sensors."""
+    return np.repeat([sensor in sensors for sensor in layout.sensors], layout.channels)
+
+
+def levels_of(layout: Layout, levels: Array, is_read: Array) -> Array:
+    """A copy of the levels, with NaN where their sensor was not read."""
+    return np.where(is_read.repeat(layout.channels, 1), levels, np.nan)
+
+
+def described(layout: Layout, t_ns: Stamps, levels: Array, exact_rows: int, period_ns: int) -> Array:
+    """The row of features that ends with those levels, as the feature bank would have made it then.
+
+    Only the last `exact_rows` of the levels are as they were read. A longer span has lost its bands.
+    """
+    is_read = ~np.isnan(levels)
+    latest_reading = np.maximum.accumulate(is_read * np.arange(len(levels))[:, None])
+    held = np.take_along_axis(levels, latest_reading, 0)
+    held = np.vstack([np.full((SPANS[-1] - len(held), held.shape[1]), np.nan), held])
+    parts = []
+    is_known = []
+    for span in SPANS:
+        is_unbroken = t_ns[-1] - t_ns[-span:][0] <= MAX_STRETCH * span * period_ns
+        is_known.append((2 * is_read[-span:].sum(0) >= span) & is_unbroken)
+        parts.append(layout.terms(span).describe(held[None, -span:]))
+    is_known[0] |= is_known[1]
+    row = np.hstack(parts)
+    columns = Columns.of(layout)
+    is_lost = (columns.low > 0) & (columns.span > exact_rows)
+    row[:, is_lost | ~np.array(is_known)[np.searchsorted(SPANS, columns.span), columns.place]] = np.nan
+    return row

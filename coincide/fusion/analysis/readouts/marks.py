@@ -9,7 +9,7 @@
 
 from collections.abc import Iterable
 from itertools import combinations
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 from msgspec import Struct
@@ -20,46 +20,17 @@ from coincide.fusion.analysis.readouts.constraints import Constraints, Contradic
 from coincide.fusion.analysis.readouts.detector import Detector
 from coincide.fusion.analysis.readouts.feature_rows import flattened
 from coincide.fusion.analysis.readouts.past import Past
-from coincide.fusion.analysis.readouts.slow_marks import Marked, SlowMarks, SlowMarksState, points_in
-from coincide.fusion.analysis.readouts.views import View
+from coincide.fusion.analysis.readouts.slow_marks import Marked, SlowMarks, points_in
+from coincide.fusion.analysis.readouts.views import name_of
 from coincide.fusion.rig.change import RigChange
 from coincide.fusion.scoring.frames import Frames
 from coincide.fusion.scoring.snapshot import Embedding
+from coincide.fusion.stored.marks import Mark, MarksState, Moment
+from coincide.fusion.stored.views import View
 from coincide.fusion.values import NS_PER_S, Array, Tuples
 
 MAX_MARKS = 64
 MAX_LABEL_LENGTH = 64
-
-
-class Moment(NamedTuple):
-    segment: int
-    t_ns: int
-
-    @classmethod
-    def of(cls, inputs: Tuples) -> Self:
-        return cls(int(inputs.segment), int(inputs.t_ns[0]))
-
-    def __str__(self) -> str:
-        return f"{self.t_ns / NS_PER_S:.3f} s"
-
-
-class Mark(NamedTuple):
-    """A name for one moment, or a relation between two."""
-
-    moments: tuple[Moment, ...]
-    label: str | None = None
-    alike: bool = True
-
-    def __str__(self) -> str:
-        if self.label is not None:
-            return f"{self.moments[0]} is {self.label!r}"
-        return f"{self.moments[0]} is {'like' if self.alike else 'unlike'} {self.moments[1]}"
-
-
-class MarksState(Struct, frozen=True):
-    inputs: list[Tuples] = []
-    marks: list[Mark] = []
-    slow: SlowMarksState = SlowMarksState()
 
 
 class Relation(Struct, frozen=True):
@@ -107,9 +78,10 @@ class Marks:
     """After any change, the columns are as before until the next `follow`."""
 
     def __init__(self, state: MarksState, past: Past, *, seed: int = 0) -> None:
-        self._seed, self._slow = seed, SlowMarks(state.slow, past, seed)
+        self._seed = seed
+        self._slow = SlowMarks(state.slow, past, seed)
         self._marked: Marked | None = None
-        self._inputs = {Moment.of(inputs): inputs for inputs in state.inputs}
+        self._inputs = {_moment_of(inputs): inputs for inputs in state.inputs}
         self._marks = list(state.marks)
         self._labels: list[str] = []
         self._detector: Detector | None = None
@@ -121,10 +93,10 @@ class Marks:
     def name(self, label: str, moment: Tuples) -> None:
         if not (0 < len(label) <= MAX_LABEL_LENGTH and label.isprintable()):
             raise UserError(f"{label[:80]!r} cannot name a moment. Use 1 to {MAX_LABEL_LENGTH} printable characters.")
-        self._add(Mark((Moment.of(moment),), label), [moment])
+        self._add(Mark((_moment_of(moment),), label), [moment])
 
     def relate(self, one: Tuples, other: Tuples, alike: bool) -> None:
-        self._add(Mark((Moment.of(one), Moment.of(other)), alike=alike), [one, other])
+        self._add(Mark((_moment_of(one), _moment_of(other)), alike=alike), [one, other])
 
     def remove(self, label: str | None) -> None:
         """Forgets the moments with this name, and their relations. None forgets every mark."""
@@ -163,7 +135,9 @@ class Marks:
     def status(self) -> MarksStatus:
         names = {label: [moment.t_ns for moment in named] for label, named in self._names().items()}
         relations = [Relation([m.t_ns for m in mark.moments], mark.alike) for mark in self._marks if mark.label is None]
-        return MarksStatus(MarksSummary(names, relations, self._unreadable, [view.name for view in self._slow.views]))
+        return MarksStatus(
+            MarksSummary(names, relations, self._unreadable, [name_of(view) for view in self._slow.views])
+        )
 
     def state(self) -> MarksState:
         return MarksState(list(self._inputs.values()), list(self._marks), self._slow.state())
@@ -186,6 +160,17 @@ class Marks:
         return names
 
 
+def _moment_of(inputs: Tuples) -> Moment:
+    return Moment(int(inputs.segment), int(inputs.t_ns[0]))
+
+
+def _in_words(mark: Mark) -> str:
+    times = [f"{moment.t_ns / NS_PER_S:.3f} s" for moment in mark.moments]
+    if mark.label is not None:
+        return f"{times[0]} is {mark.label!r}"
+    return f"{times[0]} is {'like' if mark.alike else 'unlike'} {times[1]}"
+
+
 def _moments(marks: list[Mark]) -> dict[Moment, int]:
     """Numbers the marked moments."""
     return {moment: index for index, moment in enumerate(sorted({m for mark in marks for m in mark.moments}))}
@@ -204,5 +189,5 @@ def _constraints(marks: list[Mark]) -> tuple[Constraints, NDArray[np.intp]]:
     try:
         return constraints, constraints.groups(len(moments))
     except Contradiction as error:
-        culprits = [str(mark) for mark in marks if any(mark in sources[index] for index in error.marks)]
+        culprits = [_in_words(mark) for mark in marks if any(mark in sources[index] for index in error.marks)]
         raise UserError(f"These marks cannot all hold: {'; '.join(culprits)}. The last was not added.") from None

@@ -1,7 +1,7 @@
 """Moments as the rows of a table: their features, and the towers' inputs, so that any later model can embed them.
 
-Every table has the columns `t_ns`, `segment`, `number` (which tuple since the first), `features` and, for each tower,
-`input.NAME` and `present.NAME`. Its owner may add more.
+Every table has the column `number`: which tuple since the first. It may have `features`, the channels' `level` and
+`lags`, and for each tower `input.NAME` and `present.NAME`. Its owner may add more.
 """
 
 import math
@@ -41,7 +41,7 @@ def inputs_of(tuples: Tuples, rows: Array, specs: Specs) -> Moments:
             inputs[present] = batch.inputs(batch.ends[rows][present])
             moments |= {f"input.{name}": inputs, f"present.{name}": present}
         else:
-            moments |= _absent(name, spec, len(rows))
+            moments |= without_inputs({name: spec}, len(rows))
     return moments
 
 
@@ -64,15 +64,22 @@ def remapped(moments: Moments, change: RigChange, specs: Specs) -> Moments:
         kind, _, tower = name.partition(".")
         if kind in ("features", "changes") and change.has_other_features:
             result[name] = rearranged(column, change.feature_places(), np.nan)
+        elif kind in ("level", "lags") and change.has_other_features:
+            result[name] = rearranged(column, change.channel_places, np.nan, axes=(1,))
         elif kind not in _INPUT_KINDS:
             result[name] = column
         elif change.tower_inputs.get(tower) in specs:
             result[f"{kind}.{change.tower_inputs[tower]}"] = column
     for name, spec in specs.items():
         if f"input.{name}" not in result:
-            result |= _absent(name, spec, count(moments))
+            result |= without_inputs({name: spec}, count(moments))
     return result
 
 
-def _absent(name: str, spec: InputSpec, rows: int) -> Moments:
-    return {f"input.{name}": np.zeros((rows, *spec.input_shape), np.uint8), f"present.{name}": np.zeros(rows, bool)}
+def without_inputs(specs: Specs, rows: int) -> Moments:
+    """The columns of towers whose sensors were absent."""
+    moments: Moments = {}
+    for name, spec in specs.items():
+        moments[f"input.{name}"] = np.zeros((rows, *spec.input_shape), np.uint8)
+        moments[f"present.{name}"] = np.zeros(rows, bool)
+    return moments

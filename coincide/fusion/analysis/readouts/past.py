@@ -1,69 +1,120 @@
-"""What references and marks need of the tuples that have gone by: the history and the background."""
+"""What references and marks need of the tuples that have gone by, and the moments that are worked out from that."""
+
+from collections.abc import Mapping
 
 import numpy as np
-from msgspec import Struct
 
 from coincide.config import RigConfig
-from coincide.fusion import runs
-from coincide.fusion.analysis.readouts import moments
+from coincide.fusion.analysis.readouts import lags, moments
 from coincide.fusion.analysis.readouts.background import Background
-from coincide.fusion.analysis.readouts.feature_rows import flattened
-from coincide.fusion.analysis.readouts.history import History
-from coincide.fusion.analysis.readouts.moments import Moments, Specs
+from coincide.fusion.analysis.readouts.feature_rows import channels_of, described, levels_of
+from coincide.fusion.analysis.readouts.input_history import InputHistory
+from coincide.fusion.analysis.readouts.level_history import LevelHistory
+from coincide.fusion.analysis.readouts.moments import Moments
 from coincide.fusion.rig.change import RigChange
 from coincide.fusion.rig.schema import Schema
 from coincide.fusion.scoring.frames import Frames
+from coincide.fusion.stored.readouts import PastState
+from coincide.fusion.values import Array
 
-
-class PastState(Struct, frozen=True):
-    history: Moments = {}
-    background: Moments = {}
-    tuples: int = 0
-    period_ns: int = 0
+LEVELS_PERCENT = 45
+"""Of the history's share of the memory."""
+INPUTS_PERCENT = 15
+BACKGROUND_PERCENT = 40
+MAX_STAND_IN_DISTANCE = 0.3
+"""A nearby moment's pictures may stand in for a value's own if the levels differ by so many standard deviations."""
 
 
 class Past:
-    """A rig without references keeps only a moment of each run, which is enough for marks."""
-
-    def __init__(self, config: RigConfig, schema: Schema, state: PastState) -> None:
+    def __init__(self, config: RigConfig, schema: Schema, saved: PastState, *, has_values: bool) -> None:
+        """Only a rig that `has_values`, or may get some, keeps its towers' inputs."""
         self.schema = schema
-        self.tuples = state.tuples
-        self.period_ns = state.period_ns
-        self._keeps_all = len(config.inputs) < len(config.sensors)
-        self._limit_bytes = config.memory.bytes_for("history") // 2
-        self.history = History(state.history, self._limit_bytes)
-        self.background = Background(state.background, self._limit_bytes)
+        self.tuples = saved.tuples
+        self.period_ns = saved.period_ns
+        self._has_values = has_values
+        self._percent_bytes = config.memory.bytes_for("history") // 100
+        self.levels = LevelHistory(saved.levels, LEVELS_PERCENT * self._percent_bytes)
+        self._inputs = InputHistory(saved.tower_inputs, INPUTS_PERCENT * self._percent_bytes)
+        self.background = Background(saved.background, BACKGROUND_PERCENT * self._percent_bytes)
+        self._withheld: frozenset[str] = frozenset()
 
     @property
     def latest_ns(self) -> int | None:
-        return int(self.history.rows["t_ns"][-1]) if self.history.rows else None
-
-    @property
-    def input_specs(self) -> Specs:
-        """Of the towers whose inputs are kept with each moment."""
-        return self.schema.tower_specs if self._keeps_all else {}
+        return int(self.levels.rows["t_ns"][-1]) if len(self.levels) else None
 
     def add(self, frames: Frames) -> None:
         tuples = frames.tuples
+        layout = frames.features.layout
+        finest = frames.features.scales[0]
         numbers = self.tuples + np.arange(len(tuples.t_ns))
-        if self._keeps_all:
-            rows = self.history.wanted(numbers)
-        else:
-            rows = len(numbers) - 1 - runs.presence(tuples, list(tuples.sensors)).sum(0)[::-1].argmax(keepdims=True)
-        place = {"t_ns": tuples.t_ns[rows], "segment": np.full(len(rows), tuples.segment), "number": numbers[rows]}
-        inputs = moments.inputs_of(tuples, rows, self.input_specs)
-        self.history.add(place | inputs | {"features": flattened(frames.features, rows)})
+        is_read = finest.known[1:] & [sensor not in self._withheld for sensor in layout.sensors]
+        levels = levels_of(layout, finest.values[1:], is_read)
+        segments = np.full(len(numbers), tuples.segment, np.int32)
+        self.levels.add({"t_ns": tuples.t_ns.copy(), "segment": segments, "number": numbers, "levels": levels})
+        if self._has_values:
+            rows = self._inputs.wanted(numbers)
+            inputs = moments.inputs_of(tuples, rows, self.schema.tower_specs)
+            for tower in self._withheld & self.schema.tower_specs.keys():
+                inputs[f"present.{tower}"] = np.zeros(len(rows), bool)
+            self._inputs.add({"number": numbers[rows]} | inputs)
         self.background.add(frames.features, self.tuples)
         self.tuples += len(numbers)
         self.period_ns = tuples.period_ns
 
+    def withhold(self, faulty: Mapping[str, int]) -> None:
+        """Those sensors count as absent from the time at which each went wrong, until they are left out here."""
+        for sensor in faulty.keys() - self._withheld:
+            self.levels.withdraw(channels_of(self.schema.features, frozenset([sensor])), faulty[sensor])
+        self._withheld = frozenset(faulty)
+
+    def features_at(self, number: int) -> Array:
+        """Of a tuple that the level history holds, of shape (1, columns)."""
+        return described(self.schema.features, *self.levels.window(number), self.period_ns)
+
+    def moment_at(self, number: int) -> Moments:
+        """All that a model may read of a tuple that the level history holds, as a table of one row."""
+        t_ns, levels, exact_rows = self.levels.window(number)
+        features = described(self.schema.features, t_ns, levels, exact_rows, self.period_ns)
+        recent = slice(-lags.DEPTH, None)
+        means = lags.window_means(levels[recent], t_ns[recent], np.array([len(t_ns[recent]) - 1]), self.period_ns)
+        return {"number": np.array([number]), "features": features, "lags": means} | self._inputs_at(number, levels[-1])
+
     def remap(self, change: RigChange) -> None:
         self.schema = change.new
-        self.history = History(moments.remapped(self.history.rows, change, self.input_specs), self._limit_bytes)
-        self.background = Background(moments.remapped(self.background.rows, change, {}), self._limit_bytes)
+        self._withheld = frozenset(change.by_sensor(dict.fromkeys(self._withheld)))
+        if change.has_other_features:
+            self.levels.remap(change.channel_places)
+        inputs = moments.remapped(self._inputs.rows, change, change.new.tower_specs)
+        self._inputs = InputHistory(inputs, INPUTS_PERCENT * self._percent_bytes)
+        background = moments.remapped(self.background.rows, change, {})
+        self.background = Background(background, BACKGROUND_PERCENT * self._percent_bytes)
 
     def state(self, *, has_marks: bool) -> PastState:
         """Most rigs have no use for it, and are spared its size."""
-        if not (self._keeps_all or has_marks):
+        if not (self._has_values or has_marks):
             return PastState(tuples=self.tuples)
-        return PastState(self.history.rows, self.background.rows, self.tuples, self.period_ns)
+        return PastState(
+            levels=self.levels.rows,
+            tower_inputs=self._inputs.rows,
+            background=self.background.rows,
+            tuples=self.tuples,
+            period_ns=self.period_ns,
+        )
+
+    def _inputs_at(self, number: int, levels: Array) -> Moments:
+        place = self._inputs.nearest(number)
+        if place is not None:
+            inputs = moments.take(self._inputs.rows, slice(place, place + 1))
+            if self._can_stand_in(int(inputs.pop("number")[0]), number, levels):
+                return inputs
+        return moments.without_inputs(self.schema.tower_specs, 1)
+
+    def _can_stand_in(self, other: int, number: int, levels: Array) -> bool:
+        if other == number:
+            return True
+        if other < self.levels.rows["number"][0]:
+            return False
+        sample = self.background.rows["features"][:, : len(levels)]
+        usual = np.nansum(np.square(sample - np.roll(sample, len(sample) // 3, 0)), 0) / (2 * len(sample)) + 1e-300
+        squares = np.square(self.levels.window(other)[1][-1] - levels) / usual
+        return bool(np.nansum(squares) <= MAX_STAND_IN_DISTANCE**2 * np.isfinite(squares).sum())

@@ -1,40 +1,54 @@
 """The part of the Analyzer that answers the user's own questions: references, labels and marks."""
 
-from msgspec import Struct
+from collections.abc import Mapping
 
 from coincide.config import RigConfig
 from coincide.fusion.analysis.conditions import Conditions
-from coincide.fusion.analysis.readouts.marks import Marks, MarksState
-from coincide.fusion.analysis.readouts.past import Past, PastState
-from coincide.fusion.analysis.readouts.references import References, ReferencesState
+from coincide.fusion.analysis.readouts.marks import Marks
+from coincide.fusion.analysis.readouts.past import Past
+from coincide.fusion.analysis.readouts.references import References
 from coincide.fusion.events import Event
 from coincide.fusion.rig.change import RigChange
 from coincide.fusion.rig.schema import Schema
 from coincide.fusion.scoring.frames import Frames
 from coincide.fusion.scoring.snapshot import Embedding, ReadOut
-
-
-class ReadOutsState(Struct, frozen=True):
-    past: PastState = PastState()
-    references: ReferencesState = ReferencesState()
-    marks: MarksState = MarksState()
+from coincide.fusion.stored.readouts import ReadOutsState
 
 
 class ReadOuts:
-    def __init__(self, config: RigConfig, schema: Schema, saved: ReadOutsState, *, seed: int, again: bool) -> None:
-        self._past = Past(config, schema, saved.past)
+    def __init__(
+        self, config: RigConfig, schema: Schema, saved: ReadOutsState, *, seed: int, again: bool, is_live: bool
+    ) -> None:
+        has_values = len(config.inputs) < len(config.sensors) or bool(saved.references.moments)
+        self._past = Past(config, schema, saved.past, has_values=has_values)
         self.marks = Marks(saved.marks, self._past, seed=seed)
-        self.references = References(config, saved.references, self._past, again=again)
+        self.references = References(config, saved.references, self._past, again=again, is_live=is_live)
+
+    def watch(self, frames: Frames, faulty: Mapping[str, int]) -> list[Event]:
+        """Takes frames as soon as they are logged, since a value must not wait for a batch.
+
+        `faulty` has the time at which each accused sensor went wrong.
+        """
+        if not self.references:
+            return []
+        self._past.add(frames)
+        self._past.withhold(faulty if faulty.keys() < self._past.schema.active.keys() else {})
+        return self.references.learn()
 
     def learn(self, frames: Frames, conditions: Conditions) -> list[Event]:
-        self._past.add(frames)
+        if not self.references:
+            self._past.add(frames)
         self.marks.fit(is_learning=conditions.learning)
-        return self.references.learn(conditions) + self.references.fit(is_last=False)
+        return self.references.catch_up(is_learning=conditions.learning)
 
-    def fit(self, *, is_last: bool = False) -> list[Event]:
+    def fit(self) -> list[Event]:
         """Does at once what a command or a change of the rig has made due."""
         self.marks.fit(is_learning=False)
-        return self.references.fit(is_last=is_last)
+        return self.references.catch_up()
+
+    def finish(self) -> list[Event]:
+        """No more tuples will come, so no value need wait for one."""
+        return self.references.learn(is_last=True) + self.fit()
 
     def snapshot(self, faulty: frozenset[str]) -> tuple[ReadOut, ...]:
         return self.marks.snapshot(), self.references.snapshot(faulty)
@@ -45,6 +59,7 @@ class ReadOuts:
         self.references.follow(embedding, space)
 
     def remap(self, change: RigChange) -> None:
+        self.references.note_losses(change)
         self._past.remap(change)
         self.marks.remap(change)
         self.references.remap(change)

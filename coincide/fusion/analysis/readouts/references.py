@@ -1,40 +1,49 @@
 """The read-outs of a rig's references and labels: a few values in, an estimate for every row out.
 
-1. A value is kept with its moment's features and raw inputs, so it outlives models, spaces and edits of the config.
-2. Every value is predicted before it is learned from, and those errors calibrate the interval.
-3. Rows use the reader that is there. A sensor that is absent or faulty needs no new fit.
+1. A value is kept apart from its moment, and both outlive models, spaces and edits of the config.
+2. Every value is predicted before it is learned from, and then takes effect from the next row on.
+3. A sensor that is absent or faulty needs no new fit: the others stand in for it, and the interval widens.
 """
 
+import math
+from collections import deque
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
-from msgspec import Struct
+from msgspec.structs import replace
 
-from coincide.config import RigConfig
+from coincide.config import RigConfig, SensorConfig
 from coincide.config.rig import MAX_SENSORS
 from coincide.errors import UserError
-from coincide.fusion.analysis.conditions import Conditions
-from coincide.fusion.analysis.readouts.feature_rows import Columns, columns_of, flattened
-from coincide.fusion.analysis.readouts.fitting import MOST_FITTED, Labelled, fit_readers, rows_of, with_estimates
+from coincide.fusion.analysis.readouts import lags
+from coincide.fusion.analysis.readouts.entered_values import Offer
+from coincide.fusion.analysis.readouts.examples import Inputs
+from coincide.fusion.analysis.readouts.feature_rows import flattened
+from coincide.fusion.analysis.readouts.label import Label
+from coincide.fusion.analysis.readouts.parsing import Refusal, known_times, typed_channels
 from coincide.fusion.analysis.readouts.past import Past
-from coincide.fusion.analysis.readouts.reader import LEAST_VALUES
-from coincide.fusion.analysis.readouts.target import Target, TargetColumns, TargetState
-from coincide.fusion.analysis.readouts.target_status import Entry, Quality, ReferencesStatus
-from coincide.fusion.analysis.readouts.target_store import LEAST_ROOM
-from coincide.fusion.events import Event, EventKind
+from coincide.fusion.analysis.readouts.reference import Reference
+from coincide.fusion.analysis.readouts.status import Entry, ReferencesStatus
+from coincide.fusion.analysis.readouts.target import Target, TargetColumns
+from coincide.fusion.analysis.readouts.training_data import TrainingData, inputs_without
+from coincide.fusion.events import Event
 from coincide.fusion.rig.change import RigChange
 from coincide.fusion.rig.schema import Schema
 from coincide.fusion.scoring.frames import Frames
 from coincide.fusion.scoring.snapshot import Embedding
-from coincide.fusion.values import NS_PER_S, Array, Block
+from coincide.fusion.stored.readouts import ReferencesState, TargetState, ValueChange
+from coincide.fusion.values import Array, Block, Tuples, to_ns
 
-_REFRESH_WAITS = 4
-"""Without new values, the views and the towers are caught up with so much more rarely."""
-
-
-class ReferencesState(Struct, frozen=True):
-    targets: dict[str, TargetState] = {}
-    """By `ROLE.NAME`."""
+MAX_PROCESS_VALUES = 384
+"""That one Gaussian process holds. Each row costs the square of their number."""
+MIN_PROCESS_VALUES = 64
+_BYTES_PER_SQUARED_VALUE = 64
+"""A soft sensor has five factors of 8-byte numbers, and its points take about as much as three more."""
+_MODELS_PERCENT = 35
+_ROWS_AT_ONCE = 512
+MAX_UNTOLD_CHANGES = 1 << 14
+_KINDS: dict[str, type[Target]] = {"reference": Reference, "label": Label}
 
 
 class ReferenceColumns(NamedTuple):
@@ -45,129 +54,188 @@ class ReferenceColumns(NamedTuple):
     faulty: frozenset[str]
 
     def columns(self, frames: Frames) -> dict[str, Array]:
-        is_suspect = self.faulty >= self.schema.active.keys()
-        rows = None
-        if any(target.reader for target in self.targets):
-            features = flattened(frames.features, np.arange(len(frames.z)))
-            estimates = frames.estimates
-            if self.faulty and not is_suspect:
-                features[:, columns_of(self.schema.features, self.faulty)] = np.nan
-                is_faulty = np.array([tower in self.faulty for tower in self.schema.towers], bool)
-                estimates = np.where(is_faulty[:, None, None], np.nan, estimates)
-            rows = with_estimates(features, estimates)
+        count = len(frames.z)
+        read = [target.channels for target in self.targets if target.channels is not None]
+        if not read:
+            return self._columns(None, count)
+        channels = np.unique(np.concatenate(read))
+        parts = []
+        for rows in np.split(np.arange(count), range(_ROWS_AT_ONCE, count, _ROWS_AT_ONCE)):
+            parts.append(self._columns(self._inputs(frames, rows, channels), len(rows)))
+        return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+    @property
+    def _is_suspect(self) -> bool:
+        return self.faulty >= self.schema.active.keys()
+
+    def _columns(self, inputs: Inputs | None, count: int) -> dict[str, Array]:
         columns: dict[str, Array] = {}
         for target in self.targets:
-            columns |= target.columns(rows, len(frames.z), is_suspect=is_suspect)
+            columns |= target.columns(inputs, count, is_suspect=self._is_suspect)
         return columns
+
+    def _inputs(self, frames: Frames, rows: Array, channels: Array) -> Inputs:
+        features = frames.features
+        recent = features.recent
+        assert recent
+        stop = len(recent.t_ns) - features.length + rows[-1] + 1
+        span = slice(stop - len(rows) - lags.DEPTH + 1, stop)
+        owners = np.repeat(np.arange(len(features.layout.sensors)), features.layout.channels)[channels]
+        levels = np.where(recent.present[span][:, owners], recent.levels[span][:, channels], np.nan)
+        ends = lags.DEPTH - 1 + np.arange(len(rows))
+        means = lags.window_means(levels, recent.t_ns[span], ends, frames.tuples.period_ns)
+        inputs = Inputs(frames.tuples.t_ns[rows], flattened(features, rows), means, channels)
+        absent = frozenset() if self._is_suspect else self.faulty
+        return inputs_without(absent, self.schema, inputs, frames.estimates[:, rows])
 
 
 class References:
-    """`past` is fed and remapped by its owner, before this is."""
+    """`past` is fed and remapped by its owner."""
 
-    def __init__(self, config: RigConfig, state: ReferencesState, past: Past, *, again: bool = False) -> None:
-        """With `again`, the sources only repeat the values that `state` holds."""
+    def __init__(self, config: RigConfig, saved: ReferencesState, past: Past, *, again: bool, is_live: bool) -> None:
+        """With `again`, the sources only repeat the values that `saved` holds. Live values are known when they come."""
         self._past = past
         self._again = again
-        self._limit_bytes = config.memory.bytes_for("references")
-        saved = dict(state.targets)
+        self._is_live = is_live
+        self._must_refit = again
+        self._changes: deque[ValueChange] = deque(maxlen=MAX_UNTOLD_CHANGES)
+        percent_bytes = config.memory.bytes_for("references") // 100
+        self._data = TrainingData(saved, past, (100 - _MODELS_PERCENT) * percent_bytes)
+        wanted = {name: sensor for name, sensor in sorted(config.sensors.items()) if sensor.role != "input"}
+        affordable = math.isqrt(_MODELS_PERCENT * percent_bytes // (_BYTES_PER_SQUARED_VALUE * max(1, len(wanted))))
+        max_size = max(MIN_PROCESS_VALUES, min(MAX_PROCESS_VALUES, affordable))
+
+        states = dict(saved.targets)
         self._targets: dict[str, Target] = {}
-        for name, sensor in sorted(config.sensors.items()):
-            if sensor.role != "input":
-                own = saved.pop(f"{sensor.role}.{name}", None)
-                if f"{sensor.role}.{sensor.was}" in saved and not (own and own.store.values):
-                    own = saved.pop(f"{sensor.role}.{sensor.was}")
-                self._targets[name] = Target(name, sensor.role, own or TargetState(), self._limit_bytes)
-        self._dormant = [
-            Target(key.partition(".")[2], key.partition(".")[0], each, self._limit_bytes)
-            for key, each in list(saved.items())[-MAX_SENSORS:]
-        ]
-        """Read-outs that have left the config, and whose values are kept in case they return."""
-        self._is_learning = False
-        self._is_urgent = True
-        self._fitted_at = past.tuples
-        self._told_useless: set[str] = set()
+        for name, sensor in wanted.items():
+            own = states.pop(f"{sensor.role}.{name}", None)
+            if f"{sensor.role}.{sensor.was}" in states and not (own and own.values.entered):
+                own = states.pop(f"{sensor.role}.{sensor.was}")
+            self._targets[name] = _KINDS[sensor.role](name, sensor, own or TargetState(), self._data, max_size)
+        self._dormant: list[Target] = []
+        """Read-outs that have left the config. Their values are kept in case they return, but not their models."""
+        for key, state in list(states.items())[-MAX_SENSORS:]:
+            role, _, name = key.partition(".")
+            bare = replace(state, sensor=None, classifier=None, progress=replace(state.progress, settings=None))
+            self._dormant.append(_KINDS[role](name, SensorConfig(), bare, self._data, max_size))
+
+    def __bool__(self) -> bool:
+        return bool(self._targets)
 
     @property
     def has_values(self) -> bool:
-        return any(target.store.channels for target in self._targets.values())
+        return any(target.values.channels for target in self._targets.values())
 
-    @property
-    def latest_ns(self) -> int | None:
-        """The stamp of the latest tuple, which comes before the first row."""
-        return self._past.latest_ns
+    def horizon(self, coming: Tuples) -> int:
+        """How many of the coming tuples may be scored before a waiting value must take effect."""
+        times = [target.values.next_ns for target in self._targets.values() if target.values.next_ns is not None]
+        if not times:
+            return len(coming.t_ns)
+        if self._past.latest_ns is None:
+            return 1  # No value has been sifted yet.
+        return int(coming.t_ns.searchsorted(min(times) - coming.period_ns // 2)) + 1
 
-    def learn(self, conditions: Conditions) -> list[Event]:
-        self._is_learning = conditions.learning
-        stores = [target.store for target in self._targets.values()]
-        share = self._limit_bytes // max(1, sum(len(store.values) >= LEAST_ROOM * 3 // 4 for store in stores))
-        for store in stores:
-            store.limit_bytes = share
-        return [event for target in self._targets.values() for event in self._match(target)]
+    def learn(self, *, is_last: bool = False) -> list[Event]:
+        """Takes the values for which no nearer tuple is to come."""
+        latest_ns = self._past.latest_ns
+        if latest_ns is None:
+            return []
+        until_ns = np.iinfo(np.int64).max if is_last else latest_ns + self._past.period_ns // 2
+        events = []
+        for target in self._targets.values():
+            target.values.sift(self._past.period_ns)
+            if target.values.next_ns is not None and target.values.next_ns <= until_ns:
+                events += target.learn(until_ns, self._admit)
+        return events
 
-    def fit(self, *, is_last: bool) -> list[Event]:
-        """Gives the values whose time has come their moments, and fits the readers that are due."""
-        events = [event for target in self._targets.values() for event in self._match(target, is_last=is_last)]
-        due = self._due(is_last=is_last) if self._past.period_ns else {}
-        if not due:
-            return events
-        requests = {}
-        for name, target in due.items():
-            store = target.store
-            chosen = store.spread(store.values.rows, MOST_FITTED) if len(store.values) else np.zeros(0, int)
-            requests[name] = Labelled(store.values.rows, chosen, store.is_label)
-        self._fitted_at = self._past.tuples
-        self._is_urgent = False
-        readers = fit_readers(requests, self._past, self._embedding)
-        return events + [event for name, target in due.items() for event in target.serve(readers[name], self._space)]
+    def catch_up(self, *, is_learning: bool = False) -> list[Event]:
+        """Fits what a change of the rig or of the towers' space, or a long run without values, has made due."""
+        is_forced = self._must_refit
+        self._must_refit = False
+        if is_forced:
+            self._data.views.clear()
+        targets = self._targets.values()
+        return [event for each in targets for event in each.catch_up(is_learning=is_learning, is_forced=is_forced)]
 
     def snapshot(self, faulty: frozenset[str]) -> ReferenceColumns:
-        targets = [self._columns(target) for target in self._targets.values()]
-        return ReferenceColumns(targets, self._past.schema, faulty)
+        return ReferenceColumns([target.snapshot() for target in self._targets.values()], self._past.schema, faulty)
 
     def follow(self, embedding: Embedding, space: str) -> None:
-        self._embedding = embedding
-        self._space = space
+        self._data.embedding = embedding
+        self._data.space = space
+
+    def note_losses(self, change: RigChange) -> None:
+        """To be called before `past` is remapped."""
+        for target in self._targets.values() if change.has_other_inputs else ():
+            target.note_losses(change)
 
     def remap(self, change: RigChange) -> None:
-        for target in (*self._targets.values(), *self._dormant):
-            target.remap(change, self._past.input_specs if target.name in self._targets else change.new.tower_specs)
-        self._is_urgent = True
+        self._data.remap(change)
+        for target in self._targets.values():
+            target.remap(change)
 
     def take(self, blocks: dict[str, Block]) -> list[Event]:
         """Values from the sources."""
         if self._again:
             return []
-        return [event for name, block in blocks.items() for event in self._targets[name].offer(block)]
+        events = []
+        for name, block in blocks.items():
+            events += self._offer(self._targets[name], block)
+        return events + self.learn()
 
     def enter(self, name: str, text: str, t_ns: int) -> list[Event]:
         """A value that the operator has typed. Raises UserError if it cannot be used."""
-        target = self._target(name)
-        events = self._match(target)
-        refused = target.store.refused.total()
-        target.offer(Block(np.array([t_ns]), np.array([[text] if target.store.is_label else text.split(",")])))
-        self._match(target)
-        if target.store.refused.total() > refused:
-            raise UserError(str(target.status(self._past).last_problem))
-        self._is_urgent = True
-        return events + self.fit(is_last=False)
+        values = self._target(name).values
+        words = [text] if values.is_label else typed_channels(text, values.channels)
+        latest_ns = self._past.latest_ns
+        # One that is less than a row ahead takes the latest tuple, so that the very next row shows it.
+        is_due = latest_ns is not None and t_ns <= latest_ns + self._past.period_ns
+        known_ns = latest_ns if is_due else t_ns
+        refused = values.refused.total()
+        values.offer(Offer(np.array([t_ns]), np.array([known_ns]), np.array([words])), is_typed=True)
+        events = self.learn()
+        if values.refused.total() > refused:
+            raise UserError(str(values.last_problem))
+        if not is_due:
+            self._changes.append(ValueChange(name, t_ns, words))
+        return events
+
+    def remove(self, name: str, t_ns: int | None) -> tuple[int, list[Event]]:
+        """The value with that stamp, or every value. Returns how many went."""
+        removed, events = self._target(name).remove(t_ns)
+        if t_ns is not None and not removed:
+            raise UserError(f"{name} has no value at t_ns = {t_ns}. List its values, and give the t_ns of one.")
+        self._changes.append(ValueChange(name, t_ns, None))
+        return removed, events
+
+    def take_changes(self) -> list[ValueChange]:
+        changes = list(self._changes)
+        self._changes.clear()
+        return changes
+
+    def restore(self, changes: Iterable[ValueChange]) -> list[Event]:
+        """Makes those changes again, in order. One that has been made already does nothing."""
+        untold = self.take_changes()
+        events = []
+        for change in changes:
+            target = self._targets.get(change.name)
+            if target and change.words and change.t_ns is not None:
+                t_ns = np.array([change.t_ns])
+                events += target.values.offer(Offer(t_ns, t_ns, np.array([change.words])), is_typed=True) + self.learn()
+            elif target:
+                events += target.remove(change.t_ns)[1]
+        self._changes = deque(untold, MAX_UNTOLD_CHANGES)
+        return events
 
     def entries(self, name: str) -> list[Entry]:
         return self._target(name).entries()
 
-    def remove(self, name: str, t_ns: int | None) -> int:
-        """The value with that stamp, or every value. Returns how many went."""
-        removed = self._target(name).remove(t_ns)
-        if t_ns is not None and not removed:
-            raise UserError(f"{name} has no value at t_ns = {t_ns}. List its values, and give the t_ns of one.")
-        self._is_urgent = True
-        return removed
-
     def status(self) -> ReferencesStatus:
-        return ReferencesStatus({name: target.status(self._past) for name, target in self._targets.items()})
+        return ReferencesStatus({name: target.status() for name, target in self._targets.items()})
 
     def state(self) -> ReferencesState:
-        targets = (*self._dormant, *self._targets.values())
-        return ReferencesState({f"{target.role}.{target.name}": target.state() for target in targets})
+        targets = {f"{each.role}.{each.name}": each.state() for each in (*self._dormant, *self._targets.values())}
+        return ReferencesState(targets=targets, moments=self._data.moments, views=dict(self._data.views))
 
     def _target(self, name: str) -> Target:
         if name not in self._targets:
@@ -177,35 +245,37 @@ class References:
             )
         return self._targets[name]
 
-    def _columns(self, target: Target) -> TargetColumns:
-        """Estimates mean nothing to a reader from another space."""
-        features = len(Columns.of(self._past.schema.features).span)
-        return target.snapshot(None if target.space == self._space else features)
-
-    def _match(self, target: Target, *, is_last: bool = False) -> list[Event]:
-        def rows(new: dict[str, Array]) -> Array:
-            return self._columns(target).readable(rows_of(new, self._past.schema, self._embedding))
-
-        events = target.match(self._past, rows, is_last=is_last)
-        if target.quality == Quality.NO_BETTER and target.name not in self._told_useless:
-            self._told_useless.add(target.name)
-            message = f"The read-out of {target.name}: {Quality.NO_BETTER.meaning} Add values, or a sensor that tells."
-            events.append(Event(self._past.latest_ns or 0, EventKind.READOUT_NO_BETTER, target.name, message=message))
+    def _offer(self, target: Target, block: Block) -> list[Event]:
+        t_ns = block.t_ns
+        data = block.data.reshape(len(t_ns), -1)
+        known_ns = t_ns if self._is_live else t_ns + to_ns(target.settings.delay_s)
+        events = []
+        if target.settings.known_at_last:
+            reported_ns, has_time = known_times(data)
+            events += target.values.refuse([(Refusal.NO_TIME, ~has_time)], t_ns, data)
+            known_ns = known_ns if self._is_live else np.maximum(known_ns, reported_ns)
+            t_ns, known_ns, data = t_ns[has_time], known_ns[has_time], data[has_time, :-1]
+        if self._past.latest_ns is not None:
+            known_ns = np.maximum(known_ns, self._past.latest_ns)
+        if len(t_ns):
+            events += target.values.offer(Offer(t_ns, known_ns, data), is_typed=False)
         return events
 
-    def _due(self, *, is_last: bool) -> dict[str, Target]:
-        waits = (self._past.tuples - self._fitted_at) / _tuples_between_fits(self._past.tuples, self._past.period_ns)
-        is_stale = self._is_learning and (is_last or waits >= _REFRESH_WAITS) and waits > 0
-        is_time = is_last or self._is_urgent or waits >= 1
-        return {
-            name: target
-            for name, target in self._targets.items()
-            if (target.reader or len(target.store.values) >= LEAST_VALUES)
-            and (is_stale or (target.is_changed and is_time) or (target.reader and target.space != self._space))
-        }
+    def _admit(self, change: ValueChange) -> None:
+        self._changes.append(change)
+        self._make_room()
 
-
-def _tuples_between_fits(tuples: int, period_ns: int) -> float:
-    """A quarter of all so far, up to six hours' worth. A fit costs as much as thousands of rows do."""
-    per_s = NS_PER_S / period_ns
-    return min(max(32, tuples / 4), max(256, 60 * per_s, min(8192, 6 * 3600 * per_s)))
+    def _make_room(self) -> None:
+        """When the moments fill their share, every read-out may keep the same number, spread over its time."""
+        room = self._data.room
+        if len(self._data.moments.get("number", ())) < room:
+            return
+        most = room * 3 // 4
+        while True:
+            needed = np.unique(
+                np.concatenate([t.needed_moments(most) for t in (*self._targets.values(), *self._dormant)])
+            )
+            if len(needed) <= room * 3 // 4 or most <= 1:
+                break
+            most = most * 3 // 4
+        self._data.keep(needed)

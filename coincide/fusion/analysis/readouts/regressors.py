@@ -1,4 +1,4 @@
-"""Three ways from a view's points to the targets, each tuned on held-out folds.
+"""Ridge, kernel ridge and nearest-neighbour regression from a view's points to the targets, tuned on held-out folds.
 
 A line extrapolates, a kernel bends, and neighbours stay right when all of the rig has moved a little, as with a new
 person. Each is given the points and their distances to the anchors: some of the labelled points, evenly spread in time.
@@ -8,13 +8,13 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from msgspec import Struct
 
 from coincide.fusion.stats.cca import whiten
+from coincide.fusion.stored.views import KernelRidge, Neighbours, Regressor, Ridge
 from coincide.fusion.values import Array
 
-MOST_ANCHORS = 384
-_MOST_CENTRES = 128
+MAX_ANCHORS = 384
+_MAX_CENTRES = 128
 _KERNEL_WIDTH = 2.0
 _PENALTIES = np.array([0.003, 0.03, 0.3, 3.0])
 _ROWS_PER_PENALTY = 300
@@ -23,39 +23,6 @@ _NEAR_ENOUGH = 1.04
 _NEIGHBOURS = np.array([1, 3, 7, 15])
 _DENSE_ROWS = 100
 """Beyond so many values, the nearest one alone is never tried: it wins only by luck."""
-
-
-class Linear(Struct, frozen=True, tag=True):
-    weights: Array
-    intercept: Array
-
-    def __call__(self, points: Array, _distances: Array) -> Array:
-        return points @ self.weights + self.intercept
-
-
-class Kernel(Struct, frozen=True, tag=True):
-    """Ridge regression with a Laplace kernel, centred on every `stride`th anchor (the Nyström method)."""
-
-    stride: int
-    weights: Array
-    intercept: Array
-
-    def __call__(self, _points: Array, distances: Array) -> Array:
-        return _laplace(distances[:, :: self.stride]) @ self.weights + self.intercept
-
-
-class Neighbours(Struct, frozen=True, tag=True):
-    """The median of the nearest anchors' targets."""
-
-    count: int
-    targets: Array
-
-    def __call__(self, _points: Array, distances: Array) -> Array:
-        nearest = distances.argpartition(self.count - 1, axis=1)[:, : self.count]
-        return np.sort(self.targets[nearest], axis=1)[:, self.count // 2]
-
-
-Regressor = Linear | Kernel | Neighbours
 
 
 class Problem(NamedTuple):
@@ -73,6 +40,17 @@ class Problem(NamedTuple):
         return np.where(self.folds[:, None] == self.folds[self.anchors], np.float32(np.inf), self.distances)
 
 
+def regress(regressor: Regressor, points: Array, distances: Array) -> Array:
+    match regressor:
+        case Ridge(weights, intercept):
+            return points @ weights + intercept
+        case KernelRidge(stride, weights, intercept):
+            return _laplace(distances[:, ::stride]) @ weights + intercept
+        case Neighbours(count, targets):
+            nearest = distances.argpartition(count - 1, axis=1)[:, :count]
+            return np.sort(targets[nearest], axis=1)[:, count // 2]
+
+
 def distances(points: Array, anchors: Array) -> Array:
     squares = points @ (-2 * anchors.T)
     squares += np.square(points).sum(1)[:, None]
@@ -80,25 +58,26 @@ def distances(points: Array, anchors: Array) -> Array:
     return np.sqrt(np.maximum(squares, 0, out=squares), out=squares)
 
 
-def fit_linear(problem: Problem) -> tuple[Regressor, Array]:
+def fit_ridge(problem: Problem) -> tuple[Regressor, Array]:
     """Like the others, it returns the regressor, and its guess at each target from the other folds."""
     weights, intercept, guesses = _ridge(problem.points, problem)
-    return Linear(weights, intercept), guesses
+    return Ridge(weights, intercept), guesses
 
 
-def fit_kernel(problem: Problem) -> tuple[Regressor, Array]:
-    stride = -(-len(problem.anchors) // _MOST_CENTRES)
+def fit_kernel_ridge(problem: Problem) -> tuple[Regressor, Array]:
+    stride = -(-len(problem.anchors) // _MAX_CENTRES)
     similarities = _laplace(problem.distances[:, ::stride])
     white = whiten(similarities[problem.anchors[::stride]].astype(float), 1e-4).matrix.astype(np.float32)
     weights, intercept, guesses = _ridge(similarities @ white, problem)
-    return Kernel(stride, white @ weights, intercept), guesses
+    return KernelRidge(stride, white @ weights, intercept), guesses
 
 
 def fit_neighbours(problem: Problem) -> tuple[Regressor, Array]:
-    apart, targets = problem.held_out_distances, problem.targets[problem.anchors]
+    apart = problem.held_out_distances
+    targets = problem.targets[problem.anchors]
     counts = _NEIGHBOURS[1:] if len(apart) > _DENSE_ROWS else _NEIGHBOURS[:-1]
     tried = [Neighbours(int(count), targets) for count in counts if count <= np.isfinite(apart).sum(1).min()]
-    guesses = np.stack([regressor(problem.points, apart) for regressor in tried])
+    guesses = np.stack([regress(regressor, problem.points, apart) for regressor in tried])
     best = problem.loss(guesses).argmin()
     return tried[best], guesses[best]
 
@@ -109,16 +88,18 @@ def _laplace(distances: Array) -> Array:
 
 def _ridge(x: Array, problem: Problem) -> tuple[Array, Array, Array]:
     """The weights, the intercept and the held-out guesses, under the best penalty."""
-    mean, y = x.mean(0), problem.targets
+    y = problem.targets
+    mean = x.mean(0)
     design = np.column_stack([x - mean, np.ones(len(x))])
     penalised = np.diag(np.arange(design.shape[1]) < x.shape[1])
     grams = design.T @ design + (_PENALTIES * max(1, len(x) / _ROWS_PER_PENALTY))[:, None, None] * penalised
-    moments, guesses = design.T @ y, np.empty((len(grams), *y.shape), np.float32)
+    products = design.T @ y
+    guesses = np.empty((len(grams), *y.shape), np.float32)
     for fold in np.unique(problem.folds):
         held = problem.folds == fold
         part = design[held]
-        guesses[:, held] = part @ np.linalg.solve(grams - part.T @ part, (moments - part.T @ y[held])[None])
+        guesses[:, held] = part @ np.linalg.solve(grams - part.T @ part, (products - part.T @ y[held])[None])
     losses = problem.loss(guesses)
     best = (losses <= _NEAR_ENOUGH * losses.min()).argmax()
-    solution = np.linalg.solve(grams[best], moments).astype(np.float32)
+    solution = np.linalg.solve(grams[best], products).astype(np.float32)
     return solution[:-1], solution[-1] - mean @ solution[:-1], guesses[best]

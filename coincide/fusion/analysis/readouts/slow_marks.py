@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from msgspec import Struct
+from msgspec.structs import astuple
 
 from coincide.fusion.analysis.readouts import moments
 from coincide.fusion.analysis.readouts.constraints import Constraints
@@ -11,30 +11,24 @@ from coincide.fusion.analysis.readouts.detector import Detector
 from coincide.fusion.analysis.readouts.feature_rows import Columns
 from coincide.fusion.analysis.readouts.moments import Moments
 from coincide.fusion.analysis.readouts.past import Past
-from coincide.fusion.analysis.readouts.views import View, learn_views
+from coincide.fusion.analysis.readouts.views import learn_views, project
 from coincide.fusion.rig.change import RigChange
 from coincide.fusion.stats.columns import Table
+from coincide.fusion.stored.marks import Moment, SlowMarksState
+from coincide.fusion.stored.views import View
 from coincide.fusion.values import Array
 
 _GOOD_ENOUGH = 0.99
-_MOST_VIEWS = 2
+_MAX_VIEWS = 2
 
 
 class Marked(NamedTuple):
     """What a `Detector` learns from."""
 
-    moments: list[tuple[int, int]]
-    """The segment and the stamp of each."""
+    moments: list[Moment]
     z: Array
     constraints: Constraints
     members: Array
-
-
-class SlowMarksState(Struct, frozen=True):
-    moments: Moments = {}
-    views: list[View] = []
-    chosen_at: int = 0
-    """How many tuples there had been. 0 if the marks have changed since."""
 
 
 class SlowMarks:
@@ -46,15 +40,16 @@ class SlowMarks:
         self.views = state.views
         self.detector: Detector | None = None
 
-    def change(self, marked: set[tuple[int, int]]) -> None:
+    def change(self, marked: set[Moment]) -> None:
         """These are now the marked moments. New ones get their features from the history."""
-        known, history = self._places(), self._past.history
+        known = self._places()
+        past = self._past
         self._table.keep(np.array([place for moment, place in known.items() if moment in marked], int))
-        for segment, t_ns in sorted(marked - known.keys()):
-            rows = history.find(np.array([t_ns]), self._past.period_ns)
-            if rows[0] >= 0 and history.rows["segment"][rows] == segment:
-                found = {name: history.rows[name][rows] for name in ("segment", "number", "features")}
-                self._table.add(found | {"t_ns": np.array([t_ns])})
+        for segment, t_ns in map(astuple, sorted(marked - known.keys())):
+            number = past.levels.find(np.array([t_ns]), past.period_ns).item()
+            if number >= 0 and past.levels.segment_at(number) == segment:
+                place = {"t_ns": np.array([t_ns]), "segment": np.array([segment]), "number": np.array([number])}
+                self._table.add(place | {"features": past.features_at(number)})
         self._forget_views()
 
     def fit(self, marked: Marked, *, is_learning: bool) -> None:
@@ -82,9 +77,9 @@ class SlowMarks:
     def state(self) -> SlowMarksState:
         return SlowMarksState(self._table.rows, self.views, self._chosen_at)
 
-    def _places(self) -> dict[tuple[int, int], int]:
+    def _places(self) -> dict[Moment, int]:
         columns = [self._table.rows.get(name, np.zeros(0)).tolist() for name in ("segment", "t_ns")]
-        return {moment: place for place, moment in enumerate(zip(*columns, strict=True))}
+        return {Moment(*moment): place for place, moment in enumerate(zip(*columns, strict=True))}
 
     def _forget_views(self) -> None:
         self.views = []
@@ -103,11 +98,11 @@ def _choose(marked: Marked, stored: Moments, background: Moments, columns: Colum
         return []
     # Alike moments whose spans overlap prove nothing.
     tried = [
-        (_separation(view(stored["features"]), marked.constraints, rows_apart >= view.span), view)
+        (_separation(project(view, stored["features"]), marked.constraints, rows_apart >= view.span), view)
         for view in learn_views(background, columns)
     ]
     better = sorted((trial for trial in tried if trial[0][0] > to_beat), key=lambda trial: trial[0], reverse=True)
-    return [view for _, view in better[:_MOST_VIEWS]]
+    return [view for _, view in better[:_MAX_VIEWS]]
 
 
 def _separation(points: Array, constraints: Constraints, counted: Array) -> tuple[float, float]:
@@ -116,7 +111,8 @@ def _separation(points: Array, constraints: Constraints, counted: Array) -> tupl
     Pairs that cannot be judged count as chance.
     """
     apart = np.linalg.norm(np.subtract(*points[constraints.pairs.T]), axis=1)
-    alike, unlike = np.where(counted, apart, np.nan)[constraints.alike], apart[~constraints.alike]
+    alike = np.where(counted, apart, np.nan)[constraints.alike]
+    unlike = apart[~constraints.alike]
     if np.isnan(alike).all() or np.isnan(unlike).all():
         return 0.5, 0.0
     in_order = 0.5 + np.nan_to_num(np.sign(unlike - alike[:, None])).mean() / 2
@@ -124,4 +120,4 @@ def _separation(points: Array, constraints: Constraints, counted: Array) -> tupl
 
 
 def points_in(views: list[View], features: Array) -> Array:
-    return np.hstack([view(features) for view in views])
+    return np.hstack([project(view, features) for view in views])

@@ -1,205 +1,308 @@
-"""One reference or label: its values, its reader, and how well that has predicted values before they came."""
+"""What a reference and a label have in common: each value is tested and then learned from.
 
-import math
+A value takes effect at once, under the settings of the last fit. The settings are fitted again whenever the values have
+grown by a quarter, so the work for n values grows no faster than n.
+"""
+
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import ClassVar, Literal, Protocol
 
 import numpy as np
-from msgspec import Struct
+from msgspec.structs import replace
 
-from coincide.fusion.analysis.readouts import moments
-from coincide.fusion.analysis.readouts.calibration import (
-    LEAST_SCORES,
-    MOST_SCORES,
-    Scores,
-    confidence_curve,
-    interval_factor,
-)
-from coincide.fusion.analysis.readouts.moments import Moments, Specs
-from coincide.fusion.analysis.readouts.past import Past
-from coincide.fusion.analysis.readouts.reader import Reader
-from coincide.fusion.analysis.readouts.target_status import Entry, Quality, TargetStatus
-from coincide.fusion.analysis.readouts.target_store import Refused, StoreState, TargetStore
+from coincide.config import SensorConfig
+from coincide.fusion.analysis.readouts import calibration, moments
+from coincide.fusion.analysis.readouts.calibration import MIN_TESTS
+from coincide.fusion.analysis.readouts.entered_values import EnteredValues
+from coincide.fusion.analysis.readouts.examples import Examples, Inputs
+from coincide.fusion.analysis.readouts.status import Driver, Entry, Quality, TargetStatus
+from coincide.fusion.analysis.readouts.training_data import TrainingData
+from coincide.fusion.analysis.readouts.views import name_of
 from coincide.fusion.events import Event, EventKind
 from coincide.fusion.rig.change import RigChange
-from coincide.fusion.stats.columns import Table
-from coincide.fusion.values import NS_PER_S, Array, Block
+from coincide.fusion.stored.readouts import Progress, TargetState, ValueChange
+from coincide.fusion.stored.soft_sensors import Tests
+from coincide.fusion.stored.views import Ensemble
+from coincide.fusion.values import NS_PER_S, Array
 
-_USEFUL_SHARE = 0.9
-"""Of the baseline's error, at most."""
-_HALF_WIDTH_PER_MEAN_ERROR = 2.06  # of a normal distribution's 90% interval
-_SUSPECT_COST = 0.5
-"""In spreads or in confidence, while the sensors disagree and none can be singled out."""
-_MOST_SHOWN_CHARACTERS = 80
+MIN_VALUES = 3
+MAX_FITTED_VALUES = 1536
+REFIT_GROWTH = 0.25
+VALUES_BETWEEN_FITS = (2, 512)
+"""The least and the most."""
+MAX_TUPLES_BETWEEN_FITS = 1 << 18
+"""Without new values, the views and the towers are caught up with when the tuples have doubled, or after so many."""
+RETESTED_VALUES = 24
+"""A model that is made anew is fitted without the latest so many values, and then tested on them in turn."""
+MAX_HIDDEN_VALUES = 8
+MAX_SHARE_OF_MEAN_ERROR = 0.9
+MAX_SHARE_OF_HOLD_ERROR = 0.95
+MIN_LOST_SHARE = 0.1
+_USES = {-1: "below", 0: "used", 1: "above"}
 
 
-class TargetState(Struct, frozen=True):
-    store: StoreState = StoreState()
-    reader: Reader | None = None
-    space: str = ""
-    """Of the estimates that the reader was fitted to."""
-    unseen: Scores | None = None
-    is_changed: bool = False
-    """Whether the values have changed since a fit was last begun."""
-
-
-class TargetColumns(NamedTuple):
+class TargetColumns(Protocol):
     """The Scorer's part."""
 
-    name: str
-    reader: Reader | None
-    usable_columns: int | None
-    """The reader may use only so many of a row's first columns. None for all."""
-    classes: Array | None
-    """Their names, and then an empty one. None for a quantity."""
-    confidence_curve: tuple[Array, Array]
-    interval_factor: Array
-
-    def readable(self, rows: Array) -> Array:
-        if self.reader is None or self.usable_columns is None:
-            return rows
-        unusable = self.reader.probes.shape[1] - self.usable_columns
-        return np.pad(rows[:, : self.usable_columns], ((0, 0), (0, unusable)), constant_values=np.nan)
-
-    def columns(self, rows: Array | None, count: int, *, is_suspect: bool) -> dict[str, Array]:
-        guess = doubt = lost = np.full((count, 1), np.nan)
-        if self.reader and rows is not None:
-            rows = self.readable(rows)
-            guess, doubt = self.reader(rows)
-            lost = np.maximum(self.reader.lost(rows), is_suspect * _SUSPECT_COST * self.reader.spread)
-        if self.classes is not None:
-            confidence = np.interp(doubt, *self.confidence_curve) * (1 - lost)
-            names = self.classes[np.nan_to_num(guess, nan=-1).astype(int)]
-            columns = {"readout": names, "confidence": confidence.astype(np.float32)}
-        else:
-            half = np.hypot(self.interval_factor * doubt, _HALF_WIDTH_PER_MEAN_ERROR * lost)
-            columns = {"readout": guess, "low": guess - half, "high": guess + half}
-        return {f"{kind}.{self.name}": x[:, 0] if x.shape[1] == 1 else x for kind, x in columns.items()}
-
-
-class Target:
-    def __init__(self, name: str, role: str, state: TargetState, limit_bytes: int) -> None:
-        self.name = name
-        self.role = role
-        self.store = TargetStore(state.store, is_label=role == "label", limit_bytes=limit_bytes)
-        self.reader = state.reader
-        self.space = state.space
-        self.is_changed = state.is_changed
-        self._last_problem: str | None = None
-        self._calibrate(state.unseen or Scores.none())
-
-    def snapshot(self, usable_columns: int | None) -> TargetColumns:
-        classes = np.array([*self.store.classes, ""]) if self.store.is_label else None
-        return TargetColumns(self.name, self.reader, usable_columns, classes, self._curve, self._factor)
-
-    def offer(self, block: Block) -> list[Event]:
-        return self._tell(self.store.offer(block))
-
-    def match(self, past: Past, rows_of: Callable[[Moments], Array], *, is_last: bool = False) -> list[Event]:
-        """Each new value is first predicted, by a reader that has never seen it."""
-        new, refused = self.store.match(past, is_last=is_last)
-        events = self._tell(refused)
-        if not moments.count(new):
-            return events
-        new, self.is_changed = moments.take(new, np.flatnonzero(~self.store.add(new))[-MOST_SCORES:]), True
-        if self.reader and moments.count(new):
-            scores = self.reader.score(self.reader(rows_of(new)), new["t_ns"], new["value"])
-            self._calibrate(self._unseen.joined(scores).part(slice(-MOST_SCORES, None)))
-        return events
-
-    def serve(self, reader: Reader | None, space: str) -> list[Event]:
-        known = self.reader.wild_ns if self.reader else np.zeros(0, np.int64)
-        self.reader = reader
-        self.space = space
-        self.is_changed = False
-        wild_ns = reader.wild_ns if reader else np.zeros(0, np.int64)
-        self._calibrate(self._unseen.part(~np.isin(self._unseen.t_ns, wild_ns)))
-        if not len(new := np.setdiff1d(wild_ns, known)):
-            return []
-        message = (
-            f"The value of {self.name} at t_ns = {new[-1]} is far from what the others imply, and is left out. "
-            "If it is wrong, remove it."
-        )
-        return [Event(int(new[-1]), EventKind.VALUE_WILD, self.name, message=message)]
-
-    def remove(self, t_ns: int | None) -> int:
-        """Later predictions were made with the wrong value, so their scores go with it."""
-        if removed := self.store.remove(t_ns):
-            self.is_changed = True
-            if t_ns is None or not len(self.store.values):
-                self.reader = None
-            self._calibrate(self._unseen.part(slice(0) if self.reader is None else self._unseen.t_ns < t_ns))
-        return removed
-
-    def remap(self, change: RigChange, specs: Specs) -> None:
-        """The errors so far say nothing of a reader that has lost an input, so it is `untested` again."""
-        self.store.values = Table(moments.remapped(self.store.values.rows, change, specs))
-        if change.has_other_features or change.has_other_towers or change.has_other_inputs:
-            self.reader = None
-            self.is_changed = True
-        if change.has_lost_inputs:
-            self._calibrate(Scores.none())
-
     @property
-    def quality(self) -> Quality:
-        if self.reader is None:
-            return Quality.NO_READER
-        if len(self._unseen) < LEAST_SCORES:
-            return Quality.UNTESTED
-        is_useful = self._unseen.error.mean(0) < _USEFUL_SHARE * self._unseen.baseline_error.mean(0)
-        return Quality.USEFUL if is_useful.any() else Quality.NO_BETTER
+    def channels(self) -> Array | None:
+        """The places of the channels whose lags it reads. None if it has no model, and so reads nothing."""
+
+    def columns(self, inputs: Inputs | None, count: int, *, is_suspect: bool) -> dict[str, Array]:
+        """`is_suspect` while the sensors disagree, and none can be singled out."""
+
+
+class Target(ABC):
+    role: ClassVar[Literal["reference", "label"]]
+
+    def __init__(
+        self, name: str, settings: SensorConfig, saved: TargetState, data: TrainingData, max_size: int
+    ) -> None:
+        """Each of its Gaussian processes holds at most `max_size` values."""
+        self.name = name
+        self.settings = settings
+        self.values = EnteredValues(name, saved.values, is_label=self.role == "label")
+        self._data = data
+        self._max_size = max_size
+        self._progress = saved.progress
+        self._tests = saved.tests
+        self._wild_ns = list(saved.wild_ns)
+        self._lost_drivers = list(saved.lost_drivers)
+        self._is_told_no_better = saved.is_told_no_better
+        self._columns: TargetColumns | None = None
+
+    def learn(self, until_ns: int, before_each: Callable[[ValueChange], None]) -> list[Event]:
+        """Takes the waiting values that are known by then."""
+        due, events = self.values.take_due(self._data.past, until_ns)
+        for place in range(moments.count(due)):
+            new = moments.take(due, slice(place, place + 1))
+            if self.values.is_known(new):
+                continue
+            before_each(ValueChange(self.name, new["t_ns"].item(), self.values.words(new)))
+            self._data.add(new["number"].item())
+            if self.values.add(new):
+                events += self._forget(new["t_ns"].item())
+            else:
+                events += self._take(len(self.values.entered) - 1)
+        return events + self._tell_verdict()
+
+    def catch_up(self, *, is_learning: bool = False, is_forced: bool = False) -> list[Event]:
+        """Fits again if the rig, the config or the towers' space has changed, or if much more has been seen."""
+        progress = self._progress
+        if not len(self.values.entered):
+            return []
+        if progress.settings != self._fit_settings:
+            self._tests = None
+            return self._rebuild() + self._tell_verdict()
+        new_tuples = self._data.past.tuples - progress.tuples
+        is_stale = is_learning and new_tuples >= min(progress.tuples, MAX_TUPLES_BETWEEN_FITS)
+        if is_forced or is_stale or progress.space != self._data.space:
+            return self._fit(len(self.values.entered))
+        return []
+
+    def remove(self, t_ns: int | None) -> tuple[int, list[Event]]:
+        """The value with that stamp, or every value. Returns how many went."""
+        removed = self.values.remove(t_ns)
+        return removed, self._forget(t_ns) if removed else []
+
+    def note_losses(self, change: RigChange) -> None:
+        """To be called while the model still fits the old schema."""
+        drivers = [driver.sensor for driver in self._drivers() if driver.share >= MIN_LOST_SHARE]
+        gone = [sensor for sensor in drivers if not change.by_sensor({sensor: None})]
+        returned = {sensor.name for key, sensor in change.new.active.items() if key not in change.old.active}
+        self._lost_drivers = sorted({*self._lost_drivers, *gone} - returned)
+
+    def remap(self, change: RigChange) -> None:
+        """The errors so far say nothing of a model with other inputs, so that one is made and tested anew."""
+        if change.has_other_inputs:
+            self._progress = replace(self._progress, settings=None)
+        elif change.has_other_features or change.has_other_towers:
+            self._progress = replace(self._progress, space="none that is served")
+        else:
+            return
+        self._drop_model()
+        self._columns = None
+
+    def snapshot(self) -> TargetColumns:
+        if self._columns is None:
+            self._columns = self._make_columns()
+        return self._columns
+
+    def needed_moments(self, most: int) -> Array:
+        """The numbers of the tuples whose moments it would keep, if it could have only so many."""
+        if not len(self.values.entered):
+            return np.zeros(0, int)
+        numbers = self.values.entered.rows["number"]
+        return numbers[self.values.spread(np.flatnonzero(self._data.holds(numbers)), most)]
 
     def entries(self) -> list[Entry]:
         """In order of time."""
-        entries, wild_ns = [], set(self.reader.wild_ns.tolist() if self.reader else [])
-        for table in filter(len, (self.store.values, self.store.waiting)):
-            for t_ns, value in zip(table.rows["t_ns"].tolist(), self.store.shown(table.rows["value"]), strict=True):
-                use = "waiting" if table is self.store.waiting else "wild" if t_ns in wild_ns else "used"
-                entries.append(Entry(t_ns, value.item() if len(value) == 1 else value.tolist(), use))
+        entries = []
+        for table in filter(len, (self.values.entered, self.values.waiting)):
+            rows = table.rows
+            uses = np.array([_USES[side] for side in rows["side"].tolist()], object)
+            if table is self.values.waiting:
+                uses[:] = "waiting"
+            else:
+                uses[~self._data.holds(rows["number"])] = "stored"
+                uses[np.isin(rows["t_ns"], self._wild_ns)] = "wild"
+            listed = zip(rows["t_ns"].tolist(), self.values.shown(rows["value"]).tolist(), uses, strict=True)
+            entries += [Entry(t_ns, value[0] if len(value) == 1 else value, use) for t_ns, value, use in listed]
         return sorted(entries, key=lambda entry: entry.t_ns)
 
-    def status(self, past: Past) -> TargetStatus:
-        store, reader, unseen = self.store, self.reader, self._unseen
+    def status(self) -> TargetStatus:
+        values = self.values
+        past = self._data.past
+        tests = self._counted_tests()
+        ensemble = self._ensemble()
         return TargetStatus(
-            role="label" if store.is_label else "reference",
-            quality=self.quality,
-            values=len(store.values),
-            waiting=len(store.waiting),
-            thinned=store.thinned,
-            wild=len(reader.wild_ns) if reader else 0,
-            refused=dict(store.refused),
-            last_problem=self._last_problem,
-            tested=len(unseen),
-            error=_mean(unseen.error),
-            baseline_error=_mean(unseen.baseline_error),
-            validation_error=_mean(reader.held_out.error) if reader else None,
-            views=[member.view.name for member in reader.ensemble.members] if reader else [],
-            reach_s=past.history.reach * past.period_ns / NS_PER_S,
+            role=self.role,
+            quality=self._quality(),
+            unit=self.settings.unit,
+            is_angle=self._is_angle(),
+            values=len(values.entered),
+            waiting=len(values.waiting),
+            thinned=values.thinned + values.sieve.thinned,
+            repeated=values.sieve.repeated,
+            wild=len(self._wild_ns),
+            refused=dict(values.refused),
+            last_problem=values.last_problem,
+            tested=len(tests.t_ns) if tests else 0,
+            error=float(tests.error.mean()) if tests else None,
+            baseline_error=float(tests.mean_error.mean()) if tests else None,
+            hold_error=float(tests.hold_error.mean()) if tests else None,
+            validation_error=self._validation_error(),
+            drivers=self._drivers(),
+            lost_drivers=list(self._lost_drivers),
+            views=[name_of(member.view) for member in ensemble.members] if ensemble else [],
+            reach_s=past.levels.reach_ns(past.period_ns) / NS_PER_S,
         )
 
     def state(self) -> TargetState:
-        return TargetState(self.store.state(), self.reader, self.space, self._unseen, self.is_changed)
+        return TargetState(
+            values=self.values.state(),
+            progress=self._progress,
+            tests=self._tests,
+            wild_ns=list(self._wild_ns),
+            lost_drivers=list(self._lost_drivers),
+            is_told_no_better=self._is_told_no_better,
+        )
 
-    def _calibrate(self, unseen: Scores) -> None:
-        self._unseen, self._factor, self._curve = unseen, np.ones(1), (np.zeros(1), np.zeros(1))
-        if self.reader and self.store.is_label:
-            self._curve = confidence_curve(self.reader.held_out, unseen)
-        elif self.reader:
-            self._factor = interval_factor(self.reader.held_out, unseen)
+    @abstractmethod
+    def _has_model(self) -> bool: ...
 
-    def _tell(self, refusals: Sequence[Refused]) -> list[Event]:
-        """An event for the 1st, the 10th and the 100th of each reason, and so on."""
-        events = []
-        for refused in refusals:
-            reason, total = refused.reason, self.store.refused[refused.reason]
-            self._last_problem = (
-                f"{self.name}: the value {refused.value[:_MOST_SHOWN_CHARACTERS]} at t_ns = {refused.t_ns} was not "
-                f"used ({reason}, {total} so far). {reason.meaning}"
-            )
-            if 10 ** int(math.log10(total)) > total - refused.count:
-                events.append(Event(refused.t_ns, EventKind.VALUE_REFUSED, self.name, str(reason), self._last_problem))
+    @abstractmethod
+    def _drop_model(self) -> None: ...
+
+    @abstractmethod
+    def _fit_model(self, places: Array) -> list[Event]:
+        """To those entered values, all of whose moments are kept."""
+
+    @abstractmethod
+    def _update_model(self, place: int, example: Examples) -> tuple[bool, list[Event]]:
+        """Tests the model on one value, and adds it. Returns whether it must be fitted again at once."""
+
+    @abstractmethod
+    def _make_columns(self) -> TargetColumns: ...
+
+    @abstractmethod
+    def _drivers(self) -> list[Driver]: ...
+
+    @abstractmethod
+    def _ensemble(self) -> Ensemble | None: ...
+
+    @abstractmethod
+    def _validation_error(self) -> float | None: ...
+
+    def _is_angle(self) -> bool:
+        return False
+
+    def _may_refit(self) -> bool:
+        return True
+
+    @property
+    def _fit_settings(self) -> str:
+        return " ".join([str(self.settings.kind), *self.settings.inputs])
+
+    def _take(self, place: int) -> list[Event]:
+        """One entered value. The model knows those before it."""
+        self._columns = None
+        progress = self._progress = replace(self._progress, new_values=self._progress.new_values + 1)
+        if not self._has_model():
+            return self._fit(place + 1)
+        must_fit, events = self._update_model(place, self._examples(np.array([place])))
+        is_due = progress.new_values >= np.clip(int(REFIT_GROWTH * progress.values), *VALUES_BETWEEN_FITS)
+        return events + (self._fit(place + 1) if must_fit or (is_due and self._may_refit()) else [])
+
+    def _fit(self, count: int) -> list[Event]:
+        """To the first so many of the entered values."""
+        data = self._data
+        self._columns = None
+        self._progress = Progress(values=count, tuples=data.past.tuples, space=data.space, settings=self._fit_settings)
+        self._drop_model()
+        places = np.flatnonzero(data.holds(self.values.entered.rows["number"][:count])) if count else np.zeros(0, int)
+        return self._fit_model(places) if len(places) >= MIN_VALUES else []
+
+    def _rebuild(self) -> list[Event]:
+        count = len(self.values.entered)
+        first = max(count - RETESTED_VALUES, min(count, 2 * MIN_VALUES))
+        rows = self.values.entered.rows
+        if self._tests and count:
+            self._tests = calibration.selected(self._tests, ~np.isin(self._tests.t_ns, rows["t_ns"][first:]))
+        events = self._fit(first)
+        for place in range(first, count):
+            if self._data.holds(rows["number"][place]):
+                events += self._take(place)
         return events
 
+    def _forget(self, t_ns: int | None) -> list[Event]:
+        """The value with that stamp, or every value, was wrong. So were the predictions that came after it."""
+        self._wild_ns = [stamp for stamp in self._wild_ns if t_ns not in (None, stamp)]
+        if self._tests and t_ns is not None and len(self.values.entered):
+            self._tests = calibration.selected(self._tests, self._tests.t_ns < t_ns)
+        else:
+            self._tests = None
+        return self._rebuild()
 
-def _mean(errors: Array) -> float | None:
-    return float(errors.mean()) if len(errors) else None
+    def _examples(self, places: Array) -> Examples:
+        rows = moments.take(self.values.entered.rows, places)
+        inputs = self._data.inputs(rows["t_ns"], rows["number"], self._data.unusable(self.settings.inputs))
+        return Examples(inputs, rows["number"], self._values_at(places), rows["side"])
+
+    def _values_at(self, places: Array) -> Array:
+        return self.values.entered.rows["value"][places]
+
+    def _known_before(self, place: int) -> tuple[Array, int]:
+        """The values that were known when that one's sample was drawn, and how many more the model has had since.
+
+        Values that are entered in bulk would hide nearly all the others, so only the latest few can be hidden.
+        """
+        rows = self.values.entered.rows
+        known_later = int(np.count_nonzero(rows["known_ns"][:place] > rows["t_ns"][place]))
+        hidden = min(known_later, place // 4, MAX_HIDDEN_VALUES)
+        return np.flatnonzero(~np.isin(rows["t_ns"][: place - hidden], self._wild_ns)), hidden
+
+    def _counted_tests(self, left_out: Sequence[int] = ()) -> Tests | None:
+        if self._tests is None:
+            return None
+        tests = calibration.selected(self._tests, ~np.isin(self._tests.t_ns, [*self._wild_ns, *left_out]))
+        return tests if len(tests.t_ns) else None
+
+    def _quality(self) -> Quality:
+        tests = self._counted_tests()
+        if not self._has_model():
+            return Quality.NO_READER
+        if tests is None or len(tests.t_ns) < MIN_TESTS:
+            return Quality.UNTESTED
+        to_beat = np.minimum(
+            MAX_SHARE_OF_MEAN_ERROR * tests.mean_error.mean(0), MAX_SHARE_OF_HOLD_ERROR * tests.hold_error.mean(0)
+        )
+        return Quality.USEFUL if (tests.error.mean(0) < to_beat).any() else Quality.NO_BETTER
+
+    def _tell_verdict(self) -> list[Event]:
+        if self._is_told_no_better or self._quality() != Quality.NO_BETTER:
+            return []
+        self._is_told_no_better = True
+        message = f"The read-out of {self.name}: {Quality.NO_BETTER.meaning} Add values, or a sensor that tells."
+        return [Event(self._data.past.latest_ns or 0, EventKind.READOUT_NO_BETTER, self.name, message=message)]

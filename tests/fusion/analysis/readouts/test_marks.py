@@ -3,9 +3,10 @@ import pytest
 
 from coincide.adapters.wire.trees import pack, unpack_as
 from coincide.errors import UserError
-from coincide.fusion.analysis.readouts.marks import MAX_MARKS, Marks, MarksState
+from coincide.fusion.analysis.readouts.marks import MAX_MARKS, Marks
 from coincide.fusion.scoring.frames import Frames
 from coincide.fusion.scoring.snapshot import Embedded
+from coincide.fusion.stored.marks import MarksState
 from coincide.fusion.values import NS_PER_S, InputSpec, SensorBatch, Tuples
 from tests.fusion.analysis.readouts.feed import ROWS, Feed, tuples_of
 

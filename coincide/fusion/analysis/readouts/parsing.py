@@ -1,20 +1,28 @@
 """Checks the values of a reference or a label as they come, and turns them into numbers."""
 
 import math
+import re
 from collections.abc import Iterator
 
 import numpy as np
 
-from coincide.fusion.values import Array, Term
+from coincide.errors import UserError
+from coincide.fusion.values import NS_PER_S, Array, Term
 
 MAX_CHANNELS = 16
 MAX_CLASSES = 64
 MAX_CLASS_LENGTH = 64
 MAX_MAGNITUDE = 1e100
+_MAX_SECONDS = 2**62 / NS_PER_S
+_SIDES = {"<": -1, "≤": -1, ">": 1, "≥": 1}
+_DECIMAL_COMMA = re.compile(r"[<>]?[+-]?\d{1,30},\d{1,30}")
 
 
 class Refusal(Term):
-    NOT_A_NUMBER = "not-a-number", "A reference was given text. Send a number, or set role = 'label' for classes."
+    NOT_A_NUMBER = (
+        "not-a-number",
+        ("A reference was given text. Send a number or a bound like <0.5, or set role = 'label' for classes."),
+    )
     NOT_FINITE = "not-finite", "A value is NaN, infinite or beyond 1e100. Send nothing when there is no value."
     SHAPE = "shape", f"A label has one channel. A reference has at most {MAX_CHANNELS}, and always the same number."
     BAD_CLASS = "bad-class", f"A class is named by 1 to {MAX_CLASS_LENGTH} printable characters."
@@ -22,8 +30,9 @@ class Refusal(Term):
         "too-many-classes",
         f"A label has at most {MAX_CLASSES} classes. Remove some, or set role = 'reference' for a quantity.",
     )
-    TOO_OLD = "too-old", "It is older than any moment that is kept. Send values sooner, and check their clock."
+    TOO_OLD = "too-old", "It is older than `reach_s`. Check its clock, send values sooner, or raise memory.budget_mib."
     NO_TUPLE = "no-tuple", "The sensors made no tuple at its time. Check that it is stamped by their clock."
+    NO_TIME = "no-time", "Its last channel is not the time at which it became known. Check `known_at_last`."
     TOO_EARLY = "too-early", "Too many values are stamped later than the latest tuple. Check their clock."
 
 
@@ -31,17 +40,37 @@ Refusals = list[tuple[Refusal, Array]]
 """Reasons, each with the rows that it holds against. A row has one at most."""
 
 
-def quantities(data: Array, channels: int | None) -> tuple[Array, Refusals]:
-    """`data` has a row for each value. `channels` is that of earlier values."""
+def quantities(data: Array, channels: int | None) -> tuple[Array, Array, Refusals]:
+    """The values, and their sides: -1 for one like `<0.5`, 1 for one like `>80`, and 0 for a plain number.
+
+    `data` has a row for each value. `channels` is that of earlier values.
+    """
+    sides = np.zeros(len(data), np.int8)
     if not 0 < data.shape[1] <= MAX_CHANNELS or channels not in (None, data.shape[1]):
-        return data, [(Refusal.SHAPE, np.ones(len(data), bool))]
-    text = np.zeros(len(data), bool)
+        return data, sides, [(Refusal.SHAPE, np.ones(len(data), bool))]
+    is_text = np.zeros(len(data), bool)
     if data.dtype.kind == "U":
-        parsed = np.array([_number(word) for word in data.flat], object).reshape(data.shape)
-        text, data = np.array([None in row for row in parsed.tolist()]), parsed
+        if data.shape[1] == 1:
+            words = [word.strip() for word in data[:, 0].tolist()]
+            sides = np.array([_SIDES.get(word[:1], 0) for word in words], np.int8)
+            data = np.array([[word[1:].removeprefix("=") if word[:1] in _SIDES else word] for word in words])
+        data = np.array([_number(word) for word in data.flat], object).reshape(data.shape)
+        is_text = np.array([None in row for row in data.tolist()])
     values = data.astype(float)
-    finite = (np.abs(values) <= MAX_MAGNITUDE).all(1)
-    return values, [(Refusal.NOT_A_NUMBER, text), (Refusal.NOT_FINITE, ~finite & ~text)]
+    is_finite = (np.abs(values) <= MAX_MAGNITUDE).all(1)
+    return values, sides, [(Refusal.NOT_A_NUMBER, is_text), (Refusal.NOT_FINITE, ~is_finite & ~is_text)]
+
+
+def typed_channels(text: str, channels: int | None) -> list[str]:
+    """What an operator has typed, channel by channel. Raises UserError if a comma may be a decimal one."""
+    if channels in (None, 1) and _DECIMAL_COMMA.fullmatch(text.strip()):
+        two_channels = (
+            "" if channels else f" For two channels, put a space after the comma: '{text.replace(',', ', ')}'."
+        )
+        raise UserError(
+            f"The comma in {text!r} may be a decimal mark. Write {text.replace(',', '.')} for one number.{two_channels}"
+        )
+    return text.split(",")
 
 
 def class_numbers(data: Array, classes: list[str]) -> tuple[Array, Refusals]:
@@ -77,3 +106,13 @@ def _number(word: str) -> float | None:
         return float(word)
     except ValueError:
         return None
+
+
+def known_times(data: Array) -> tuple[Array, Array]:
+    """The last channel, from seconds to stamps, and which rows have such a time after at least one other channel."""
+    last = data[:, -1]
+    seconds = (
+        np.array([_number(word) for word in last.tolist()], float) if data.dtype.kind == "U" else last.astype(float)
+    )
+    has_time = (np.abs(seconds) < _MAX_SECONDS) & (data.shape[1] > 1)
+    return (np.where(has_time, seconds, 0) * NS_PER_S).astype(np.int64), has_time

@@ -1,0 +1,68 @@
+"""What an estimate rests on: each sensor's share in it, how late it acts, and in which direction.
+
+The lag experts say so by the slopes of their fits, and the ensemble of views by permutation importance. Like any
+regression, they show what predicts the quantity, which need not be what causes it.
+"""
+
+import numpy as np
+from scipy.special import softmax
+
+from coincide.fusion.analysis.readouts import lags
+from coincide.fusion.analysis.readouts.absence import Absence
+from coincide.fusion.analysis.readouts.soft_sensor import SoftSensor
+from coincide.fusion.analysis.readouts.status import Driver
+from coincide.fusion.analysis.readouts.training_data import row_columns_of
+from coincide.fusion.rig.schema import Schema
+from coincide.fusion.values import NS_PER_S, Array
+
+MAX_DRIVERS = 8
+MIN_SHARE = 0.02
+MAX_PERMUTED_SENSORS = 32
+"""Each costs a pass over the probes. Of a wider rig, only the sensors that the lag experts read are tried."""
+
+
+def drivers_of_quantity(sensor: SoftSensor, log_weights: Array, schema: Schema, period_ns: int) -> list[Driver]:
+    layout = schema.features
+    owners = np.repeat(np.arange(len(layout.sensors)), layout.channels)[sensor.state.scaling.channels]
+    weights = softmax(log_weights)
+    experts = list(zip(weights, sensor.lag_experts, strict=False))
+    squares = np.sum([weight * np.square(expert.state.effects) for weight, expert in experts], axis=0)
+    responses = np.sum([weight * expert.state.responses for weight, expert in experts], axis=0)
+    by_lags = np.bincount(owners, squares, len(layout.sensors))
+
+    by_views = np.zeros(len(layout.sensors))
+    if sensor.view_expert:
+        tried = np.unique(owners) if len(layout.sensors) > MAX_PERMUTED_SENSORS else np.arange(len(layout.sensors))
+        # Taking another probe's reading changes the guess by twice the variance that the sensor explains.
+        by_views[tried] = weights[-1] * _permuted(sensor.view_expert.absence, schema, tried) / 2
+
+    drivers = []
+    has_sign = sensor.circle is None and len(sensor.state.floor) == 1
+    for place, share in _strongest(by_lags + by_views):
+        delay_s = sign = None
+        if by_lags[place] >= by_views[place]:
+            response = responses[np.where(owners == place, squares, -1).argmax()]
+            delay_rows, direction = lags.main_lobe(response)
+            delay_s = round(delay_rows) * period_ns / NS_PER_S
+            sign = direction if has_sign and layout.channels[place] == 1 else None
+        drivers.append(Driver(layout.sensors[place], share, delay_s, sign))
+    return drivers
+
+
+def drivers_of_label(absence: Absence, schema: Schema) -> list[Driver]:
+    sensors = schema.features.sensors
+    if len(sensors) > MAX_PERMUTED_SENSORS:
+        return []
+    effects = _permuted(absence, schema, np.arange(len(sensors)))
+    return [Driver(sensors[place], share, None, None) for place, share in _strongest(effects)]
+
+
+def _permuted(absence: Absence, schema: Schema, places: Array) -> Array:
+    sensors = [schema.features.sensors[place] for place in places]
+    return np.array([absence.effect(row_columns_of(schema, frozenset([sensor]))) for sensor in sensors])
+
+
+def _strongest(effects: Array) -> list[tuple[int, float]]:
+    shares = effects / (effects.sum() + 1e-300)
+    order = np.argsort(-shares, kind="stable")[:MAX_DRIVERS].tolist()
+    return [(place, round(float(shares[place]), 3)) for place in order if shares[place] >= MIN_SHARE]

@@ -1,0 +1,206 @@
+"""The values of one reference or label, as they were entered. They are the user's labour, so they outlive all else.
+
+Both tables have the columns `t_ns` (the value's stamp), `known_ns` (when it became known), `value` (a quantity's
+channels, or the number of a class) and `side`. A waiting value also has `is_sifted`, and an entered one the `number` of
+the tuple that it is matched with. Both stand in the order in which they became known.
+"""
+
+import math
+from collections import Counter
+from typing import NamedTuple
+
+import numpy as np
+
+from coincide.fusion.analysis.readouts import moments
+from coincide.fusion.analysis.readouts.moments import Moments
+from coincide.fusion.analysis.readouts.parsing import MAX_CLASSES, Refusal, Refusals, class_numbers, quantities
+from coincide.fusion.analysis.readouts.past import Past
+from coincide.fusion.analysis.readouts.sifting import Sieve
+from coincide.fusion.events import Event, EventKind
+from coincide.fusion.stats.columns import Table
+from coincide.fusion.stored.readouts import ValuesState
+from coincide.fusion.values import Array, Stamps
+
+MAX_VALUES = 4096
+MAX_WAITING = 1 << 16
+_MAX_SHOWN_CHARACTERS = 80
+
+
+class Offer(NamedTuple):
+    """Values as they come, each with a row in `data`."""
+
+    t_ns: Stamps
+    known_ns: Stamps
+    data: Array
+
+
+class EnteredValues:
+    def __init__(self, name: str, saved: ValuesState, *, is_label: bool) -> None:
+        self.name = name
+        self.is_label = is_label
+        self.entered = Table(saved.entered)
+        self.waiting = Table(saved.waiting)
+        self.classes = list(saved.classes) or [""] * MAX_CLASSES
+        self.thinned = saved.thinned
+        self.refused = Counter({reason: saved.refused[reason] for reason in Refusal if reason in saved.refused})
+        self.last_problem = saved.last_problem
+        self.sieve = Sieve(saved.sieve, is_label=is_label)
+        self._has_unsifted = True
+
+    @property
+    def channels(self) -> int | None:
+        return next((table.rows["value"].shape[1] for table in (self.entered, self.waiting) if len(table)), None)
+
+    @property
+    def next_ns(self) -> int | None:
+        """When the first of the waiting values becomes known."""
+        return int(self.waiting.rows["known_ns"][0]) if len(self.waiting) else None
+
+    def offer(self, offer: Offer, *, is_typed: bool) -> list[Event]:
+        """Values wait here until they are known and the tuples have caught up."""
+        if self.is_label:
+            values, refusals = class_numbers(offer.data, self.classes)
+            sides = np.zeros(len(values), np.int8)
+        else:
+            values, sides, refusals = quantities(offer.data, self.channels)
+        events = self.refuse(refusals, offer.t_ns, offer.data)
+        is_sound = ~np.any([rows for _, rows in refusals], axis=0)
+        if not is_sound.any():
+            return events
+
+        new = {"t_ns": offer.t_ns, "known_ns": offer.known_ns, "value": values, "side": sides}
+        if is_typed and len(self.waiting):
+            self.waiting.keep(~np.isin(self.waiting.rows["t_ns"], offer.t_ns[is_sound]))
+        unsorted_from = max(0, len(self.waiting) - 1)
+        self.waiting.add(moments.take(new | {"is_sifted": np.full(len(values), is_typed)}, is_sound))
+        if (np.diff(self.waiting.rows["known_ns"][unsorted_from:]) < 0).any():
+            self.waiting.keep(self.waiting.rows["known_ns"].argsort(kind="stable"))
+        self._has_unsifted = True
+        if len(self.waiting) > MAX_WAITING:
+            rows = self.waiting.rows
+            is_last = np.arange(len(self.waiting)) >= MAX_WAITING * 3 // 4
+            events += self.refuse([(Refusal.TOO_EARLY, is_last)], rows["t_ns"], self.shown(rows["value"]))
+            self.waiting.keep(~is_last)
+        return events
+
+    def sift(self, period_ns: int) -> None:
+        """Passes the source's new values through the sieve, which needs to know the pace of the tuples."""
+        if not (self._has_unsifted and len(self.waiting)):
+            return
+        rows = self.waiting.rows
+        kept = rows["is_sifted"].copy()
+        for place in np.flatnonzero(~kept).tolist():
+            value = [*rows["value"][place].tolist(), float(rows["side"][place])]
+            kept[place] = self.sieve.passes(rows["t_ns"].item(place), value, period_ns)
+        self.waiting = Table(moments.take(rows | {"is_sifted": kept}, kept))
+        self._has_unsifted = False
+
+    def take_due(self, past: Past, until_ns: int) -> tuple[Moments, list[Event]]:
+        """Takes out the waiting values that are known by then, and matches each with its tuple."""
+        rows = self.waiting.rows
+        count = int(rows["known_ns"].searchsorted(until_ns, "right"))
+        due = moments.take(rows, slice(count))
+        self.waiting = Table(moments.take(rows, slice(count, None)))
+        del due["is_sifted"]
+        numbers = past.levels.find(due["t_ns"], past.period_ns)
+        is_lost = numbers < 0
+        events = []
+        if is_lost.any():
+            is_old = due["t_ns"] < past.levels.rows["t_ns"].min()
+            is_new = np.array([self._twin(moments.take(due, slice(i, i + 1))) is None for i in range(count)])
+            refusals = [(Refusal.TOO_OLD, is_lost & is_new & is_old), (Refusal.NO_TUPLE, is_lost & is_new & ~is_old)]
+            events = self.refuse(refusals, due["t_ns"], self.shown(due["value"]))
+        return moments.take(due | {"number": numbers}, ~is_lost), events
+
+    def is_known(self, new: Moments) -> bool:
+        """Whether that very value has been entered before, as when a source sends its last one again."""
+        twin = self._twin(new)
+        return twin is not None and all(
+            (self.entered.rows[key][twin] == new[key][0]).all() for key in ("value", "side")
+        )
+
+    def add(self, new: Moments) -> bool:
+        """One value, which replaces any that has its stamp. Returns whether it did."""
+        twin = self._twin(new)
+        if twin is not None:
+            self.entered.keep(np.arange(len(self.entered)) != twin)
+        if len(self.entered) >= MAX_VALUES:
+            self.thinned += len(self.entered) - MAX_VALUES * 3 // 4
+            self.entered.keep(np.sort(self.spread(np.arange(len(self.entered)), MAX_VALUES * 3 // 4)))
+        self.entered.add(new)
+        return twin is not None
+
+    def remove(self, t_ns: int | None) -> int:
+        """Those with that stamp, or all. Returns how many there were."""
+        removed = 0
+        used = set()
+        for table in filter(len, (self.entered, self.waiting)):
+            kept = np.zeros(len(table), bool) if t_ns is None else table.rows["t_ns"] != t_ns
+            removed += int((~kept).sum())
+            table.keep(kept)
+            used |= set(table.rows["value"][:, 0].tolist())
+        self.classes = [name if number in used else "" for number, name in enumerate(self.classes)]
+        return removed
+
+    def spread(self, places: Array, most: int) -> Array:
+        """At most so many of those entered values, in order of time. Those nearest others of their class go first."""
+        numbers = self.entered.rows["number"]
+        classes = self.entered.rows["value"][:, 0] if self.is_label else np.zeros(len(numbers))
+        kept = places[np.lexsort((numbers[places], classes[places]))]
+        while len(kept) > max(most, 3):
+            # Only every other one may go, so that no two neighbours go at once.
+            before = kept[:-2:2]
+            after = kept[2::2]
+            gaps = np.where(classes[before] == classes[after], numbers[after] - numbers[before], np.inf)
+            kept = np.delete(kept, 1 + 2 * gaps.argsort(kind="stable")[: min(len(kept) - most, len(kept) // 4)])
+        return kept[numbers[kept].argsort(kind="stable")]
+
+    def shown(self, values: Array) -> Array:
+        """As the user knows them: a class by its name."""
+        return np.array(self.classes)[values.astype(int)] if self.is_label else values
+
+    def words(self, new: Moments) -> list[str]:
+        """One value as it would be typed."""
+        side = {-1: "<", 0: "", 1: ">"}[new["side"].item()]
+        return [f"{side}{channel}" for channel in self.shown(new["value"])[0].tolist()]
+
+    def refuse(self, refusals: Refusals, t_ns: Stamps, data: Array) -> list[Event]:
+        """There is an event for the 1st, the 10th and the 100th of each reason, and so on."""
+        events = []
+        for reason, rows in refusals:
+            count = int(rows.sum())
+            if not count:
+                continue
+            self.refused[reason] += count
+            total = self.refused[reason]
+            stamp = int(t_ns[rows][-1])
+            channels = data[rows][-1].tolist()
+            value = repr(channels[0] if len(channels) == 1 else channels)[:_MAX_SHOWN_CHARACTERS]
+            self.last_problem = (
+                f"{self.name}: the value {value} at t_ns = {stamp} was not used ({reason}, {total} so far). "
+                f"{reason.meaning}"
+            )
+            if 10 ** int(math.log10(total)) > total - count:
+                events.append(Event(stamp, EventKind.VALUE_REFUSED, self.name, str(reason), self.last_problem))
+        return events
+
+    def state(self) -> ValuesState:
+        return ValuesState(
+            entered=self.entered.rows,
+            waiting=self.waiting.rows,
+            classes=list(self.classes),
+            thinned=self.thinned,
+            refused={str(reason): count for reason, count in self.refused.items()},
+            last_problem=self.last_problem,
+            sieve=self.sieve.state(),
+        )
+
+    def _twin(self, new: Moments) -> int | None:
+        """The place of the entered value with the same stamp. If the clock began again, that is another moment."""
+        if not len(self.entered):
+            return None
+        rows = self.entered.rows
+        is_same = rows["t_ns"] == new["t_ns"][0]
+        if "number" in new:
+            is_same &= np.abs(rows["number"] - new["number"][0]) <= 2
+        return int(is_same.argmax()) if is_same.any() else None

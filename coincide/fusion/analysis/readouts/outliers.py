@@ -1,0 +1,43 @@
+"""Tells a slip of the hand from a true peak: a wild value is far off on every scale, the logarithmic one too."""
+
+import numpy as np
+
+from coincide.fusion.analysis.readouts import warps
+from coincide.fusion.analysis.readouts.examples import Examples
+from coincide.fusion.values import Array
+
+MIN_WILD_DEVIATIONS = 2
+"""A value that misses by less than so many standard deviations of all values is never wild."""
+MIN_DISTINCT_VALUES = 5
+"""Fewer say too little of what is usual."""
+_FENCE_RANGES = 3
+_FEW = 12
+_DOMINANT_RATIO = 6
+
+
+def can_judge(values: Array) -> bool:
+    return len(np.unique(values[:, 0])) >= MIN_DISTINCT_VALUES
+
+
+def beyond_fence(examples: Examples) -> Array:
+    """Marks the values that lie several times the range of the rest outside it. No model is needed for that."""
+    values = examples.values
+    if not can_judge(values) or warps.possible_circle(values):
+        return np.zeros(len(values), bool)
+    is_beyond = _is_beyond(values)
+    is_positive = (values >= 0).all(0)
+    is_beyond &= ~is_positive | _is_beyond(warps.to_targets(warps.fit_warp("compressed", values), values))
+    return is_beyond.sum(1) > 0
+
+
+def dominating(misses: Array) -> Array:
+    """Marks the held-out misses that each make a quarter of all the squared error, and stand far above the rest."""
+    is_large = misses > max(MIN_WILD_DEVIATIONS, _DOMINANT_RATIO * float(np.quantile(misses, 0.8)))
+    return is_large & (np.square(misses) > np.square(misses).sum() / 4) & (len(misses) > _FEW)
+
+
+def _is_beyond(values: Array) -> Array:
+    ends = 1 + len(values) // 50
+    low, high = np.sort(values, axis=0)[[ends, -1 - ends]]
+    reach = np.where(high > low, _FENCE_RANGES * (1 + (_FEW / len(values)) ** 2) * (high - low), np.inf)
+    return (values < low - reach) | (values > high + reach)

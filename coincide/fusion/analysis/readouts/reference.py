@@ -1,0 +1,282 @@
+"""One reference: its soft sensor, and the watch on its values.
+
+A value far outside its interval is a *surprise*. It counts for little, and if it is grossly off it is left out as wild.
+Three surprises in a row on one side are a *shift*: the lab or the plant has moved. All earlier values are then moved by
+as much, so what they taught about the inputs still holds.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from msgspec.structs import replace
+
+from coincide.config import SensorConfig
+from coincide.fusion.analysis.readouts import calibration, outliers, warps
+from coincide.fusion.analysis.readouts.drivers import drivers_of_quantity
+from coincide.fusion.analysis.readouts.examples import Examples, Inputs
+from coincide.fusion.analysis.readouts.soft_sensor import (
+    LAG_EXPERTS,
+    Calibration,
+    Prediction,
+    SoftSensor,
+    held_out_log_weights,
+)
+from coincide.fusion.analysis.readouts.soft_sensor_fit import Fit, fit_soft_sensor
+from coincide.fusion.analysis.readouts.status import Driver
+from coincide.fusion.analysis.readouts.target import MAX_FITTED_VALUES, MIN_VALUES, Target
+from coincide.fusion.analysis.readouts.training_data import TrainingData
+from coincide.fusion.analysis.readouts.warps import residuals
+from coincide.fusion.events import Event, EventKind
+from coincide.fusion.stored.readouts import Shift, Surprise, TargetState
+from coincide.fusion.stored.soft_sensors import Tests
+from coincide.fusion.stored.views import Ensemble
+from coincide.fusion.values import Array
+
+SURPRISING_WIDTHS = 2.5
+"""In half-widths of the interval. With tails as heavy as Student's t with 5 degrees, one value in 250 lies further."""
+WILD_SCORE = 8.0
+"""In standard deviations of the prediction, by every lag expert."""
+SHIFT_VALUES = 3
+MAX_SHIFTS = 256
+MIN_VALUES_TO_BE_SURPRISED = 8
+SUSPECT_HALF_WIDTH = 1.0
+"""What is added to the interval, in standard deviations of all values, while no sensor can be trusted."""
+
+
+class QuantityColumns(NamedTuple):
+    name: str
+    sensor: SoftSensor | None
+    calibration: Calibration
+    lower_limit: float | None
+    upper_limit: float | None
+
+    @property
+    def channels(self) -> Array | None:
+        return self.sensor.state.scaling.channels if self.sensor else None
+
+    def columns(self, inputs: Inputs | None, count: int, *, is_suspect: bool) -> dict[str, Array]:
+        guess = low = high = np.full((count, len(self.calibration.factor)), np.nan)
+        floor = np.array(-np.inf)
+        if self.sensor and inputs:
+            prediction = self.sensor.predict(inputs, self.calibration)
+            guess, below, above = prediction.estimate
+            extra = is_suspect * SUSPECT_HALF_WIDTH * self.sensor.state.deviation
+            low = guess - np.hypot(prediction.factor * below, extra)
+            high = guess + np.hypot(prediction.factor * above, extra)
+            floor = self.sensor.state.floor
+        columns = {"readout": guess, "low": np.maximum(low, floor), "high": high}
+        if self.lower_limit is not None or self.upper_limit is not None:
+            columns["beyond"] = self._beyond(guess, low, high).astype(np.float32)
+        return {f"{kind}.{self.name}": x[:, 0] if x.shape[1] == 1 else x for kind, x in columns.items()}
+
+    def _beyond(self, guess: Array, low: Array, high: Array) -> Array:
+        beyond = np.zeros(guess.shape)
+        if self.lower_limit is not None:
+            beyond += calibration.probability_below(self.lower_limit, guess, low, high)
+        if self.upper_limit is not None:
+            beyond += 1 - calibration.probability_below(self.upper_limit, guess, low, high)
+        return beyond
+
+
+class Reference(Target):
+    role = "reference"
+
+    def __init__(
+        self, name: str, settings: SensorConfig, saved: TargetState, data: TrainingData, max_size: int
+    ) -> None:
+        super().__init__(name, settings, saved, data, max_size)
+        self._sensor = SoftSensor(saved.sensor) if saved.sensor else None
+        self._surprises = list(saved.surprises)
+        self._shifts = list(saved.shifts)
+
+    def state(self) -> TargetState:
+        sensor = self._sensor.state if self._sensor else None
+        return replace(super().state(), sensor=sensor, surprises=list(self._surprises), shifts=list(self._shifts))
+
+    def _has_model(self) -> bool:
+        return self._sensor is not None
+
+    def _drop_model(self) -> None:
+        self._sensor = None
+
+    def _may_refit(self) -> bool:
+        """A fit would explain the first surprises away as noise, and the shift would go unsaid."""
+        return not self._surprises
+
+    def _is_angle(self) -> bool:
+        return bool(self._sensor and self._sensor.circle)
+
+    def _fit_model(self, places: Array) -> list[Event]:
+        examples = self._examples(self.values.spread(places, MAX_FITTED_VALUES))
+        t_ns = examples.inputs.t_ns
+        is_wild = np.isin(t_ns, self._wild_ns) | outliers.beyond_fence(examples)
+        if np.count_nonzero(~is_wild) < MIN_VALUES:
+            is_wild[:] = False
+        fit = self._fit_to(examples.part(~is_wild))
+        if fit and outliers.can_judge(examples.values) and outliers.dominating(fit.misses).any():
+            is_wild[np.flatnonzero(~is_wild)[fit.kept[outliers.dominating(fit.misses)]]] = True
+            fit = self._fit_to(examples.part(~is_wild))
+        if fit is None:
+            return []
+
+        # A value that an earlier model could not explain gets another hearing.
+        sensor = fit.sensor
+        events = []
+        for place in np.flatnonzero(is_wild).tolist():
+            example = examples.part(slice(place, place + 1))
+            if _is_wild(sensor, example, sensor.predict(example.inputs, self._calibration())):
+                events += self._leave_out(example)
+            else:
+                sensor = sensor.added(example.inputs, example.values, example.sides.item(), self._max_size)
+                self._wild_ns = [stamp for stamp in self._wild_ns if stamp != t_ns[place]]
+        self._sensor = sensor
+        return events
+
+    def _fit_to(self, examples: Examples) -> Fit | None:
+        unlabelled = self._data.unlabelled(examples.inputs, self._data.unusable(self.settings.inputs))
+        return fit_soft_sensor(examples, unlabelled, self._max_size, is_angle=self.settings.kind == "angle")
+
+    def _update_model(self, place: int, example: Examples) -> tuple[bool, list[Event]]:
+        sensor = self._sensor
+        assert sensor
+        earlier, hidden = self._known_before(place)
+        known = self._values_at(earlier)
+        prediction = sensor.predict(example.inputs, self._calibration(), hidden)
+        if self._may_wrap(known, example):
+            return True, []
+        residual = residuals(example.values, example.sides, prediction.estimate.guess, sensor.circle)
+        if len(earlier) and (residual.any() or not example.sides.any()):
+            self._tests = calibration.joined(self._tests, self._test(sensor, example, prediction, earlier, residual))
+
+        is_judged = len(known) >= MIN_VALUES_TO_BE_SURPRISED and outliers.can_judge(known)
+        surprise = self._surprise(sensor, example, prediction)
+        if is_judged and surprise:
+            same_side = [each for each in self._surprises if np.vdot(each.residual, surprise.residual) > 0]
+            self._surprises = [*same_side, surprise]
+        else:
+            self._surprises = []
+        if len(self._surprises) >= SHIFT_VALUES:
+            return True, [self._shift()]
+        if is_judged and surprise and _is_wild(sensor, example, prediction):
+            return False, self._leave_out(example)
+        self._sensor = sensor.added(example.inputs, example.values, example.sides.item(), self._max_size)
+        return surprise is not None and not is_judged, []
+
+    def _surprise(self, sensor: SoftSensor, example: Examples, prediction: Prediction) -> Surprise | None:
+        """The surprises before it have drawn the estimate after them and widened its interval, so they are left out."""
+        if self._surprises:
+            stamps = [each.t_ns for each in self._surprises]
+            added = len(set(stamps) - set(self._wild_ns))
+            prediction = sensor.predict(example.inputs, self._calibration([*stamps, *example.inputs.t_ns]), added)
+        guess, below, above = prediction.estimate
+        residual = residuals(example.values, example.sides, guess, sensor.circle)
+        widths = np.abs(residual) / (prediction.factor * np.where(residual > 0, above, below))
+        return Surprise(example.inputs.t_ns.item(), residual[0]) if widths.max() > SURPRISING_WIDTHS else None
+
+    def _may_wrap(self, known: Array, example: Examples) -> bool:
+        """Whether this is the first value to suggest that the quantity is an angle."""
+        if self._is_angle() or warps.possible_circle(known):
+            return False
+        return warps.possible_circle(np.vstack([known, example.values])) is not None
+
+    def _test(
+        self, sensor: SoftSensor, example: Examples, prediction: Prediction, earlier: Array, residual: Array
+    ) -> Tests:
+        def error_of(guess: Array) -> Array:
+            return np.abs(residuals(example.values, example.sides, guess, sensor.circle))
+
+        known = self._values_at(earlier)
+        ages_ns = example.inputs.t_ns - self.values.entered.rows["t_ns"][earlier]
+        last = np.where(ages_ns >= 0, ages_ns, np.iinfo(np.int64).max // 2 - ages_ns).argmin()
+        expert_errors = np.full((1, LAG_EXPERTS + 1), np.nan)
+        expert_errors[0, : len(prediction.guesses)] = (error_of(prediction.guesses) / sensor.state.deviation).mean(
+            (1, 2)
+        )
+        return Tests(
+            t_ns=example.inputs.t_ns,
+            error=np.abs(residual),
+            mean_error=error_of(np.array([sensor.circle.mean(known)]) if sensor.circle else known.mean(0)),
+            hold_error=error_of(known[last]),
+            doubt=np.where(residual > 0, prediction.estimate.above, prediction.estimate.below),
+            expert_errors=expert_errors,
+        )
+
+    def _leave_out(self, example: Examples) -> list[Event]:
+        t_ns = example.inputs.t_ns.item()
+        if t_ns in self._wild_ns:
+            return []
+        self._wild_ns.append(t_ns)
+        message = (
+            f"The value of {self.name} at t_ns = {t_ns} is far from what the others imply, and is left out. "
+            "If it is wrong, remove it."
+        )
+        return [Event(t_ns, EventKind.VALUE_WILD, self.name, message=message)]
+
+    def _shift(self) -> Event:
+        stamps = [each.t_ns for each in self._surprises]
+        size = np.median([each.residual for each in self._surprises], axis=0)
+        self._shifts = [*self._shifts[1 - MAX_SHIFTS :], Shift(min(stamps), max(stamps), size)]
+        self._surprises = []
+        self._wild_ns = [stamp for stamp in self._wild_ns if stamp not in stamps]
+        self._tests = self._tests and calibration.without_calibrating(self._tests, stamps)
+        largest = float(size[np.abs(size).argmax()])
+        amount = f"{abs(largest):.3g} {self.settings.unit or ''}".strip()
+        message = (
+            f"Since t_ns = {min(stamps)}, the values of {self.name} lie {amount} {'above' if largest > 0 else 'below'} "
+            "what the sensors imply. The read-out now follows them. Check the lab's method and the sensors."
+        )
+        return Event(max(stamps), EventKind.READOUT_SHIFTED, self.name, largest, message)
+
+    def _forget(self, t_ns: int | None) -> list[Event]:
+        self._shifts = [
+            shift for shift in self._shifts if t_ns is not None and not shift.t_ns <= t_ns <= shift.until_ns
+        ]
+        return super()._forget(t_ns)
+
+    def _rebuild(self) -> list[Event]:
+        self._surprises = []
+        return super()._rebuild()
+
+    def _values_at(self, places: Array) -> Array:
+        """As they would be measured now."""
+        values = super()._values_at(places)
+        for shift in self._shifts:
+            values = values + shift.size * (self.values.entered.rows["t_ns"][places] < shift.t_ns)[:, None]
+        return values
+
+    def _calibration(self, left_out: Sequence[int] = ()) -> Calibration:
+        tests = self._counted_tests(left_out)
+        if tests is None:
+            return Calibration(
+                np.zeros(LAG_EXPERTS + 1), np.full(self.values.channels or 1, calibration.UNTESTED_FACTOR)
+            )
+        log_weights = calibration.expert_log_weights(tests.expert_errors)
+        return Calibration(log_weights, calibration.conformal_factor(tests.error / tests.doubt))
+
+    def _make_columns(self) -> QuantityColumns:
+        limits = self.settings.lower_limit, self.settings.upper_limit
+        return QuantityColumns(self.name, self._sensor, self._calibration(), *limits)
+
+    def _drivers(self) -> list[Driver]:
+        if self._sensor is None:
+            return []
+        held_out = held_out_log_weights(self._sensor.state.held_out_errors)
+        log_weights = (self._calibration().log_weights[: len(held_out)] + held_out) / 2
+        return drivers_of_quantity(self._sensor, log_weights, self._data.schema, self._data.past.period_ns)
+
+    def _ensemble(self) -> Ensemble | None:
+        return self._sensor.view_expert.state.ensemble if self._sensor and self._sensor.view_expert else None
+
+    def _validation_error(self) -> float | None:
+        return self._sensor.state.validation_error if self._sensor else None
+
+
+def _is_wild(sensor: SoftSensor, example: Examples, prediction: Prediction) -> bool:
+    """Whether the value is grossly off for every expert, each on its own scale."""
+    misses = sensor.misses(example.values, example.sides, prediction.beliefs)[:, 0]
+    deviations = np.sqrt([belief.variance[0] for belief in prediction.beliefs])
+    understatement = max(1.0, float(prediction.factor.max()) / warps.NORMAL_HALF_WIDTH)
+    # The view expert is often far too unsure, and would excuse any value.
+    score = (misses / deviations)[:LAG_EXPERTS].min() / understatement
+    return bool(score > WILD_SCORE and misses.min() > outliers.MIN_WILD_DEVIATIONS)

@@ -1,0 +1,150 @@
+"""All that the read-outs learn from but the values themselves: the values' moments, and the unlabelled rows.
+
+A moment is kept once, however many references have a value at it. It holds the towers' inputs and not their estimates,
+so it outlives every model. A sensor that has left keeps its columns for its return, but no model is shown them.
+"""
+
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
+
+import numpy as np
+
+from coincide.fusion.analysis.readouts import moments
+from coincide.fusion.analysis.readouts.examples import Inputs, evenly
+from coincide.fusion.analysis.readouts.feature_rows import Columns, channels_of, columns_of
+from coincide.fusion.analysis.readouts.moments import Moments
+from coincide.fusion.analysis.readouts.past import Past
+from coincide.fusion.analysis.readouts.soft_sensor_fit import Unlabelled
+from coincide.fusion.analysis.readouts.views import learn_views, tower_view
+from coincide.fusion.rig.change import RigChange
+from coincide.fusion.rig.schema import Schema
+from coincide.fusion.scoring.snapshot import Embedding
+from coincide.fusion.stats.columns import Table
+from coincide.fusion.stored.readouts import LearnedViews, ReferencesState
+from coincide.fusion.values import Array, Stamps
+
+MAX_MOMENTS = 8192
+MIN_MOMENTS = 64
+"""So many are kept whatever the memory budget."""
+PROBES = 32
+VIEW_GROWTH = 1.5
+"""The views are learned again when the rig has seen so many times more tuples, or `MAX_VIEW_AGE_TUPLES` more."""
+MAX_VIEW_AGE_TUPLES = 1 << 16
+_MAX_FLOAT32 = float(np.finfo(np.float32).max)
+
+
+class TrainingData:
+    """`past` is fed and remapped by its owner, before this is."""
+
+    embedding: Embedding
+
+    def __init__(self, saved: ReferencesState, past: Past, limit_bytes: int) -> None:
+        self.past = past
+        self.space = ""
+        self.views = dict(saved.views)
+        self._moments = Table(saved.moments)
+        self._limit_bytes = limit_bytes
+
+    @property
+    def schema(self) -> Schema:
+        return self.past.schema
+
+    @property
+    def moments(self) -> Moments:
+        return self._moments.rows
+
+    @property
+    def room(self) -> int:
+        return max(MIN_MOMENTS, min(MAX_MOMENTS, self._limit_bytes // max(1, moments.row_bytes(self.moments))))
+
+    def holds(self, numbers: Array) -> Array:
+        return np.isin(numbers, self.moments.get("number", []))
+
+    def add(self, number: int) -> None:
+        """Keeps the moment of a tuple that the level history holds."""
+        if number not in self.moments.get("number", ()):
+            self._moments.add(packed(self.past.moment_at(number), self.schema))
+
+    def keep(self, numbers: Array) -> None:
+        self._moments.keep(np.isin(self.moments["number"], numbers))
+
+    def unusable(self, patterns: Sequence[str]) -> frozenset[str]:
+        """The sensors that have left the rig, and those that a read-out's `inputs` leave out."""
+        active = self.schema.active
+        others = {name for name in active if patterns and not any(fnmatchcase(name, each) for each in patterns)}
+        return self.schema.retired | others
+
+    def inputs(self, t_ns: Stamps, numbers: Array, unusable: frozenset[str]) -> Inputs:
+        """At moments that are kept."""
+        stored = self.moments
+        if len(numbers) == 1:
+            places = np.flatnonzero(stored["number"] == numbers[0])
+        else:
+            order = stored["number"].argsort()
+            places = order[stored["number"].searchsorted(numbers, sorter=order)]
+        own = unpacked(moments.take(stored, places), self.schema)
+        estimates = self.embedding(moments.as_tuples(own | {"t_ns": t_ns}, self.schema.tower_specs)).estimates
+        channels = np.arange(own["lags"].shape[1])
+        return inputs_without(unusable, self.schema, Inputs(t_ns, own["features"], own["lags"], channels), estimates)
+
+    def unlabelled(self, labelled: Inputs, unusable: frozenset[str]) -> Unlabelled:
+        layout = self.schema.features
+        background = self.past.background.rows
+        columns = Columns.of(layout)
+        features = background.get("features", np.zeros((0, len(columns.span))))
+        features = np.where(columns_of(layout, unusable), np.nan, features)
+
+        key = " ".join(sorted(unusable))
+        learned = self.views.get(key)
+        if not learned or self.past.tuples >= min(VIEW_GROWTH * learned.tuples, learned.tuples + MAX_VIEW_AGE_TUPLES):
+            views = learn_views(background | {"features": features}, columns) if len(features) else []
+            learned = self.views[key] = LearnedViews(views, self.past.tuples)
+        towers = tower_view(labelled.rows, len(columns.span), self.schema.dims)
+
+        probes = labelled.rows[evenly(len(labelled.rows), 4 * PROBES)]
+        probes = probes[np.sort(np.isnan(probes).sum(1).argsort(kind="stable")[:PROBES])]
+        return Unlabelled(features[:, : sum(layout.channels)], [*learned.views, *filter(None, [towers])], probes)
+
+    def remap(self, change: RigChange) -> None:
+        self._moments = Table(moments.remapped(self.moments, change, change.new.tower_specs))
+        if change.has_other_features or change.has_other_inputs:
+            self.views.clear()
+
+
+def inputs_without(sensors: frozenset[str], schema: Schema, inputs: Inputs, estimates: Array) -> Inputs:
+    """Appends the towers' estimates to rows of features, and makes all that comes of those sensors unknown."""
+    rows = np.concatenate([inputs.rows, estimates.swapaxes(0, 1).reshape(len(inputs.rows), -1)], axis=1)
+    if sensors:
+        rows[:, row_columns_of(schema, sensors)] = np.nan
+        inputs.lags[:, channels_of(schema.features, sensors)[inputs.channels]] = np.nan
+    return inputs._replace(rows=rows)
+
+
+def row_columns_of(schema: Schema, sensors: frozenset[str]) -> Array:
+    """Marks those sensors' features, and the estimates of the towers that read any of them."""
+    towers = [not sensors.isdisjoint(members) for members in schema.towers.values()]
+    return np.concatenate([columns_of(schema.features, sensors), np.repeat(np.array(towers, bool), schema.dims)])
+
+
+def packed(moment: Moments, schema: Schema) -> Moments:
+    """Half the size. Levels become differences from the present one, so a huge mean costs them no precision."""
+    level = np.nan_to_num(moment["lags"][..., 0])
+    features = moment["features"] - _origins(level, schema)
+    lags = moment["lags"] - level[..., None]
+    small = {
+        name: x.clip(-_MAX_FLOAT32, _MAX_FLOAT32).astype("f") for name, x in (("features", features), ("lags", lags))
+    }
+    return moment | small | {"level": level}
+
+
+def unpacked(stored: Moments, schema: Schema) -> Moments:
+    level = stored["level"]
+    return stored | {
+        "features": stored["features"] + _origins(level, schema),
+        "lags": stored["lags"] + level[..., None],
+    }
+
+
+def _origins(level: Array, schema: Schema) -> Array:
+    columns = Columns.of(schema.features)
+    return np.where(columns.high == 0, level[:, columns.place], 0)

@@ -1,0 +1,111 @@
+"""What references and labels keep. The values that were entered stand apart from all that was computed from them."""
+
+from msgspec import Struct
+
+from coincide.fusion.stored.marks import MarksState
+from coincide.fusion.stored.soft_sensors import ClassifierState, SoftSensorState, Tests
+from coincide.fusion.stored.views import View
+from coincide.fusion.values import Array
+
+Columns = dict[str, Array]
+"""A table, as named arrays of equal length."""
+
+
+class ValueChange(Struct, frozen=True):
+    """A value that was entered or removed, in a form that needs no checkpoint to be understood."""
+
+    name: str
+    t_ns: int | None
+    """None if every value was removed."""
+    words: list[str] | None
+    """The value as it would be typed, channel by channel. None if it was removed."""
+
+
+class PastState(Struct, frozen=True, kw_only=True):
+    levels: Columns = {}
+    tower_inputs: Columns = {}
+    background: Columns = {}
+    tuples: int = 0
+    period_ns: int = 0
+
+
+class SieveState(Struct, frozen=True, kw_only=True):
+    value: list[float] = []
+    """The latest from the source, whether or not it passed."""
+    t_ns: int = 0
+    runs: list[int] = []
+    """How often each of the latest distinct values came in a row."""
+    passed: int = 0
+    passed_ns: int = 0
+    repeated: int = 0
+    thinned: int = 0
+
+
+class ValuesState(Struct, frozen=True, kw_only=True):
+    entered: Columns = {}
+    waiting: Columns = {}
+    classes: list[str] = []
+    thinned: int = 0
+    refused: dict[str, int] = {}
+    last_problem: str | None = None
+    sieve: SieveState = SieveState()
+
+
+class Shift(Struct, frozen=True):
+    """From `t_ns` on, the values lie higher by `size` than the earlier ones imply. Those up to `until_ns` showed it."""
+
+    t_ns: int
+    until_ns: int
+    size: Array
+
+
+class Surprise(Struct, frozen=True):
+    """One of the latest values, which lay far outside its interval."""
+
+    t_ns: int
+    residual: Array
+
+
+class Progress(Struct, frozen=True, kw_only=True):
+    """When a model was last fitted, and to what."""
+
+    values: int = 0
+    """How many had been learned from at the last fit."""
+    new_values: int = 0
+    tuples: int = 0
+    space: str = ""
+    settings: str | None = None
+    """Those of the config that bear on the fit. None if the model has to be made anew."""
+
+
+class TargetState(Struct, frozen=True, kw_only=True):
+    values: ValuesState = ValuesState()
+    progress: Progress = Progress()
+    tests: Tests | None = None
+    sensor: SoftSensorState | None = None
+    classifier: ClassifierState | None = None
+    wild_ns: list[int] = []
+    surprises: list[Surprise] = []
+    shifts: list[Shift] = []
+    lost_drivers: list[str] = []
+    is_told_no_better: bool = False
+
+
+class LearnedViews(Struct, frozen=True):
+    views: list[View]
+    tuples: int
+    """How many there had been."""
+
+
+class ReferencesState(Struct, frozen=True, kw_only=True):
+    targets: dict[str, TargetState] = {}
+    """By `ROLE.NAME`."""
+    moments: Columns = {}
+    views: dict[str, LearnedViews] = {}
+    """By the names of the sensors that they leave out, with spaces between them."""
+
+
+class ReadOutsState(Struct, frozen=True):
+    past: PastState = PastState()
+    references: ReferencesState = ReferencesState()
+    marks: MarksState = MarksState()
