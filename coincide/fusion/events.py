@@ -16,7 +16,7 @@ class EventKind(Term):
     MASKED = "masked", "Some values of `sensor` are not finite, and their channels hold their last good value."
     DIAGNOSIS = "diagnosis", "Something is wrong with the input of `sensor`. `value` is the cause."
     SPACE = "space", "The coordinates are new, so whatever consumes `z` must be fitted again. `value` is the space."
-    SETTINGS = "settings", "`sensor` has a new name, other settings or other readings. The message says what follows."
+    SETTINGS = "settings", "`sensor` has joined, left, or has a new name, settings or readings, as the message says."
     REFUSED = "refused", "A trained model was not served. `value` is the reason."
     ROLLBACK = "rollback", "The weights of version `value` are served again."
     RESET = "reset", "The model and its history were dropped."

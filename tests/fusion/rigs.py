@@ -51,6 +51,22 @@ class Run:
         return [event for event in self.events if event.kind == kind]
 
 
+def serve(core, rig, start_s, stop_s, pace_s=0.25):
+    """Drives the rows' side alone."""
+    rows = []
+    for now_ns, blocks in rig.arrivals(pace_s):
+        if start_s < now_ns / 1e9 <= stop_s:
+            for name, block in blocks.items():
+                core.timeline.push(name, block, now_ns)
+            rows += core.advance(now_ns)
+            core.digest(now_ns)
+    return rows
+
+
+def joined(rows, column):
+    return np.concatenate([run.table()[column] for run in rows])
+
+
 class Stretch(NamedTuple):
     t_ns: np.ndarray
     z: np.ndarray

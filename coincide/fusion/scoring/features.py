@@ -107,7 +107,9 @@ class FeatureBank:
             self._begin_segment(tuples)
         count = len(tuples.t_ns)
         self._append(tuples, withheld)
-        t_ns, levels, present = self._t_ns.rows, self._levels.rows, self._present.rows
+        t_ns = self._t_ns.rows
+        levels = self._levels.rows
+        present = self._present.rows
         finest = Scale(1, np.arange(count), levels[-count - 1 :], present[-count - 1 :])
         slower = [pace.update(tuples, self._count, t_ns, levels, present) for pace in self._paces]
         self._count += count
@@ -119,10 +121,12 @@ class FeatureBank:
         if first < len(self._t_ns):
             place = self.layout.sensors.index(sensor)
             # Earlier runs hold views of these arrays, so they are replaced and not written to.
-            levels, present = self._levels.rows.copy(), self._present.rows.copy()
+            levels = self._levels.rows.copy()
+            present = self._present.rows.copy()
             levels[first:, self._columns[place]] = levels[first - 1, self._columns[place]]
             present[first:, place] = False
-            self._levels, self._present = ColumnBuffer(levels), ColumnBuffer(present)
+            self._levels = ColumnBuffer(levels)
+            self._present = ColumnBuffer(present)
 
     def remap(self, layout: Layout, channel_places: Array, sensor_places: Array) -> None:
         old = self.state()
@@ -153,7 +157,7 @@ class FeatureBank:
         self._t_ns.append(tuples.t_ns)
         steps_ns = tuples.t_ns - self._t_ns.rows[-count - 1 : -1]
         latest = self._levels.rows[-1]
-        levels = np.empty((count, len(latest)))
+        levels = self._levels.grow(count)
         present = np.zeros((count, len(self._columns)), bool)
         for place, (name, columns) in enumerate(zip(self.layout.sensors, self._columns, strict=True)):
             batch = None if name in withheld else tuples.sensors.get(name)
@@ -168,7 +172,6 @@ class FeatureBank:
                 levels[:, columns] = np.vstack([latest[columns], new])[is_read.cumsum()]
             else:
                 levels[:, columns] = latest[columns]
-        self._levels.append(levels)
         self._present.append(present)
 
 

@@ -19,6 +19,8 @@ from coincide.fusion.values import Block, InputSpec
 
 MIN_PAGES = 8
 """In a full log, so that dropping one loses little."""
+LONG_RUN_ROWS = 512
+"""A run this long, as in a backlog, begins a page and so is not copied. Replay's runs are shorter."""
 MAX_NOTES = 1 << 16
 
 
@@ -81,8 +83,9 @@ class FrameLog:
         origin = (snapshot.schema, snapshot.embedding.model, frames.tuples.segment)
         with self._lock:
             page = self._pages[-1] if self._pages else None
-            has_room = page and not page.is_closed and page.unread_bytes < self._limit_bytes // MIN_PAGES
-            if page and has_room and (page.schema, page.model, page.segment) == origin:
+            is_open = page and not page.is_closed and (page.schema, page.model, page.segment) == origin
+            has_room = page and page.unread_bytes < self._limit_bytes // MIN_PAGES
+            if page and is_open and has_room and len(frames.z) < LONG_RUN_ROWS:
                 page.buffer.append(frames)
             else:
                 if page:

@@ -30,16 +30,21 @@ class ColumnBuffer:
         return self._store[: self._length]
 
     def append(self, rows: Array) -> None:
+        if rows.dtype != self._store.dtype and len(rows) and not np.can_cast(rows, self._store.dtype):
+            self._store = self.rows.astype(np.result_type(self._store, rows))
+        if len(rows):
+            self.grow(len(rows))[:] = rows
+
+    def grow(self, count: int) -> Array:
+        """Adds so many rows, and returns them for the caller to fill."""
         start = self._length
-        stop = start + len(rows)
-        if stop == start:
-            return
-        if stop > len(self._store) or not (rows.dtype == self._store.dtype or np.can_cast(rows, self._store.dtype)):
-            larger = np.empty((stop + stop // 2 + MIN_ROOM_ROWS, *rows.shape[1:]), np.result_type(self._store, rows))
+        stop = start + count
+        if stop > len(self._store):
+            larger = np.empty((stop + start // 2 + MIN_ROOM_ROWS, *self._store.shape[1:]), self._store.dtype)
             larger[:start] = self.rows
             self._store = larger
-        self._store[start:stop] = rows
         self._length = stop
+        return self._store[start:stop]
 
     def keep_last(self, count: int) -> None:
         """The memory of the others is freed when the array next grows."""

@@ -40,7 +40,7 @@ def dropped(t_ns: int, *, by_command: bool) -> Event:
 
 
 def changed(t_ns: int, change: RigChange, *, frozen: bool) -> list[Event]:
-    """For each sensor that has learned something, and goes on under a new name or with other readings."""
+    """For each sensor that joins or leaves a rig that has learned, or goes on with a new name or other readings."""
     until = "while learning is frozen" if frozen else "until a new one is learned"
     kept = change.by_sensor({key: key for key in change.old.sensors})
     events = []
@@ -49,7 +49,11 @@ def changed(t_ns: int, change: RigChange, *, frozen: bool) -> list[Event]:
         was = change.old.sensors[kept[name]].name if name in kept else None
         if was not in (None, name):
             message = f"{name} goes on with all that was learned of {was}."
-        elif before is None or before.number == sensor.number or before.spec is None:
+        elif before is None and was:
+            message = f"{name} is back, and goes on with all that was learned of it."
+        elif before is None:
+            message = f"{name} is new. If it is a renamed sensor, give its old name as `was` to keep what was learned."
+        elif before.number == sensor.number or before.spec is None:
             continue
         elif name not in change.new.towers:
             message = f"The readings of {name} mean something else now, so its relation to the others is learned anew."
@@ -60,6 +64,9 @@ def changed(t_ns: int, change: RigChange, *, frozen: bool) -> list[Event]:
         else:
             message = f"The readings of {name} mean something else now, so z leaves its tower out {until}."
         events.append(Event(t_ns, EventKind.SETTINGS, name, message=message))
+    for name in change.old.active:
+        if name not in change.new.active and change.sensors.get(name) not in change.new.active:
+            events.append(Event(t_ns, EventKind.SETTINGS, name, message=f"{name} has left. The others go on."))
     return events
 
 

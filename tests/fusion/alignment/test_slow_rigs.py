@@ -5,6 +5,7 @@ import pytest
 from pydantic import ValidationError
 
 from coincide.config import SensorConfig
+from coincide.fusion.alignment.aligner import MAX_HELD_HOPS
 from coincide.fusion.values import Block
 from tests.fusion.alignment.driving import EPOCH, MS, Rig, S, messages, ticks
 
@@ -107,3 +108,35 @@ def test_a_slow_rig_is_not_woken_between_its_samples():
     rig = Rig().play(*(messages(name, ticks(1 / 3600, 20 * 3600)) for name in "ab"))
 
     assert rig.timeline.deadline_ns >= EPOCH + 20 * 3600 * S
+
+
+HELD = {name: {"hold": True} for name in "abc"}
+
+
+def changes(t_ns):
+    return [messages(name, t_ns) for name in HELD]
+
+
+@pytest.mark.parametrize("restarts", [False, True])
+def test_the_pace_of_held_tags_follows_their_changes_after_a_quiet_night(restarts):
+    night = EPOCH + 600 * S * np.arange(20)
+    day = night[-1] + S * np.arange(1, 901)
+    rig = Rig(HELD).play(*changes(night))
+    if restarts:
+        rig = Rig(HELD, rig.timeline.state())
+
+    rig.play(*changes(day)).finish()
+
+    assert 800 <= np.count_nonzero(rig.t_ns >= day[0]) <= 900
+
+
+def test_a_weekend_of_standstill_is_idle_and_costs_a_bounded_number_of_tuples():
+    friday = ticks(1, 300)
+    monday = ticks(1, 300, epoch=friday[-1] + 60 * 3600 * S)
+    rig = Rig(HELD).play(*changes(friday)).wait(friday[-1] + 3600 * S)
+    assert rig.reported("idle") == [None]
+
+    rig.play(*changes(monday)).finish()
+
+    assert np.count_nonzero(rig.t_ns >= monday[0]) >= 299
+    assert len(rig.t_ns) <= 600 + MAX_HELD_HOPS

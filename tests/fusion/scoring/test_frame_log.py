@@ -1,0 +1,51 @@
+"""The two sides of the core apart: rows go on whatever the Analyzer does, and it owns up to what it has missed."""
+
+import numpy as np
+import pytest
+
+from coincide.fusion.core import Core
+from tests.fusion.rigs import Run, cheap, joined, serve, small_rig
+
+
+@pytest.fixture(scope="module")
+def learned():
+    rig = small_rig(140)
+    return rig, Run(cheap(rig)).play(rig, 0, 40).core.checkpoint()
+
+
+def test_rows_go_on_while_nothing_is_judged_and_are_judged_later(learned):
+    rig, saved = learned
+    core = Core(cheap(rig), saved)
+    count = len(joined(serve(core, rig, 40, 60), "t_ns"))
+    assert count > 380
+    assert core.status().as_tree()["judging"] == {"waiting": count, "unjudged": 0, "unjudged_ns": None}
+
+    core.analyzer.read(everything=True)
+
+    assert core.status().as_tree()["judging"] == {"waiting": 0, "unjudged": 0, "unjudged_ns": None}
+
+
+def test_the_log_stays_within_its_limit_and_the_rows_that_fell_out_are_counted(learned, monkeypatch):
+    rig, saved = learned
+    core = Core(cheap(rig), saved)
+    monkeypatch.setattr(core.log, "_limit_bytes", 100_000)
+    t_ns = joined(serve(core, rig, 40, 140), "t_ns")
+    assert core.log.size_bytes <= 100_000
+
+    core.analyzer.read(everything=True)
+
+    judging = core.status().as_tree()["judging"]
+    assert 1000 < judging["unjudged"] < len(t_ns)
+    assert judging["unjudged_ns"][1] == t_ns[judging["unjudged"]]
+    assert [event.value for event in core.analyzer.take_events() if event.kind == "unjudged"] == [judging["unjudged"]]
+
+
+def test_the_rows_do_not_depend_on_how_the_tuples_are_cut(learned):
+    rig, saved = learned
+    fine = serve(Core(cheap(rig), saved), rig, 40, 60, pace_s=0.05)
+    coarse = serve(Core(cheap(rig), saved), rig, 40, 60, pace_s=1)
+
+    count = min(len(joined(fine, "t_ns")), len(joined(coarse, "t_ns")))
+    assert count > 350
+    for column in coarse[0].table().keys() - {"space", "verdict"}:
+        np.testing.assert_allclose(joined(fine, column)[:count], joined(coarse, column)[:count], atol=1e-4)
