@@ -23,7 +23,7 @@ from coincide.offline.report import Report
 from coincide.simulation import spinning_figures
 
 STATUS = {"agreement_threshold": 0.9, "pair_auc": 0.95, "alarm": None, "marks": {"names": {}}}
-STATUS |= {"variables": {}, "readouts": {}, "events": []}
+STATUS |= {"quantities": [], "readouts": {}, "events": []}
 FIGURES_S = 90
 
 

@@ -107,7 +107,7 @@ def unrelated(seeds, first_seed):
         for seed in range(first_seed, first_seed + seeds):
             rng, t_s = np.random.default_rng([number, seed]), np.arange(ROWS) * period_s
             tuples = tuples_of(period_s * NS_PER_S, **{name: read(rng, hidden(rng, t_s)) for name in "ab"})
-            fooled[kind] += any(variables.shared_scales_s for variables in without_towers(tuples))
+            fooled[kind] += any(variables.sharing.verdict == "shared" for variables in without_towers(tuples))
         print(f"| {kind} | {fooled[kind]} of {seeds} |", flush=True)
     total, rigs = sum(fooled.values()), seeds * len(fooled)
     print(f"{total} of {rigs}; under {beta.ppf(0.95, total + 1, rigs - total):.1%} with 95% confidence")

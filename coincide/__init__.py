@@ -11,14 +11,16 @@ if TYPE_CHECKING:
     from coincide.estimators.common_variable import CommonVariable
     from coincide.estimators.pipeline import Pipeline
     from coincide.estimators.similarity_network import SimilarityNetwork
+    from coincide.offline.notebook import replay
     from coincide.offline.sync.arrays import sync
 
-__all__ = ["CommonVariable", "Pipeline", "SimilarityNetwork", "sync"]
+__all__ = ["CommonVariable", "Pipeline", "SimilarityNetwork", "replay", "sync"]
 
 _HOMES = {
     "CommonVariable": "coincide.estimators.common_variable",
     "Pipeline": "coincide.estimators.pipeline",
     "SimilarityNetwork": "coincide.estimators.similarity_network",
+    "replay": "coincide.offline.notebook",
     "sync": "coincide.offline.sync.arrays",
 }
 

@@ -89,7 +89,7 @@ class _Spool:
 
     def flat_batches(self) -> Iterator[dict[str, Array]]:
         for batch in range(len(self.lengths)):
-            yield _flat({key: self.read(batch, key) for key in self.layout})
+            yield flat({key: self.read(batch, key) for key in self.layout})
 
 
 def _length(columns: Columns) -> int:
@@ -147,7 +147,7 @@ def _replacing(path: Path) -> Iterator[Path]:
         raise UserError(f"{path} cannot be written: {error.strerror or error}. Choose another place.") from error
 
 
-def _flat(columns: Columns) -> dict[str, Array]:
+def flat(columns: Columns) -> dict[str, Array]:
     """A column for each of an array's, named `z[0]`, `z[1]` and so on."""
     flat: dict[str, Array] = {}
     for key, array in columns.items():
@@ -167,7 +167,7 @@ def _npz(path: Path, spool: _Spool) -> None:
 def _csv(path: Path, spool: _Spool) -> None:
     with path.open("w", newline="", encoding="utf-8") as file:
         writer = csv.writer(file, lineterminator="\n")
-        writer.writerow(_flat(spool.layout))
+        writer.writerow(flat(spool.layout))
         for batch in spool.flat_batches():
             writer.writerows(zip(*map(_inert, batch.values()), strict=True))
 
@@ -183,6 +183,6 @@ def _parquet(path: Path, spool: _Spool) -> None:
     import pyarrow as arrow
     from pyarrow import parquet
 
-    with parquet.ParquetWriter(path, arrow.table(_flat(spool.layout)).schema) as writer:
+    with parquet.ParquetWriter(path, arrow.table(flat(spool.layout)).schema) as writer:
         for batch in spool.flat_batches():
             writer.write_table(arrow.table(batch))

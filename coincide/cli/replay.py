@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import click
 
 from coincide.cli import _options, _recordings
+from coincide.text import printable
 from coincide.threads import training_threads
 
 if TYPE_CHECKING:
@@ -29,7 +30,14 @@ if TYPE_CHECKING:
     help="Write a checkpoint, calibration included, for --model.",
 )
 @click.option(
-    "--final", is_flag=True, help="After learning, make every row again with the last model, from the first tuple on."
+    "--final", is_flag=True, help="Learn from the whole recording and test it as a whole, and then make every row."
+)
+@click.option("--start", metavar="TIME", help="Begin at this date, or this many seconds into the recording.")
+@click.option("--stop", metavar="TIME", help="End at this date, or this many seconds into the recording.")
+@click.option(
+    "--residuals",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Write each sensor less what the others predict to this .npz file. OUT.csv gives OUT-NAME.csv for each.",
 )
 @click.option("--frozen", is_flag=True, help="Do not learn. Needs --model.")
 @click.option(
@@ -54,6 +62,9 @@ def command(
     model: Path | None,
     save: Path | None,
     final: bool,
+    start: str | None,
+    stop: str | None,
+    residuals: Path | None,
     frozen: bool,
     marks: Path | None,
     inject: tuple[str, ...],
@@ -63,33 +74,40 @@ def command(
     """Run the daemon's core over recordings, as fast as it can go.
 
     The same seed gives the same rows, bit for bit, on the same CPU. No row depends on later data, except with --final
-    or an automatic offset, which is measured on the whole recording.
+    or an automatic offset, which is measured on the whole recording. If there are no rows, it says why and exits
+    with status 1.
     """
     os.environ.update(training_threads())  # read once, when NumPy and torch are imported
     from coincide.adapters.checkpoints import read_checkpoint, write_checkpoint
     from coincide.adapters.recordings.marks import read_marks
     from coincide.fusion.values import Rows
     from coincide.offline import fault_injection
+    from coincide.offline.excerpt import excerpt
     from coincide.offline.outputs import outputs
     from coincide.offline.replay import replay
-    from coincide.offline.summary import progress_bar
+    from coincide.offline.residuals import write_residuals
+    from coincide.offline.summary import progress_bar, why_no_rows
     from coincide.offline.sync.automatic import with_measured_offsets
 
     if frozen and not model:
         raise click.UsageError("--frozen needs a model to keep: give --model PATH.")
     recording = with_measured_offsets(open_recording())
     marked = read_marks(marks, recording.start_ns(), next(iter(recording.config.sensors.values()))) if marks else []
+    recording = excerpt(recording, start, stop)
     if negative_control:
         recording = fault_injection.negative_control(recording)
     for fault in inject:
         recording = fault_injection.with_fault(recording, fault, seed)
     saved = read_checkpoint(model) if model else None
     recording.paths += tuple(filter(None, (model, marks)))
+    if residuals:
+        write_residuals(residuals, recording, others=(out, summary, report, save))
     empty = Rows.none((), recording.config.learning.dims).table()
     with outputs(recording, empty, out, summary, report, save) as files, progress_bar(recording, "Replaying"):
-        observers = [lambda rows: files.add(rows.table())]
+        observers: list[Callable[[Rows], object]] = [lambda rows: files.add(rows.table())]
         page = _report(recording, seed, negative_control, inject) if report else None
         onlooker = page.observe if page else None
+        observers += [page.observe_final] if page and final else []
         replayed = replay(
             recording, observers, saved=saved, frozen=frozen, final=final, seed=seed, marks=marked, onlooker=onlooker
         )
@@ -99,6 +117,9 @@ def command(
             files.write_report(page.document(replayed))
         words = files.conclude(replayed.summary, "rows")
     click.echo(words)
+    if not files.count:
+        click.echo(printable(why_no_rows(replayed.summary, None if final else "--final")), err=True)
+        raise SystemExit(1)
 
 
 def _report(recording: "Recording", seed: int, is_control: bool, injected: tuple[str, ...]) -> "Report":

@@ -14,6 +14,29 @@ _GREATEST_S = 4.6e9  # so that the difference of any two stamps fits in int64 na
 _END_OF_TIME_NS = np.iinfo(np.int64).max
 
 
+def as_blocks(samples: Any) -> dict[str, Block]:
+    """Of a dict with the samples of each sensor, or of a DataFrame with a column for each."""
+    if not (isinstance(samples, Mapping) or (hasattr(samples, "columns") and hasattr(samples, "index"))):
+        raise UserError(
+            f"The samples are a {type(samples).__name__}. Give a dict with a pandas DataFrame or (seconds, samples) "
+            "for each sensor, or one DataFrame with a column for each."
+        )
+    names = list(samples)
+    if not all(isinstance(name, str) for name in names) or len(set(names)) < len(names):
+        raise UserError(f"The sensors are named {names[:8]}. Give each a name of its own, in quotes.")
+    return {name: as_block(name, samples[name]) for name in names}
+
+
+def as_numbers(sensor: str, block: Block, role: str = "input") -> Block:
+    """Only an input must be numbers. A label is text, and so is a lab value such as `<0.5`."""
+    if block.data.dtype.kind in "biufc":
+        return block
+    try:
+        return block._replace(data=block.data.astype(np.float64 if role == "input" else str))
+    except (TypeError, ValueError) as error:
+        raise UserError(f"{sensor} holds more than numbers ({error}). Leave out its text.") from error
+
+
 def as_block(sensor: str, samples: Any) -> Block:
     """Of `(times, values)`, or of a DataFrame or Series that is indexed by time."""
     if hasattr(samples, "to_numpy") and hasattr(samples, "index"):
@@ -105,12 +128,8 @@ class Arrivals:
     def _checked(self, name: str, block: Block) -> Block:
         if name not in self._sensors:
             raise UserError(f"{name!r} is no sensor of this pipeline. Use: {', '.join(self._sensors)}.")
-        t_ns, data, role = block.t_ns, block.data, self._sensors[name].role
-        if data.dtype.kind not in "biuf":
-            try:
-                data = data.astype(np.float64 if role == "input" else str)
-            except (TypeError, ValueError) as error:
-                raise UserError(f"{name} holds more than numbers ({error}). Leave out its text.") from error
+        role = self._sensors[name].role
+        t_ns, data, _ = as_numbers(name, block, role)
         if role != "input":  # these may be late, and in any order
             order = t_ns.argsort(kind="stable")
             return Block(t_ns[order], data[order])

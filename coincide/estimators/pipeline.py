@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Iterable, Mapping
 from copy import deepcopy
+from numbers import Integral
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self
@@ -14,7 +15,7 @@ from coincide.adapters.results import concatenated
 from coincide.config import RigConfig
 from coincide.config.load import Draft, load_config
 from coincide.errors import UserError
-from coincide.estimators.arrivals import Arrivals, as_block
+from coincide.estimators.arrivals import Arrivals, as_blocks
 from coincide.fusion.events import Event
 from coincide.fusion.lockstep import Lockstep
 from coincide.fusion.rig.schema import Schema
@@ -37,8 +38,8 @@ class Pipeline:
     """
 
     def __init__(self, config: Config = None, *, random_state: int = 0) -> None:
-        self._config = load_config(Path(config)) if isinstance(config, str | PathLike) else _validated(config or {})
-        self._seed = random_state
+        self._config = as_config(config)
+        self._seed = as_seed(random_state)
         self._saved: Checkpoint | None = None
         self._running: tuple[Lockstep, Arrivals] | None = None
         self._events: deque[Event] = deque(maxlen=LATEST_EVENTS)
@@ -49,7 +50,7 @@ class Pipeline:
         They have the columns of `replay --out`. Rows wait for a sensor that is left out; give empty arrays for one
         that is silent.
         """
-        blocks = {name: as_block(name, each) for name, each in samples.items()}
+        blocks = as_blocks(samples)
         lockstep, arrivals = self._running or self._start(blocks)
         names = {name: [str(c) for c in each.columns] for name, each in samples.items() if hasattr(each, "columns")}
         reception = lockstep.core.timeline.reception
@@ -105,8 +106,7 @@ class Pipeline:
         return self._running or self._start({})
 
     def _start(self, sensors: Iterable[str]) -> tuple[Lockstep, Arrivals]:
-        tree = self._config.model_dump(mode="json", exclude_unset=True)
-        config = _validated(tree | {"sensors": {name: {} for name in sensors} | tree.get("sensors", {})})
+        config = with_sensors(self._config, sensors)
         if len(config.inputs) < 2:
             raise UserError(f"It takes two sensors, and there are {len(config.inputs)}. Give all to the first feed.")
         self._config, self._running = config, (Lockstep(config, self._saved, seed=self._seed), Arrivals(config))
@@ -123,6 +123,26 @@ class Pipeline:
         table = concatenated([none.table(), *(rows.table() for rows in runs)])
         self._events += lockstep.take_events()
         return table
+
+
+def as_config(config: Config) -> RigConfig:
+    if isinstance(config, str | PathLike):
+        return load_config(Path(config))
+    if config is not None and not isinstance(config, Mapping):
+        raise UserError(f"config is a {type(config).__name__}. Give the path of a config file, or a dict of its keys.")
+    return _validated(config or {})
+
+
+def as_seed(random_state: object) -> int:
+    if not isinstance(random_state, Integral) or int(random_state) < 0:
+        raise UserError(f"random_state is {random_state!r}. Give a whole number, from 0 up.")
+    return int(random_state)
+
+
+def with_sensors(config: RigConfig, sensors: Iterable[str]) -> RigConfig:
+    """Those that it does not name get the default settings."""
+    tree = config.model_dump(mode="json", exclude_unset=True)
+    return _validated(tree | {"sensors": {name: {} for name in sensors} | tree.get("sensors", {})})
 
 
 def _validated(tables: Mapping[str, Any]) -> RigConfig:

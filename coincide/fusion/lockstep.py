@@ -69,6 +69,11 @@ class Lockstep:
         self.core.analyzer.finish()
         return rows
 
+    def train_further(self) -> None:
+        """After `finish`: many passes over a brief recording."""
+        self.core.analyzer.train_further()
+        self._learn()
+
     def take_events(self) -> list[Event]:
         events = self._events + self.core.analyzer.take_events()
         self._events = []

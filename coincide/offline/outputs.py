@@ -1,7 +1,7 @@
 """What replay and align leave behind: the rows, the summary, the report and the closing words."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -32,6 +32,14 @@ class Outputs:
         return closing_words(summary, f"{self.count:,} {what} {'written' if self.write_rows else '(--out keeps them)'}")
 
 
+def require_distinct(inputs: Iterable[Path], written: Iterable[Path | None]) -> None:
+    taken = {path.resolve() for path in inputs}
+    for path in filter(None, written):
+        if path.resolve() in taken:
+            raise UserError(f"{path} is already an input or an output, and would be overwritten. Choose another name.")
+        taken.add(path.resolve())
+
+
 @contextmanager
 def outputs(
     recording: Recording,
@@ -42,11 +50,7 @@ def outputs(
     save: Path | None = None,
 ) -> Iterator[Outputs]:
     """Opens the files before the work begins, so that a wrong path costs no time."""
-    taken = {path.resolve() for path in recording.paths}
-    for path in filter(None, (out, summary, report, save)):
-        if path.resolve() in taken:
-            raise UserError(f"{path} is already an input or an output, and would be overwritten. Choose another name.")
-        taken.add(path.resolve())
+    require_distinct(recording.paths, (out, summary, report, save))
     if save and not os.access(save.parent, os.W_OK):
         raise UserError(f"{save} cannot be written. Name a file in a folder that exists and is yours.")
     with ExitStack() as stack:

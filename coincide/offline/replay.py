@@ -47,15 +47,18 @@ def replay(
 ) -> Replayed:
     """Gives each run of rows to every observer, and with the core to the onlooker.
 
-    With `final`, the observers get the rows of a second pass with the last model instead.
+    With `final`, the observers get the rows of a later pass with the last model instead. Unless that model goes on from
+    a `saved` one, whose variables must keep their names, the recording is first judged as a whole.
     """
     _require_partners(recording)
     # Alignment alone does without torch and most of SciPy, which take seconds to import.
     from coincide.fusion.lockstep import MAX_ROWS_AT_ONCE, Lockstep
     from coincide.fusion.rig.edits import first_schema
     from coincide.fusion.stored.checkpoint import Checkpoint
+    from coincide.offline.final import judge_whole, with_suitable_lags
 
-    config = recording.config
+    is_whole = final and saved is None
+    config = with_suitable_lags(recording) if is_whole else recording.config
     start = saved or Checkpoint(schema=first_schema(config).state, timeline=recording.timeline_state or TimelineState())
     samples = max(source.length for source in recording.sources.values())
     max_rows = min(max(1, samples // LOOKS), MAX_ROWS_AT_ONCE) if onlooker or marks else MAX_ROWS_AT_ONCE
@@ -68,10 +71,15 @@ def replay(
     for runs in _played(recording, lockstep):
         _hand_over(runs, () if final else observers)
         events += lockstep.take_events()
+    if is_whole:
+        lockstep.train_further()
+        if core.model:
+            judge_whole(recording, core, replace(core.timeline.state(), segment=start.timeline.segment))
+        events += lockstep.take_events()
     if final:
         last = core.checkpoint()
         rewound = replace(last, timeline=replace(last.timeline, segment=start.timeline.segment))
-        for runs in _played(recording, Lockstep(config, rewound, seed=seed, again=True)):
+        for runs in _played(recording, Lockstep(config, rewound, seed=seed, again=True, max_rows=max_rows)):
             _hand_over(runs, observers)
     summary = _summary(core.status().as_tree(), events + marker.missed(), recording)
     unseen = learned_until_ns is None or recording.start_ns() > learned_until_ns

@@ -21,15 +21,15 @@ MAX_EVENTS_SHOWN = 12
 _VERDICTS = {
     "learning": "the recording ended before there was enough to judge",
     "shared": "the sensors see a common variable",
-    "nothing-shared": "no common variable was found at any scale that could be judged, so the embedding means nothing",
-    "cannot-tell": "there are too few independent samples to tell",
+    "nothing-shared": "there was enough data to find a common variable, and there is none",
+    "cannot-tell": "the signals are too slow, too regular or too weakly related to tell",
 }
 _YEAR_2000_NS = 946_684_800 * NS_PER_S
 
 
 @contextmanager
 def progress_bar(recording: Recording, verb: str) -> Iterator[None]:
-    """On a terminal only. It is drawn by a thread that looks at the recording, and costs the replay nothing."""
+    """On a terminal or in a notebook. A thread draws it by looking at the recording, at no cost to the replay."""
 
     class Bar(Progress):
         def get_renderables(self) -> Iterable[Table]:
@@ -37,9 +37,10 @@ def progress_bar(recording: Recording, verb: str) -> Iterator[None]:
                 self.update(TaskID(0), total=1.0, completed=recording.progress)
             yield self.make_tasks_table(self.tasks)
 
-    with Bar(
-        console=Console(stderr=True), transient=True, refresh_per_second=4, disable=not sys.stderr.isatty()
-    ) as bar:
+    # A notebook follows carriage returns as a terminal does, which spares it the widgets.
+    is_watched = sys.stderr.isatty() or Console().is_jupyter
+    console = Console(stderr=True, force_jupyter=False, force_terminal=is_watched)
+    with Bar(console=console, transient=True, refresh_per_second=4, disable=not is_watched) as bar:
         bar.add_task(verb, total=None)
         yield
 
@@ -68,10 +69,6 @@ def closing_words(summary: Tree, output: str) -> str:
     lead = f", led by {summary['lead']}" if summary["lead"] else ""
     lines.append(f"{summary['tuples']:,} tuples{lead}; {output}.")
     if verdict := summary.get("verdict"):
-        if not summary["model"]:
-            lines.append(
-                "No model was trained: the first one needs up to 30 s of tuples that hold two sensors or more."
-            )
         data = " on unseen data" if summary["unseen"] else ""
         score = f" Pair AUC{data}: {summary['pair_auc']:.3f} (0.5 is chance)." if summary["pair_auc"] else ""
         lines.append(f"Verdict: {verdict}: {_VERDICTS[verdict]}.{score}")
@@ -79,6 +76,20 @@ def closing_words(summary: Tree, output: str) -> str:
         if not summary["unseen"]:
             lines.append("The model had learned from times that this recording may hold. If it did, both flatter it.")
     return "\n".join(map(printable, lines))
+
+
+def why_no_rows(summary: Tree, final_option: str | None) -> str:
+    """`final_option` is how to ask for a final replay, unless this was one."""
+    if not summary["tuples"]:
+        problems = [finding["message"] for finding in summary["diagnosis"]]
+        return " ".join(["There are no rows, because the sensors never met in time.", *problems])
+    reason = f"There are no rows, because no model could be trained on these {summary['tuples']:,} tuples."
+    if final_option:
+        return (
+            f"{reason} The first one needs up to 30 s in which two sensors or more are read. {final_option} learns "
+            "from the whole recording, however brief. A smaller learning.min_lag_s lets a stream begin sooner."
+        )
+    return f"{reason} It takes about a hundred, in which two sensors or more are read and change."
 
 
 def _sensor_line(name: str, sensor: Tree) -> str:

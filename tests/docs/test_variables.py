@@ -21,7 +21,7 @@ def test_a_load_that_shows_only_in_amplitude_is_found_with_its_channels(tmp_path
     _, *words = shlex.split(blocks(page, "sh")[0])
     cheap = ["--set", "learning.steps_per_s=0.2", "--set", "sensors.*.tower=linear"]
     said = CliRunner().invoke(main, [*words, *cheap], catch_exceptions=False).output
-    assert re.search(r"variable\.s64_1 \(strength 0\.9\d, in motor\[my].* and pump\[px]", said), said
-    assert "strength 0.0" not in said
-    found = pd.read_csv("rows.csv")["variable.s64_1"]
-    assert abs(np.corrcoef(found[100:], load[68:-32])[0, 1]) > 0.9
+    told = re.search(r"One quantity is shared:\n  (variable\.\w+), .* It follows motor\[my].* and pump\[px]", said)
+    assert told, said
+    found = pd.read_csv("rows.csv")[told[1]]
+    assert max(abs(np.corrcoef(found[100:], load[100 - lag : -lag])[0, 1]) for lag in (8, 32)) > 0.9

@@ -1,7 +1,5 @@
 """All that the page draws, as one tree for JSON."""
 
-from itertools import groupby, islice
-
 import numpy as np
 
 from coincide.daemon.page.columns import drawable, rounded
@@ -10,9 +8,8 @@ from coincide.daemon.page.projection import Projection
 from coincide.daemon.page.trend import Trend
 from coincide.fusion.values import NS_PER_S, Rows, Tree
 
-MOST_NAMES = MOST_TOWERS = 8
+MOST_NAMES = MOST_TOWERS = MOST_QUANTITIES = 8
 MOST_ENTRIES = 500
-VARIABLES_A_SCALE = 2
 
 
 class Snapshots:
@@ -21,7 +18,7 @@ class Snapshots:
 
     def take(self, status: Tree) -> Tree:
         history = self._history
-        variables = _leading_variables(status)
+        variables = [f"variable.{each['variable']}" for each in status["quantities"][:MOST_QUANTITIES]]
         read_outs = [f"{kind}.{name}" for name in status["readouts"] for kind in ("readout", "low", "high", "beyond")]
         similarities = [f"similarity.{name}" for name in status["marks"]["names"]][:MOST_NAMES]
         runs = list(history.latest)  # The serving loop goes on adding to them.
@@ -62,11 +59,6 @@ class Snapshots:
         kept = entries[:: -1 - len(entries) // MOST_ENTRIES][::-1]
         shown = {entry.t_ns: entry for entry in [*kept, *(entry for entry in entries if entry.use == "wild")]}
         return [{"t_ns": str(t_ns), "value": each.value, "use": each.use} for t_ns, each in sorted(shown.items())]
-
-
-def _leading_variables(status: Tree) -> list[str]:
-    scales = groupby(status["variables"], lambda name: status["variables"][name]["scale_s"])
-    return [f"variable.{name}" for _, names in scales for name in islice(names, VARIABLES_A_SCALE)]
 
 
 def _trend(trend: Trend, columns: list[str]) -> Tree:

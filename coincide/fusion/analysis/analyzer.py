@@ -24,6 +24,7 @@ from coincide.fusion.analysis.faults.findings import Comparison
 from coincide.fusion.analysis.readouts.readouts import ReadOuts
 from coincide.fusion.analysis.readouts.status import Entry
 from coincide.fusion.analysis.sharing.monitor import Monitor, Standing
+from coincide.fusion.analysis.sharing.variables.survey import Survey
 from coincide.fusion.analysis.sharing.variables.variables import Variables
 from coincide.fusion.events import Event, EventKind
 from coincide.fusion.rig.change import RigChange
@@ -105,7 +106,7 @@ class Analyzer:
         self.latest_ns: int | None = None
         """The stamp of the latest tuple."""
         self._t_ns = saved.versions.served.trained_until_ns if saved.versions.served else 0
-        self._monitor.note_scales(self._variables.shared_scales_s, self._t_ns)
+        self._monitor.note_scales(self._variables.sharing.verdict, self._t_ns)
         self._edit(lambda editor: editor.follow_config(saved.timeline.sensors))
         self._events += [model_events.outdated(self._t_ns, tower) for tower in sorted(self.learning.versions.outdated)]
         self.publish()
@@ -219,8 +220,22 @@ class Analyzer:
     def finish(self) -> None:
         """Learns from all that is left, at the end of the input."""
         self._variables.fit(self._conditions(), is_last=True)
-        self._events += self._monitor.note_scales(self._variables.shared_scales_s, self._t_ns)
+        self._events += self._monitor.note_scales(self._variables.sharing.verdict, self._t_ns)
         self._events += self._read_outs.finish()
+
+    @command
+    def train_further(self) -> None:
+        """At the end of a recording: asks for the passes over it that its brief time did not earn."""
+        self.learning.coordinator.train_further(self._time_scale)
+
+    def survey(self) -> Survey:
+        """To be given the frames of a second pass over the recording, and then to `adopt`."""
+        return self._variables.survey(self._judged)
+
+    @command
+    def adopt(self, survey: Survey) -> None:
+        self._variables.adopt(survey, self._conditions())
+        self._events += self._monitor.note_scales(self._variables.sharing.verdict, self._t_ns, is_whole=True)
 
     @command
     def freeze(self) -> None:
@@ -312,7 +327,7 @@ class Analyzer:
             faults=self._faults.status(pair.sensors for pair in monitor.pairs if pair.verdict == "shared"),
             judging=JudgingStatus(self.judging),
             model=self.learning.status(),
-            variables=self._variables.status(self._channels.names),
+            variables=self._variables.status(self._channels.names, monitor.verdict),
             marks=self._read_outs.marks.status(),
             references=self._read_outs.references.status(),
         )
@@ -382,7 +397,7 @@ class Analyzer:
                 self._events += self._alarm.hear_towers(t_ns, suspects)
         conditions = self._conditions()
         self._variables.learn(frames, conditions)
-        self._events += self._monitor.note_scales(self._variables.shared_scales_s, self._t_ns)
+        self._events += self._monitor.note_scales(self._variables.sharing.verdict, self._t_ns)
         self._events += self._read_outs.learn(frames, conditions)
         self._events += self.learning.learn(frames.tuples, conditions, self._alarm.faulty)
 

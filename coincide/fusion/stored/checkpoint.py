@@ -3,7 +3,6 @@
 from msgspec import Struct
 
 from coincide.fusion.analysis.faults.detector import FaultsState
-from coincide.fusion.analysis.sharing.variables.variables import VariablesState
 from coincide.fusion.stored.alarm import AlarmState
 from coincide.fusion.stored.readouts import ReadOutsState
 from coincide.fusion.stored.rig import SchemaState
@@ -11,6 +10,7 @@ from coincide.fusion.stored.scoring import ScorerState
 from coincide.fusion.stored.sharing import MonitorState
 from coincide.fusion.stored.timeline import TimelineState
 from coincide.fusion.stored.towers import VersionsState
+from coincide.fusion.stored.variables import VariablesState
 from coincide.fusion.values import Tree, Tuples
 
 

@@ -15,6 +15,8 @@ SETTLING_STEPS = 2500
 VALIDATION_ROWS = 256
 
 FIRST_STEPS = 150
+FINAL_PASSES = 64
+MAX_FINAL_STEPS = 1000
 
 EAGER_STEPS = 2000
 """Until then a model gets twice the steps, to be of use early and settle soon."""
@@ -76,6 +78,11 @@ def youth_share(steps: int) -> float:
     A weak variable is learned slowly, and the gain of one round is lost in the noise of a few hundred unseen tuples.
     """
     return math.exp(min(0, EAGER_STEPS - steps) / _MATURING_STEPS)
+
+
+def final_steps(budget: TrainingBudget, tuples: int) -> int:
+    """In all, for a finished recording. A long one has had as many by its end."""
+    return min(FINAL_PASSES * tuples // budget.batch_size, MAX_FINAL_STEPS)
 
 
 def retraining_steps(training_budget: TrainingBudget, span_ns: int) -> int:

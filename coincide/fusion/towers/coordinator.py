@@ -120,6 +120,18 @@ class TrainingCoordinator:
         self._request_training(self._quarantine.release(hold_ns), time_scale)
         return self._request_retraining(unfit, time_scale, int(tuples.t_ns[-1]))
 
+    def train_further(self, time_scale: TimeScale) -> None:
+        """Stores what is held, and brings the training up to what a finished recording of this size deserves."""
+        self._request_training(self._quarantine.release(0), time_scale)
+        chunks = list(self.buffer.chunks.values())
+        settings = self._config.learning
+        if not chunks or settings.steps_per_s:
+            return
+        full = budget.training_budget(settings, self._schema.tower_specs.values())
+        steps = budget.final_steps(full, sum(len(chunk.t_ns) for chunk in chunks)) - self._versions.training.steps
+        if steps > 0:
+            self.requests.append(Train(steps, time_scale, None, int(chunks[-1].t_ns[-1])))
+
     def drop_held(self) -> None:
         """For when the latest tuples turn out to be from an idle machine, or learning is frozen."""
         self._quarantine.clear()

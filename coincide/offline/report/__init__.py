@@ -24,7 +24,10 @@ LEAST_ATTRIBUTED_AUC = 0.6
 
 
 class Report:
-    """Give `observe` to `replay` as its onlooker. What it keeps does not grow with the recording."""
+    """Give `observe` to `replay` as its onlooker, and with `final`, `observe_final` as an observer.
+
+    What it keeps does not grow with the recording.
+    """
 
     def __init__(
         self, recording: Recording, seed: int = 0, *, is_control: bool = False, injected: Sequence[str] = ()
@@ -32,6 +35,7 @@ class Report:
         """A recording that `is_control` gets no negative control: shifting it again could undo the first shift."""
         self._recording, self._seed, self._is_control, self._injected = recording, seed, is_control, injected
         self._history = PageHistory()
+        self._final_history = PageHistory()
         self._snapshots = ModelSnapshots(recording.config)
         self._noted_ns, self._noted_share = 0, -1.0
 
@@ -46,6 +50,11 @@ class Report:
             self._noted_ns, self._noted_share = t_ns, share or 0
             self._history.note(core.status().as_tree())
 
+    def observe_final(self, rows: Rows) -> None:
+        """The whole recording's variables are not those that were seen on the way, though their names are alike."""
+        self._final_history.add(rows)
+        self._final_history.note(dict.fromkeys(("pair_auc", "agreement_threshold", "alarm")))
+
     def document(self, replayed: Replayed) -> str:
         """The HTML file. It reads the recording again, and replays a negative control."""
         return report_document(self.findings(replayed))
@@ -59,6 +68,7 @@ class Report:
         snapshot = Snapshots(history).take(summary | {"events": summary["events"][-SHOWN_EVENTS:]})
         return snapshot | {
             "lately": None,
+            "final": self._final(summary),
             "event_times_s": None,
             "tags": history.tags.furthest(history.whole),
             "traces": {tag: history.tags.traces(history.whole, tag) for tag in history.tags.places},
@@ -72,6 +82,12 @@ class Report:
             "test": self._test(summary, core),
             "control": control(recording, summary, self._snapshots.time_scale, self._seed) if has_control else None,
         }
+
+    def _final(self, summary: Tree) -> Tree | None:
+        if not self._final_history.latest:
+            return None
+        snapshot = Snapshots(self._final_history).take(summary | {"events": []})
+        return {"rows": snapshot["rows"], "origin_s": snapshot["origin_s"], "trend": snapshot["whole"]}
 
     def _test(self, summary: Tree, core: Core) -> Tree:
         try:

@@ -3,13 +3,10 @@
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
-
 from coincide.adapters.recordings import Recording
 from coincide.config import RigConfig, SensorConfig
 from coincide.errors import UserError
-from coincide.estimators.arrivals import as_block
-from coincide.fusion.values import Block
+from coincide.estimators.arrivals import as_blocks, as_numbers
 from coincide.offline.sync.devices import solve
 from coincide.offline.sync.findings import SyncedClock, refusal
 from coincide.offline.sync.reading import read_signals
@@ -27,7 +24,10 @@ def sync(devices: Mapping[str, Any]) -> dict[str, SyncedClock]:
     """
     if not isinstance(devices, Mapping) or len(devices) < 2:
         raise UserError('sync takes two devices or more, as in {"a": (t_s, samples), "b": (t_s, samples)}.')
-    blocks = {name: _block(name, device) for name, device in devices.items()}
+    blocks = {name: as_numbers(name, block) for name, block in as_blocks(devices).items()}
+    for name, device in devices.items():
+        if type(getattr(device, "index", None)).__name__ == "RangeIndex":
+            raise UserError(f'{name} is indexed by row number. Index it by time, as in frame.set_index("time").')
     config = RigConfig.model_construct(sensors=dict.fromkeys(blocks, SensorConfig()))
     signals = read_signals(Recording.of(config, blocks), dict.fromkeys(blocks, 0))
     solution = solve(signals, [(name,) for name in blocks])
@@ -35,17 +35,3 @@ def sync(devices: Mapping[str, Any]) -> dict[str, SyncedClock]:
     if refusals:
         raise UserError("\n".join(refusals))
     return {name: SyncedClock(clock) for name, clock in solution.clocks().items()}
-
-
-def _block(name: str, device: Any) -> Block:
-    if not isinstance(name, str):
-        raise UserError(f"A device is named {name!r}. Give each a name in quotes.")
-    if type(getattr(device, "index", None)).__name__ == "RangeIndex":
-        raise UserError(f'{name} is indexed by row number. Index it by time, as in frame.set_index("time").')
-    block = as_block(name, device)
-    if block.data.dtype.kind in "biufc":
-        return block
-    try:
-        return block._replace(data=block.data.astype(np.float64))
-    except (TypeError, ValueError) as error:
-        raise UserError(f"{name} holds more than numbers ({error}). Leave out its text.") from error

@@ -1,6 +1,7 @@
 """`offset_s = "auto"` for a recording: measured on the whole of it, and applied from the first sample."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from copy import copy
 from dataclasses import replace
 from functools import partial
 
@@ -36,6 +37,11 @@ class MeasuredRecording(Recording):
                 rest = ClockMap(offset_ns=-to_ns(offset_s))
                 sources[name] = replace(sources[name], read=partial(_retimed, sources[name], clock.then(rest)))
         super().__init__(recording.config.model_copy(update={"sensors": sensors}), sources, recording.paths)
+
+    def transformed(self, name: str, transform: Callable[[Iterator[Block]], Iterator[Block]]) -> Recording:
+        changed = copy(self)
+        changed.sources = super().transformed(name, transform).sources
+        return changed
 
     def amend(self, summary: Tree) -> None:
         """Adds to a replay's summary what the timeline cannot know, since it saw only a fixed offset."""

@@ -7,6 +7,7 @@ from coincide.adapters.recordings import Recording
 from coincide.adapters.recordings.sessions import Sessions
 from coincide.adapters.results import as_json, text_file
 from coincide.errors import UserError
+from coincide.offline.outputs import require_distinct
 from coincide.offline.summary import reading_lines
 from coincide.offline.sync import findings
 from coincide.offline.sync.devices import Device, solve
@@ -19,11 +20,7 @@ from coincide.text import printable
 def sync_files(recording: Recording, out: Path | None, summary: Path | None, report: Path | None) -> tuple[bool, str]:
     """Whether every offset was found, and what to tell the user. If one was not, no recording is written."""
     devices, written = _devices(recording), destinations(out, recording) if out else []
-    taken = {path.resolve() for path in recording.paths}
-    for path in filter(None, (*written, summary, report)):
-        if path.resolve() in taken:
-            raise UserError(f"{path} is already an input or an output, and would be overwritten. Choose another name.")
-        taken.add(path.resolve())
+    require_distinct(recording.paths, (*written, summary, report))
 
     with ExitStack() as stack:  # opened before the work, so that a wrong path costs no time
         write_summary, write_report = (stack.enter_context(text_file(p)) if p else None for p in (summary, report))

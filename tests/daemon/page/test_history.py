@@ -13,7 +13,7 @@ from coincide.daemon.page.trend import MOST_POINTS, Trend
 from coincide.fusion.values import NS_PER_S, Rows
 
 STATUS = {"agreement_threshold": 0.9, "pair_auc": 0.95, "alarm": None, "marks": {"names": {}}}
-STATUS |= {"variables": {}, "readouts": {}, "events": [], "pairs": []}
+STATUS |= {"quantities": [], "readouts": {}, "events": [], "pairs": []}
 
 
 def second(number, dims=4, segment=0, space="one"):

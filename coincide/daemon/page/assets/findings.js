@@ -85,20 +85,7 @@ function sharingSentences({ status, test, control, is_control }) {
   }
   if (status.verdict !== "shared")
     return [`${counted(status.tuples, "tuple")} do not settle it. Record for longer, while the rig changes.`];
-  const scales = variablesByScale(status).filter(({ verdict, variables }) => verdict === "shared" && variables.length);
-  const sentences = [];
-  if (scales.length && !control?.fails) {
-    const [name, best] = scales
-      .map(({ variables }) => variables[0])
-      .reduce((a, b) => (b[1].strength > a[1].strength ? b : a));
-    const [first, last] = [scales[0], scales.at(-1)].map(({ scale_s }) => duration(scale_s));
-    const when = first === last ? `a time scale of ${first}` : `time scales from ${first} to ${last}`;
-    const carriers = listed(
-      carriersOf(status, best).map(([what]) => what),
-      4,
-    );
-    sentences.push(`The sensors move together on ${when}. Their clearest variable, ${name}, follows ${carriers}.`);
-  }
+  const sentences = control?.fails ? [] : quantitySentences(status);
   if (test.ours) {
     const shifted = Number.isFinite(control?.auc)
       ? `, against ${percent(control.auc)} with the sensors shifted apart`

@@ -43,7 +43,7 @@ function showPanels(snapshot, { verdict, live, wholeRun, tracesOf }) {
   showTags(snapshot, tracesOf);
   showNovelty(snapshot, trend);
   showGroups(status);
-  showVariables(snapshot, trend);
+  showVariables({ status, ...(snapshot.final ?? { rows, origin_s, trend }) });
   showNames(snapshot, trend);
   showSensors(snapshot, live);
   showEvents(status, snapshot.event_times_s);

@@ -59,21 +59,23 @@ function alarmVerdict(status) {
   return ["bad", headline, `${subject} reads ${size} ${deviation > 0 ? "above" : "below"} what they expect. ${since}`];
 }
 
-function standingVerdict({ verdict }) {
-  if (verdict === "shared") {
-    return ["good", "The sensors share a hidden variable", "They agree on data that the model has never seen."];
+function standingVerdict(status) {
+  if (status.verdict === "shared") {
+    const advice = sharingAdvice(status) || "They agree on data that the model has never seen.";
+    return ["good", "The sensors share a hidden variable", advice];
   }
-  if (verdict === "nothing-shared") {
-    return ["doubt", "The sensors share nothing", "No common variable was found, so the embedding means nothing."];
+  if (status.verdict === "nothing-shared") {
+    const finding = "There was enough data to find a common variable, and there is none. The embedding means nothing.";
+    return ["doubt", "The sensors share nothing", finding];
   }
   const why = "The signals are too slow, too regular or too weakly related. Do not rely on the embedding.";
-  return ["doubt", "Cannot tell whether they share anything", why];
+  return ["doubt", "Cannot tell whether they share anything", `${why} ${sharingAdvice(status)}`.trim()];
 }
 
 function figuresOf(status, isBlind) {
   return [
     ["Pair AUC", status.pair_auc?.toFixed(3) ?? "–"],
-    ["Variables", Object.keys(status.variables).length || "–"],
+    ["Quantities", status.quantities.length || "–"],
     ["Alarm", status.alarm ? "Raised" : isBlind ? "Paused" : status.armed ? "Armed" : "Not armed"],
     [status.frozen ? "Model, frozen" : "Model", status.model || "–"],
   ];

@@ -4,7 +4,6 @@ It says whether the sensors share anything, how much each should weigh in `z`, a
 that stop agreeing become suspects, which it hands to the alarm.
 """
 
-from collections.abc import Sequence
 from itertools import combinations
 from typing import NamedTuple
 
@@ -73,7 +72,8 @@ class Monitor:
         self._config = config
         self._window_ns = to_ns(config.longest_window_s)
         self._rng = np.random.default_rng(seed)
-        self._shared_scales_s: Sequence[float] = ()
+        self._scales_verdict = "cannot-tell"
+        self._is_whole = False
         self._build(schema, saved)
         self.verdict = self.towers_verdict
 
@@ -154,9 +154,10 @@ class Monitor:
             self._culprits = culprits
         return self._fuser, self._agreement.scale
 
-    def note_scales(self, shared_scales_s: Sequence[float], t_ns: int) -> list[Event]:
-        """Takes the time scales at which variables are shared. Any one of them makes the rig `shared`."""
-        self._shared_scales_s = shared_scales_s
+    def note_scales(self, verdict: str, t_ns: int, *, is_whole: bool = False) -> list[Event]:
+        """Takes the verdict of the variables' scales. That of a whole recording does not wait for the towers'."""
+        self._scales_verdict = verdict
+        self._is_whole = is_whole
         return self._conclude(t_ns)
 
     def note_standstill(self, t_ns: int) -> list[Event]:
@@ -292,13 +293,21 @@ class Monitor:
         self._verdicts.decide(self._agreement.pair_auc, np.minimum.outer(pace, pace) * together_lags)
         return self._conclude(points.t_ns.item(-1))
 
+    def _joint_verdict(self) -> str:
+        """Either test can show sharing. Only the scales know whether they had the power to show its absence."""
+        towers = self.towers_verdict
+        if "shared" in (towers, self._scales_verdict):
+            return "shared"
+        # The towers' doubt holds `nothing-shared` back, but it comes and goes, and so withdraws nothing.
+        is_decided = self._is_whole or "nothing-shared" in (towers, self.verdict)
+        return self._scales_verdict if is_decided else towers
+
     def _conclude(self, t_ns: int) -> list[Event]:
-        verdict = "shared" if self._shared_scales_s else self.towers_verdict
+        verdict = self._joint_verdict()
         if verdict == self.verdict:
             return []
         self.verdict = verdict
         message = MESSAGES[verdict]
-        if verdict != self.towers_verdict:
-            scales = " and ".join(f"{scale_s:.3g}" for scale_s in self._shared_scales_s)
-            message = f"The sensors share a hidden variable, at a time scale of {scales} s. z may not hold it yet."
+        if verdict == "shared" and self.towers_verdict != "shared":
+            message += " It is among the variables, and z may not hold it yet."
         return [Event(t_ns, EventKind.VERDICT, value=verdict, message=message)]

@@ -1,12 +1,13 @@
 """Whether each pair of sensors shares anything, in a way that may be asked at every moment for months.
 
 Each pair bets on its tests, at several time scales. No bet is favourable to unrelated sensors, so by Ville's
-inequality their e-value ever reaches 1 / RISK with a probability of at most RISK. The stake is paid in over time, in
-instalments that sum to one, so a pair that has lost for a month can still win in a minute or two.
+inequality their e-value ever reaches 1 / risk with a probability of at most that risk. The stake is paid in over time,
+in instalments that sum to one, so a pair that has lost for a month can still win in a minute or two.
 """
 
 import numpy as np
 
+from coincide.fusion.analysis.sharing.risks import TOWERS_RISK
 from coincide.fusion.analysis.sharing.shift_test import SHIFT, Embedder, ShiftTest, ShiftTestResult
 from coincide.fusion.stats.average import Average
 from coincide.fusion.values import Array, Tuples
@@ -14,8 +15,6 @@ from coincide.fusion.values import Array, Tuples
 VERDICTS = ("learning", "cannot-tell", "nothing-shared", "shared")
 LEARNING, CANNOT_TELL, NOTHING_SHARED, SHARED = range(4)
 
-RISK = 0.01
-"""That any pair of a rig of unrelated sensors is ever called shared."""
 SCALES = (1, 2, 6, 18, 54)
 """The spacings of the tests' points, in points of the history."""
 STAKES = {1: 0.3, 3: 0.3}
@@ -43,7 +42,7 @@ class Verdicts:
         self._looks = np.zeros(shape)
         self._is_pair = ~np.eye(sensors, dtype=bool)
         self._tests: list[list[ShiftTest]] = [[] for _ in SCALES]
-        self._convincing = len(SCALES) * max(1, sensors * (sensors - 1) // 2) / RISK
+        self._convincing = len(SCALES) * max(1, sensors * (sensors - 1) // 2) / TOWERS_RISK
 
     @property
     def shared(self) -> Array:

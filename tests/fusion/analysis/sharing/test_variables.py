@@ -1,80 +1,15 @@
 import numpy as np
 import pytest
 from msgspec import to_builtins
-from scipy.signal import lfilter
 
 from coincide.adapters.state_files import Format
-from coincide.config import RigConfig
-from coincide.fusion import runs
-from coincide.fusion.analysis.conditions import Conditions
 from coincide.fusion.analysis.sharing.variables.evidence import beats_its_shifts, weigh
-from coincide.fusion.analysis.sharing.variables.harmonics import count_independent
-from coincide.fusion.analysis.sharing.variables.variables import Variables, VariablesState
+from coincide.fusion.analysis.sharing.variables.harmonics import independent
 from coincide.fusion.analysis.sharing.variables.words import in_words
-from coincide.fusion.rig.change import RigChange
-from coincide.fusion.rig.edits import SchemaEditor, first_schema
-from coincide.fusion.scoring.features import FeatureBank
-from coincide.fusion.scoring.frames import Frames
-from coincide.fusion.values import NS_PER_S, InputSpec, SensorBatch, Tuples
+from coincide.fusion.stored.variables import VariablesState
+from tests.fusion.analysis.sharing.towerless import DIMS, RUN_ROWS, Rig, follows, slow
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
-DIMS, RUN_ROWS = 6, 200
-
-
-def slow(rng, rows, memory_rows, dims=1):
-    keep = np.exp(-1 / memory_rows)
-    return lfilter([np.sqrt(1 - keep**2)], [1, -keep], rng.normal(size=(rows, dims)), axis=0)
-
-
-class Rig:
-    """Feeds the read-out a row a second. A sensor is absent where it reads NaN."""
-
-    def __init__(self, sensors="ab", saved=None):
-        self.config = RigConfig(sensors={name: {} for name in sensors}, learning={"dims": DIMS})
-        self.schema, self.rows = first_schema(self.config), 0
-        self.variables, self.bank = Variables(self.schema, saved), FeatureBank(self.schema.features)
-
-    def meet(self, tuples):
-        schema = SchemaEditor(self.config, self.schema).meet(self.schema.strangers(tuples)).schema()
-        change, self.schema = RigChange(self.schema, schema), schema
-        self.variables.remap(change)
-        self.bank.remap(schema.features, change.channel_places, change.sensor_places)
-
-    def feed(self, estimates=None, faulty="", learning=True, segment=0, **sensors):
-        count = len(sensors["a"])
-        t_ns, self.rows = (self.rows + np.arange(count)) * NS_PER_S, self.rows + count
-        batches = {
-            name: SensorBatch(InputSpec(x.shape[1:]), x, np.where(np.isnan(x[:, 0]), -1, np.arange(count)), t_ns)
-            for name, x in sensors.items()
-        }
-        tuples, columns = Tuples(t_ns, segment, NS_PER_S, batches), {}
-        if self.schema.strangers(tuples):
-            self.meet(tuples)
-        if estimates is None:
-            estimates = np.full((len(self.schema.towers), count, DIMS), np.nan)
-        for start in range(0, count, RUN_ROWS):
-            rows = slice(start, start + RUN_ROWS)
-            part, own = runs.select(tuples, rows), np.float32(estimates[:, rows])
-            run = Frames(part, own, own.mean(0), self.bank.add(part))
-            for name, values in self.variables.snapshot(frozenset(faulty)).columns(run).items():
-                columns.setdefault(name.removeprefix("variable."), np.full(count, np.nan))[rows] = values
-            self.variables.note_scored()
-            self.variables.learn(run, Conditions(None, frozenset(faulty), learning))
-        return columns
-
-    @property
-    def status(self):
-        return self.variables.status(lambda sensor: ["hum", "still"] if sensor == "a" else [])
-
-    def first(self, scale_s):
-        return next(name for name, about in self.status.variables.items() if about.scale_s == scale_s)
-
-    def verdict(self, scale_s):
-        return next(scale.verdict for scale in self.status.scales if scale.scale_s == scale_s)
-
-
-def follows(column, truth):
-    return np.corrcoef(column, truth.ravel())[0, 1]
 
 
 def levels(seed, rows, sensors="ab"):
@@ -90,7 +25,7 @@ def test_what_is_shared_only_in_amplitude_is_found_and_attributed():
     a, b = (np.exp(0.5 * load) * tone + 0.3 * rng.normal(size=(rows, 1)) for tone in tones)
     rig = Rig()
     columns = rig.feed(a=np.hstack([a, np.ones_like(a)]), b=b)
-    assert [rig.verdict(scale_s) for scale_s in (2, 16, 1024)] == ["nothing-shared", "shared", "cannot-tell"]
+    assert [rig.verdict_at(scale_s) for scale_s in (2, 16, 1024)] == ["nothing-shared", "shared", "cannot-tell"]
     name = rig.first(16)
     assert abs(follows(columns[name][-2000:], load[-2000:])) > 0.85
     about = rig.status.variables[name]
@@ -100,8 +35,8 @@ def test_what_is_shared_only_in_amplitude_is_found_and_attributed():
         assert (carrier.channel, carrier.feature) == (channel, "band")
         assert carrier.band_hz[0] - 0.07 < hz < carrier.band_hz[1] + 0.07
     words = "\n".join(in_words(to_builtins(rig.status)))
-    assert f"At 16 s: variable.{name} (strength {about.strength:.2f}, in a[hum] at 0." in words
-    assert words.endswith("1024 s.")
+    assert f"One quantity is shared:\n  variable.{name}, seen by a and b: it changes within " in words
+    assert f"at strength {about.strength:.2f}. It follows a[hum] at 0." in words
 
 
 @pytest.mark.parametrize("kind", ["walks", "schedule"])
@@ -111,7 +46,7 @@ def test_unrelated_sensors_get_no_variable(kind):
     noise = rng.normal(size=(2, 2400, 2))
     a, b = noise.cumsum(1) if kind == "walks" else day + 0.2 * noise
     assert not rig.feed(a=a, b=b)
-    assert not rig.variables.shared_scales_s
+    assert rig.verdict == "cannot-tell"
 
 
 def test_a_curled_embedding_is_straightened_and_counted():
@@ -159,7 +94,7 @@ def test_the_verdict_is_taken_back_but_no_name_is_and_none_is_given_twice():
     rig.feed(**{name: x[:800] for name, x in sensors.items()})
     name = rig.first(2)
     rig.feed(a=sensors["a"][800:], b=levels(6, 1000)[1]["b"])
-    assert rig.verdict(2) != "shared"
+    assert rig.verdict_at(2) != "shared"
     assert rig.status.variables[name].strength < 0.3
     rig.feed(a=np.tile(sensors["a"][:800], 2), b=np.tile(sensors["b"][:800], 2))
     assert rig.first(2) != name
@@ -190,4 +125,4 @@ def test_harmonics_and_noise_are_not_counted():
     rng = np.random.default_rng(9)
     x, y = rng.normal(size=(2, 384))
     series = np.column_stack([x, x**2, y, x * y, 0 * x])[:, None] + 0.3 * rng.normal(size=(384, 2, 5))
-    assert count_independent(series) == 2
+    assert independent(series).tolist() == [True, False, True, False, False]

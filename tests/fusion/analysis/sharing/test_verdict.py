@@ -31,6 +31,9 @@ def test_towers_that_chase_the_recent_past_prove_nothing(motion, memory_s):
 
 def test_nothing_shared_needs_signals_that_move():
     fast, slow = (watch(linear_rig(3, 200, memory_s=memory_s, unrelated="b", noise=0.01)) for memory_s in (0.3, 30))
+    assert fast.monitor.verdict == "cannot-tell", "the towers alone do not know their power"
+    for session in fast, slow:
+        session.monitor.note_scales("nothing-shared", 0)
     assert (fast.monitor.verdict, slow.monitor.verdict) == ("nothing-shared", "cannot-tell")
     assert fast.monitor.status().shared_dims == 0
 
@@ -52,11 +55,7 @@ def test_a_sensor_that_shares_nothing_stands_out():
 
 def test_the_verdict_follows_a_rig_that_changes():
     session = watch(linear_rig(5, 620).with_fault("b", Fault("unrelated", 100, 500)))
-    assert [verdict for verdict in verdicts(session) if verdict != "cannot-tell"] == [
-        "shared",
-        "nothing-shared",
-        "shared",
-    ]
+    assert verdicts(session)[-3:] == ["shared", "cannot-tell", "shared"]
     assert [kind for kind, *_ in session.said("disagrees", "agrees")] == ["disagrees", "agrees"]
 
 

@@ -6,33 +6,29 @@ from typing import Self
 import numpy as np
 from msgspec.structs import replace
 
-from coincide.fusion.analysis.sharing.variables.model import Model, Points
+from coincide.fusion.analysis.sharing.variables.model import TESTED_POINTS, Model, Points
 from coincide.fusion.analysis.sharing.variables.proof import Proof
-from coincide.fusion.analysis.sharing.variables.scale import (
-    MEMORY_POINTS,
-    ScaleState,
-    VariableScale,
-    least_spacing_rows,
-)
+from coincide.fusion.analysis.sharing.variables.scale import MEMORY_POINTS, Projection, VariableScale
 from coincide.fusion.rig.change import RigChange
 from coincide.fusion.rig.schema import Schema
 from coincide.fusion.scoring.features import SPANS
 from coincide.fusion.scoring.frames import Frames
+from coincide.fusion.stored.variables import ScaleState
 from coincide.fusion.values import Array
 
 _MIN_SHARE = 0.15  # The sensors at hand must carry this much of a variable for it to be given.
 
 
 class FeatureProjection:
-    def __init__(self, number: int, state: ScaleState, named: Array, sound: Array) -> None:
+    def __init__(self, number: int, model: Model, named: Array, sound: Array) -> None:
         """`number` is the scale's place among the features', and `sound` marks the sensors that may be used."""
         self._number = number
         self._sound = sound
-        self._sizes = state.model.sizes
-        self._centre = state.model.centre
-        self._weights = state.model.weights[:, named].T.astype(np.float64)
+        self._sizes = model.sizes
+        self._centre = model.centre
+        self._weights = model.weights[:, named].T.astype(np.float64)
         self._offsets = (self._weights @ self._centre)[:, None]
-        self._shares = state.shares[:, named].T
+        self._shares = model.shares[:, named].T
         self._memo: tuple[Array, Array] | None = None
 
     def __call__(self, frames: Frames) -> Array:
@@ -40,13 +36,13 @@ class FeatureProjection:
         length = frames.features.length
         if not len(scale.rows):  # So it is in most runs, and the bank then hands over the same arrays as before.
             if not self._memo or self._memo[0] is not scale.values:
-                self._memo = scale.values, self._project(scale.values, scale.known)
+                self._memo = scale.values, self.project(scale.values, scale.known)
             return self._memo[1].repeat(length, 1)
         if len(scale.rows) == length:
-            return self._project(scale.values[1:], scale.known[1:])
-        return self._project(scale.values, scale.known).take(scale.index(np.arange(length)), 1)
+            return self.project(scale.values[1:], scale.known[1:])
+        return self.project(scale.values, scale.known).take(scale.index(np.arange(length)), 1)
 
-    def _project(self, features: Array, known: Array) -> Array:
+    def project(self, features: Array, known: Array) -> Array:
         """Without some sensors, the others' part is scaled up to the whole."""
         known = known & self._sound
         if np.count_nonzero(known) == known.size:
@@ -64,22 +60,41 @@ class FeatureScale(VariableScale):
 
     def __init__(self, span: int, schema: Schema, state: ScaleState | None = None) -> None:
         if state is None:
-            model = Model.empty(schema.features.sizes(span))
+            model = Model.empty(schema.features.sizes(min(span, SPANS[-1])))
             state = ScaleState(model, Proof.empty(model), model.weights, model.shares)
-        self._number = SPANS.index(span)
-        super().__init__(max(2, span), span, schema.features, schema.features.sensors, state)
+        features_span = min(span, SPANS[-1])
+        self._number = SPANS.index(features_span)
+        super().__init__(max(2, span), features_span, schema.features, schema.features.sensors, state)
 
-    def projection(self, left_out: frozenset[str]) -> FeatureProjection:
-        return FeatureProjection(self._number, self.state, self.named, self._sound(left_out))
+    def projection(self, left_out: frozenset[str]) -> Projection:
+        return FeatureProjection(self._number, self.model, self.named, self._sound(left_out))
 
-    def gather(self, frames: Frames, left_out: frozenset[str]) -> None:
+    def updates(self, frames: Frames) -> Array:
+        return frames.features.scales[self._number].rows
+
+    def sample(self, frames: Frames, rows: Array, left_out: frozenset[str]) -> list[Array]:
         scale = frames.features.scales[self._number]
-        spacing_rows = max(self.span // 2, least_spacing_rows(frames.tuples.period_ns))
-        due = 1 + self._due(scale.rows, frames.tuples, spacing_rows)
-        if len(due):
-            known = scale.known[due] & self._sound(left_out)
-            paired = known.sum(1) > 1
-            self._keep(scale.values[due[paired]], known[paired])
+        updates = scale.index(rows)
+        return [scale.values[updates], scale.known[updates] & self._sound(left_out)]
+
+    def variables(self, sample: list[Array]) -> Array:
+        return FeatureProjection(self._number, self.model, self.named, np.ones(len(self.sets), bool)).project(*sample)
+
+    def fit_whole(self, sample: list[Array], spacing_rows: int, *, is_proven: bool, is_hinted: bool) -> None:
+        if not len(self.model.persistence):
+            return
+        points = Points(*sample)
+        model = self.model.refitted(points).cross_validated(points)
+        proof = Proof.empty(model).revised(model, is_proven)
+        if is_hinted and proof.verdict == "nothing-shared":
+            proof = replace(proof, verdict="cannot-tell")
+        latest = slice(-TESTED_POINTS, None)
+        model = replace(model, unseen_levels=model.unseen_levels[latest], unseen_steps=model.unseen_steps[latest])
+        self._adopt(ScaleState(model, proof, model.loadings, model.shares))
+        self._whole_spacing_rows = spacing_rows
+
+    def _present(self, sample: list[Array]) -> Array:
+        return sample[1]
 
     def remapped(self, change: RigChange) -> Self:
         if not change.has_other_features:
@@ -87,14 +102,14 @@ class FeatureScale(VariableScale):
         sizes = change.new.features.sizes(self.span)
         is_active = np.isin(change.new.features.sensors, list(change.new.active))
         features = np.where(is_active.repeat(sizes), change.feature_places([self.span]), -1)
-        model, directions = self.state.model.rearranged(sizes, features, np.where(is_active, change.sensor_places, -1))
+        model, directions = self.model.rearranged(sizes, features, np.where(is_active, change.sensor_places, -1))
         # A variable that the sensors which are left cannot give has lost its meaning, and so loses its name.
-        proof = self.state.proof.rearranged(np.where(model.shares.sum(0) >= _MIN_SHARE, directions, -1))
+        proof = self.proof.rearranged(np.where(model.shares.sum(0) >= _MIN_SHARE, directions, -1))
         if (features < 0).all():
             model = Model.empty(sizes)
             proof = replace(Proof.empty(model), issued=proof.issued)
         state = ScaleState(model, proof, model.loadings, model.shares)
-        return type(self)(self.span, change.new, state)
+        return type(self)(self.rows if self._number else 1, change.new, state)
 
     def _learned(self, batch: list[Array], is_proven: bool) -> ScaleState:
         model, proof = self._advanced(Points(*batch), MEMORY_POINTS, is_proven)

@@ -11,23 +11,27 @@ _LEAST_UNEXPLAINED = 0.6
 _LEAST_SHARED = 0.25
 
 
-def count_independent(series: Array) -> int:
-    """How many are new. `series` is (points, 2, variables): as two halves of the sensors have them.
+def independent(series: Array) -> Array:
+    """Marks the variables that are new. `series` is (points, 2, variables): as two halves of the sensors have them.
 
     A variable is new if the halves still agree on what the nearest neighbours in the earlier ones leave of it. Noise
     is left too, but the halves do not agree on that.
     """
-    if not series.size or len(series) <= _NEIGHBOURS + 2 * _NEAR_POINTS + 1:
-        return 0
+    count = len(series)
+    is_new = np.zeros(series.shape[2], bool)
+    if not series.size or count <= _NEIGHBOURS + 2 * _NEAR_POINTS + 1:
+        return is_new
     # In ranks, since neighbours cannot follow a harmonic into its sparse tails.
-    series = centred_ranks(series) * np.sqrt(12) / len(series)
-    count, is_new = len(series), np.zeros(series.shape[2], bool)
-    distances = np.where(np.abs(np.subtract.outer(np.arange(count), np.arange(count))) <= _NEAR_POINTS, np.inf, 0)
+    series = (centred_ranks(series) * np.sqrt(12) / count).astype(np.float32)
+    points = np.arange(count)
+    distances = np.where(np.abs(points[:, None] - points) <= _NEAR_POINTS, np.inf, 0).astype(np.float32)
     for index, halves in enumerate(series.transpose(2, 0, 1)):
         left = halves
         if index:
             left = halves - halves[distances.argpartition(_NEIGHBOURS)[:, :_NEIGHBOURS]].mean(1)
-        shared, unexplained = halves.prod(1).mean(), left.prod(1).mean()
+        shared = halves.prod(1).mean()
+        unexplained = left.prod(1).mean()
         is_new[index] = not index or unexplained >= max(_LEAST_UNEXPLAINED * shared, _LEAST_SHARED)
-        distances += shared**2 * np.subtract.outer(halves.mean(1), halves.mean(1)) ** 2
-    return int(is_new.sum())
+        values = shared * halves.mean(1)
+        distances += np.square(values[:, None] - values)
+    return is_new

@@ -1,13 +1,16 @@
 """The shared directions at one time scale: tested on each new batch of points first, and then fitted to it."""
 
+from itertools import pairwise
 from typing import NamedTuple, Self
 
 import numpy as np
-from msgspec import Struct, structs
+from msgspec import structs
 
+from coincide.fusion.analysis.sharing.variables.rotation import by_group
 from coincide.fusion.stats.covariance import RunningCovariance
 from coincide.fusion.stats.places import rearranged
 from coincide.fusion.stats.tracking import track_directions
+from coincide.fusion.stored.variables import ModelState
 from coincide.fusion.values import Array
 
 DIRECTIONS = 16
@@ -16,7 +19,10 @@ EMBARGO_POINTS = 2
 """The newest points overlap the next batch in time, so they are learned from only after it has been tested."""
 
 _WILD_SPREADS = 10
-_LEAST_RIDGE, _RIDGE_PER_FEATURE = 0.01, 2.0
+_MIN_RIDGE = 0.01
+_RIDGE_PER_FEATURE = 2.0
+_FOLDS = 4
+_FITS_TO_CONVERGE = 3
 _LAG_SHARE = 0.9
 _ALIKE_WEIGHT = 16
 
@@ -30,27 +36,8 @@ class Points(NamedTuple):
     """(n, sets)"""
 
 
-class Model(Struct, frozen=True):
-    sizes: tuple[int, ...]
-    """The features of each set."""
-    origin: Array
-    """Each feature's first value, which the covariances are counted from. NaN until its set has been known."""
-    levels: RunningCovariance
-    steps: RunningCovariance
-    """Of the differences between successive points."""
-    weights: Array
-    """(features, directions). They take centred features to variables of unit variance."""
-    persistence: Array
-    """For each direction: how well one set predicts another's next point. The most fundamental has the most."""
-    shares: Array
-    """(sets, directions): each set's part in the variable's variance."""
-    unseen_levels: Array
-    unseen_steps: Array
-    """(points, 2, directions): what two halves of the sets made of the latest points, before those were learned."""
-    are_alike: bool
-    """Whether there are two sets with the same features. Each then learns from the other's points too."""
-    points: int = 0
-    """How many it has learned from."""
+class Model(ModelState, frozen=True):
+    """Regularised multiset CCA (Kettenring's MAXVAR), with one side of each pair taken a point later."""
 
     @classmethod
     def empty(cls, sizes: list[int], are_alike: bool = False) -> Self:
@@ -92,6 +79,45 @@ class Model(Struct, frozen=True):
             levels=_updated(self.levels, x[1:-EMBARGO_POINTS], memory_points),
             steps=_updated(self.steps, steps[:-EMBARGO_POINTS], memory_points),
         )._fitted()
+
+    def refitted(self, points: Points) -> Self:
+        """To these points alone. The directions keep their places and signs, as far as they can."""
+        origin, x, steps = self._centred(points)
+        return structs.replace(self, origin=origin, points=len(x))._converged(x, steps)
+
+    def cross_validated(self, points: Points) -> Self:
+        """With all its points as unseen ones: each quarter of them is scored by a fit to the other three."""
+        _, x, steps = self._centred(points)
+        first = np.repeat(halves(self.shares), self.sizes, axis=0)
+        places = np.arange(len(steps))
+        unseen_levels = []
+        unseen_steps = []
+        for start, stop in pairwise(np.linspace(0, len(steps), _FOLDS + 1).astype(int)):
+            is_seen = (places < start - EMBARGO_POINTS) | (places >= stop + EMBARGO_POINTS)
+            fold = self._converged(x[1:][is_seen], steps[is_seen])
+            weights = np.hstack([fold.weights * first, fold.weights * ~first])
+            unseen_levels.append((x[1:][start:stop] - self.levels.mean) @ weights)
+            unseen_steps.append(steps[start:stop] @ weights)
+        shape = len(steps), 2, len(self.persistence)
+        return structs.replace(
+            self,
+            unseen_levels=np.concatenate(unseen_levels).reshape(shape),
+            unseen_steps=np.concatenate(unseen_steps).reshape(shape),
+        )
+
+    def _centred(self, points: Points) -> tuple[Array, Array, Array]:
+        """Each feature's median, the points less that median, and their steps. What is not known is 0."""
+        known = np.repeat(points.known, self.sizes, axis=1) & ~np.isnan(points.values)
+        origin = np.ma.median(np.ma.masked_array(points.values, ~known), axis=0).filled(np.nan)
+        x = self.empty(list(self.sizes))._tamed(np.where(known, points.values - origin, 0))
+        return origin, x, np.diff(x, axis=0) * (known[1:] & known[:-1])
+
+    def _converged(self, x: Array, steps: Array) -> Self:
+        nothing = self.empty(list(self.sizes)).levels
+        model = structs.replace(self, levels=_updated(nothing, x, np.inf), steps=_updated(nothing, steps, np.inf))
+        for _ in range(_FITS_TO_CONVERGE):
+            model = model._fitted()
+        return model
 
     def rearranged(self, sizes: list[int], features: Array, sets: Array) -> tuple[Self, Array]:
         """For other sets, given the old places of the features and the sets. Also gives the directions' places."""
@@ -141,7 +167,7 @@ class Model(Struct, frozen=True):
         owner = np.repeat(np.arange(len(self.sizes)), self.sizes)
         standard, same = np.outer(gain, gain), owner[:, None] == owner
         within = covariance * standard * same
-        ridges = _LEAST_RIDGE + _RIDGE_PER_FEATURE * np.array(self.sizes) / weight
+        ridges = _MIN_RIDGE + _RIDGE_PER_FEATURE * np.array(self.sizes) / weight
         within.flat[:: len(within) + 1] += ridges[owner]
         standard[same] = 0
         at_once = covariance * standard
@@ -150,6 +176,7 @@ class Model(Struct, frozen=True):
         earlier = self.weights * spread[:, None] + np.random.default_rng(0).normal(0, 1e-6, self.weights.shape)
         # What swings to its opposite within a point would pass for persistent, with the sets' signs opposed.
         directions, persistence = track_directions(between, within, earlier.astype(np.float32), positive=at_once)
+        directions, persistence = by_group(directions, persistence, within, self.sizes)
         weights = directions.astype(np.float32) * gain[:, None]
         parts = weights * (covariance @ weights)
         variance = np.maximum(parts.sum(0), 1e-12)

@@ -8,47 +8,38 @@
 3. A name is never taken back. The scale's verdict is, if none of its variables holds on the latest points.
 """
 
-from typing import Literal, Self
+from typing import Self
 
 import numpy as np
-from msgspec import Struct
 from msgspec.structs import replace
 
+from coincide.fusion.analysis.sharing.risks import SCALES_RISK
 from coincide.fusion.analysis.sharing.variables.evidence import beats_its_shifts, strengths, threshold, weigh
 from coincide.fusion.analysis.sharing.variables.model import DIRECTIONS, TESTED_POINTS, Model
 from coincide.fusion.scoring.features import SPANS
 from coincide.fusion.stats.places import rearranged
+from coincide.fusion.stored.variables import ProofState, ScaleVerdict
 from coincide.fusion.values import Array
 
-ScaleVerdict = Literal["cannot-tell", "nothing-shared", "shared"]
-
-RIG_RISK = 0.005
-"""That unrelated sensors are ever proven at any scale."""
 NAMING_RISK = 0.002
 """That one test ever names a direction which related sensors do not share."""
 
-_LEAST_POINTS = 48
-_LEAST_PROVING_POINTS = 128  # with fewer, the shifts seldom reach a cycle's next turn
-_HOLDING_SCORE = 3.0
-_OWN_SCORE = 0.3  # that a direction needs by itself, however well the weaker ones do
-_JUDGING_SCORE = 12.0  # of a perfect match: with so many samples, a correlation of 0.4 would have been proven
+SLOW_SPANS = (4096, 16_384, 65_536, 262_144)
+"""In rows, beyond the features' own. At 256 Hz they reach from 16 s to 17 min."""
+MIN_JUDGED_POINTS = 200
+"""With so many independent points a perfect match scores `_JUDGING_SCORE`."""
+
+_MIN_POINTS = 48
+_MIN_PROVING_POINTS = 128  # With fewer, the shifts seldom reach a cycle's next turn.
+_HOLDING_SCORE = 2.0
+_OWN_SCORE = 0.3  # A direction needs this by itself, however well the weaker ones do.
+_JUDGING_SCORE = 12.0  # If a perfect match would score this, a correlation of 0.4 would have been proven.
+_PROMISING_SCORE = 3.0
 _PROMISING_STRENGTH = 0.5
+_LEADING = 2
 
 
-class Proof(Struct, frozen=True):
-    numbers: Array
-    """For each direction, the number in its name, or 0."""
-    passed: Array
-    """For each direction, whether it has ever passed its own test."""
-    strengths: Array
-    issued: int = 0
-    """The last number given, which is never given again."""
-    looks: int = 0
-    proven: bool = False
-    verdict: ScaleVerdict = "cannot-tell"
-    beat_shifts: bool = False
-    """At the latest look."""
-
+class Proof(ProofState, frozen=True):
     @classmethod
     def empty(cls, model: Model) -> Self:
         count = len(model.persistence)
@@ -64,31 +55,47 @@ class Proof(Struct, frozen=True):
         )
         return replace(self, numbers=numbers, passed=passed, strengths=strengths)
 
+    def with_first_named(self, model: Model) -> Self:
+        """For a scale that another test has proven, though no single direction passes its own."""
+        first = np.arange(len(self.numbers)) == model.order[0]
+        numbers = np.where(first & (self.numbers == 0), self.issued + 1, self.numbers)
+        return replace(self, numbers=numbers, passed=self.passed | first, issued=self.issued + 1, verdict="shared")
+
     def revised(self, model: Model, is_proven: bool) -> Self:
         """`is_proven` is what is known of the rig so far."""
-        if len(model.unseen_steps) < _LEAST_POINTS:
-            return self
-        order, looks = model.order, self.looks + 1
-        steps, levels = weigh(model.unseen_steps[..., order]), weigh(model.unseen_levels[..., order])
-        own, pooled = np.maximum(steps.score, levels.score), np.maximum(steps.pooled, levels.pooled)
-        strict = threshold(RIG_RISK / (1 + len(SPANS)) / (2 * DIRECTIONS), looks)
+        if len(model.unseen_steps) < _MIN_POINTS or not len(self.numbers):
+            return replace(self, proven=self.proven or is_proven)
+        order = model.order
+        looks = self.looks + 1
+        steps = weigh(model.unseen_steps[..., order])
+        levels = weigh(model.unseen_levels[..., order])
+        own = np.maximum(steps.score, levels.score)
+        best = np.maximum(own, np.maximum(steps.pooled, levels.pooled))
+        strict = threshold(SCALES_RISK / (1 + len(SPANS) + len(SLOW_SPANS)) / (2 * DIRECTIONS), looks)
         enough = threshold(NAMING_RISK, 1 + model.points // TESTED_POINTS)
 
-        proven, beat_shifts = self.proven or is_proven, False
-        if not proven and len(model.unseen_steps) >= _LEAST_PROVING_POINTS:
+        proven = self.proven or is_proven
+        beat_shifts = False
+        if not proven and len(model.unseen_steps) >= _MIN_PROVING_POINTS:
             passing = np.concatenate([steps.score, steps.pooled]) >= strict
             beat_shifts = bool(passing.any() and beats_its_shifts(model.unseen_steps[..., order])[passing].any())
             proven = beat_shifts and self.beat_shifts
-        passed, numbers, best = self.passed.copy(), self.numbers.copy(), np.maximum(own, pooled)
+
+        passed = self.passed.copy()
         in_turn = np.logical_and.accumulate((best >= enough) | passed[order])
         passed[order] |= (in_turn & (own >= _OWN_SCORE)) | (own >= strict)
+        numbers = self.numbers.copy()
         new = order[passed[order] & (numbers[order] == 0) & proven]
         numbers[new] = self.issued + 1 + np.arange(len(new))
 
+        # It takes more to withdraw a verdict than to withhold it, so that the verdict does not flap.
         measured = strengths(model.unseen_levels, model.persistence.clip(0))
+        is_shared = (best[numbers[order] > 0] >= (_HOLDING_SCORE if self.verdict == "shared" else enough)).any()
+        has_power = steps.most.max() >= _JUDGING_SCORE and own[:_LEADING].max() < _PROMISING_SCORE
+        has_no_sign = own.max() < strict and measured.max() < _PROMISING_STRENGTH
         verdict: ScaleVerdict = "cannot-tell"
-        if (best[numbers[order] > 0] >= (_HOLDING_SCORE if self.verdict == "shared" else enough)).any():
+        if is_shared:
             verdict = "shared"
-        elif steps.most.max() >= _JUDGING_SCORE and own.max() < strict and measured.max() < _PROMISING_STRENGTH:
+        elif has_no_sign and (has_power or self.verdict == "nothing-shared"):
             verdict = "nothing-shared"
         return type(self)(numbers, passed, measured, self.issued + len(new), looks, proven, verdict, beat_shifts)

@@ -5,8 +5,7 @@ from collections.abc import Callable
 from typing import Self
 
 import numpy as np
-from msgspec import Struct
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from coincide.fusion.analysis.sharing.variables.model import EMBARGO_POINTS, TESTED_POINTS, Model, Points
 from coincide.fusion.analysis.sharing.variables.proof import Proof
@@ -14,7 +13,8 @@ from coincide.fusion.rig.change import RigChange
 from coincide.fusion.scoring.features import Layout
 from coincide.fusion.scoring.frames import Frames
 from coincide.fusion.stats.decimation import Decimator
-from coincide.fusion.values import Array, Tuples
+from coincide.fusion.stored.variables import ScaleState
+from coincide.fusion.values import Array
 
 LEAST_SPACING_NS = 40_000_000
 """Between the points that are learned from. It bounds the work on a fast rig."""
@@ -22,28 +22,15 @@ MEMORY_POINTS = 100_000
 SEARCHING_MEMORY_POINTS = 2_000
 """While a scale is not shared it forgets sooner, so that a long past does not hide a new relation."""
 
+MIN_SEEN_SHARE = 0.15
+"""Of the largest share in a variable. Among tags, a sensor that has less correlates with it by under 0.4."""
+
 _LEAST_BATCH = 12
-_GROWTH, _QUICK_GROWTH = 8, 2  # the points known, for each point of a batch
+_GROWTH = 8  # the points known, for each point of a batch
+_QUICK_GROWTH = 2
 _QUICK_PERIOD_NS = 5_000_000  # so fast a rig has little time to spare, and points in plenty
 _LEAST_CYCLE_NS = 80_000_000_000  # a scale that fills its largest batch sooner than this rests until then
 OVERLAP = EMBARGO_POINTS + 1
-
-
-class ScaleState(Struct, frozen=True):
-    model: Model
-    proof: Proof
-    loadings: Array
-    """(features, directions): each variable's correlation with the features at the scale's `span`."""
-    shares: Array
-    """(sensors, directions): how much each sensor carries each variable."""
-    stride: int = 1
-    """Points lie this many times their least spacing apart."""
-    hidden: int = 0
-    """How many of the named variables are no harmonics. Only the towers' scale counts them."""
-    latest: Array | None = None
-    """(points, 2, dims): the estimates that they are counted on."""
-    pending: list[Array] = []
-    """Points that wait for their batch."""
 
 
 Projection = Callable[[Frames], Array]
@@ -61,6 +48,7 @@ class VariableScale(ABC):
         self._pending_count = len(state.pending[0]) if state.pending else 0
         self._decimator = Decimator()
         self._row_count = self._spacing_ns = self._period_ns = 0
+        self._whole_spacing_rows: int | None = None
         self._adopt(replace(state, pending=[]))
 
     @abstractmethod
@@ -68,14 +56,70 @@ class VariableScale(ABC):
         """It does without the sensors that are `left_out`, and never changes."""
 
     @abstractmethod
-    def gather(self, frames: Frames, left_out: frozenset[str]) -> None:
-        """Keeps the points that are due in a run."""
+    def updates(self, frames: Frames) -> Array:
+        """The rows of a run at which it has a new point."""
+
+    @abstractmethod
+    def sample(self, frames: Frames, rows: Array, left_out: frozenset[str]) -> list[Array]:
+        """Its points at those rows of a run. Each array has a row for each."""
+
+    @abstractmethod
+    def variables(self, sample: list[Array]) -> Array:
+        """The named ones, of shape (variables, points)."""
+
+    @abstractmethod
+    def fit_whole(self, sample: list[Array], spacing_rows: int, *, is_proven: bool, is_hinted: bool) -> None:
+        """Learns from a whole recording. `is_hinted` says that another test came near to proving this scale."""
+
+    @abstractmethod
+    def _present(self, sample: list[Array]) -> Array:
+        """Of shape (points, sets)."""
 
     @abstractmethod
     def remapped(self, change: RigChange) -> Self: ...
 
     @abstractmethod
     def _learned(self, batch: list[Array], is_proven: bool) -> ScaleState: ...
+
+    def fundamental(self) -> list[str]:
+        """The names of the variables that are not known to be functions of those before them."""
+        return self.names
+
+    def observe(self, frames: Frames) -> bool:
+        """It is shown every run, even while nothing is learned. Says whether its projection is out of date."""
+        return False
+
+    def gather(self, frames: Frames, left_out: frozenset[str]) -> None:
+        """Keeps the points that are due in a run."""
+        self._period_ns = frames.tuples.period_ns
+        self._whole_spacing_rows = None
+        spacing_rows = self.spacing_rows(self._period_ns)
+        self._spacing_ns = spacing_rows * self._period_ns
+        rows = self.updates(frames)
+        rows = rows[self._decimator.take(self._row_count + rows, spacing_rows)]
+        self._row_count += frames.features.length
+        sample = self.paired(self.sample(frames, rows, left_out)) if len(rows) else []
+        if sample and len(sample[0]):
+            self._pending.append(sample)
+            self._pending_count += len(sample[0])
+
+    def paired(self, sample: list[Array]) -> list[Array]:
+        """The points with two sets or more."""
+        is_paired = self._present(sample).sum(1) > 1 if sample else None
+        return [part[is_paired] for part in sample]
+
+    def spacing_rows(self, period_ns: int) -> int:
+        """Between its points."""
+        return self._whole_spacing_rows or max(self.rows // 2, self.state.stride * least_spacing_rows(period_ns))
+
+    def seen_by(self, direction: int) -> list[str]:
+        """The sensors that carry a fair part of that variable, and at least the two that carry most."""
+        shares = self.state.shares[:, direction]
+        least = min(MIN_SEEN_SHARE * shares.max(), np.sort(shares)[-2:][0])
+        return [name for name, share in zip(self.sets, shares, strict=True) if share >= least]
+
+    def name_first(self) -> None:
+        self._adopt(replace(self.state, proof=self.proof.with_first_named(self.model)))
 
     def fit(self, is_proven: bool, is_last: bool) -> bool:
         """Learns from the batch if it is full, and says whether it was. Batches grow with the points that are known."""
@@ -98,7 +142,9 @@ class VariableScale(ABC):
 
     def _adopt(self, state: ScaleState) -> None:
         self.state = state
-        self.named = state.proof.named(state.model)
+        self.model = Model(**asdict(state.model))
+        self.proof = Proof(**asdict(state.proof))
+        self.named = self.proof.named(self.model)
         self.names = [f"s{self.rows}_{number}" for number in state.proof.numbers[self.named]]
 
     def _batch(self) -> list[Array]:
@@ -112,24 +158,10 @@ class VariableScale(ABC):
         is_quick = self._period_ns < _QUICK_PERIOD_NS and self._spacing_ns < 2 * LEAST_SPACING_NS
         return min(max(_LEAST_BATCH, points // (_QUICK_GROWTH if is_quick else _GROWTH)), TESTED_POINTS)
 
-    def _due(self, rows: Array, tuples: Tuples, spacing_rows: int) -> Array:
-        """Of those rows of a run, the first in each stretch of `spacing_rows`."""
-        self._period_ns = tuples.period_ns
-        self._spacing_ns = spacing_rows * tuples.period_ns
-        due = self._decimator.take(self._row_count + rows, spacing_rows)
-        self._row_count += len(tuples.t_ns)
-        return due
-
-    def _keep(self, *parts: Array) -> None:
-        if len(parts[0]):
-            self._pending.append(list(parts))
-            self._pending_count += len(parts[0])
-
     def _advanced(self, points: Points, memory_points: float, is_proven: bool) -> tuple[Model, Proof]:
-        state = self.state
-        shared = state.proof.verdict == "shared"
-        model = state.model.advanced(points, memory_points if shared else min(memory_points, SEARCHING_MEMORY_POINTS))
-        return model, state.proof.revised(model, is_proven)
+        is_shared = self.proof.verdict == "shared"
+        model = self.model.advanced(points, memory_points if is_shared else min(memory_points, SEARCHING_MEMORY_POINTS))
+        return model, self.proof.revised(model, is_proven)
 
 
 def least_spacing_rows(period_ns: int) -> int:

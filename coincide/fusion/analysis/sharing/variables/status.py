@@ -1,12 +1,12 @@
 """What the status says of the variables and their time scales."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 from msgspec import Struct
 
-from coincide.fusion.analysis.sharing.variables.proof import ScaleVerdict
 from coincide.fusion.analysis.sharing.variables.scale import VariableScale
+from coincide.fusion.stored.variables import ScaleVerdict
 from coincide.fusion.values import NS_PER_S, Array
 
 MOST_CARRIERS = 4
@@ -33,7 +33,7 @@ class VariableStatus(Struct):
     scale_s: float
     """The time that it looks back over."""
     strength: float
-    """The rank correlation between two halves of the sensors, on the last 512 unseen points."""
+    """The rank correlation of two halves of the sensors, on unseen points: the last 512, or all with `--final`."""
     sensors: dict[str, float]
     """Up to 8 that carry it, with their shares."""
     carriers: list[Carrier]
@@ -49,7 +49,22 @@ class ScaleStatus(Struct):
     """How many it has learned from."""
 
 
+class QuantityStatus(Struct):
+    variable: str
+    """The name of the variable that shows it best."""
+    sensors: list[str]
+    """The names of all the sensors that see it."""
+    scale_s: float
+    """How long it takes to change: after this time, its correlation with its earlier self has fallen to 0.37."""
+    strength: float
+    """The strength of its variable."""
+
+
 class VariablesStatus(Struct):
+    quantities: list[QuantityStatus]
+    """Each distinct thing that is shared, once, the clearest first."""
+    needed_s: float | None
+    """While the verdict is `cannot-tell`, the least further data that it would take to tell."""
     variables: dict[str, VariableStatus]
     """Those proven, by scale, the most fundamental first."""
     hidden_variables: int
@@ -58,7 +73,7 @@ class VariablesStatus(Struct):
 
 
 def describe(
-    scale: VariableScale, published: Sequence[str], period_ns: int, channels: Mapping[str, Sequence[str]]
+    scale: VariableScale, published: Collection[str], period_ns: int, channels: Mapping[str, Sequence[str]]
 ) -> dict[str, VariableStatus]:
     """`channels` names each sensor's channels, as the features have them."""
     state = scale.state

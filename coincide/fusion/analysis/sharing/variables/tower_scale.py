@@ -6,6 +6,7 @@ The hidden variables then come first and nearly linear, and their harmonics late
 """
 
 from functools import cache
+from itertools import compress
 from typing import Self
 
 import numpy as np
@@ -13,14 +14,15 @@ from msgspec import Struct
 from msgspec.structs import replace
 from scipy.special import ndtri
 
-from coincide.fusion.analysis.sharing.variables.harmonics import count_independent
+from coincide.fusion.analysis.sharing.variables.harmonics import independent
 from coincide.fusion.analysis.sharing.variables.model import Model, Points, halves
 from coincide.fusion.analysis.sharing.variables.proof import Proof
-from coincide.fusion.analysis.sharing.variables.scale import OVERLAP, ScaleState, VariableScale, least_spacing_rows
+from coincide.fusion.analysis.sharing.variables.scale import OVERLAP, VariableScale
 from coincide.fusion.rig.change import RigChange
 from coincide.fusion.rig.schema import Schema
 from coincide.fusion.scoring.frames import Frames
 from coincide.fusion.stats.places import rearranged
+from coincide.fusion.stored.variables import ScaleState
 from coincide.fusion.values import Array
 
 _WAVES = 224
@@ -29,6 +31,7 @@ _MEMORY_POINTS = 20_000
 _MOST_STRIDE = 16
 _LEAST_FADING, _MOST_FADING = 0.12, 0.5  # how much of the first variable may be forgotten from point to point
 _POINTS_PER_STRIDE = 96  # a longer stride gives fewer points, so it must wait until there are enough
+_MIN_LOADING = 0.3
 _COUNTED_POINTS = 384
 _ATTRIBUTED_ESTIMATES = 2048  # in a batch
 _ATTRIBUTION_POINTS = 256
@@ -39,7 +42,10 @@ class TowerProjection(Struct, frozen=True):
     offsets: Array
 
     def __call__(self, frames: Frames) -> Array:
-        return self.weights.dot(_expanded(frames.z).T) - self.offsets
+        return self.of(frames.z)
+
+    def of(self, z: Array) -> Array:
+        return self.weights.dot(_expanded(z).T) - self.offsets
 
 
 class TowerScale(VariableScale):
@@ -50,21 +56,66 @@ class TowerScale(VariableScale):
             loadings = np.zeros((sum(schema.features.channels), directions))
             state = ScaleState(model, Proof.empty(model), loadings, np.zeros((len(schema.towers), directions)))
         super().__init__(1, 1, schema.features, tuple(schema.towers), state)
+        self._members = schema.towers
+        self._fundamental: tuple[ScaleState, list[str]] | None = None
+
+    def fundamental(self) -> list[str]:
+        """The towers make many curves of one quantity. They are told apart only when asked, as that takes a while."""
+        if self.state.latest is None:
+            return []
+        if self._fundamental is None or self._fundamental[0] is not self.state:
+            weights, _ = _reader(self.model)
+            is_new = independent(_expanded(self.state.latest) @ weights[:, self.named])
+            self._fundamental = self.state, list(compress(self.names, is_new))
+        return self._fundamental[1]
 
     def projection(self, left_out: frozenset[str]) -> TowerProjection:
         """`z` is already made without the sensors that are `left_out`."""
-        weights, offsets = _reader(self.state.model)
+        weights, offsets = _reader(self.model)
         return TowerProjection(weights[:, self.named].T.copy(), offsets[self.named, None])
 
-    def gather(self, frames: Frames, left_out: frozenset[str]) -> None:
-        readings = frames.features.scales[0]
-        spacing_rows = self.state.stride * least_spacing_rows(frames.tuples.period_ns)
-        rows = self._due(readings.rows, frames.tuples, spacing_rows)
-        if not len(rows):
-            return
+    def updates(self, frames: Frames) -> Array:
+        return frames.features.scales[0].rows
+
+    def sample(self, frames: Frames, rows: Array, left_out: frozenset[str]) -> list[Array]:
+        """Each tower's estimate, as (points, towers, dims), and the readings."""
         estimates = np.where(self._sound(left_out)[:, None, None], frames.estimates[:, rows], np.nan).swapaxes(0, 1)
-        paired = np.isfinite(estimates[..., 0]).sum(1) > 1
-        self._keep(estimates[paired], readings.values[1 + rows[paired]])
+        return [estimates, frames.features.scales[0].values[1 + rows]]
+
+    def variables(self, sample: list[Array]) -> Array:
+        counts = self._present(sample).sum(1, keepdims=True)
+        z = np.nansum(sample[0], 1) / np.where(counts, counts, np.nan)
+        return self.projection(frozenset()).of(z.astype(np.float32))
+
+    def fit_whole(self, sample: list[Array], spacing_rows: int, *, is_proven: bool, is_hinted: bool) -> None:
+        """The towers have seen all of it, so it proves nothing. What was proven on the way is fitted again."""
+        if self.names:
+            means, counts = self._halves(sample[0])
+            model = self.model.refitted(Points(_expanded(means).reshape(len(means), -1), counts > 0))
+            paired = means[counts.all(1)]
+            spread_out = paired[:: 1 + len(paired) // _COUNTED_POINTS]
+            self._adopt(replace(self.state, model=model, latest=spread_out))
+
+    def seen_by(self, direction: int) -> list[str]:
+        """A tag that shares its tower with others must follow the variable itself."""
+        loadings = np.abs(self.state.loadings[:, direction])
+        closest = np.maximum.reduceat(loadings, np.cumsum([0, *self.layout.channels[:-1]]))
+        following = {
+            name for name, loading in zip(self.layout.sensors, closest, strict=True) if loading >= _MIN_LOADING
+        }
+        groups = [self._members[tower] for tower in super().seen_by(direction)]
+        return [name for members in groups for name in members if len(members) == 1 or name in following]
+
+    def _present(self, sample: list[Array]) -> Array:
+        return np.isfinite(sample[0][..., 0])
+
+    def _halves(self, estimates: Array) -> tuple[Array, Array]:
+        """The mean estimate of each half of the towers, as (points, 2, dims), and how many were present in it."""
+        first = halves(self.state.shares[:, self.model.order[0]])
+        present = np.isfinite(estimates[..., 0])
+        counts = np.column_stack([present[:, half].sum(1) for half in (first, ~first)])
+        sums = np.stack([np.nansum(estimates[:, half], 1) for half in (first, ~first)], 1)
+        return (sums / counts.clip(1)[..., None]).astype(np.float32), counts
 
     def remapped(self, change: RigChange) -> Self:
         if not (change.has_other_features or change.has_other_towers):
@@ -76,17 +127,15 @@ class TowerScale(VariableScale):
     def _learned(self, batch: list[Array], is_proven: bool) -> ScaleState:
         state = self.state
         estimates, readings = batch
-        first, present = halves(state.shares[:, state.model.order[0]]), np.isfinite(estimates[..., 0])
-        counts = np.column_stack([present[:, half].sum(1) for half in (first, ~first)])
-        sums = np.stack([np.nansum(estimates[:, half], 1) for half in (first, ~first)], 1)
-        means = (sums / counts.clip(1)[..., None]).astype(np.float32)
+        means, counts = self._halves(estimates)
         expanded = _expanded(means)
         # Young towers change fast, so the memory grows with their age.
         memory_points = min(max(state.model.points / 2, len(means)), _MEMORY_POINTS)
         points = Points(expanded.reshape(len(expanded), -1), counts > 0)
         model, proof = self._advanced(points, memory_points, is_proven)
 
-        weights, thinned = _reader(model)[0], slice(None, None, 1 + present.size // _ATTRIBUTED_ESTIMATES)
+        weights, _ = _reader(model)
+        thinned = slice(None, None, 1 + estimates[..., 0].size // _ATTRIBUTED_ESTIMATES)
         variables = _unit(expanded.mean(1) @ weights)
         own = _unit(_expanded(estimates[thinned]) @ weights)
         shares = (own * _unit(own.sum(1, keepdims=True) - own)).sum(0).clip(0)
@@ -94,10 +143,9 @@ class TowerScale(VariableScale):
         loadings = state.loadings + pace * (_unit(readings).T @ variables - state.loadings)
         shares = state.shares + pace * (shares / (shares.sum(0) + 1e-9) - state.shares)
         stride = _stride(model, state.stride, len(expanded)) if proof.verdict == "shared" else 1
-        named, latest = proof.named(model), means[OVERLAP:][counts[OVERLAP:].all(1)]
+        latest = means[OVERLAP:][counts[OVERLAP:].all(1)]
         latest = (latest if state.latest is None else np.concatenate([state.latest, latest]))[-_COUNTED_POINTS:]
-        hidden = count_independent(_expanded(latest) @ weights[:, named])
-        return ScaleState(model, proof, loadings, shares, stride, hidden, latest)
+        return ScaleState(model, proof, loadings, shares, stride, latest)
 
 
 @cache

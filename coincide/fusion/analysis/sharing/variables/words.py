@@ -1,33 +1,50 @@
-"""A published status's variables, for people to read."""
+"""What a published status says is shared, for people to read."""
 
-import numpy as np
+from coincide.fusion.alignment.durations import span
+from coincide.fusion.values import NS_PER_S, Tree
 
-from coincide.fusion.values import Tree
+MAX_NAMED_SENSORS = 8
+MIN_CORRELATION = 0.3
+"""A channel that follows a variable less closely is not said to carry it."""
 
 
 def in_words(status: Tree) -> list[str]:
-    """A line for each time scale whose variables still hold, and one for those that could not be judged."""
-    by_scale: dict[float, list[str]] = {}
-    refuted = {scale["scale_s"] for scale in status.get("scales", []) if scale["verdict"] == "nothing-shared"}
-    for name, about in status.get("variables", {}).items():
-        if about["scale_s"] not in refuted:
-            by_scale.setdefault(about["scale_s"], []).append(name)
-    lines = []
-    for scale_s, (first, *others) in by_scale.items():
-        about = status["variables"][first]
-        carriers = {carrier["sensor"]: carrier for carrier in reversed(about["carriers"])}
-        where = " and ".join(_carrier_in_words(carrier) for _, carrier in sorted(carriers.items()))
-        more = f", and {len(others)} more" if others else ""
+    """A line for each quantity, and one for the other variables; or how much more data it would take to tell."""
+    if status["needed_s"]:
+        return [f"Telling would take at least {span(status['needed_s'] * NS_PER_S)} more of such data."]
+    quantities = status["quantities"]
+    if not quantities:
+        return []
+    lines = ["One quantity is shared:" if len(quantities) == 1 else f"{len(quantities)} quantities are shared:"]
+    for quantity in quantities:
+        carriers = _carriers_in_words(status["variables"][quantity["variable"]])
+        lines.append(f"  {quantity_in_words(quantity)}{carriers}.")
+    others = len(status["variables"]) - len(quantities)
+    if others:
         lines.append(
-            f"At {_rounded(scale_s)} s: variable.{first} (strength {about['strength']:.2f}, in {where}){more}."
+            f"The rows hold {others} more {'variable' if others == 1 else 'variables'}, which --summary lists."
         )
-    if waiting := [_rounded(s["scale_s"]) for s in status.get("scales", []) if s["verdict"] == "cannot-tell"]:
-        lines.append(f"Time scales that could not be judged: {', '.join(waiting)} s.")
     return lines
 
 
-def _rounded(scale_s: float) -> str:
-    return np.format_float_positional(scale_s, 4, fractional=False, trim="-")
+def quantity_in_words(quantity: Tree) -> str:
+    *first, last = quantity["sensors"]
+    if len(first) >= MAX_NAMED_SENSORS:
+        last = f"{len(first) + 2 - MAX_NAMED_SENSORS} more"
+        first = first[: MAX_NAMED_SENSORS - 1]
+    pace = span(quantity["scale_s"] * NS_PER_S)
+    seen = f"seen by {', '.join(first)} and {last}"
+    return f"variable.{quantity['variable']}, {seen}: it changes within {pace}, at strength {quantity['strength']:.2f}"
+
+
+def _carriers_in_words(variable: Tree) -> str:
+    """Each sensor's closest channel, where that says more than the sensor's name."""
+    closest: dict[str, str] = {}
+    for carrier in variable["carriers"]:
+        if abs(carrier["correlation"]) >= MIN_CORRELATION:
+            closest.setdefault(carrier["sensor"], _carrier_in_words(carrier))
+    telling = [words for sensor, words in sorted(closest.items()) if words not in (sensor, f"{sensor}[0]")]
+    return f". It follows {' and '.join(telling)}" if telling else ""
 
 
 def _carrier_in_words(carrier: Tree) -> str:

@@ -1,0 +1,114 @@
+"""Keeps the list of quantities: it records every variable at the same moments, and chooses among them now and then."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from coincide.fusion.analysis.sharing.variables.quantities import MIN_MOMENTS, Candidate, distinct, pace
+from coincide.fusion.analysis.sharing.variables.scale import VariableScale, least_spacing_rows
+from coincide.fusion.scoring.frames import Frames
+from coincide.fusion.stats.decimation import Decimator
+from coincide.fusion.stored.variables import QuantitiesState
+from coincide.fusion.values import Array
+
+MAX_MOMENTS = 512
+MIN_FINAL_SPACING = 4
+"""In points of the finest scale. The moments thin out until they lie this far apart, or half of the slowest span."""
+
+
+class Catalogue:
+    def __init__(self, saved: QuantitiesState) -> None:
+        self.paces_rows = saved.paces_rows
+        """For each variable that stands for a quantity, how long it takes to change."""
+        self._history = saved.history
+        self._spacing_rows = saved.spacing_rows
+        self._unreviewed = saved.unreviewed
+        self._decimator = Decimator()
+        self._row_count = 0
+
+    def state(self) -> QuantitiesState:
+        return QuantitiesState(self.paces_rows, self._history, self._spacing_rows, self._unreviewed)
+
+    def learn(self, frames: Frames, scales: Sequence[VariableScale], left_out: frozenset[str]) -> None:
+        named = [scale for scale in scales if scale.names]
+        if not named:
+            return
+        period_ns = frames.tuples.period_ns
+        self._spacing_rows = self._spacing_rows or least_spacing_rows(period_ns)
+        rows = self._decimator.take(self._row_count + np.arange(frames.features.length), self._spacing_rows)
+        self._row_count += frames.features.length
+        if not len(rows):
+            return
+        self._add(values_of(named, [scale.sample(frames, rows, left_out) for scale in named]), len(rows))
+
+        if self._length > MAX_MOMENTS:
+            is_widest = self._spacing_rows >= max(MIN_FINAL_SPACING * least_spacing_rows(period_ns), named[-1].rows / 2)
+            # The oldest go in any case, as the variables were less well known then.
+            kept = slice(-MAX_MOMENTS * 3 // 4, None, 1 if is_widest else 2)
+            self._history = {name: values[kept] for name, values in self._history.items()}
+            self._spacing_rows *= kept.step
+        if self._unreviewed >= max(MIN_MOMENTS, self._length // 2):
+            self.review(scales, period_ns)
+
+    def review(self, scales: Sequence[VariableScale], period_ns: int) -> None:
+        self._unreviewed = 0
+        candidates = [
+            candidate
+            for place, scale in enumerate(scales)
+            if scale.proof.verdict == "shared"
+            for candidate in self._candidates(place, scale, period_ns)
+        ]
+        self.paces_rows = {each.name: each.pace_rows for each in distinct(candidates, self._history)}
+
+    def forget(self, names: Sequence[str]) -> None:
+        """For variables whose names will be given again."""
+        self._history = {name: values for name, values in self._history.items() if name not in names}
+        self.paces_rows = {name: rows for name, rows in self.paces_rows.items() if name not in names}
+
+    @property
+    def _length(self) -> int:
+        return len(next(iter(self._history.values()), ()))
+
+    def _add(self, values: dict[str, Array], count: int) -> None:
+        unnamed = np.full(self._length, np.nan, np.float32)
+        self._history = {name: np.concatenate([self._history.get(name, unnamed), new]) for name, new in values.items()}
+        self._unreviewed += count
+
+    def _candidates(self, place: int, scale: VariableScale, period_ns: int) -> list[Candidate]:
+        kinds = scale.layout.terms(scale.span).kinds
+        directions = dict(zip(scale.names, scale.named, strict=True))
+        candidates = []
+        for name in scale.fundamental():
+            direction = directions[name]
+            closest = int(np.abs(scale.state.loadings[:, direction]).argmax())
+            candidate = Candidate(
+                name=name,
+                scale=place,
+                span_rows=scale.rows,
+                pace_rows=self._pace_rows(
+                    name, scale.model.unseen_levels[..., direction], scale.spacing_rows(period_ns)
+                ),
+                strength=float(scale.proof.strengths[direction]),
+                feature=kinds[closest % len(kinds)],
+                sensors=frozenset(scale.seen_by(direction)),
+            )
+            candidates.append(candidate)
+        return candidates
+
+    def _pace_rows(self, name: str, halves: Array, spacing_rows: int) -> float:
+        """The scale's own points resolve what is quick, and the moments reach further back."""
+        pace_rows = max(pace(halves), 0.5) * spacing_rows
+        values = self._history.get(name, np.zeros(0))
+        values = values[np.isfinite(values)]
+        if pace_rows < 2 * self._spacing_rows or len(values) * self._spacing_rows <= len(halves) * spacing_rows:
+            return pace_rows
+        return max(pace_rows, pace(np.column_stack([values, values])) * self._spacing_rows)
+
+
+def values_of(scales: Sequence[VariableScale], samples: Sequence[list[Array]]) -> dict[str, Array]:
+    """Every named variable, from a sample of each scale."""
+    values: dict[str, Array] = {}
+    for scale, sample in zip(scales, samples, strict=True):
+        if scale.names:
+            values.update(zip(scale.names, scale.variables(sample), strict=True))
+    return values

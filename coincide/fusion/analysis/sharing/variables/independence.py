@@ -1,0 +1,170 @@
+"""One test of whether any two sensors of a whole recording are related: Haugh's (1976), for many channels.
+
+Input: evenly spaced points of each sensor's features at one time scale. Output: a p-value.
+
+1. Each sensor is reduced to its principal components, and each of those to its innovations: what its own past does not
+   predict. Slow signals then count for as many independent samples as they really have.
+2. The innovations are replaced by their ranks, so that no few events decide.
+3. The statistic is the sum of the squared correlations between two sensors' components. It is computed at every shift
+   in time, and the shifted ones show what chance gives. Chance is never taken to give less than in theory.
+4. A common cycle agrees as well a period apart, so the true alignment must also be far better than any shift.
+5. That would deny two leads on one steady heart. So the test can be run on what is left without each sensor's cycles.
+
+It was chosen because it fits nothing to both sensors, and so needs no data to be held out. Each pair is tested by
+itself, so a further sensor costs only its share of the risk.
+"""
+
+import math
+from collections.abc import Sequence
+from itertools import pairwise
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from scipy import fft, special
+
+from coincide.fusion.values import Array
+
+MIN_POINTS = 32
+MAX_POINTS = 4096
+COMPONENT_COUNTS = (2, 6, 16, 32)
+"""A weak relation shows best among few components, and one that is hidden behind private signals among many."""
+MIN_POINTS_PER_COMPONENT = 6
+MAX_SHIFTED_PAIRS = 4
+"""Only the pairs that correlate most are shifted. The risk is still shared among all."""
+AUTOREGRESSION_ORDER = 6
+MAX_CYCLE_LAGS = 8
+CYCLE_ERRORS = 3.0
+MIN_EXCESS_WITHOUT_CYCLES = 0.2
+"""A sum of squared correlations. What is left of a timetable, such as its weekends, gives less."""
+NEAR_POINTS = 2
+"""Neighbouring points overlap in time, so a shift this small still belongs to the true alignment."""
+MAX_SHIFT = 0.75
+"""As a share of the recording."""
+MIN_MARGIN = 2.5
+RIVAL_RISK = 0.05
+"""That chance alone makes any shift a rival."""
+
+
+def p_value(values: Array, known: Array, sizes: Sequence[int], *, without_cycles: bool = False) -> float:
+    """The chance that unrelated sensors would agree as well, with all pairs and counts of components allowed for.
+
+    `values` is (points, features), with `sizes` features for each sensor, and `known` is (points, sensors).
+    """
+    stride = max(1, math.ceil(len(values) / MAX_POINTS))
+    rng = np.random.default_rng(0)
+    sensors = [
+        _ranked_innovations(values[::stride, start:stop], known[::stride, number], rng, without_cycles)
+        for number, (start, stop) in enumerate(pairwise(np.cumsum([0, *sizes])))
+    ]
+    sensors = [each for each in sensors if each.shape[1]]
+    pairs = math.comb(len(sensors), 2)
+    least = MIN_EXCESS_WITHOUT_CYCLES if without_cycles else 0.0
+    tested = [_pair_p_value(sensors[first], sensors[second], least) for first, second in _closest_pairs(sensors)]
+    return min([1.0, *(pairs * each for each in tested)])
+
+
+def _ranked_innovations(x: Array, known: Array, rng: np.random.Generator, without_cycles: bool) -> Array:
+    """As (points, components): uncorrelated, of unit variance, the strongest first, and 0 where unknown."""
+    count = int(known.sum())
+    x = x[known].astype(np.float64)
+    x = x[:, np.isfinite(x).all(axis=0)]
+    if count < MIN_POINTS or not np.ptp(x, axis=0).any():
+        return np.zeros((len(known), 0))
+    components = _principal_components(x, min(COMPONENT_COUNTS[-1], count // MIN_POINTS_PER_COMPONENT))
+    innovations = np.column_stack([_innovations(series) for series in components.T])
+    if without_cycles:
+        innovations = np.column_stack([_without_cycles(series) for series in innovations.T])
+    # Ties are broken at random, since one step in a flat line would otherwise be all of its variance.
+    innovations += rng.normal(0, 1e-3, innovations.shape) * innovations.std(axis=0)
+    ranks = innovations.argsort(axis=0).argsort(axis=0) - (len(innovations) - 1) / 2
+    white = np.zeros((len(known), components.shape[1]))
+    white[np.flatnonzero(known)[-len(ranks) :]] = np.linalg.qr(ranks)[0] * np.sqrt(len(ranks))
+    return white
+
+
+def _principal_components(x: Array, most: int) -> Array:
+    x = x[:, np.ptp(x, axis=0) > 0]
+    low, middle, high = np.quantile(x, [0.01, 0.5, 0.99], axis=0)
+    # One wild reading would otherwise own its feature's variance.
+    reach = np.where(high > low, high - low, np.inf)
+    x = (x - middle).clip(-reach, reach)
+    x = (x - x.mean(axis=0)) / x.std(axis=0)
+    variances, axes = np.linalg.eigh(x.T @ x)
+    kept = np.flatnonzero(variances > 1e-8 * variances[-1])[::-1][:most]
+    return x @ axes[:, kept]
+
+
+def _innovations(series: Array) -> Array:
+    order = min(AUTOREGRESSION_ORDER, len(series) // 16)
+    runs = sliding_window_view(series, order + 1)
+    past = runs[:, :-1]
+    return runs[:, -1] - past @ np.linalg.lstsq(past, runs[:, -1])[0]
+
+
+def _without_cycles(series: Array) -> Array:
+    """Less what the series itself predicts from further away, at the lags at which it plainly repeats."""
+    count = len(series)
+    powers = np.square(np.abs(fft.rfft(series, 2 * count)))
+    correlations = fft.irfft(powers)[: int(MAX_SHIFT * count)] / (series @ series + 1e-30)
+    correlations[: NEAR_POINTS + 1] = 0
+    lags = np.argsort(-np.abs(correlations))[: min(MAX_CYCLE_LAGS, count // 16)]
+    lags = lags[np.abs(correlations[lags]) > CYCLE_ERRORS / np.sqrt(count)]
+    if not len(lags):
+        return series
+    padded = np.pad(series, count)
+    others = padded[np.arange(count, 2 * count)[:, None] + np.concatenate([lags, -lags])]
+    return series - others @ np.linalg.lstsq(others, series)[0]
+
+
+def _closest_pairs(sensors: list[Array]) -> list[tuple[int, int]]:
+    """By the chi-squared statistic of each pair as it is aligned, in standard deviations."""
+    if len(sensors) < 2:
+        return []
+    firsts, seconds = np.triu_indices(len(sensors), 1)
+    scores = np.full(len(firsts), -np.inf)
+    for count in COMPONENT_COUNTS:
+        leading = [each[:, :count] for each in sensors]
+        widths = np.array([each.shape[1] for each in leading])
+        starts = np.cumsum(widths) - widths
+        joined = np.hstack(leading).astype(np.float32)
+        squares = np.square(joined.T @ joined) / len(joined)
+        statistics = np.add.reduceat(np.add.reduceat(squares, starts, axis=0), starts, axis=1)[firsts, seconds]
+        degrees = widths[firsts] * widths[seconds]
+        scores = np.maximum(scores, (statistics - degrees) / np.sqrt(2 * degrees))
+    closest = np.argsort(-scores)[:MAX_SHIFTED_PAIRS]
+    return list(zip(firsts[closest].tolist(), seconds[closest].tolist(), strict=True))
+
+
+def _pair_p_value(x: Array, y: Array, least_excess: float) -> float:
+    """A count of components at which a shift rivals the true alignment proves nothing."""
+    reach = int(MAX_SHIFT * len(x))
+    shifts = np.arange(-reach, reach + 1)
+    size = fft.next_fast_len(len(x) + reach, real=True)
+
+    def products(one: Array, other: Array) -> Array:
+        """As (components of one, components of other, shifts)."""
+        spectra = fft.rfft(one.T.astype(np.float32), size)[:, None] * fft.rfft(other.T.astype(np.float32), size).conj()
+        return fft.irfft(spectra, size)[..., shifts]
+
+    overlaps = products(x[:, :1] != 0, y[:, :1] != 0)[0, 0].round()
+    is_far = (np.abs(shifts) > NEAR_POINTS) & (overlaps >= overlaps[reach] / 4)
+    if overlaps[reach] < MIN_POINTS - AUTOREGRESSION_ORDER or not is_far.any():
+        return 1.0
+    squares = np.square(products(x, y))
+
+    p_values = []
+    for rows, columns in sorted({(min(count, x.shape[1]), min(count, y.shape[1])) for count in COMPONENT_COUNTS}):
+        statistics = squares[:rows, :columns].sum(axis=(0, 1)) / overlaps.clip(1)
+        degrees = rows * columns
+        mean = max(statistics[is_far].mean(), degrees)
+        variance = max(statistics[is_far].var(), 2 * mean**2 / degrees)
+        chance = special.gammaincc(mean**2 / variance, statistics[reach] * mean / variance)
+
+        usual = min(np.median(statistics[is_far]), mean)
+        # For each point that overlaps, the excess over chance is a sum of squared correlations.
+        excess = (statistics - usual) / overlaps.clip(1)
+        by_chance = 2 * special.gammainccinv(degrees / 2, RIVAL_RISK / is_far.sum())
+        rivals = excess[is_far & (statistics > by_chance)]
+        stands_out = excess[reach] >= max(least_excess, MIN_MARGIN * rivals.max(initial=0))
+        p_values.append(float(chance) if stands_out else 1.0)
+    return min(p_values) * len(p_values)

@@ -1,0 +1,68 @@
+"""Turns shared directions so that each belongs to one group of sensors: quartimax, by Jacobi's rotations.
+
+Two machines that are equally clear give two directions that are equally good, and any mixture of them is as good again.
+A user wants one for each machine. So a pair of directions is turned if that makes them rest on different sensors.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from coincide.fusion.values import Array
+
+MIN_SEPARATION = 0.25
+"""It is 1 for directions that can be given wholly different sensors, and 0 for any two of a pair of sensors."""
+MIN_VALUE = 0.15
+MIN_VALUE_RATIO = 0.5
+"""Directions of very different worth are kept apart by the fit itself."""
+MIN_ANGLE = 0.03
+MAX_ROTATIONS = 24
+
+
+def by_group(directions: Array, values: Array, within: Array, sizes: Sequence[int]) -> tuple[Array, Array]:
+    """`directions` is (features, directions), orthonormal under `within`, and `values` says how good each is."""
+    strong = np.flatnonzero(values > MIN_VALUE)
+    if len(sizes) < 3 or len(strong) < 2:
+        return directions, values
+    chosen = directions[:, strong]
+    parts = chosen[:, :, None] * (within @ chosen)[:, None, :]
+    products = np.add.reduceat(parts, np.cumsum([0, *sizes[:-1]]))
+    is_alike = np.minimum.outer(values[strong], values[strong]) > MIN_VALUE_RATIO * np.maximum.outer(
+        *[values[strong]] * 2
+    )
+
+    turn = np.eye(len(strong))
+    for _ in range(MAX_ROTATIONS):
+        rotation = _best_rotation(turn.T @ products @ turn, is_alike)
+        if rotation is None:
+            break
+        turn = turn @ rotation
+    directions = directions.copy()
+    directions[:, strong] = chosen @ turn
+    values = values.copy()
+    values[strong] = values[strong] @ turn**2
+    return directions, values
+
+
+def _best_rotation(products: Array, is_alike: Array) -> Array | None:
+    """`products` is (sensors, directions, directions). Its diagonals are the sensors' shares."""
+    shares = products.diagonal(axis1=1, axis2=2)
+    means = (shares[:, :, None] + shares[:, None, :]) / 2
+    differences = shares[:, :, None] - means
+    # A turn by the angle t changes a difference d, beside a product p, into d cos 2t + p sin 2t.
+    now = np.square(differences).sum(axis=0)
+    crossed = np.square(products).sum(axis=0)
+    mixed = (differences * products).sum(axis=0)
+    angles = np.arctan2(2 * mixed, now - crossed) / 4
+    best = (now + crossed) / 2 + np.hypot((now - crossed) / 2, mixed)
+
+    is_wanted = (
+        np.triu(is_alike, 1) & (best > MIN_SEPARATION * np.square(means).sum(axis=0)) & (abs(angles) > MIN_ANGLE)
+    )
+    if not is_wanted.any():
+        return None
+    pair = list(np.unravel_index(np.where(is_wanted, best - now, -1).argmax(), best.shape))
+    angle = angles[pair[0], pair[1]]
+    rotation = np.eye(len(best))
+    rotation[np.ix_(pair, pair)] = [[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]]
+    return rotation

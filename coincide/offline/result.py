@@ -1,0 +1,115 @@
+"""What `coincide.replay` returns: it prints, plots and tabulates itself, and writes the report."""
+
+from collections.abc import Sequence
+from datetime import UTC, tzinfo
+from html import escape
+from os import PathLike
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from coincide.adapters.recordings import Recording
+from coincide.adapters.recordings.time_words import is_unix_time
+from coincide.adapters.results import flat
+from coincide.errors import UserError, import_extra
+from coincide.fusion.analysis.sharing.variables.words import quantity_in_words
+from coincide.fusion.values import NS_PER_S, Array, Stamps, Tree
+from coincide.offline.outputs import outputs
+from coincide.offline.replay import replay
+from coincide.offline.residuals import residual
+from coincide.offline.summary import closing_words, progress_bar
+
+MAX_PLOTTED = 8
+
+
+class TimeIndex(NamedTuple):
+    """The kind of time that the user gave, which is also the kind that they get back."""
+
+    kind: str
+    """NumPy's letter: `M` for dates, `m` for durations, and anything else for seconds."""
+    zone: tzinfo | None = None
+
+    @classmethod
+    def of_stamps(cls, start_ns: int) -> Self:
+        return cls("M", UTC) if is_unix_time(start_ns, 1) else cls("f")
+
+    @classmethod
+    def of_samples(cls, samples: Any) -> Self:
+        times = samples[0] if isinstance(samples, tuple | list) else samples.index
+        dtype = times.dtype if hasattr(times, "dtype") else np.asarray(times).dtype
+        return cls(dtype.kind, getattr(dtype, "tz", None))
+
+    def as_array(self, t_ns: Stamps) -> Array:
+        return t_ns.astype(f"{self.kind}8[ns]") if self.kind in "Mm" else t_ns / NS_PER_S
+
+    def frame(self, t_ns: Stamps, columns: dict[str, Array]) -> Any:
+        pandas = import_extra("pandas", "notebook", "A DataFrame")
+        index = pandas.Index(self.as_array(t_ns), name="time")
+        return pandas.DataFrame(columns, index.tz_localize(UTC).tz_convert(self.zone) if self.zone else index)
+
+
+class ReplayResult:
+    """The rows and the findings of one replay.
+
+    Attributes:
+        status: What `replay --summary` writes. `status["quantities"]` lists what is shared.
+        rows: The columns of `replay --out`, as arrays.
+    """
+
+    def __init__(
+        self, rows: dict[str, Array], status: Tree, recording: Recording, index: TimeIndex, *, final: bool, seed: int
+    ) -> None:
+        self.rows = rows
+        self.status = status
+        self._recording = recording
+        self._index = index
+        self._final = final
+        self._seed = seed
+
+    def __repr__(self) -> str:
+        return closing_words(self.status, f"{len(self.rows['t_ns']):,} rows")
+
+    def _repr_html_(self) -> str:
+        return f'<pre style="white-space: pre-wrap">{escape(repr(self))}</pre>'
+
+    def to_frame(self) -> Any:
+        """A pandas DataFrame that is indexed by time, with the columns of `replay --out` as CSV."""
+        return self._index.frame(self.rows["t_ns"], flat(self.rows))
+
+    def residual(self, sensor: str, given: str | Sequence[str] | None = None) -> Any:
+        """A DataFrame of the sensor's channels, less what the `given` sensors predict: by default, all others."""
+        block = residual(self._recording, sensor, [given] if isinstance(given, str) else given)
+        names = self._recording.sources[sensor].channels
+        if len(set(names)) != block.data.shape[1]:
+            return self._index.frame(block.t_ns, flat({sensor: block.data}))
+        return self._index.frame(block.t_ns, dict(zip(names, block.data.T, strict=True)))
+
+    def plot(self) -> Any:
+        """Draws the eight clearest quantities over time, and returns the matplotlib figure."""
+        quantities = self.status["quantities"][:MAX_PLOTTED]
+        if not quantities:
+            raise UserError(f"There is no quantity to plot: the verdict is {self.status['verdict']}. Print the result.")
+        pyplot = import_extra("matplotlib.pyplot", "notebook", "Plotting")
+        size = (10, 0.6 + 1.7 * len(quantities))
+        figure, axes = pyplot.subplots(len(quantities), sharex=True, squeeze=False, figsize=size, layout="constrained")
+        times = self._index.as_array(self.rows["t_ns"]) if self._index.kind == "M" else self.rows["t_ns"] / NS_PER_S
+        for quantity, panel in zip(quantities, axes[:, 0], strict=True):
+            panel.plot(times, self.rows[f"variable.{quantity['variable']}"], linewidth=0.8)
+            panel.set_title(quantity_in_words(quantity), loc="left", size="medium", parse_math=False)
+        if self._index.kind == "M":
+            panel.xaxis_date(self._index.zone)
+        panel.set_xlabel(str(self._index.zone or "") if self._index.kind == "M" else "seconds")
+        return figure
+
+    def write_report(self, path: str | PathLike[str]) -> None:
+        """Writes the HTML report of `replay --report`. It replays the recording again, to watch the model learn."""
+        from coincide.offline.report import Report  # It takes seconds to import, and most results never need it.
+
+        recording = self._recording
+        with outputs(recording, {}, None, None, Path(path)) as files, progress_bar(recording, "Replaying"):
+            report = Report(recording, self._seed)
+            observers = [report.observe_final] if self._final else []
+            replayed = replay(recording, observers, final=self._final, seed=self._seed, onlooker=report.observe)
+            assert files.write_report
+            files.write_report(report.document(replayed))
