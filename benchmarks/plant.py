@@ -1,10 +1,11 @@
 """The plant alarm beside ridge regression and PCA: python -m benchmarks.plant PART.
 
-`transmitters` and `process` judge the readings alone, without towers, and so take seconds. `size` is a whole replay.
+`plants`, `transmitters` and `process` judge the readings alone, without towers. `size` is a whole replay.
 """
 
 import resource
 import time
+from collections import Counter
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -16,6 +17,9 @@ from benchmarks.plant_rig import Plant
 from coincide.simulation.tags import plant_readings
 
 HISTORY, FAULT, EVERY, RECOVERY = 3000, 80, 220, 20
+WARMING = 1000
+BIAS_ROWS = 60
+BIAS_SPREADS = (1, 0.5) * 3
 TIED = ("GTEP", "TIT", "TEY", "CDP")
 FAULTS = {
     "bias of half a spread": lambda x, spread, rng: x + spread / 2,
@@ -36,11 +40,17 @@ def main():
 def by_coincide(readings, tags):
     """For each row and tag, whether it is accused, and its expected value."""
     plant = Plant(dict.fromkeys(tags, 1), expected=True).play(readings)
-    accused = np.zeros((len(readings), len(tags) + 1), bool)
+    expected = np.column_stack([plant.column(f"expected.{tag}") for tag in tags])
+    return _accused(plant, tags, len(readings)), expected
+
+
+def _accused(plant, tags, rows):
+    """The last column is for alarms that name nobody."""
+    accused = np.zeros((rows, len(tags) + 1), bool)
     for kind, sensor, row in plant.alarms:
         accused[row:, -1] = False
         accused[row:, tags.index(sensor) if sensor else -1] = kind == "disagrees"
-    return accused, np.column_stack([plant.column(f"expected.{tag}") for tag in tags])
+    return accused
 
 
 def by_ridge(readings, tags):
@@ -81,6 +91,79 @@ def transmitters(folder, seeds):
                 errors.append(np.abs(expected - true)[rows, tag].mean() / true[:, tag].std())
         print(f"{method.__name__}: {sum(named)} of {len(named)} named first, {np.mean(false):.2%} false, ", end="")
         print(f"error {np.mean(errors):.4f} spreads; rows:", {kind: float(np.median(d)) for kind, d in delays.items()})
+
+
+def by_retrained_ridge(readings):
+    """Refitted every 64 rows on the last 1,500. It accuses as `by_ridge` does, by its own past residuals' spread."""
+    count = readings.shape[1]
+    latest = np.maximum.accumulate(np.where(np.isnan(readings), 0, np.arange(len(readings))[:, None]), axis=0)
+    held = np.nan_to_num(np.take_along_axis(readings, latest, axis=0))
+    residuals = np.zeros(readings.shape)
+    scores = np.zeros((len(readings) + 4, count + 1))
+    for start in range(128, len(readings), 64):
+        past = slice(max(start - 1500, 0), start)
+        mean, spread = held[past].mean(0), held[past].std(0) + 1e-9
+        scaled = (held[past] - mean) / spread
+        precision = np.linalg.inv(scaled.T @ scaled / len(scaled) + 1e-3 * np.eye(count))
+        rows = slice(start, start + 64)
+        residuals[rows] = (held[rows] - mean) / spread @ precision / precision.diagonal() * spread
+        usual = np.maximum(residuals[past].std(0), spread / np.sqrt(precision.diagonal()))
+        scores[4:][rows, :count] = np.abs(residuals[rows]) / usual
+    scores = np.median(sliding_window_view(scores, 5, axis=0), axis=-1)
+    return ((scores > 5) & (scores == scores.max(1, keepdims=True)))[:, :count]
+
+
+def by_default_alarm(readings):
+    """An alarm that names nobody may be false, but names no fault."""
+    names = [f"t{index:02}" for index in range(readings.shape[1])]
+    return _accused(Plant(dict.fromkeys(names, 1)).play(readings), names, len(readings))
+
+
+def tally(method, recording, draws):
+    """`faulty` and `doubtful` cells excuse an alarm. `gross` faults are a tag, a first row and an end."""
+    readings = recording["x"].astype(float)
+    count = readings.shape[1]
+    excused = np.zeros(readings.shape, bool) | recording.get("faulty", False) | recording.get("doubtful", False)
+    spreads = np.nanstd(np.where(excused, np.nan, readings), axis=0)
+    accused = method(readings)
+    excused = np.column_stack([excused, excused.any(1)])[:, : accused.shape[1]]
+    begun = np.argwhere(np.diff(accused.astype(int), axis=0, prepend=0) > 0)
+    gross = recording.get("gross", [])
+    counts = Counter(
+        rows=len(readings) - WARMING,
+        false=sum(row >= WARMING and not excused[row - 5 : row + 6, tag].any() for row, tag in begun),
+        open=(accused & ~excused)[WARMING:].any(1).sum(),
+        gross=len(gross),
+        found=sum(accused[start : stop + 3, tag].any() for tag, start, stop in gross),
+    )
+    moving = np.flatnonzero((np.nan_to_num(np.diff(readings, axis=0)) != 0).mean(0) > 0.5)
+    slot = (len(readings) - WARMING) // len(BIAS_SPREADS)
+    for draw in range(draws):
+        rng = np.random.default_rng(draw)
+        biased = readings.copy()
+        starts = WARMING + slot * np.arange(len(BIAS_SPREADS)) + rng.integers(slot - BIAS_ROWS, size=len(BIAS_SPREADS))
+        chosen = rng.choice(moving, len(starts))
+        for tag, start, size in zip(chosen, starts, BIAS_SPREADS, strict=True):
+            biased[start : start + BIAS_ROWS, tag] += rng.choice([-1, 1]) * size * spreads[tag]
+        accused = method(biased)[:, :count]
+        for tag, start in zip(chosen, starts, strict=True):
+            counts.update(biases=1, named=int(accused[start : start + BIAS_ROWS, tag].any() > accused[start - 1, tag]))
+    return counts
+
+
+@main.command()
+@folder_argument
+@click.option("--draws", default=4, help="Of six biases in each plant.")
+def plants(folder, draws):
+    """Real plants: each .npz file has the readings `x`, and may mark their own faults."""
+    for method in (by_default_alarm, by_retrained_ridge):
+        tallies = {path.stem: tally(method, np.load(path), draws) for path in sorted(folder.glob("*.npz"))}
+        print(method.__name__)
+        for name, c in (tallies | {"all": sum(tallies.values(), Counter())}).items():
+            print(
+                f"  {name}: {c['named']} of {c['biases']} biases, {c['found']} of {c['gross']} gross faults, ", end=""
+            )
+            print(f"{1000 * c['false'] / c['rows']:.2f} false in 1,000 rows, open {c['open'] / c['rows']:.1%}")
 
 
 def novelty_after(history):

@@ -31,7 +31,7 @@ class Plant:
         self.reception = {name: Reception() for name in widths}
         self.schema = first_schema(config, {name: InputSpec((width,)) for name, width in widths.items()})
         self.detector = FaultDetector(config, self.schema, Channels(config, self.reception), saved)
-        self.alarm = Alarm(self.schema, AlarmState(), self.detector.findings)
+        self.alarm = Alarm(self.schema, AlarmState(), self.detector.accusations)
         self._filter = NoveltyFilter(self.schema.readings.count, None)
         self._time_scale, self._wants_expected = TimeScale.of(config, HOUR_NS), expected
 
@@ -40,21 +40,23 @@ class Plant:
         estimates = np.full((towers, len(readings), 2), np.nan) if estimates is None else estimates
         while start < len(readings):
             coming = readings[start : start + 64]
-            count = self.detector.horizon(self.tuples(coming), Points(np.arange(len(coming)), {"readings": coming}))
+            count = self.detector.horizon(
+                self.tuples(coming), Points(np.arange(len(coming)), {"readings": coming}), learning=learning
+            )
             rows = slice(start, start + count)
             self._score_and_judge(readings[rows], estimates[:, rows], Conditions(self._time_scale, learning=learning))
             self.row, start = self.row + count, start + count
         return self
 
     def _score_and_judge(self, readings, estimates, conditions):
-        expected, novelty = self.detector.snapshot(np.ones(len(estimates), bool))
+        expected, novelty = self.detector.snapshot(np.ones(len(estimates), bool), self.alarm.accused)
         scores = self._filter.score(readings, novelty)
         columns = {"novelty": scores.novelty} | (expected.columns(readings, estimates) if self._wants_expected else {})
         for name, column in columns.items():
             self.columns.setdefault(name, []).append(column)
         points = Points(np.arange(len(readings)), {"readings": readings} | scores._asdict())
         reports = self.detector.learn(Frames(self.tuples(readings), estimates, None, None, points), conditions)
-        self.events += [event for report in reports.findings for event in self.alarm.hear_readings(*report)]
+        self.events += [event for report in reports.accusations for event in self.alarm.hear_readings(*report)]
         self.events += [event for report in reports.novelty for event in self.alarm.hear_novelty(*report)]
 
     def tuples(self, readings):

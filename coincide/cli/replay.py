@@ -22,6 +22,11 @@ if TYPE_CHECKING:
     "--report", type=click.Path(dir_okay=False, path_type=Path), help="Write a report with pictures to this HTML file."
 )
 @click.option(
+    "--episodes",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Write a row for each alarm, with its sensor, size, start and end: .csv, .parquet or .npz.",
+)
+@click.option(
     "--model", type=click.Path(path_type=Path), help="Start from this checkpoint, or a state folder's newest."
 )
 @click.option(
@@ -59,6 +64,7 @@ def command(
     out: Path | None,
     summary: Path | None,
     report: Path | None,
+    episodes: Path | None,
     model: Path | None,
     save: Path | None,
     final: bool,
@@ -101,9 +107,9 @@ def command(
     saved = read_checkpoint(model) if model else None
     recording.paths += tuple(filter(None, (model, marks)))
     if residuals:
-        write_residuals(residuals, recording, others=(out, summary, report, save))
+        write_residuals(residuals, recording, others=(out, summary, report, save, episodes))
     empty = Rows.none((), recording.config.learning.dims).table()
-    with outputs(recording, empty, out, summary, report, save) as files, progress_bar(recording, "Replaying"):
+    with outputs(recording, empty, out, summary, report, save, episodes) as files, progress_bar(recording, "Replaying"):
         observers: list[Callable[[Rows], object]] = [lambda rows: files.add(rows.table())]
         page = _report(recording, seed, negative_control, inject) if report else None
         onlooker = page.observe if page else None

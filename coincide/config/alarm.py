@@ -1,8 +1,12 @@
 """Settings of the alarm."""
 
-from pydantic import Field
+from datetime import UTC, datetime
+
+from pydantic import Field, field_validator
 
 from coincide.config.base import Settings
+
+MAX_SPANS = 1000
 
 
 class AlarmSettings(Settings):
@@ -10,3 +14,22 @@ class AlarmSettings(Settings):
 
     sensitivity: float = Field(default=1.0, ge=0, le=10)
     """2 raises the alarm on half the evidence, sooner and more often falsely; 0.5 waits for twice as much; 0 is off."""
+    running: str | None = None
+    """A tag that tells when the plant runs. While it does not, readings are neither judged nor learned."""
+    running_above: float = 0.0
+    """The plant runs while that tag reads more than this."""
+    do_not_learn: list[tuple[datetime, datetime]] = Field(default=[], max_length=MAX_SPANS)
+    """Spans of time that are judged but never learned as normal, each a start and an end. Without a zone, UTC."""
+
+    @field_validator("do_not_learn")
+    @classmethod
+    def _in_order(cls, spans: list[tuple[datetime, datetime]]) -> list[tuple[datetime, datetime]]:
+        spans = [(_zoned(start), _zoned(end)) for start, end in spans]
+        for start, end in spans:
+            if start >= end:
+                raise ValueError(f"the span from {start} ends at {end}, which is no later. Give its start first")
+        return spans
+
+
+def _zoned(moment: datetime) -> datetime:
+    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)

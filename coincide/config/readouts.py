@@ -1,6 +1,6 @@
 """Settings of a reference or a label."""
 
-from typing import Literal, Self
+from typing import Self
 
 from pydantic import Field, model_validator
 
@@ -12,10 +12,6 @@ MAX_DELAY_S = 1e9
 class ReadOutSettings(Settings):
     """What a read-out may use, and what it publishes."""
 
-    unit: str | None = Field(default=None, max_length=32)
-    """The unit of a reference's values, for the status, the closing words and the page."""
-    kind: Literal["angle"] | None = None
-    """`angle` for a reference that is a direction in degrees or radians. Default: found once its values wrap."""
     inputs: tuple[str, ...] = ()
     """The sensors that a read-out may use, by name or by a pattern such as `FT*`. Default: all."""
     lower_limit: float | None = Field(default=None, allow_inf_nan=False)

@@ -13,6 +13,7 @@ from coincide.config.learning import LearningSettings, TowerSettings
 from coincide.config.memory import MemorySettings
 from coincide.config.readouts import ReadOutSettings
 from coincide.config.service import CheckpointSettings, HttpSettings, LogSettings
+from coincide.config.tags import TagSettings
 from coincide.config.timing import AlignSettings, ClockSettings, FrontEndSettings
 from coincide.config.wire import LinkSettings, OutputSettings, RecordSettings, SecuritySettings
 
@@ -21,7 +22,9 @@ MAX_SENSORS = 1024
 SensorName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_-]+$", max_length=128)]
 
 
-class SensorConfig(TowerSettings, FrontEndSettings, ClockSettings, FileSettings, LinkSettings, ReadOutSettings):
+class SensorConfig(
+    TowerSettings, FrontEndSettings, ClockSettings, FileSettings, LinkSettings, ReadOutSettings, TagSettings
+):
     """One sensor. Its shape, type, rate and scale are learned from its stream."""
 
     bundle: bool | None = None
@@ -70,6 +73,14 @@ class RigConfig(Settings):
         tables = {"sensors": {"__all__": sensor}, "learning": learning, "output": {"expected"}}
         keys: dict[str, Any] = tables | dict.fromkeys(("align", "alarm", "memory"), True)
         return self.model_dump(mode="json", include=keys, exclude_unset=True)
+
+    @model_validator(mode="after")
+    def _running_is_an_input(self) -> Self:
+        if self.sensors and self.alarm.running not in (None, *self.inputs):
+            raise ValueError(
+                f"alarm.running = {self.alarm.running!r} is no input. Use one of: {', '.join(self.inputs)}"
+            )
+        return self
 
     @model_validator(mode="after")
     def _lead_is_a_sensor(self) -> Self:

@@ -95,6 +95,11 @@ def _judging(status: Tree) -> Iterator[Family]:
         "Its reading less its expected value, in its own units, while at fault.",
         _by_sensor(status, "deviation"),
     )
+    yield (
+        "sensor_detectable",
+        "The smallest lasting bias that would be named in all of its channels. NaN if one is not watched for bias.",
+        _by("sensor", _detectable(status)),
+    )
     yield "novelty", "How unlike its usual self the rig is; 1 is the threshold.", status["novelty"]
     yield "novel", "1 from a novel event until the next usual one.", status["novel"]
 
@@ -161,6 +166,11 @@ def _serving(status: Tree) -> Iterator[Family]:
 
 def _by(label: str, values: Mapping[str, Any]) -> Series:
     return [({label: key}, value) for key, value in values.items()]
+
+
+def _detectable(status: Tree) -> dict[str, float | None]:
+    sizes = {name: sensor["detectable"] for name, sensor in status["sensors"].items() if "detectable" in sensor}
+    return {name: None if None in own else max(own, default=None) for name, own in sizes.items()}
 
 
 def _by_sensor(status: Tree, key: str) -> list[tuple[dict[str, str], Any]]:

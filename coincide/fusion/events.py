@@ -79,3 +79,7 @@ class Event(Struct, frozen=True, omit_defaults=True):
     message: str | None = None
     channel: int | None = None
     """The channel at fault, in a sensor that has several."""
+    symptom: str | None = None
+    since_ns: int | None = None
+    until_ns: int | None = None
+    """The best estimates of when an episode's fault began, and of when it ended if it was seen to."""

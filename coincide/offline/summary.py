@@ -14,6 +14,7 @@ from coincide.adapters.recordings import Recording
 from coincide.fusion.analysis.readouts.status import describe
 from coincide.fusion.analysis.sharing.variables.words import in_words
 from coincide.fusion.values import NS_PER_S, Tree
+from coincide.offline.alarms import alarm_lines, watch_lines
 from coincide.text import printable
 
 MAX_EVENTS_SHOWN = 12
@@ -61,7 +62,7 @@ def closing_words(summary: Tree, output: str) -> str:
     lines = []
     for name, sensor in summary["sensors"].items():
         lines += [_sensor_line(name, sensor), *reading_lines(sensor["reading"], sensor["skipped_rows"])]
-    lines += ["", *_event_lines(summary["events"])]
+    lines += ["", *alarm_lines(summary, moment), *watch_lines(summary), *_event_lines(summary["events"])]
     lines += [line for name, read_out in summary.get("readouts", {}).items() for line in describe(name, read_out)]
     lines += [f"Problem: {finding['message']}" for finding in summary["diagnosis"]]
     warned = {sensor["reading"].get("warning"): name for name, sensor in summary["sensors"].items()}
@@ -105,7 +106,8 @@ def _sensor_line(name: str, sensor: Tree) -> str:
 def _event_lines(events: list[Tree]) -> list[str]:
     lines = [f"Refused: {event['message']}" for event in events if event["kind"] == "mark-refused"]
     # The closing diagnosis covers the whole recording, and replaces those made on the way.
-    events = [event for event in events if event["kind"] not in ("mark-refused", "diagnosis")]
+    # The alarms have a table of their own.
+    events = [event for event in events if event["kind"] not in ("mark-refused", "diagnosis", "disagrees", "agrees")]
     for event in events[:MAX_EVENTS_SHOWN]:
         what = " ".join(str(event[key]) for key in ("kind", "sensor", "value") if key in event)
         lines.append(f"At {moment(event['t_ns'])}: {what}" + (f". {event['message']}" if "message" in event else ""))

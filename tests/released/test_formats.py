@@ -79,9 +79,11 @@ def test_a_checkpoint_of_format_2_opens_whole_and_gives_the_rows_that_its_releas
     for column in ("t_ns", "space", "model", "verdict"):
         np.testing.assert_array_equal(rows[column], then[column])
     # The sensors' weights in z go on adapting in a frozen rig, so only its first row must be the same.
-    np.testing.assert_allclose(rows["z"][0], then["z"][0], atol=1e-4)
+    # A bundle reads the expected value of its faulty tag, which is fitted anew.
+    tolerance = 0.05 if name == "bundled" else 1e-4
+    np.testing.assert_allclose(rows["z"][0], then["z"][0], atol=tolerance)
     for column in (column for column in then if column.startswith("z.")):
-        np.testing.assert_allclose(rows[column], then[column], atol=1e-4)
+        np.testing.assert_allclose(rows[column], then[column], atol=tolerance)
     assert np.corrcoef(rows["variable.s4_1"][4:], then["variable.s4_1"][4:])[0, 1] > 0.99
     assert np.abs(rows["expected.t1"][:, 0] - plant.true[SAVED_ROWS:, 1]).mean() < 0.05 * BIAS
     errors = [np.abs(each["readout.assay"] - plant.assay[SAVED_ROWS:]).mean() for each in (rows, then)]

@@ -92,7 +92,7 @@ class Analyzer:
         self._reader = LogReader(log, self._batch_ns)
         self.learning = Learning(config, schema, saved, again=again)
         self._faults = FaultDetector(config, schema, channels, saved.faults)
-        self._alarm = Alarm(schema, saved.alarm, self._faults.findings)
+        self._alarm = Alarm(schema, saved.alarm, self._faults.accusations)
         self._monitor = Monitor(config, schema, saved.monitor, seed=seed)
         self._variables = Variables(schema, saved.variables)
         self._read_outs = ReadOuts(config, schema, saved.read_outs, seed=seed, again=again, is_live=is_live)
@@ -148,14 +148,15 @@ class Analyzer:
     def horizon(self, coming: Tuples, points: Points) -> int:
         """How many of the coming tuples may be scored before the snapshot must be renewed."""
         until_batch_ends = int(coming.t_ns.searchsorted(self.batch_end_ns(coming))) + 1
-        return min(until_batch_ends, self._faults.horizon(coming, points), self._read_outs.references.horizon(coming))
+        until_alarm_changes = self._faults.horizon(coming, points.part(0, until_batch_ends), learning=self._is_learning)
+        return min(until_batch_ends, until_alarm_changes, self._read_outs.references.horizon(coming))
 
     def publish(self) -> None:
         versions = self.learning.versions
         faulty = self._alarm.faulty
         named = self._alarm.named
         culprits = np.array([tower in named for tower in self.schema.towers], bool)
-        expected, novelty = self._faults.snapshot(~culprits)
+        expected, novelty = self._faults.snapshot(~culprits, self._alarm.accused)
         withheld = {name: t_ns for name, t_ns in faulty.items() if name in self.schema.active}
         self.snapshot = Snapshot(
             schema=self.schema,
@@ -267,9 +268,9 @@ class Analyzer:
         is_flagged = self._alarm.doubts(sensor)
         has_new_tower = self._alarm.has_new_tower(sensor) and sensor not in self.schema.tag_towers
         calibrations = None if has_new_tower else self._faults.calibrations(sensor)
-        self._faults.accept(sensor, is_recalibrated=bool(calibrations))
+        self._faults.accept(sensor)
         self._events += self._alarm.accept(self._t_ns, sensor)
-        self._events += self._alarm.hear_readings(self._t_ns, self._faults.findings)
+        self._events += self._alarm.hear_readings(self._t_ns, self._faults.accusations)
         if calibrations:
             self._edit(lambda editor: editor.recalibrate(sensor, calibrations))
         elif is_flagged:
@@ -351,11 +352,15 @@ class Analyzer:
             frozen=self.learning.is_frozen_by_operator,
         )
 
+    @property
+    def _is_learning(self) -> bool:
+        return not (self.learning.frozen or self._monitor.idle)
+
     def _conditions(self) -> Conditions:
         return Conditions(
             self._time_scale,
             frozenset(self._alarm.faulty),
-            learning=not (self.learning.frozen or self._monitor.idle),
+            learning=self._is_learning,
             is_alarmed=bool(self._alarm.suspects),
             towers_share=self._monitor.towers_verdict == "shared",
         )
@@ -379,8 +384,8 @@ class Analyzer:
         self._variables.note_scored()
         self._events += self._alarm.latch(tuples.t_ns, self._time_scale)
         reports = self._faults.learn(frames, self._conditions())
-        for t_ns, findings in reports.findings:
-            self._events += self._alarm.hear_readings(t_ns, findings)
+        for report in reports.accusations:
+            self._events += self._alarm.hear_readings(*report)
         for t_ns, finding in reports.novelty:
             self._events += self._alarm.hear_novelty(t_ns, finding)
         self._events += self._read_outs.watch(frames, self._alarm.faulty)
@@ -396,6 +401,8 @@ class Analyzer:
             for t_ns, suspects in judgement.suspects:
                 self._events += self._alarm.hear_towers(t_ns, suspects)
         conditions = self._conditions()
+        if self._faults.calendar.is_unlearned(frames.tuples.t_ns).any():
+            conditions = conditions._replace(learning=False)
         self._variables.learn(frames, conditions)
         self._events += self._monitor.note_scales(self._variables.sharing.verdict, self._t_ns)
         self._events += self._read_outs.learn(frames, conditions)
@@ -424,7 +431,7 @@ class Analyzer:
             self._events += model_events.changed(self._t_ns, change, frozen=self.learning.frozen)
         for part in (self.learning, self._faults, self._monitor, self._variables, self._read_outs):
             part.remap(change)
-        self._events += self._alarm.remap(self._t_ns, change, self._faults.findings)
+        self._events += self._alarm.remap(self._t_ns, change, self._faults.accusations)
         self._follow_model()
 
     def _start_over_if_unreadable(self) -> None:

@@ -30,7 +30,12 @@ class Channels:
         return self._chosen(sensor, self._reception[sensor].channels) if sensor in self._sensors else []
 
     def units(self, sensor: str) -> list[str]:
-        return self._chosen(sensor, self._reception[sensor].units) if sensor in self._sensors else []
+        """One that the config gives holds for every channel, whatever the source says."""
+        if sensor not in self._sensors:
+            return []
+        units = self._chosen(sensor, self._reception[sensor].units)
+        given = self._sensors[sensor].unit
+        return [given] * max(len(units), len(self.names(sensor)), 1) if given else units
 
     def status(self) -> ChannelsStatus:
         return ChannelsStatus({name: SensorChannels(self.names(name), self.units(name)) for name in self._sensors})

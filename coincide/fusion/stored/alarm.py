@@ -10,3 +10,5 @@ class AlarmState(Struct, frozen=True):
     relearned: list[str | None] = []
     forgiven: list[str] = []
     is_novel: bool = False
+    unverified: list[str] = []
+    """The sensors whose episodes have lapsed."""

@@ -2,8 +2,8 @@
 
 from msgspec import Struct
 
-from coincide.fusion.analysis.faults.detector import FaultsState
 from coincide.fusion.stored.alarm import AlarmState
+from coincide.fusion.stored.faults import FaultsState
 from coincide.fusion.stored.readouts import ReadOutsState
 from coincide.fusion.stored.rig import SchemaState
 from coincide.fusion.stored.scoring import ScorerState

@@ -8,13 +8,14 @@ from coincide.daemon.page.document import report_document
 from coincide.daemon.page.history import PageHistory
 from coincide.daemon.page.snapshot import MOST_TOWERS, Snapshots
 from coincide.daemon.page.trend import MOST_POINTS
+from coincide.fusion.analysis.faults.episodes import Episode
 from coincide.fusion.core import Core
 from coincide.fusion.values import NS_PER_S, Rows, Tree
+from coincide.offline.alarms import episodes_in
 from coincide.offline.replay import Replayed
 from coincide.offline.report.attribution import attribution
 from coincide.offline.report.clocks import clocks_apart
 from coincide.offline.report.control import control
-from coincide.offline.report.episodes import episodes
 from coincide.offline.report.snapshots import ModelSnapshots
 from coincide.offline.report.test_set import TestSet, Untestable
 
@@ -76,7 +77,7 @@ class Report:
             "recordings": [path.name for path in recording.paths if path in read],
             "is_control": self._is_control,
             "injected": list(self._injected),
-            "episodes": episodes(summary["events"]),
+            "episodes": [_in_seconds(episode) for episode in episodes_in(summary)],
             "clocks": [] if is_shared or self._is_control else clocks_apart(recording),
             "lag_scans": [_lag_scan(scan._asdict()) for scan in core.timeline.lag_scans()[:MOST_TOWERS]],
             "test": self._test(summary, core),
@@ -113,3 +114,10 @@ class Report:
 def _lag_scan(scan: Tree) -> Tree:
     scores = scan["scores"] / (abs(scan["scores"]).max() or 1)
     return scan | {"offsets_s": rounded(scan["offsets_s"], 6), "scores": rounded(scores)}
+
+
+def _in_seconds(episode: Episode) -> Tree:
+    """A fault that was never seen to end is drawn up to the end of its alarm, or of the recording."""
+    stop_ns = episode.end_ns or episode.cleared_ns
+    times = {"start_s": episode.start_ns / NS_PER_S, "stop_s": stop_ns and stop_ns / NS_PER_S}
+    return {"kind": episode.kind, "message": episode.message} | times

@@ -1,5 +1,6 @@
 """Expected values, novelty and the alarm."""
 
+from coincide.adapters.migrations.checkpoint_2.history import watch_of
 from coincide.fusion.values import Tree
 
 
@@ -8,7 +9,7 @@ def faults_of(old: Tree) -> Tree | None:
     if not (redundancy and redundancy["shapes"]):
         return None
     return {
-        "check": redundancy["check"],
+        "watch": watch_of(redundancy["check"], redundancy["novelty"]["most_repeats"]),
         "novelty": redundancy["novelty"] | {"longest": redundancy["novelty"]["most_repeats"]},
         "space": redundancy["corrections"]["space"],
         "corrections": redundancy["corrections"]["towers"],

@@ -20,42 +20,45 @@ byId("tag-list").addEventListener("click", ({ target }) => {
 function rankedTags(status, tags) {
   const described = tags.map((each) => {
     const [sensor, place] = each.tag.split("/");
-    const { faulty_channels, changed, state } = status.sensors[sensor];
+    const { faulty_channels, changed, state, detectable } = status.sensors[sensor];
     const channel = Number(place);
     const isFaulty = faulty_channels.includes(channel);
     const flag = state === "stale" ? "Silent" : isFaulty ? (changed ? "Changed" : "Disagrees") : "";
     const rank = each.off === null ? -1 : Math.abs(each.off) + (isFaulty ? 1e9 : 0);
-    return { ...each, name: channelName(status, sensor, channel), unit: unitOf(status, sensor, channel), flag, rank };
+    const name = channelName(status, sensor, channel);
+    return { ...each, name, unit: unitOf(status, sensor, channel), flag, rank, least: detectable[channel] ?? null };
   });
   return described.sort((one, other) => other.rank - one.rank);
 }
 
-function tagCells({ tag, name, unit, flag, measured, expected, off, t_s }, origin_s, isChosen) {
+function tagCells({ tag, name, unit, flag, least, measured, expected, off, t_s }, origin_s, isChosen) {
   const button = element("button", "link", name);
   button.dataset.key = tag;
   button.setAttribute("aria-pressed", isChosen);
   const when = off !== null && t_s !== undefined && datedMoment(t_s + origin_s);
   const title = [button, when, flag && element("span", "flag bad", flag)];
+  const seen = [least === null ? "Not watched" : withUnit(figure(least, 2), unit)];
   if (off === null) {
     return [
       title,
       [measured === null ? "–" : withUnit(figure(measured, 5), unit)],
       ["–"],
       ["–", measured !== null && "no other sensor tells"],
+      seen,
     ];
   }
   const usual = Math.abs(measured - expected) / Math.max(0.1, Math.abs(off));
   const shown = (value) => withUnit(toWithin(value, usual), unit);
   const difference = element("span", Math.abs(off) >= FAR_OFF ? "flag bad" : "", signed(measured - expected, shown));
-  return [title, [shown(measured)], [shown(expected)], [difference, `${Math.abs(off).toFixed(1)} × usual`]];
+  return [title, [shown(measured)], [shown(expected)], [difference, `${Math.abs(off).toFixed(1)} × usual`], seen];
 }
 
 /** `tracesOf(tag)` promises {times, measured, expected}, or null. */
 function showTags({ status, tags, origin_s }, tracesOf) {
-  byId("tags").hidden = !tags.some(({ off }) => off !== null);
+  byId("tags").hidden = !tags.some(({ measured }) => measured !== null);
   if (byId("tags").hidden) return;
   const ranked = rankedTags(status, tags);
-  tagList.show(["Tag", "Measured", "Expected", "Off by"], ranked, (shown) => {
+  tagList.show(["Tag", "Measured", "Expected", "Off by", "Least bias seen"], ranked, (shown) => {
     const chosen = ranked.find(({ tag }) => tag === chosenTag) ?? ranked[0];
     drawTag(chosen, tracesOf);
     return shown.map((each) => tagCells(each, origin_s, each === chosen));

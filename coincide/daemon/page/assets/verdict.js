@@ -81,6 +81,14 @@ function figuresOf(status, isBlind) {
   ];
 }
 
+/** Once the alarm is armed: the tags in which a bias would pass in silence. */
+function unwatchedSentence(status) {
+  const isUnwatched = ({ detectable }) => detectable.length > 0 && detectable.every((least) => least === null);
+  const names = inputsOf(status).filter((name) => isUnwatched(status.sensors[name]));
+  const shown = names.map((name) => sensorName(status, name));
+  return status.armed && names.length ? `Not watched for bias: ${listed(shown, 12)}.` : null;
+}
+
 /** Each is a text, and perhaps a command that deals with it. */
 function noticesOf(status, live) {
   const hum = status.hum_hz && `What the sensors share may be mains hum, at ${status.hum_hz} Hz.`;
@@ -90,6 +98,6 @@ function noticesOf(status, live) {
       const text = `${sensorName(status, name)} has changed for good.`;
       return live ? [`${text} Mend it, or take this as its new normal:`, ctl("accept", name)] : [text];
     });
-  const others = [hum, status.service?.checkpoints.problem, ...status.diagnosis.map(({ message }) => message)];
+  const others = [hum, unwatchedSentence(status), status.service?.checkpoints.problem, ...status.diagnosis.map(({ message }) => message)];
   return [...changed, ...others.filter(Boolean).map((text) => [text])];
 }

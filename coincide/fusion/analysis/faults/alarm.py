@@ -5,11 +5,21 @@ is in an episode while either does. Where no sensor can be singled out, the epis
 Every episode that was opened with an event is closed with one, whatever ends it.
 
 A sensor whose episode lasts, or whose tower had to be relearned, has *changed*. Only its return or `accept` ends that.
+So has one whose episode has *lapsed*, because nothing could tell any longer whether its fault was still there.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
-from coincide.fusion.analysis.faults.findings import AlarmStatus, Episode, Findings, NoveltyFinding, SensorAlarm
+from msgspec.structs import replace
+
+from coincide.fusion.analysis.faults.findings import (
+    Accusations,
+    AlarmStatus,
+    Ending,
+    NoveltyFinding,
+    OpenAlarm,
+    SensorAlarm,
+)
 from coincide.fusion.events import Event, EventKind
 from coincide.fusion.rig.change import RigChange
 from coincide.fusion.rig.schema import Schema
@@ -22,7 +32,7 @@ Suspects = dict[str | None, int]
 
 
 class Alarm:
-    def __init__(self, schema: Schema, saved: AlarmState, findings: Findings) -> None:
+    def __init__(self, schema: Schema, saved: AlarmState, findings: Accusations) -> None:
         """`findings` are what the readings held against whom when `saved` was."""
         self._schema = schema
         self._episodes = dict(saved.episodes)
@@ -34,6 +44,8 @@ class Alarm:
         """Their towers suit them as they now are, so what their readings show is not held against the towers."""
         self._forgiven = set(saved.forgiven)
         """Accepted or changed back, while their towers have yet to catch up."""
+        self._unverified = set(saved.unverified)
+        """Their episodes have lapsed, and their readings have been learned as they are."""
         self._is_novel = saved.is_novel
 
     @property
@@ -60,6 +72,11 @@ class Alarm:
         }
 
     @property
+    def accused(self) -> frozenset[str]:
+        """The sensors that have an open episode."""
+        return frozenset(filter(None, self._episodes))
+
+    @property
     def faulty(self) -> dict[str, int]:
         """Those that must not be learned from: all of them, if the towers disagree and none stands out."""
         if None in self._suspects:
@@ -67,8 +84,8 @@ class Alarm:
         return self.by_readings | self.named
 
     def doubts(self, sensor: str) -> bool:
-        """Whether the sensor is flagged in any way."""
-        return sensor in self._changed or sensor in self.by_readings or sensor in self._episodes
+        """Whether the sensor is flagged in a way that the other parts have yet to take in."""
+        return sensor in self._changed - self._unverified or sensor in self.by_readings or sensor in self._episodes
 
     def has_new_tower(self, sensor: str) -> bool:
         return sensor in self._relearned
@@ -77,13 +94,20 @@ class Alarm:
         self._suspects = {name: self._suspects.get(name, t_ns) for name, t_ns in suspects.items()}
         return self._merge(now_ns)
 
-    def hear_readings(self, now_ns: int, findings: Findings) -> list[Event]:
+    def hear_readings(self, now_ns: int, findings: Accusations, endings: Mapping[str, Ending] = {}) -> list[Event]:
+        """`endings` are those of the findings that have just closed."""
+        mended = {name for name, ending in endings.items() if ending.until_ns is not None}
         returned = self._relearned & (self._findings.keys() - findings.keys())
+        returned |= {name for name in mended & self._unverified if name not in self._findings}
+        lapsed = sorted(name for name in endings.keys() - mended if name in self._findings and name not in findings)
         self._findings = findings
-        quietly = [name for name in returned if name and name not in self._episodes and name in self._changed]
+        quietly = sorted(name for name in returned if name and name not in self._episodes and name in self._changed)
         for name in returned:
             self._forgive(name)
-        return self._merge(now_ns) + [_agrees(now_ns, name) for name in sorted(quietly)]
+        self._unverified.update(lapsed)
+        events = [event for name in lapsed for event in self._latch(now_ns, name)]
+        events += self._merge(now_ns, endings)
+        return events + [self._agrees(now_ns, name, None, endings.get(name)) for name in quietly]
 
     def hear_novelty(self, now_ns: int, finding: NoveltyFinding | None) -> list[Event]:
         self._is_novel = finding is not None
@@ -121,7 +145,7 @@ class Alarm:
             Event(now_ns, EventKind.ACCEPTED, sensor, message=f"The present behaviour of {sensor} is its new normal.")
         ]
 
-    def remap(self, now_ns: int, change: RigChange, findings: Findings) -> list[Event]:
+    def remap(self, now_ns: int, change: RigChange, findings: Accusations) -> list[Event]:
         """`findings` are the readings' after the change. A renamed sensor's episode is closed, and opened anew."""
         self._schema = change.new
         names: dict[str | None, str | None] = {
@@ -135,6 +159,7 @@ class Alarm:
         self._changed = {new for old, new in names.items() if new and old in self._changed}
         self._relearned = {new for old, new in names.items() if old in self._relearned}
         self._forgiven = {new for old, new in names.items() if new and old in self._forgiven}
+        self._unverified = {new for old, new in names.items() if new and old in self._unverified}
         self._findings = findings
         gone = [name for name in self._episodes if name and names.get(name) != name]
         return self._close(now_ns, gone, "it has been renamed, removed or renewed") + self._merge(now_ns)
@@ -153,7 +178,7 @@ class Alarm:
             events += self.hear_novelty(now_ns, None)
         self._suspects = {}
         self._findings = {}
-        for flags in (self._changed, self._relearned, self._forgiven):
+        for flags in (self._changed, self._relearned, self._forgiven, self._unverified):
             flags.clear()
         return events
 
@@ -161,20 +186,29 @@ class Alarm:
         episode = None
         if self._episodes:
             culprit = next(iter(self._episodes)) if len(self._episodes) == 1 else None
-            episode = Episode(min(self._episodes.values()), culprit)
-        sensors = {name: SensorAlarm(name in self._episodes, name in self._changed) for name in self._schema.active}
+            episode = OpenAlarm(min(self._episodes.values()), culprit)
+        sensors = {
+            name: SensorAlarm(name in self._episodes, self._episodes.get(name), name in self._changed)
+            for name in self._schema.active
+        }
         return AlarmStatus(episode, sensors)
 
     def state(self) -> AlarmState:
         episodes = list(self._episodes.items())
         return AlarmState(
-            episodes, sorted(self._changed), list(self._relearned), sorted(self._forgiven), self._is_novel
+            episodes,
+            sorted(self._changed),
+            list(self._relearned),
+            sorted(self._forgiven),
+            self._is_novel,
+            sorted(self._unverified),
         )
 
     def _forgive(self, sensor: str | None) -> None:
         self._relearned.discard(sensor)
         if sensor:
             self._changed.discard(sensor)
+            self._unverified.discard(sensor)
             if self._suspects.keys() & {sensor, None}:
                 self._forgiven.add(sensor)
 
@@ -188,39 +222,53 @@ class Alarm:
     def _close(self, now_ns: int, names: Iterable[str | None], reason: str) -> list[Event]:
         events = []
         for name in names:
-            del self._episodes[name]
+            since_ns = self._episodes.pop(name)
             message = f"The alarm against {name or 'the rig'} is closed, since {reason}."
-            events.append(Event(now_ns, EventKind.AGREES, name, message=message))
+            events.append(Event(now_ns, EventKind.AGREES, name, message=message, since_ns=since_ns))
         return events
 
-    def _merge(self, now_ns: int) -> list[Event]:
+    def _merge(self, now_ns: int, endings: Mapping[str, Ending] = {}) -> list[Event]:
         """A sensor that is off by so much stays in its episode. One that was remounted leaves it with its new tower."""
         found = self._suspects | {
             name: finding.since_ns
             for name, finding in self._findings.items()
-            if not (name and name in self._relearned and finding.offset is None)
+            if not (name and name in self._relearned and finding.size is None)
         }
-        # The rig's episode goes on as a sensor's once that sensor is singled out, so it needs no all-clear then.
-        ended = [name for name in self._episodes if name not in found and (name or not found)]
         begun = [name for name in found if name not in self._episodes]
-        self._changed -= {name for name in ended if name not in self._relearned}
+        ended = {name: t_ns for name, t_ns in self._episodes.items() if name not in found}
+        self._changed -= ended.keys() - self._relearned - self._unverified
         self._forgiven = {name for name in self._forgiven if self._suspects.keys() & {name, None}}
         self._episodes = {name: self._episodes.get(name, t_ns) for name, t_ns in found.items()}
-        events = [_agrees(now_ns, name, has_changed=name in self._changed) for name in ended]
+        # The rig's episode goes on as a sensor's once that sensor is singled out, so it needs no all-clear then.
+        over = {name: t_ns for name, t_ns in ended.items() if name or not begun}
+        events = [self._agrees(now_ns, name, t_ns, endings.get(name or "")) for name, t_ns in over.items()]
         return events + [self._disagrees(now_ns, name) for name in begun]
 
     def _disagrees(self, now_ns: int, sensor: str | None) -> Event:
+        event = Event(now_ns, EventKind.DISAGREES, sensor, since_ns=self._episodes[sensor])
         finding = self._findings.get(sensor)
         if finding:
-            return Event(now_ns, EventKind.DISAGREES, sensor, finding.offset, finding.message, finding.channel)
+            return replace(
+                event,
+                value=finding.size,
+                message=finding.message,
+                channel=finding.channel,
+                symptom=str(finding.symptom),
+            )
         if sensor is None:
-            return Event(now_ns, EventKind.DISAGREES, message="The sensors disagree, and none can be singled out.")
-        message = f"{sensor} disagrees with the others, so z leaves it out."
-        return Event(now_ns, EventKind.DISAGREES, sensor, message=message)
+            return replace(event, message="The sensors disagree, and none can be singled out.", symptom="unrelated")
+        return replace(event, message=f"{sensor} disagrees with the others, so z leaves it out.", symptom="unrelated")
 
-
-def _agrees(now_ns: int, sensor: str | None, *, has_changed: bool = False) -> Event:
-    message = f"{sensor} agrees with the others again." if sensor else "The sensors agree again."
-    if has_changed:
-        message = f"{sensor} agrees through its new tower. It stays `changed` until it is accepted."
-    return Event(now_ns, EventKind.AGREES, sensor, message=message)
+    def _agrees(self, now_ns: int, sensor: str | None, since_ns: int | None, ending: Ending | None) -> Event:
+        event = Event(
+            now_ns, EventKind.AGREES, sensor, since_ns=ending.since_ns if since_ns is None and ending else since_ns
+        )
+        if ending and ending.until_ns is None:
+            message = f"Nothing can tell any longer whether {sensor} is still off. It stays `changed`."
+            return replace(event, message=message)
+        if sensor in self._changed - self._unverified:
+            return replace(
+                event, message=f"{sensor} agrees through its new tower. It stays `changed` until it is accepted."
+            )
+        message = f"{sensor} agrees with the others again." if sensor else "The sensors agree again."
+        return replace(event, message=message, until_ns=ending.until_ns if ending else now_ns)

@@ -1,65 +1,52 @@
-"""The part of the Analyzer that judges the readings themselves. It hands the alarm findings, and owns no episode.
+"""The part of the Analyzer that judges the readings themselves. It hands the alarm accusations, and owns no episode.
 
-It works through the points in *strides*. A stride ends where a finding may change or a refit is due, so the result does
-not depend on how the points are cut into calls.
+It works through the points in *strides*. A stride ends where a finding changes or a fit is due, so the result does not
+depend on how the points are cut into calls. Novelty is judged at every point, and the watch takes four in a least lag.
 """
 
 from collections.abc import Iterable, Sequence
-from copy import copy, deepcopy
 from typing import NamedTuple
 
 import numpy as np
-from msgspec import Struct, field
 
 from coincide.config import RigConfig
 from coincide.fusion.analysis.conditions import Conditions
-from coincide.fusion.analysis.faults.check import CrossCheck
-from coincide.fusion.analysis.faults.curvature import Correction, of_the_others
+from coincide.fusion.analysis.faults import coverage
+from coincide.fusion.analysis.faults.curvature import Curvature
 from coincide.fusion.analysis.faults.expected import ExpectedValues
 from coincide.fusion.analysis.faults.findings import (
+    Accusations,
     Comparison,
-    Coverage,
+    Ending,
     FaultsStatus,
-    Findings,
     NoveltyFinding,
-    SensorCheck,
-    findings_of,
-    novelty_finding,
     novelty_shares,
 )
-from coincide.fusion.analysis.faults.groups import groups_of
-from coincide.fusion.analysis.faults.isolation import LIMIT
+from coincide.fusion.analysis.faults.knowledge import Calendar, declared_channels
 from coincide.fusion.analysis.faults.novelty import Novelty, NoveltyModel, Scored
-from coincide.fusion.analysis.faults.recalibration import recalibration
+from coincide.fusion.analysis.faults.readings.expectation import Expectation
+from coincide.fusion.analysis.faults.readings.saving import restored, state_of
+from coincide.fusion.analysis.faults.readings.watch import Change, Points, Watch
+from coincide.fusion.analysis.faults.recalibration import calibrations_of
 from coincide.fusion.analysis.faults.spans import Spans
+from coincide.fusion.analysis.faults.wording import accusations_of, novelty_finding
 from coincide.fusion.rig.change import RigChange
 from coincide.fusion.rig.names import Channels
 from coincide.fusion.rig.schema import Schema
-from coincide.fusion.scoring.frames import Frames, Points
-from coincide.fusion.stats.columns import Table
-from coincide.fusion.stats.places import rearranged
+from coincide.fusion.scoring import frames as scored
+from coincide.fusion.stored.faults import FaultsState
 from coincide.fusion.stored.rig import Calibration
 from coincide.fusion.time_scale import TimeScale
 from coincide.fusion.values import Array, Tuples
 
-CLOSE_SHARE = 0.35
-"""Of its spread. A sensor whose expected values are all this close needs no second opinion from the towers."""
-RECENT_POINTS = 256
-"""So many are kept, to recalibrate a sensor from when it is accepted."""
-
-
-class FaultsState(Struct):
-    check: CrossCheck = field(default_factory=CrossCheck.empty)
-    novelty: Novelty = field(default_factory=lambda: Novelty.empty(0))
-    space: str = ""
-    corrections: dict[str, Correction] = {}
-    recent: dict[str, Array] = {}
+MAX_GAP_POINTS = 8
+"""After a longer silence the plant may be anywhere, so a change across it is no step."""
 
 
 class Reports(NamedTuple):
     """What has changed, each with its stream time."""
 
-    findings: list[tuple[int, Findings]]
+    accusations: list[tuple[int, Accusations, dict[str, Ending]]]
     novelty: list[tuple[int, NoveltyFinding | None]]
 
 
@@ -68,242 +55,187 @@ class FaultDetector:
         self._config = config
         self._schema = schema
         self._channels = channels
-        saved = deepcopy(saved) or FaultsState()
-        self._check = saved.check
-        self._novelty = saved.novelty
-        self._space = saved.space
-        self._corrections = saved.corrections
-        self._recent = Table(saved.recent)
-        self._waiting = Table()
-        """Points that do not yet fill a stride."""
-        self._residuals = Table()
-        self._spans = Spans.of(1)
-        self._segment: int | None = None
-        self._reported: dict[str, str | None] | None = None
-        if not self._check.layout.count:
-            self._lay_out(np.full(schema.readings.count, -1), {})
-        self.coverage = self._find_coverage()
+        self.calendar = Calendar.of(config, schema)
+        self._spans = Spans.of(saved.points_per_lag if saved else 1)
+        self._gap_ns = 0
+        self._points = saved.points if saved else 0
+        sensitivity = config.alarm.sensitivity
+        strictness = sensitivity**-0.5 if sensitivity else np.inf
+        declared = declared_channels(config, schema, is_fast=self._spans.thinning > 1)
+        self._watch = restored(saved.watch, declared, strictness) if saved else Watch(declared, strictness)
+        self._watch.forget(self.calendar.is_unlearned(self._watch.history.t_ns))
+        self._novelty = Novelty.restored(saved.novelty) if saved else Novelty.empty(schema.readings.count)
+        self._curvature = Curvature(saved.space, saved.corrections) if saved else Curvature("", {})
+        self._follow_watch()
 
     @property
-    def findings(self) -> Findings:
-        return findings_of(self._check.tracker.faults, self._schema, self._channels)
+    def accusations(self) -> Accusations:
+        return accusations_of(self._watch.findings.values(), self._schema, self._channels)
 
     @property
     def is_novel(self) -> bool:
         return self._novelty.is_novel
 
-    def horizon(self, tuples: Tuples, points: Points) -> int:
+    def horizon(self, tuples: Tuples, points: scored.Points, *, learning: bool) -> int:
         """How many of these coming rows may be scored before the snapshot must be renewed."""
-        if not (len(points.rows) and self._check.layout.count):
+        if len(points.rows) < 2 or not self._schema.readings.count:
             return len(tuples.t_ns)
-        readings = points.columns["readings"]
-        waiting = len(self._waiting)
-        if waiting:
-            readings = np.concatenate([self._waiting.rows["readings"], readings])
-        needed = self._stride(readings, self._spans_for(tuples)) - waiting
-        return points.rows.item(max(needed, 1) - 1) + 1 if needed <= len(points.rows) else len(tuples.t_ns)
+        self._follow_pace(tuples)
+        places, watched = self._watched(tuples.t_ns[points.rows], points.columns["readings"], learning)
+        outlook = self._watch.look_ahead(watched) if len(places) else None
+        return points.rows.item(places[outlook.length - 1]) + 1 if outlook and outlook.is_eventful else len(tuples.t_ns)
 
-    def learn(self, frames: Frames, conditions: Conditions) -> Reports:
+    def learn(self, frames: scored.Frames, conditions: Conditions) -> Reports:
         reports = Reports([], [])
         rows = frames.points.rows
         if not len(rows):
             return reports
-        self._spans = self._spans_for(frames.tuples)
-        if frames.tuples.segment != self._segment:
-            self._segment = frames.tuples.segment
-            for fault in self._check.tracker.faults.values():
-                fault.since_ns = min(fault.since_ns, frames.tuples.t_ns.item(0))
-        where = {"t_ns": frames.tuples.t_ns[rows], "estimates": frames.estimates[:, rows].swapaxes(0, 1)}
-        self._waiting.add(frames.points.columns | where)
-        waiting = self._waiting.rows
-        while len(waiting["t_ns"]) >= self._spans.step:
-            whole_steps = len(waiting["t_ns"]) // self._spans.step * self._spans.step
-            count = min(whole_steps, self._stride(waiting["readings"], self._spans))
-            self._judge({name: column[:count] for name, column in waiting.items()}, conditions, reports)
-            waiting = {name: column[count:] for name, column in waiting.items()}
-        self._waiting = Table(waiting)
+        self._follow_pace(frames.tuples)
+        points = frames.points.columns | {
+            "t_ns": frames.tuples.t_ns[rows],
+            "estimates": frames.estimates[:, rows].swapaxes(0, 1),
+        }
+        self._watch.redate(points["t_ns"].item(0))
+        while len(points["t_ns"]):
+            count = self._take_stride(points, conditions, reports)
+            points = {name: column[count:] for name, column in points.items()}
         return reports
 
-    def snapshot(self, sound: Array) -> tuple[ExpectedValues, NoveltyModel | None]:
+    def snapshot(self, sound: Array, named: frozenset[str]) -> tuple[ExpectedValues, NoveltyModel | None]:
         """`sound` marks the towers that the alarm has nothing against."""
-        fit = self._check.baseline.fit
-        return self._expected(sound), self._novelty.model(fit) if fit else None
+        expected = ExpectedValues(self._schema, self._expectation, self._curvature.corrections, sound, named)
+        return expected, self._novelty_model
 
     def follow(self, space: str) -> None:
-        if space != self._space:
-            self._space = space
-            self._forget_corrections()
+        if space != self._curvature.space:
+            self._curvature = Curvature(space, {})
 
     def calibrations(self, sensor: str) -> list[Calibration] | None:
         """What takes the sensor's faulty channels back to their expected values. None if no straight line does."""
-        fault = self._check.tracker.faults.get(sensor)
-        if not (fault and len(self._recent)):
-            return None
-        readings = self._recent.rows["readings"][self._recent.rows["t_ns"] >= fault.since_ns]
-        left_out = self._check.tracker.left_out(self._check.layout, but=(fault.rival,))
-        expected = self._expected().without(readings, left_out)
-        errors = self._check.errors()
-        calibrations = []
-        for channel in fault.channels:
-            column = self._check.layout.columns[sensor].start + channel
-            line = recalibration(readings[:, column], expected[:, column], errors[column])
-            if line is None:
-                return None
-            calibrations.append(Calibration(channel, *line))
-        return calibrations
+        return calibrations_of(self._watch, self._schema.readings.places_of([sensor]))
 
-    def accept(self, sensor: str, *, is_recalibrated: bool) -> None:
-        if is_recalibrated:
-            self._check.acquit(sensor)
-        else:
-            self._check.accept(sensor)
-        self._waiting = Table()
+    def accept(self, sensor: str) -> None:
+        self._watch.acquit(self._schema.readings.places_of([sensor]))
+        self._follow_watch()
 
     def remap(self, change: RigChange) -> None:
         self._schema = change.new
-        places = change.reading_places
-        if change.new.readings != self._check.layout or not np.array_equal(places, np.arange(len(places))):
-            self._lay_out(places, change.by_sensor({key: key for key in change.old.sensors}))
-        if change.has_other_towers:
-            self._waiting = Table()
-            self._forget_corrections()
-        self.coverage = self._find_coverage()
+        self.calendar = Calendar.of(self._config, change.new)
+        if change.new.state != change.old.state:
+            declared = declared_channels(self._config, change.new, is_fast=self._spans.thinning > 1)
+            self._watch.remap(change.reading_places, declared, change.new.readings.mask(change.new.retired))
+        is_rearranged = not np.array_equal(change.reading_places, np.arange(change.old.readings.count))
+        if is_rearranged:
+            self._novelty.rearrange(change.reading_places)
+        if is_rearranged or change.has_other_towers:
+            self._curvature = Curvature(self._curvature.space, {})
+        self._follow_watch()
 
     def comparison(self) -> Comparison | None:
-        """None until some channel is old enough to be judged."""
-        check = self._check
-        test = check.test(self._spans, self._config.alarm.sensitivity)
-        window = check.tracker.window
-        if not (test and len(window)):
-            return None
-        judged = check.vouched(test) | check.tracker.left_out(check.layout)
-        errors = np.where(judged, check.errors() / np.abs(self._schema.gains_and_offsets[0]), np.nan)
-        columns = {name: own for name, own in check.layout.columns.items() if name in self._schema.active}
-        as_read = self._schema.as_read
-        return Comparison(columns, as_read(window), as_read(self._expected().straight(window)), errors)
+        return coverage.comparison_of(self._watch, self._straight_lines())
 
     def status(self, shared_pairs: Iterable[Sequence[str]]) -> FaultsStatus:
-        check = self._check
-        findings = self.findings
-        sensors = {}
-        for name in self._schema.active:
-            fault = check.tracker.faults.get(name)
-            offset = findings[name].offset if fault and name in findings and len(fault.channels) == 1 else None
-            sensors[name] = SensorCheck(name in self.coverage.vouched, offset, sorted(fault.channels) if fault else [])
-        is_active = ~check.layout.mask(self._schema.retired)
         return FaultsStatus(
-            groups=groups_of(check.layout, check.linked & is_active & is_active[:, None], shared_pairs),
+            groups=coverage.groups(self._watch, self._schema, shared_pairs),
             novelty=self._novelty.latest,
             novel=self.is_novel,
-            novelty_shares=novelty_shares(self._novelty.contributions if self.is_novel else None, check.layout),
-            sensors=sensors,
+            novelty_shares=novelty_shares(
+                self._novelty.contributions if self.is_novel else None, self._schema.readings
+            ),
+            sensors=coverage.sensor_checks(self._watch, self._schema),
         )
 
     def state(self) -> FaultsState:
-        return deepcopy(FaultsState(self._check, self._novelty, self._space, self._corrections, self._recent.rows))
-
-    def _spans_for(self, tuples: Tuples) -> Spans:
-        time_scale = TimeScale.of(self._config, tuples.period_ns)
-        return Spans.of(time_scale.least_ns / time_scale.point_spacing_ns(tuples.period_ns))
-
-    def _stride(self, readings: Array, spans: Spans) -> int:
-        """How many points may be judged at once: up to the first that strays, or to the next refit."""
-        check = self._check
-        count = max(1, check.points_until_refit(spans))
-        test = check.test(spans, self._config.alarm.sensitivity)
-        if test:
-            count = min(count, check.tracker.uneventful_points(readings[:count], test) + 1)
-        return -(-count // spans.step) * spans.step
-
-    def _judge(self, points: dict[str, Array], conditions: Conditions, reports: Reports) -> None:
-        check, spans = self._check, self._spans
-        t_ns, readings = points["t_ns"], points["readings"]
-        sensitivity = self._config.alarm.sensitivity
-        test = check.test(spans, sensitivity)
-        # Only the last step of a stride can hold a point that strays.
-        for rows in filter(lambda rows: len(t_ns[rows]), (slice(-spans.step), slice(-spans.step, None))):
-            check.add(t_ns[rows], readings[rows], test, spans, conditions.learning)
-        rivals = {name: fault.rival for name, fault in check.tracker.faults.items()}
-        if rivals != self._reported:
-            self._reported = rivals
-            reports.findings.append((t_ns.item(-1), self.findings))
-        self._judge_novelty(points, conditions, reports)
-        self._remember(points, conditions)
-        if check.points_until_refit(spans) <= 0:
-            check.learn(spans, sensitivity)
-            assert check.baseline.fit
-            self._novelty.learn(check.baseline.fit, spans)
-            self._learn_corrections()
-            self.coverage = self._find_coverage()
-
-    def _judge_novelty(self, points: dict[str, Array], conditions: Conditions, reports: Reports) -> None:
-        scored = Scored(*(points[name] for name in Scored._fields))
-        recent_ns = points["t_ns"].item(0) - conditions.time_scale.relearn_ns
-        is_explained = conditions.is_alarmed or any(f.since_ns > recent_ns for f in self._check.tracker.faults.values())
-        turns = self._novelty.judge(scored, self._spans, explained=is_explained, learning=conditions.learning)
-        for point, is_novel in turns:
-            finding = None
-            if is_novel and self._novelty.contributions is not None:
-                novelty = float(scored.novelty[point])
-                finding = novelty_finding(novelty, self._novelty.contributions, self._check.layout, self._channels)
-            reports.novelty.append((points["t_ns"].item(point), finding))
-
-    def _remember(self, points: dict[str, Array], conditions: Conditions) -> None:
-        self._recent.add({name: points[name] for name in ("t_ns", "readings")})
-        if len(self._recent) > RECENT_POINTS:
-            self._recent = Table({name: column[-RECENT_POINTS:] for name, column in self._recent.rows.items()})
-        if conditions.learning and self._config.output.expected and self._check.baseline.fit:
-            expected = self._expected()
-            residuals = np.where(expected.left_out, np.nan, points["readings"] - expected.straight(points["readings"]))
-            sound = np.array([tower not in conditions.faulty for tower in self._schema.towers], bool)
-            others = of_the_others(points["estimates"].swapaxes(0, 1), sound)
-            self._residuals.add({"others": others.swapaxes(0, 1), "residuals": residuals})
-
-    def _learn_corrections(self) -> None:
-        if len(self._residuals) < self._spans.batch(self._spans.memory, 0):
-            return
-        others, residuals = self._residuals.rows["others"], self._residuals.rows["residuals"]
-        self._residuals = Table()
-        # Before a fault is named it spoils its neighbours' residuals too.
-        residuals = np.where(np.abs(residuals) > LIMIT * self._check.errors(), np.nan, residuals)
-        corrections = {}
-        for (tower, names), estimates in zip(self._schema.towers.items(), others.swapaxes(0, 1), strict=True):
-            places = self._check.layout.places_of(names)
-            if len(places):
-                correction = copy(self._corrections.get(tower)) or Correction.empty(estimates.shape[1], len(places))
-                correction.learn(estimates, residuals[:, places], self._spans.memory)
-                corrections[tower] = correction
-        self._corrections = corrections
-
-    def _forget_corrections(self) -> None:
-        self._corrections = {}
-        self._residuals = Table()
-
-    def _expected(self, sound: Array | None = None) -> ExpectedValues:
-        baseline = self._check.baseline
-        left_out = self._check.tracker.left_out(self._check.layout)
-        sound = np.ones(len(self._schema.towers), bool) if sound is None else sound
-        unlearned = baseline.unlearned
-        return ExpectedValues(
-            self._schema, baseline.fit, baseline.centre, left_out, unlearned, self._corrections, sound
+        return FaultsState(
+            watch=state_of(self._watch),
+            novelty=self._novelty.state(),
+            space=self._curvature.space,
+            corrections=self._curvature.state(),
+            points=self._points,
+            points_per_lag=self._spans.points_per_lag,
         )
 
-    def _lay_out(self, places: Array, old_keys: dict[str, str]) -> None:
-        """`old_keys` gives those of the active sensors that carry on, by their new ones."""
-        self._novelty.rearrange(places)
-        self._check.rearrange(self._schema.readings, places, {old: new for new, old in old_keys.items()})
-        if len(self._recent):
-            recent = self._recent.rows
-            self._recent = Table(recent | {"readings": rearranged(recent["readings"], places, np.nan)})
-        self._waiting = Table()
-        self._forget_corrections()
+    def _follow_pace(self, tuples: Tuples) -> None:
+        time_scale = TimeScale.of(self._config, tuples.period_ns)
+        spacing_ns = time_scale.point_spacing_ns(tuples.period_ns)
+        earlier = self._spans
+        self._spans = Spans.of(time_scale.least_ns / spacing_ns)
+        self._gap_ns = MAX_GAP_POINTS * self._spans.thinning * spacing_ns
+        if self._spans.thinning != earlier.thinning:
+            self._watch.declared = declared_channels(self._config, self._schema, is_fast=self._spans.thinning > 1)
 
-    def _find_coverage(self) -> Coverage:
-        """A tower over one number knows no more than a regression on two tags that it is linked to."""
-        test = self._check.test(self._spans, self._config.alarm.sensitivity)
-        if not test:
-            return Coverage()
-        layout = test.layout
-        tags = layout.wholly(test.linked.sum(1) > 1) & self._schema.tag_towers
-        close = layout.wholly(self._check.vouched(test, CLOSE_SHARE))
-        return Coverage(layout.wholly(self._check.vouched(test)) - self._schema.retired, close | tags)
+    def _watched(self, t_ns: Array, readings: Array, learning: bool) -> tuple[Array, Points]:
+        """The places of those coming points that the watch takes, and the points as it takes them."""
+        places = np.arange(-self._points % self._spans.thinning, len(t_ns), self._spans.thinning)
+        t_ns, readings = t_ns[places], readings[places]
+        latest = self._watch.recent
+        is_after_gap = np.abs(np.diff(t_ns, prepend=latest.t_ns[-1])) > self._gap_ns
+        is_blind = is_after_gap | self.calendar.is_stopped(readings)
+        # A rig that stands quite still would push all else out of the history.
+        has_moved = (np.abs(np.diff(readings, axis=0, prepend=latest.readings[-1:])) > 0).any(1)
+        is_learnable = learning & has_moved & ~is_blind & ~self.calendar.is_unlearned(t_ns)
+        return places, Points(t_ns, np.where(is_blind[:, None], np.nan, readings), is_learnable)
+
+    def _take_stride(self, points: dict[str, Array], conditions: Conditions, reports: Reports) -> int:
+        """Judges the first of the points, up to one that changes the snapshot, and returns how many those are."""
+        places, watched = self._watched(points["t_ns"], points["readings"], conditions.learning)
+        outlook = self._watch.look_ahead(watched) if len(places) else None
+        count = int(places[outlook.length - 1]) + 1 if outlook and outlook.is_eventful else len(points["t_ns"])
+        stride = {name: column[:count] for name, column in points.items()}
+        self._points += count
+        if conditions.learning and self._config.output.expected and self._watch.baseline:
+            lines = self._straight_lines(conditions.faulty)
+            residuals = np.where(self._watch.accused, np.nan, stride["readings"] - lines.straight(stride["readings"]))
+            self._curvature.add(residuals, stride["estimates"], lines.sound)
+        self._judge_novelty(stride, conditions, reports)
+        if outlook:
+            changes = self._watch.advance(watched, outlook)
+            if changes:
+                reports.accusations.append((changes[0].t_ns, self.accusations, self._endings(changes)))
+            if outlook.is_fit_due:
+                self._learn_from_baseline()
+            if outlook.is_eventful:
+                self._follow_watch()
+        return count
+
+    def _judge_novelty(self, points: dict[str, Array], conditions: Conditions, reports: Reports) -> None:
+        """A sensor's recent fault, or a plant that is stopped, explains what would otherwise be novel."""
+        t_ns = points["t_ns"]
+        recent_ns = t_ns.item(0) - conditions.time_scale.relearn_ns
+        is_faulty = conditions.is_alarmed or any(each.since_ns > recent_ns for each in self._watch.findings.values())
+        is_running = ~self.calendar.is_stopped(points["readings"])
+        if not is_running.any():
+            return
+        scores = Scored(*(points[name][is_running] for name in Scored._fields))
+        learning = conditions.learning and not self.calendar.is_unlearned(t_ns).any()
+        for point, is_novel in self._novelty.judge(scores, self._spans, explained=is_faulty, learning=learning):
+            finding = None
+            if is_novel and self._novelty.contributions is not None:
+                novelty = float(scores.novelty[point])
+                finding = novelty_finding(novelty, self._novelty.contributions, self._schema.readings, self._channels)
+            reports.novelty.append((t_ns[is_running].item(point), finding))
+
+    def _endings(self, changes: list[Change]) -> dict[str, Ending]:
+        closed = [change.finding for change in changes if not change.is_open]
+        return {
+            self._schema.readings.locate(finding.channel)[0]: Ending(
+                finding.since_ns, None if finding.has_lapsed else finding.sound_since_ns
+            )
+            for finding in closed
+        }
+
+    def _learn_from_baseline(self) -> None:
+        baseline = self._watch.baseline
+        if baseline:
+            self._novelty.learn(baseline.regression.scale, self._spans)
+            errors = coverage.errors_by_other_sensors(baseline, self._schema.readings, self._watch.accused)
+            self._curvature.learn(self._schema, errors, self._spans.memory)
+
+    def _follow_watch(self) -> None:
+        self._expectation = Expectation.of(self._watch)
+        self._novelty_model = self._novelty.model(self._expectation) if self._expectation else None
+        self.coverage = coverage.coverage_of(self._watch, self._schema)
+
+    def _straight_lines(self, faulty: frozenset[str] = frozenset()) -> ExpectedValues:
+        sound = np.array([tower not in faulty for tower in self._schema.towers], bool)
+        return ExpectedValues(self._schema, self._expectation, {}, sound)

@@ -1,12 +1,11 @@
-"""What each channel should read: the baseline's straight lines, corrected by the towers where that helps."""
+"""The columns `expected.NAME` and `disagrees.NAME`: a robust regression, corrected by the towers where that helps."""
 
 from typing import NamedTuple
 
 import numpy as np
-from msgspec.structs import replace
 
-from coincide.fusion.analysis.faults.baseline import Fit
 from coincide.fusion.analysis.faults.curvature import Correction, of_the_others
+from coincide.fusion.analysis.faults.readings.expectation import Expectation
 from coincide.fusion.rig.schema import Schema
 from coincide.fusion.values import Array
 
@@ -15,15 +14,12 @@ class ExpectedValues(NamedTuple):
     """The Scorer's part. Tables of readings have the shape (points, channels)."""
 
     schema: Schema
-    fit: Fit | None
-    centre: Array
-    """The channels' means, drawn towards those of the latest points."""
-    left_out: Array
-    """The channels that are at fault, and so tell nothing of the others."""
-    unlearned: Array
+    expectation: Expectation | None
     corrections: dict[str, Correction]
     sound: Array
     """The towers whose estimates may correct the straight lines."""
+    named: frozenset[str] = frozenset()
+    """The sensors that the alarm names."""
 
     def columns(self, readings: Array, estimates: Array) -> dict[str, Array]:
         expected = self.straight(readings)
@@ -32,30 +28,22 @@ class ExpectedValues(NamedTuple):
             for tower, correction in self.corrections.items():
                 expected[:, self.schema.readings.places_of(self.schema.towers[tower])] += correction.of(others[tower])
         expected = self.schema.as_read(expected)
-        columns = self.schema.readings.columns
-        return {f"expected.{name}": expected[:, own] for name, own in columns.items() if name in self.schema.active}
+        own_columns = {name: own for name, own in self.schema.readings.columns.items() if name in self.schema.active}
+        columns = {f"expected.{name}": expected[:, own] for name, own in own_columns.items()}
+        flags = np.zeros(len(readings), np.uint8), np.ones(len(readings), np.uint8)
+        return columns | {f"disagrees.{name}": flags[name in self.named] for name in self.schema.active}
 
     def straight(self, readings: Array) -> Array:
         """Each sensor's channels, from those of the other sensors."""
+        if not self.expectation:
+            return np.full(readings.shape, np.nan)
         layout = self.schema.readings
-        expected = self.without(readings, self.left_out)
+        expected = self.expectation.expected(readings)
         for name, columns in layout.columns.items():
             if layout.widths[name] > 1:
-                expected[:, columns] = self.without(readings, self.left_out | layout.mask([name]))[:, columns]
+                expected[:, columns] = self.expectation.expected(readings, layout.mask([name]))[:, columns]
         return expected
-
-    def without(self, readings: Array, left_out: Array) -> Array:
-        """Plants foul and are washed, so the latest residuals are taken to go on, up to one spread."""
-        if not self.fit:
-            return np.full(readings.shape, np.nan)
-        lasting = self.fit.regression.predict(readings, left_out | self.unlearned)
-        lately = replace(self.fit.regression, mean=self.centre).predict(readings, left_out | self.unlearned)
-        reach = lasting.spread * self.fit.vouches(lasting)
-        expected = lasting.expected + np.clip(lately.expected - lasting.expected, -reach, reach)
-        return np.where(self.unlearned, np.nan, expected)
 
     def completed(self, readings: Array) -> Array:
         """The readings, with expected values in place of those that are missing or at fault."""
-        if not self.fit:
-            return readings
-        return np.where(self.unlearned, readings, self.fit.regression.completed(readings, self.left_out))
+        return self.expectation.completed(readings) if self.expectation else readings

@@ -11,11 +11,12 @@ import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
-from coincide.fusion.analysis.faults.baseline import Fit
 from coincide.fusion.analysis.faults.distance import AVERAGE_POINTS, SMOOTHING_POINTS, Distance
+from coincide.fusion.analysis.faults.readings.expectation import Expectation
 from coincide.fusion.analysis.faults.spans import Spans
 from coincide.fusion.stats.average import smoothed
 from coincide.fusion.stats.places import rearranged
+from coincide.fusion.stored.faults import NoveltyState, recast
 from coincide.fusion.stored.scoring import NoveltyHistory
 from coincide.fusion.values import Array
 
@@ -45,7 +46,7 @@ class Scored(NamedTuple):
 class NoveltyModel(NamedTuple):
     """The Scorer's part."""
 
-    fit: Fit
+    expectation: Expectation
     distance: Distance
     most_repeats: Array
 
@@ -71,10 +72,11 @@ class NoveltyFilter:
                 log_scores, np.full((len(readings), 2 * readings.shape[1]), np.nan), log_scores, repeats, ended
             )
 
-        regression = model.fit.regression
-        reach = FARTHEST * np.maximum(model.fit.spread, regression.scale)
-        whole = regression.completed(readings, np.zeros(len(reach), bool))
-        whole = whole.clip(regression.mean - reach, regression.mean + reach)
+        regression = model.expectation.regression
+        whole = model.expectation.uncut(readings)
+        if np.isnan(whole).any():
+            whole = np.where(np.isnan(whole), regression.predict(whole).expected, whole)
+        whole = whole.clip(regression.mean - FARTHEST * regression.scale, regression.mean + FARTHEST * regression.scale)
         averages = smoothed(whole, np.where(np.isnan(before.average), whole[0], before.average), AVERAGE_POINTS)
         features = np.hstack([whole, averages])
         log_score = before.log_score
@@ -115,8 +117,15 @@ class Novelty(Struct):
             Distance.empty(channels), np.zeros(channels), np.zeros(channels), np.empty((0, 2 * channels)), np.empty(0)
         )
 
-    def model(self, fit: Fit) -> NoveltyModel:
-        return NoveltyModel(fit, copy(self.distance), self.most_repeats)
+    @classmethod
+    def restored(cls, saved: NoveltyState) -> Self:
+        return recast(saved, cls)
+
+    def state(self) -> NoveltyState:
+        return recast(self, NoveltyState)
+
+    def model(self, expectation: Expectation) -> NoveltyModel:
+        return NoveltyModel(expectation, copy(self.distance), self.most_repeats)
 
     def judge(self, scored: Scored, spans: Spans, *, explained: bool, learning: bool) -> list[tuple[int, bool]]:
         """The points at which the rig became novel or usual again, and which."""
@@ -153,11 +162,11 @@ class Novelty(Struct):
             self.longest = np.maximum(self.longest, lengths.max(0, initial=0))
         return turns
 
-    def learn(self, fit: Fit, spans: Spans) -> None:
+    def learn(self, scale: Array, spans: Spans) -> None:
         self.most_repeats = self.longest
         if 2 * len(self.features) >= spans.batch(self.distance.moments.weight, len(self.features.T)):
             self.distance.calibrate(self.log_scores)
-            self.distance.learn(self.features, 0.1 * fit.regression.scale, spans.memory)
+            self.distance.learn(self.features, 0.1 * scale, spans.memory)
             self.features, self.log_scores = self.features[:0], self.log_scores[:0]
 
     def rearrange(self, places: Array) -> None:

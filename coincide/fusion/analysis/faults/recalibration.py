@@ -6,11 +6,36 @@ information criterion chooses among them, since a second parameter that is not n
 
 import numpy as np
 
+from coincide.fusion.analysis.faults.readings.findings import Symptom
+from coincide.fusion.analysis.faults.readings.watch import Watch
+from coincide.fusion.analysis.kinds import Kind
+from coincide.fusion.stored.rig import Calibration
 from coincide.fusion.values import Array
 
 MIN_POINTS = 3
+MAX_POINTS = 256
 MAX_ERROR_RATIO = 3.0
 """Of the line's error to the channel's usual one. Beyond it, the change is more than a gain and an offset."""
+
+
+def calibrations_of(watch: Watch, columns: Array) -> list[Calibration] | None:
+    """For those of one sensor's `columns` that are accused. None unless a straight line does for each."""
+    older = watch.history.rows(watch.history.t_ns < watch.recent.t_ns[0])
+    points = older.joined(watch.recent)
+    calibrations = []
+    for channel, column in enumerate(columns.tolist()):
+        finding = watch.findings.get(column)
+        if not finding:
+            continue
+        since = points.rows(points.t_ns >= finding.since_ns).rows(slice(-MAX_POINTS, None))
+        expected = finding.relation.predict(watch.coding.levels(since.sound)).expected
+        line = recalibration(since.readings[:, column], expected, finding.error)
+        if line and finding.symptom == Symptom.JUMP:
+            line = 1.0, -finding.size  # The jump was measured more closely than any witness could.
+        if line is None or watch.coding.kinds[column] != Kind.LEVEL:
+            return None
+        calibrations.append(Calibration(channel, *line))
+    return calibrations or None
 
 
 def recalibration(readings: Array, expected: Array, usual_error: float) -> tuple[float, float] | None:

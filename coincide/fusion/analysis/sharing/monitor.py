@@ -213,7 +213,7 @@ class Monitor:
             sensors |= dict.fromkeys(active, SensorTrust(round(float(weight) / len(active), 6), bool(shares.any())))
         return MonitorStatus(
             verdict=self.verdict,
-            armed=bool(self._cusum.armed.any() or coverage.vouched),
+            armed=bool(self._cusum.armed.any() or coverage.is_armed),
             idle=self.idle,
             **self._agreement.scores()._asdict(),
             shared_dims=self._moments.shared_dims() if shared.any() else 0,

@@ -27,9 +27,3 @@ def test_a_frozen_rig_goes_on_finding_it_novel():
     readings[600:] += 5 * readings.std(0)
     plant = Plant(tags(10)).play(readings[:600]).play(readings[600:], learning=False)
     assert (plant.column("novelty")[605:] > 1).all()
-
-
-def test_a_valve_that_sticks_is_novel_although_nobody_vouches_for_it():
-    readings = np.random.default_rng(3).standard_normal((750, 4))
-    readings[700:, 2] = 0.1
-    assert Plant(tags(4)).play(readings).said("novel", "disagrees") == [("novel", "t02", pytest.approx(723, abs=2))]

@@ -1,0 +1,154 @@
+"""Runs every test over a table of points, and says what the earliest one that fires has found."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from coincide.fusion.analysis.faults.readings import alone, levels, steps
+from coincide.fusion.analysis.faults.readings.baseline import VOUCHED_SPREADS, Baseline
+from coincide.fusion.analysis.faults.readings.channels import Coding, Declared
+from coincide.fusion.analysis.faults.readings.columns import quantiles
+from coincide.fusion.analysis.faults.readings.findings import Suspicion, Symptom, onset_of
+from coincide.fusion.analysis.faults.readings.levels import LevelTest
+from coincide.fusion.analysis.faults.readings.step_test import STEP_LIMIT, StepTest
+from coincide.fusion.values import Array
+
+MIN_CALIBRATING_POINTS = 32
+MAX_CALIBRATING_DISTANCE = 30
+"""A residual says nothing of the usual error if the fit was younger, or the other channels were further from usual."""
+DETECTABLE_SHARE = 0.85
+"""A bias is called detectable if it would have been named at this share of the recent points."""
+MAX_DETECTABLE_SPREADS = 3
+"""A channel in which only a larger bias would show is not watched for bias."""
+
+
+class Scan(NamedTuple):
+    point: int | None
+    """The first at which something is found."""
+    suspicions: list[Suspicion]
+    residuals: Array
+    """Of each point: its levels less their expected values."""
+    flat: Array
+    """Of each point: for how long each channel has stood still."""
+
+
+class Detectors(NamedTuple):
+    baseline: Baseline
+    coding: Coding
+    declared: Declared
+    strictness: float
+    """Every limit is multiplied by this."""
+
+    def scan(self, readings: Array, start: int, flat_before: Array) -> Scan:
+        """Judges the points from `start` on. Channels that are accused already are absent from `readings`."""
+        scan = self._scan(readings, start, flat_before)
+        twins = self.baseline.twins
+        if not twins:
+            return scan
+        # A probe that is logged twice would vouch for itself, so it is also judged without its second log.
+        once = readings[: len(readings) if scan.point is None else scan.point + 1].copy()
+        once[:, list(twins)] = np.nan
+        second = self._scan(once, start, flat_before)
+        if second.point is None:
+            return scan
+        found = self._with_twins(second.suspicions, readings[: second.point + 1])
+        return scan._replace(point=second.point, suspicions=found) if found else scan
+
+    def _with_twins(self, suspicions: list[Suspicion], readings: Array) -> list[Suspicion]:
+        """Those against a probe whose two logs are both off, by what the other channels say."""
+        baseline = self.baseline
+        latest = self.coding.levels(readings)[-1:]
+        found = []
+        for suspicion in suspicions:
+            logs = [twin for twin, first in baseline.twins.items() if first == suspicion.channel]
+            prediction = baseline.regression.predict(
+                latest, np.isin(np.arange(latest.size), [suspicion.channel, *logs])
+            )
+            is_close = prediction.deviation[0] < VOUCHED_SPREADS * baseline.habits.spread
+            is_off = is_close & (np.abs(prediction.scores[0]) > levels.AGREEING_ERRORS)
+            residuals = (latest - prediction.expected)[0]
+            twins = [suspicion._replace(channel=each, size=float(residuals[each])) for each in logs if is_off[each]]
+            found += [suspicion, *twins] if twins else []
+        return [each for each in found if baseline.accusable[each.channel]]
+
+    def _scan(self, readings: Array, start: int, flat_before: Array) -> Scan:
+        baseline = self.baseline
+        table = self.coding.levels(readings)
+        flat = np.zeros(table.shape, int)
+        flat[start - 1 :] = alone.flat_points(table[start - 1 :], flat_before, baseline)
+        witnesses = np.where(alone.suspiciously_flat(flat, baseline) | ~baseline.known, np.nan, table)
+        prediction = baseline.regression.predict(witnesses)
+        is_saturated = alone.saturated(witnesses, prediction.expected, baseline)
+        if is_saturated.any():
+            witnesses[is_saturated] = np.nan
+            prediction = baseline.regression.predict(witnesses)
+        residuals = witnesses - prediction.expected
+        is_fair = (prediction.distances < MAX_CALIBRATING_DISTANCE) & (baseline.habits.counts >= MIN_CALIBRATING_POINTS)
+        nothing = Scan(None, [], np.where(is_fair, residuals, np.nan), flat)
+        if np.isinf(self.strictness):
+            return nothing
+
+        outside = alone.out_of_range(readings, self.declared)
+        stuck = alone.stuck(flat, prediction.expected, baseline, self.strictness)
+        jumped = alone.jumped(table, baseline, self.strictness) & (baseline.predicted | ~baseline.needs_witness)
+        is_plain = np.any(outside | stuck | jumped, axis=1)
+        level_test = LevelTest(baseline, self.declared.owners, self.strictness * levels.LIMIT)
+        is_stray = level_test.screened(prediction)
+        step_test = self._step_test()
+        scores = step_test.scores(witnesses, prediction.distances)
+        is_step = step_test.screened(scores)
+        for point in (start + np.flatnonzero((is_plain | is_stray | is_step)[start:])).tolist():
+            past = slice(point + 1 - start, point + 1)
+            found = list(self._plain_faults(table[past], readings[point], outside[point], stuck[point], jumped[point]))
+            if is_stray[point] and not found:
+                found = level_test.suspicions(witnesses[past])
+            if is_step[point] and (is_plain[point] or not found or found[0].rival is not None):
+                stepped = step_test.suspicions(witnesses[past], residuals[past], scores.at(point))
+                # A channel's own past may tell which of two rivals has moved.
+                kept = [each for each in found if each.rival is None or not stepped]
+                found = list({each.channel: each for each in stepped + kept}.values())
+            if found:
+                suspicions = [each._replace(onset=past.start + each.onset) for each in found]
+                return nothing._replace(point=point, suspicions=suspicions)
+        return nothing
+
+    def detectable(self, readings: Array) -> Array:
+        """The smallest lasting bias of each channel that would be named, judged by these points. NaN if none would."""
+        baseline = self.baseline
+        table = np.where(baseline.known, self.coding.levels(readings), np.nan)
+        step_test = self._step_test()
+        errors = step_test.scores(table, baseline.regression.predict(table).distances).errors
+        # A step is found if any of the windows that begin with it passes the limit.
+        onsets = np.arange(steps.LAGS + steps.CALM_POINTS, len(table) - max(steps.WINDOWS))
+        best = np.min([each[onsets + window - 1] for each, window in zip(errors, steps.WINDOWS, strict=True)], axis=0)
+        usual = quantiles(np.where(np.isinf(best), np.nan, best), [DETECTABLE_SHARE])[0]
+        by_step = np.where(step_test.applies, (step_test.limit + 1) * usual, np.nan)
+        by_level = (self.strictness * levels.LIMIT * baseline.level_limits + 2) * baseline.errors
+        least = np.maximum(np.fmin(by_step, by_level), 1.2 * baseline.tolerance)
+        reach = np.fmax(MAX_DETECTABLE_SPREADS * baseline.habits.spread, 2 * baseline.tolerance)
+        return np.where(least <= reach, least, np.nan)
+
+    def _step_test(self) -> StepTest:
+        baseline = self.baseline
+        applies = baseline.armed & baseline.accusable & baseline.lively & (baseline.predicted | ~baseline.needs_witness)
+        return StepTest(baseline, applies, self.strictness * STEP_LIMIT)
+
+    def _plain_faults(
+        self, past: Array, reading: Array, outside: Array, stuck: Array, jumped: Array
+    ) -> Iterator[Suspicion]:
+        """What the tests of each channel alone have found at the last point of `past`."""
+        faulty = outside | stuck | jumped
+        onset = len(past) - alone.LASTING_POINTS
+        for channel in np.flatnonzero(faulty).tolist():
+            own = past[:, channel]
+            size = float(own[-1] - self.baseline.regression.predict(past[-1:], faulty).expected[0, channel])
+            if outside[channel]:
+                nearest = np.clip(reading[channel], self.declared.low[channel], self.declared.high[channel])
+                yield Suspicion(channel, Symptom.RANGE, onset, float(reading[channel] - nearest))
+            elif stuck[channel]:
+                yield Suspicion(channel, Symptom.STUCK, onset_of(1.0 * (own == own[-1]), 0.99), size)
+            elif self.baseline.predicted[channel]:
+                yield Suspicion(channel, Symptom.BIAS, onset, size)
+            else:
+                yield Suspicion(channel, Symptom.JUMP, onset, float(np.median(own[onset:]) - own[onset - 1]))

@@ -1,0 +1,53 @@
+"""The latest points, with a mark on each reading that was at fault."""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from coincide.fusion.stats.places import rearranged
+from coincide.fusion.values import Array
+
+
+class History(NamedTuple):
+    """But for `t_ns`, each array has the shape (points, channels). The oldest point comes first."""
+
+    t_ns: Array
+    readings: Array
+    faulty: Array
+    residuals: Array
+    """Each level less what was expected of it by a fit that had not seen it."""
+
+    @classmethod
+    def blank(cls, points: int, channels: int) -> Self:
+        absent = np.full((points, channels), np.nan)
+        return cls(np.zeros(points, np.int64), absent, np.zeros(absent.shape, bool), absent.astype(np.float32))
+
+    @property
+    def sound(self) -> Array:
+        """The readings, with those that were at fault absent."""
+        return np.where(self.faulty, np.nan, self.readings)
+
+    def rows(self, which: slice | Array) -> "History":
+        return History(*(each[which] for each in self))
+
+    def joined(self, later: "History") -> "History":
+        return History(*(np.concatenate(both) for both in zip(self, later, strict=True)))
+
+    def marked(self, channel: int, since_ns: int, *, is_faulty: bool) -> "History":
+        faulty = self.faulty.copy()
+        faulty[self.t_ns >= since_ns, channel] = is_faulty
+        return self._replace(faulty=faulty)
+
+    def with_residuals(self, channels: Array, since_ns: int, value: float) -> "History":
+        residuals = self.residuals.copy()
+        residuals[np.ix_(self.t_ns >= since_ns, channels)] = value
+        return self._replace(residuals=residuals)
+
+    def without(self, faults: Array) -> "History":
+        """With those readings marked. They have spoiled the residuals of their points."""
+        residuals = np.where(faults.any(1, keepdims=True), np.nan, self.residuals)
+        return self._replace(faulty=self.faulty | faults, residuals=residuals)
+
+    def remapped(self, places: Array) -> "History":
+        readings = rearranged(self.readings, places, np.nan)
+        return History(self.t_ns, readings, rearranged(self.faulty, places), rearranged(self.residuals, places, np.nan))

@@ -1,0 +1,199 @@
+"""What real plants do every week, each of which once gave a wrong answer in silence."""
+
+import numpy as np
+import pytest
+
+from benchmarks.plant_rig import HOUR_NS, Plant, tags
+from coincide.fusion.analysis.faults.episodes import episodes_of
+from coincide.simulation.tags import plant_readings
+
+
+def smooth(rng, rows, width=14):
+    kernel = np.hanning(width + 2)[1:-1]
+    return np.convolve(rng.standard_normal(rows + width - 1), kernel / np.linalg.norm(kernel), "valid")
+
+
+def one_load(seed, rows, count=5):
+    rng = np.random.default_rng(seed)
+    return 20 + np.outer(smooth(rng, rows), np.ones(count)) + rng.normal(0, 0.04, (rows, count))
+
+
+def played(readings, **tables):
+    return Plant(tags(readings.shape[1]), **tables).play(readings)
+
+
+def episodes(plant):
+    """The sensor, symptom, first faulty row and first sound row of each alarm."""
+    alarms = [each for each in episodes_of(plant.events) if each.kind == "disagrees"]
+    return sorted((e.sensor, e.symptom, e.start_ns // HOUR_NS, e.end_ns and e.end_ns // HOUR_NS) for e in alarms)
+
+
+def test_each_episode_has_the_start_and_end_of_its_own_fault():
+    readings = one_load(0, 340)
+    readings[200:300, 1] += 1
+    readings[250:280, 3] -= 1
+    assert episodes(played(readings)) == [("t01", "bias", 200, 300), ("t03", "bias", 250, 280)]
+
+
+def test_evidence_for_a_small_bias_adds_up():
+    rng = np.random.default_rng(1)
+    readings = one_load(1, 560) + rng.normal(0, 0.2, (560, 5))
+    readings[500:, 2] += 0.6
+    ((kind, sensor, row),) = played(readings).alarms
+    assert (kind, sensor) == ("disagrees", "t02")
+    assert 505 <= row < 530
+
+
+def test_tags_that_freeze_together_are_named_and_the_sound_ones_are_not():
+    readings = one_load(2, 280)
+    readings[240:, :3] = readings[240, :3]
+    assert episodes(played(readings)) == [(name, "stuck", 240, None) for name in tags(3)]
+
+
+def test_a_probe_that_is_logged_twice_does_not_vouch_for_itself():
+    readings = one_load(3, 310, 4)
+    readings[300:, 1] += 1
+    plant = played(np.column_stack([readings, 1.8 * readings[:, 1] + 32]))
+    assert episodes(plant) == [("t01", "bias", 300, None), ("t04", "bias", 300, None)]
+
+
+@pytest.mark.parametrize(("rows", "change"), [(slice(200), np.nan), (slice(30, 70), 2)])
+def test_a_tag_that_began_late_or_wrong_is_watched_all_the_same(rows, change):
+    readings = one_load(4, 560)
+    readings[rows, 1] += change
+    readings[550:, 1] += 0.6
+    assert episodes(played(readings)) == [("t01", "bias", 550, None)]
+
+
+def test_a_tag_that_nothing_predicts_is_named_when_it_dies_or_freezes():
+    rng = np.random.default_rng(50)
+    readings = np.column_stack([one_load(5, 400, 3), 470 + 10 * smooth(rng, 400), 8 + smooth(rng, 400)])
+    readings[250:, 3] = 20
+    readings[300:, 4] = readings[300, 4]
+    assert episodes(played(readings)) == [("t03", "jump", 250, None), ("t04", "stuck", 300, None)]
+
+
+def test_a_jump_that_cannot_be_followed_stays_flagged_until_it_is_undone():
+    readings = np.column_stack([one_load(6, 700, 3), smooth(np.random.default_rng(60), 700, 60)])
+    readings[300:650, 3] += 0.8
+    plant = played(readings[:640])
+    assert [kind for kind, *_ in plant.said("disagrees", "changed", "agrees")] == ["disagrees", "changed", "agrees"]
+    assert episodes(plant) == [("t03", "jump", 300, None)]
+    assert plant.alarm.status().sensors["t03"].changed
+    assert episodes(plant.play(readings[640:])) == [("t03", "jump", 300, 650)]
+    assert not plant.alarm.status().sensors["t03"].changed
+
+
+def test_an_inverter_that_reads_low_is_not_cleared_at_night():
+    rng = np.random.default_rng(7)
+    sun = np.sin(np.arange(480) * np.pi / 24).clip(0) * (0.8 + 0.1 * smooth(rng, 480))
+    readings = sun[:, None] * rng.normal(1, 0.01, (480, 4))
+    readings[320:, 1] *= 0.8
+    assert [alarm[:2] for alarm in played(readings).alarms] == [("disagrees", "t01")]
+
+
+def test_a_slow_drift_is_named_in_a_young_rig():
+    readings = one_load(8, 1000)
+    readings[150:, 4] += np.linspace(0, 1, 850)
+    assert episodes(played(readings)) == [("t04", "drift", pytest.approx(200, abs=80), None)]
+
+
+def test_vanes_pass_north_in_peace_and_one_that_is_turned_is_named():
+    rng = np.random.default_rng(9)
+    wind = 280 + 10 * smooth(rng, 420, 24) + np.linspace(0, 90, 420)
+    vanes = wind[:, None] + [0, 6, -7, 14] + rng.normal(0, 1.5, (420, 4))
+    vanes[400:, 2] += 25
+    plant = played(vanes % 360, expected=True)
+    assert episodes(plant) == [("t02", "bias", 400, None)]
+    assert plant.status.sensors["t02"].kinds == ["angle"]
+    errors = (plant.column("expected.t02") - wind + 7 + 180) % 360 - 180
+    assert np.abs(errors[400:]).max() < 8
+
+
+def test_a_reset_total_a_standby_pump_a_valve_at_its_end_and_a_new_high_accuse_nobody():
+    readings = one_load(10, 600)
+    readings[500:] += np.minimum(np.arange(100), 10)[:, None] * 0.6
+    total = np.cumsum(readings[:, 0])
+    total[330:] -= total[330]
+    standby = np.arange(600) // 100 == 4
+    plant = played(np.column_stack([readings, total, 35.0 * standby, np.minimum(5 * readings[:, 1] - 10, 100)]))
+    assert not plant.alarms
+    assert [plant.status.sensors[name].kinds for name in ("t05", "t06")] == [["total"], ["switch"]]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_young_random_walks_accuse_nobody(seed):
+    assert not Plant({"a": 12, "b": 16}).play(np.random.default_rng(seed).standard_normal((400, 28)).cumsum(0)).alarms
+
+
+def test_a_fault_does_not_spoil_its_neighbours_before_it_is_named():
+    true = one_load(11, 305)
+    plant = played(true + 3 * np.outer(np.arange(305) >= 300, np.arange(5) == 0), expected=True)
+    assert np.abs(plant.column("expected.t01") - true[:, 1])[300:].max() < 0.2
+
+
+def test_what_is_called_detectable_is_named_and_a_switch_is_not_watched():
+    readings = np.column_stack([plant_readings(12, 660, 6), np.arange(660) // 30 % 2])
+    plant = played(readings[:600])
+    *watched, switch = plant.status.sensors.values()
+    assert (switch.detectable, switch.vouched) == ([None], False)
+    assert all(tag.vouched for tag in watched)
+    readings[:, 3] += watched[3].detectable[0]
+    assert watched[3].detectable[0] < readings[:, 3].std()
+    assert [alarm[:2] for alarm in plant.play(readings[600:]).alarms] == [("disagrees", "t03")]
+
+
+def test_expected_values_stay_bounded_while_related_tags_are_accused_for_long():
+    true = plant_readings(13, 1500, 8)
+    readings = true.copy()
+    for tag, start in enumerate([200, 230, 260]):
+        readings[start:, tag] += 2 * true[:, tag].std()
+    plant = played(readings, expected=True)
+    assert [alarm[:2] for alarm in plant.alarms] == [("disagrees", name) for name in tags(3)]
+    for tag, name in enumerate(tags(8)):
+        assert np.abs(plant.column(f"expected.{name}") - true[:, tag])[200:].max() < 1.5 * true[:, tag].std()
+
+
+def test_the_result_does_not_depend_on_how_the_points_are_cut_or_on_a_restart():
+    readings = plant_readings(14, 300, 6)
+    readings[250:270, 2] += readings[:, 2].std()
+    whole = played(readings, expected=True)
+    first = Plant(tags(6), expected=True)
+    for part in np.array_split(readings[:200], 37):
+        first.play(part)
+    second = Plant(tags(6), first.detector.state(), row=200, expected=True).play(readings[200:])
+    assert second.alarms == whole.alarms != []
+    assert second.column("expected.t02") == pytest.approx(whole.column("expected.t02")[200:])
+
+
+@pytest.mark.parametrize(
+    ("said", "symptoms"),
+    [
+        ({}, ["bias"]),
+        ({"tolerance": 1.5}, []),
+        ({"explains_only": True}, []),
+        ({"kind": "set-point"}, []),
+        ({"explains_only": True, "range": [0, 20.5]}, ["range"]),
+    ],
+)
+def test_what_the_engineer_says_of_a_tag_is_heeded(said, symptoms):
+    readings = 20 + (one_load(15, 230) - 20) / 10
+    readings[200:, 0] += 1
+    plant = played(readings, sensors={name: {} for name in tags(5)} | {"t00": said})
+    assert [symptom for _, symptom, *_ in episodes(plant)] == symptoms
+
+
+def test_nothing_is_judged_while_the_plant_is_stopped():
+    readings = np.column_stack([one_load(16, 330, 4), np.ones(330)])
+    readings[200:260, [0, 4]] = 0
+    readings[300:, 1] += 1
+    assert episodes(played(readings, alarm={"running": "t04"})) == [("t01", "bias", 300, None)]
+
+
+def test_a_span_that_is_not_to_be_learned_from_does_not_dull_the_alarm():
+    readings = one_load(17, 420)
+    readings[20:200] += np.random.default_rng(0).normal(0, 1, (180, 5))
+    readings[400:, 1] += 0.4
+    assert not played(readings).alarms
+    plant = played(readings, alarm={"do_not_learn": [[20 * 3600, 200 * 3600]]})
+    assert episodes(plant) == [("t01", "bias", 400, None)]
