@@ -76,10 +76,16 @@ def saturated(levels: Array, expected: Array, baseline: Baseline) -> Array:
     return is_flat & (is_full | is_empty) & baseline.lively & baseline.predicted
 
 
+def ranges_beyond(levels: Array, baseline: Baseline) -> Array:
+    """How far each reading lies outside the range of its channel's history, in widths of that range."""
+    habits = baseline.habits
+    return np.maximum(habits.low - levels, levels - habits.high) / (habits.high - habits.low + 1e-30)
+
+
 def jumped(levels: Array, baseline: Baseline, strictness: float) -> Array:
     """Where a channel has stayed far outside its range since one sudden change, and most of its partners have not."""
     habits = baseline.habits
-    beyond = np.maximum(habits.low - levels, levels - habits.high) / (habits.high - habits.low + 1e-30)
+    beyond = ranges_beyond(levels, baseline)
     is_impossible = beyond > strictness * JUMP_RANGES
     if not is_impossible.any():
         return is_impossible

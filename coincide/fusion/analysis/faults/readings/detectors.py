@@ -109,9 +109,25 @@ class Detectors(NamedTuple):
                 kept = [each for each in found if each.rival is None or not stepped]
                 found = list({each.channel: each for each in stepped + kept}.values())
             if found:
+                found = self._with_whole_sensors(found, table[point])
                 suspicions = [each._replace(onset=past.start + each.onset) for each in found]
                 return nothing._replace(point=point, suspicions=suspicions)
         return nothing
+
+    def _with_whole_sensors(self, found: list[Suspicion], latest: Array) -> list[Suspicion]:
+        """If many other channels of a suspect's sensor have left their ranges too, all of those are suspects."""
+        baseline = self.baseline
+        owners = self.declared.owners
+        is_outside = (alone.ranges_beyond(latest, baseline) > alone.JUMP_RANGES) & baseline.accusable
+        suspicions = {each.channel: each for each in found}
+        for suspicion in found:
+            siblings = np.flatnonzero(is_outside & (owners == owners[suspicion.channel])).tolist()
+            if len(siblings) > levels.MAX_PICKS_IN_SENSOR:
+                sizes = np.abs(latest - baseline.centre).tolist()
+                suspicions |= {
+                    each: Suspicion(each, Symptom.UNRELATED, suspicion.onset, sizes[each]) for each in siblings
+                }
+        return list(suspicions.values())
 
     def detectable(self, readings: Array) -> Array:
         """The smallest lasting bias of each channel that would be named, judged by these points. NaN if none would."""
