@@ -8,7 +8,7 @@ services:
       context: ../..
       dockerfile: deploy/docker/Dockerfile
       args:
-        TORCH: cpu  # for a GPU: cu126, and add `gpus: all` to this service
+        TORCH: cpu  # for a GPU: cu130, and add `gpus: all` to this service
     network_mode: host
     restart: unless-stopped
     stop_grace_period: 60s

@@ -3,7 +3,15 @@ groups:
   - name: coincide
     rules:
       - alert: CoincideDown
-        expr: up{job="coincide"} == 0
+        # A pod that is gone is no longer scraped, so it has no `up` to be 0. The second part finds a rig that was there
+        # within the last day, by the label that outlasts its pods. The third finds that there is no daemon at all.
+        expr: >-
+          up{job="coincide"} == 0
+          or (
+            group by (job, app_kubernetes_io_instance) (last_over_time(up{job="coincide"}[1d]))
+            unless on (app_kubernetes_io_instance) up{job="coincide"}
+          )
+          or on (job) absent(up{job="coincide"})
         for: 2m
         labels: {severity: critical}
         annotations:

@@ -15,6 +15,31 @@ tests:
           - exp_labels: {job: coincide, severity: critical}
             exp_annotations: {summary: "The daemon does not answer."}
 
+  # The pump's pod is replaced by one with another address, and the fan's is gone.
+  - interval: 1m
+    input_series:
+      - {series: 'up{job="coincide", app_kubernetes_io_instance="pump", instance="a"}', values: 1 1 stale}
+      - {series: 'up{job="coincide", app_kubernetes_io_instance="pump", instance="b"}', values: _ _ _ 1x10}
+      - {series: 'up{job="coincide", app_kubernetes_io_instance="fan", instance="c"}', values: 1 1 stale}
+    alert_rule_test:
+      - {alertname: CoincideDown, eval_time: 3m}
+      - alertname: CoincideDown
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {job: coincide, app_kubernetes_io_instance: fan, severity: critical}
+            exp_annotations: {summary: "The daemon does not answer."}
+
+  # No pod has ever started.
+  - interval: 1m
+    input_series:
+      - {series: 'up{job="other"}', values: 1x10}
+    alert_rule_test:
+      - alertname: CoincideDown
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {job: coincide, severity: critical}
+            exp_annotations: {summary: "The daemon does not answer."}
+
   - interval: 1m
     input_series:
       - {series: 'coincide_alarm', values: 0 0 1 1}

@@ -33,9 +33,7 @@ spec:
             - {name: http, containerPort: 9464}
           resources:
             requests: {cpu: "2", memory: 2Gi}
-            limits:
-              memory: 6Gi  # CUDA's libraries take much of this
-              nvidia.com/gpu: 1  # remove it, and use the cpu image, to learn on the CPU
+            limits: {memory: 3Gi}
           startupProbe:
             httpGet: {path: /healthz, port: http}
             periodSeconds: 5
