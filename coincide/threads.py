@@ -14,10 +14,10 @@ def training_threads() -> dict[str, str]:
 
     A core is left free. Their threads spin while they wait for each other, so one that loses its core stalls them all.
     """
-    return {"OMP_NUM_THREADS": os.environ.get("OMP_NUM_THREADS") or str(max(1, min(_usable_cores() - 1, MAX_THREADS)))}
+    return {"OMP_NUM_THREADS": os.environ.get("OMP_NUM_THREADS") or str(max(1, min(usable_cores() - 1, MAX_THREADS)))}
 
 
-def _usable_cores() -> int:
+def usable_cores() -> int:
     """A container sees every core of its host, but may use only its quota."""
     cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
     with suppress(OSError, ValueError):

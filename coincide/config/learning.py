@@ -45,6 +45,11 @@ class LearningSettings(Settings):
     """How long sensors must disagree before challengers are trained. Default: 30 times `min_lag_s`."""
     device: str = Field(default="auto", pattern=r"^(auto|cpu|cuda(:\d+)?)$")
     """Where the learner trains: `cpu`, `cuda` or `cuda:N`. `auto` takes CUDA if it is there."""
+    scheduler: str | None = None
+    """The address of a Dask scheduler, such as `tls://gpu-box:8786`. The daemon's learner then runs on a worker of that
+    cluster that offers a GPU, or on any if `device` is `cpu`. Default: it runs on this machine."""
+    link_mib_per_s: float = Field(default=10.0, ge=0.01)
+    """The most that the traffic with a learner on a cluster may average, in both directions together."""
     serve_device: str = Field(default="cpu", pattern=r"^(cpu|cuda(:\d+)?)$")
     """Where rows are computed. A GPU pays only for heavy towers."""
     mixed_precision: bool = False

@@ -69,7 +69,7 @@ class RigConfig(Settings):
     def of_the_rows(self) -> dict[str, Any]:
         """The keys that were set and that bear on the rows, without those about this machine and its connections."""
         sensor = SensorConfig.model_fields.keys() - {*FileSettings.model_fields, *LinkSettings.model_fields}
-        learning = LearningSettings.model_fields.keys() - {"device", "serve_device"}
+        learning = LearningSettings.model_fields.keys() - {"device", "serve_device", "scheduler", "link_mib_per_s"}
         tables = {"sensors": {"__all__": sensor}, "learning": learning, "output": {"expected"}}
         keys: dict[str, Any] = tables | dict.fromkeys(("align", "alarm", "memory"), True)
         return self.model_dump(mode="json", include=keys, exclude_unset=True)

@@ -22,8 +22,10 @@ from typing import IO
 import psutil
 from msgspec import Struct
 
+from coincide.adapters.cluster import Unreachable
 from coincide.adapters.wire.trees import pack, unpack_as
 from coincide.config import RigConfig
+from coincide.daemon.cluster_learner import ClusterTurnTaker
 from coincide.daemon.learner_turns import Opening, Report, TurnTaker
 from coincide.daemon.logs import start_logging
 from coincide.errors import UserError
@@ -39,10 +41,22 @@ _PR_SET_PDEATHSIG = 1
 log = logging.getLogger("coincide.daemon.learner_process")
 
 
+class Traffic(Struct):
+    """All that has gone to learners and come back."""
+
+    sent_bytes: int = 0
+    received_bytes: int = 0
+
+    @property
+    def total_bytes(self) -> int:
+        return self.sent_bytes + self.received_bytes
+
+
 class LearnerProcess:
     """The daemon's end. `exchange` and `end` block, and so are for a thread."""
 
-    def __init__(self) -> None:
+    def __init__(self, traffic: Traffic) -> None:
+        self._traffic = traffic
         self.process = subprocess.Popen(
             COMMAND,
             stdin=subprocess.PIPE,
@@ -55,12 +69,15 @@ class LearnerProcess:
         """The answer to these messages, or None if the process has ended."""
         assert self.process.stdin
         assert self.process.stdout
+        frames = [pack(message) for message in messages]
+        self._traffic.sent_bytes += sum(map(len, frames))
         try:
-            _write(self.process.stdin, [pack(message) for message in messages])
+            _write(self.process.stdin, frames)
             (report,) = _read(self.process.stdout)
         except (EOFError, OSError, ValueError):
             self._wait()  # This gets its own exit status, and not that of a kill by us.
             return None
+        self._traffic.received_bytes += len(report)
         return unpack_as(report, Report)
 
     def end(self) -> None:
@@ -81,13 +98,16 @@ def main() -> None:
     messages: queue.SimpleQueue[list[bytes]] = queue.SimpleQueue()
     threading.Thread(target=_listen, args=(incoming, messages), daemon=True).start()
     opening = unpack_as(messages.get()[0], Opening)
-    start_logging(RigConfig.model_validate(opening.config).log)
+    config = RigConfig.model_validate(opening.config)
+    start_logging(config.log)
     try:
-        learner = TurnTaker(opening)
+        learner = ClusterTurnTaker(opening) if config.learning.scheduler else TurnTaker(opening)
         _lower_priority()  # Doing so sooner would drag out a restart on a busy machine.
         _write(outgoing, [learner.take_turn([])])
         while True:
             _write(outgoing, [learner.take_turn(messages.get())])
+    except Unreachable as error:
+        _write(outgoing, [pack(Report(outage=str(error)))])
     except UserError as error:
         _write(outgoing, [pack(Report(mistake=str(error)))])
     except Exception:

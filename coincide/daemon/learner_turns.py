@@ -30,15 +30,20 @@ class Report(Struct):
     is_busy: bool = False
     """Whether work is left, so that the next turn should begin at once."""
     memory_bytes: int = 0
+    worker: str | None = None
+    """The address of the cluster's worker, if it runs on one."""
     mistake: str | None = None
     """The user's, which keeps the learner from going on."""
+    outage: str | None = None
+    """Why the cluster cannot go on for now."""
 
 
 class TurnTaker:
-    def __init__(self, opening: Opening) -> None:
+    def __init__(self, opening: Opening, worker: str | None = None) -> None:
         from coincide.fusion.towers.training.learner import Learner  # Only those who train wait for torch.
 
         self._learner = Learner(RigConfig.model_validate(opening.config), opening.seed)
+        self._worker = worker
 
     def take_turn(self, requests: list[bytes]) -> bytes:
         """Takes packed requests, and returns a packed `Report`."""
@@ -48,4 +53,4 @@ class TurnTaker:
         replies: list[Reply] = []
         while self._learner.busy and not replies and time.monotonic() < end_s:
             replies = self._learner.work()
-        return pack(Report(replies, self._learner.busy, psutil.Process().memory_info().rss))
+        return pack(Report(replies, self._learner.busy, psutil.Process().memory_info().rss, self._worker))

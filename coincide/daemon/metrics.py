@@ -136,6 +136,8 @@ def _learning(status: Tree) -> Iterator[Family]:
     yield "learner_up", "1 while a learner process is running and has reported.", learner["up"]
     yield "learner_restarts_total", "Learners that had to be replaced.", _by("reason", learner["restarts"])
     yield "learner_resident_memory_bytes", "The memory of the process that trains.", learner["memory_bytes"]
+    traffic = _by("direction", {"sent": learner["sent_bytes"], "received": learner["received_bytes"]})
+    yield "learner_traffic_bytes_total", "Tuples sent to the learner, and models received from it.", traffic
     yield "learner_mail_bytes", "Tuples that wait to be sent to the learner.", learner["mail_bytes"]
     yield (
         "learner_mail_overflows_total",

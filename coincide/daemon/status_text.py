@@ -49,8 +49,9 @@ def _novelty(status: Tree) -> str:
 
 
 def _learner(learner: Tree) -> str:
-    state = f"running as process {learner['pid']}" if learner["up"] else "starting"
-    return f"{state}; restarts: {sum(learner['restarts'].values())}"
+    place = f"on worker {learner['worker']}" if learner["worker"] else f"as process {learner['pid']}"
+    state = f"running {place}" if learner["up"] else learner["problem"] or "starting"
+    return f"{state.rstrip('.')}; restarts: {sum(learner['restarts'].values())}"
 
 
 def _checkpoint(checkpoints: Tree) -> str:

@@ -3,6 +3,7 @@
 1. Serving never waits for the learner. Requests beyond a limit in bytes are dropped, and a state sync replaces them.
 2. The learner holds nothing that the core lacks, so the remedy for any trouble is to kill it and start a new one.
 3. Silence is counted in the seconds that this process was awake, so pausing the daemon condemns no learner.
+4. A learner on a cluster differs in one thing: after each turn the link rests, so that its traffic keeps to a limit.
 """
 
 import asyncio
@@ -16,17 +17,19 @@ from typing import Protocol
 from msgspec import Struct, field
 
 from coincide.config import RigConfig
-from coincide.daemon.learner_process import LearnerProcess
+from coincide.config.memory import MIB
+from coincide.daemon.learner_process import LearnerProcess, Traffic
 from coincide.daemon.learner_turns import Opening, Report
 from coincide.errors import UserError
-from coincide.fusion.towers.messages import Reply, Request, size_bytes
+from coincide.fusion.events import EventKind
+from coincide.fusion.towers.messages import Notice, Reply, Request, size_bytes
 
 FIRST_DELAY_S = 0.25
 LONGEST_DELAY_S = 60.0
 FIRST_PATIENCE_S = 60.0
 IDLE_TURN_S = 1.0
 """A learner with nothing to do still gets a turn this often, to show that it is alive."""
-END_REASONS = ("failed", "killed", "hung")
+END_REASONS = ("failed", "killed", "hung", "unreachable")
 
 _KILLED_STATUS = -9
 
@@ -36,7 +39,11 @@ log = logging.getLogger(__name__)
 class LearnerStatus(Struct, frozen=True):
     pid: int | None
     up: bool
+    worker: str | None
+    problem: str | None
     memory_bytes: int
+    sent_bytes: int
+    received_bytes: int
     restarts: dict[str, int]
     queued_bytes: int = field(name="mail_bytes")
     overflows: int = field(name="mail_overflows")
@@ -77,6 +84,9 @@ class Supervisor:
         self._patience_s = FIRST_PATIENCE_S
         self._restarts = dict.fromkeys(END_REASONS, 0)
         self._overflows = 0
+        self._problem: str | None = None
+        self._traffic = Traffic()
+        self._rested_at_s = 0.0
 
     def post(self, requests: Iterable[Request]) -> None:
         """Queues them for the learner, unless a state sync that is still to be written will cover them."""
@@ -105,6 +115,7 @@ class Supervisor:
                     delay_s = FIRST_DELAY_S
                 self._restarts[lost.reason] += 1
                 log.warning("The learner %s. Serving goes on, and a new learner starts in %g s.", lost.story, delay_s)
+                await self._note_problem(f"The learner {lost.story}.")
             await asyncio.sleep(delay_s)
             delay_s = min(2 * delay_s, LONGEST_DELAY_S)
 
@@ -112,7 +123,11 @@ class Supervisor:
         return LearnerStatus(
             pid=self._learner.process.pid if self._learner else None,
             up=self._report is not None,
+            worker=self._report.worker if self._report else None,
+            problem=self._problem,
             memory_bytes=self._report.memory_bytes if self._report else 0,
+            sent_bytes=self._traffic.sent_bytes,
+            received_bytes=self._traffic.received_bytes,
             restarts=dict(self._restarts),
             queued_bytes=self._queued_bytes,
             overflows=self._overflows,
@@ -121,12 +136,13 @@ class Supervisor:
     async def _run_one(self) -> None:
         """Gives one learner turn after turn, until it is lost."""
         try:
-            learner = self._learner = LearnerProcess()
+            learner = self._learner = LearnerProcess(self._traffic)
         except OSError as error:  # There is no memory or no process to be had.
             raise _Lost("failed", f"could not be started ({error})") from error
         try:
             config = self._config.model_dump(mode="json", exclude_unset=True)
             report = await self._exchange(learner, [Opening(config, secrets.randbits(32))])
+            await self._note_problem(None)
             while True:
                 self._report = report
                 if report.replies:
@@ -140,8 +156,18 @@ class Supervisor:
             self._drop_queue()
             await asyncio.to_thread(learner.end)
 
+    async def _note_problem(self, problem: str | None) -> None:
+        """An outage has one event at each end, however many learners it uses up."""
+        had_problem = self._problem is not None
+        self._problem = problem
+        if problem and not had_problem:
+            await self._core.receive(Notice(EventKind.LEARNER_LOST, f"{problem} The last model goes on serving."))
+        elif had_problem and not problem:
+            await self._core.receive(Notice(EventKind.LEARNER_BACK, "A new learner goes on from the last model."))
+
     async def _next_requests(self, is_busy: bool) -> list[Request]:
         """Those of one turn, which pass the queue's limit by one request at most."""
+        await asyncio.sleep(self._rested_at_s - asyncio.get_running_loop().time())
         if not (is_busy or self._owes_sync or self._sync or self._queue):
             self._has_queued.clear()
             with suppress(TimeoutError):
@@ -163,7 +189,10 @@ class Supervisor:
         return requests
 
     async def _exchange(self, learner: LearnerProcess, messages: Sequence[Struct]) -> Report:
-        answer = asyncio.get_running_loop().run_in_executor(None, learner.exchange, messages)
+        loop = asyncio.get_running_loop()
+        began_s = loop.time()
+        earlier_bytes = self._traffic.total_bytes
+        answer = loop.run_in_executor(None, learner.exchange, messages)
         silent_s = 0.0
         while not answer.done():
             if silent_s >= self._patience_s:
@@ -171,11 +200,18 @@ class Supervisor:
                 raise _Lost("hung", f"was silent for {silent_s:g} s")
             await asyncio.wait([answer], timeout=IDLE_TURN_S)
             silent_s += IDLE_TURN_S
-        report = answer.result()
+        if self._config.learning.scheduler:
+            moved_mib = (self._traffic.total_bytes - earlier_bytes) / MIB
+            self._rested_at_s = began_s + moved_mib / self._config.learning.link_mib_per_s
+        return self._sound_report(learner, answer.result())
+
+    def _sound_report(self, learner: LearnerProcess, report: Report | None) -> Report:
         if report is None:
             if learner.process.returncode == _KILLED_STATUS:
                 raise _Lost("killed", "was killed, perhaps for want of memory")
             raise _Lost("failed", f"ended with status {learner.process.returncode}")
+        if report.outage:
+            raise _Lost("unreachable", f"is out of reach. {report.outage.rstrip('.')}")
         if report.mistake:
             if self._report is None and not any(self._restarts.values()):
                 raise UserError(report.mistake)

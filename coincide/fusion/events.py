@@ -22,6 +22,8 @@ class EventKind(Term):
     RESET = "reset", "The model and its history were dropped."
     OUT_OF_MEMORY = "out-of-memory", "The learner ran out of memory, and makes do with less for a while."
     DEVICE = "device", "The GPU cannot be used, so the learner trains on the CPU."
+    LEARNER_LOST = "learner-lost", "The learner has ended or cannot be reached. The last model goes on serving."
+    LEARNER_BACK = "learner-back", "A new learner has taken over, and goes on from the last model."
     UNJUDGED = "unjudged", "`value` rows were sent but not judged, because judging fell behind or failed."
     VERDICT = "verdict", "The verdict is now `value`."
     DISAGREES = "disagrees", "The alarm is raised, against `sensor` if one stands out. `value` is its error, if known."
@@ -55,6 +57,7 @@ TROUBLE = frozenset(
         EventKind.REFUSED,
         EventKind.OUT_OF_MEMORY,
         EventKind.DEVICE,
+        EventKind.LEARNER_LOST,
         EventKind.UNJUDGED,
         EventKind.DISAGREES,
         EventKind.CHANGED,

@@ -30,12 +30,16 @@ async def at_once():
 class Core:
     def __init__(self):
         self.heard = []
+        self.outages = []
 
     async def state_sync(self):
         return [say("sync")]
 
     async def receive(self, message):
-        self.heard.append(message.message)
+        if message.kind.startswith("learner-"):
+            self.outages.append(message.kind)
+        else:
+            self.heard.append(message.message)
 
 
 @pytest.fixture(autouse=True)
@@ -81,7 +85,8 @@ async def test_a_killed_or_failed_learner_is_replaced_and_synced(capfd):
         supervisor.post([say("run out of memory")])
         await until(lambda: heard == ["sync"] * 3)
         killed = int(psutil.POSIX)  # Windows does not tell a kill from a failure.
-        assert supervisor.status().restarts == {"killed": killed, "failed": 2 - killed, "hung": 0}
+        assert supervisor.status().restarts == {"killed": killed, "failed": 2 - killed, "hung": 0, "unreachable": 0}
+        assert supervisor._core.outages == ["learner-lost", "learner-back"] * 2
     assert "MemoryError" in capfd.readouterr().err
 
 

@@ -136,17 +136,21 @@ def failing_once(method, error):
     return failing
 
 
-def test_a_gpu_that_is_listed_but_unusable_gives_way_to_the_cpu(monkeypatch):
+@pytest.mark.parametrize(
+    ("is_available", "complaint"),
+    [(True, "CUDA error: no kernel image is available"), (False, "The NVIDIA driver on your system is too old")],
+)
+def test_a_gpu_that_is_listed_but_unusable_gives_way_to_the_cpu(monkeypatch, is_available, complaint):
     def ones(*shape, device=None, real=torch.ones, **options):
         if str(device) == "cuda":
-            raise RuntimeError("CUDA error: no kernel image is available")
+            raise RuntimeError(complaint)
         return real(*shape, device=device, **options)
 
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: is_available)
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
     monkeypatch.setattr(torch, "ones", ones)
     run = Run(cheap(RIG)).play(RIG, 0, 15)
-    assert "no kernel image" in run.told("device")[0].message
+    assert complaint in run.told("device")[0].message
     assert run.core.status().model.learning.device == "cpu"
     with pytest.raises(UserError, match="cannot be used"):
         Run(cheap(RIG, learning={"device": "cuda"}))
@@ -165,6 +169,7 @@ def test_the_shares_of_the_memory_budget_fit_within_it():
 def test_asking_for_a_missing_gpu_is_a_clear_mistake():
     with pytest.raises(UserError, match=r"learning\.device = 'cuda:99'"):
         Core(cheap(RIG, learning={"device": "cuda:99"}))
+    assert Core(cheap(RIG, learning={"device": "cuda:99", "scheduler": "tcp://127.0.0.1:8786"}))
 
 
 def test_a_mark_reaches_back_into_the_buffer_but_not_into_the_future(saved):

@@ -19,7 +19,9 @@ def resolve_device(name: str, key: str = "learning.device") -> torch.device:
 
 def working_device(name: str) -> tuple[torch.device, str | None]:
     """The device to train on, tried once. If `auto` found a GPU that does not work: the CPU, and the reason."""
-    device = resolve_device(name)
+    # With a driver that is too old for torch, CUDA is not "available". But the card is counted, and trying it says why.
+    has_card = name == "auto" and torch.cuda.device_count() > 0
+    device = resolve_device("cuda" if has_card else name)
     try:
         torch.ones(1, device=device).add(1).item()
     except RuntimeError as error:

@@ -122,7 +122,8 @@ class Learning:
 
 def _check_settings(config: RigConfig) -> None:
     """Finds at the start what would otherwise fail in the learner, a while later."""
-    resolve_device(config.learning.device)
+    if not config.learning.scheduler:  # Otherwise the device is another machine's.
+        resolve_device(config.learning.device)
     for sensor in config.inputs.values():
         if ":" in sensor.tower:
             import_backbone(sensor.tower)
