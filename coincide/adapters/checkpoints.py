@@ -47,7 +47,8 @@ class StateFolder:
     """A daemon's numbered checkpoints. It holds the folder's lock until it is closed or its process ends."""
 
     def __init__(self, path: Path, keep: int) -> None:
-        self.path, self._keep = path, keep
+        self.path = path
+        self._keep = keep
         self.damaged: list[Path] = []
         """The checkpoints that `load` had to pass over."""
         self._lock = FileLock(path / "lock", blocking=False, thread_local=False)
@@ -91,7 +92,8 @@ class StateFolder:
 
 def _numbered(folder: Path) -> dict[int, Path]:
     """The folder's checkpoints, newest first."""
-    found = {int(match[1]): file for file in folder.iterdir() if (match := _NUMBERED.fullmatch(file.name))}
+    matches = {file: _NUMBERED.fullmatch(file.name) for file in folder.iterdir()}
+    found = {int(match[1]): file for file, match in matches.items() if match}
     return dict(sorted(found.items(), reverse=True))
 
 

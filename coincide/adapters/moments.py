@@ -112,7 +112,8 @@ def read(text: str) -> Written | None:
     """None if it is neither a date nor a time of day. Bare digits like 20310504 are a date."""
     if len(text) > MAX_CHARACTERS:
         return None
-    if bare := _BARE_DATE.match(text):
+    bare = _BARE_DATE.match(text)
+    if bare:
         text = f"{bare[1]}-{bare[2]}-{bare[3]} {text[bare.end() :]}"
     found = _MOMENT.fullmatch(text.replace("\u202f", " "))
     if not found or not _is_moment(found):
@@ -127,7 +128,8 @@ def zone_named(name: str) -> tzinfo | None:
     """From a name like Europe/Berlin, letters like CEST, or hours like +01:00 and UTC-5. None if it is no zone."""
     if name.upper() in _ZONE_HOURS:
         return timezone(timedelta(hours=_ZONE_HOURS[name.upper()]))
-    if offset := _OFFSET.fullmatch(re.sub(r"^(UTC|GMT) ?", "", name)):
+    offset = _OFFSET.fullmatch(re.sub(r"^(UTC|GMT) ?", "", name))
+    if offset:
         ahead = timedelta(hours=int(offset[2]), minutes=int(offset[3] or 0))
         return timezone(-ahead if offset[1] == "-" else ahead)
     return ZoneInfo(name) if name in _zone_names() else None
@@ -180,7 +182,8 @@ def _step_ns(found: re.Match[str]) -> int:
 
 
 def _offset_ns(found: re.Match[str]) -> int | None:
-    if offset := found["offset"]:
+    offset = found["offset"]
+    if offset:
         ahead_ns = int(offset[1:3]) * HOUR_NS + int(offset[3:].lstrip(":") or 0) * MINUTE_NS
         return -ahead_ns if offset[0] == "-" else ahead_ns
     return _ZONE_HOURS.get(found["letters"].upper(), 0) * HOUR_NS if found["letters"] else None

@@ -30,7 +30,8 @@ def export_towers(checkpoint: Checkpoint, folder: Path) -> Iterator[str]:
         raise UserError("The checkpoint was saved before any model was trained. Take a later one.")
     schema = Schema(checkpoint.schema)
     for name, state in versions.served.towers.items():
-        tower, path = Tower.from_state(state).eval(), folder / f"{name}.onnx"
+        tower = Tower.from_state(state).eval()
+        path = folder / f"{name}.onnx"
         front_end = _front_end(schema.sensors[name]) if name in schema.sensors else {}
         notes = {"v": FORMAT_VERSION, "sensor": name, "space": versions.space, "model": versions.version}
         program = _traced(tower)

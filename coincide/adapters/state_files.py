@@ -55,7 +55,8 @@ class Format(Generic[State]):
 
     def read(self, path: Path) -> State:
         document, arrays = self._read_tensors(path)
-        if (name := document.get("format", "checkpoint")) != self.name:
+        name = document.get("format", "checkpoint")
+        if name != self.name:
             raise UserError(f"{path} holds a {name}, and not a {self.name}. {self.remedy}")
         if document["version"] > self.version:
             raise UserError(
@@ -93,7 +94,8 @@ def _write_tensors(path: Path, document: str, arrays: dict[str, Array]) -> None:
     for name in widest_first:
         array = arrays[name]
         dtype = "BOOL" if array.dtype.kind == "b" else f"{array.dtype.kind.upper()}{8 * array.itemsize}"
-        header[name] = {"dtype": dtype, "shape": array.shape, "data_offsets": [offset, offset := offset + array.nbytes]}
+        header[name] = {"dtype": dtype, "shape": array.shape, "data_offsets": [offset, offset + array.nbytes]}
+        offset += array.nbytes
     text = json.dumps(header).encode()
     text += b" " * (-len(text) % 8)
     # Not safetensors' own writer: in some releases it holds the GIL and a second copy of the data, and it never syncs.

@@ -16,8 +16,10 @@ from coincide.simulation import spinning_figures
 
 RATE_HZ = 20
 BROKEN = "cam3"
-LEAST_LEARNING_S, MOST_LEARNING_S = 100, 180
-MOST_WAIT_S, ALARM_SHOWN_S = 25, 10
+LEAST_LEARNING_S = 100
+MOST_LEARNING_S = 180
+MOST_WAIT_S = 25
+ALARM_SHOWN_S = 10
 
 INTRODUCTION = """\
 Three cameras each see two spinning figures: one of their own, and one that all
@@ -37,7 +39,8 @@ def demo(console: Console, seed: int, speed: float, overrides: Sequence[str]) ->
         stage.play(LEAST_LEARNING_S)
         stage.play(MOST_LEARNING_S - LEAST_LEARNING_S, until=lambda: stage.is_on_guard)
 
-        broken_s, stage.frozen = stage.now_s, BROKEN
+        broken_s = stage.now_s
+        stage.frozen = BROKEN
         screen.tell(stage.now_s, f"We freeze {BROKEN}. Its messages keep coming, on time.", "bold")
         stage.play(MOST_WAIT_S, until=lambda: stage.status["alarm"])
         stage.play(ALARM_SHOWN_S)

@@ -8,11 +8,16 @@ from coincide.estimators.pipeline import Pipeline
 from coincide.fusion.values import NS_PER_S
 from coincide.simulation.tags import plant_readings
 
-ROWS, PERIOD_S = 360, 60
+ROWS = 360
+PERIOD_S = 60
 TAGS = 5
-ASSAYS, ASSAYED_ROWS = 14, 200
-BIASED, BIAS, BIASED_FROM = "TI-3", 2.0, 300
-NORMAL_C, SPREAD_C = 80, 3
+ASSAYS = 14
+ASSAYED_ROWS = 200
+BIASED = "TI-3"
+BIAS = 2.0
+BIASED_FROM = 300
+NORMAL_C = 80
+SPREAD_C = 3
 _LEARNING = {"steps_per_s": 0.002, "batch_size": 32}  # these tags are linear, so their towers have little to add
 
 INTRODUCTION = f"""\
@@ -25,7 +30,8 @@ def plant_results(seed: int) -> Iterator[tuple[str, str]]:
     """Titles, and what was found. The truth is used only to score it."""
     readings = plant_readings(seed, ROWS, TAGS + 1)
     standard = (readings - readings.mean(0)) / readings.std(0)
-    t_s, assay = PERIOD_S * np.arange(ROWS, dtype=float), 30 + 4 * standard[:, -1]
+    t_s = PERIOD_S * np.arange(ROWS, dtype=float)
+    assay = 30 + 4 * standard[:, -1]
     tags = {f"TI-{index + 1}": NORMAL_C + SPREAD_C * standard[:, index] for index in range(TAGS)}
     tags[BIASED][BIASED_FROM:] += BIAS
     assayed = np.linspace(0, ASSAYED_ROWS - 1, ASSAYS).astype(int)
@@ -36,8 +42,10 @@ def plant_results(seed: int) -> Iterator[tuple[str, str]]:
 
     row = np.rint(rows["t_ns"] / NS_PER_S / PERIOD_S).astype(int)
     later = row >= ASSAYED_ROWS
-    truth, (guess, low, high) = assay[row[later]], (rows[f"{kind}.assay"][later] for kind in ("readout", "low", "high"))
-    error, naive = np.abs(guess - truth).mean(), np.abs(assay[assayed].mean() - truth).mean()
+    truth = assay[row[later]]
+    guess, low, high = (rows[f"{kind}.assay"][later] for kind in ("readout", "low", "high"))
+    error = np.abs(guess - truth).mean()
+    naive = np.abs(assay[assayed].mean() - truth).mean()
     yield "Read-out", f"assay = {guess[-1]:.1f} ± {(high - low)[-1] / 2:.1f} in the last row; truly {truth[-1]:.1f}"
     yield "", f"off by {error:.2f} on average; the assays' mean by {naive:.2f}"
     yield "", f"the truth was in its 90% interval in {((low <= truth) & (truth <= high)).mean():.0%} of later rows"
@@ -50,5 +58,6 @@ def plant_results(seed: int) -> Iterator[tuple[str, str]]:
         yield "", alarm["message"]
     if not alarms:
         yield "Alarm", "none"
-    if (deviation := status["sensors"][BIASED]["deviation"]) is not None:
+    deviation = status["sensors"][BIASED]["deviation"]
+    if deviation is not None:
         yield "Bias", f"{deviation:+.2f} °C by the end; truly {BIAS:+.2f} °C"

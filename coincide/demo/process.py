@@ -42,9 +42,12 @@ class Daemon(NamedTuple):
 def daemon_process(sensors: Sequence[str], overrides: Sequence[str]) -> Iterator[Daemon]:
     with ExitStack() as stack:
         folder = Path(stack.enter_context(TemporaryDirectory(prefix="coincide-demo-")))
-        config, log = folder / "rig.toml", folder / "log"
-        publisher = stack.enter_context(Publisher(frames := _free_endpoint(), wait_s=0))
-        subscriber = stack.enter_context(Subscriber(output := _free_endpoint(), ("embedding", "event", "status")))
+        config = folder / "rig.toml"
+        log = folder / "log"
+        frames = _free_endpoint()
+        publisher = stack.enter_context(Publisher(frames, wait_s=0))
+        output = _free_endpoint()
+        subscriber = stack.enter_context(Subscriber(output, ("embedding", "event", "status")))
         lines = [_RIG, f'output.bind = "{output}"']
         lines += [f'sensors.{name} = {{connect = "{frames}", {_SENSOR}}}' for name in sensors]
         config.write_text("\n".join(lines))

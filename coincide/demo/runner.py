@@ -18,7 +18,10 @@ SLOW_SPEED = 0.5
 
 class DemoRunner:
     def __init__(self, simulation: Simulation, daemon: Daemon, screen: Screen, speed: float) -> None:
-        self._streams, self._daemon, self._screen, self._speed = simulation.streams, daemon, screen, speed
+        self._streams = simulation.streams
+        self._daemon = daemon
+        self._screen = screen
+        self._speed = speed
         self._shown = {name: block.data[0] for name, block in self._streams.items()}
         self._learned_s = 0.0
         self.now_s = 0.0

@@ -69,7 +69,8 @@ class Screen:
             )
             lines["Own figures"] = f"{score.private:.1%} of their motion in the embedding"
         delays_s = [alarm["t_ns"] / NS_PER_S - broken_s for alarm in alarms]
-        after_s, named = [s for s in delays_s if s >= 0], {alarm["sensor"] for alarm in alarms if "sensor" in alarm}
+        after_s = [s for s in delays_s if s >= 0]
+        named = {alarm["sensor"] for alarm in alarms if "sensor" in alarm}
         lines["Alarm"] = f"{after_s[0]:.1f} s after the fault" if after_s else "none after the fault"
         lines["Alarm"] += f", naming {' and '.join(sorted(named))}" if named else ""
         lines["Alarm"] += f"; false alarms before it: {len(delays_s) - len(after_s)}"

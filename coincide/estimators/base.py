@@ -54,7 +54,8 @@ class Estimator(ABC):
         return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
 
     def set_params(self, **params: Any) -> Self:
-        if unknown := sorted(params.keys() - self.get_params()):
+        unknown = sorted(params.keys() - self.get_params())
+        if unknown:
             known = ", ".join(self.get_params())
             raise UserError(f"{type(self).__name__} has no parameter {unknown[0]!r}. Use one of: {known}")
         vars(self).update(params)

@@ -36,7 +36,8 @@ _VALUES_AT_ONCE = 1 << 20
 _MEMORY_ROWS = 8192  # of `partial_fit`: more earlier rows than this slow it down no further
 _ROWS_PER_STEP = 4  # of `partial_fit`: with more steps, it learns each part by heart
 
-_FIT, _LEARNING = FitSettings(), LearningSettings()
+_FIT = FitSettings()
+_LEARNING = LearningSettings()
 _Table = TypeVar("_Table", bound=Settings)
 
 
@@ -95,7 +96,8 @@ class CommonVariable(Estimator):
         return self._fit(X, negatives, try_linear=self.optimiser == _FIT.optimiser)
 
     def _fit(self, X: Views, negatives: Views | None, *, try_linear: bool) -> Self:
-        learning, settings = self._table(LearningSettings), self._table(FitSettings)
+        learning = self._table(LearningSettings)
+        settings = self._table(FitSettings)
         readers = [Reader.suited_to(view, f"X[{index}]") for index, view in given(X, "X").items()]
         true, false = self._read(readers, X, negatives)
         fitting = self._fitting(true, false, learning, settings)
@@ -105,7 +107,9 @@ class CommonVariable(Estimator):
             candidates.append(solve_linear(fitting, fitting.seed))
         towers = max(candidates, key=fitting.held_out_auc)
         self.pair_auc_, self.threshold_ = self._judged(towers, fitting)
-        self.readers_, self.towers_, self.n_samples_seen_ = readers, _served(towers), len(true[0])
+        self.readers_ = readers
+        self.towers_ = _served(towers)
+        self.n_samples_seen_ = len(true[0])
         return self
 
     def partial_fit(self, X: Views, y: None = None, *, negatives: Views | None = None) -> Self:
@@ -117,7 +121,8 @@ class CommonVariable(Estimator):
         share = rows / (rows + min(self.n_samples_seen_, _MEMORY_ROWS))
         pace = math.sqrt(share)
         learning = self._table(LearningSettings)
-        if self.dims != (dims := self.towers_[0].head.out_features):
+        dims = self.towers_[0].head.out_features
+        if self.dims != dims:
             raise UserError(f"dims is {self.dims}, but the towers have {dims}. Set it back, or call fit.")
         fitting = self._fitting(
             true,
@@ -129,7 +134,8 @@ class CommonVariable(Estimator):
         auc, threshold = self._judged(towers, fitting)
         self.pair_auc_ += pace * (auc - self.pair_auc_)  # a small part has too few held-out rows to go by alone
         self.threshold_ += pace * (threshold - self.threshold_)
-        self.towers_, self.n_samples_seen_ = _served(towers), self.n_samples_seen_ + rows
+        self.towers_ = _served(towers)
+        self.n_samples_seen_ += rows
         return self
 
     def transform(self, X: Views) -> list[NDArray[np.float32] | None]:
@@ -137,7 +143,8 @@ class CommonVariable(Estimator):
         estimates = self._estimates(X, "X")
         if self._output == "default":
             return estimates
-        frame, columns = import_module("pandas").DataFrame, self.get_feature_names_out()
+        frame = import_module("pandas").DataFrame
+        columns = self.get_feature_names_out()
         indexes = [cast(Any, view).index if is_pandas(view) else None for view in X]
         return [None if z is None else frame(z, index, columns) for z, index in zip(estimates, indexes, strict=True)]
 
@@ -177,7 +184,8 @@ class CommonVariable(Estimator):
     @staticmethod
     def reduce(z: ArrayLike, dims: int = 2, method: Literal["diffusion", "pca"] = "diffusion") -> Array:
         """A few coordinates for each row of an embedding, by diffusion maps or principal components."""
-        z, methods = finite_numbers(z, "z"), {"diffusion": reduction.diffusion_map, "pca": reduction.pca}
+        z = finite_numbers(z, "z")
+        methods = {"diffusion": reduction.diffusion_map, "pca": reduction.pca}
         if z.ndim != 2 or not z.size or dims < 1 or method not in methods:
             asked = f"z of shape {z.shape}, dims={dims} and method={method!r}"
             raise UserError(f"reduce takes z of shape (n, d), dims from 1, and one of {list(methods)}, not {asked}.")
@@ -218,7 +226,9 @@ class CommonVariable(Estimator):
         self._sklearn_output_config = {"transform": state.output}
         self.readers_ = state.readers
         self.towers_ = [Tower.from_state(tower).eval().requires_grad_(False) for tower in state.towers]
-        self.threshold_, self.pair_auc_, self.n_samples_seen_ = state.threshold, state.pair_auc, state.rows_seen
+        self.threshold_ = state.threshold
+        self.pair_auc_ = state.pair_auc
+        self.n_samples_seen_ = state.rows_seen
 
     def _read(self, readers: list[Reader], X: Views, negatives: Views | None) -> tuple[list[Array], list[Array] | None]:
         if negatives is not None and self.loss == "cca":
@@ -277,7 +287,8 @@ def _read_all(readers: list[Reader], views: Views, name: str) -> list[Array]:
 
 @torch.inference_mode()
 def _embed(tower: Tower, x: Array) -> NDArray[np.float32]:
-    z, rows = np.empty((len(x), tower.head.out_features), np.float32), 1 + _VALUES_AT_ONCE // math.prod(x.shape[1:])
+    z = np.empty((len(x), tower.head.out_features), np.float32)
+    rows = 1 + _VALUES_AT_ONCE // math.prod(x.shape[1:])
     for start in range(0, len(x), rows):
         z[start : start + rows] = tower(torch.from_numpy(x[start : start + rows].copy())).numpy()
     return z

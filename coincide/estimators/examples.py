@@ -41,7 +41,8 @@ def from_arrays(
 ) -> Examples:
     """Row i of each of `true` is coincident. Without `false` rows, false pairs are made by mixing those at random."""
     specs = {f"{index:03}": spec_of(x.shape[1:]) for index, x in enumerate(true)}
-    size, device = training_budget(settings, specs.values()).batch_size, resolve_device(settings.device, "device")
+    size = training_budget(settings, specs.values()).batch_size
+    device = resolve_device(settings.device, "device")
     sets = [true] if false is None else [true, false]
     # The last rows are held out, not random ones, whose neighbours in a time series would give them away.
     cuts = [len(each[0]) - min(MOST_HELD_OUT, max(2, int(HELD_OUT_SHARE * len(each[0])))) for each in sets]

@@ -31,7 +31,9 @@ from coincide.fusion.towers.training.trainer import Trainer
 from coincide.fusion.values import Array
 
 _PAUSES = 20
-_LEAST_STEPS, _MOST_STEPS, _MOST_IMAGE_STEPS = 300, 8000, 2000
+_LEAST_STEPS = 300
+_MOST_STEPS = 8000
+_MOST_IMAGE_STEPS = 2000
 _ADAMW_DECAY = 0.05
 _LBFGS_ITERATIONS = 200
 _MOST_LBFGS_BYTES = 512 << 20
@@ -53,8 +55,12 @@ class Fitting:
         if settings.optimiser == "sgd" or ranks > 1:
             # A graph would freeze the rate of SGD, and be captured before DistributedDataParallel has warmed up.
             learning = learning.model_copy(update={"cuda_graphs": False})
-        self.examples, self.objective = examples, paper_training.objective_of(learning.loss, settings)
-        self._learning, self._settings, self.seed, self._ranks = learning, settings, seed, ranks
+        self.examples = examples
+        self.objective = paper_training.objective_of(learning.loss, settings)
+        self._learning = learning
+        self._settings = settings
+        self.seed = seed
+        self._ranks = ranks
         self._device = examples.held_out[0].present.device
         self._generator = generator_on(self._device, seed)
 
@@ -64,7 +70,8 @@ class Fitting:
         towers = {}
         for index, (name, spec) in enumerate(self.examples.specs.items()):
             towers[name] = Tower.seeded(spec, settings[name], self._learning.dims, self.seed + index).to(self._device)
-            if len(inputs := _present_inputs(sample, index)) < 2:
+            inputs = _present_inputs(sample, index)
+            if len(inputs) < 2:
                 raise UserError(f"The sensor {name} is in too few tuples to learn from. Leave it out.")
             towers[name].follow(inputs)
         return Towers(towers)
@@ -75,7 +82,8 @@ class Fitting:
         Its scaling first moves that share of the way towards what suits the examples.
         """
         fitted = copy.deepcopy(fitted).to(self._device)
-        towers, sample = copy.deepcopy(fitted).requires_grad_(), self.sample(_SCALING_ROWS)
+        towers = copy.deepcopy(fitted).requires_grad_()
+        sample = self.sample(_SCALING_ROWS)
         for index, tower in enumerate(towers):
             tower.follow(_present_inputs(sample, index), share)
         towers = self.train(towers).eval().requires_grad_(False)
@@ -96,17 +104,21 @@ class Fitting:
                 inputs = (_present_inputs(batch, index) for batch in self.examples.batches)
                 paper_training.pretrain(tower, (x for x in inputs if len(x) > 1), settings, self._generator)
         if settings.optimiser == "lbfgs":
-            steps, descent = settings.steps or _LBFGS_ITERATIONS, self._by_lbfgs
+            steps = settings.steps or _LBFGS_ITERATIONS
+            descent = self._by_lbfgs
         else:
-            steps, descent = settings.steps or self._usual_steps(), self._by_batches
+            steps = settings.steps or self._usual_steps()
+            descent = self._by_batches
         pauses = np.unique(np.linspace(0, steps, _PAUSES + 1).astype(int))
         objective = paper_training.penalised(self.objective, towers, settings.weight_penalty)
-        best, least_loss = towers, math.inf
+        best = towers
+        least_loss = math.inf
         for done, current in zip(pauses[1:], descent(towers, objective, np.diff(pauses).tolist()), strict=True):
             loss = self._held_out_loss(current)
             progress(done, steps, loss)
             if loss < least_loss:
-                best, least_loss = copy.deepcopy(current), loss
+                best = copy.deepcopy(current)
+                least_loss = loss
         if not math.isfinite(least_loss):
             raise UserError(f"Training diverged at the rate {self._learning.rate}. Lower it.")
         return best

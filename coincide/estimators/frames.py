@@ -41,9 +41,11 @@ def in_fitted_order(x: Array, given: Columns, fitted: Columns, name: str) -> Arr
         if len(place) < len(given):
             raise UserError(f"{name} has its columns in another order than in fit, and names repeat. Make them differ.")
         return x[:, [place[column] for column in fitted]]
-    is_named, was_named = names_of(given) is not None, names_of(fitted) is not None
+    is_named = names_of(given) is not None
+    was_named = names_of(fitted) is not None
     if is_named and was_named:
-        missing, unknown = list(Counter(fitted) - Counter(given)), list(Counter(given) - Counter(fitted))
+        missing = list(Counter(fitted) - Counter(given))
+        unknown = list(Counter(given) - Counter(fitted))
         raise UserError(
             f"{name} has other columns than in fit. Missing: {missing[:10]}. Unknown: {unknown[:10]}. "
             "Give those in feature_names_in_."

@@ -40,7 +40,9 @@ def solve_linear(fitting: Fitting, seed: int) -> Towers:
 
 def _set_canonical_heads(towers: Towers, inputs: list[Tensor], generator: torch.Generator) -> None:
     most = min(_MOST_COMPONENTS, _MOST_JOINT_COMPONENTS // len(inputs), len(inputs[0]))
-    centres, bases, reduced = [], [], []
+    centres = []
+    bases = []
+    reduced = []
     for tower, raw in zip(towers, inputs, strict=True):
         x = tower.prepare(raw)
         centres.append(x.mean(0))

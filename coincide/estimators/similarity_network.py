@@ -72,7 +72,8 @@ class SimilarityNetwork(Estimator):
         """Learns afresh from these pairs and the last 100,000 earlier ones, so that they imply more together."""
         if not self.__sklearn_is_fitted__():
             return self.fit(pairs, alike)
-        x, (earlier, answers) = self._read(pairs), self.marks_
+        x = self._read(pairs)
+        earlier, answers = self.marks_
         alike = np.concatenate([answers[-_MOST_REMEMBERED:], _checked_answers(alike, pairs, len(x))])
         x = np.concatenate([self.samples_[earlier[-_MOST_REMEMBERED:]].reshape(-1, *x.shape[1:]), x])
         return self._learn(x, alike, self.columns_)
@@ -84,7 +85,8 @@ class SimilarityNetwork(Estimator):
     def decision_function(self, pairs: ArrayLike) -> NDArray[np.float64]:
         """The output before its sigmoid. Rank by this: similarities near 0 and 1 round to ties."""
         pairs = self._read(pairs)
-        pairs, logits = pairs.reshape(len(pairs), 2, len(self.centre_)), np.empty(len(pairs))
+        pairs = pairs.reshape(len(pairs), 2, len(self.centre_))
+        logits = np.empty(len(pairs))
         for start in range(0, len(pairs), _PAIRS_AT_ONCE):
             part = slice(start, start + _PAIRS_AT_ONCE)
             logits[part] = self.network_.logits(
@@ -110,14 +112,16 @@ class SimilarityNetwork(Estimator):
         Random alike pairs are added until their graph has `kc * len(classes)` components, and so are unlike pairs.
         The pairs that these imply are included.
         """
-        classes, rng = np.asarray(classes), np.random.default_rng(random_state)
+        classes = np.asarray(classes)
+        rng = np.random.default_rng(random_state)
         marks = draw_constraints(classes, kc, rng)
         return marks.closure(marks.groups(len(classes)), rng)
 
     @property
     def feature_names_in_(self) -> Array:
         """The names of a sample's columns. Only there if they had names."""
-        if (names := names_of(self.columns_)) is None:
+        names = names_of(self.columns_)
+        if names is None:
             raise AttributeError("feature_names_in_ is only there after a fit on named columns.")
         return names
 
@@ -134,8 +138,13 @@ class SimilarityNetwork(Estimator):
         )
 
     def _restore(self, state: SimilarityNetworkState) -> None:
-        self.sample_shape_, self.columns_, self.samples_ = state.sample_shape, state.columns, state.samples
-        self.marks_, self.centre_, self.gain_, self.network_ = state.marks, state.centre, state.gain, state.network
+        self.sample_shape_ = state.sample_shape
+        self.columns_ = state.columns
+        self.samples_ = state.samples
+        self.marks_ = state.marks
+        self.centre_ = state.centre
+        self.gain_ = state.gain
+        self.network_ = state.network
 
     def _learn(self, pairs: Array, alike: NDArray[np.bool_], columns: Columns) -> Self:
         self._check_params()
@@ -147,14 +156,19 @@ class SimilarityNetwork(Estimator):
         marks = _closed(given, len(samples), rng) if self.closure else given
         if self.self_pairs:
             marks = marks.with_selves()
-        centre, spread = samples.mean(axis=0), np.ptp(samples, axis=0)
+        centre = samples.mean(axis=0)
+        spread = np.ptp(samples, axis=0)
         gain = np.divide(_SCALED_RANGE, spread, out=np.zeros_like(spread), where=spread > 0)
         scaled = _scaled(samples, centre, gain)
         self.network_ = train(
             scaled, marks, hidden=self.hidden, decay=self.weight_decay, iterations=self.max_iter, rng=rng
         )
-        self.sample_shape_, self.columns_, self.centre_, self.gain_ = pairs.shape[2:], columns, centre, gain
-        self.samples_, self.marks_ = samples, given
+        self.sample_shape_ = pairs.shape[2:]
+        self.columns_ = columns
+        self.centre_ = centre
+        self.gain_ = gain
+        self.samples_ = samples
+        self.marks_ = given
         return self
 
     def _read(self, pairs: ArrayLike) -> Array:

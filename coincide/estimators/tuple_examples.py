@@ -48,19 +48,23 @@ class TupleCollector:
         return list(self._buffer.chunks.values())
 
     def examples(self, device: torch.device, seed: int) -> Examples:
-        chunks, names = self.chunks(), sorted(self._config.inputs)
+        chunks = self.chunks()
+        names = sorted(self._config.inputs)
         paired = {name for chunk in chunks for name in _paired(chunk, names)}
-        if alone := [name for name in names if name not in paired]:
+        alone = [name for name in names if name not in paired]
+        if alone:
             raise UserError(f"No tuple pairs {', '.join(alone)} with another sensor. `coincide align` shows why.")
         latest = {name: batch.spec for chunk in chunks for name, batch in chunk.sensors.items() if batch.present.any()}
         specs = {name: latest[name] for name in names}
         scale = TimeScale.of(self._config, int(np.median([chunk.period_ns for chunk in chunks])))
-        training, held_out = DeviceReplayBuffer(device), DeviceReplayBuffer(device)
+        training = DeviceReplayBuffer(device)
+        held_out = DeviceReplayBuffer(device)
         for chunk, masks in zip(chunks, _divide(chunks, scale), strict=True):
             for buffer, mask in zip((training, held_out), masks, strict=True):
                 for start, stop in np.flatnonzero(np.diff(mask, prepend=False, append=False)).reshape(-1, 2):
                     buffer.add(len(buffer.sizes), runs.select(chunk, slice(start, stop)))
-        size, generator = training_budget(self._config.learning, specs.values()).batch_size, generator_on(device, seed)
+        size = training_budget(self._config.learning, specs.values()).batch_size
+        generator = generator_on(device, seed)
         unseen = list(held_out.batches(specs, scale, max(1, MOST_HELD_OUT // size), size, generator, recent_share=0))
         if not any(batch.apart.any() for batch in unseen):
             raise UserError("The recording has no unbroken stretch that outlasts learning.min_lag_s. Lower that.")
@@ -72,9 +76,11 @@ class TupleCollector:
     def _store(self) -> None:
         if not self._waiting:
             return
-        tuples, self._waiting = runs.join(self._waiting), []
+        tuples = runs.join(self._waiting)
+        self._waiting = []
         scale = TimeScale.of(self._config, tuples.period_ns)
-        if (stride := self._buffer.stride(tuples, scale)) > 1:
+        stride = self._buffer.stride(tuples, scale)
+        if stride > 1:
             tuples = runs.select(tuples, slice(None, None, stride))
         self._buffer.add(tuples, scale)
         self._buffer.evict()
@@ -92,7 +98,8 @@ def _divide(chunks: list[Tuples], scale: TimeScale) -> Iterator[tuple[Array, Arr
     is left unused on either side of that, so no window is in both.
     """
     spans_ns = [runs.span_ns(chunk) for chunk in chunks]
-    total_ns, needed_ns = sum(spans_ns), _LEAST_LAGS_NEEDED * scale.least_ns
+    total_ns = sum(spans_ns)
+    needed_ns = _LEAST_LAGS_NEEDED * scale.least_ns
     if total_ns < needed_ns:
         raise UserError(
             f"There are {total_ns / NS_PER_S:.3g} s of tuples to fit on, and {needed_ns / NS_PER_S:.3g} s are needed. "

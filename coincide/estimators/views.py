@@ -49,7 +49,8 @@ def given(views: Views, name: str, sensors: int | None = None, least: int | None
     if not isinstance(views, list | tuple) or len(views) < 2 or len(views) != (sensors or len(views)):
         raise UserError(f"{name} must be a list of {sensors or 'two or more'} arrays, one for each sensor.")
     found = {index: view for index, view in enumerate(views) if view is not None}
-    if len(found) < (least := len(views) if least is None else least):
+    least = len(views) if least is None else least
+    if len(found) < least:
         raise UserError(f"{name} holds {len(found)} arrays, beside None. Give at least {least}.")
     return found
 

@@ -105,7 +105,8 @@ class Lockstep:
             return []
         tuples = runs.join(self._gathered)
         self._gathered = []
-        core, analyzer = self.core, self.core.analyzer
+        core = self.core
+        analyzer = self.core.analyzer
         strangers = analyzer.schema.strangers(tuples)
         if strangers:
             analyzer.meet(strangers)

@@ -92,7 +92,8 @@ class FaultInjector:
         return block._replace(data=data)
 
     def _chosen(self, data: Array) -> Array | bool:
-        channel, count = self._fault.channel, data.shape[-1] if data.ndim > 1 else 1
+        channel = self._fault.channel
+        count = data.shape[-1] if data.ndim > 1 else 1
         if channel is not None and channel >= count:
             raise UserError(f"There is no channel {channel} to spoil. The sensor has {count}, counted from 0.")
         return channel is None or np.arange(count) == channel
@@ -157,11 +158,14 @@ def rotated(read: Callable[[], Iterable[Block]], share: float) -> Iterator[Block
     source = (block.data for _ in range(2) for block in read())
     spare: Array = np.empty(0)
     for block in read():
-        parts, wanted = [block.data[:0]], len(block.t_ns)
+        parts = [block.data[:0]]
+        wanted = len(block.t_ns)
         while wanted:
             if skip >= len(spare):
-                skip, spare = skip - len(spare), next(source)
+                skip -= len(spare)
+                spare = next(source)
                 continue
             parts.append(spare[skip : skip + wanted])
-            skip, wanted = skip + len(parts[-1]), wanted - len(parts[-1])
+            skip += len(parts[-1])
+            wanted -= len(parts[-1])
         yield block._replace(data=np.concatenate(parts))

@@ -6,7 +6,8 @@ from coincide.fusion.values import Array, Block
 from coincide.simulation.hidden import on_circle, turning
 from coincide.simulation.simulation import Simulation, sample_times
 
-HEIGHT, WIDTH = 60, 40
+HEIGHT = 60
+WIDTH = 40
 """Of one figure. A frame holds two, side by side."""
 VIEWS = 360
 BALLS = 9
@@ -23,7 +24,8 @@ class Figure:
         nearest = np.full((VIEWS, HEIGHT, WIDTH), -np.inf, dtype=np.float32)
         for level in np.linspace(12, HEIGHT - 12, BALLS).tolist():
             radius, arm, bearing = rng.uniform((5, 4, 0), (8, 11, 2 * np.pi)).tolist()
-            x, depth = arm * np.sin(turn + bearing), arm * np.cos(turn + bearing)
+            x = arm * np.sin(turn + bearing)
+            depth = arm * np.cos(turn + bearing)
             squared = radius**2 - (across - WIDTH / 2 - x) ** 2 - (down - level - 0.3 * depth) ** 2
             bulge = np.sqrt(np.maximum(squared, 0))
             seen = (squared > 0) & (depth + bulge > nearest)
@@ -37,7 +39,8 @@ class Figure:
 def spinning_figures(seed: int = 0, duration_s: float = 60.0, *, rate_hz: float = 30.0, cameras: int = 2) -> Simulation:
     """Cameras `cam1`, `cam2`... of 60 × 80 × 3 bytes. Each sees a figure of its own, and from its side a shared one."""
     rng = np.random.default_rng(seed)
-    shared, angle = Figure(rng), turning(rng, duration_s, np.array([0.27]))
+    shared = Figure(rng)
+    angle = turning(rng, duration_s, np.array([0.27]))
     own_angles = turning(rng, duration_s, rng.uniform(0.15, 0.45, cameras))
     streams = {}
     for index in range(cameras):

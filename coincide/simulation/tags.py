@@ -5,14 +5,16 @@ from scipy.signal import lfilter
 
 from coincide.fusion.values import Array
 
-UNIT_TAGS, UNIT_LOADS = 10, 2
+UNIT_TAGS = 10
+UNIT_LOADS = 2
 LOAD_MEMORY_ROWS = 10
 SEASON_ROWS = 8760
 
 
 def plant_readings(seed: int, rows: int, tags: int = UNIT_TAGS, noise: float = 0.05) -> Array:
     """Of shape (rows, tags). Each ten tags are a unit. `noise` is relative to each tag's signal."""
-    rng, keep = np.random.default_rng(seed), 1 - 1 / LOAD_MEMORY_ROWS
+    rng = np.random.default_rng(seed)
+    keep = 1 - 1 / LOAD_MEMORY_ROWS
     units = -(-tags // UNIT_TAGS)
     loads = lfilter([np.sqrt(1 - keep**2)], [1, -keep], rng.standard_normal((rows, units, UNIT_LOADS)), axis=0)
     angles = rng.uniform(0, 2 * np.pi, (units, 1)) + np.arange(UNIT_TAGS) * 0.7

@@ -57,7 +57,8 @@ def vector_rig(
         start_ns, stop_ns = map(to_ns, idle_s or (0, 0))
         return t_ns - np.clip(t_ns - start_ns, 0, stop_ns - start_ns)
 
-    streams, privates = {}, []
+    streams = {}
+    privates = []
     for index, name in enumerate(ascii_lowercase[:sensors]):
         t_ns = sample_times(rng, duration_s, rates_hz[index % len(rates_hz)], jitter, loss)
         privates.append(moving(rng, motion, duration_s, PRIVATE_DIMS, memory_s))

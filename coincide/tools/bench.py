@@ -38,9 +38,12 @@ class Speeds(NamedTuple):
 
 
 def measure(config: RigConfig, specs: Mapping[str, InputSpec], each_s: float) -> Speeds:
-    settings, specs = config.learning, dict(sorted(specs.items()))
-    device, size = resolve_device(settings.device), budget.training_budget(settings, specs.values()).batch_size
-    lags, store = TimeScale.of(RigConfig(), _PERIOD_NS), DeviceReplayBuffer(device)
+    settings = config.learning
+    specs = dict(sorted(specs.items()))
+    device = resolve_device(settings.device)
+    size = budget.training_budget(settings, specs.values()).batch_size
+    lags = TimeScale.of(RigConfig(), _PERIOD_NS)
+    store = DeviceReplayBuffer(device)
     store.add(1, _made_up(specs, _TUPLES))
 
     def towers(on: torch.device) -> Towers:
@@ -102,7 +105,8 @@ def _calls_per_s(call: Callable[[], object], device: torch.device, duration_s: f
         return time.perf_counter()
 
     call()
-    calls, began = 0, settled_now()
+    calls = 0
+    began = settled_now()
     while time.perf_counter() < began + duration_s or not calls:
         call()
         calls += 1
@@ -110,7 +114,9 @@ def _calls_per_s(call: Callable[[], object], device: torch.device, duration_s: f
 
 
 def _made_up(specs: Mapping[str, InputSpec], count: int) -> Tuples:
-    rng, t_ns, batches = np.random.default_rng(0), np.arange(count) * _PERIOD_NS, {}
+    rng = np.random.default_rng(0)
+    t_ns = np.arange(count) * _PERIOD_NS
+    batches = {}
     for name, spec in specs.items():
         samples = rng.integers(0, 256, (count + spec.points, *spec.shape), np.uint8)
         samples = samples if is_image(spec.shape) else samples.astype(np.float32) / 256

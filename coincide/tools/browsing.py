@@ -37,7 +37,8 @@ def browse(endpoint: str, topic: str | None, overrides: Sequence[str], listen_s:
     draft.override(overrides)
     config = draft.validated()
     client = client_for({_PROBE: config.sensors[_PROBE]}, config.security)
-    if offers := event_loop.run(client.browse(topic, listen_s, each=each)):
+    offers = event_loop.run(client.browse(topic, listen_s, each=each))
+    if offers:
         return offers
     where = f"{endpoint} under {topic!r}" if topic else endpoint
     raise UserError(f"Nothing was found on {where}. Start its sender, check --topic, or give a longer --listen.")
@@ -45,8 +46,10 @@ def browse(endpoint: str, topic: str | None, overrides: Sequence[str], listen_s:
 
 def tags_of(name: str, config: RigConfig, listen_s: float) -> list[Offer]:
     """The fields, or else the channels, of a ZeroMQ sensor's first message."""
-    sensor, router = config.sensors[name], TopicRouter([name], config, {name: Reception()})
-    layout, reader = layout_of(sensor), router.decoders[name].reader
+    sensor = config.sensors[name]
+    router = TopicRouter([name], config, {name: Reception()})
+    layout = layout_of(sensor)
+    reader = router.decoders[name].reader
     has_topic = layout.frames[0].startswith("topic") or layout.topic_field
     settings = {"topic": layout.topic or name} if has_topic else {}
     with (

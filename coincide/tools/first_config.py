@@ -45,7 +45,9 @@ class FirstConfig:
     """`every_sensor` and `overrides` are the command line's settings, which the config keeps."""
 
     def __init__(self, every_sensor: Mapping[str, object], overrides: Sequence[str], *, each: bool = False) -> None:
-        self._every_sensor, self._overrides, self._each = every_sensor, overrides, each
+        self._every_sensor = every_sensor
+        self._overrides = overrides
+        self._each = each
         self._about: dict[str, str] = {}
         self.skipped: list[Offer] = []
         self.sensors: dict[str, Tree] = {}
@@ -79,7 +81,8 @@ class FirstConfig:
             endpoint = f"tcp://127.0.0.1:{FIRST_PORT + (0 if self._each else index)}"
             file = {"file": files[0]} if len(files) == 1 else {}
             self.sensors[name] = {"connect": endpoint, **file} | ({"parts": settings.parts} if settings.parts else {})
-        timeline, start_ns = Timeline(recording.config), None
+        timeline = Timeline(recording.config)
+        start_ns = None
 
         def step(now_ns: int) -> int:
             timeline.advance(now_ns)
@@ -94,9 +97,11 @@ class FirstConfig:
 
     def text(self, folder: Path) -> str:
         """For a file in that folder."""
-        sensors, settings = {name: dict(table) for name, table in self.sensors.items()}, self._config(self.sensors)
+        sensors = {name: dict(table) for name, table in self.sensors.items()}
+        settings = self._config(self.sensors)
         for name, found in self.status.sensors.items():
-            if not self._each and (window_s := suggested_window_s(found, settings.sensors[name])):
+            window_s = suggested_window_s(found, settings.sensors[name])
+            if window_s and not self._each:
                 sensors[name]["window_s"] = window_s
         config = self._config(sensors)
         tables = config.model_dump(exclude_unset=True)
@@ -128,7 +133,8 @@ class FirstConfig:
         counts = Counter(ending for each in endings for ending in each)
         for offer, each in zip(offers, endings, strict=True):
             name = self._unused(next((ending for ending in each if counts[ending] == 1), each[-1]))
-            self.sensors[name], self._about[name] = (base or {"connect": endpoint}) | offer.settings, offer.about
+            self.sensors[name] = (base or {"connect": endpoint}) | offer.settings
+            self._about[name] = offer.about
 
     def _unused(self, name: str) -> str:
         candidates = chain([name], (f"{name[:120]}_{number}" for number in count(len(self.sensors) + 1)))
@@ -143,7 +149,8 @@ class FirstConfig:
         probes = {f"probe{index}": {"connect": endpoint, "topic": "\0"} for index, endpoint in enumerate(endpoints)}
         heard = probe_streams(self._config(probes, overridden=False), max(listen_s, DISCOVERY_S)).other_topics
         for endpoint, topics in zip(endpoints, (heard[probe] for probe in probes), strict=True):
-            if not (topics := [topic for topic in topics if fnmatchcase(topic, pattern)]):
+            topics = [topic for topic in topics if fnmatchcase(topic, pattern)]
+            if not topics:
                 raise UserError(f"Nothing was heard on {endpoint}. Start its sender, or name it: NAME={endpoint}")
             for topic in sorted(topics):
                 name = self._unused(sensor_name(topic) if topic else "sensor")
@@ -160,7 +167,8 @@ class FirstConfig:
         return draft.validated()
 
     def _remarks(self, name: str) -> Iterator[str]:
-        if about := self._about.get(name):
+        about = self._about.get(name)
+        if about:
             yield from _comment(f"Found: {about}")
         found = self.status.sensors.get(name)
         if found and found.rate_hz:

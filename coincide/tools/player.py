@@ -117,7 +117,8 @@ def play(
         for _ in itertools.count() if loop else [0]:
             began = time.monotonic()
             for at_s, due in _within(plan, span_s):
-                if (early_s := began + at_s / speed - time.monotonic()) > 0:
+                early_s = began + at_s / speed - time.monotonic()
+                if early_s > 0:
                     time.sleep(early_s)
                 for name, message in due:
                     senders[name].send(message)
@@ -139,7 +140,10 @@ def _opposite(config: RigConfig, name: str) -> Destination:
 
 def _within(plan: PlaybackPlan, span_s: tuple[float, float]) -> Iterator[tuple[float, Due]]:
     """The cues of the span, each with its time from the span's start."""
-    (start_s, stop_s), origin_ns, at_s, is_empty = span_s, None, 0.0, True
+    start_s, stop_s = span_s
+    origin_ns = None
+    at_s = 0.0
+    is_empty = True
     for now_ns, due in plan.cues():
         origin_ns = now_ns if origin_ns is None else origin_ns
         at_s = (now_ns - origin_ns) / NS_PER_S
@@ -157,7 +161,8 @@ def _await_receivers(plan: PlaybackPlan, senders: dict[str, SenderSocket]) -> No
     for name, place in plan.destinations.items():
         log.info("%s: %s %s", name, "listening on" if place.binds else "connecting to", place.endpoint)
     log.info("Waiting for a receiver.")
-    waiting, deadline = set(senders), math.inf
+    waiting = set(senders)
+    deadline = math.inf
     while waiting and time.monotonic() < deadline:
         waiting = {name for name in waiting if not senders[name].wait(plan.topics[name], 0.01)}
         if len(waiting) < len(senders):

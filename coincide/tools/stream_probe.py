@@ -83,14 +83,18 @@ def _clock(delay_s: float | None, time_source: str) -> str:
 
 
 def _advice(found: StreamProbe, name: str) -> Iterator[str]:
-    sensor, settings, key = found.status.sensors[name], found.config.sensors[name], f"sensors.{name}"
+    sensor = found.status.sensors[name]
+    settings = found.config.sensors[name]
+    key = f"sensors.{name}"
     is_regular = settings.role == "input" and not settings.hold
-    if not settings.window_s and (window_s := suggested_window_s(sensor, settings)):
+    window_s = suggested_window_s(sensor, settings)
+    if window_s and not settings.window_s:
         yield f"one sample holds little to learn from. Try {key}.window_s = {window_s}."
     if (sensor.jitter_s or 0) * (sensor.rate_hz or 0) > ROUGH_JITTER and is_regular and not settings.dejitter:
         yield f"its stamps are uneven. If it samples evenly and loses nothing, set {key}.dejitter = true."
     if sensor.lost_messages:
         yield "messages were lost on the way. Raise the sender's high-water mark or queue, or send blocks."
     for what, reasons in ("samples were dropped", sensor.dropped), ("messages were rejected", sensor.rejected):
-        if counts := ", ".join(f"{count:,} {reason}" for reason, count in reasons.items() if count):
+        counts = ", ".join(f"{count:,} {reason}" for reason, count in reasons.items() if count)
+        if counts:
             yield f"{what}: {counts}."

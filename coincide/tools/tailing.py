@@ -26,7 +26,8 @@ def listen(
     """The messages of those topics. Status comes each second, so it is used to explain a silence, once."""
     told = None
     while True:
-        message, note = subscriber.receive(QUIET_S), None
+        message = subscriber.receive(QUIET_S)
+        note = None
         if message is None:
             note = f"Nothing from {endpoint}. Is the daemon running, and does it need --key and --server-key?"
         elif message["topic"] in topics:
@@ -34,7 +35,8 @@ def listen(
         elif message.get("model") == 0 and "embedding" in topics:
             note = "The daemon has no model yet, so it sends no rows."
         if note and note != told:
-            tell(told := note)
+            told = note
+            tell(note)
 
 
 def json_lines(messages: Iterable[Tree]) -> Iterator[str]:
@@ -48,7 +50,8 @@ def json_lines(messages: Iterable[Tree]) -> Iterator[str]:
 
 
 def table_lines(messages: Iterable[Tree]) -> Iterator[str]:
-    shown, shown_at = 0, -math.inf
+    shown = 0
+    shown_at = -math.inf
     for message in messages:
         if message["topic"] == "event":
             title = " ".join(str(message[key]) for key in ("kind", "sensor", "value") if key in message)
@@ -58,7 +61,8 @@ def table_lines(messages: Iterable[Tree]) -> Iterator[str]:
             yield printable(f"{'status':>16}  {message['model']:>6}  {message['verdict']:<14}  received: {counts}")
         elif time.monotonic() - shown_at >= ROW_EVERY_S:
             heading = "" if shown % HEADING_EVERY else f"{_HEADING}\n"
-            shown, shown_at = shown + 1, time.monotonic()
+            shown += 1
+            shown_at = time.monotonic()
             yield heading + printable(_table_row(_row_of(message, -1)))
 
 

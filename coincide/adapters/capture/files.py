@@ -23,7 +23,8 @@ MAX_FILE_S = 3600
 
 class CaptureFiles:
     def __init__(self, folder: Path, config: RigConfig, timeline_state: TimelineState, start_ns: int) -> None:
-        self._folder, self._timeline_state = folder, pack(timeline_state)
+        self._folder = folder
+        self._timeline_state = pack(timeline_state)
         self._budget_bytes = config.record.budget_mib * MIB
         self._file_bytes = min(config.record.file_mib * MIB, self._budget_bytes // 4)
         self._config = config.model_dump_json(include={"sensors", "align", "memory"}, exclude_unset=True)
@@ -76,7 +77,9 @@ class CaptureFiles:
     def _begin(self, now_ns: int) -> None:
         self._prune(self._file_bytes)
         path = self._folder / layout.FILE_PATTERN.replace("*", f"{self._run}-{self._part:06}")
-        self._file, self._begun_ns, self._is_empty = path.open("wb"), now_ns, True
+        self._file = path.open("wb")
+        self._begun_ns = now_ns
+        self._is_empty = True
         self._channels: dict[str, int] = {}
         self._writer = Writer(self._file, min(MIB, self._file_bytes // 8), CompressionType.LZ4, IndexType.ALL)
         self._writer.start(library=layout.LIBRARY)

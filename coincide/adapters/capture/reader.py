@@ -75,14 +75,16 @@ class Capture:
             for record in self._records(part.path):
                 if isinstance(record, records.Channel):
                     channels[record.id] = record
-                elif isinstance(record, records.Message) and (channel := channels.get(record.channel_id)):
+                elif isinstance(record, records.Message) and record.channel_id in channels:
+                    channel = channels[record.channel_id]
                     now_ns = max(now_ns, record.log_time)
                     if channel.topic == layout.STEPS:
                         yield now_ns, arrivals
                         arrivals = []
                     elif channel.topic == layout.GAPS:
                         self._note(f"{part.path.name} has a gap where the disk was full or too slow")
-                    elif sensors := channel.metadata.get(layout.SENSORS):
+                    elif channel.metadata.get(layout.SENSORS):
+                        sensors = channel.metadata[layout.SENSORS]
                         lead_ns = record.log_time - record.publish_time
                         arrivals.append(Arrival(channel.topic, sensors, _messages(record.data, part.path), lead_ns))
 

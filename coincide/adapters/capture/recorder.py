@@ -42,7 +42,8 @@ class Recorder:
         self._queue: list[tuple[int, list[Arrival] | None]] = []
         self._queued_bytes = self._recorded = self._skipped = self._failed = 0
         self._problem: str | None = None
-        self._lock, self._closing = threading.Lock(), threading.Event()
+        self._lock = threading.Lock()
+        self._closing = threading.Event()
         self._thread = threading.Thread(target=self._run, name="recorder", daemon=True)
         self._thread.start()
 
@@ -73,7 +74,9 @@ class Recorder:
         while not is_last:
             is_last = self._closing.wait(FLUSH_S)
             with self._lock:
-                drains, self._queue, self._queued_bytes = self._queue, [], 0
+                drains = self._queue
+                self._queue = []
+                self._queued_bytes = 0
             messages = sum(_count(arrivals or []) for _, arrivals in drains)
             try:
                 self._write(drains)

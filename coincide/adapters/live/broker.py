@@ -26,7 +26,9 @@ _LOGIN_CODES = (0x86, 0x87)  # bad user name or password; not authorized
 
 class Broker:
     def __init__(self, endpoint: str, login: LoginSettings, security: SecuritySettings) -> None:
-        self._endpoint, self._login, self._address = endpoint, login, urlsplit(endpoint)
+        self._endpoint = endpoint
+        self._login = login
+        self._address = urlsplit(endpoint)
         self._has_tls = self._address.scheme == "mqtts"
         check_password(login, endpoint, security, unless=None if self._has_tls else "Write mqtts:// for TLS")
         self._tls()

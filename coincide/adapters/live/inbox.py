@@ -39,7 +39,8 @@ class Inbox:
         self.connected = False
         self.revisions: dict[str, str] = {}
         """By sensor, what its server gives in place of what was asked for. It is replaced, and never changed."""
-        self._sensors, self._wake = sensors, wake
+        self._sensors = sensors
+        self._wake = wake
         self._addresses = {name: address_of(name, sensor).encode() for name, sensor in sensors.items()}
         self._share_bytes = queue_bytes // len(set(self._addresses.values()))
         self._queues: dict[bytes, _Queue] = {}  # only those with messages, in the order of their turns
@@ -58,7 +59,8 @@ class Inbox:
         size = _OVERHEAD_BYTES + sum(map(len, message))
         with self._lock:
             was_empty = not self._queues
-            if (queue := self._queues.get(message[0])) is None:
+            queue = self._queues.get(message[0])
+            if queue is None:
                 queue = self._queues[message[0]] = _Queue()
             messages = queue.messages
             while messages and (queue.size_bytes + size > self._share_bytes or len(messages) >= MAX_DEPTH):
@@ -108,7 +110,8 @@ class Inbox:
 
     def link(self, names: Iterable[str], problem: str | None) -> None:
         """Says that those sensors can be received, or why not. Only a change is passed on."""
-        if changed := [name for name in names if self._problems.get(name, "") != problem]:
+        changed = [name for name in names if self._problems.get(name, "") != problem]
+        if changed:
             was_down = any(self._problems.get(name) for name in changed)
             self._problems.update(dict.fromkeys(changed, problem))
             self._notify(changed, Notice("down", problem) if problem else Notice("up"))
@@ -130,7 +133,8 @@ class Inbox:
         taken: list[Message] = []
         with self._lock:
             while self._queues and len(taken) < most and most_bytes > 0:
-                turn, address = max((most - len(taken)) // len(self._queues), 1), next(iter(self._queues))
+                turn = max((most - len(taken)) // len(self._queues), 1)
+                address = next(iter(self._queues))
                 queue = self._queues.pop(address)
                 if queue.shed:
                     taken.append(Notice("rejected", _OVERLOAD, "overload", queue.shed).message(address))
@@ -138,7 +142,9 @@ class Inbox:
                 while turn and queue.messages and most_bytes > 0:
                     message, size = queue.messages.popleft()
                     taken.append(message)
-                    queue.size_bytes, most_bytes, turn = queue.size_bytes - size, most_bytes - size, turn - 1
+                    queue.size_bytes -= size
+                    most_bytes -= size
+                    turn -= 1
                 if queue.messages:
                     self._queues[address] = queue
         return taken

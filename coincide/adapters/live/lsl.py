@@ -22,12 +22,19 @@ from coincide.config.wire import SecuritySettings
 from coincide.errors import UserError
 from coincide.fusion.values import NS_PER_S, Array
 
-RESOLVE_S, TIMEOUT_S, POLL_S, SILENCE_S = 1.0, 5.0, 0.02, 10.0
-BUFFER_S, BUFFER_BYTES = 30, 64 << 20
+RESOLVE_S = 1.0
+TIMEOUT_S = 5.0
+POLL_S = 0.02
+SILENCE_S = 10.0
+BUFFER_S = 30
+BUFFER_BYTES = 64 << 20
 """What liblsl may hold for each inlet. Beyond that it drops the oldest samples, which shows as a gap."""
-CHUNK_VALUES, CHUNK_MARKERS = 1 << 18, 64
-GAP_S, GAP_PERIODS = 1.0, 10
-SLEW, STEP_S = 1e-3, 0.1
+CHUNK_VALUES = 1 << 18
+CHUNK_MARKERS = 64
+GAP_S = 1.0
+GAP_PERIODS = 10
+SLEW = 1e-3
+STEP_S = 0.1
 """A new clock correction is eased in at this rate, so that stamps keep rising, unless it differs by a step."""
 
 _PROPERTIES = ("name", "type", "source_id", "hostname")
@@ -40,7 +47,8 @@ class Client:
     def __init__(self, endpoint: str, sensors: Mapping[str, SensorConfig], security: SecuritySettings) -> None:
         self._takers: dict[Query, dict[str, SensorConfig]] = {}
         for name, sensor in sensors.items():
-            if wrong := set(sensor.match) - set(_PROPERTIES):
+            wrong = set(sensor.match) - set(_PROPERTIES)
+            if wrong:
                 raise UserError(f"sensors.{name}.match: a stream has no {min(wrong)}. Use {', '.join(_PROPERTIES)}")
             wanted = ({"name": sensor.topic or name} if sensor.topic or not sensor.match else {}) | sensor.match
             self._takers.setdefault(tuple(sorted((key, str(value)) for key, value in wanted.items())), {})[name] = (
@@ -49,12 +57,14 @@ class Client:
         self._resolving: asyncio.Task[list[Any]] | None = None
 
     async def receive(self, inbox: Inbox) -> None:
-        self._resolving, inbox.connected = None, True
+        self._resolving = None
+        inbox.connected = True
         await asyncio.gather(*(self._follow(query, sensors, inbox) for query, sensors in self._takers.items()))
 
     async def browse(self, topic: str | None, listen_s: float, *, each: bool) -> list[Offer]:
         streams = await asyncio.to_thread(pylsl.resolve_streams, min(max(listen_s, RESOLVE_S), 2.0))
-        names, offers = Counter(stream.name() for stream in streams), []
+        names = Counter(stream.name() for stream in streams)
+        offers = []
         for stream in sorted(streams, key=lambda stream: (stream.name(), stream.hostname(), stream.source_id())):
             if fnmatchcase(stream.name(), topic or "*"):
                 with suppress(*_LINK_ERRORS):
@@ -96,7 +106,9 @@ class Client:
 class Inlet:
     def __init__(self, stream: Any, sensors: dict[str, SensorConfig], inbox: Inbox) -> None:
         """Blocks while it connects."""
-        self._inbox, self._rate_hz, width = inbox, stream.nominal_srate(), stream.channel_count()
+        self._inbox = inbox
+        self._rate_hz = stream.nominal_srate()
+        width = stream.channel_count()
         self._is_text = stream.channel_format() == pylsl.cf_string
         self._most = CHUNK_MARKERS if self._is_text else min(max(CHUNK_VALUES // max(width, 1), 1), 4096)
         buffer_s = min(max(int(BUFFER_BYTES / (8 * max(width, 1) * (self._rate_hz or 100))), 1), BUFFER_S)
@@ -105,7 +117,8 @@ class Inlet:
         names, units = _channels(self._inlet.info(TIMEOUT_S))
         self._columns: dict[str, list[int] | slice] = {}
         for name, sensor in sensors.items():
-            if wrong := [channel for channel in sensor.value_fields if channel not in names]:
+            wrong = [channel for channel in sensor.value_fields if channel not in names]
+            if wrong:
                 problem = f"{stream.name()!r} has no channel {wrong[0]!r}. {suggestion(wrong[0], filter(None, names))}"
                 inbox.link([name], problem.rstrip(". "))
                 continue
@@ -124,12 +137,15 @@ class Inlet:
         data, times_s = self._inlet.pull_chunk(0.0, most)
         if not len(times_s):
             return False
-        is_full, self.heard_s = len(times_s) == self._most, time.monotonic()
-        if not (possible := np.abs(times_s) < 4e9).all():
+        is_full = len(times_s) == self._most
+        self.heard_s = time.monotonic()
+        possible = np.abs(times_s) < 4e9
+        if not possible.all():
             self._inbox.reject(
                 self._columns, Rejected("a stamp is not LSL's seconds. Mend its sender"), int((~possible).sum())
             )
-            data, times_s = data[possible], times_s[possible]
+            data = data[possible]
+            times_s = times_s[possible]
         if len(times_s):
             self._count_gaps(times_s)
             self._post(np.rint(self._corrected(times_s) * NS_PER_S).astype(np.int64) + epoch_ns(), data)
@@ -166,7 +182,8 @@ class Inlet:
         """LSL numbers no samples, so only a long gap in a regular stream tells of a loss."""
         if self._rate_hz and self._last_s is not None:
             steps_s = np.diff(times_s, prepend=self._last_s)
-            if len(gaps_s := steps_s[steps_s > max(GAP_S, GAP_PERIODS / self._rate_hz)]):
+            gaps_s = steps_s[steps_s > max(GAP_S, GAP_PERIODS / self._rate_hz)]
+            if len(gaps_s):
                 self._inbox.lose(self._columns, min(round(gaps_s.sum() * self._rate_hz) - len(gaps_s), 1 << 62))
 
 
@@ -189,7 +206,9 @@ def _words(query: Query) -> str:
 
 def _channels(info: Any) -> tuple[list[str], list[str]]:
     """Names and units, with "" where the stream gives none."""
-    names, units, channel = [], [], info.desc().child("channels").child("channel")
+    names = []
+    units = []
+    channel = info.desc().child("channels").child("channel")
     for _ in range(info.channel_count()):
         names.append(channel.child_value("label")[:64])
         units.append(channel.child_value("unit")[:64])

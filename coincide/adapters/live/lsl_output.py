@@ -31,7 +31,9 @@ _OVERHEAD_BYTES = 2048
 
 class LslOutput:
     def __init__(self, name: str, queue_bytes: int, stamp: Tree) -> None:
-        self._name, self._queue_bytes, self._stamp = name, queue_bytes, stamp
+        self._name = name
+        self._queue_bytes = queue_bytes
+        self._stamp = stamp
         self._rows: deque[tuple[Rows, int]] = deque()
         self._events: deque[tuple[Tree, int]] = deque(maxlen=MAX_WAITING_EVENTS)
         self._queued_bytes = self._pushed_bytes = 0
@@ -76,7 +78,8 @@ class LslOutput:
             rows, now_ns = self._rows.popleft()
             self._pushed_bytes += _size(rows)
             if rows.segment != self._segment:
-                self._segment, ahead_ns = rows.segment, rows.t_ns.item(-1) - now_ns
+                self._segment = rows.segment
+                ahead_ns = rows.t_ns.item(-1) - now_ns
                 self._ahead_ns = ahead_ns if abs(ahead_ns) > OTHER_CLOCK_NS else 0
             times_s = ((rows.t_ns - self._ahead_ns - zero_ns) / NS_PER_S).tolist()
             for family, channels in _families(rows).items():

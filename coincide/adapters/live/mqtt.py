@@ -224,7 +224,8 @@ class BacklogMarker:
 
     def release(self, age: Age = Age.FRESH) -> None:
         if self._held:
-            (payload, timer), self._held = self._held, None
+            payload, timer = self._held
+            self._held = None
             timer.cancel()
             self.put([self.topic, RECEIPT.pack(self._last_ns, age), payload])
 

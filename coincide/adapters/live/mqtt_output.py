@@ -18,14 +18,17 @@ from coincide.fusion.values import Rows, Tree
 log = logging.getLogger(__name__)
 
 MAX_WAITING_EVENTS = 1024
-TICK_S, EVENTS_A_TICK = 0.05, 5
+TICK_S = 0.05
+EVENTS_A_TICK = 5
 GOODBYE_S = 2.0
 
 
 class MqttOutput:
     def __init__(self, settings: MqttOutputSettings, security: SecuritySettings, stamp: Tree) -> None:
         endpoint = settings.connect or ""
-        self._settings, self._stamp, self._broker = settings, stamp, Broker(endpoint, settings, security)
+        self._settings = settings
+        self._stamp = stamp
+        self._broker = Broker(endpoint, settings, security)
         self._events: deque[Tree] = deque(maxlen=MAX_WAITING_EVENTS)
         self._unconfirmed: Tree | None = None
         self._event_count = 0
@@ -51,14 +54,16 @@ class MqttOutput:
         online = f"{self._settings.topic}/online"
         async with self._broker.connection(will=(online, b"false")) as client:
             await client.publish(online, b"true", qos=1, retain=True)
-            self._problem, sent_s = None, dict[str, float]()
+            self._problem = None
+            sent_s = dict[str, float]()
             self._latest.clear()  # It may be as old as the outage.
             try:
                 while True:
                     await self._send_events(client, EVENTS_A_TICK)
                     for kind in list(self._latest):
                         if time.monotonic() - sent_s.get(kind, -math.inf) >= self._settings.every_s:
-                            sent_s[kind], latest = time.monotonic(), self._latest.pop(kind)
+                            sent_s[kind] = time.monotonic()
+                            latest = self._latest.pop(kind)
                             await self._send(client, kind, _last_row(latest) if isinstance(latest, Rows) else latest, 0)
                     await pause(client, TICK_S)
             finally:  # A broker sends no will for a client that leaves in good order.

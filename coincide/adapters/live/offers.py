@@ -43,14 +43,16 @@ def offers_of_message(name: str, settings: Tree, header: Any, *, each: bool) -> 
     time_path = next((path for path in fields if _TIME_NAME.fullmatch(path.rpartition(".")[2])), None)
     clock = _clock(time_path, fields.pop(time_path)) if time_path else {}
     settings = clock | settings
-    if not (numbers := {path: value for path, value in fields.items() if _is_numeric(value)}):
+    numbers = {path: value for path, value in fields.items() if _is_numeric(value)}
+    if not numbers:
         path, value = next(iter(fields.items()), ("", header))
         return [offer_of_value(name, settings | _choosing([path]), value)]
     if not each:
         return [Offer(name, settings | _choosing(list(numbers)), quoted(numbers.get("", numbers)))]
     tags = []
     for path, value in numbers.items():
-        tag, chosen = name if path in ("", "data") else path, settings | _choosing([path])
+        tag = name if path in ("", "data") else path
+        chosen = settings | _choosing([path])
         shape = arrays.from_value(value).shape
         if len(shape) == 1 and not (time_path and isinstance(header.get(time_path), list)):
             tags += [Offer(f"{tag}_{at}", chosen | {"channels": [at]}, "") for at in range(min(*shape, MAX_OFFERS))]

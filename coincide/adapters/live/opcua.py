@@ -31,7 +31,8 @@ log = logging.getLogger(__name__)
 INTERVAL_MS = 50.0
 """Of publishing, and of sampling unless `rate_hz` is set."""
 SERVER_QUEUE = 1000
-KEEPALIVE_INTERVALS, LIFETIME_INTERVALS = 20, 1200
+KEEPALIVE_INTERVALS = 20
+LIFETIME_INTERVALS = 1200
 SILENCE_S = 10.0
 RETRY_NODES_S = 5.0
 OLD_STAMP_NS = 60 * NS_PER_S
@@ -43,7 +44,8 @@ _OVERFLOW = 0x480  # The status has info bits, and among them the one for a full
 
 class Client:
     def __init__(self, endpoint: str, sensors: Mapping[str, SensorConfig], security: SecuritySettings) -> None:
-        self._endpoint, self._sensors = endpoint, sensors
+        self._endpoint = endpoint
+        self._sensors = sensors
         self._server = Server(endpoint, next(iter(sensors.values())), security)
         self._clocks = {name: sensor.time_field for name, sensor in sensors.items()}
         self._namespaces = Namespaces(endpoint)
@@ -107,8 +109,11 @@ class MonitoredItem:
         return f"the server's short queue passes it on at {1000 / delivering_ms:.3g} Hz, {asked}"
 
     def take(self, data_value: Any, published_ns: int) -> None:
-        is_first, self.is_first, status = self.is_first, False, data_value.StatusCode
-        was_bad, self.was_bad = self.was_bad, not is_good(status)
+        is_first = self.is_first
+        self.is_first = False
+        status = data_value.StatusCode
+        was_bad = self.was_bad
+        self.was_bad = not is_good(status)
         if status and status.value & _OVERFLOW == _OVERFLOW:
             self.inbox.lose([self.name], 1)  # At least. The server does not say how many.
         try:
@@ -134,11 +139,13 @@ class MonitoredItem:
         if self.sensor.time_source != "stamp":
             return wall_ns()
         stamps = {"source": _ns(data_value.SourceTimestamp), "server": _ns(data_value.ServerTimestamp)}
-        if (clock := self.clocks[self.name]) is None:
+        clock = self.clocks[self.name]
+        if clock is None:
             clock = self.clocks[self.name] = "source" if stamps["source"] else "server"
             if clock == "server":
                 log.warning("%s has no source stamp, so the server's is used", self.name)
-        if not (t_ns := stamps[clock]):
+        t_ns = stamps[clock]
+        if not t_ns:
             other = 'time_field = "server"' if clock == "source" else 'time_source = "arrival"'
             raise Rejected(f"a value has no {clock} stamp. Set {other}", "no-value")
         return t_ns
@@ -161,7 +168,8 @@ class Subscription:
         self._items = items
         self._inbox = inbox
         self._sequence: int | None = None
-        self._heard_s, self._silence_s = time.monotonic(), SILENCE_S
+        self._heard_s = time.monotonic()
+        self._silence_s = SILENCE_S
         self._ended: asyncio.Future[str] = asyncio.get_running_loop().create_future()
 
     async def create(self) -> None:
@@ -221,7 +229,8 @@ class Subscription:
             raise ConnectionError(self._ended.result())
 
     def on_publish(self, result: Any) -> None:
-        self._heard_s, message = time.monotonic(), result.NotificationMessage
+        self._heard_s = time.monotonic()
+        message = result.NotificationMessage
         published_ns = _ns(message.PublishTime) or wall_ns()
         for notification in message.NotificationData or ():
             if isinstance(notification, ua.StatusChangeNotification):
@@ -231,7 +240,8 @@ class Subscription:
                 if 0 < each.ClientHandle <= len(self._items):
                     self._items[each.ClientHandle - 1].take(each.Value, published_ns)
         if message.NotificationData:
-            if self._sequence is not None and (missed := message.SequenceNumber - self._sequence - 1) > 0:
+            missed = 0 if self._sequence is None else message.SequenceNumber - self._sequence - 1
+            if missed > 0:
                 self._inbox.lose([item.name for item in self._items], missed)
                 self._end(f"{missed} notifications were lost")
             self._sequence = message.SequenceNumber

@@ -38,7 +38,8 @@ class Server:
     def __init__(self, endpoint: str, login: LoginSettings, security: SecuritySettings) -> None:
         address = urlsplit(endpoint)
         self._url = endpoint if address.port else address._replace(netloc=f"{address.netloc}:4840").geturl()
-        self._endpoint, self._login = endpoint, login
+        self._endpoint = endpoint
+        self._login = login
         check_password(login, endpoint, security, unless=None if login.certificate else _ENCRYPT)
         for key in ("certificate", "server_certificate") if login.certificate else ():
             _certificate(getattr(login, key), key)
@@ -79,7 +80,8 @@ class Server:
         offered = [(policy, each) for policy in policies for each in encrypting if each.SecurityPolicyUri == policy.URI]
         if not offered:
             raise UserError(f"{self._endpoint} encrypts with none of {', '.join(_POLICIES)}. Turn one on there")
-        (policy, endpoint), theirs = offered[0], _certificate(login.server_certificate, "server_certificate")
+        policy, endpoint = offered[0]
+        theirs = _certificate(login.server_certificate, "server_certificate")
         if not (endpoint.ServerCertificate or b"").startswith(asyncua.crypto.uacrypto.der_from_x509(theirs)):
             remedy = "If it has been renewed, get the new one from the server's operator"
             raise UserError(f"{self._endpoint} shows another certificate than server_certificate. {remedy}")

@@ -12,7 +12,8 @@ from coincide.errors import UserError
 
 log = logging.getLogger(__name__)
 
-FIRST_RETRY_S, LAST_RETRY_S = 0.25, 5.0
+FIRST_RETRY_S = 0.25
+LAST_RETRY_S = 5.0
 LAST_LOGIN_RETRY_S = 60.0
 """Servers lock an account that fails too often."""
 CLOSE_S = 3.0
@@ -30,7 +31,9 @@ class Reconnecting:
         self, endpoint: str, connection: Callable[[], Coroutine[Any, Any, None]], on_failure: Callable[[str], None]
     ) -> None:
         self.failures = 0
-        self._endpoint, self._connection, self._on_failure = endpoint, connection, on_failure
+        self._endpoint = endpoint
+        self._connection = connection
+        self._on_failure = on_failure
         self._closing = threading.Event()
         self._thread = threading.Thread(target=self._run, name=endpoint, daemon=True)
 
@@ -45,7 +48,8 @@ class Reconnecting:
     def _run(self) -> None:
         delay_s = 0.0
         while not self._closing.wait(delay_s):
-            began_s, longest_s = time.monotonic(), LAST_RETRY_S
+            began_s = time.monotonic()
+            longest_s = LAST_RETRY_S
             try:
                 event_loop.run(self._connect())
             except UserError as error:

@@ -57,7 +57,8 @@ class Tag(NamedTuple):
 
     @classmethod
     def of(cls, name: str, sensor: SensorConfig) -> Self:
-        if (topic := Topic.parse(sensor.topic or "")) is None:
+        topic = Topic.parse(sensor.topic or "")
+        if topic is None:
             forms = f"{SPARKPLUG_NAMESPACE}/GROUP/NDATA/NODE or {SPARKPLUG_NAMESPACE}/GROUP/DDATA/NODE/DEVICE"
             raise UserError(f"sensors.{name}.topic = {sensor.topic!r} is no topic of Sparkplug data. Write {forms}")
         return cls(topic, sensor.metric or name, sensor.rebirth)
@@ -234,7 +235,8 @@ class EdgeNode:
         device.birth = {**named, **aliased}  # type: ignore[dict-item]
         device.heard = named.keys() & device.sensors.keys()
         for wanted, names in device.sensors.items():
-            if metric := named.get(wanted):
+            metric = named.get(wanted)
+            if metric:
                 self._inbox.link(names, None)
                 for name in names if metric.unit else ():
                     self._inbox.describe(name, (), [metric.unit])

@@ -17,7 +17,8 @@ REBIRTH_METRIC = "Node Control/Rebirth"
 _COMPRESSED = b"SPBV1.0_COMPRESSED"
 """The `uuid` of a payload whose `body` is another payload, packed with DEFLATE or GZIP."""
 _EITHER_HEADER = 32 + zlib.MAX_WBITS
-_VARINT, _BYTES = 0, 2
+_VARINT = 0
+_BYTES = 2
 _FIXED_BYTES = {1: 8, 5: 4}
 _INT, _LONG, _FLOAT, _DOUBLE, _BOOLEAN, _STRING, _RAW = range(10, 17)
 _SIGNED_BITS = {1: 8, 2: 16, 3: 32, 4: 64}
@@ -108,7 +109,8 @@ def _unpacked(body: object) -> bytes:
 
 
 def _metric(raw: bytes) -> Metric:
-    metric, is_null = Metric(), False
+    metric = Metric()
+    is_null = False
     for item in _fields(raw):
         match item:
             case number, _ if number >= _INT:
@@ -137,9 +139,10 @@ def _read_properties(raw: bytes, metric: Metric) -> None:
     keys, values = ([content for number, content in fields if number == wanted] for wanted in (1, 2))
     for key, value in zip(keys, values, strict=False):
         parts = dict(_fields(value)) if isinstance(value, bytes) else {}
+        unit = parts.get(8)
         if key == b"Quality":
             metric.is_good = parts.get(3, parts.get(4, _GOOD_QUALITY)) == _GOOD_QUALITY
-        elif key == b"engUnit" and isinstance(unit := parts.get(8), bytes):
+        elif key == b"engUnit" and isinstance(unit, bytes):
             metric.unit = unit[:64].decode(errors="replace")
 
 
@@ -158,8 +161,9 @@ def _fields(raw: bytes) -> Iterator[tuple[int, int | bytes]]:
         size, at = _read_varint(raw, at) if kind in (_VARINT, _BYTES) else (_FIXED_BYTES.get(kind, len(raw)), at)
         if kind == _VARINT:
             yield number, size
-        elif (at := at + size) <= len(raw):
-            yield number, raw[at - size : at]
+        elif at + size <= len(raw):
+            yield number, raw[at : at + size]
+            at += size
         else:
             raise Rejected("the payload is cut short, or is not Sparkplug B. Check its sender")
 

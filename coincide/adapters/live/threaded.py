@@ -25,10 +25,13 @@ class ThreadedSource:
     def __init__(
         self, sensors: Mapping[str, SensorConfig], security: SecuritySettings, selector: BaseSelector, queue_bytes: int
     ) -> None:
-        self.pending, self.message_bytes = False, 1
-        self._names, self._selector = list(sensors), selector
+        self.pending = False
+        self.message_bytes = 1
+        self._names = list(sensors)
+        self._selector = selector
         self._inbox = Inbox(sensors, queue_bytes, self._wake)
-        client, endpoint = client_for(sensors, security), sensors[self._names[0]].connect or ""
+        client = client_for(sensors, security)
+        endpoint = sensors[self._names[0]].connect or ""
         self._connection = Reconnecting(endpoint, lambda: client.receive(self._inbox), self._on_failure)
         self._wakeup: tuple[socket.socket, ...] = ()
         self._woken_s = 0.0
@@ -46,7 +49,8 @@ class ThreadedSource:
             self._selector.unregister(self._wakeup[0])
         for end in self._wakeup:
             end.close()
-        self._wakeup, self.pending = (), False
+        self._wakeup = ()
+        self.pending = False
 
     def receive(self, most: int, most_bytes: int) -> list[Message]:
         messages = self._inbox.take(most, most_bytes)
@@ -72,7 +76,8 @@ class ThreadedSource:
         return link | {"queue_messages": MAX_DEPTH, "problem": self._inbox.problem, "revised": self._inbox.revisions}
 
     def _wake(self) -> None:
-        if (early_s := self._woken_s + WAKE_EVERY_S - time.monotonic()) > 0:
+        early_s = self._woken_s + WAKE_EVERY_S - time.monotonic()
+        if early_s > 0:
             with suppress(RuntimeError):  # This thread has no event loop.
                 asyncio.get_running_loop().call_later(early_s, self._wake)
                 return

@@ -39,7 +39,8 @@ def open_recording(
     played one after the other.
     """
     if sessions:
-        groups, same = sessions_in(files), (config_path, tuple(overrides), tuple(sensors), every_sensor)
+        groups = sessions_in(files)
+        same = (config_path, tuple(overrides), tuple(sensors), every_sensor)
         return Sessions(len(groups), lambda number: open_recording(groups[number], *same, each=each))
     if any(map(is_capture, files)):
         return _open_capture(files, config_path, overrides, sensors, every_sensor or {})
@@ -83,11 +84,13 @@ def open_recording(
         raise UserError("Name a recording with samples in it, or a --config whose sensors each have a `file`.")
 
     answers = [part for name in config.sensors.keys() - config.inputs.keys() for part in chosen[name]]
-    sources, settled = {}, {}
+    sources = {}
+    settled = {}
     for name, settings in sorted(config.sensors.items()):
         parts = chosen.get(name) or parts_of(name, settings)
         if settings.role == "input":
-            parts = [kept for part in parts if (kept := without(part, answers, settings))]
+            remainders = [without(part, answers, settings) for part in parts]
+            parts = [part for part in remainders if part]
         if not parts:
             raise UserError(f"Sensor {name} holds only a reference or label, which is no input. Choose other parts.")
         sources[name] = source_of(name, parts, settings)
@@ -144,12 +147,15 @@ def _open_capture(
     every_sensor: Mapping[str, object],
 ) -> Recording:
     """The config that was recorded holds unless another is given, and `sensors` keeps only some of its sensors."""
-    if others := [path for path in files if not is_capture(path)]:
+    others = [path for path in files if not is_capture(path)]
+    if others:
         raise UserError(f"{others[0]} cannot be played along with coincide's own recordings. Give one kind at a time.")
-    capture, draft = Capture(files), Draft(config_path)
+    capture = Capture(files)
+    draft = Draft(config_path)
     for key, table in ({} if config_path else capture.config_table).items():
         draft.set((key,), table, str(files[0]))
-    recorded, kept = capture.config_table.get("sensors", {}), [text.strip() for text in sensors]
+    recorded = capture.config_table.get("sensors", {})
+    kept = [text.strip() for text in sensors]
     for name in kept:
         if name not in recorded:
             raise UserError(f"--sensor {name}: give the bare name of a recorded sensor. {suggestion(name, recorded)}")

@@ -22,15 +22,20 @@ from coincide.fusion.values import NS_PER_S, Block, Stamps, to_ns
 
 _PIECE_BYTES = 1 << 18
 _FIXED_HEADER_BYTES = 256
-_HEADER_SIZE, _RECORD_COUNT, _SIGNAL_COUNT = slice(184, 192), slice(236, 244), slice(252, 256)
-_LABEL_BYTES, _BYTES_BEFORE_COUNTS, _COUNT_BYTES = 16, 216, 8
+_HEADER_SIZE = slice(184, 192)
+_RECORD_COUNT = slice(236, 244)
+_SIGNAL_COUNT = slice(252, 256)
+_LABEL_BYTES = 16
+_BYTES_BEFORE_COUNTS = 216
+_COUNT_BYTES = 8
 
 
 def streams(path: Path, _settings: SensorConfig) -> list[Stream]:
     file = _File(path)
     found = []
     for index, signal in enumerate(file.first.signals):
-        length, read = file.records * signal.samples_per_data_record, partial(file.signal, index)
+        length = file.records * signal.samples_per_data_record
+        read = partial(file.signal, index)
         found.append(Stream(path, signal.label, (), length, read, units=(signal.physical_dimension,)))
     # Annotations count as empty, so that they are a sensor only when asked for.
     return found + ([Stream(path, "annotations", (), 0, file.annotations)] if file.timekeeping_at is not None else [])
@@ -44,7 +49,8 @@ class _File:
             fixed = file.read(_FIXED_HEADER_BYTES)
             self._header = fixed + file.read(int(fixed[_HEADER_SIZE]) - len(fixed))
         self._parse, sample_bytes = (edfio.read_bdf, 3) if fixed[0] == 0xFF else (edfio.read_edf, 2)
-        count, fields = int(fixed[_SIGNAL_COUNT]), self._header[_FIXED_HEADER_BYTES:]
+        count = int(fixed[_SIGNAL_COUNT])
+        fields = self._header[_FIXED_HEADER_BYTES:]
         labels = re.findall(b".{%d}" % _LABEL_BYTES, fields, re.DOTALL)[:count]
         samples = re.findall(b".{%d}" % _COUNT_BYTES, fields[count * _BYTES_BEFORE_COUNTS :], re.DOTALL)[:count]
         *starts, self._record_bytes = accumulate((int(each) * sample_bytes for each in samples), initial=0)
@@ -82,7 +88,8 @@ class _File:
             file.seek(len(self._header))
             for first in range(0, max(self.records, 1), most):
                 count = min(most, self.records - first)
-                header, records = bytearray(self._header), file.read(count * self._record_bytes)
+                header = bytearray(self._header)
+                records = file.read(count * self._record_bytes)
                 header[_RECORD_COUNT] = b"%-8d" % count
                 with warnings.catch_warnings(action="ignore"):
                     piece = self._parse(bytes(header) + records, header_encoding="latin-1")

@@ -27,7 +27,8 @@ def streams(path: Path, settings: SensorConfig) -> list[Stream]:
     listings = [
         file for file in sorted(folder.iterdir()) if file.suffix.lower() in TABLE_SUFFIXES and is_recording(file)
     ]
-    listings = listings or [file for suffix in TABLE_SUFFIXES if (file := Path(f"{folder}{suffix}")).is_file()]
+    namesakes = [Path(f"{folder}{suffix}") for suffix in TABLE_SUFFIXES]
+    listings = listings or [file for file in namesakes if file.is_file()]
     if len(listings) > 1:
         some = ", ".join(file.name for file in listings[:8])
         raise UserError(f"{path} holds several tables ({some}). Name the files that you mean, or give --sessions.")

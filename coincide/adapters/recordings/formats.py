@@ -55,7 +55,8 @@ def is_recording(path: Path) -> bool:
     """Of what lies in a folder: not a note, a hidden file, or the samples that belong to a WFDB header."""
     if re.match(r"[.~]|readme|licen[cs]e|calib", path.name, re.IGNORECASE):
         return False
-    if (reader := _reader_of(path)) == "tables":
+    reader = _reader_of(path)
+    if reader == "tables":
         return path.suffix.lower() in TABLE_SUFFIXES + _OTHER_TABLE_SUFFIXES
     return reader != "physionet" or path.suffix == ".hea"
 

@@ -43,7 +43,8 @@ def _attributes(item: Any) -> dict[str, object]:
 
 def _load(dataset: Any, index: tuple[slice, ...]) -> Array:
     """Packed integers are given in their physical unit, by the conventions of netCDF and NWB."""
-    data, attributes = np.asarray(dataset[index]), dataset.attrs
+    data = np.asarray(dataset[index])
+    attributes = dataset.attrs
     for scale, offset in (("scale_factor", "add_offset"), ("conversion", "offset")):
         if scale in attributes and data.dtype.kind in "iuf":
             unpacked = data * np.float64(attributes[scale]) + attributes.get(offset, 0)

@@ -27,7 +27,8 @@ def read_marks(path: Path, start_ns: int, settings: SensorConfig | None = None) 
     with blaming(path):
         given = settings.model_dump(include={"time_zone", "date_order", "decimal"}) if settings else {}
         heading, rows = marks_in(path, given)
-    zero_ns, marks = start_ns if loose(heading).startswith("elapsed") else 0, []
+    zero_ns = start_ns if loose(heading).startswith("elapsed") else 0
+    marks = []
     for (line, cells), times_ns in rows:
         label, alike = (cells[1], True) if len(cells) == 2 else (None, cells[1].lower() == "alike")
         marks.append(MarkRow(f"{path}, line {line}", tuple(zero_ns + t_ns for t_ns in times_ns), label, alike))

@@ -14,7 +14,8 @@ from coincide.adapters.recordings.variables import Variable, streams_of_variable
 from coincide.config import SensorConfig
 from coincide.errors import UserError
 
-_HEADER_BYTES, _COMPRESSED = 128, 15
+_HEADER_BYTES = 128
+_COMPRESSED = 15
 
 
 def streams(path: Path, settings: SensorConfig) -> list[Stream]:
@@ -34,7 +35,8 @@ def _sizes(path: Path) -> Iterator[int]:
     with path.open("rb") as file:
         tag = struct.Struct("<II" if file.read(_HEADER_BYTES).endswith(b"IM") else ">II")
         while len(head := file.read(tag.size)) == tag.size:
-            (kind, size), start = tag.unpack(head), file.tell()
+            kind, size = tag.unpack(head)
+            start = file.tell()
             if kind == _COMPRESSED:
                 yield tag.unpack(zlib.decompressobj().decompress(file.read(min(size, 1024)), tag.size))[1]
             file.seek(start + size)

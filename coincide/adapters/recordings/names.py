@@ -43,16 +43,20 @@ def closest_matches(wanted: str, names: Sequence[str]) -> tuple[int, list[int]]:
         lambda name: name.endswith(f" [{wanted}]"),  # a row of names like A and V passes for units
     ]
     for looseness, fits in enumerate(readings):
-        if found := [index for index, name in enumerate(names) if fits(name)]:
+        found = [index for index, name in enumerate(names) if fits(name)]
+        if found:
             return looseness, found
     return len(readings), []
 
 
 def channels_named(wanted: str, channels: Sequence[str]) -> list[int]:
     """The channels in a group of nested fields, or at a number or range of numbers that count from 1."""
-    if fields := [index for index, name in enumerate(channels) if name.startswith(f"{wanted}.")]:
+    fields = [index for index, name in enumerate(channels) if name.startswith(f"{wanted}.")]
+    if fields:
         return fields
-    if numbers := re.fullmatch(r"(\d{1,9})(?:-(\d{1,9}))?", wanted):
-        first, last = int(numbers[1]), int(numbers[2] or numbers[1])
+    numbers = re.fullmatch(r"(\d{1,9})(?:-(\d{1,9}))?", wanted)
+    if numbers:
+        first = int(numbers[1])
+        last = int(numbers[2] or numbers[1])
         return list(range(first - 1, last)) if first >= 1 and last <= len(channels) else []
     return []

@@ -118,5 +118,6 @@ def _refuse_links(path: Path) -> None:
             is_elsewhere = isinstance(item, h5py.Dataset) and (item.external or item.is_virtual)
             return name if is_elsewhere or isinstance(link, h5py.ExternalLink) else None
 
-        if name := file.visititems_links(leads_outside):
+        name = file.visititems_links(leads_outside)
+        if name:
             raise UserError(f"{path}: {name} lies in another file, which is not followed. Save it with its data.")

@@ -45,8 +45,10 @@ def streams(path: Path, _settings: SensorConfig) -> list[Stream]:
     plain = {key.removesuffix(".data"): key for key in headers if key.endswith(".data") or not stamped}
     found = []
     for name in dict.fromkeys([*stamped, *plain]):
-        stamps_key, data_key = f"{name}.t_ns" if name in stamped else None, plain.get(name)
-        if shape := headers[data_key or f"{name}.t_ns"].shape:
+        stamps_key = f"{name}.t_ns" if name in stamped else None
+        data_key = plain.get(name)
+        shape = headers[data_key or f"{name}.t_ns"].shape
+        if shape:
             channels = numbered(shape[1]) if len(shape) == 2 else ()
             found.append(Stream(path, name, channels, shape[0], partial(_read, path, headers, stamps_key, data_key)))
     return found

@@ -45,7 +45,9 @@ class Pacing(NamedTuple):
 
 def paced(blocks: Mapping[str, Iterator[Block]], offsets_ns: Mapping[str, int], regular: Collection[str]) -> Pacing:
     """Each sensor's blocks with their arrival times. Sensors that are not `regular` may begin at any time."""
-    streams, starts_ns, periods_ns = {}, {}, {}
+    streams = {}
+    starts_ns = {}
+    periods_ns = {}
     for name, stream in blocks.items():
         opening_ns, streams[name] = _opening(_without_future_strays(stream))
         if len(opening_ns):
@@ -86,7 +88,8 @@ def _without_future_strays(blocks: Iterator[Block]) -> Iterator[Paced]:
             t_ns = t_ns.clip(-_LIMIT_NS, _LIMIT_NS)
             for back in np.flatnonzero(np.diff(t_ns) < -MAX_REORDERING_NS) + 1:
                 first = max(back - MAX_STRAYS - 1, 0)
-                if len(continued := np.flatnonzero(t_ns[first:back] <= t_ns[back])):
+                continued = np.flatnonzero(t_ns[first:back] <= t_ns[back])
+                if len(continued):
                     t_ns[first + continued[-1] + 1 : back] = t_ns[back]
                 elif first == 0 and len(before) <= MAX_STRAYS and back <= MAX_STRAYS:
                     t_ns[:back] = t_ns[back]
@@ -126,7 +129,8 @@ class _Unwinder:
                 self._jump(t_ns.item(end - 1), t_ns.item(end), period_ns=max(min(recent_ns, default=0), 0))
             start = end
         arrival_ns = np.maximum.accumulate(arrival_ns[len(self._last_ns) :].clip(self._arrival_ns, _LIMIT_NS))
-        self._last_ns, self._arrival_ns = t_ns[-3:], int(arrival_ns[-1])
+        self._last_ns = t_ns[-3:]
+        self._arrival_ns = int(arrival_ns[-1])
         return Paced(arrival_ns, item.block)
 
     def _jump(self, from_ns: int, to_ns: int, period_ns: int) -> None:

@@ -80,6 +80,8 @@ def _candidates(wanted: str, streams: Sequence[Stream]) -> list[Part]:
             return [Part(stream, tuple(channels[place][1] for place in places))]
     if places:
         return [Part(channels[place][0], (channels[place][1],)) for place in places]
-    if wanted in (by_name := named_streams(streams)):
+    by_name = named_streams(streams)
+    if wanted in by_name:
         return [Part(by_name[wanted])]
-    return [Part(stream, tuple(group)) for stream in streams if (group := channels_named(wanted, stream.channels))]
+    groups = [(stream, channels_named(wanted, stream.channels)) for stream in streams]
+    return [Part(stream, tuple(group)) for stream, group in groups if group]

@@ -37,9 +37,12 @@ class Sessions(Recording):
     """Only one session is open at a time. A sensor may be missing from some."""
 
     def __init__(self, count: int, open_session: Callable[[int], Recording]) -> None:
-        self._count, self._open = count, lru_cache(1)(open_session)
+        self._count = count
+        self._open = lru_cache(1)(open_session)
         first = self._open(0)
-        sensors, sources, paths = dict(first.config.sensors), dict[str, Source](), list(first.paths)
+        sensors = dict(first.config.sensors)
+        sources = dict[str, Source]()
+        paths = list(first.paths)
         for session in map(self._open, range(count)):
             session.start_ns()  # channels are known once a block has been read
             if sources and not sources.keys() & session.sources.keys():
@@ -93,9 +96,11 @@ class Sessions(Recording):
             source.notes.skipped.clear()
         for number in range(self._count):
             self.progress = number / self._count
-            yield (session := self._open(number))
+            session = self._open(number)
+            yield session
             for name, own in session.sources.items():
-                notes, played[name] = self.sources[name].notes, played[name] + 1
+                notes = self.sources[name].notes
+                played[name] = played[name] + 1
                 notes.skipped.update(own.notes.skipped)
                 notes.remarks |= {"sessions": f"in {played[name]} of {self._count}"} | own.notes.remarks
 
@@ -115,7 +120,8 @@ class _DriverClock:
     def __init__(self, pause_ns: int) -> None:
         self.now_ns: int | None = None
         self.shift_ns = 0
-        self._pause_ns, self._is_beginning = pause_ns, False
+        self._pause_ns = pause_ns
+        self._is_beginning = False
 
     def begin_session(self) -> None:
         self._is_beginning = True
@@ -123,7 +129,8 @@ class _DriverClock:
     def shifted(self, own_ns: int) -> int:
         if self._is_beginning and self.now_ns is not None:
             self.shift_ns = self.now_ns + self._pause_ns - own_ns
-        self.now_ns, self._is_beginning = own_ns + self.shift_ns, False
+        self.now_ns = own_ns + self.shift_ns
+        self._is_beginning = False
         return self.now_ns
 
 
@@ -131,7 +138,8 @@ class _ShiftedReceiver:
     """The timeline, as seen on one session's clock."""
 
     def __init__(self, timeline: Receiver, clock: _DriverClock) -> None:
-        self._timeline, self._clock = timeline, clock
+        self._timeline = timeline
+        self._clock = clock
         self.reception = timeline.reception
 
     def end_segment(self) -> None:

@@ -72,7 +72,8 @@ def source_of(name: str, parts: Sequence[Part], settings: SensorConfig) -> Sourc
 
 
 def _read(part: Part, request: Request) -> Iterator[Block]:
-    stream, settings = part.stream, request.settings
+    stream = part.stream
+    settings = request.settings
     count = 0
     with blaming(stream.path):
         for block in stream.read(request):

@@ -27,7 +27,9 @@ class Spooled:
     """A matrix that was set aside, of which parts of rows are read back."""
 
     def __init__(self, spool: Spool, matrix: Array) -> None:
-        self._spool, self._dtype, self._width = spool, matrix.dtype, matrix.shape[1]
+        self._spool = spool
+        self._dtype = matrix.dtype
+        self._width = matrix.shape[1]
         self._offset = spool.file.seek(0, 2)
         spool.file.write(matrix.tobytes())
 

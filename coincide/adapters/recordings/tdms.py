@@ -19,14 +19,16 @@ def streams(path: Path, _settings: SensorConfig) -> list[Stream]:
     source = path.open("rb")
     file = nptdms.TdmsFile.open(source)
     weakref.finalize(file, source.close)
-    stated, variables = dict(file.properties), []
+    stated = dict(file.properties)
+    variables = []
     for group in file.groups():
         stated |= {f"{group.name}/{key}": value for key, value in group.properties.items()}
         for channel in group.channels():
             # A waveform with relative time begins in 1904.
             start = np.datetime64(channel.properties.get("wf_start_time", "1904"), "ns")
             start_ns = max(int(start.astype(np.int64)), 0)
-            name, load = f"{group.name}/{channel.name}", partial(_load, file, group.name, channel.name)
+            name = f"{group.name}/{channel.name}"
+            load = partial(_load, file, group.name, channel.name)
             variables.append(Variable(name, (len(channel),), channel.dtype, load, channel.properties, start_ns))
     return streams_of_variables(path, variables, stated)
 

@@ -71,11 +71,13 @@ def is_unix_time(value: float, scale_ns: float = NS_PER_S) -> bool:
 
 def time_unit(name: str, values: Array, settings: SensorConfig, place: str) -> TimeUnit:
     """Of a time axis that begins with these values."""
-    if scale_ns := unit_ns(settings):
+    scale_ns = unit_ns(settings)
+    if scale_ns:
         return TimeUnit(scale_ns, f"{settings.time_unit}, as given")
     values = values[np.isfinite(values)].astype(float)
     steps = np.abs(np.diff(values))
-    typical, step = np.median(values) if len(values) else 0, np.median(steps[steps > 0]) if steps.any() else 1
+    typical = np.median(values) if len(values) else 0
+    step = np.median(steps[steps > 0]) if steps.any() else 1
     named = next(filter(None, map(unit_named, reversed(words_of(name)))), None)
     decimals = next((digits for digits in range(8) if (values.round(digits) == values).all()), 8)
     for whose, zero in _DAY_COUNTS.items():

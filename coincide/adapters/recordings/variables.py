@@ -116,7 +116,8 @@ def _facts(variable: Variable, scalars: Mapping[str, object]) -> dict[str, float
     """The numbers stated on it and in the groups around it, the nearest last."""
     around = sorted((name for name in scalars if variable.name.startswith(name[: name.rfind("/") + 1])), key=len)
     pairs = [*((name.rpartition("/")[2], scalars[name]) for name in around), *variable.attributes.items()]
-    return {loose(key): float(x.item()) for key, y in pairs if (x := np.asarray(y)).size == 1 and x.dtype.kind in "iuf"}
+    arrays = [(key, np.asarray(value)) for key, value in pairs]
+    return {loose(key): float(array.item()) for key, array in arrays if array.size == 1 and array.dtype.kind in "iuf"}
 
 
 def _read(
@@ -128,14 +129,19 @@ def _read(
     facts: Mapping[str, float],
     request: Request,
 ) -> Iterator[Block]:
-    settings, count, column = request.settings, variable.shape[axis], None
-    if (wanted := settings.time_column) and wanted.isdecimal():
-        column, time = int(wanted) - 1, variable
+    settings = request.settings
+    count = variable.shape[axis]
+    column = None
+    wanted = settings.time_column
+    if wanted and wanted.isdecimal():
+        column = int(wanted) - 1
+        time = variable
         if variable.piece(axis, slice(1)).shape[1:2] <= (column,) or column < 0:
             raise UserError(f"{path}: {variable.name} has no column {wanted}. Give another --time-column.")
     elif wanted:
         fitting = [vectors[i] for i in closest_matches(wanted, [each.name for each in vectors])[1]]
-        if not (time := max(fitting, key=partial(_nearness, data=variable), default=None)) or time.size != count:
+        time = max(fitting, key=partial(_nearness, data=variable), default=None)
+        if not time or time.size != count:
             raise UserError(f"{path} has no vector {wanted!r} of {count:,} times for {variable.name}.")
     if time and settings.time_source != "counter":
         stamps = _stamps_from(time, axis if time is variable else int(np.argmax(time.shape)), column, path, request)
@@ -160,7 +166,8 @@ def _counted(variable: Variable, facts: Mapping[str, float], path: Path, request
         (key, value) for key, value in facts.items() if value > 0 and (_RATE.fullmatch(key) or _STEP.fullmatch(key))
     ]
     rates_hz = [value if _RATE.fullmatch(key) else 1 / value for key, value in stated]
-    if not (rate_hz := request.settings.rate_hz or next(reversed(rates_hz), None)):
+    rate_hz = request.settings.rate_hz or next(reversed(rates_hz), None)
+    if not rate_hz:
         raise UserError(
             f"{path}: {variable.name} has no time or rate beside it. Give --rate HZ or --time-column, "
             "or choose other arrays with --sensor."
@@ -180,13 +187,15 @@ def _stamps_from(
 
     label = time.name if column is None else f"column {column + 1}"
     stated = " ".join(str(value) for key, value in time.attributes.items() if _UNIT.fullmatch(loose(key)))
-    name, place = f"{label.rpartition('/')[2]} [{stated}]", f"{path}: the time in {label}"
+    name = f"{label.rpartition('/')[2]} [{stated}]"
+    place = f"{path}: the time in {label}"
     unit = time_unit(name, values_of(slice(256)), request.settings, place) if time.dtype.kind != "M" else _DATES
     request.notes.remarks["time"] = f"{label}, in {unit.description}"
 
     def stamps(rows: slice) -> Stamps:
         values = values_of(rows)
-        if not (is_sane := np.abs(values - float(unit.zero)) * unit.scale_ns < MAX_STAMP_NS).all():
+        is_sane = np.abs(values - float(unit.zero)) * unit.scale_ns < MAX_STAMP_NS
+        if not is_sane.all():
             raise UserError(f"{place} is {values[~is_sane][0]} at sample {rows.start + is_sane.argmin() + 1}. Mend it.")
         if values.dtype.kind in "iu" and isinstance(unit.scale_ns, int):
             return (values.astype(np.int64) - unit.zero) * unit.scale_ns

@@ -66,7 +66,9 @@ def _pixel_format(frame: Any) -> str:
 
 def _sound(path: Path, request: Request) -> Iterator[Block]:
     with _opened(path) as (av, container):
-        track, as_floats, count = container.streams.audio[0], av.AudioResampler("fltp"), 0
+        track = container.streams.audio[0]
+        as_floats = av.AudioResampler("fltp")
+        count = 0
         start_ns = round((track.start_time or 0) * track.time_base * NS_PER_S)
         request.notes.remarks["time"] = f"from {start_ns / NS_PER_S:g} s, at {track.rate} Hz"
         for frame in (floats for coded in container.decode(track) for floats in as_floats.resample(coded)):

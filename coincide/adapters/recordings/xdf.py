@@ -71,7 +71,8 @@ def streams(path: Path, _settings: SensorConfig) -> list[Stream]:
         loaded, _ = pyxdf.load_xdf(file, on_chunk=set_aside, dejitter_timestamps=False)
     found = []
     for stream in loaded:
-        info, stamps_s = stream["info"], stream["time_stamps"]
+        info = stream["info"]
+        stamps_s = stream["time_stamps"]
         values = spools.get(info["stream_id"], stream["time_series"])
         labels = _of_channels(info, "label") or numbered(int(info["channel_count"][0]))
         name = info["name"][0] or str(info["stream_id"])

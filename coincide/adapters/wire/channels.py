@@ -18,13 +18,15 @@ _TILE = 64
 
 class ChannelJoiner:
     def __init__(self, max_bytes: int, reject: Callable[[Rejected, int], None]) -> None:
-        self._max_bytes, self._reject = max_bytes, reject
+        self._max_bytes = max_bytes
+        self._reject = reject
         self._channels: set[int] | None = None
         self._open, self._previous = (_Part(np.zeros(1, np.int64), (), {}) for _ in range(2))
 
     def add(self, t_ns: Stamps, channels: list[int], signals: list[Array]) -> list[Block]:
         """Takes channels that have the same stamps and shape. Returns the blocks that they complete."""
-        shape, finished = signals[0].shape, []
+        shape = signals[0].shape
+        finished = []
         most = min(MAX_CHANNELS, self._max_bytes // (signals[0].nbytes + t_ns.nbytes))
         if (t_ns[0], shape) != (self._open.t_ns[0], self._open.shape):
             finished += self._begin(t_ns, shape)
@@ -38,7 +40,8 @@ class ChannelJoiner:
         return finished
 
     def _begin(self, t_ns: Stamps, shape: tuple[int, ...]) -> list[Block]:
-        closed, self._open = self._open, _Part(t_ns, shape, {})
+        closed = self._open
+        self._open = _Part(t_ns, shape, {})
         if closed.signals and self._channels is None:
             closed, self._previous = self._previous, closed
             if closed.signals.keys() == self._previous.signals.keys():

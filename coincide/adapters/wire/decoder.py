@@ -66,7 +66,8 @@ class Decoder:
             self._last_seq += messages  # They did arrive, so they must not show as lost too.
 
     def _decode_all(self, messages: list[Message], arrival_ns: int) -> list[Block]:
-        if self._is_native and (uniform := decode_uniform(messages, self.reader.max_bytes)):
+        uniform = self._is_native and decode_uniform(messages, self.reader.max_bytes)
+        if uniform:
             self._count_gaps(uniform[1])
             self.reception.lapsed = False
             return [uniform[0]]
@@ -98,16 +99,21 @@ class Decoder:
         elif notice.kind == "lost":
             self._add_lost(notice.count)
         elif notice.kind == "down":
-            self.reception.last_problem, self.reception.lapsed = notice.problem, True
+            self.reception.last_problem = notice.problem
+            self.reception.lapsed = True
         elif notice.kind == "channels":
-            self.reception.channels, self.reception.units = notice.names, notice.units
+            self.reception.channels = notice.names
+            self.reception.units = notice.units
         elif self._holds and self.reception.lapsed:
             self.reception.last_problem = "its link was down, and no value has come since"
         else:
-            self.reception.last_problem, self.reception.lapsed = None, False
+            self.reception.last_problem = None
+            self.reception.lapsed = False
 
     def _decode_one(self, message: Message, arrival_ns: int) -> list[Block]:
-        if self._is_native and (alone := decode_uniform([message], self.reader.max_bytes)):  # Blocks differ in length.
+        # Blocks that differ in length cannot be decoded together, but each may still take the quick way alone.
+        alone = self._is_native and decode_uniform([message], self.reader.max_bytes)
+        if alone:
             self._count_gaps(alone[1])
             return [alone[0]]
         reading = self.reader.read(message, arrival_ns)
@@ -119,7 +125,8 @@ class Decoder:
 
     def _count_gaps(self, counters: Sequence[object]) -> None:
         """A counter that goes back is a sender that has restarted, not a loss."""
-        last, lost = self._last_seq, 0
+        last = self._last_seq
+        lost = 0
         for seq in counters:
             if type(seq) is int:
                 if last is not None and seq > last + 1:

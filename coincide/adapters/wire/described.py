@@ -48,14 +48,18 @@ def layout_of(sensor: SensorConfig) -> SenderLayout:
 
 class DescribedReader:
     def __init__(self, sensor: SensorConfig, match: dict[str, object], cache: HeaderCache | None = None) -> None:
-        self._sensor, self._layout, self._match, self._cache = sensor, layout_of(sensor), match, cache
+        self._sensor = sensor
+        self._layout = layout_of(sensor)
+        self._match = match
+        self._cache = cache
         self.max_bytes = sensor.max_message_mib * MIB
         self._is_held = False
         self._is_zone_settled = bool(sensor.time_zone)
 
     def read(self, message: Message, arrival_ns: int) -> Reading | None:
         """None if the message is another sensor's. Raises Rejected, and nothing else, if it is unsound."""
-        if (size := sum(map(len, message))) > self.max_bytes:
+        size = sum(map(len, message))
+        if size > self.max_bytes:
             raise Rejected(f"a message of {size} bytes passes max_message_mib. Raise it, or send less", "too-large")
         header, payload = self.split(message)
         if self._match and any(lookup(header, path) != wanted for path, wanted in self._match.items()):
@@ -96,7 +100,8 @@ class DescribedReader:
             raise Rejected(
                 f"a message has {len(message)} frames, not {list(roles)}. Check the sensor's sender, topic and frames"
             )
-        header, payload = None, None
+        header = None
+        payload = None
         for role, frame in zip(roles, message, strict=False):
             match role:
                 case "msgpack":
@@ -118,14 +123,18 @@ class DescribedReader:
         """The stamps and their unit, if they are wanted or tell a block from a sample."""
         fields = self._layout.time_fields
         for path, unit in fields.items():
-            if (value := lookup(header, path)) is None:
+            value = lookup(header, path)
+            if value is None:
                 continue
             if not arrays.is_text(value):
-                times, unit = _field_array(path, value), self._sensor.time_unit or unit
+                times = _field_array(path, value)
+                unit = self._sensor.time_unit or unit
             else:
-                texts, is_used = arrays.from_text(value), self._sensor.time_source == "stamp"
+                texts = arrays.from_text(value)
+                is_used = self._sensor.time_source == "stamp"
                 stamps = [self._stamp_of(text) if is_used else 0 for text in texts.ravel().tolist()]
-                times, unit = np.array(stamps, np.int64).reshape(texts.shape), "ns"
+                times = np.array(stamps, np.int64).reshape(texts.shape)
+                unit = "ns"
             if times.ndim > 1:
                 raise Rejected(f"{path} has the shape {list(times.shape)}. Send one time, or a flat list")
             return times, unit
@@ -145,7 +154,8 @@ class DescribedReader:
     def _from_fields(self, header: Any, is_block: bool) -> Array:
         parts = []
         for path in self._layout.value_fields:
-            if (value := lookup(header, path, _MISSING)) is _MISSING:
+            value = lookup(header, path, _MISSING)
+            if value is _MISSING:
                 raise Rejected(f"{_lacks(header, path)}. Send it, or set value_fields")
             if value is None:
                 raise Rejected(f"{path or 'the message'} is null, which is no value", "no-value")
@@ -168,7 +178,8 @@ class DescribedReader:
 
     def _from_payload(self, header: Any, payload: bytes, is_block: bool) -> Array:
         layout = self._layout
-        dtype, shape = lookup(header, "dtype") or layout.dtype, lookup(header, "shape")
+        dtype = lookup(header, "dtype") or layout.dtype
+        shape = lookup(header, "shape")
         if dtype is None and layout.picture_fields and lookup(header, "format") != "jpeg":
             size = [lookup(header, path) for path in layout.picture_fields]
             is_grey = all(type(length) is int for length in size) and len(payload) == math.prod(size)

@@ -13,7 +13,9 @@ import math
 from collections.abc import Sequence
 
 MAX_MESSAGES = 1024
-LEAST_BYTES, FIRST_BYTES, MOST_BYTES = 1 << 12, 1 << 18, 1 << 22
+LEAST_BYTES = 1 << 12
+FIRST_BYTES = 1 << 18
+MOST_BYTES = 1 << 22
 LONG_DRAIN_S = 0.05
 MIN_STRIDE_NS = 100_000_000
 MAX_SPAN_NS = 100 * MIN_STRIDE_NS
@@ -36,7 +38,8 @@ class FlowControl:
         self.period_ns = 1
         """Stream time from one message to the next; 1 until it is known."""
         self.message_bytes = 1
-        self._strain_s, self._was_full = 0.0, False
+        self._strain_s = 0.0
+        self._was_full = False
         self._messages = 0
         self._marks: dict[str, tuple[int, int]] = {}
 
@@ -45,7 +48,8 @@ class FlowControl:
         return self._strain_s > PATIENCE_S
 
     def set_full(self, full: bool) -> None:
-        self.full, self._was_full = full, full or self._was_full
+        self.full = full
+        self._was_full = full or self._was_full
 
     def advance(self, sensor: str, latest_ns: int, messages: int) -> None:
         """Notes that `messages` from the socket have brought one of its sensors up to that stamp."""
@@ -60,7 +64,8 @@ class FlowControl:
     def pass_time(self, elapsed_s: float, worked_s: float) -> None:
         # On a starved machine a flood's queue runs dry now and then, which must not count for more than being behind.
         change_s = worked_s if self.full else -worked_s if self._was_full else -elapsed_s
-        self._strain_s, self._was_full = min(max(self._strain_s + change_s, 0), PATIENCE_S + 1), False
+        self._strain_s = min(max(self._strain_s + change_s, 0), PATIENCE_S + 1)
+        self._was_full = False
 
 
 def refit(drain_bytes: int, took_s: float) -> int:

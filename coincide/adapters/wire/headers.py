@@ -22,12 +22,14 @@ class HeaderCache:
         self.clear = self._headers.clear
 
     def parse(self, parser: Parser, frame: bytes) -> Any:
-        if (key := (parser, frame)) not in self._headers:
+        key = (parser, frame)
+        if key not in self._headers:
             try:
                 self._headers[key] = parser(frame)
             except Rejected as error:
                 self._headers[key] = error
-        if isinstance(header := self._headers[key], Rejected):
+        header = self._headers[key]
+        if isinstance(header, Rejected):
             raise Rejected(str(header), header.reason)
         return header
 

@@ -11,7 +11,8 @@ MAX_JSON_BYTES = 4 << 20
 MAX_UNFOLDED_BYTES = 128 << 20
 """From one drain of one sensor. Only JPEGs can grow enough to reach it."""
 
-MAX_LABEL_CHARS, MAX_BLOCK_LABELS = 256, 4096
+MAX_LABEL_CHARS = 256
+MAX_BLOCK_LABELS = 4096
 """An array of text is as wide as its longest entry."""
 
 REJECT_REASONS = ("malformed", "too-large", "incomplete", "overload", "no-value", "bad-quality", "old")

@@ -28,9 +28,11 @@ from coincide.fusion.values import Tree
 
 log = logging.getLogger(__name__)
 
-MIN_DEPTH, MAX_DEPTH = 4, 4096
+MIN_DEPTH = 4
+MAX_DEPTH = 4096
 MESSAGE_OVERHEAD_BYTES = 512
-FIRST_SILENCE_S, LAST_SILENCE_S = 30.0, 600.0
+FIRST_SILENCE_S = 30.0
+LAST_SILENCE_S = 600.0
 RETRY_S = 1.0
 SURVEY_S = 2.0, 5.0
 """From when to when after connecting to listen to every topic, if a sensor has had nothing, so as to tell the user."""
@@ -73,13 +75,11 @@ class Link:
 
         `on_cut` is told of each connection that ZeroMQ gave up, and whether its handshake had succeeded.
         """
-        self.plan, self._context, self._authenticator, self._selector, self._on_cut = (
-            plan,
-            context,
-            authenticator,
-            selector,
-            on_cut,
-        )
+        self.plan = plan
+        self._context = context
+        self._authenticator = authenticator
+        self._selector = selector
+        self._on_cut = on_cut
         self.socket: Socket | None = None
         self.pending = False
         self.peers = self.reopened = 0
@@ -89,7 +89,8 @@ class Link:
         self._watched: list[tuple[int, Socket]] = []
         self._silence_s = FIRST_SILENCE_S
         self._replies = plan.kind == "rep"
-        self._connected_s, self._surveying = 0.0, False
+        self._connected_s = 0.0
+        self._surveying = False
 
     def open(self, depth: int = MAX_DEPTH) -> None:
         plan = self.plan
@@ -120,20 +121,27 @@ class Link:
         for descriptor, socket in self._watched:
             self._selector.unregister(descriptor)
             socket.close(0)
-        self.socket, self._watched, self.pending, self.peers = None, [], False, 0
+        self.socket = None
+        self._watched = []
+        self.pending = False
+        self.peers = 0
 
     def receive(self, most: int, most_bytes: int) -> list[Message]:
         """Waiting messages, up to either limit. `pending` then says whether more may wait."""
         assert self.socket
         messages: list[Message] = []
         # Frames carry `more` themselves, which is several times faster than asking the socket.
-        receive, size, most_bytes = self.socket.recv, 0, min(most_bytes, self.plan.queue_bytes // 8)
+        receive = self.socket.recv
+        size = 0
+        most_bytes = min(most_bytes, self.plan.queue_bytes // 8)
         try:
             for index in range(most if self._fitted else min(most, 1)):
-                message, more = [], True
+                message = []
+                more = True
                 while more:
                     frame = receive(NO_WAIT, False)
-                    message.append(content := frame.bytes)
+                    content = frame.bytes
+                    message.append(content)
                     size += len(content)
                     more = frame.more
                 messages.append(message)
@@ -185,7 +193,8 @@ class Link:
             self._reopen(self._wanted_depth)
         elif self._cut_s is not None:
             # The retry is reported a moment after the disconnection, and what had arrived is still to be read.
-            was_s, self._cut_s = self._cut_s, self._cut_s + elapsed_s
+            was_s = self._cut_s
+            self._cut_s += elapsed_s
             if was_s > (0 if self._greeted else RETRY_S) and not self.pending:
                 self._on_cut(self._greeted)
                 self._reopen()
@@ -240,7 +249,8 @@ class Link:
         while self._monitor.poll(0):
             event = parse_monitor_message(self._monitor.recv_multipart())["event"]
             if event & _OPENED:
-                self.peers, self._greeted = self.peers + 1, False
+                self.peers += 1
+                self._greeted = False
             elif event == zmq.EVENT_HANDSHAKE_SUCCEEDED:
                 self._greeted = True
                 if self.plan.binds:

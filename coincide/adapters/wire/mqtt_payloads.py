@@ -32,7 +32,8 @@ class Age(IntEnum):
 
 def parse_text(payload: bytes) -> Any:
     """JSON, a number as any language prints it, or else the text itself."""
-    if (text := payload.strip(b" \t\r\n\0").removeprefix(b"\xef\xbb\xbf")).startswith((b"{", b"[")):
+    text = payload.strip(b" \t\r\n\0").removeprefix(b"\xef\xbb\xbf")
+    if text.startswith((b"{", b"[")):
         return parse_json(text)
     with suppress(Rejected):
         return parse_json(text or b"null")
@@ -72,7 +73,8 @@ class MqttReader(DescribedReader):
         if data.dtype.kind == "f" and data.size and not (math.isfinite(data.item(0)) or np.isfinite(data).any()):
             raise Rejected(f"{quoted(message[2])} is no finite value", "no-value")
         if is_stamped and self._sensor.role != "input":
-            if (digest := hash(message[2])) in self._payloads:
+            digest = hash(message[2])
+            if digest in self._payloads:
                 raise Rejected("a message was sent again", "old")
             self._payloads.append(digest)
         self._has_stamps |= is_stamped

@@ -54,7 +54,8 @@ def decode_uniform(messages: list[Message], max_bytes: int) -> tuple[Block, list
     if t_ns.ndim == 2:
         if t_ns.shape[1:] != shape[:1] or shape[0] > MAX_BLOCK_SAMPLES:
             return None
-        t_ns, shape = t_ns.ravel(), shape[1:]
+        t_ns = t_ns.ravel()
+        shape = shape[1:]
     data = np.ndarray((len(t_ns), *shape), dtype, b"".join(payloads))
     return Block(t_ns, data, len(messages)), [header.seq for header in headers]
 

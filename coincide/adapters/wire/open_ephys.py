@@ -79,6 +79,7 @@ class OpenEphysDecoder(Decoder):
                 continue
             if run:
                 yield run
-            run, last = (message, [], []), key
+            run = (message, [], [])
+            last = key
         if run:
             yield run

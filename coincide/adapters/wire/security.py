@@ -23,8 +23,10 @@ log = logging.getLogger(__name__)
 
 def write_keys(stem: Path) -> tuple[Path, Path]:
     """Makes STEM.key and STEM.key_secret, in ZeroMQ's certificate format. The secret is never readable by others."""
-    public_path, secret_path = Path(f"{stem}.key"), Path(f"{stem}.key_secret")
-    if taken := [path for path in (public_path, secret_path) if path.exists()]:
+    public_path = Path(f"{stem}.key")
+    secret_path = Path(f"{stem}.key_secret")
+    taken = [path for path in (public_path, secret_path) if path.exists()]
+    if taken:
         raise UserError(f"{taken[0]} exists, and a key is never overwritten. Choose another name, or delete it")
     public, secret = zmq.curve_keypair()
     text = f'curve\n    public-key = "{public.decode()}"\n'
@@ -58,7 +60,8 @@ def present_keys(socket: Socket, key: str | Path | None, server_key: str | Path 
     if key is None or server_key is None:
         raise UserError("give both keys: your own .key_secret file, and the daemon's .key file")
     secret = read_key(key, secret=True)
-    socket.curve_secretkey, socket.curve_publickey = secret, zmq.curve_public(secret)
+    socket.curve_secretkey = secret
+    socket.curve_publickey = zmq.curve_public(secret)
     socket.curve_serverkey = read_key(server_key)
 
 
@@ -69,7 +72,8 @@ class CurveAuthenticator:
 
     def __init__(self, context: Context, settings: SecuritySettings) -> None:
         self.allow_insecure = settings.allow_insecure
-        self._context, self._clients = context, settings.clients
+        self._context = context
+        self._clients = settings.clients
         self._secret = read_key(settings.key, secret=True) if settings.key else None
         if self._clients is None:
             return
@@ -84,7 +88,9 @@ class CurveAuthenticator:
 
     def protect(self, socket: Socket) -> None:
         if self._secret:
-            socket.curve_secretkey, socket.curve_server, socket.zap_domain = self._secret, True, b"*"
+            socket.curve_secretkey = self._secret
+            socket.curve_server = True
+            socket.zap_domain = b"*"
 
     def callback(self, domain: str, key: bytes) -> bool:
         """Whether to admit a client. The authenticator calls this by name, on its own thread."""

@@ -20,7 +20,8 @@ class SenderSocket:
         self, endpoint: str, place: str, *, to: str, binds: bool, lossless: bool, keys: Keys, allow_insecure: bool
     ) -> None:
         """`to` is the receiver's kind of socket. Only a publisher can lose messages, and `lossless` makes it wait."""
-        self._to, self._sent = to, 0
+        self._to = to
+        self._sent = 0
         self._subscriptions: set[bytes] = set()
         self._context: sockets.Context = zmq.Context()  # Its own, so that it may be made after a fork.
         self._socket = sockets.open_socket(self._context, _OPPOSITES[to])

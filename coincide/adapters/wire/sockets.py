@@ -13,14 +13,19 @@ Context = zmq.Context[zmq.Socket[bytes]]
 Socket = zmq.Socket[bytes]
 
 # Plain ints, because pyzmq's enums are slow to combine and convert.
-MORE, NO_WAIT, EVENTS = int(zmq.SNDMORE), int(zmq.DONTWAIT), int(zmq.EVENTS)
+MORE = int(zmq.SNDMORE)
+NO_WAIT = int(zmq.DONTWAIT)
+EVENTS = int(zmq.EVENTS)
 
 
 def open_socket(context: Context, kind: int) -> Socket:
     opened = context.socket(kind)
     opened.linger = 0  # The default waits for ever at exit.
     # The kernel finds a peer that lost power, in about 11 s. ZeroMQ's own heartbeats can abort on a full queue.
-    opened.tcp_keepalive, opened.tcp_keepalive_idle, opened.tcp_keepalive_intvl, opened.tcp_keepalive_cnt = 1, 5, 2, 3
+    opened.tcp_keepalive = 1
+    opened.tcp_keepalive_idle = 5
+    opened.tcp_keepalive_intvl = 2
+    opened.tcp_keepalive_cnt = 3
     return opened
 
 
@@ -56,7 +61,8 @@ def bind(to: Socket, endpoint: str, place: str, *, allow_insecure: bool) -> None
             " `coincide keygen`, or accept the risk with security.allow_insecure = true"
         )
     _require_transport(endpoint, place)
-    if endpoint.startswith("ipc://") and (occupant := _occupant(Path(endpoint.removeprefix("ipc://")))):
+    occupant = endpoint.startswith("ipc://") and _occupant(Path(endpoint.removeprefix("ipc://")))
+    if occupant:
         raise UserError(f"{place}: {endpoint!r} is {occupant}. Choose another path")
     to.ipv6 = "[" in endpoint
     try:

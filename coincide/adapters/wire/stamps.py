@@ -21,7 +21,8 @@ def to_stamps(times: Array, unit: str, rate_hz: float | None) -> Stamps:
     first = times.item(0)
     least, greatest = (first, first) if len(times) == 1 else (times.min().item(), times.max().item())
     if times.dtype.kind == "b" or not (_INT64.start <= least * scale and greatest * scale < _INT64.stop):
-        remedy = f'If it is Unix time, set time_unit = "{true}"' if (true := unix_unit(first)) else "Check time_unit"
+        likely_unit = unix_unit(first)
+        remedy = f'If it is Unix time, set time_unit = "{likely_unit}"' if likely_unit else "Check time_unit"
         raise Rejected(f"the time {quoted(first)} {unit} does not fit in int64 nanoseconds. {remedy}")
     if len(times) == 1 and unit != "samples":  # As below, and ten times as quick.
         return np.array([int(first) * scale + round((first - int(first)) * scale)], np.int64)

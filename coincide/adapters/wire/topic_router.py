@@ -30,7 +30,8 @@ class TopicRouter:
         self._prefixes: list[tuple[bytes, str]] = []
         self._cache = HeaderCache()
         for name, sensor in sensors.items():
-            layout, match = layout_of(sensor), {}
+            layout = layout_of(sensor)
+            match = {}
             topic = name if layout.topic is None else layout.topic
             if sensor.protocol != ZEROMQ:
                 self._whole.setdefault(address_of(name, sensor).encode(), []).append(name)
@@ -69,7 +70,8 @@ class TopicRouter:
     def sort(self, messages: list[Message]) -> dict[str, list[Message]]:
         """ZeroMQ matches subscriptions by prefix, so cam10 arrives with cam1 and is told apart here."""
         by_sensor: dict[str, list[Message]] = defaultdict(list)
-        whole, prefixes = self._whole, self._prefixes
+        whole = self._whole
+        prefixes = self._prefixes
         for message in messages:
             topic = message[0]
             takers = whole.get(topic, []) if whole else []

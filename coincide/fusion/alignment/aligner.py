@@ -48,11 +48,13 @@ class Aligner:
         """Starts a new segment, unless this one is still empty."""
         self.reconsider()
         if self.time_ns is not None:
-            self.segment, self.time_ns = self.segment + 1, None
+            self.segment += 1
+            self.time_ns = None
 
     def advance(self, now_ns: int | None) -> list[Tuples]:
         """The tuples that are ready. With no time given, none waits."""
-        selector, awaited = self._selector, self._awaited
+        selector = self._selector
+        awaited = self._awaited
         if awaited and awaited.newest_ns == self._awaited_ns and now_ns is not None:
             if (
                 self.deadline_ns is None
@@ -63,27 +65,37 @@ class Aligner:
             if self.deadline_ns is None or now_ns < self.deadline_ns:
                 return []
         runs: list[Tuples] = []
-        lead, progress, self.deadline_ns = selector.leading, selector.progress, None
-        self._awaited, self._awaited_ns = progress, progress.newest_ns
-        while lead and (times_ns := self._next_times(lead)) is not None:
+        lead = selector.leading
+        progress = selector.progress
+        self.deadline_ns = None
+        self._awaited = progress
+        self._awaited_ns = progress.newest_ns
+        while lead:
+            times_ns = self._next_times(lead)
+            if times_ns is None:
+                break
             partners: dict[SensorStream, Partners] = {}
             if selector.peers:
                 times_ns = self._fill_gaps(lead, times_ns, partners)
-            if count := self._decide(lead, times_ns, partners, now_ns):
+            count = self._decide(lead, times_ns, partners, now_ns)
+            if count:
                 self._gather(lead, times_ns if count == len(times_ns) else times_ns[:count], partners, runs)
             if self.deadline_ns is not None:
                 break
             if self.time_ns == progress.newest_ns:  # the next tuple will need the last follower's next sample too
                 last = selector.followers[-1] if selector.followers else lead
                 if last.newest_ns <= progress.newest_ns and not last.stale:
-                    self._awaited, self._awaited_ns, self._next_ns = last.arrivals, last.newest_ns, progress.newest_ns
+                    self._awaited = last.arrivals
+                    self._awaited_ns = last.newest_ns
+                    self._next_ns = progress.newest_ns
                 break
         return runs
 
     def _next_times(self, lead: SensorStream) -> Stamps | None:
         """The times of the coming tuples, as far as the lead has got."""
         passed_ns = LONG_AGO_NS if self.time_ns is None else self.time_ns
-        if hop_ns := self._selector.hop_ns:
+        hop_ns = self._selector.hop_ns
+        if hop_ns:
             return self._next_hops(lead, passed_ns, hop_ns)
         t_ns = lead.queue.t_ns
         if len(t_ns) and t_ns.item(0) + lead.offset_ns <= passed_ns:
@@ -106,7 +118,8 @@ class Aligner:
             resumes_ns = min([until_ns, *(first_ns for first_ns in firsts_ns if first_ns is not None)])
             if resumes_ns - start_ns > LONGEST_SILENCE * hop_ns:
                 start_ns = resumes_ns
-        first, last = -(-start_ns // hop_ns), until_ns // hop_ns
+        first = -(-start_ns // hop_ns)
+        last = until_ns // hop_ns
         return np.arange(first, min(last + 1, first + LONGEST_RUN)) * hop_ns if first <= last else None
 
     def _next_held_hops(self, passed_ns: int, hop_ns: int) -> Stamps | None:
@@ -125,7 +138,8 @@ class Aligner:
 
     def _fill_gaps(self, lead: SensorStream, times_ns: Stamps, partners: dict[SensorStream, Partners]) -> Stamps:
         """Adds the times of the lead's peers where it has a gap, and notes which of the times are its own."""
-        period_ns, passed_ns = lead.meter.period_ns, times_ns.item(0) - 1 if self.time_ns is None else self.time_ns
+        period_ns = lead.meter.period_ns
+        passed_ns = times_ns.item(0) - 1 if self.time_ns is None else self.time_ns
         gap_ns = max(period_ns * 3 // 2, SHORTEST_FILLED_NS)
         if times_ns.item(-1) - passed_ns <= gap_ns:
             return times_ns
@@ -149,7 +163,9 @@ class Aligner:
         self, lead: SensorStream, times_ns: Stamps, partners: dict[SensorStream, Partners], now_ns: int | None
     ) -> int:
         """How many of the tuples may leave. Adds their partners in each sensor whose stamps are not simply the same."""
-        selector, first_ns, followers = self._selector, times_ns.item(0), self._selector.followers
+        selector = self._selector
+        first_ns = times_ns.item(0)
+        followers = self._selector.followers
         if first_ns != self._next_ns:
             self._begin_waiting(first_ns)
         may_be_due = now_ns is None or now_ns >= self._earliest_due_ns
@@ -161,7 +177,8 @@ class Aligner:
                 return 0
             self._ready_followers += 1
 
-        offered, slowest = len(times_ns), None
+        offered = len(times_ns)
+        slowest = None
         count = offered if offered < LONGEST_RUN else LONGEST_RUN
         for other in followers:
             if other.window_ns or other.hold:
@@ -169,17 +186,20 @@ class Aligner:
                 if ready < count and (may_be_due or other.stale):
                     ready = max(ready, self._overdue(other, times_ns, now_ns))
             else:
-                own_ns, t_ns = times_ns - other.offset_ns if other.offset_ns else times_ns, other.queue.t_ns
+                own_ns = times_ns - other.offset_ns if other.offset_ns else times_ns
+                t_ns = other.queue.t_ns
                 ready = len(t_ns) if len(t_ns) < offered else offered
                 same = ready and t_ns.item(0) + other.offset_ns == first_ns
                 same = same and (ready == 1 or t_ns[:ready].tobytes() == own_ns[:ready].tobytes())
                 due = (may_be_due or other.stale) and (not same or ready < count)
                 overdue = self._overdue(other, times_ns, now_ns) if due else 0
                 if not same or overdue > ready:
-                    tolerance_ns, period_ns = selector.tolerance_ns(lead, other), selector.period_ns(lead)
+                    tolerance_ns = selector.tolerance_ns(lead, other)
+                    period_ns = selector.period_ns(lead)
                     partners[other], ready = match(own_ns, t_ns, other.queue.gone_ns, tolerance_ns, period_ns, overdue)
             if ready < count:
-                count, slowest = ready, other
+                count = ready
+                slowest = other
                 if not count:
                     break
         if slowest:
@@ -187,14 +207,16 @@ class Aligner:
         return count
 
     def _begin_waiting(self, time_ns: int) -> None:
-        self._next_ns, self._ready_followers = time_ns, 0
+        self._next_ns = time_ns
+        self._ready_followers = 0
         self._earliest_due_ns = self._selector.progress.moment_ns(time_ns) + self._selector.least_wait_ns
 
     def _overdue(self, other: SensorStream, times_ns: Stamps, now_ns: int | None) -> int:
         """How many of the tuples have waited long enough for that sensor."""
         if now_ns is None or other.stale:
             return len(times_ns)
-        selector, progress = self._selector, self._selector.progress
+        selector = self._selector
+        progress = self._selector.progress
         arrived_by_ns = now_ns - selector.wait_ns(other)
         if arrived_by_ns < selector.awake_ns:
             return 0
@@ -208,11 +230,13 @@ class Aligner:
     def _wait_for(self, other: SensorStream, times_ns: Stamps, index: int, now_ns: int | None) -> None:
         """Notes that this sensor holds up the tuple at that index, and until when."""
         assert now_ns is not None
-        selector, time_ns = self._selector, times_ns.item(index)
+        selector = self._selector
+        time_ns = times_ns.item(index)
         if index:
             self._begin_waiting(time_ns)
         if other.newest_ns < times_ns.item(-1):  # else it is the lead's next samples that the matching needs
-            self._awaited, self._awaited_ns = other.arrivals, other.newest_ns
+            self._awaited = other.arrivals
+            self._awaited_ns = other.newest_ns
         self.deadline_ns = self._earliest_due_ns
         if now_ns >= self.deadline_ns:
             arrived_ns = selector.progress.moment_ns(time_ns)
@@ -223,7 +247,10 @@ class Aligner:
     def _gather(
         self, lead: SensorStream, times_ns: Stamps, partners: dict[SensorStream, Partners], runs: list[Tuples]
     ) -> None:
-        selector, count, last_ns, passed_ns = self._selector, len(times_ns), times_ns.item(-1), self.time_ns
+        selector = self._selector
+        count = len(times_ns)
+        last_ns = times_ns.item(-1)
+        passed_ns = self.time_ns
         batches: dict[str, SensorBatch] = {}
         for stream in selector.streams:
             if stream.window_ns or stream.hold:

@@ -4,7 +4,8 @@ from bisect import bisect_left, bisect_right
 
 from coincide.fusion.alignment.queue import LONG_AGO_NS
 
-FEWEST_KEPT, MOST_KEPT = 64, 65_536
+FEWEST_KEPT = 64
+MOST_KEPT = 65_536
 
 
 class Arrivals:

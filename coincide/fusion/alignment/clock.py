@@ -23,9 +23,12 @@ from coincide.fusion.alignment.rates import RateMeter, is_possible
 from coincide.fusion.alignment.stamp_history import GAPS_KEPT, StampHistory
 from coincide.fusion.values import NS_PER_S, Array, Block, Stamps
 
-STEP_NS, STEP_PERIODS = NS_PER_S // 20, 3
-JUMP_NS, JUMP_PERIODS = NS_PER_S, 10
-CONFIRMING_SAMPLES, CONFIRMING_NS = 4, NS_PER_S // 2
+STEP_NS = NS_PER_S // 20
+STEP_PERIODS = 3
+JUMP_NS = NS_PER_S
+JUMP_PERIODS = 10
+CONFIRMING_SAMPLES = 4
+CONFIRMING_NS = NS_PER_S // 2
 LONGEST_MESSAGE_NS = 5 * NS_PER_S
 LONGEST_GAP_NS = 60 * NS_PER_S
 NEAR_NS = 5 * NS_PER_S
@@ -64,12 +67,16 @@ class ClockTracker:
         self.skew_ns = 0
         """The stamps minus the driver's clock, for the promptest of the recent samples."""
         self.held_samples = self.held_bytes = 0
-        self._queue, self._meter, self._counts, self._on_step = queue, meter, counts, on_step
+        self._queue = queue
+        self._meter = meter
+        self._counts = counts
+        self._on_step = on_step
         self._irregular = irregular
         self._held: list[Block] = []
         self._held_messages = 0
         self._unjudged: deque[Block] = deque()  # what came after a reset, until `restart`
-        self._step_ns, self._jump_ns = STEP_NS, JUMP_NS
+        self._step_ns = STEP_NS
+        self._jump_ns = JUMP_NS
         self._forget()
 
     def _forget(self) -> None:
@@ -123,11 +130,13 @@ class ClockTracker:
         """Lets the skew fall as well as rise."""
         self._follow_period()
         if self._fresh_skew_ns is not None:
-            self.skew_ns, self._fresh_skew_ns = self._fresh_skew_ns, None
+            self.skew_ns = self._fresh_skew_ns
+            self._fresh_skew_ns = None
 
     def _follow_period(self) -> None:
         period_ns = 0 if self._irregular else self._meter.period_ns
-        self._step_ns, self._jump_ns = max(STEP_NS, STEP_PERIODS * period_ns), max(JUMP_NS, JUMP_PERIODS * period_ns)
+        self._step_ns = max(STEP_NS, STEP_PERIODS * period_ns)
+        self._jump_ns = max(JUMP_NS, JUMP_PERIODS * period_ns)
 
     def _is_steady(self, t_ns: Stamps, after_ns: int) -> bool:
         steps_ns = t_ns[1:] - t_ns[:-1]
@@ -141,7 +150,8 @@ class ClockTracker:
         possible = is_possible(t_ns)
         if not possible.all():
             self._counts.dropped[DropReason.ABSURD] += int((~possible).sum())
-            t_ns, data = t_ns[possible], data[possible]
+            t_ns = t_ns[possible]
+            data = data[possible]
         steps_ns = t_ns[1:] - t_ns[:-1]
         cuts = np.flatnonzero((steps_ns > self._jump_ns) | (steps_ns < -self._step_ns)) + 1
         if len(cuts) > MOST_JUMPS:
@@ -160,10 +170,15 @@ class ClockTracker:
         self._steady_ns = None if self._held or self._rewind else self.newest_ns
 
     def _judge(self, run: Block, now_ns: int, rig_ns: int | None) -> None:
-        first_ns, last_ns, newest_ns, jump_ns = run.t_ns.item(0), run.t_ns.item(-1), self.newest_ns, self._jump_ns
+        first_ns = run.t_ns.item(0)
+        last_ns = run.t_ns.item(-1)
+        newest_ns = self.newest_ns
+        jump_ns = self._jump_ns
         held_at_ns = self.held_at_ns
         if newest_ns is None:
-            self._first_ns, self.skew_ns, newest_ns = first_ns, last_ns - now_ns, first_ns - 1
+            self._first_ns = first_ns
+            self.skew_ns = last_ns - now_ns
+            newest_ns = first_ns - 1
         elif held_at_ns is not None and abs(first_ns - held_at_ns) > min(jump_ns, abs(first_ns - newest_ns)):
             self._counts.dropped[DropReason.STRAY] += sum(len(stray.t_ns) for stray in self._take_held())
             self._meter.skip()
@@ -189,12 +204,15 @@ class ClockTracker:
 
     def _follow_rewind(self, run: Block, newest_ns: int) -> _Rewind | None:
         """The rewind that the run belongs to, if any. Reports one that has turned out to be a clock step."""
-        first_ns, last_ns, rewind = run.t_ns.item(0), run.t_ns.item(-1), self._rewind
+        first_ns = run.t_ns.item(0)
+        last_ns = run.t_ns.item(-1)
+        rewind = self._rewind
         if not rewind or abs(first_ns - rewind.last_ns) > self._step_ns:
             rewind = _Rewind(first_ns - newest_ns) if first_ns <= newest_ns else None
         self._rewind = rewind if last_ns < newest_ns else None
         if rewind:
-            rewind.last_ns, rewind.samples = last_ns, rewind.samples + int((run.t_ns <= newest_ns).sum())
+            rewind.last_ns = last_ns
+            rewind.samples += int((run.t_ns <= newest_ns).sum())
             rewind.is_resend = rewind.is_resend or self._history.has_copy(run.t_ns, run.data)
             is_step = -self._jump_ns <= rewind.step_ns < -self._step_ns and rewind.samples >= STEP_PERIODS
             # Without values, a resend cannot be told from a step of whole periods.
@@ -214,7 +232,9 @@ class ClockTracker:
         return samples >= CONFIRMING_SAMPLES and span_ns >= enough_ns
 
     def _take_held(self) -> list[Block]:
-        held, self._held, self._held_messages = self._held, [], 0
+        held = self._held
+        self._held = []
+        self._held_messages = 0
         self._count_as_held(held, -1)
         return held
 
@@ -234,7 +254,8 @@ class ClockTracker:
                 self._note(reached_ns.item(-1), data[: t_ns.argmax() + 1], now_ns)
 
     def _note(self, newest_ns: int, data: Array, now_ns: int) -> None:
-        self.newest_ns, skew_ns = newest_ns, newest_ns - now_ns
+        self.newest_ns = newest_ns
+        skew_ns = newest_ns - now_ns
         self._history.add(newest_ns, data)
         if self._fresh_skew_ns is None or skew_ns > self._fresh_skew_ns:
             self._fresh_skew_ns = skew_ns

@@ -21,7 +21,8 @@ from coincide.fusion.values import NS_PER_S
 
 TALLIES_KEPT = 5
 LEAST_EVIDENCE_NS = 5 * NS_PER_S // 2
-ON_CHANGE_SAMPLES, ON_CHANGE_PERIODS = 5, 3
+ON_CHANGE_SAMPLES = 5
+ON_CHANGE_PERIODS = 3
 
 _UNITS = ("s", "ms", "us", "ns")
 _YEAR_2001_NS = 10**18
@@ -34,14 +35,17 @@ Problem = tuple[str, str] | None
 class Diagnostics:
     def __init__(self, selector: LeadSelector, aligner: Aligner, offsets: OffsetFinder, lead: str | None) -> None:
         self.findings: dict[str, Finding] = {}
-        self._selector, self._aligner, self._offsets = selector, aligner, offsets
+        self._selector = selector
+        self._aligner = aligner
+        self._offsets = offsets
         self._tallies = {stream: deque[Tally](maxlen=TALLIES_KEPT) for stream in selector.streams}
         self._recent: dict[SensorStream, Tally] = {}
         self._thousands: dict[SensorStream, int] = {}
         self._segment = aligner.segment
         self._now_ns = 0
         self._live = True
-        self._named_lead, self._even_period_ns = lead, math.inf
+        self._named_lead = lead
+        self._even_period_ns = math.inf
 
     def review(self, now_ns: int) -> list[Finding]:
         """Renews the findings, and returns those that are new."""
@@ -67,13 +71,15 @@ class Diagnostics:
 
     def _examine(self, streams: list[SensorStream]) -> None:
         self._thousands = self._unit_errors()
-        even_ns = (e.period_ns for s in self._selector.streams if (e := s.meter.estimate) and e.spacing == "even")
+        estimates = [stream.meter.estimate for stream in self._selector.streams]
+        even_ns = [estimate.period_ns for estimate in estimates if estimate and estimate.spacing == "even"]
         self._even_period_ns = min(even_ns, default=math.inf)
         rules = self._on_change, self._messages, self._samples, self._unit, self._absence, self._settings
         for stream in streams:
             self.findings.pop(stream.name, None)
             for rule in rules:
-                if problem := rule(stream, self._recent[stream]):
+                problem = rule(stream, self._recent[stream])
+                if problem:
                     self.findings[stream.name] = Finding(problem[0], stream.name, f"{stream.name}: {problem[1]}")
                     break
 
@@ -90,7 +96,8 @@ class Diagnostics:
         return "on-change", f"{cause}. If it reports only on change, set {_key(stream)}.hold = true."
 
     def _messages(self, stream: SensorStream, recent: Tally) -> Problem:
-        settings, reception = stream.settings, stream.reception
+        settings = stream.settings
+        reception = stream.reception
         if not (recent.received or reception.lapsed) and (
             recent.rejected or (reception.last_problem and not stream.counts.received)
         ):
@@ -104,7 +111,8 @@ class Diagnostics:
         if reception.other_topics:
             seen = ", ".join(f'"{topic}"' for topic in reception.other_topics)
             return "other-topic", f"no message has its topic, but these were seen: {seen}. Set {_key(stream)}.topic."
-        if endpoint := settings.connect or settings.bind:
+        endpoint = settings.connect or settings.bind
+        if endpoint:
             side, other = ("binds", "bind") if settings.connect else ("connects to", "connect")
             remedy = f"Check that its sender runs and {side} it; if it does the opposite, use {_key(stream)}.{other}."
             if not endpoint.startswith(("tcp://", "ipc://", "inproc://")):
@@ -116,7 +124,8 @@ class Diagnostics:
         bunched = stream.meter.estimate and stream.meter.estimate.spacing == "bunched"
         if not (bunched or recent.bad or recent.stray or recent.repeated):
             return None
-        key, newest_ns = _key(stream), stream.clock.newest_ns
+        key = _key(stream)
+        newest_ns = stream.clock.newest_ns
         by_arrival = f'or set {key}.time_source = "arrival".'
         if recent.mostly(recent.bad):
             cause = f"most samples hold only NaN, infinity or values beyond {LARGEST_VALUE:g}, or an impossible stamp"
@@ -135,13 +144,20 @@ class Diagnostics:
 
     def _unit_errors(self) -> dict[SensorStream, int]:
         """The power of a thousand by which stamps run too fast, or are too small beside another's Unix time."""
-        heard = {s: t for s, t in self._recent.items() if s.clock.newest_ns and t.received >= LEAST_EVIDENCE_SAMPLES}
+        heard = {
+            stream: tally
+            for stream, tally in self._recent.items()
+            if stream.clock.newest_ns and tally.received >= LEAST_EVIDENCE_SAMPLES
+        }
         paces = {
-            s: math.log(pace, 1000) for s, t in heard.items() if self._live and not s.hold and (pace := t.pace) > 0
+            stream: math.log(tally.pace, 1000)
+            for stream, tally in heard.items()
+            if self._live and not stream.hold and tally.pace > 0
         }
         # Recordings may be played fast, so the pace that is nearest to real time counts as right, if it is at all near.
         soundest = min((pace for pace in paces.values() if abs(pace) < 0.75), key=abs, default=0.0)
-        errors = {s: round(power) for s, pace in paces.items() if abs((power := pace - soundest) - round(power)) < 0.1}
+        powers = {stream: pace - soundest for stream, pace in paces.items()}
+        errors = {stream: round(power) for stream, power in powers.items() if abs(power - round(power)) < 0.1}
         unix_ns = max((stream.newest_ns for stream in heard), default=0)
         for stream in heard:
             if not errors.get(stream) and 0 < stream.newest_ns < _YEAR_2001_NS < unix_ns:
@@ -150,7 +166,8 @@ class Diagnostics:
         return errors
 
     def _unit(self, stream: SensorStream, recent: Tally) -> Problem:
-        if not (power := self._thousands.get(stream)):
+        power = self._thousands.get(stream)
+        if not power:
             return None
         read_as = stream.settings.time_unit or ("s" if power > 0 else "ns")
         true = _UNITS.index(read_as) + power if read_as in _UNITS else -1
@@ -183,14 +200,16 @@ class Diagnostics:
             return "late", f"{cause}. Raise align.max_wait_s, or set {key}.offset_s if its clock is behind."
         if isinstance(stream, WindowedStream):
             return self._no_window(stream, recent)
-        tolerance_ns, enough_ns = self._selector.tolerance_ns(lead, stream), min(periods_ns) / 2
+        tolerance_ns = self._selector.tolerance_ns(lead, stream)
+        enough_ns = min(periods_ns) / 2
         if tolerance_ns >= enough_ns or stream.hold or not recent.tuples:
             return None
         remedy = f"Raise align.tolerance_s to {enough_ns / NS_PER_S:.2g} or more, or remove it."
         return "tolerance", f"few of its stamps lie within {span(tolerance_ns)} of those of {lead.name}. {remedy}"
 
     def _no_window(self, stream: WindowedStream, recent: Tally) -> Problem:
-        key, window = _key(stream), span(stream.window_ns)
+        key = _key(stream)
+        window = span(stream.window_ns)
         if stream.grid and stream.grid.gaps and stream.counts.used * stream.meter.period_ns > 2 * stream.window_ns:
             cause = f"it seldom fills its window of {window} without a gap of over {span(stream.grid.max_gap_ns)}"
             return "gaps", f"{cause}. Raise {key}.max_gap_s, or shorten window_s."
@@ -199,13 +218,13 @@ class Diagnostics:
         return None
 
     def _settings(self, stream: SensorStream, recent: Tally) -> Problem:
-        rate_hz, filtered = (
-            NS_PER_S / self._selector.period_ns(stream),
-            stream.settings.band_hz or stream.settings.notch_hz,
-        )
-        if filtered and stream.meter.settled and (keys := " and ".join(out_of_reach(stream.settings, rate_hz))):
+        rate_hz = NS_PER_S / self._selector.period_ns(stream)
+        filtered = stream.settings.band_hz or stream.settings.notch_hz
+        keys = " and ".join(out_of_reach(stream.settings, rate_hz)) if filtered and stream.meter.settled else ""
+        if keys:
             return "filter", f"at {rate_hz:.4g} Hz it is too slow for its {keys}. Stay below half of that."
-        if reason := self._offsets.failure(stream, ended=not self._live):
+        reason = self._offsets.failure(stream, ended=not self._live)
+        if reason:
             guess = ", only guessed from arrival times" if self._offsets.source(stream) == "guessed" else ""
             remedy = f"Tap both sensors a few times, or set {_key(stream)}.offset_s to a number."
             return "offset-unknown", f"its offset has not been measured{guess}: {reason}. {remedy}"

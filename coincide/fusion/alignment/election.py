@@ -20,7 +20,9 @@ class LeadElection:
         """The rig's shortest period, but no more than its age, so that even a slow rig is looked at soon at first."""
         self.newcomers: dict[SensorStream, None] = {}
         """Who has just sent after a silence, or while its rate or the lead is unsettled."""
-        self._selector, self._aligner, self._report = selector, aligner, report
+        self._selector = selector
+        self._aligner = aligner
+        self._report = report
         self._started_ns: int | None = None
 
     def admit_newcomers(self, now_ns: int) -> None:
@@ -32,7 +34,9 @@ class LeadElection:
 
     def hold(self, now_ns: int, *, ended: bool = False) -> list[Tuples]:
         """Returns the last tuples of a lead that has gone stale."""
-        selector, aligner, before = self._selector, self._aligner, self._selector.leading
+        selector = self._selector
+        aligner = self._aligner
+        before = self._selector.leading
         selector.measure_periods()
         self._started_ns = now_ns if self._started_ns is None else self._started_ns
         self.pace_ns = min(selector.shortest_period_ns, now_ns - self._started_ns)

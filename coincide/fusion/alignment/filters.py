@@ -13,7 +13,8 @@ NOTCH_QUALITY = 15.0
 HIGHEST_SHARE = 0.49
 """Of the sample rate: no filter can be placed above it."""
 
-STAMPS_KEPT, STAMPS_PER_CHECK = 1024, 128
+STAMPS_KEPT = 1024
+STAMPS_PER_CHECK = 128
 LEAST_RATE_ERROR = 3e-4
 """A notch that is off by this share lets a hundredth of the hum through."""
 
@@ -53,24 +54,28 @@ class RateFollowingFilter:
     """For samples that are not resampled. It is designed anew whenever their stamps show another rate."""
 
     def __init__(self, settings: FrontEndSettings, rate_hz: float) -> None:
-        self._settings, self._filter = settings, Filter(settings, rate_hz)
+        self._settings = settings
+        self._filter = Filter(settings, rate_hz)
         self._stamps: list[Stamps] = []
         self._until_check = STAMPS_PER_CHECK // 2
 
     def __call__(self, t_ns: Stamps, samples: Array) -> Array:
-        parts, start = [], 0
+        parts = []
+        start = 0
         while start < len(t_ns):
             stop = min(len(t_ns), start + self._until_check)
             parts.append(self._filter(samples[start:stop]))
             self._stamps.append(t_ns[start:stop])
-            self._until_check, start = self._until_check - (stop - start), stop
+            self._until_check -= stop - start
+            start = stop
             if not self._until_check:
                 self._check_rate()
         return np.concatenate(parts) if len(parts) > 1 else parts[0]
 
     def _check_rate(self) -> None:
         t_ns = np.concatenate(self._stamps)[-STAMPS_KEPT:]
-        self._stamps, self._until_check = [t_ns], STAMPS_PER_CHECK
+        self._stamps = [t_ns]
+        self._until_check = STAMPS_PER_CHECK
         # Long spans average the jitter out, and their median passes over a gap.
         span = len(t_ns) // 4
         rates_hz = np.sort(NS_PER_S * span / (t_ns[span:] - t_ns[:-span]))
@@ -88,7 +93,8 @@ def out_of_reach(settings: FrontEndSettings, rate_hz: float) -> list[str]:
 def _design(settings: FrontEndSettings, rate_hz: float, thinning: int) -> Array | None:
     from scipy import signal
 
-    highest_hz, sections = HIGHEST_SHARE * rate_hz, []
+    highest_hz = HIGHEST_SHARE * rate_hz
+    sections = []
     for edge_hz, kind in zip(settings.band_hz or (), ("highpass", "lowpass"), strict=False):
         if 0 < edge_hz < highest_hz:
             sections.append(signal.butter(4, edge_hz, kind, fs=rate_hz, output="sos"))

@@ -31,7 +31,9 @@ class FrontEnd:
         self, settings: FrontEndSettings, reception: Reception, counts: SampleCounts, layout: SampleLayout | None
     ) -> None:
         self.layout = layout
-        self._settings, self._reception, self._counts = settings, reception, counts
+        self._settings = settings
+        self._reception = reception
+        self._counts = counts
         self._messages = MESSAGES_TO_RESHAPE if layout else 0
         self._rival: tuple[SampleLayout, int, int] | None = None  # with when it began, and its messages since
         self._dtype: np.dtype[np.floating] = np.dtype(np.float32)
@@ -51,7 +53,9 @@ class FrontEnd:
                 self._reception.rejected[WRONG_SHAPE] += block.messages
                 self._reception.last_problem = problem
                 return False
-            self.layout, self._messages, self._latest = layout, 0, None
+            self.layout = layout
+            self._messages = 0
+            self._latest = None
         self._messages += block.messages
         self._rival = None
         return True
@@ -104,7 +108,9 @@ class FrontEnd:
             absurd = int(np.isfinite(values[~kept]).all(axis=1).sum())
             self._counts.dropped[DropReason.ABSURD] += absurd
             self._counts.dropped[DropReason.NOT_FINITE] += int((~kept).sum()) - absurd
-            t_ns, values, sound = t_ns[kept], values[kept], sound[kept]
+            t_ns = t_ns[kept]
+            values = values[kept]
+            sound = sound[kept]
         if not sound.all():
             self._counts.masked += int(sound.size - np.count_nonzero(sound))
             before = np.nan if self._latest is None else self._latest[-1].reshape(-1)

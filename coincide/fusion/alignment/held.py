@@ -12,7 +12,8 @@ class HeldStream(SensorStream):
 
     def cut(self, times_ns: Stamps, passed_ns: int | None) -> SensorBatch | None:
         """The values that stand at those times."""
-        count, tuples = self.count_until(times_ns.item(-1)), len(times_ns)
+        count = self.count_until(times_ns.item(-1))
+        tuples = len(times_ns)
         if self.is_outdated:
             self.counts.unmatched += len(self._release(count)[0])
             self._standing = None
@@ -27,9 +28,11 @@ class HeldStream(SensorStream):
         return SensorBatch(spec_of(sample.shape[1:]), sample.repeat(tuples, 0), each(tuples), stamps_ns)
 
     def _change(self, times_ns: Stamps, t_ns: Stamps, samples: Array) -> SensorBatch:
-        count, old = len(t_ns), bool(self._standing)
+        count = len(t_ns)
+        old = bool(self._standing)
         if self._standing:
-            t_ns, samples = np.concatenate([self._standing[0], t_ns]), np.concatenate([self._standing[1], samples])
+            t_ns = np.concatenate([self._standing[0], t_ns])
+            samples = np.concatenate([self._standing[1], samples])
         self._standing = t_ns[-1:].copy(), samples[-1:].copy()
         latest = t_ns.searchsorted(times_ns - self.offset_ns, "right") - 1
         present = latest >= 0

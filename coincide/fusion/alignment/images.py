@@ -20,7 +20,9 @@ def shrink(images: Array, long_side_px: int) -> Array:
     factor = min(-(-max(height, width) // long_side_px), height, width)
     if factor == 1:
         return images
-    rows, columns, colours = height // factor, width // factor, images[0, 0, 0].size
+    rows = height // factor
+    columns = width // factor
+    colours = images[0, 0, 0].size
     eight_bit = images.dtype == np.uint8
 
     # Whole rows are added first, as they are contiguous. NumPy is slow to sum the short runs that remain; BLAS is not.

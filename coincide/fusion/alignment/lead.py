@@ -11,7 +11,8 @@ from coincide.fusion.alignment.stream import SensorStream
 from coincide.fusion.stored.timeline import TimelineState
 from coincide.fusion.values import NS_PER_S, to_ns
 
-LEAST_WAIT_NS, GREATEST_WAIT_NS = NS_PER_S // 5, 3 * NS_PER_S
+LEAST_WAIT_NS = NS_PER_S // 5
+GREATEST_WAIT_NS = 3 * NS_PER_S
 LEAST_STALE_NS = 2 * NS_PER_S
 SETTLING_NS = NS_PER_S // 2
 """How long the first tuples wait for every sensor's rate to be measured."""
@@ -68,7 +69,8 @@ class LeadSelector:
     def tolerance_ns(self, lead: SensorStream, other: SensorStream) -> int:
         if self._tolerance_ns is not None:
             return self._tolerance_ns
-        one_ns, other_ns = self.period_ns(lead), self.period_ns(other)
+        one_ns = self.period_ns(lead)
+        other_ns = self.period_ns(other)
         return min(2 * one_ns, other_ns * 9 // 10) if one_ns < other_ns else min(2 * other_ns, one_ns * 9 // 10)
 
     def wait_ns(self, stream: SensorStream) -> int:
@@ -85,9 +87,11 @@ class LeadSelector:
         """How much longer a tuple at that time waits, because the sample that is nearest to it is not yet due."""
         if self._wait_ns is not None or stream.window_ns or stream.newest_ns == LONG_AGO_NS or not self.leading:
             return 0
-        period_ns, age_ns = self.period_ns(stream), time_ns - stream.newest_ns
+        period_ns = self.period_ns(stream)
+        age_ns = time_ns - stream.newest_ns
         periods = max(round(age_ns / period_ns), not len(stream.queue))
-        ahead_ns, tolerance_ns = periods * period_ns - age_ns, self.tolerance_ns(self.leading, stream)
+        ahead_ns = periods * period_ns - age_ns
+        tolerance_ns = self.tolerance_ns(self.leading, stream)
         return min(max(ahead_ns, 0) + period_ns // 4, tolerance_ns) if periods and ahead_ns <= tolerance_ns else 0
 
     def stale_at_ns(self, stream: SensorStream) -> int:
@@ -99,7 +103,8 @@ class LeadSelector:
     def hear(self, stream: SensorStream, first_ns: int | None, now_ns: int, passed_ns: int | None) -> None:
         """Notes that samples arrived, and the time of the first if they were in order."""
         if self.heard_ns is None:
-            self.awake_ns, self.settling_until_ns = now_ns, now_ns + (self._wait_ns or SETTLING_NS)
+            self.awake_ns = now_ns
+            self.settling_until_ns = now_ns + (self._wait_ns or SETTLING_NS)
         elif now_ns - self.heard_ns > LEAST_STALE_NS // 2:
             self._wake(stream, now_ns - self.heard_ns, now_ns)
         self.heard_ns = now_ns
@@ -151,7 +156,8 @@ class LeadSelector:
 
     def measure_periods(self) -> None:
         known_ns = [s.meter.period_ns for s in self._regular if s.heard_ns is not None and s.meter.period_ns]
-        self.shortest_period_ns, self._longest_period_ns = min(known_ns, default=self.hop_ns), max(known_ns, default=0)
+        self.shortest_period_ns = min(known_ns, default=self.hop_ns)
+        self._longest_period_ns = max(known_ns, default=0)
 
     def elect(self, time_ns: int | None, *, ended: bool = False) -> None:
         """Chooses who leads, after a change in who is stale or in what is known of the rates."""
@@ -169,7 +175,8 @@ class LeadSelector:
         lead = self.lead
         leading = lead if lead and not lead.stale and (lead in able or lead.heard_ns is None) else self._slowest(able)
         if leading is not self.leading:
-            self.leading, self.progress = leading, leading.arrivals
+            self.leading = leading
+            self.progress = leading.arrivals
             self.followers = [stream for stream in self.streams if stream is not leading]
         self.peers = list(islice((stream for stream in live if _are_peers(stream, leading)), MOST_PEERS))
         on_samples = not leading.window_ns or (leading is lead and not all(self._windows))
@@ -182,22 +189,27 @@ class LeadSelector:
         self._newest_ns = LONG_AGO_NS
         if not self._regular:
             self.progress.clear()
-            if (newest_ns := max((stream.newest_ns for stream in self.streams), default=LONG_AGO_NS)) > LONG_AGO_NS:
+            newest_ns = max((stream.newest_ns for stream in self.streams), default=LONG_AGO_NS)
+            if newest_ns > LONG_AGO_NS:
                 self.progress.add(newest_ns, now_ns, None)
 
     def state(self) -> TimelineState:
         return TimelineState(self.lead.name if self.lead and self.settled else None, self._hop_ns, self._windows)
 
     def _settle(self, lead: SensorStream, hop_ns: int) -> None:
-        self.settled, self.settling_until_ns = True, None
-        self.lead, self._hop_ns = self.lead or lead, self._hop_ns or hop_ns
+        self.settled = True
+        self.settling_until_ns = None
+        self.lead = self.lead or lead
+        self._hop_ns = self._hop_ns or hop_ns
 
     def _elect_among_held(self, ended: bool) -> None:
         able = [s for s in self.streams if s.heard_ns is not None and (s.meter.settled or self._hop_ns or ended)]
         if able and not self.settled:
             busiest = max(able, key=lambda stream: stream.counts.received)
             self._settle(busiest, max(1, round(busiest.meter.round_period_ns or UNKNOWN_PERIOD_NS)))
-            self.leading, self.followers, self.hop_ns = self.lead, self.streams, self._hop_ns
+            self.leading = self.lead
+            self.followers = self.streams
+            self.hop_ns = self._hop_ns
 
     def _slowest(self, streams: list[SensorStream]) -> SensorStream:
         streams = [stream for stream in streams if not stream.window_ns] or streams

@@ -60,7 +60,9 @@ def _match_few(
 ) -> tuple[list[int], int]:
     stamps = [LONG_AGO_NS, *gone_ns, *other_ns.tolist(), -2 * LONG_AGO_NS]
     partners: list[int] = []
-    contests, clear, before = [], [], NONE
+    contests = []
+    clear = []
+    before = NONE
     for time_ns in lead:
         nearest = bisect_left(stamps, time_ns)
         distance_ns = stamps[nearest] - time_ns
@@ -71,7 +73,8 @@ def _match_few(
             nearest = NONE
         elif nearest <= _GONE or nearest == before:
             contests.append(len(partners))
-        partners.append(before := nearest)
+        before = nearest
+        partners.append(nearest)
         clear.append(nearest == NONE or distance_ns <= near_ns)
     count = max(_final(known, clear), overdue)
     if count and contests:
@@ -91,14 +94,16 @@ def _match_many(
     known: int,
     overdue: int,
 ) -> tuple[NDArray[np.intp], int]:
-    low_ns, high_ns = lead_ns.item(0) - tolerance_ns - 1, lead_ns.item(-1) + tolerance_ns + 1
+    low_ns = lead_ns.item(0) - tolerance_ns - 1
+    high_ns = lead_ns.item(-1) + tolerance_ns + 1
     start, stop = other_ns.searchsorted((low_ns + 1, high_ns)).tolist()
     gone = [min(max(stamp_ns, low_ns), high_ns) for stamp_ns in gone_ns]
     # `low_ns` and `high_ns` are out of everyone's tolerance, and spare all tests for the ends.
     stamps = np.concatenate(([low_ns, *gone], other_ns[start:stop], [high_ns]))
 
     after = stamps.searchsorted(lead_ns)
-    early_ns, late_ns = lead_ns - stamps[after - 1], stamps[after] - lead_ns
+    early_ns = lead_ns - stamps[after - 1]
+    late_ns = stamps[after] - lead_ns
     distance_ns = np.minimum(early_ns, late_ns)
     hopeless = distance_ns > tolerance_ns
     nearest = after - (early_ns <= late_ns)
@@ -134,7 +139,10 @@ def _play_out(
     clear: list[bool],
 ) -> list[int]:
     """Revises the first `wanted` partners, from where each contest comes into sight until its effects have died out."""
-    count, worth, nobody, taken = len(partners), tolerance_ns**2 + 1, after[-1] + 1, _GONE
+    count = len(partners)
+    worth = tolerance_ns**2 + 1
+    nobody = after[-1] + 1
+    taken = _GONE
 
     def choose(first: int) -> int:
         # For each last sample taken: the least loss, and the first choice on the way to it. Ties go to the earlier.

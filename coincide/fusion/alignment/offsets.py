@@ -90,7 +90,8 @@ class OffsetFinder:
         """Of each sensor's latest search, within `max_offset_s` of the offset that it found or that is applied."""
         scans = []
         for stream, follower in self._followers.items():
-            if scan := follower.last_search.scan:
+            scan = follower.last_search.scan
+            if scan:
                 lags_ns = np.arange(len(scan.scores)) * scan.step_ns
                 centre_ns = (scan.offset_ns if scan.sure else stream.offset_ns) - scan.first_ns
                 near = np.abs(lags_ns - centre_ns) <= max(self._reach_ns, LEAST_REACH * scan.step_ns)
@@ -111,7 +112,8 @@ class OffsetFinder:
         self._close_taps()
         self._followers = {stream: OffsetFollower() for stream in self._followers}
         self._rest_until_ns = None
-        self._tracers, self._stretches = {}, 0
+        self._tracers = {}
+        self._stretches = 0
 
     def review(self) -> list[Shift]:
         """Starts the next stretch when it is due, and returns any offsets that arrival times call for."""
@@ -126,7 +128,8 @@ class OffsetFinder:
             self._tracers = {stream: self._tracers.get(stream) or Tracer() for stream in watched}
             for stream, tracer in self._tracers.items():
                 stream.tap = self._taps[stream] = Tap(self._step_ns, tracer, self._wake)
-        return [shift for stream in self._automatic if (shift := self._by_arrival(stream))]
+        shifts = [self._by_arrival(stream) for stream in self._automatic]
+        return [shift for shift in shifts if shift]
 
     def take_job(self) -> OffsetJob | None:
         if self._is_working or not self._has_backlog:
@@ -166,7 +169,8 @@ class OffsetFinder:
 
     def _by_arrival(self, stream: SensorStream) -> Shift | None:
         """The offset that makes the two sensors' promptest samples coincide, if it has been out of reach twice."""
-        reference, before_ns = self._streams[0], self._far_off.pop(stream, None)
+        reference = self._streams[0]
+        before_ns = self._far_off.pop(stream, None)
         silent = any(s.clock.newest_ns is None or s.stale for s in (stream, reference))
         if silent or self._followers[stream].clock:
             return None

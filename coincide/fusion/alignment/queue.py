@@ -25,7 +25,9 @@ class SampleQueue:
         """The last two stamps that left."""
         self._counts = counts
         # While `_stop` is not 0, the queue is a view of these arrays, and ends there. Rows are written once.
-        self._stamp_store, self._sample_store, self._stop = self.t_ns, self.samples, 0
+        self._stamp_store = self.t_ns
+        self._sample_store = self.samples
+        self._stop = 0
 
     def __len__(self) -> int:
         return len(self.t_ns)
@@ -38,13 +40,19 @@ class SampleQueue:
         """For stamps that are known to rise, from beyond all earlier ones."""
         old = len(self.t_ns)
         if not old:
-            self.t_ns, self.samples, self._stop = t_ns, data, 0
+            self.t_ns = t_ns
+            self.samples = data
+            self._stop = 0
             return
         if not 0 < self._stop <= len(self._stamp_store) - len(t_ns) or data.dtype != self.samples.dtype:
             self._move(old + len(t_ns), data)
-        start, stop = self._stop, self._stop + len(t_ns)
-        self._stamp_store[start:stop], self._sample_store[start:stop], self._stop = t_ns, data, stop
-        self.t_ns, self.samples = self._stamp_store[start - old : stop], self._sample_store[start - old : stop]
+        start = self._stop
+        stop = self._stop + len(t_ns)
+        self._stamp_store[start:stop] = t_ns
+        self._sample_store[start:stop] = data
+        self._stop = stop
+        self.t_ns = self._stamp_store[start - old : stop]
+        self.samples = self._sample_store[start - old : stop]
 
     def merge(self, t_ns: Stamps, data: Array, if_passed: DropReason) -> None:
         """For stamps in any order. Those from before the last that left are dropped for that reason."""
@@ -55,24 +63,32 @@ class SampleQueue:
             return
         fresh = t_ns >= last_gone_ns
         self._counts.dropped[if_passed] += len(t_ns) - int(fresh.sum())
-        t_ns, data = t_ns[fresh], data[fresh]
+        t_ns = t_ns[fresh]
+        data = data[fresh]
         if not len(t_ns):
             return
         start = int(self.t_ns.searchsorted(t_ns.min()))
         if start < len(self):
-            t_ns, data = np.concatenate([self.t_ns[start:], t_ns]), np.concatenate([self.samples[start:], data])
-            self.t_ns, self.samples, self._stop = self.t_ns[:start], self.samples[:start], 0
+            t_ns = np.concatenate([self.t_ns[start:], t_ns])
+            data = np.concatenate([self.samples[start:], data])
+            self.t_ns = self.t_ns[:start]
+            self.samples = self.samples[:start]
+            self._stop = 0
         unique_ns, firsts = np.unique(t_ns, return_index=True)
         firsts = firsts[unique_ns > last_gone_ns]
         self._counts.dropped[DropReason.REPEATED] += len(t_ns) - len(firsts)
         self.append(t_ns[firsts], data[firsts])
 
     def pop(self, count: int) -> tuple[Stamps, Array]:
-        t_ns, samples = self.t_ns, self.samples
+        t_ns = self.t_ns
+        samples = self.samples
         if count == len(t_ns):
             self.t_ns = self.samples = self._stamp_store = self._sample_store = _NOTHING
         else:
-            t_ns, samples, self.t_ns, self.samples = t_ns[:count], samples[:count], t_ns[count:], samples[count:]
+            self.samples = samples[count:]
+            self.t_ns = t_ns[count:]
+            samples = samples[:count]
+            t_ns = t_ns[:count]
         if count:
             self.gone_ns = (t_ns.item(-2) if count > 1 else self.gone_ns[1], t_ns.item(-1))
         return t_ns, samples
@@ -90,4 +106,5 @@ class SampleQueue:
         self._stamp_store = np.empty(size, np.int64)
         self._sample_store = np.empty((size, *coming.shape[1:]), np.promote_types(coming.dtype, self.samples.dtype))
         self._stop = len(self.t_ns)
-        self._stamp_store[: self._stop], self._sample_store[: self._stop] = self.t_ns, self.samples
+        self._stamp_store[: self._stop] = self.t_ns
+        self._sample_store[: self._stop] = self.samples

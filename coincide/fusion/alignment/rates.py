@@ -14,7 +14,8 @@ STAMPS_TO_SETTLE = 17
 STAMPS_TO_REVISE = 64
 MOST_STAMPS = 512
 RATE_CHANGE = 1.5
-STEADY_SHARE, STEADY_TURNS = 1e-3, 4
+STEADY_SHARE = 1e-3
+STEADY_TURNS = 4
 """A rate that keeps within that share is measured at only one of so many turns."""
 EVEN_SHARE = 0.7
 """Stamps are even if this share of their intervals is within half of the median."""
@@ -94,7 +95,8 @@ class RateMeter:
             if not self.settled:
                 first = np.concatenate(self._stamps)
                 first = first[np.append(True, first[1:] != first[:-1]) & is_possible(first)][:STAMPS_TO_SETTLE]
-                self._stamps, self._count = [first], len(first)
+                self._stamps = [first]
+                self._count = len(first)
                 self.estimate = measure(first)
                 self.settled = len(first) == STAMPS_TO_SETTLE and self.estimate is not None
                 self._adopt()
@@ -102,13 +104,18 @@ class RateMeter:
     def skip(self) -> None:
         """Leaves the latest stamps out of the next estimate, as when some of them were false."""
         if self.settled:
-            self._stamps, self._count = [], 0
+            self._stamps = []
+            self._count = 0
 
     def forget(self) -> None:
         """After stamps that were all nonsense. The period goes too, unless it has been confirmed."""
-        self._stamps, self._count = [], 0
+        self._stamps = []
+        self._count = 0
         if not self._trusted:
-            self.period_ns, self.round_period_ns, self.settled, self.estimate = 0, 0.0, False, None
+            self.period_ns = 0
+            self.round_period_ns = 0.0
+            self.settled = False
+            self.estimate = None
 
     def review(self) -> None:
         if self._count < STAMPS_TO_REVISE or not self.estimate:
@@ -123,7 +130,9 @@ class RateMeter:
                 self.skip()
                 return
         estimate = measure(np.concatenate(self._stamps))
-        self._stamps, self._count, self._trusted = [], 0, True
+        self._stamps = []
+        self._count = 0
+        self._trusted = True
         if estimate:
             self.estimate = estimate
             if not 1 / RATE_CHANGE < estimate.period_ns / self.period_ns < RATE_CHANGE:

@@ -18,12 +18,15 @@ class ReferenceStream:
     """Keeps one sensor's blocks, in the order in which they came, until they are taken or outgrow `most_bytes`."""
 
     def __init__(self, settings: SensorConfig, most_bytes: int) -> None:
-        self.reception, self.counts = Reception(), SampleCounts()
+        self.reception = Reception()
+        self.counts = SampleCounts()
         self.meter = RateMeter(NS_PER_S / settings.rate_hz if settings.rate_hz else None)
-        self._channels, self._stages = settings.channels, stamping.stages(settings)
+        self._channels = settings.channels
+        self._stages = stamping.stages(settings)
         self._offset_ns = 0 if settings.offset_s == "auto" else to_ns(settings.offset_s)
         self._blocks: deque[Block] = deque()
-        self._bytes, self._most_bytes = 0, most_bytes
+        self._bytes = 0
+        self._most_bytes = most_bytes
         self._shape: tuple[int, ...] | None = None
         self._newest_ns: int | None = None
 

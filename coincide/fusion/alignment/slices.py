@@ -88,7 +88,8 @@ class _Cursor:
         """How many of the next samples lie exactly a period apart, and arrive before that time."""
         assert self._head
         rows = slice(self._start, self._start + MAX_STEADY_ROWS)
-        arrival_ns, t_ns = self._head.arrival_ns[rows], self._head.block.t_ns[rows]
+        arrival_ns = self._head.arrival_ns[rows]
+        t_ns = self._head.block.t_ns[rows]
         steps_ns = period_ns * np.arange(len(t_ns))
         is_steady = (arrival_ns - steps_ns == arrival_ns[0]) & (t_ns - steps_ns == t_ns[0])
         count = len(t_ns) if is_steady.all() else int(is_steady.argmin())

@@ -17,7 +17,8 @@ class StampHistory:
     def __init__(self) -> None:
         self.gaps: deque[tuple[int, int]] = deque(maxlen=GAPS_KEPT)
         """The stamps on either side of each."""
-        self._stamps, self._hashes = array("q"), array("q")
+        self._stamps = array("q")
+        self._hashes = array("q")
 
     def add(self, last_ns: int, data: Array) -> None:
         if len(self._stamps) == 2 * BLOCKS_KEPT:

@@ -38,7 +38,8 @@ class SampleCounter:
     def __call__(self, arrivals_ns: Stamps) -> Stamps:
         elapsed_ns = np.rint((self._count + np.arange(len(arrivals_ns))) * self._period_ns).astype(np.int64)
         self._count += len(arrivals_ns)
-        origin_ns, now_ns = int((arrivals_ns - elapsed_ns).min()), int(arrivals_ns[-1])
+        origin_ns = int((arrivals_ns - elapsed_ns).min())
+        now_ns = int(arrivals_ns[-1])
         if self._origin_ns is None:
             self._origin_ns = origin_ns
         if origin_ns - self._origin_ns < self._slack_ns:
@@ -46,7 +47,8 @@ class SampleCounter:
         elif self._behind_since_ns is None:  # a backlog looks the same at first, but soon catches up
             self._behind_since_ns = now_ns
         elif now_ns - self._behind_since_ns > self._slack_ns:
-            self._origin_ns, self._behind_since_ns = origin_ns, None
+            self._origin_ns = origin_ns
+            self._behind_since_ns = None
         return self._origin_ns + elapsed_ns
 
 
@@ -90,7 +92,8 @@ class Dejitter:
         smooth = []
         while len(t_ns):
             known = np.concatenate([self._past, t_ns[:DEJITTER_SAMPLES]])
-            steps, old = np.diff(known), len(self._past)
+            steps = np.diff(known)
+            old = len(self._past)
             mean_steps = (known[:-1] - known[0]) / np.maximum(1, np.arange(len(steps)))
             limits = np.where(mean_steps > 0, np.maximum(BREAK_NS, 10 * mean_steps), np.inf)
             breaks = np.flatnonzero((steps > limits) | (steps < -BREAK_NS)) + 1
@@ -103,11 +106,13 @@ class Dejitter:
         return np.concatenate(smooth)
 
     def _fit(self, known: Stamps, old: int) -> Stamps:
-        index, elapsed = np.arange(len(known)), (known - known[0]).astype(np.float64)
+        index = np.arange(len(known))
+        elapsed = (known - known[0]).astype(np.float64)
         sums, moments = (np.append(0, np.cumsum(terms)) for terms in (elapsed, index * elapsed))
         stop = index[old:] + 1
         start = np.maximum(0, stop - DEJITTER_SAMPLES)
-        count, total = stop - start, sums[stop] - sums[start]
+        count = stop - start
+        total = sums[stop] - sums[start]
         moment = moments[stop] - moments[start] - total * (start + stop - 1) / 2
         line = known[0] + np.rint(total / count + 6 * moment / (count * (count + 1))).astype(np.int64)
         # While the line is young, it can swing back by more than a period.

@@ -35,8 +35,10 @@ class SensorStream:
     def __init__(
         self, name: str, settings: SensorConfig, saved: StreamState, report: Report, *, stamps_only: bool
     ) -> None:
-        self.name, self.settings = name, settings
-        self.reception, self.counts = Reception(), SampleCounts()
+        self.name = name
+        self.settings = settings
+        self.reception = Reception()
+        self.counts = SampleCounts()
         self.window_ns = to_ns(settings.window_s or 0)
         self.automatic = settings.offset_s == "auto"
         self.offset_ns: int = saved.offset_ns if settings.offset_s == "auto" else to_ns(settings.offset_s)
@@ -59,9 +61,11 @@ class SensorStream:
         """How far behind the lead its samples have lately been when they arrived."""
         self.stale = self.reported_stale = False
 
-        self._report, self._stamps_only = report, stamps_only
+        self._report = report
+        self._stamps_only = stamps_only
         self._by_arrival = settings.time_source == "arrival"
-        self._masked, self._masked_ns = 0, LONG_AGO_NS
+        self._masked = 0
+        self._masked_ns = LONG_AGO_NS
         self._stages = stamping.stages(settings)
         self._filtered = bool(settings.band_hz or settings.notch_hz) and not self.window_ns
         self._filter: RateFollowingFilter | None = None
@@ -82,7 +86,8 @@ class SensorStream:
         `passed_ns` is the time of the latest tuple, and `rig_ns` what the clock compares a jump with.
         """
         t_ns, data, messages = block
-        front_end, count = self.front_end, len(t_ns)
+        front_end = self.front_end
+        count = len(t_ns)
         layout = front_end.layout
         if not count or not (self._stamps_only or front_end.accepts(block, now_ns)):
             return None
@@ -102,9 +107,11 @@ class SensorStream:
                 self._report_masking(now_ns)
             if not len(t_ns):
                 return None
-        offset_ns, before_ns = self.offset_ns, self.newest_ns
+        offset_ns = self.offset_ns
+        before_ns = self.newest_ns
         self.clock.admit(t_ns, data, messages, now_ns, None if rig_ns is None else rig_ns - offset_ns)
-        self.heard_ns, first_ns = now_ns, t_ns.item(0) + offset_ns
+        self.heard_ns = now_ns
+        first_ns = t_ns.item(0) + offset_ns
         self._note_arrival(now_ns, passed_ns)
         if not before_ns < first_ns <= self.newest_ns:
             return None
@@ -150,7 +157,8 @@ class SensorStream:
         self.counts.unmatched += count - len(chosen)
         self.counts.used += len(chosen)
         self.counts.tuples += len(chosen)
-        ends, t_ns = np.where(present, present.cumsum() - 1, -1), t_ns.take(partners - first, mode="clip")
+        ends = np.where(present, present.cumsum() - 1, -1)
+        t_ns = t_ns.take(partners - first, mode="clip")
         return SensorBatch(spec_of(samples.shape[1:]), samples[chosen - first], ends, t_ns + self.offset_ns)
 
     def skip(self, until_ns: int) -> None:
@@ -166,7 +174,8 @@ class SensorStream:
 
     def shift(self, offset_ns: int) -> None:
         self.arrivals.shift(offset_ns - self.offset_ns)
-        self.newest_ns, self.offset_ns = self.arrivals.newest_ns, offset_ns
+        self.newest_ns = self.arrivals.newest_ns
+        self.offset_ns = offset_ns
 
     def restart(self, now_ns: int) -> None:
         """Begins anew, from the samples that the clock holds."""
@@ -250,7 +259,8 @@ class SensorStream:
         if now_ns > self._masked_ns + MASKING_REPORTED_NS:
             message = f"Some values of {self.name} are NaN, infinite or absurd. Their channels hold the last sound one."
             self._report(EventKind.MASKED, self, message, None)
-        self._masked, self._masked_ns = self.counts.masked, now_ns
+        self._masked = self.counts.masked
+        self._masked_ns = now_ns
 
 
 spec_of = lru_cache(maxsize=256)(InputSpec)

@@ -26,7 +26,8 @@ class Tally(NamedTuple):
 
     @classmethod
     def of(cls, stream: SensorStream, now_ns: int, tuples: int) -> "Tally":
-        counts, dropped = stream.counts, stream.counts.dropped.get
+        counts = stream.counts
+        dropped = stream.counts.dropped.get
         return cls(
             now_ns,
             stream.clock.newest_ns or 0,

@@ -22,8 +22,10 @@ class Tap:
 
     def __init__(self, step_ns: int, tracer: Tracer, on_backlog: Callable[[], None]) -> None:
         self.full = False
-        self._stretch_ns, self._bin_ns = STEPS_PER_STRETCH * step_ns, max(1, step_ns // POINTS_PER_STEP)
-        self._tracer, self._on_backlog = tracer, on_backlog
+        self._stretch_ns = STEPS_PER_STRETCH * step_ns
+        self._bin_ns = max(1, step_ns // POINTS_PER_STEP)
+        self._tracer = tracer
+        self._on_backlog = on_backlog
         self._raw: Raw = []
         self._raw_bytes = 0
         self._thinned: list[Trace] = []
@@ -37,7 +39,9 @@ class Tap:
             self._end_ns = t_ns.item(0) + self._stretch_ns
         if t_ns.item(-1) > self._end_ns:
             count = t_ns.searchsorted(self._end_ns) + 1
-            t_ns, samples, self.full = t_ns[:count], samples[:count], True
+            t_ns = t_ns[:count]
+            samples = samples[:count]
+            self.full = True
         self._raw.append((t_ns, samples))
         self._raw_bytes += samples.nbytes + _BLOCK_OVERHEAD_BYTES
         if self.full or self._raw_bytes > THINNING_BYTES:

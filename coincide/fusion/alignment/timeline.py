@@ -29,7 +29,8 @@ REVIEW_NS = NS_PER_S
 LATENESS_KEPT = 0.97
 """Of a sensor's worst lateness, at each review."""
 
-OVERSLEPT_NS, GRACE_NS = NS_PER_S, NS_PER_S // 10
+OVERSLEPT_NS = NS_PER_S
+GRACE_NS = NS_PER_S // 10
 """A driver that comes this long after its deadline was paused, and gets this long to drain its input."""
 
 MAX_EVENTS = 1024
@@ -90,7 +91,8 @@ class Timeline:
         if stream is None:
             self._references[sensor].push(block)
             return
-        selector, passed_ns = self._selector, self._aligner.time_ns
+        selector = self._selector
+        passed_ns = self._aligner.time_ns
         was_silent = stream.stale or stream.reported_stale or stream.heard_ns is None
         if was_silent or not stream.meter.settled or selector.leading is not selector.lead:
             self._election.newcomers[stream] = None
@@ -107,7 +109,9 @@ class Timeline:
 
     def advance(self, now_ns: int) -> list[Tuples]:
         """The tuples that are complete, or have waited long enough."""
-        self._now_ns, selector, election = now_ns, self._selector, self._election
+        self._now_ns = now_ns
+        selector = self._selector
+        election = self._election
         if self._ending:
             return self._end_segment()
         if self._has_input:
@@ -199,12 +203,14 @@ class Timeline:
         return period_ns
 
     def take_events(self) -> list[Event]:
-        events, self._events = self._events, []
+        events = self._events
+        self._events = []
         return events
 
     def take_references(self) -> dict[str, Block]:
         """The samples of references and labels that came since the last call: offset applied, in any order of time."""
-        return {name: block for name, stream in self._references.items() if (block := stream.take())}
+        blocks = {name: stream.take() for name, stream in self._references.items()}
+        return {name: block for name, block in blocks.items() if block}
 
     def status(self) -> TimelineStatus:
         leading = self._selector.leading or self._selector.lead
@@ -247,7 +253,8 @@ class Timeline:
         return runs + self._aligner.advance(None)
 
     def _end_segment(self) -> list[Tuples]:
-        runs, self._ending = self._drain(), False
+        runs = self._drain()
+        self._ending = False
         for stream in self._streams.values():
             stream.start_afresh(self._now_ns)
         self._start_segment(self._now_ns)
@@ -266,7 +273,8 @@ class Timeline:
         near_ns = max(NEAR_NS, JUMP_PERIODS * first.meter.period_ns)
         moves_rig = not self._selector.leading or first is self._selector.leading or self._selector.leading.hold
         for stream in self._streams.values():
-            held_at_ns, newest_ns = stream.clock.held_at_ns, stream.clock.newest_ns
+            held_at_ns = stream.clock.held_at_ns
+            newest_ns = stream.clock.newest_ns
             if held_at_ns is None or newest_ns is None:
                 if stream.hold and moves_rig and stream.newest_ns > target_ns + near_ns:
                     stream.restart(now_ns)  # its value belongs to a time that is now in the future
@@ -302,7 +310,8 @@ class Timeline:
             self._events.append(Event(time_ns, kind, stream.name, value, message))
 
     def _sensor_status(self, stream: SensorStream) -> SensorTiming:
-        layout, placed = stream.front_end.layout, stream.newest_ns != LONG_AGO_NS
+        layout = stream.front_end.layout
+        placed = stream.newest_ns != LONG_AGO_NS
         status = SensorTiming.of(
             stream.counts,
             stream.reception,

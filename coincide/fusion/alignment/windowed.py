@@ -49,7 +49,8 @@ class WindowedStream(SensorStream):
         """Makes the grid, if the first `count` samples are enough to choose its rate."""
         if not count or not self.meter.period_ns:
             return False
-        t_ns, sample = self.queue.t_ns[:count], self.queue.samples[0]
+        t_ns = self.queue.t_ns[:count]
+        sample = self.queue.samples[0]
         window_s = self.window_ns / NS_PER_S
         if not self._grid_hz:
             needed_ns = t_ns[0] + self.window_ns // 2

@@ -36,7 +36,8 @@ class WindowResampler:
     """One sensor's windows. Times are the sensor's own."""
 
     def __init__(self, settings: FrontEndSettings, spec: InputSpec, period_ns: int, first: int = 0) -> None:
-        self.spec, self.period_ns = spec, period_ns
+        self.spec = spec
+        self.period_ns = period_ns
         self.count = first
         """The running number of the next grid point."""
         self.gaps = 0
@@ -59,13 +60,16 @@ class WindowResampler:
             ends += self._extend(t_ns, samples)
         if not ends:
             return None
-        stamps_ns, numbers = np.concatenate(known_ns), np.concatenate(ends)
+        stamps_ns = np.concatenate(known_ns)
+        numbers = np.concatenate(ends)
         self._last_end = int(numbers[-1])
         latest = stamps_ns.searchsorted(times_ns, "right") - 1
-        stamps_ns, numbers = stamps_ns[latest], numbers[latest]
+        stamps_ns = stamps_ns[latest]
+        numbers = numbers[latest]
         present = (latest >= 0) & (numbers >= 0) & (times_ns - stamps_ns <= self.max_gap_ns)
 
-        points, batch = self._points.rows, None
+        points = self._points.rows
+        batch = None
         if present.any():
             first = int(numbers[present][0]) - self.spec.points + 1
             used = points[first - (self.count - len(points)) :]
@@ -81,9 +85,12 @@ class WindowResampler:
     def _resample(self, t_ns: Stamps, samples: Array) -> NDArray[np.intp]:
         new = len(t_ns)
         if self._last and t_ns[0] - self._last[0][0] <= self.max_gap_ns:
-            t_ns, samples = np.concatenate([self._last[0], t_ns]), np.concatenate([self._last[1], samples])
+            t_ns = np.concatenate([self._last[0], t_ns])
+            samples = np.concatenate([self._last[1], samples])
         else:
-            self._origin_ns, self._origin_count, self._steps = int(t_ns[0]), self.count, 0
+            self._origin_ns = int(t_ns[0])
+            self._origin_count = self.count
+            self._steps = 0
             self._filter.restart()
             self.gaps += self._last is not None
         self._last = t_ns[-1:], samples[-1:]

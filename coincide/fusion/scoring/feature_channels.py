@@ -56,7 +56,8 @@ def channels(batch: SensorBatch, ends: Array, steps_ns: Array, width: int) -> Ar
     # reduceat sums from each index to the next, so every other sum is one that is wanted.
     bounds = np.column_stack([starts, ends + 1]).ravel() - first
     both = np.zeros((len(x) + 1, 2 * count))
-    both[:-1, :count], both[:-1, count:] = x, x * x
+    both[:-1, :count] = x
+    both[:-1, count:] = x * x
     moments = np.add.reduceat(both, bounds)[::2] / lengths[:, None]
     moments[:, count:] = np.sqrt(np.maximum(moments[:, count:] - moments[:, :count] ** 2, 0))
     moments[:, :count] += origin
@@ -67,7 +68,8 @@ def _pooled(samples: Array, count: int) -> Array:
     """Pictures become a square grid of grey cells."""
     if is_image(samples.shape[1:]):
         side = math.isqrt(count)
-        height, width = samples.shape[1] // side, samples.shape[2] // side
+        height = samples.shape[1] // side
+        width = samples.shape[2] // side
         bands = samples[:, : side * height, : side * width].reshape(len(samples), side, height, -1)
         return bands.mean(2, dtype=np.float32).reshape(len(samples), count, -1).mean(2)
     flat = samples.reshape(len(samples), -1)

@@ -33,7 +33,8 @@ class RunningCovariance(Struct, frozen=True):
             return self
         new = self.of(rows)
         weight = self.weight * float(np.exp(-len(rows) / memory_rows)) + new.weight
-        share, shift = new.weight / weight, new.mean - self.mean
+        share = new.weight / weight
+        shift = new.mean - self.mean
         covariance = (1 - share) * (self.covariance + share * np.outer(shift, shift)) + share * new.covariance
         return type(self)(weight, self.mean + share * shift, covariance)
 

@@ -30,13 +30,16 @@ def track_directions(between: Array, within: Array, earlier: Array, positive: Ar
         block = linalg.solve_triangular(factor, between @ unwhitened(blocks[-1]), lower=True, check_finite=False)
         blocks.append(np.linalg.qr(block)[0])
     basis = np.linalg.qr(np.hstack(blocks))[0]
-    directions, count = unwhitened(basis), earlier.shape[1]
+    directions = unwhitened(basis)
+    count = earlier.shape[1]
     values, axes = np.linalg.eigh(directions.T @ between @ directions)
     values[(axes * (directions.T @ positive @ directions @ axes)).sum(0) < 0] = -1
     best = values.argsort()[-count:]
-    values, axes = values[best], axes[:, best]
+    values = values[best]
+    axes = axes[:, best]
 
-    overlaps, turn = (basis @ axes).T @ blocks[0], np.zeros((count, count))
+    overlaps = (basis @ axes).T @ blocks[0]
+    turn = np.zeros((count, count))
     # On this scale the noise of a correlation is the same near 1 as near 0.
     clusters = _clusters(np.arcsin(values.clip(-1) / max(1, values[-1])), np.arange(count))
     # How much of each earlier direction lies in the cluster of each new one.

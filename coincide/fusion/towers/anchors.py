@@ -34,7 +34,8 @@ class Anchors(NamedTuple):
 
     def procrustes(self, estimates: Tensor) -> tuple[Tensor, Tensor]:
         """The rotation and shift that bring the estimates nearest to the targets (orthogonal Procrustes)."""
-        source, target = estimates[self.present].double(), self.targets[self.present].double()
+        source = estimates[self.present].double()
+        target = self.targets[self.present].double()
         overlap = (source - source.mean(0)).T @ (target - target.mean(0))
         left, _, right = torch.linalg.svd(overlap + _STICKINESS * overlap.norm() * torch.eye(len(overlap)).to(overlap))
         rotation = left @ right

@@ -66,7 +66,8 @@ def window_convolutions(shape: tuple[int, ...], filters: int, hidden: Sequence[i
         stride = min(8, max(2, steps // _MOST_STEPS))
         width = filters * (2 if layers else 1)
         layers += [WindowConvolution(channels, width, stride), nn.SiLU()]  # as good as GELU here, and far cheaper
-        steps, channels = steps // stride - 1, width
+        steps = steps // stride - 1
+        channels = width
     bounded = nn.LayerNorm(hidden[-1], elementwise_affine=False)  # or an artefact would throw the estimate far out
     return nn.Sequential(*layers, nn.Flatten(), *dense(steps * channels, hidden), bounded)
 
@@ -83,10 +84,14 @@ def image_convolutions(shape: tuple[int, ...], filters: int, hidden: Sequence[in
     height, width, colours = shape
     patch = max(1, min(4, min(height, width) // 8))
     layers: list[nn.Module] = [ColoursFirst(), nn.Conv2d(colours, filters, patch, patch), nn.ReLU()]
-    height, width, channels = height // patch, width // patch, filters
+    height = height // patch
+    width = width // patch
+    channels = filters
     while height * width > _MOST_PLACES:
         layers += [nn.Conv2d(channels, 2 * filters, 3, 2, padding=1), nn.ReLU()]
-        height, width, channels = math.ceil(height / 2), math.ceil(width / 2), 2 * filters
+        height = math.ceil(height / 2)
+        width = math.ceil(width / 2)
+        channels = 2 * filters
     return nn.Sequential(*layers, nn.Flatten(), *dense(height * width * channels, hidden))
 
 

@@ -23,7 +23,8 @@ class Effort:
         self.wake()
 
     def wake(self) -> None:
-        self._steps, self._fresh_steps = float(_FRESH_STEPS), float(_FRESH_STEPS)
+        self._steps = float(_FRESH_STEPS)
+        self._fresh_steps = float(_FRESH_STEPS)
         self._gain = self._variance = 0.0
 
     def share(self, full_gain: float) -> float:
@@ -42,7 +43,8 @@ class Effort:
     def note_round(self, steps: int, gain: float, auc: float) -> None:
         """So many steps raised the pair AUC on unseen tuples by `gain`, to `auc`."""
         relative_gain = gain / (1 - auc + _NEGLIGIBLE_ERROR)
-        self._steps, self._fresh_steps = _MEMORY * self._steps + steps, _MEMORY * self._fresh_steps
+        self._steps = _MEMORY * self._steps + steps
+        self._fresh_steps = _MEMORY * self._fresh_steps
         self._gain = _MEMORY * self._gain + relative_gain
         self._variance = _MEMORY**2 * self._variance + relative_gain**2
 

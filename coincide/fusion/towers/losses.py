@@ -23,15 +23,21 @@ class Pairs:
         _, present, together, apart = batch
         estimates = estimates.unflatten(1, together.shape)
         if len(estimates) == 2:
-            (first, second), (here, there) = estimates, present
+            first, second = estimates
+            here, there = present
         else:
-            first, second, here, there = estimates, estimates.roll(offset, 0), present, present.roll(offset, 0)
-        self.estimates, self.coincident = estimates, present & together
+            first = estimates
+            second = estimates.roll(offset, 0)
+            here = present
+            there = present.roll(offset, 0)
+        self.estimates = estimates
+        self.coincident = present & together
         self.distances = torch.cdist(first, second).square()
         """Squared, of shape (..., rows, rows), as are the masks and their weights."""
         self.is_true = (here & there & together).diag_embed()
         self.is_false = here[..., :, None] & there[..., None, :] & apart
-        self.true_weights, self.false_weights = _weights(self.is_true), _weights(self.is_false)
+        self.true_weights = _weights(self.is_true)
+        self.false_weights = _weights(self.is_false)
 
 
 def _weights(mask: Tensor) -> Tensor:
@@ -54,7 +60,8 @@ def cca(pairs: Pairs) -> Tensor:
     Up to a constant it is the distance within true pairs, plus how far the estimates are from being white. They share
     one centre, so they are drawn to the same place and not only made to correlate.
     """
-    estimates, weights = pairs.estimates.flatten(0, 2), _weights(pairs.coincident.flatten())
+    estimates = pairs.estimates.flatten(0, 2)
+    weights = _weights(pairs.coincident.flatten())
     offsets = estimates - weights @ estimates
     white = torch.eye(offsets.shape[1], device=offsets.device)
     misfit = torch.addmm(white, offsets.T * weights, offsets, alpha=-2)

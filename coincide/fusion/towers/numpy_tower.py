@@ -23,7 +23,8 @@ class NumpyTower:
     def __init__(self, tower: Tower) -> None:
         layers = list(tower.body.children())
         first, *blocks = layers or [tower.head]
-        self._centre, self._gain = to_array(tower.scaler.centre)[None], to_array(tower.scaler.gain)[None]
+        self._centre = to_array(tower.scaler.centre)[None]
+        self._gain = to_array(tower.scaler.gain)[None]
         self._short_centre = self._centre.astype(np.float32)
         entry = to_array(tower.whitener.matrix).T if tower.whitener else None
         weight, bias = _weight_and_bias(first)

@@ -55,7 +55,8 @@ class Scaler(nn.Module):
             x = torch.where(x.isnan(), torch.where(middle.isnan(), self.centre, middle), x)
         wild = int(_WILD_SHARE * len(x))
         tame = x.clamp(x.kthvalue(1 + wild, dim=0).values, x.kthvalue(len(x) - wild, dim=0).values)
-        centre, spread = tame.mean(0), tame.std(0, correction=0)
+        centre = tame.mean(0)
+        spread = tame.std(0, correction=0)
         # A channel that rarely leaves one value has only its wild readings to give it a scale.
         spread = torch.where(_varies(spread, centre), spread, x.std(0, correction=0))
         known = torch.where(self.gain > 0, 1 / self.gain.double(), spread)

@@ -89,7 +89,8 @@ class Tower(nn.Module):
     def _disturb(self, x: Tensor, generator: torch.Generator) -> Tensor:
         if self.kind == "window":
             x = x * (_GAIN_JITTER * torch.randn(x.shape[0], 1, 1, generator=generator, device=x.device)).exp()
-        if noise := _NOISE.get(self.kind):
+        noise = _NOISE.get(self.kind)
+        if noise:
             x = x.add(torch.randn(x.shape, generator=generator, device=x.device), alpha=noise)
         return x
 

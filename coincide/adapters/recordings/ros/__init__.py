@@ -71,7 +71,8 @@ def _read(path: Path, container: Container, topic: str, request: Request) -> Ite
             continue
         if samples and (sample.shape != samples[0].shape or len(samples) == block_length(sample.nbytes)):
             yield Block(np.array(stamps, np.int64), np.stack(samples))
-            stamps, samples = [], []
+            stamps = []
+            samples = []
         stamps.append(header_ns if wanted == "header" and header_ns is not None else log_ns)
         samples.append(sample)
     if samples:
@@ -93,7 +94,8 @@ def _joint_sampler(channels: list[str], request: Request) -> Callable[[Any], Arr
 
     def sample_of(message: Any) -> Array | None:
         readings = joints.readings_in(message)
-        if late := readings.keys() - known:
+        late = readings.keys() - known
+        if late:
             request.notes.remarks["ignored"] = f"{min(late)}, which the first {_MESSAGES_CHECKED} messages lack"
         if readings.keys().isdisjoint(chosen):
             return None

@@ -109,7 +109,8 @@ def _humble_types(folder: Path) -> Any:
     types = import_extra("rosbags.typesys", "ros", _PURPOSE)
     store = types.get_typestore(types.Stores.ROS2_HUMBLE)
     for file in sorted(folder.glob("*/msg/*.msg")):
-        if (name := f"{file.parent.parent.name}/msg/{file.stem}") not in store.fielddefs:
+        name = f"{file.parent.parent.name}/msg/{file.stem}"
+        if name not in store.fielddefs:
             store.register(types.get_types_from_msg(file.read_text("utf-8"), name))
     return store
 

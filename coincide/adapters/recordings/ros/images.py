@@ -45,10 +45,13 @@ def picture(message: Any) -> Array:
 
 
 def _from_yuv(message: Any, encoding: str) -> Array:
-    height, width = message.height, message.width
-    if order := _PACKED_YUV.get(encoding):
+    height = message.height
+    width = message.width
+    order = _PACKED_YUV.get(encoding)
+    if order:
         rows = message.data.reshape(height, message.step)[:, : 2 * width]
-        y, (u, v) = rows[:, order.index("y") :: 2], (rows[:, order.index(x) :: 4].repeat(2, axis=1) for x in "uv")
+        y = rows[:, order.index("y") :: 2]
+        u, v = (rows[:, order.index(x) :: 4].repeat(2, axis=1) for x in "uv")
     else:
         shrunk = 1 if encoding == "nv24" else 2
         step = len(message.data) * shrunk**2 // (height * (shrunk**2 + 2))
@@ -81,12 +84,15 @@ def _from_rvl(content: bytes) -> Array:
     starts = np.flatnonzero(np.append(True, nibbles[:-1] < 8))
     places = np.arange(len(nibbles)) - np.repeat(starts, np.diff(starts, append=len(nibbles)))
     numbers = np.add.reduceat((nibbles & 7) << 3 * places.clip(0, 10), starts)
-    is_difference, is_filled = np.zeros(len(numbers), bool), np.zeros(width * height, bool)
+    is_difference = np.zeros(len(numbers), bool)
+    is_filled = np.zeros(width * height, bool)
     number = pixel = 0
     while pixel < len(is_filled):
         zeros, filled = numbers[number : number + 2].tolist()
         is_difference[number + 2 : number + 2 + filled] = is_filled[pixel + zeros : pixel + zeros + filled] = True
-        number, pixel = number + 2 + filled, pixel + zeros + filled
-    zigzag, pixels = numbers[is_difference], np.zeros(width * height, np.uint16)
+        number += 2 + filled
+        pixel += zeros + filled
+    zigzag = numbers[is_difference]
+    pixels = np.zeros(width * height, np.uint16)
     pixels[is_filled] = np.cumsum(zigzag >> 1 ^ -(zigzag & 1))
     return pixels.reshape(height, width)

@@ -127,7 +127,8 @@ class _Reader:
         remarks = request.notes.remarks
         tag_columns = self.tags.columns if self.tags and len(self.tags.found) > 1 else []
         remarks["time"] = clock.remark()
-        if doubt := self._choice(request.settings).doubt:
+        doubt = self._choice(request.settings).doubt
+        if doubt:
             remarks["passed over"] = doubt.removeprefix(f"{self._table.place}: ").partition(". ")[0]
         remarks["columns"] = _listed(columns) or "none"
         if tag_columns:
@@ -140,7 +141,8 @@ class _Reader:
             is_one_tag = tag_columns and len(columns) == 1
             request.notes.channels = (str(tag),) if is_one_tag else tuple(column.name for column in columns)
             used = {*columns, *self._choice(request.settings).columns, *survey.quality, *tag_columns}
-            if unused := {*survey.numeric, *survey.text} - used:
+            unused = {*survey.numeric, *survey.text} - used
+            if unused:
                 remarks["ignored"] = _listed(sorted(unused, key=lambda column: column.index))
 
     def _choice(self, settings: SensorConfig) -> TimeChoice:

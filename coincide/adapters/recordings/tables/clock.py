@@ -98,7 +98,8 @@ class TableClock:
         cells = frame[self._zone_column.key].cast(pl.String)
         for name in cells.filter(local_ns.is_not_null()).drop_nulls().unique():
             is_there = (cells == name).fill_null(False)
-            if zone := moments.zone_named(name):
+            zone = moments.zone_named(name)
+            if zone:
                 own_early_ns, own_late_ns = dates.in_utc(local_ns, zone)
                 early_ns = own_early_ns.zip_with(is_there, early_ns)
                 late_ns = own_late_ns.zip_with(is_there, late_ns)
@@ -224,9 +225,11 @@ class TableClock:
 
     def _find_start(self) -> str:
         start = header.start_in(self._table.statements)
-        if seconds := numbers.plain(start):
+        seconds = numbers.plain(start)
+        written = None if seconds else moments.read(start)
+        if seconds:
             self.start_ns = round(Fraction(seconds) * NS_PER_S) if abs(float(seconds)) < 4e9 else 0
-        elif written := moments.read(start):
+        elif written:
             column = Column(0, "start", [start])
             alone = self._table.of_column(column, self._table.lines[:1])
             clock = TableClock(alone, Axis({"clock" if written.days is None else "date": column}), self._settings)

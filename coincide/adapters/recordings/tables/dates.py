@@ -60,7 +60,8 @@ def in_utc(local_ns: pl.Series, zone: tzinfo) -> tuple[pl.Series, pl.Series]:
 
 def _typed_if_iso(cells: pl.Series) -> pl.Series:
     """Most long tables are in ISO 8601 throughout, which polars reads many times as fast."""
-    if iso := _ISO.fullmatch(cells[0] or ""):
+    iso = _ISO.fullmatch(cells[0] or "")
+    if iso:
         for fraction in dict.fromkeys([_FIXED_FRACTIONS.get(len(iso[2] or ""), "%.f"), "%.f"]):
             form = f"%Y-%m-%d{iso[1]}%H:%M:%S{fraction}{iso[3]}"
             typed = cells.str.to_datetime(form, time_unit="ns", strict=False, cache=False)

@@ -77,7 +77,9 @@ def rate_in(statements: str) -> float | None:
                 continue  # FS1 and DT 2 are names.
             if per_second or (found["rate"] and not unit):
                 rates_hz.add(value * {"K": 1e3, "M": 1e6, "G": 1e9}.get(per_second[1].upper() if per_second else "", 1))
-            elif named := unit_named(unit.lower()) or (not unit and value <= 1 and "s"):
+                continue
+            named = unit_named(unit.lower()) or (not unit and value <= 1 and "s")
+            if named:
                 rates_hz.add(NS_PER_S / SCALES_NS[named] / value)
     return max(rates_hz) if rates_hz and max(rates_hz) < 1.000001 * min(rates_hz) else None
 

@@ -41,7 +41,8 @@ def plain(cell: str, mark: str | None = None) -> str | None:
     if mark != "," and _USUAL.fullmatch(cell):
         return cell
     text = cell.strip().translate(_PLAIN)
-    if text.endswith((")", "-")) and (negative := _LEDGER_NEGATIVE.fullmatch(text)):
+    negative = text.endswith((")", "-")) and _LEDGER_NEGATIVE.fullmatch(text)
+    if negative:
         text = f"-{negative[1] or negative[2]}"
     for candidate in ",." if mark == "," else ".,":
         if _SPELLINGS[candidate].fullmatch(text):
@@ -59,7 +60,8 @@ def decimal_mark(cells: Iterable[str]) -> str | None:
     """The mark of the first number that can be read only one way."""
     for cell in cells:
         text = cell.translate(_PLAIN)
-        if len(marks := [mark for mark, spelling in _SPELLINGS.items() if spelling.fullmatch(text)]) == 1:
+        marks = [mark for mark, spelling in _SPELLINGS.items() if spelling.fullmatch(text)]
+        if len(marks) == 1:
             return marks[0]
     return None
 

@@ -40,7 +40,8 @@ def tables_in(text: Text, decimal: str | None = None) -> list[Table]:
             current = section
         else:
             current = current.joined(section)
-    if last := table_of(text, *current, decimal):
+    last = table_of(text, *current, decimal)
+    if last:
         return [*tables, last]
     raise UserError(f"{text.name}: no numbers or dates in its first {HEAD_ROWS} lines. A table has a row a sample.")
 

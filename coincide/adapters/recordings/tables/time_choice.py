@@ -89,7 +89,8 @@ def _check(table: Table, axis: Axis, columns: TimeColumns, settings: SensorConfi
     if clock.rate_hz or axis.is_dated or is_unix_time(np.fmax.reduce(t_ns), 1):
         return
     reading = f"{table.place}: the time in {clock.description}"
-    if (rate_hz := header.rate_in(table.statements)) and not header.fits_rate(t_ns, rate_hz):
+    rate_hz = header.rate_in(table.statements)
+    if rate_hz and not header.fits_rate(t_ns, rate_hz):
         raise UnclearTime(f"{reading}, does not fit the header's rate of {rate_hz:g} Hz. {_REMEDY}")
     for calendar in columns.proposals:
         is_witness = "year" in calendar.parts or ("date" in calendar.parts and is_time_name(calendar.lead.name))

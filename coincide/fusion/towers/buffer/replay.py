@@ -48,7 +48,8 @@ class ReplayBuffer:
             tuples = runs.join([self.chunks[number], tuples])
         else:
             number += 1
-        self.chunks[number], self._sizes[number] = tuples, runs.size_bytes(tuples)
+        self.chunks[number] = tuples
+        self._sizes[number] = runs.size_bytes(tuples)
         return number
 
     def _continues(self, number: int, tuples: Tuples, time_scale: TimeScale) -> bool:
@@ -84,11 +85,13 @@ class ReplayBuffer:
 
 def surplus(sizes: Mapping[int, int], limit: int) -> list[int]:
     """Which chunks must go, given their sizes by number, for the rest to fit the limit."""
-    numbers, excess = list(sizes), sum(sizes.values()) - limit
+    numbers = list(sizes)
+    excess = sum(sizes.values()) - limit
     if excess <= 0:
         return []
     newest = max(1, int(np.searchsorted(np.cumsum(list(sizes.values())[::-1]), limit // 4, "right")))
-    before, after = dict(zip(numbers[1:], numbers, strict=False)), dict(pairwise(numbers))
+    before = dict(zip(numbers[1:], numbers, strict=False))
+    after = dict(pairwise(numbers))
     holes = [(after[number] - before[number], number) for number in numbers[1:-newest]]
     heapq.heapify(holes)
     gone = []
@@ -97,7 +100,8 @@ def surplus(sizes: Mapping[int, int], limit: int) -> list[int]:
         if hole < after[number] - before[number]:  # a neighbour has gone since
             heapq.heappush(holes, (after[number] - before[number], number))
             continue
-        before[after[number]], after[before[number]] = before[number], after[number]
+        before[after[number]] = before[number]
+        after[before[number]] = after[number]
         gone.append(number)
         excess -= sizes[number]
     for number in dict.fromkeys([numbers[0], *numbers[-newest:]]):

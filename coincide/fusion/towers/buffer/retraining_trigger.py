@@ -45,5 +45,6 @@ class RetrainingTrigger:
         unseen = tuples.t_ns > tuples.t_ns[-1] - min(runs.span_ns(tuples) // 3, time_scale.validation_ns)
         if unseen.all():
             return None
-        training, validation = runs.select(tuples, ~unseen), runs.thin(runs.select(tuples, unseen), 2 * VALIDATION_ROWS)
+        training = runs.select(tuples, ~unseen)
+        validation = runs.thin(runs.select(tuples, unseen), 2 * VALIDATION_ROWS)
         return Retrain(self.episode, sorted(self.suspects), sorted(unfit), time_scale, training, validation)

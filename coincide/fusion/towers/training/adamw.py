@@ -12,7 +12,10 @@ class AdamW:
     """On CUDA the rate and the step counts stay on the device, as a graph needs."""
 
     def __init__(self, weights: Sequence[Tensor], decay: float, *, fused: bool, decayed: Sequence[bool]) -> None:
-        self._weights, self._decay, self._fused, self._decayed = weights, decay, fused, decayed
+        self._weights = weights
+        self._decay = decay
+        self._fused = fused
+        self._decayed = decayed
         self._on_cuda = weights[0].is_cuda
         self._rate: Tensor | float = torch.zeros((), device=weights[0].device) if self._on_cuda else 0.0
         self.state = {

@@ -18,7 +18,8 @@ from coincide.fusion.towers.towers import Towers
 from coincide.fusion.towers.training.trainer import Trainer
 from coincide.fusion.towers.training.validation import ValidationSet, significantly_worse
 
-LIGHT_ANCHOR_WEIGHT, FIRM_ANCHOR_WEIGHT = 0.01, 0.5
+LIGHT_ANCHOR_WEIGHT = 0.01
+FIRM_ANCHOR_WEIGHT = 0.5
 
 _FREE_DRIFT = 0.3  # up to here the anchors weigh little; they are firm well before the space would have to change
 _FULL_RATE_STEPS = 5000
@@ -49,11 +50,16 @@ class ContinualTraining:
         self, towers: Towers, state: TrainingState | None, settings: LearningSettings, generator: torch.Generator
     ) -> None:
         """Without a `state`, the towers are untrained."""
-        self._settings, self._generator = settings, generator
-        self.served, self.is_first = towers.eval(), state is None
+        self._settings = settings
+        self._generator = generator
+        self.served = towers.eval()
+        self.is_first = state is None
         state = state or TrainingState()
-        self.steps, self.usual_auc, self.drift = state.steps, state.usual_auc, state.drift
-        self._rounds, self._fine_tuned = state.rounds, state.fine_tuned
+        self.steps = state.steps
+        self.usual_auc = state.usual_auc
+        self.drift = state.drift
+        self._rounds = state.rounds
+        self._fine_tuned = state.fine_tuned
         self._start_trainer()
         if state.trainer:
             self.trainer.resume(state.trainer)
@@ -67,7 +73,8 @@ class ContinualTraining:
         if self._fine_tuned and self.trainer.steps >= _FINE_TUNING_STEPS:
             self._fine_tuned = self._anchors = None
             self._start_trainer()
-        sample, is_settled = next(draw(1, sample_size(self.served))), self.steps >= SETTLING_STEPS
+        sample = next(draw(1, sample_size(self.served)))
+        is_settled = self.steps >= SETTLING_STEPS
         if not self._anchors or not is_settled:
             self._anchors = anchors_of(self.served, sample)
         anchor_weight = min(LIGHT_ANCHOR_WEIGHT * max(1.0, self.drift / _FREE_DRIFT) ** 6, FIRM_ANCHOR_WEIGHT)
@@ -85,10 +92,12 @@ class ContinualTraining:
     def end_round(self, validation: ValidationSet | None) -> RoundResult:
         """The averaged towers become `served`, unless there is a reason to refuse them."""
         assert self._anchors is not None
-        anchors, candidate = self._anchors, self.trainer.averaged
+        anchors = self._anchors
+        candidate = self.trainer.averaged
         self.trainer.share_buffers()
         estimates = candidate(anchors.inputs)
-        if defect := _defect(estimates, anchors.present):
+        defect = _defect(estimates, anchors.present)
+        if defect:
             self._start_trainer()
             return RoundResult(RoundReport(self.steps), defect)
         keeps_coordinates = not self.is_first and not self._fine_tuned
@@ -97,10 +106,14 @@ class ContinualTraining:
             estimates = estimates @ rotation + shift
             for towers in (candidate, self.trainer.live):
                 towers.transform(rotation, shift)
-        loss, auc, gain = float(self.trainer.loss), None, None
-        if validation and len(scores := validation.scores(candidate)):
+        loss = float(self.trainer.loss)
+        auc = None
+        gain = None
+        scores = validation.scores(candidate) if validation else None
+        if validation and scores is not None and len(scores):
             before = scores if self.is_first else validation.scores(self.served)
-            auc, gain = float(scores.mean()), None if self.is_first else float(scores.mean() - before.mean())
+            auc = float(scores.mean())
+            gain = None if self.is_first else float(scores.mean() - before.mean())
             if significantly_worse(scores, before):
                 return RoundResult(RoundReport(self.steps, loss), Refusal.WORSE, gain)
             usual = auc if self.usual_auc is None else self.usual_auc
@@ -109,7 +122,8 @@ class ContinualTraining:
         self.drift = anchors.movement(estimates) if keeps_coordinates else 0.0
         if self.is_first:
             self._anchors = None  # they are of untrained towers
-        self.served, self.is_first = copy.deepcopy(candidate), False
+        self.served = copy.deepcopy(candidate)
+        self.is_first = False
         return RoundResult(RoundReport(self.steps, loss, auc, moved, self.drift), None, gain)
 
     def _moved(self, candidate: Towers, anchors: Anchors) -> float:

@@ -36,25 +36,29 @@ class _Column:
         self._used = 0
 
     def append(self, number: int, array: Array) -> None:
-        stop, added = self._used + len(array), upload(array, self.values.device)
+        stop = self._used + len(array)
+        added = upload(array, self.values.device)
         self.values = self.values.to(torch.promote_types(self.values.dtype, added.dtype))
         if stop > len(self.values):
             grown = self.values.new_empty((stop + stop // 4, *self.values.shape[1:]))
             grown[: self._used] = self.values[: self._used]
             self.values = grown
         self.values[self._used : stop] = added
-        self.spans[number], self._used = (self._used, stop), stop
+        self.spans[number] = (self._used, stop)
+        self._used = stop
 
     def release_spare_room(self) -> None:
         """Goes by way of the host, because the device has no room for a second copy."""
-        device, self.values = self.values.device, self.values[: max(1, self._used)].cpu().clone()
+        device = self.values.device
+        self.values = self.values[: max(1, self._used)].cpu().clone()
         self.values = self.values.to(device)
 
     def remove(self, number: int) -> None:
         if number not in self.spans:
             return
         start, stop = self.spans.pop(number)
-        hole, stride = stop - start, max(1, _MOVE_VALUES // self.values[0].numel())
+        hole = stop - start
+        stride = max(1, _MOVE_VALUES // self.values[0].numel())
         for at in range(stop, self._used, stride):
             moved = self.values[at : min(at + stride, self._used)].clone()
             self.values[at - hole : at - hole + len(moved)] = moved
@@ -98,7 +102,8 @@ class DeviceReplayBuffer:
                 self._sensors[name].samples.append(number, batch.samples)
                 self._sensors[name].ends.append(number, batch.ends)
         self._t_ns.append(number, tuples.t_ns)
-        self._spans_ns[number], self._last = runs.span_ns(tuples), (number, tuples)
+        self._spans_ns[number] = runs.span_ns(tuples)
+        self._last = (number, tuples)
 
     def remove(self, number: int) -> None:
         self._t_ns.remove(number)
@@ -150,7 +155,8 @@ class DeviceReplayBuffer:
         shares = np.minimum(1, [time_scale.greatest_ns / self._spans_ns[number] for number in self._t_ns.spans])
         starts, stops = upload(spans.T.copy(), self.device)
         widths = upload(np.ceil(shares * (spans[:, 1] - spans[:, 0])).astype(np.int64), self.device)
-        total, recent = int(spans[-1, 1]), int(spans[-1, 1] - spans[-2:][0, 0])
+        total = int(spans[-1, 1])
+        recent = int(spans[-1, 1] - spans[-2:][0, 0])
         middle = (total - 1 - (uniform(1) * torch.where(uniform(1) < recent_share, recent, total)).long()).clamp(min=0)
         chunk = torch.bucketize(middle, stops, right=True)
         width = widths[chunk]

@@ -28,7 +28,8 @@ class GraphedStep:
             torch.cuda.current_stream().wait_stream(side)
             return
         if key not in self._graphs:
-            graph, slots = torch.cuda.CUDAGraph(), [tensor.clone() for tensor in tensors]
+            graph = torch.cuda.CUDAGraph()
+            slots = [tensor.clone() for tensor in tensors]
             graph.register_generator_state(self._generator)
             with torch.cuda.graph(graph):
                 step(slots)

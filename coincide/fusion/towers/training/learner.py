@@ -56,7 +56,8 @@ class Learner:
         self._retrain: Retrain | None = None
         self._job: _Job | None = None
         self._most_batch_size = self._most_chunks = _UNLIMITED
-        self._patience_rounds, self._rounds_until_growth = _FIRST_PATIENCE_ROUNDS, 0
+        self._patience_rounds = _FIRST_PATIENCE_ROUNDS
+        self._rounds_until_growth = 0
 
     @property
     def busy(self) -> bool:
@@ -67,7 +68,8 @@ class Learner:
         with as_current(self._device):
             match request:
                 case Clear():
-                    self._buffer, self._job = DeviceReplayBuffer(self._device), None
+                    self._buffer = DeviceReplayBuffer(self._device)
+                    self._job = None
                 case Start():
                     self._start(request)
                 case Store():
@@ -88,18 +90,21 @@ class Learner:
     def work(self) -> list[Reply]:
         """Does one slice of what is owed, and returns the replies that it gave rise to."""
         if self.busy and not self._replies:
-            job, self._job = self._job or (self._retraining() if self._retrain else self._round()), None
+            job = self._job or (self._retraining() if self._retrain else self._round())
+            self._job = None
             with as_current(self._device), self._shrinking_if_need_be():
                 try:
                     next(job)
                     self._job = job
                 except StopIteration as finished:
                     self._replies.append(finished.value)
-        replies, self._replies = self._replies, []
+        replies = self._replies
+        self._replies = []
         return replies
 
     def _start(self, request: Start) -> None:
-        self._generation, self._owed_steps = request.generation, 0
+        self._generation = request.generation
+        self._owed_steps = 0
         self._training = self._retrain = self._job = None
         if request.towers:
             towers = Towers.from_state(request.towers).to(self._device)
@@ -115,7 +120,8 @@ class Learner:
                 raise
             half = self._batch_size // 2 // SIZE_STEP * SIZE_STEP
             if storing is None and half >= _LEAST_BATCH_SIZE:
-                self._most_batch_size, remedy = half, f"batches hold {half} tuples"
+                self._most_batch_size = half
+                remedy = f"batches hold {half} tuples"
             else:
                 if storing is not None:
                     self._buffer.remove(storing)
@@ -155,7 +161,8 @@ class Learner:
 
     def _round(self) -> _Job:
         assert self._train
-        begun_for, steps = self._train, min(self._owed_steps, self._train.steps)
+        begun_for = self._train
+        steps = min(self._owed_steps, self._train.steps)
         self._owed_steps -= steps
         training = self._training = self._training or self._first_training()
         draw = partial(self._draw, training.served)
@@ -179,7 +186,9 @@ class Learner:
         return Candidate(self._generation, report, Proposal(snapshot, training.state(), training.drift), None, gain)
 
     def _retraining(self) -> _Job:
-        request, training, self._retrain = self._retrain, self._training, None
+        request = self._retrain
+        training = self._training
+        self._retrain = None
         assert request
         assert training
         suspect_data = DeviceReplayBuffer(self._device)

@@ -118,7 +118,8 @@ class Retraining:
 
     def _judge(self, towers: Towers, sensor: str | None, *, is_new: bool) -> Challenger:
         """A new tower has no past to live up to, so it is taken however little it agrees."""
-        scores, usual = self.validation.scores(towers, [sensor] if sensor else None), self.usual_auc or _ASSUMED_AUC
+        scores = self.validation.scores(towers, [sensor] if sensor else None)
+        usual = self.usual_auc or _ASSUMED_AUC
         if not len(scores):
             return Challenger(None, sensor, 0.5)
         regained = scores.mean() - 0.5 >= _REGAINED_SHARE * (usual - 0.5) and surely_above(scores, 0.5)

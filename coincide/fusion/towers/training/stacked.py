@@ -38,7 +38,8 @@ class StackedTowers(nn.Module):
     def unstacked(self, tensors: list[Tensor]) -> list[Tensor]:
         """Given a tensor for each of `weights`, a view for each of the towers' own weights. A scalar is shared."""
         count = len(self._towers)
-        firsts, stacks = tensors[: 2 * count], tensors[2 * count :]
+        firsts = tensors[: 2 * count]
+        stacks = tensors[2 * count :]
         each = [[*firsts[2 * i : 2 * i + 2], *(x[i] if x.ndim else x for x in stacks)] for i in range(count)]
         return [view for views in each for view in views]
 

@@ -58,17 +58,21 @@ class Trainer:
         self.network: nn.Module = self.live
         """What a step calls: `live`, or a wrapper of it such as DistributedDataParallel."""
         self.steps = 0
-        self._settings, self._generator = settings, generator
+        self._settings = settings
+        self._generator = generator
         self._objective = objective or OBJECTIVES[settings.loss]
         for name, tower in towers.by_name.items():
             tower.train(name in self.free).requires_grad_(name in self.free)
-        self._weights, self._averages = _weights_of(self.live, self.free), _weights_of(self.averaged, self.free)
+        self._weights = _weights_of(self.live, self.free)
+        self._averages = _weights_of(self.averaged, self.free)
         decayed = [weight.ndim > 1 for weight in self._weights]  # biases are spared
         self._unstacked: Callable[[list[Tensor]], list[Tensor]] = list
         if stack and len(self.free) == len(towers.by_name) and StackedTowers.suit(towers):
             self.network = stacked = StackedTowers(self.live)
-            self._weights, self._averages = stacked.weights, StackedTowers(self.averaged).weights
-            self._unstacked, decayed = stacked.unstacked, [True, False] * (len(self._weights) // 2)
+            self._weights = stacked.weights
+            self._averages = StackedTowers(self.averaged).weights
+            self._unstacked = stacked.unstacked
+            decayed = [True, False] * (len(self._weights) // 2)
         self.device = self._weights[0].device
         self.loss = torch.zeros((), device=self.device)
         """A moving average, left on the device so that no step waits for it."""
@@ -100,12 +104,14 @@ class Trainer:
 
     def _descend_on_tensors(self, offset: int, tensors: Sequence[Tensor]) -> None:
         count = len(self.live.by_name)
-        batch, rest = TrainingBatch(tuple(tensors[:count]), *tensors[count : count + 3]), tensors[count + 3 :]
+        batch = TrainingBatch(tuple(tensors[:count]), *tensors[count : count + 3])
+        rest = tensors[count + 3 :]
         self._descend(batch, Anchors(tuple(rest[:count]), *rest[count:]) if rest else None, offset)
 
     def _descend(self, batch: TrainingBatch, anchors: Anchors | None, offset: int) -> None:
         self.optimiser.zero_grad()
-        inputs, rows = batch.inputs, batch.together.numel()
+        inputs = batch.inputs
+        rows = batch.together.numel()
         if anchors:
             inputs = tuple(torch.cat(both) for both in zip(inputs, anchors.inputs, strict=True))
         with self._precision():

@@ -25,7 +25,8 @@ class ValidationSet:
         estimates = Model(towers, tuple(towers.by_name), 0).embed(self._tuples)
         present = np.isfinite(estimates[:, :, 0])
         estimates = np.where(present[..., None], estimates, 0)
-        total, company = estimates.sum(0), present.sum(0) - 1
+        total = estimates.sum(0)
+        company = present.sum(0) - 1
         blocks = np.array_split(np.arange(len(total)), _BLOCKS)
         aucs: list[list[float]] = [[] for _ in blocks]
         for name, own, here in zip(towers.by_name, estimates, present & (company > 0), strict=True):
@@ -34,7 +35,8 @@ class ValidationSet:
                 distances = torch.cdist(torch.tensor(own).double(), torch.tensor(others).double()).numpy()
                 is_false = self._apart & here[:, None] & here
                 for rows, found in zip(blocks, aucs, strict=True):
-                    if len(false := distances[rows][is_false[rows]]):
+                    false = distances[rows][is_false[rows]]
+                    if len(false):
                         found.append(pair_auc(distances.diagonal()[rows][is_false[rows].any(1)], false))
         return np.array([np.mean(found) for found in aucs if found])
 
