@@ -13,50 +13,50 @@ SensorState = Literal["waiting", "live", "stale"]
 
 class Finding(Struct, frozen=True):
     cause: str
-    """The kind of problem."""
+    """A short name for the problem, such as `stale` or `wrong-unit`."""
     sensor: str
-    """Whose it is."""
+    """The sensor that has the problem."""
     message: str
-    """The same in words, with the remedy."""
+    """The problem in words, with its remedy."""
 
 
 class SensorTiming(Struct, kw_only=True):
     state: SensorState
-    """`waiting`, `live` or `stale`."""
+    """`waiting` until the sensor's first sample, then `live`, or `stale` while it has been silent for too long."""
     received: int
-    """Samples: the sum of the next four."""
+    """How many samples have arrived. It is the sum of `used`, `unmatched`, `waiting` and `dropped`."""
     used: int
-    """In a tuple or a window."""
+    """How many samples went into a tuple or a window."""
     unmatched: int
-    """Sound, but needed by no tuple."""
+    """How many sound samples no tuple needed, as when this sensor is faster than the lead."""
     waiting: int
-    """Still queued."""
+    """How many samples still wait for their partners."""
     dropped: dict[DropReason, int]
-    """By reason."""
+    """How many samples were dropped, for each reason."""
     masked: int
-    """Unsound values in samples that were kept."""
+    """How many single values were NaN, infinite or absurd, in samples that were otherwise kept."""
     rejected: dict[str, int]
-    """Messages, by reason."""
+    """How many messages could not be used, for each reason."""
     lost_messages: int | None
-    """Gaps in the sender's `seq`."""
+    """How many messages never arrived, judged by the gaps in the sender's `seq`."""
     tuples: int
-    """How many it was in."""
+    """How many tuples this sensor was present in."""
     shape: list[int] | None
-    """Of one sample."""
+    """The shape of one sample, such as `[3]` for three channels."""
     rate_hz: float | None
-    """As measured."""
+    """The sensor's measured rate, in samples a second."""
     jitter_s: float | None
-    """The scatter of its stamps."""
+    """How far its stamps scatter about an even pace."""
     newest_ns: int | None
-    """Its latest stamp."""
+    """The stamp of its latest sample."""
     delay_s: float | None = None
-    """The daemon's clock less its stamps, as they arrive."""
+    """How old its samples are when they arrive, by the daemon's clock."""
     wait_s: float = 0.0
-    """How long a tuple would wait for it."""
+    """How long a tuple would wait for this sensor's sample."""
     offset_s: float
-    """What is added to its stamps."""
+    """The time that is added to this sensor's stamps."""
     offset_source: Literal["set", "unmeasured", "guessed", "measured"] = "set"
-    """`set`, `unmeasured`, `guessed` or `measured`."""
+    """Whether that offset was `set` in the config, is still `unmeasured`, or was `guessed` or `measured` from data."""
     offset_estimate_s: float | None = None
     """The offset that the signals suggest. It equals `offset_s` unless it differs by four standard errors."""
     drift_ppm: float | None = None
@@ -98,13 +98,13 @@ class SensorTiming(Struct, kw_only=True):
 
 class TimelineStatus(Struct, kw_only=True):
     tuples: int
-    """How many were made."""
+    """How many tuples have been made. A tuple is the sensors' samples at one moment."""
     segment: int
-    """Rises at each clock reset."""
+    """The number of the present stretch of rising time. It goes up at each clock reset and each restart."""
     lead: str | None
     """The sensor whose samples make the tuples."""
     hop_s: float | None
-    """Their spacing, if no sensor leads."""
+    """The time between tuples, if no sensor leads."""
     diagnosis: list[Finding]
-    """Problems with the input."""
+    """The present problems with the input, each with its remedy."""
     sensors: dict[str, SensorTiming]

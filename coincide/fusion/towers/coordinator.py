@@ -31,28 +31,28 @@ _SAVED_SHARE = 4  # a checkpoint holds one part in this many of a full buffer
 
 class LearningStatus(RoundReport, frozen=True, kw_only=True):
     settled: bool
-    """The coordinates are held still."""
+    """Whether the first learning is over, so that the coordinates of `z` are now held still."""
     candidates: dict[str, int]
-    """Trained models, by outcome."""
+    """How many trained models were served, and how many were refused for each reason."""
     buffer_bytes: int
-    """The replay buffer's size."""
+    """The size of the replay buffer, which holds the past tuples that the towers are trained on."""
     buffer_limit_bytes: int
-    """Its limit."""
+    """The most that the replay buffer may hold."""
     buffer_chunks: int
-    """Its stretches of time."""
+    """How many separate stretches of time the replay buffer holds."""
     buffer_tuples: int
-    """Its tuples."""
+    """How many tuples the replay buffer holds."""
     suspects: list[str]
-    """Sensors being relearned."""
+    """The sensors whose towers are being trained anew."""
 
 
 class ModelStatus(Struct, frozen=True):
     model: int
-    """The served version, which only rises."""
+    """The version of the model that is being served. It only ever rises, and is 0 while there is none."""
     space: str
-    """Changes when coordinates stop being comparable."""
+    """Names the coordinates of `z`. When it changes, fit whatever consumes `z` again."""
     frozen: bool
-    """Learning is off."""
+    """Whether learning is turned off, by `--frozen` or `ctl freeze`."""
     learning: LearningStatus
 
 

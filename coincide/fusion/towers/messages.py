@@ -82,19 +82,19 @@ class Proposal(Struct, frozen=True):
 
 class RoundReport(Struct, frozen=True):
     steps: int
-    """Training steps so far."""
+    """How many training steps the towers have taken."""
     loss: float | None = None
-    """In the latest round."""
+    """The training loss in the latest round of steps."""
     exam_auc: float | None = None
-    """The latest candidate's pair AUC, on unseen tuples."""
+    """How well the latest trained model told true pairs from false ones, on unseen tuples. 0.5 is chance."""
     moved: float | None = None
-    """How far it moved `z`, per its spread."""
+    """How far the latest trained model moved `z`, as a share of the spread of `z`."""
     drift: float | None = None
-    """The same since the space settled."""
+    """How far `z` has moved since the coordinates settled, as a share of its spread."""
     device: str | None = None
-    """Where the learner trains."""
+    """The device that the learner trains on, such as `cpu`."""
     batch_size: int | None = None
-    """Tuples in a step."""
+    """How many tuples one training step uses."""
 
 
 class Candidate(_Message):
