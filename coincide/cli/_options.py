@@ -1,5 +1,8 @@
 """Options that many subcommands take."""
 
+from collections.abc import Callable, Sequence
+from typing import Any
+
 import click
 
 overrides = click.option(
@@ -8,3 +11,10 @@ overrides = click.option(
 seed = click.option(
     "--seed", type=click.IntRange(0, 2**32 - 1), default=0, show_default=True, help="Seed of every random choice."
 )
+
+
+def with_all(options: Sequence[Callable[[Any], Any]], command: Callable[..., None]) -> Callable[..., None]:
+    """The help lists them in this order."""
+    for option in reversed(options):
+        command = option(command)
+    return command

@@ -1,16 +1,14 @@
 """The options of every subcommand that reads recordings."""
 
 from collections.abc import Callable
-from functools import wraps
+from functools import partial, wraps
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from coincide.cli import _options
-
-if TYPE_CHECKING:
-    from coincide.adapters.recordings import Recording
+from coincide.offline.options import ReadingOptions
 
 _POSITIVE = click.FloatRange(0, min_open=True)
 
@@ -29,7 +27,6 @@ summary = click.option(
 )
 
 _OPTIONS = (
-    click.argument("files", nargs=-1, type=click.Path(path_type=Path), metavar="[FILE]..."),
     click.option("--config", type=click.Path(path_type=Path), metavar="CONFIG", help="The rig's config file."),
     click.option(
         "--sensor",
@@ -59,12 +56,11 @@ def as_settings(rate: float | None, **flags: object) -> dict[str, object]:
     return given | ({"rate_hz": rate, "time_source": "counter"} if rate else {})
 
 
-def recording_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Adds the options, and gives the command `open_recording`, a function that opens what they describe."""
+def reading_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Adds the options, and gives them to the command as `reading`."""
 
     @wraps(command)
-    def with_recording(
-        files: tuple[Path, ...],
+    def with_reading(
         config: Path | None,
         sensors: tuple[str, ...],
         each: bool,
@@ -77,17 +73,19 @@ def recording_options(command: Callable[..., None]) -> Callable[..., None]:
         overrides: tuple[str, ...],
         **others: Any,
     ) -> None:
-        def open_recording() -> "Recording":
-            from coincide.adapters import recordings
+        given = as_settings(rate, window_s=window, time_column=time_column, time_unit=time_unit, time_zone=time_zone)
+        command(reading=ReadingOptions(config, overrides, sensors, given, each, sessions), **others)
 
-            given = as_settings(
-                rate, window_s=window, time_column=time_column, time_unit=time_unit, time_zone=time_zone
-            )
-            return recordings.open_recording(files, config, overrides, sensors, given, each=each, sessions=sessions)
+    return _options.with_all(_OPTIONS, with_reading)
 
-        command(open_recording=open_recording, **others)
 
-    decorated: Callable[..., None] = with_recording
-    for option in reversed(_OPTIONS):
-        decorated = option(decorated)
-    return decorated
+def recording_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Adds the files too, and gives the command `open_recording`, a function that opens what they all describe."""
+
+    @click.argument("files", nargs=-1, type=click.Path(path_type=Path), metavar="[FILE]...")
+    @reading_options
+    @wraps(command)
+    def with_recording(files: tuple[Path, ...], reading: ReadingOptions, **others: Any) -> None:
+        command(open_recording=partial(reading.open, files), **others)
+
+    return with_recording

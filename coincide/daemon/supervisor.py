@@ -16,6 +16,7 @@ from typing import Protocol
 
 from msgspec import Struct, field
 
+from coincide.adapters.child_process import KILLED_STATUS
 from coincide.config import RigConfig
 from coincide.config.memory import MIB
 from coincide.daemon.learner_process import LearnerProcess, Traffic
@@ -30,8 +31,6 @@ FIRST_PATIENCE_S = 60.0
 IDLE_TURN_S = 1.0
 """A learner with nothing to do still gets a turn this often, to show that it is alive."""
 END_REASONS = ("failed", "killed", "hung", "unreachable")
-
-_KILLED_STATUS = -9
 
 log = logging.getLogger(__name__)
 
@@ -192,7 +191,7 @@ class Supervisor:
         loop = asyncio.get_running_loop()
         began_s = loop.time()
         earlier_bytes = self._traffic.total_bytes
-        answer = loop.run_in_executor(None, learner.exchange, messages)
+        answer = loop.run_in_executor(None, learner.converse, messages)
         silent_s = 0.0
         while not answer.done():
             if silent_s >= self._patience_s:
@@ -207,7 +206,7 @@ class Supervisor:
 
     def _sound_report(self, learner: LearnerProcess, report: Report | None) -> Report:
         if report is None:
-            if learner.process.returncode == _KILLED_STATUS:
+            if learner.process.returncode == KILLED_STATUS:
                 raise _Lost("killed", "was killed, perhaps for want of memory")
             raise _Lost("failed", f"ended with status {learner.process.returncode}")
         if report.outage:

@@ -17,15 +17,17 @@ from coincide.fusion.values import Block
 MAX_SESSIONS = 10_000
 
 
+def recordings_in(path: Path) -> list[Path]:
+    """Those in a folder, in their natural order, unless the path is itself one recording."""
+    if not path.is_dir() or is_whole_folder(path):
+        return [path]
+    return sorted(filter(is_recording, path.iterdir()), key=lambda entry: natural_order(entry.name))
+
+
 def sessions_in(files: Sequence[Path]) -> list[list[Path]]:
     """The files of each session. A folder that is named alone holds the sessions; any other holds one's files."""
-
-    def entries(path: Path) -> list[Path]:
-        if not path.is_dir() or is_whole_folder(path):
-            return [path]
-        return sorted(filter(is_recording, path.iterdir()), key=lambda entry: natural_order(entry.name))
-
-    sessions = list(filter(None, map(entries, entries(files[0]) if len(files) == 1 else files)))
+    named = recordings_in(files[0]) if len(files) == 1 else files
+    sessions = list(filter(None, map(recordings_in, named)))
     if not 0 < len(sessions) <= MAX_SESSIONS:
         raise UserError(
             f"--sessions takes 1 to {MAX_SESSIONS:,} recordings or their folder, and found {len(sessions):,}."

@@ -31,6 +31,11 @@ def report_document(data: Tree) -> str:
     return _document(("findings.js", "report.js"), _asset("report.html"), data)
 
 
+def page_style() -> str:
+    """For other documents that are to look like these."""
+    return _asset("page.css")
+
+
 def _document(own_scripts: tuple[str, ...], more_panels: str, data: Tree | None) -> str:
     licence = f"/* uPlot:\n{_asset('uplot/LICENSE')}*/"
     script = "\n".join([licence, *map(_asset, (*_SCRIPTS, *own_scripts))])
