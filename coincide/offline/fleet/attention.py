@@ -1,0 +1,137 @@
+"""How much attention a rig needs, and why.
+
+Rigs are ranked by the most pressing thing that is true of them, and within that by their time under alarm. That is an
+order which can be told in a sentence, as a weighted score cannot. A rig of which nothing is known ranks above one
+whose trouble is over, because its silence is no all-clear.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+
+from coincide.fusion.analysis.faults.episodes import Episode
+from coincide.fusion.events import EventKind
+from coincide.fusion.values import NS_PER_S, Tree
+from coincide.offline.fleet.orders import Receipt
+
+MAX_NAMES = 5
+MAX_REASON_CHARACTERS = 600
+STRIP_CELLS = 120
+
+
+class Need(StrEnum):
+    """The most pressing comes first."""
+
+    ALARM = "alarm"
+    FAILED = "failed"
+    UNWATCHED = "unwatched"
+    PAST_ALARM = "past-alarm"
+    NOVEL = "novel"
+    NONE = "none"
+
+
+@dataclass(frozen=True, slots=True)
+class Standing:
+    """All that the fleet keeps of a rig. Its size does not depend on the recording."""
+
+    rig: str
+    need: Need
+    reason: str
+    rows: int = 0
+    alarms: int = 0
+    alarm_s: float = 0.0
+    novel_s: float = 0.0
+    span_ns: tuple[int, int] | None = None
+    strip: str = ""
+    """The recording in equal cells: `a` for one with an alarm in it, `n` for novelty, and otherwise a space."""
+
+
+def ranked(standings: Iterable[Standing]) -> list[Standing]:
+    needs = list(Need)
+    return sorted(standings, key=lambda standing: (needs.index(standing.need), -standing.alarm_s, -standing.novel_s))
+
+
+def failed(rig: str, reason: str) -> Standing:
+    return Standing(rig, Need.FAILED, reason[:MAX_REASON_CHARACTERS])
+
+
+def standing_of(rig: str, summary: Tree, episodes: Sequence[Episode], receipt: Receipt) -> Standing:
+    end_ns = max(sensor["newest_ns"] for sensor in summary["sensors"].values() if sensor["newest_ns"] is not None)
+    alarms = [episode for episode in episodes if episode.kind == EventKind.DISAGREES]
+    novelties = [episode for episode in episodes if episode.kind == EventKind.NOVEL]
+    reasons = _reasons(summary, alarms, novelties)
+    alarm_spans = _spans(alarms, end_ns)
+    novel_spans = _spans(novelties, end_ns)
+    return Standing(
+        rig,
+        need=reasons[0][0],
+        reason=" ".join(sentence for _, sentence in reasons)[:MAX_REASON_CHARACTERS],
+        rows=receipt.rows,
+        alarms=len(alarms),
+        alarm_s=_covered_s(alarm_spans),
+        novel_s=_covered_s(novel_spans),
+        span_ns=(receipt.start_ns, end_ns),
+        strip=_strip({"n": novel_spans, "a": alarm_spans}, receipt.start_ns, end_ns),
+    )
+
+
+def _reasons(summary: Tree, alarms: Sequence[Episode], novelties: Sequence[Episode]) -> list[tuple[Need, str]]:
+    """In the order of their needs."""
+    sensors = summary["sensors"]
+    raised = [episode for episode in alarms if episode.cleared_ns is None]
+    ended = [episode for episode in alarms if episode.cleared_ns is not None]
+    changed = [name for name, sensor in sensors.items() if sensor.get("changed") and not sensor["disagrees"]]
+    silent = [name for name, sensor in sensors.items() if sensor["state"] != "live" and "disagrees" in sensor]
+
+    reasons = [(Need.ALARM, episode.message) for episode in raised[:MAX_NAMES]]
+    if changed:
+        reasons.append((Need.ALARM, f"Changed, and not seen to come back: {_listed(changed)}."))
+    if not summary["armed"]:
+        reasons.append((Need.UNWATCHED, "The alarm was never armed, so a fault may have gone unseen."))
+    if silent:
+        reasons.append((Need.UNWATCHED, f"Silent at the end: {_listed(silent)}."))
+    reasons += [(Need.UNWATCHED, finding["message"]) for finding in summary["diagnosis"][:MAX_NAMES]]
+    if ended:
+        accused = [episode.sensor or "the rig" for episode in ended]
+        reasons.append((Need.PAST_ALARM, f"Alarms that have ended: {len(ended):,}, against {_listed(accused)}."))
+    if novelties:
+        still = ", and still is" if novelties[-1].cleared_ns is None else ""
+        times = "once" if len(novelties) == 1 else f"{len(novelties):,} times"
+        reasons.append((Need.NOVEL, f"The process was unlike itself {times}{still}."))
+    return reasons or [(Need.NONE, "No alarm was raised.")]
+
+
+def _listed(names: Iterable[str]) -> str:
+    distinct = list(dict.fromkeys(names))
+    rest = len(distinct) - MAX_NAMES
+    return ", ".join(distinct[:MAX_NAMES]) + (f" and {rest:,} more" if rest > 0 else "")
+
+
+def _spans(episodes: Iterable[Episode], end_ns: int) -> list[tuple[int, int]]:
+    """A fault that was never seen to end lasts up to the end of its alarm, or of the recording."""
+    return sorted((episode.start_ns, episode.end_ns or episode.cleared_ns or end_ns) for episode in episodes)
+
+
+def _covered_s(spans: Sequence[tuple[int, int]]) -> float:
+    """Time that lies in several spans counts once."""
+    covered_ns = 0
+    reached_ns = spans[0][0] if spans else 0
+    for start_ns, stop_ns in spans:
+        covered_ns += max(0, stop_ns - max(start_ns, reached_ns))
+        reached_ns = max(reached_ns, stop_ns)
+    return covered_ns / NS_PER_S
+
+
+def _strip(spans_by_letter: dict[str, list[tuple[int, int]]], start_ns: int, end_ns: int) -> str:
+    """A later letter covers an earlier one."""
+
+    def cell_of(t_ns: int) -> int:
+        cell = (t_ns - start_ns) * STRIP_CELLS // max(1, end_ns - start_ns)
+        return min(max(cell, 0), STRIP_CELLS - 1)
+
+    cells = [" "] * STRIP_CELLS
+    for letter, spans in spans_by_letter.items():
+        for first_ns, last_ns in spans:
+            for cell in range(cell_of(first_ns), cell_of(last_ns) + 1):
+                cells[cell] = letter
+    return "".join(cells)
