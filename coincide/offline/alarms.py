@@ -50,19 +50,30 @@ def alarm_lines(summary: Tree, moment: Callable[[int], str]) -> list[str]:
 
 def watch_lines(summary: Tree) -> list[str]:
     """What the silence of the alarm does not cover."""
-    sensors = {name: sensor for name, sensor in summary["sensors"].items() if "detectable" in sensor}
+    return changed_lines(summary) + unwatched_lines(summary)
+
+
+def judged_sensors(summary: Tree) -> dict[str, Tree]:
+    return {name: sensor for name, sensor in summary["sensors"].items() if "detectable" in sensor}
+
+
+def changed_lines(summary: Tree) -> list[str]:
+    sensors = judged_sensors(summary)
     changed = [name for name, sensor in sensors.items() if sensor["changed"] and not sensor["disagrees"]]
+    return [f"Changed, and not seen to come back: {listed(changed)}."] if changed else []
+
+
+def unwatched_lines(summary: Tree) -> list[str]:
     unwatched = []
-    for name, sensor in sensors.items():
+    for name, sensor in judged_sensors(summary).items():
         blind = sensor["detectable"].count(None)
         if blind and blind == len(sensor["detectable"]):
             unwatched.append(name)
         elif blind:
             unwatched.append(f"{blind} of {name}'s {len(sensor['detectable'])} channels")
-    lines = [f"Changed, and not seen to come back: {_listed(changed)}."] if changed else []
-    return lines + ([f"Not watched for bias: {_listed(unwatched)}."] if unwatched else [])
+    return [f"Not watched for bias: {listed(unwatched)}."] if unwatched else []
 
 
-def _listed(names: list[str]) -> str:
+def listed(names: list[str]) -> str:
     rest = len(names) - MAX_NAMES_SHOWN
     return ", ".join(names[:MAX_NAMES_SHOWN]) + (f" and {rest:,} more" if rest > 0 else "")

@@ -12,9 +12,10 @@ from enum import StrEnum
 from coincide.fusion.analysis.faults.episodes import Episode
 from coincide.fusion.events import EventKind
 from coincide.fusion.values import NS_PER_S, Tree
+from coincide.offline.alarms import changed_lines, judged_sensors, listed, unwatched_lines
 from coincide.offline.fleet.orders import Receipt
 
-MAX_NAMES = 5
+MAX_MESSAGES = 5
 MAX_REASON_CHARACTERS = 600
 STRIP_CELLS = 120
 
@@ -77,34 +78,34 @@ def standing_of(rig: str, summary: Tree, episodes: Sequence[Episode], receipt: R
 
 def _reasons(summary: Tree, alarms: Sequence[Episode], novelties: Sequence[Episode]) -> list[tuple[Need, str]]:
     """In the order of their needs."""
-    sensors = summary["sensors"]
-    raised = [episode for episode in alarms if episode.cleared_ns is None]
-    ended = [episode for episode in alarms if episode.cleared_ns is not None]
-    changed = [name for name, sensor in sensors.items() if sensor.get("changed") and not sensor["disagrees"]]
-    silent = [name for name, sensor in sensors.items() if sensor["state"] != "live" and "disagrees" in sensor]
-
-    reasons = [(Need.ALARM, episode.message) for episode in raised[:MAX_NAMES]]
-    if changed:
-        reasons.append((Need.ALARM, f"Changed, and not seen to come back: {_listed(changed)}."))
-    if not summary["armed"]:
-        reasons.append((Need.UNWATCHED, "The alarm was never armed, so a fault may have gone unseen."))
-    if silent:
-        reasons.append((Need.UNWATCHED, f"Silent at the end: {_listed(silent)}."))
-    reasons += [(Need.UNWATCHED, finding["message"]) for finding in summary["diagnosis"][:MAX_NAMES]]
-    if ended:
-        accused = [episode.sensor or "the rig" for episode in ended]
-        reasons.append((Need.PAST_ALARM, f"Alarms that have ended: {len(ended):,}, against {_listed(accused)}."))
+    raised = [episode.message for episode in alarms if episode.cleared_ns is None]
+    reasons = [(Need.ALARM, sentence) for sentence in raised[:MAX_MESSAGES] + changed_lines(summary)]
+    reasons += [(Need.UNWATCHED, sentence) for sentence in _gaps_in_the_watch(summary)]
+    accused = [episode.sensor or "the rig" for episode in alarms if episode.cleared_ns is not None]
+    if accused:
+        names = listed(list(dict.fromkeys(accused)))
+        reasons.append((Need.PAST_ALARM, f"An alarm was raised and ended {_times(len(accused))}, against {names}."))
     if novelties:
         still = ", and still is" if novelties[-1].cleared_ns is None else ""
-        times = "once" if len(novelties) == 1 else f"{len(novelties):,} times"
-        reasons.append((Need.NOVEL, f"The process was unlike itself {times}{still}."))
-    return reasons or [(Need.NONE, "No alarm was raised.")]
+        reasons.append((Need.NOVEL, f"The process was unlike itself {_times(len(novelties))}{still}."))
+    reasons = reasons or [(Need.NONE, "No alarm was raised.")]
+    # Nearly every rig has a switch or a set point, so those are told without raising its rank.
+    return reasons + [(Need.NONE, sentence) for sentence in unwatched_lines(summary) if summary["armed"]]
 
 
-def _listed(names: Iterable[str]) -> str:
-    distinct = list(dict.fromkeys(names))
-    rest = len(distinct) - MAX_NAMES
-    return ", ".join(distinct[:MAX_NAMES]) + (f" and {rest:,} more" if rest > 0 else "")
+def _gaps_in_the_watch(summary: Tree) -> list[str]:
+    gaps = [] if summary["armed"] else ["The alarm was not armed at the end, so a fault may have gone unseen."]
+    silent = [name for name, sensor in judged_sensors(summary).items() if sensor["state"] != "live"]
+    if silent:
+        gaps.append(f"Silent at the end: {listed(silent)}.")
+    problems = [finding["message"] for finding in summary["diagnosis"]]
+    warnings = {sensor["reading"].get("warning"): name for name, sensor in summary["sensors"].items()}
+    problems += [f"{name}: {warning}" for warning, name in warnings.items() if warning]
+    return gaps + problems[:MAX_MESSAGES]
+
+
+def _times(count: int) -> str:
+    return "once" if count == 1 else f"{count:,} times"
 
 
 def _spans(episodes: Iterable[Episode], end_ns: int) -> list[tuple[int, int]]:

@@ -14,7 +14,7 @@ from rich.progress import MofNCompleteColumn, Progress
 
 from coincide.adapters.results import rows_file, text_file
 from coincide.errors import UserError
-from coincide.offline.alarms import episode_columns, episodes_in
+from coincide.offline.alarms import episode_columns, episodes_in, listed
 from coincide.offline.fleet import attention, report
 from coincide.offline.fleet.attention import Standing
 from coincide.offline.fleet.executors import Say, outcomes
@@ -22,7 +22,6 @@ from coincide.offline.fleet.orders import Order, Plan, fingerprint_of_plan, fing
 from coincide.offline.fleet.rigs import rigs_in
 from coincide.text import printable
 
-MAX_LEFT_OUT_SHOWN = 10
 RANKING_BATCH_RIGS = 256
 
 
@@ -30,10 +29,11 @@ def run_fleet(
     folder: Path, out: Path, plan: Plan, open_executor: Callable[[Say], AbstractContextManager[Executor]]
 ) -> list[Standing]:
     """The rigs, the most pressing first."""
+    if folder.resolve() == out.resolve() or folder.resolve().is_relative_to((out / "rigs").resolve()):
+        raise UserError(f"--out {out} would put results among the recordings in {folder}. Give another folder.")
     rigs = rigs_in(folder, filter(None, (out, plan.reading.config, plan.options.model, plan.options.marks)))
     if rigs.left_out:
-        some = ", ".join(rigs.left_out[:MAX_LEFT_OUT_SHOWN])
-        _say(f"Left out {len(rigs.left_out):,}, which are no recordings by their names: {some}.")
+        _say(f"Left out, since their names are not those of recordings: {listed(rigs.left_out)}.")
     with _holding(out):
         orders = _orders(rigs.paths, out, plan)
         missing = {name: order for name, order in orders.items() if not order.receipt()}

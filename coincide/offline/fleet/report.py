@@ -34,7 +34,8 @@ _LOOKS = {
 }
 _STYLE = """
 a { color: inherit; }
-td:nth-child(-n + 2) { min-width: 8em; }
+td:first-child { min-width: 8em; }
+.flag { white-space: nowrap; }
 td:last-child { width: 28%; }
 td small { display: flex; gap: 12px; justify-content: space-between; font-size: 12px; }
 svg { display: block; width: 100%; height: 14px; margin-top: 3px; border-radius: 3px; background: var(--grid); }

@@ -22,8 +22,6 @@ class Rigs(NamedTuple):
 def rigs_in(folder: Path, others: Iterable[Path]) -> Rigs:
     """`others` are the command's own inputs and outputs, which may lie in the folder too."""
     taken = {path.resolve() for path in others}
-    if folder.resolve() in taken:
-        raise UserError(f"{folder} holds the recordings, so its results would be taken for rigs. Give another --out.")
     try:
         entries = sorted(folder.iterdir(), key=lambda entry: natural_order(entry.name))
     except OSError as error:
