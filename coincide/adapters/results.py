@@ -21,6 +21,7 @@ from coincide.errors import UserError, import_extra
 from coincide.fusion.values import Array, Tree
 
 BATCH_ROWS = 4096
+FORMULA_STARTS = "=+-@\t\r"
 
 Columns = Mapping[str, Array]
 """Arrays of equal length, with one or two dimensions."""
@@ -46,7 +47,7 @@ def rows_file(path: Path, empty: Columns) -> Iterator[Write]:
         raise UserError(f"{path}: the suffix chooses the format. Use .npz, .csv or .parquet.")
     if path.suffix.lower() == ".parquet":
         import_extra("pyarrow", "parquet", "Writing Parquet")  # now, and not when the work is done
-    with _replacing(path) as draft, TemporaryFile(dir=draft.parent) as file:
+    with replacing(path) as draft, TemporaryFile(dir=draft.parent) as file:
         spool = _Spool(file, empty)
         yield spool.add
         spool.flush()
@@ -117,7 +118,7 @@ def _filled(column: Array | None, like: Array, length: int) -> Array:
 
 @contextmanager
 def text_file(path: Path) -> Iterator[Callable[[str], object]]:
-    with _replacing(path) as draft:
+    with replacing(path) as draft:
         yield lambda text: draft.write_text(text, "utf-8")
 
 
@@ -135,7 +136,7 @@ def _finite(value: object) -> object:
 
 
 @contextmanager
-def _replacing(path: Path) -> Iterator[Path]:
+def replacing(path: Path) -> Iterator[Path]:
     try:
         if path.exists() and not path.is_file():  # such as /dev/stdout
             yield path
@@ -176,7 +177,7 @@ def _inert(column: Array) -> Array:
     """A spreadsheet would run text that begins like a formula, but shows it as text after an apostrophe."""
     if column.dtype.kind != "U":
         return column
-    return np.where(np.isin(column.astype("U1"), list("=+-@\t\r")), np.char.add("'", column), column)
+    return np.where(np.isin(column.astype("U1"), list(FORMULA_STARTS)), np.char.add("'", column), column)
 
 
 def _parquet(path: Path, spool: _Spool) -> None:

@@ -1,5 +1,7 @@
+import getpass
 import json
 import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,8 +15,9 @@ if TYPE_CHECKING:
 
 @click.group()
 @click.argument("config_path", metavar="CONFIG", type=click.Path(dir_okay=False, path_type=Path))
+@click.option("--by", metavar="NAME", help="Who the journal says did it. Default: your login.")
 @_options.overrides
-def command(config_path: Path, overrides: tuple[str, ...]) -> None:
+def command(config_path: Path, by: str | None, overrides: tuple[str, ...]) -> None:
     """Inspect or steer a running daemon.
 
     CONFIG is the file that it was started with. Only the daemon's owner may do this, and every change is saved at once.
@@ -22,6 +25,8 @@ def command(config_path: Path, overrides: tuple[str, ...]) -> None:
     A MOMENT is `now`, `now-90s`, `now-5m`, a row's t_ns or, if the stamps are Unix time, a time such as
     2031-05-04T14:30:00Z. A time without a zone is in the sensors' `time_zone`, or else UTC. For a mark it must still
     be in the replay buffer; for a value, within the read-out's `reach_s`.
+
+    An ALARM is a sensor's name, or an episode's number as `status` and `coincide history` show it.
     """
 
 
@@ -70,6 +75,41 @@ def rollback() -> None:
 def accept(sensor: str) -> None:
     """Take a sensor's changed behaviour as its new normal."""
     _order("accept", sensor=sensor)
+
+
+@command.command()
+@click.argument("alarm", required=False)
+@click.option("--all", "everything", is_flag=True, help="Acknowledge every episode.")
+@click.option("--comment", help="Say what was found.")
+def acknowledge(alarm: str | None, everything: bool, comment: str | None) -> None:
+    """Say that somebody has seen an alarm."""
+    if everything == (alarm is not None):
+        raise click.UsageError("Give either an ALARM or --all.")
+    _order("acknowledge", target=alarm, text=comment)
+
+
+@command.command()
+@click.argument("alarm")
+@click.argument("duration")
+@click.option("--comment", help="Say why.")
+def shelve(alarm: str, duration: str, comment: str | None) -> None:
+    """Send no notice of a sensor's episodes for a while, such as 30m, 8h or 2d."""
+    _order("shelve", target=alarm, duration=duration, text=comment)
+
+
+@command.command()
+@click.argument("alarm")
+def unshelve(alarm: str) -> None:
+    """Take an alarm off the shelf before its time is up."""
+    _order("unshelve", target=alarm)
+
+
+@command.command(context_settings={"ignore_unknown_options": True})
+@click.argument("alarm")
+@click.argument("text")
+def comment(alarm: str, text: str) -> None:
+    """Add a comment to an episode, or to a sensor's latest."""
+    _order("comment", target=alarm, text=text)
 
 
 @command.command()
@@ -149,7 +189,15 @@ def unvalue(name: str, t_ns: int | None, everything: bool) -> None:
 
 
 def _order(order: str, **arguments: object) -> None:
-    click.echo(_ask(order, **arguments)["message"])
+    click.echo(_ask(order, **arguments, by=_operator())["message"])
+
+
+def _operator() -> str | None:
+    group = click.get_current_context().parent
+    assert group
+    with suppress(KeyError, OSError):  # A container's user may have no name.
+        return group.params["by"] or getpass.getuser()
+    return None
 
 
 def _zoned(moment: str, sensor: str = "") -> str:

@@ -32,7 +32,8 @@ def command(config_path: Path, model: Path | None, frozen: bool, overrides: tupl
         )
     start_logging(config.log)
 
-    from coincide.daemon.service import serve  # torch takes seconds, and a mistake above should not wait for it
+    from coincide.daemon.service import Invocation, serve  # torch takes seconds, which a mistake should not wait for
 
-    if not serve(config, model=model, frozen=frozen):
+    invocation = Invocation(config_path.absolute(), overrides, model)
+    if not serve(config, invocation, frozen=frozen):
         raise SystemExit(1)

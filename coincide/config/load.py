@@ -11,7 +11,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from coincide.config.keys import Keys, as_meant
-from coincide.config.mistakes import explain, lines_of_keys, syntax_remedy
+from coincide.config.mistakes import explain, lines_of_keys, syntax_remedy, without_secret
 from coincide.config.rig import RigConfig, SensorConfig
 from coincide.config.text import encoding_of
 from coincide.errors import UserError
@@ -51,7 +51,9 @@ class Draft:
             key, equals, text = override.partition("=")
             keys = tuple(part.strip() for part in key.split("."))
             if not equals or not all(keys):
-                raise UserError(f"--set {override}: write it as KEY=VALUE, as in align.tolerance_s=0.01")
+                raise UserError(
+                    f"--set {without_secret(override)}: write it as KEY=VALUE, as in align.tolerance_s=0.01"
+                )
             value = text.strip()
             with suppress(ValueError, RecursionError):  # what is not TOML is text that needs no quotes
                 value = tomllib.loads(f"value = {text}")["value"]
@@ -112,4 +114,5 @@ def _parse(text: str, path: Path) -> dict[str, Any]:
         found = re.search(r"at line (\d+)", str(error))
         number = min(int(found[1]), len(lines)) if found else len(lines)
         line, reason = lines[number - 1].strip(), str(error).partition(" (at ")[0]
-        raise UserError(f"{path}, line {number}: {line[:120]!r}: {reason}. {syntax_remedy(line, reason)}") from error
+        shown = without_secret(line)[:120]
+        raise UserError(f"{path}, line {number}: {shown!r}: {reason}. {syntax_remedy(line, reason)}") from error

@@ -13,6 +13,7 @@ from coincide.config.text import suggestion
 
 _TABLE = re.compile(r"\s*\[+([^\[\]=,]+)\]+\s*(#.*)?$")
 _ASSIGNMENT = re.compile(r"\s*([^=#]+)=")
+_SECRET = re.compile(r"\b(token|notify|urls?)\b", re.IGNORECASE)
 _SYNTAX_REMEDIES = {
     r"[\u2018\u2019\u201c\u201d]": 'Use straight quotes: ".',
     r"[\u00a0\u200b\u202f\u3000\ufeff]": "The line holds an invisible character: type it again.",
@@ -23,6 +24,12 @@ _SYNTAX_REMEDIES = {
     r"=\s*[^\s\"'\[{\d]": 'Put text in "quotes".',
     r"^(;|//)": "Comments begin with #.",
 }
+
+
+def without_secret(line: str) -> str:
+    """A line that cannot be parsed is quoted, but only up to a key whose value may be a secret."""
+    secret = _SECRET.search(line)
+    return f"{line[: secret.end()]}…" if secret else line
 
 
 def syntax_remedy(line: str, reason: str) -> str:
@@ -68,7 +75,7 @@ def explain(error: ValidationError, table: Mapping[str, Any], origins: Mapping[K
         place = origins.get(keys) or next(inner, None) or next(places, whole)
         value = (
             ""
-            if isinstance(values[keys], dict)
+            if isinstance(values[keys], dict) or _SECRET.search(" ".join([*keys, *options]))
             else f" = {json.dumps(values[keys], default=str, ensure_ascii=False)[:80]}"
         )
         remedy = ", or ".join(dict.fromkeys(options))

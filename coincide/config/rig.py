@@ -12,7 +12,7 @@ from coincide.config.fit import FitSettings
 from coincide.config.learning import LearningSettings, TowerSettings
 from coincide.config.memory import MemorySettings
 from coincide.config.readouts import ReadOutSettings
-from coincide.config.service import CheckpointSettings, HttpSettings, LogSettings
+from coincide.config.service import CheckpointSettings, HttpSettings, JournalSettings, LogSettings, NotifySettings
 from coincide.config.tags import TagSettings
 from coincide.config.timing import AlignSettings, ClockSettings, FrontEndSettings
 from coincide.config.wire import LinkSettings, OutputSettings, RecordSettings, SecuritySettings
@@ -39,13 +39,15 @@ class RigConfig(Settings):
     """A rig: its sensors, and everything that is done with them."""
 
     state_dir: ConfigPath = Path("state")
-    """The folder for checkpoints, relative to the config file."""
+    """The folder for checkpoints and the journal, relative to the config file."""
     sensors: dict[SensorName, SensorConfig] = Field(default={}, max_length=MAX_SENSORS)
     align: AlignSettings = AlignSettings()
     learning: LearningSettings = LearningSettings()
     fit: FitSettings = FitSettings()
     alarm: AlarmSettings = AlarmSettings()
     checkpoint: CheckpointSettings = CheckpointSettings()
+    journal: JournalSettings = JournalSettings()
+    notify: NotifySettings = NotifySettings()
     output: OutputSettings = OutputSettings()
     http: HttpSettings = HttpSettings()
     record: RecordSettings = RecordSettings()
@@ -61,6 +63,12 @@ class RigConfig(Settings):
     @property
     def longest_window_s(self) -> float:
         return max((sensor.window_s or 0.0 for sensor in self.sensors.values()), default=0.0)
+
+    @property
+    def time_zone(self) -> str | None:
+        """The sensors' own, if they name just one."""
+        zones = {sensor.time_zone for sensor in self.sensors.values() if sensor.time_zone}
+        return zones.pop() if len(zones) == 1 else None
 
     def tower_settings(self, tower: str) -> TowerSettings:
         """Those of the tower's own sensor. A bundle has the default ones."""

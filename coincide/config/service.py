@@ -2,9 +2,9 @@
 
 from typing import Literal
 
-from pydantic import Field, field_validator
+from pydantic import Field, SecretStr, field_validator
 
-from coincide.config.base import Seconds, Settings
+from coincide.config.base import OptionalPath, Seconds, Settings
 
 
 class CheckpointSettings(Settings):
@@ -17,10 +17,16 @@ class CheckpointSettings(Settings):
 
 
 class HttpSettings(Settings):
-    """The read-only web server."""
+    """The web server."""
 
     listen: str = "127.0.0.1:9464"
     """The address of the page, `/metrics`, `/healthz`, `/readyz` and `/status`. Port 0 takes any free port."""
+    hosts: tuple[str, ...] = ()
+    """The full host names by which it is reached, as in `["rig.example.org"]`. Addresses and local names need none."""
+    token: SecretStr | None = Field(default=None, exclude=True)
+    """With this secret of 16 characters or more, the page takes values and an operator's orders. Default: read-only."""
+    token_file: OptionalPath = None
+    """A file that holds the token, in place of `token`."""
 
     @field_validator("listen")
     @classmethod
@@ -34,6 +40,24 @@ class HttpSettings(Settings):
     def address(self) -> tuple[str, int]:
         host, _, port = self.listen.rpartition(":")
         return host.strip("[]"), int(port)
+
+
+class JournalSettings(Settings):
+    """The file in `state_dir` that holds the rig's history."""
+
+    max_mib: int = Field(default=512, ge=8, le=1 << 20)
+    """Old trends and events are thinned to keep it within this size. Episodes, values and commands never are."""
+
+
+class NotifySettings(Settings):
+    """Who is told of an episode. This needs the extra `notify`."""
+
+    url: SecretStr | None = Field(default=None, exclude=True)
+    """An Apprise URL for mail, chat or a webhook, or several with spaces between them. Default: nobody is told."""
+    url_file: OptionalPath = None
+    """A file that holds those URLs, in place of `url`."""
+    rig: str | None = Field(default=None, max_length=100)
+    """What a notice calls this rig. Default: the config file's name, and this machine's."""
 
 
 class LogSettings(Settings):

@@ -5,6 +5,7 @@
 2. While the serving loop works off a backlog, the Analyzer gives way, unless that would cost it frames.
 3. A bug in it may have left its state half changed. So it is replaced by one that starts from the last checkpoint, and
    meanwhile the rows go on under the last snapshot.
+4. One that starts from a checkpoint is first given the values that the journal has taken since.
 """
 
 import asyncio
@@ -14,6 +15,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from typing import TypeVar
 
+from coincide.daemon.journal.values import Values
 from coincide.errors import UserError
 from coincide.fusion.analysis.analyzer import Analyzer
 from coincide.fusion.core import Core
@@ -40,11 +42,14 @@ class Analyst:
         core: Core,
         last_checkpoint: Callable[[], Checkpoint | None],
         deliver: Callable[[list[Event], list[Request]], None],
+        values: Values,
     ) -> None:
         self.failures = 0
         self._core = core
         self._last_checkpoint = last_checkpoint
         self._deliver = deliver
+        self._values = values
+        self._owes_values = True
         self._loop = asyncio.get_running_loop()
         self._thread = ThreadPoolExecutor(1, "analyzer")
         self._turn = asyncio.Lock()
@@ -54,10 +59,11 @@ class Analyst:
     async def call(self, work: Callable[[Analyzer], Result]) -> Result:
         """Raises UserError if the work does, or if the Analyzer fails at it."""
         async with self._turn:
-            result, error = await self._loop.run_in_executor(self._thread, self._guarded, work)
-            # The thread is idle now, even if an earlier call was cancelled halfway.
-            analyzer = self._core.analyzer
-            self._deliver(analyzer.take_events(), analyzer.take_requests())
+            if self._owes_values:
+                changes = await self._values.changes_after(self._core.analyzer.value_serial)
+                await self._work(lambda analyzer: analyzer.restore_values(changes))
+                self._owes_values = False  # Even if that has failed, since it would fail again.
+            result, error = await self._work(work)
         if error:
             raise error
         return result  # type: ignore[return-value]
@@ -97,6 +103,15 @@ class Analyst:
     def close(self) -> None:
         self._thread.shutdown()
 
+    async def _work(self, work: Callable[[Analyzer], Result]) -> tuple[Result | None, UserError | None]:
+        called = self._core.analyzer
+        outcome = await self._loop.run_in_executor(self._thread, self._guarded, work)
+        # The thread is idle now, even if an earlier call was cancelled halfway.
+        analyzer = self._core.analyzer
+        self._values.hear(called.take_value_changes() + analyzer.take_value_changes())
+        self._deliver(analyzer.take_events(), analyzer.take_requests())
+        return outcome
+
     def _guarded(self, work: Callable[[Analyzer], Result]) -> tuple[Result | None, UserError | None]:
         try:
             return work(self._core.analyzer), None
@@ -110,4 +125,5 @@ class Analyst:
         self._pause_s = min(2 * self._pause_s, LONGEST_PAUSE_S) if is_repeated else FIRST_PAUSE_S
         self._paused_until_s = now_s + self._pause_s
         self._core.replace_analyzer(self._last_checkpoint())
+        self._owes_values = True
         return None, UserError("The daemon's analysis failed, and has started again. Its log says why. Try once more.")

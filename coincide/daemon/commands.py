@@ -3,8 +3,6 @@
 import re
 from typing import TYPE_CHECKING
 
-from msgspec import to_builtins
-
 from coincide.adapters import moments
 from coincide.errors import UserError
 from coincide.fusion.values import NS_PER_S, Tree, to_ns
@@ -12,21 +10,13 @@ from coincide.fusion.values import NS_PER_S, Tree, to_ns
 if TYPE_CHECKING:
     from coincide.fusion.analysis.analyzer import Analyzer
 
-_UNITS_S = {"s": 1, "m": 60, "h": 3600}
-_AGO = re.compile(r"now-(\d{1,9}(?:\.\d+)?)([smh])")
+_UNITS_S = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
+_DURATION = re.compile(r"(\d{1,9}(?:\.\d+)?)([smhd])")
 _STAMP = re.compile(r"-?\d{1,19}")
 
 
-def answer(question: Tree, analyzer: "Analyzer") -> Tree | None:
-    """The reply to a command that changes nothing, or None for any other."""
-    match question:
-        case {"command": "values", "name": str(name)}:
-            return {"values": to_builtins(analyzer.entries(name))}
-    return None
-
-
 def carry_out(order: Tree, analyzer: "Analyzer", latest_t_ns: int | None, now_ns: int | None = None) -> str:
-    """Returns a sentence that says what was done. The caller saves a checkpoint after every order."""
+    """Returns a sentence that says what was done. The caller saves it."""
     match order:
         case {"command": "checkpoint"}:
             return "A checkpoint was asked for."
@@ -68,12 +58,21 @@ def carry_out(order: Tree, analyzer: "Analyzer", latest_t_ns: int | None, now_ns
     raise UserError(f"This daemon knows no such order: {str(order)[:200]}. Use `coincide ctl` from its own release.")
 
 
+def parse_duration(text: str) -> int:
+    """In nanoseconds."""
+    found = _DURATION.fullmatch(text)
+    if not found:
+        raise UserError(f"{text[:100]!r} is no duration. Write one such as 90s, 30m, 8h or 2d.")
+    return to_ns(float(found[1]) * _UNITS_S[found[2]])
+
+
 def parse_moment(text: str, latest_t_ns: int | None) -> int:
     """The stream time of `now`, `now-90s`, a row's `t_ns`, or a date and time if the stamps are Unix time."""
-    if ago := _AGO.fullmatch("now-0s" if text == "now" else text):
+    ago = "0s" if text == "now" else text.removeprefix("now-")
+    if ago != text and _DURATION.fullmatch(ago):
         if latest_t_ns is None:
             raise UserError("No row has been published yet, so there is no `now`. Wait for data and a first model.")
-        t_ns = latest_t_ns - to_ns(float(ago[1]) * _UNITS_S[ago[2]])
+        t_ns = latest_t_ns - parse_duration(ago)
     elif _STAMP.fullmatch(text):
         t_ns = int(text)
     elif moments.read(text):

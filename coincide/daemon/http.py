@@ -1,16 +1,19 @@
-"""The read-only web server: probes, status, metrics and the page."""
+"""The web server: probes, status, metrics and the page."""
 
 import asyncio
-from collections.abc import AsyncIterator
+import logging
+from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager, closing
 from functools import partial
 
 import msgspec
 from aiohttp import web
+from aiohttp.http import HttpProcessingError
 from prometheus_client.exposition import choose_encoder
 
 from coincide.adapters.wire.sockets import is_loopback
 from coincide.config import RigConfig
+from coincide.daemon.guards import own_site_only
 from coincide.daemon.metrics import registry_of
 from coincide.daemon.page import GetStatus, OffTheLoop, add_page
 from coincide.daemon.page.history import PageHistory
@@ -20,10 +23,18 @@ MAX_CONNECTIONS = 64
 REQUEST_TIMEOUT_S = 10.0
 """For a request's headers to be complete, from the connection's start or its last answer."""
 
+_log = logging.getLogger(__name__)
+# The error about a malformed request quotes it, and so might quote the token.
+_log.addFilter(lambda record: not (record.exc_info and isinstance(record.exc_info[1], HttpProcessingError)))
+
 
 @asynccontextmanager
 async def web_server(
-    config: RigConfig, status: GetStatus, history: PageHistory, off_the_loop: OffTheLoop
+    config: RigConfig,
+    status: GetStatus,
+    history: PageHistory,
+    off_the_loop: OffTheLoop,
+    routes: Iterable[web.RouteDef] = (),
 ) -> AsyncIterator[str]:
     """Serves until the block ends, and gives its URL."""
     host, port = config.http.address
@@ -33,10 +44,12 @@ async def web_server(
             "Listen on 127.0.0.1, or set security.allow_insecure = true."
         )
     app = _application(status)
+    app.middlewares.append(own_site_only(config.http))
+    app.add_routes(routes)
     add_page(app, history, status, off_the_loop)
     connections = _Connections()
     app.on_response_prepare.append(connections.on_answer)
-    runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.5, keepalive_timeout=REQUEST_TIMEOUT_S)
+    runner = web.AppRunner(app, access_log=None, logger=_log, shutdown_timeout=0.5, keepalive_timeout=REQUEST_TIMEOUT_S)
     await runner.setup()
     assert runner.server
     try:

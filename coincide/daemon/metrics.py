@@ -32,7 +32,7 @@ class StatusCollector(Collector):
 
     def collect(self) -> Iterator[Metric]:
         status = self._status
-        for stage in (_intake, _alignment, _judging, _read_outs, _learning, _checkpoints, _serving):
+        for stage in (_intake, _alignment, _judging, _read_outs, _learning, _checkpoints, _journal, _serving):
             for name, meaning, values in stage(status):
                 family = name.removesuffix("_total")
                 metric = Metric(f"coincide_{family}", meaning, "gauge" if family == name else "counter")
@@ -155,6 +155,15 @@ def _checkpoints(status: Tree) -> Iterator[Family]:
     yield "checkpoint_timestamp_seconds", "When this run last saved; 0 if it has not.", checkpoints["time_s"]
     yield "checkpoint_duration_seconds", "How long the last checkpoint took.", checkpoints["took_s"]
     yield "checkpoint_size_bytes", "The size of the last checkpoint.", checkpoints["bytes"]
+
+
+def _journal(status: Tree) -> Iterator[Family]:
+    service = status["service"]
+    yield "journal_failing", "1 if the journal cannot be written, or was damaged.", bool(service["journal"]["problem"])
+    yield "journal_size_bytes", "What the journal holds.", service["journal"]["bytes"]
+    yield "episodes_unacknowledged", "Episodes that wait for an operator.", service["alarms"]["unacknowledged"]
+    yield "notices_sent_total", "Notices that were delivered.", service["notices"]["sent"]
+    yield "notices_failing", "1 while a notice cannot be delivered.", bool(service["notices"]["problem"])
 
 
 def _serving(status: Tree) -> Iterator[Family]:

@@ -9,6 +9,7 @@ import asyncio
 import gc
 import logging
 import secrets
+import socket
 import sys
 from collections.abc import Callable, Coroutine
 from contextlib import closing, suppress
@@ -16,7 +17,7 @@ from functools import partial
 from importlib import import_module
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from msgspec import to_builtins
@@ -30,12 +31,19 @@ from coincide.config import RigConfig
 from coincide.daemon import systemd
 from coincide.daemon.analyst import Analyst
 from coincide.daemon.checkpointer import Checkpointer
-from coincide.daemon.commands import answer, carry_out
+from coincide.daemon.commands import carry_out
 from coincide.daemon.control import control_server
+from coincide.daemon.guards import Token
 from coincide.daemon.http import web_server
+from coincide.daemon.journal.desk import ORDERS, Desk
+from coincide.daemon.journal.keeper import Keeper
+from coincide.daemon.journal.notices import Notices, destinations_of
+from coincide.daemon.journal.trend_points import TrendPoints
+from coincide.daemon.page.operating import operator_routes
 from coincide.daemon.serving import Serving
 from coincide.daemon.supervisor import Supervisor
 from coincide.errors import UserError
+from coincide.fusion.analysis.readouts.status import Entry
 from coincide.fusion.core import Core
 from coincide.fusion.events import Event
 from coincide.fusion.status import JudgingStatus
@@ -45,7 +53,8 @@ from coincide.fusion.values import Tree
 
 STATUS_EVERY_S = 1.0
 STATUS_PATIENCE_S = 0.5
-"""If the Analyzer is busy for longer, the status shows what it last said."""
+"""If the Analyzer or the disk is busy for longer, the status shows what the Analyzer last said."""
+DISK_PATIENCE_S = 2.0
 OFFSET_JOBS_EVERY_S = 0.1
 CHECKPOINT_EVERY_S = 60.0
 SLOW_RIG_BYTES_PER_S = 0.8 * 2**30 / 86_400
@@ -56,10 +65,24 @@ SWITCH_INTERVAL_S = 0.0002
 log = logging.getLogger(__name__)
 
 
-def serve(config: RigConfig, *, model: Path | None = None, frozen: bool = False) -> bool:
+class Invocation(NamedTuple):
+    """What the command line has named."""
+
+    config_path: Path
+    overrides: tuple[str, ...] = ()
+    model: Path | None = None
+
+    def ctl_options(self, config: RigConfig) -> list[str]:
+        """What leads `ctl` to this daemon from any folder. No other override is shown, as it may be a secret."""
+        is_moved = any(override.partition("=")[0].strip() == "state_dir" for override in self.overrides)
+        moved = [f"--set=state_dir={config.state_dir.absolute()}"] if is_moved else []
+        return [*moved, str(self.config_path)]
+
+
+def serve(config: RigConfig, invocation: Invocation, *, frozen: bool = False) -> bool:
     """Runs the daemon until it is asked to stop. Returns whether it ended well; if not, the log says why."""
     with StateFolder(config.state_dir, config.checkpoint.keep) as folder, closing(Checkpointer(folder)) as checkpointer:
-        core = Core(config, checkpointer.load(model), seed=secrets.randbits(63), frozen=frozen)
+        core = Core(config, checkpointer.load(invocation.model), seed=secrets.randbits(63), frozen=frozen)
         if any(sensor.band_hz or sensor.notch_hz or sensor.window_s for sensor in config.sensors.values()):
             import_module("scipy.signal")  # now, and not for a second with samples waiting
         # A step is too short to gain from threads, and the other cores are the learner's.
@@ -70,12 +93,13 @@ def serve(config: RigConfig, *, model: Path | None = None, frozen: bool = False)
         gc.collect()
         gc.freeze()
         gc.set_threshold(20_000)  # a drain makes thousands of lists, which all die at its end
-        return event_loop.run(_serve(config, core, checkpointer, model))
+        return event_loop.run(_serve(config, core, checkpointer, invocation))
 
 
-async def _serve(config: RigConfig, core: Core, checkpointer: Checkpointer, model: Path | None) -> bool:
+async def _serve(config: RigConfig, core: Core, checkpointer: Checkpointer, invocation: Invocation) -> bool:
     try:
-        await Service(config, core, checkpointer, model).run()
+        with closing(Keeper(config)) as keeper:
+            await Service(config, core, checkpointer, keeper, invocation).run()
     except UserError:
         raise
     except Exception:
@@ -85,27 +109,42 @@ async def _serve(config: RigConfig, core: Core, checkpointer: Checkpointer, mode
 
 
 class Service:
-    def __init__(self, config: RigConfig, core: Core, checkpointer: Checkpointer, model: Path | None = None) -> None:
+    def __init__(
+        self, config: RigConfig, core: Core, checkpointer: Checkpointer, keeper: Keeper, invocation: Invocation
+    ) -> None:
         self._config = config
         self._core = core
         self._checkpointer = checkpointer
         self._loop = asyncio.get_running_loop()
         self._end: asyncio.Future[None] = self._loop.create_future()
         self._run = secrets.token_hex(8)
-        self._serving = Serving(config, core, self._run)
-        self._analyst = Analyst(core, partial(checkpointer.load, model), self._deliver)
+        self._token = Token(config.http)
+        self._desk = Desk(config, core, keeper, unix_ns)
+        rig = config.notify.rig or f"{invocation.config_path.stem} on {socket.gethostname()}"
+        self._notices = Notices(destinations_of(config.notify), rig, self._desk.alarms, unix_ns)
+        self._serving = Serving(config, core, self._run, self._desk.hear)
+        self._analyst = Analyst(core, partial(checkpointer.load, invocation.model), self._deliver, self._desk.values)
+        self._trend_points = TrendPoints(core)
         self._supervisor = Supervisor(config, self._analyst, self._give_way)
         self._learning: asyncio.Task[None] | None = None
         self._tasks: set[asyncio.Task[None]] = set()
-        self._about: Tree = {"version": version("coincide")}
+        self._about: Tree = {
+            "version": version("coincide"),
+            "ctl_options": invocation.ctl_options(config),
+            "takes_orders": bool(self._token),
+        }
         self._status = core.status()
         self._lag_s = 0.0
 
     async def run(self) -> None:
         self._loop.set_exception_handler(self._on_loop_error)
         with event_loop.on_stop_signal(self._stop), self._serving, closing(self._analyst):
+            for name in self._status.references.readouts:
+                with suppress(UserError):
+                    self._desk.values.adopt(name, await self._entries(name))
+            routes = operator_routes(self._desk.keeper, self._token, self._carry_out)
             async with (
-                web_server(self._config, self.status, self._serving.history, self._off_the_loop) as url,
+                web_server(self._config, self.status, self._serving.history, self._off_the_loop, routes) as url,
                 control_server(self._config.state_dir, self._obey),
             ):
                 self._about["url"] = url
@@ -117,20 +156,23 @@ class Service:
         log.info("Stopped.")
 
     async def status(self) -> Tree:
-        timeline = self._core.timeline.status()
+        timeline = await self._serving.timeline_status()
         with suppress(TimeoutError, UserError):
             async with asyncio.timeout(STATUS_PATIENCE_S):
-                self._status = await self._analyst.call(lambda analyzer: analyzer.status(timeline))
+                analysis = await self._analyst.call(lambda analyzer: analyzer.status(timeline))
+                await self._desk.values.secure(analysis.references, self._entries)
+                self._status = analysis
         status = replace(self._status, timeline=timeline, judging=JudgingStatus(self._core.analyzer.judging))
         parts = {
             "lag_s": self._lag_s,
             "analyzer_failures": self._analyst.failures,
             "learner": self._supervisor.status(),
             "checkpoints": self._checkpointer.status(),
+            "notices": self._notices.status(),
         }
         service = self._about | self._serving.status() | to_builtins(parts)
-        own = {"run": self._run, "events": list(self._serving.events), "service": service}
-        return await asyncio.to_thread(status.as_tree) | own
+        own = {"run": self._run, "events": list(self._serving.events)}
+        return await asyncio.to_thread(lambda: status.as_tree() | own | {"service": service | self._desk.status()})
 
     async def _work(self) -> None:
         self._serving.start()
@@ -140,6 +182,8 @@ class Service:
         self._start(self._analyst.run(lambda: self._serving.is_behind))
         self._start(self._report())
         self._start(self._keep_saved())
+        self._start(self._desk.keeper.run())
+        self._start(self._notices.run())
         self._start(self._follow_offsets())
         self._learn_unless_frozen()
         try:
@@ -156,13 +200,21 @@ class Service:
             self._serving.poll()
             status = await self.status()
             self._serving.publisher.status(status)
+            self._desk.follow(status, status["service"]["rows"])
             if not noting or noting.done():
-                noting = self._analyst.submit(partial(self._serving.history.note, status))
+                noting = self._analyst.submit(partial(self._note, status))
                 noting.add_done_callback(lambda done: done.result())  # The executor logs what that raises.
             systemd.notify("WATCHDOG=1")
             due = self._loop.time() + STATUS_EVERY_S
             await asyncio.sleep(STATUS_EVERY_S)
             self._lag_s = max(0.0, self._loop.time() - due)
+
+    def _note(self, status: Tree) -> None:
+        """On the Analyzer's thread."""
+        self._desk.keeper.add_points(self._trend_points.take(self._serving.history.note(status)))
+
+    async def _entries(self, name: str) -> list[Entry]:
+        return await self._analyst.call(lambda analyzer: analyzer.entries(name))
 
     async def _keep_saved(self) -> None:
         """Saves on schedule, and at once after a start or a new space, so that a crash takes back neither."""
@@ -194,7 +246,11 @@ class Service:
         await self._analyst.give_way(lambda: self._serving.is_behind)
 
     async def _off_the_loop(self, work: Callable[[], bytes]) -> bytes:
-        return await asyncio.wrap_future(self._analyst.submit(work))
+        """For the page, which shows no value before it is on disk, unless the disk fails."""
+        answer = await asyncio.wrap_future(self._analyst.submit(work))
+        with suppress(UserError, TimeoutError):
+            await asyncio.wait_for(self._desk.keeper.flush(), DISK_PATIENCE_S)
+        return answer
 
     def _deliver(self, events: list[Event], requests: list[Request]) -> None:
         self._serving.tell(events)
@@ -202,7 +258,8 @@ class Service:
 
     async def _state(self) -> Checkpoint:
         serving = self._core.serving_state()
-        return serving.joined(await self._analyst.call(lambda analyzer: analyzer.state()))
+        analysis = await self._analyst.call(lambda analyzer: analyzer.state())
+        return replace(serving.joined(analysis), value_serial=self._desk.values.serial)
 
     async def _checkpoint(self) -> None:
         try:
@@ -216,17 +273,39 @@ class Service:
         if command.get("command") == "stop":
             self._stop()
             return {"message": "The daemon is stopping, and saves a checkpoint as it does."}
-        reply = await self._analyst.call(partial(answer, command))
-        if reply:
-            return reply
-        times = self._serving.latest_t_ns, self._serving.stream_clock.read(unix_ns())
-        done = await self._analyst.call(lambda analyzer: carry_out(command, analyzer, *times))
+        if command.get("command") == "values":
+            return {"values": await self._values(str(command.get("name")))}
+        return {"message": " ".join(await self._carry_out(command))}
+
+    async def _values(self, name: str) -> list[Tree]:
+        entries = await self._entries(name)
+        is_label = self._config.sensors[name].role == "label"
+        return await self._desk.values.listed(name, entries, is_label=is_label)
+
+    async def _carry_out(self, order: Tree) -> list[str]:
+        """Says what was done, and then where it is saved. Raises UserError unless it is on disk."""
+        is_for_the_desk = str(order.get("command")) in ORDERS
+        done = await (self._desk.obey(order) if is_for_the_desk else self._steer(order))
         log.info("An operator's command: %s", done)
-        self._learn_unless_frozen()
         try:
-            return {"message": f"{done} Saved in {await self._checkpointer.save(self._state)}"}
+            saved = [] if is_for_the_desk else [f"Saved in {await self._checkpointer.save(self._state)}"]
+            await self._desk.keeper.flush()
         except UserError as error:
             raise UserError(f"{done} {error}") from error
+        return [done, *saved]
+
+    async def _steer(self, order: Tree) -> str:
+        times = self._serving.latest_t_ns, self._serving.stream_clock.read(unix_ns())
+        settled = self._desk.settled_by(order)
+        try:
+            done = await self._analyst.call(lambda analyzer: carry_out(order, analyzer, *times))
+        except UserError:
+            if not await self._desk.values.remove_stored(order):
+                raise
+            done = f"Values of {order['name']} removed: 1."
+        self._desk.note(order, done, settled)
+        self._learn_unless_frozen()
+        return done
 
     def _learn_unless_frozen(self) -> None:
         """A frozen daemon has no learner process, and so spares its memory."""

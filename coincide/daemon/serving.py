@@ -4,7 +4,7 @@ import asyncio
 import math
 import time
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import ExitStack, closing
 from typing import Self
 
@@ -18,18 +18,22 @@ from coincide.daemon.logs import log_event
 from coincide.daemon.output_publisher import OutputPublisher
 from coincide.daemon.page.history import PageHistory
 from coincide.daemon.stream_clock import StreamClock
+from coincide.fusion.alignment.status import TimelineStatus
 from coincide.fusion.core import Core
 from coincide.fusion.events import Event
 from coincide.fusion.values import NS_PER_S, Rows, Tree
 
 LATEST_EVENTS = 50
+SENSORS_AT_ONCE = 20
 
 
 class Serving:
     """Drives the core from the event loop, whenever samples arrive or its deadline comes."""
 
-    def __init__(self, config: RigConfig, core: Core, run: str) -> None:
+    def __init__(self, config: RigConfig, core: Core, run: str, hear: Callable[[Event], None]) -> None:
+        """`hear` is given every event, and must not wait."""
         self._config = config
+        self._hear = hear
         self._core = core
         self._run = run
         self._loop = asyncio.get_running_loop()
@@ -77,10 +81,20 @@ class Serving:
             self.publisher.event(event)
             self.events.append(to_builtins(event))
             log_event(event)
+            self._hear(event)
 
     def poll(self) -> None:
         """Steps now. What has arrived is read first, so that a pause of ours is never taken for a sensor's."""
         self._poller.poll()
+
+    async def timeline_status(self) -> TimelineStatus:
+        """Only the loop may read the timeline. So it copies a few sensors' counts at a time, and rows pass between."""
+        sensors = []
+        for sensor in self._core.timeline.sensor_statuses():
+            sensors.append(sensor)
+            if len(sensors) % SENSORS_AT_ONCE == 0:
+                await asyncio.sleep(0)
+        return self._core.timeline.status(sensors)
 
     def status(self) -> Tree:
         return {

@@ -21,6 +21,7 @@ def describe(status: Tree) -> str:
         "model": f"{status['model']}, in space {status['space']}" if status["space"] else "none yet",
         "learner": "frozen" if status["frozen"] else _learner(service["learner"]),
         "checkpoint": _checkpoint(service["checkpoints"]),
+        "journal": service["journal"]["problem"] or f"{service['journal']['bytes'] / 2**20:.1f} MiB",
         "names": ", ".join(status["marks"]["names"]) or "none",
         "page": service["url"],
     }
@@ -33,7 +34,9 @@ def describe(status: Tree) -> str:
         lines.append(
             f"{name:<{width}}  {sensor['state']:<8}{rate:>9}{sensor['received']:>15,}{dropped:>10,}{rejected:>10,}"
         )
-    notes = [finding["message"] for finding in status["diagnosis"]]
+    notes = [f"Episode {e['id']}, {e['state']}: {e['message']}" for e in service["alarms"]["episodes"]]
+    notes += filter(None, [service["notices"]["problem"]])
+    notes += [finding["message"] for finding in status["diagnosis"]]
     notes += [line for name, read_out in status["readouts"].items() for line in in_words(name, read_out)]
     notes += [
         f"{e['t_ns']} {e['kind']}: {e.get('message', e.get('value', ''))}" for e in status["events"][-SHOWN_EVENTS:]

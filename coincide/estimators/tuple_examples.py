@@ -11,12 +11,13 @@ from coincide.config.memory import MIB
 from coincide.errors import UserError
 from coincide.estimators.examples import HELD_OUT_SHARE, MOST_HELD_OUT, Examples
 from coincide.fusion import runs
+from coincide.fusion.alignment.durations import span
 from coincide.fusion.time_scale import TimeScale
 from coincide.fusion.towers.budget import SLICE_STEPS, training_budget
 from coincide.fusion.towers.buffer.replay import ReplayBuffer
 from coincide.fusion.towers.devices import generator_on
 from coincide.fusion.towers.training.device_buffer import DeviceReplayBuffer
-from coincide.fusion.values import NS_PER_S, Array, Tuples
+from coincide.fusion.values import Array, Tuples
 
 _LEAST_LAGS_NEEDED = 10
 _LEAST_LAGS_HELD_OUT = 3
@@ -102,7 +103,7 @@ def _divide(chunks: list[Tuples], scale: TimeScale) -> Iterator[tuple[Array, Arr
     needed_ns = _LEAST_LAGS_NEEDED * scale.least_ns
     if total_ns < needed_ns:
         raise UserError(
-            f"There are {total_ns / NS_PER_S:.3g} s of tuples to fit on, and {needed_ns / NS_PER_S:.3g} s are needed. "
+            f"There are {span(total_ns)} of tuples to fit on, and {span(needed_ns)} are needed. "
             "Record for longer, use fewer processes, or lower learning.min_lag_s."
         )
     cycle_ns = total_ns / np.clip(HELD_OUT_SHARE * total_ns // scale.greatest_ns, 1, _MOST_HELD_OUT_STRETCHES)

@@ -18,10 +18,19 @@ groups:
           summary: "The daemon does not answer."
 
       - alert: CoincideSensorsDisagree
-        expr: coincide_alarm == 1
+        expr: coincide_sensor_disagrees == 1 or ignoring (sensor) coincide_alarm == 1
         labels: {severity: critical}
         annotations:
-          summary: "The sensors have stopped agreeing."
+          summary: >-
+            {{ if $labels.sensor }}Sensor {{ $labels.sensor }} disagrees with the others.
+            {{- else }}The sensors have stopped agreeing.{{ end }}
+
+      - alert: CoincideJournalFailing
+        expr: coincide_journal_failing == 1 or coincide_notices_failing == 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "The journal cannot be written, or a notice cannot be sent: see the status."
 
       - alert: CoincideSensorChanged
         expr: coincide_sensor_changed == 1

@@ -43,6 +43,8 @@ tests:
   - interval: 1m
     input_series:
       - {series: 'coincide_alarm', values: 0 0 1 1}
+      - {series: 'coincide_sensor_disagrees{sensor="flow"}', values: 0 0 0 1}
+      - {series: 'coincide_sensor_disagrees{sensor="level"}', values: 0 0 0 0}
     alert_rule_test:
       - {alertname: CoincideSensorsDisagree, eval_time: 1m}
       - alertname: CoincideSensorsDisagree
@@ -50,6 +52,11 @@ tests:
         exp_alerts:
           - exp_labels: {severity: critical}
             exp_annotations: {summary: "The sensors have stopped agreeing."}
+      - alertname: CoincideSensorsDisagree
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: {sensor: flow, severity: critical}
+            exp_annotations: {summary: "Sensor flow disagrees with the others."}
 
   - interval: 1m
     input_series:
@@ -191,3 +198,14 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning}
             exp_annotations: {summary: "Something is wrong with the input: see the status's diagnosis."}
+
+  - interval: 1m
+    input_series:
+      - {series: 'coincide_journal_failing', values: 0 1x20}
+    alert_rule_test:
+      - {alertname: CoincideJournalFailing, eval_time: 10m}
+      - alertname: CoincideJournalFailing
+        eval_time: 17m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations: {summary: "The journal cannot be written, or a notice cannot be sent: see the status."}

@@ -4,12 +4,13 @@ import json
 
 import numpy as np
 from click.testing import CliRunner
+from msgspec import to_builtins
 
 from coincide.adapters.checkpoints import read_checkpoint, write_checkpoint
 from coincide.adapters.wire.trees import pack, unpack
 from coincide.cli import ctl
 from coincide.config import RigConfig
-from coincide.daemon.commands import answer, carry_out
+from coincide.daemon.commands import carry_out
 from coincide.daemon.stream_clock import StreamClock
 from coincide.fusion.core import Core
 from coincide.fusion.values import NS_PER_S, Block, Rows
@@ -22,7 +23,9 @@ CONFIG = RigConfig.model_validate({"sensors": {"a": {}, "b": {}, "lab": {"role":
 def test_typed_values_need_no_model_and_outlive_a_reset_and_a_restart(tmp_path, monkeypatch):
     def ask(command, **arguments):
         request = {"command": command, **arguments}
-        return answer(request, core.analyzer) or {"message": carry_out(request, core.analyzer, None)}
+        if command == "values":
+            return {"values": to_builtins(core.analyzer.entries(request["name"]))}
+        return {"message": carry_out(request, core.analyzer, None)}
 
     def typed(line):
         return CliRunner().invoke(ctl.command, ["rig.toml", *line.split()], catch_exceptions=False).output

@@ -4,6 +4,8 @@ import os
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from pydantic import SecretStr
+
 from coincide.adapters.wire.sockets import is_loopback
 from coincide.config.live import LoginSettings
 from coincide.config.wire import SecuritySettings
@@ -20,6 +22,13 @@ def password_of(login: LoginSettings) -> str | None:
     if login.password_file:
         return read_file(login.password_file, "password_file").decode("utf-8-sig", "replace").rstrip("\r\n")
     return None
+
+
+def read_secret(given: SecretStr | None, file: Path | None, file_key: str) -> str | None:
+    """One that the config holds, or that it names the file of."""
+    if file:
+        return read_file(file, file_key).decode("utf-8-sig", "replace").strip()
+    return None if given is None else given.get_secret_value()
 
 
 def read_file(path: Path, key: str) -> bytes:

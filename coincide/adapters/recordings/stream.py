@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from datetime import date, datetime, time, timedelta
+from datetime import UTC, date, datetime, time, timedelta
 from pathlib import Path
 from typing import NamedTuple
 
@@ -38,6 +38,8 @@ class Notes:
     """Of the channels, where the file states them apart from the names."""
     is_local: bool = False
     """The stamps are dates without a zone, which were taken as UTC."""
+    utc_offsets_ns: dict[int, int] = field(default_factory=dict)
+    """How far the file's dates are ahead of UTC, from each of these stamps on."""
     has_limits: bool = False
     """Some of a reference's values are limits like `<0.5`, so all of them are given as text."""
 
@@ -104,6 +106,7 @@ def stated_start(day: date | None, clock: time | None, request: Request) -> int:
     start = datetime.combine(
         date(1970, 1, 1) + timedelta(days - shift_days), clock or time(), zone_named(zone or "UTC")
     )
+    request.notes.utc_offsets_ns = {0: from_datetime(start.replace(tzinfo=UTC)) - from_datetime(start)}
     moved = f", moved {shift_days:,} days back to fit the clock" if shift_days else ""
     stated = f"{day} {start.time()}, taken as {zone or 'UTC'}{moved}" if day else f"{start.time()}, with no date"
     request.notes.remarks["time"] = f"from the header's start, {stated}" if day or clock else "from 0"

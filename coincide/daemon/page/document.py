@@ -9,7 +9,7 @@ import msgspec
 
 from coincide.fusion.values import Tree
 
-_STYLES = ("uplot/uPlot.min.css", "page.css")
+_STYLES = ("uplot/uPlot.min.css", "page.css", "operator.css")
 _SCRIPTS = (
     "uplot/uPlot.iife.min.js",
     "words.js",
@@ -24,11 +24,11 @@ _SCRIPTS = (
 
 
 def live_document() -> str:
-    return _document(("live.js",), "", None)
+    return _document(("orders.js", "alarms.js", "history.js", "live.js"), _asset("operator.html"), "", None)
 
 
 def report_document(data: Tree) -> str:
-    return _document(("findings.js", "report.js"), _asset("report.html"), data)
+    return _document(("findings.js", "excerpts.js", "report.js"), _asset("excerpts.html"), _asset("report.html"), data)
 
 
 def page_style() -> str:
@@ -36,7 +36,7 @@ def page_style() -> str:
     return _asset("page.css")
 
 
-def _document(own_scripts: tuple[str, ...], more_panels: str, data: Tree | None) -> str:
+def _document(own_scripts: tuple[str, ...], first_panels: str, more_panels: str, data: Tree | None) -> str:
     licence = f"/* uPlot:\n{_asset('uplot/LICENSE')}*/"
     script = "\n".join([licence, *map(_asset, (*_SCRIPTS, *own_scripts))])
     return Template(_asset("page.html")).substitute(
@@ -44,6 +44,7 @@ def _document(own_scripts: tuple[str, ...], more_panels: str, data: Tree | None)
         script=script,
         # The browser runs this script and no other, whatever a name in the data may hold.
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+        first_panels=first_panels,
         more_panels=more_panels,
         data=msgspec.json.encode(data).decode().replace("<", r"\u003c"),
     )

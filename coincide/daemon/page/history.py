@@ -2,14 +2,14 @@
 
 from collections import deque
 from time import time
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from coincide.daemon.page.columns import Columns, known_mean
 from coincide.daemon.page.tags import TagHistory
 from coincide.daemon.page.trend import Trend
-from coincide.fusion.values import NS_PER_S, Rows, Tree
+from coincide.fusion.values import NS_PER_S, Array, Rows, Stamps, Tree
 
 if TYPE_CHECKING:
     from coincide.fusion.core import Core
@@ -17,6 +17,13 @@ if TYPE_CHECKING:
 LATEST_ROWS = 600
 FOLLOWED_KINDS = ("variable.", "readout.", "low.", "high.", "beyond.", "similarity.", "novelty")
 _MOST_AVERAGED_RUNS = 16
+
+
+class Noted(NamedTuple):
+    """The rows that a point of the trends was made of."""
+
+    t_ns: Stamps
+    columns: dict[str, Array]
 
 
 class PageHistory:
@@ -55,11 +62,11 @@ class PageHistory:
         while self._count - len(latest[0].t_ns) >= LATEST_ROWS:
             self._count -= len(latest.popleft().t_ns)
 
-    def note(self, status: Tree) -> None:
+    def note(self, status: Tree) -> Noted | None:
         """Adds a point to the trends, for the rows since the last call."""
         self.event_times_s(status.get("events", []))
         if not self._unnoted:
-            return
+            return None
         unnoted = self._unnoted
         self._unnoted = deque(maxlen=LATEST_ROWS)
         runs = list(unnoted)
@@ -75,9 +82,11 @@ class PageHistory:
         columns = self.columns.of(some, [name for name in runs[-1].columns if name.startswith(FOLLOWED_KINDS)])
         self.followed = list(columns)
         figures |= {name: known_mean(values) for name, values in columns.items()}
-        figures |= self.tags.figures(self.core.analyzer.comparison() if self.core else None)
+        comparison = self.core.analyzer.comparison() if self.core else None
+        figures |= self.tags.figures(comparison)
         self.lately.add(figures)
         self.whole.add(figures)
+        return Noted(np.concatenate([rows.t_ns for rows in some]), columns)
 
     def event_times_s(self, events: list[Tree]) -> list[float]:
         """When each was first seen, by this machine's clock. Its own stamp stands still while no tuples form."""

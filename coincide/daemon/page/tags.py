@@ -31,7 +31,10 @@ class TagHistory:
             self._lay_out(columns)
         residuals = np.where(np.isnan(errors), np.nan, known_mean(readings - expected))
         measured = known_mean(readings)
-        self._latest = dict(zip(_FIGURES, (measured, measured - residuals, residuals / errors), strict=True))
+        # A silent tag has no residual, but the others still expect something of it.
+        stand_ins = np.where(np.isnan(errors), np.nan, known_mean(expected))
+        expected = np.where(np.isnan(measured), stand_ins, measured - residuals)
+        self._latest = dict(zip(_FIGURES, (measured, expected, residuals / errors), strict=True))
         return self._latest
 
     def present(self) -> list[Tree]:
@@ -41,7 +44,11 @@ class TagHistory:
         """Each tag as it was when it was furthest off, with that time."""
         if not self._latest:
             return []
-        points, places = np.nan_to_num(np.abs(trend.column("off")), nan=-1).argmax(0), np.arange(len(self.places))
+        # A tag that was never judged is shown at its last reading.
+        order = np.linspace(-2, -1, len(trend.column("t_s")))[:, None]
+        unjudged = np.where(np.isnan(trend.column("measured")), -3, order)
+        points = np.fmax(np.abs(trend.column("off")), unjudged).argmax(0)
+        places = np.arange(len(self.places))
         figures = {name: trend.column(name)[points, places] for name in _FIGURES}
         return self._table(figures | {"t_s": trend.column("t_s")[points]})
 

@@ -23,6 +23,7 @@ TALLIES_KEPT = 5
 LEAST_EVIDENCE_NS = 5 * NS_PER_S // 2
 ON_CHANGE_SAMPLES = 5
 ON_CHANGE_PERIODS = 3
+MAX_BACKLOG_NS = 31 * 86_400 * NS_PER_S
 
 _UNITS = ("s", "ms", "us", "ns")
 _YEAR_2001_NS = 10**18
@@ -158,6 +159,10 @@ class Diagnostics:
         soundest = min((pace for pace in paces.values() if abs(pace) < 0.75), key=abs, default=0.0)
         powers = {stream: pace - soundest for stream, pace in paces.items()}
         errors = {stream: round(power) for stream, power in powers.items() if abs(power - round(power)) < 0.1}
+        for stream in heard:
+            # Stamps that tell the date are in the right unit, however fast a backlog of them comes.
+            if stream.newest_ns > _YEAR_2001_NS and abs(stream.newest_ns - self._now_ns) < MAX_BACKLOG_NS:
+                errors.pop(stream, None)
         unix_ns = max((stream.newest_ns for stream in heard), default=0)
         for stream in heard:
             if not errors.get(stream) and 0 < stream.newest_ns < _YEAR_2001_NS < unix_ns:

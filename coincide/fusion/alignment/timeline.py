@@ -1,6 +1,6 @@
 """Blocks of samples and the time go in; coincident tuples, events and the next deadline come out."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from msgspec.structs import replace
 
@@ -212,17 +212,21 @@ class Timeline:
         blocks = {name: stream.take() for name, stream in self._references.items()}
         return {name: block for name, block in blocks.items() if block}
 
-    def status(self) -> TimelineStatus:
+    def sensor_statuses(self) -> Iterator[tuple[str, SensorTiming]]:
+        """The timeline may take steps between them."""
+        yield from ((name, self._sensor_status(stream)) for name, stream in self._streams.items())
+        yield from ((name, stream.status()) for name, stream in self._references.items())
+
+    def status(self, sensors: Iterable[tuple[str, SensorTiming]] = ()) -> TimelineStatus:
+        """`sensors` are the `sensor_statuses`, if they have just been taken."""
         leading = self._selector.leading or self._selector.lead
-        sensors = {name: self._sensor_status(stream) for name, stream in self._streams.items()}
-        sensors |= {name: stream.status() for name, stream in self._references.items()}
         return TimelineStatus(
             tuples=self._aligner.tuples,
             segment=self.segment,
             lead=leading.name if leading else None,
             hop_s=self._selector.hop_ns / NS_PER_S or None,
             diagnosis=[finding for _, finding in sorted(self._diagnostics.findings.items())],
-            sensors=dict(sorted(sensors.items())),
+            sensors=dict(sorted(sensors or self.sensor_statuses())),
         )
 
     def lag_scans(self) -> list[LagScan]:

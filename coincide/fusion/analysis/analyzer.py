@@ -41,7 +41,7 @@ from coincide.fusion.time_scale import TimeScale
 from coincide.fusion.towers import model_events
 from coincide.fusion.towers.learning import Learning
 from coincide.fusion.towers.messages import Candidate, Notice, Reply, Request, Retrained
-from coincide.fusion.values import InputSpec, Tuples
+from coincide.fusion.values import Array, InputSpec, Tuples
 
 MAX_TAG_BATCH_ROWS = 32
 """Towers raise no alarm among tags, so a rig of nothing else is judged in longer batches as it grows older."""
@@ -96,6 +96,10 @@ class Analyzer:
         self._monitor = Monitor(config, schema, saved.monitor, seed=seed)
         self._variables = Variables(schema, saved.variables)
         self._read_outs = ReadOuts(config, schema, saved.read_outs, seed=seed, again=again, is_live=is_live)
+        self.value_serial = saved.value_serial
+        """Of the latest change in a daemon's journal that the checkpoint held."""
+        self.onlooker: Callable[[Frames], None] | None = None
+        """Is shown all frames, once their readings have been judged."""
         self._judged = saved.judged
         self._whole_until = 0
         """The frames before this number have been judged by every part."""
@@ -176,6 +180,7 @@ class Analyzer:
         self._judging = failed._judging
         self._t_ns = failed._t_ns
         self.latest_ns = failed.latest_ns
+        self.onlooker = failed.onlooker
         self.learning.frozen = failed.learning.frozen
         self.learning.coordinator.generation += failed.learning.coordinator.generation
         self.learning.coordinator.resend()
@@ -315,8 +320,8 @@ class Analyzer:
     def entries(self, name: str) -> list[Entry]:
         return self._read_outs.references.entries(name)
 
-    def comparison(self) -> Comparison | None:
-        return self._faults.comparison()
+    def comparison(self, readings: Array | None = None) -> Comparison | None:
+        return self._faults.comparison(readings)
 
     def status(self, timeline: TimelineStatus) -> Status:
         monitor = self._monitor.status(self.snapshot.embedding.fuser, self._faults.coverage)
@@ -389,6 +394,8 @@ class Analyzer:
         for t_ns, finding in reports.novelty:
             self._events += self._alarm.hear_novelty(t_ns, finding)
         self._events += self._read_outs.watch(frames, self._alarm.faulty)
+        if self.onlooker:
+            self.onlooker(frames)
 
     def _judge(self, page: Page) -> None:
         frames = page.frames

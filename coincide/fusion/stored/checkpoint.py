@@ -36,5 +36,7 @@ class Checkpoint(Struct, frozen=True, kw_only=True):
     """How many tuples have been judged since the rig was new or reset."""
     frozen: bool = False
     """By an operator's order."""
+    value_serial: int = 0
+    """It holds the values of a daemon's journal up to the change with this serial."""
     origin: str | None = None
     """The SHA-256 of the file that a daemon was first started from."""

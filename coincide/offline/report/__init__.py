@@ -16,6 +16,7 @@ from coincide.offline.replay import Replayed
 from coincide.offline.report.attribution import attribution
 from coincide.offline.report.clocks import clocks_apart
 from coincide.offline.report.control import control
+from coincide.offline.report.excerpts import excerpts
 from coincide.offline.report.snapshots import ModelSnapshots
 from coincide.offline.report.test_set import TestSet, Untestable
 
@@ -66,6 +67,7 @@ class Report:
         history.note(summary)
         is_shared, has_control = summary["verdict"] == "shared", bool(core.model) and not self._is_control
         read = {source.path for source in recording.sources.values()}
+        episodes = episodes_in(summary)
         snapshot = Snapshots(history).take(summary | {"events": summary["events"][-SHOWN_EVENTS:]})
         return snapshot | {
             "lately": None,
@@ -76,8 +78,10 @@ class Report:
             "files": [path.name for path in recording.paths],
             "recordings": [path.name for path in recording.paths if path in read],
             "is_control": self._is_control,
+            **_zone_of(recording),
             "injected": list(self._injected),
-            "episodes": [_in_seconds(episode) for episode in episodes_in(summary)],
+            "episodes": [_in_seconds(episode) for episode in episodes],
+            "excerpts": [] if self._is_control else excerpts(recording, summary, episodes),
             "clocks": [] if is_shared or self._is_control else clocks_apart(recording),
             "lag_scans": [_lag_scan(scan._asdict()) for scan in core.timeline.lag_scans()[:MOST_TOWERS]],
             "test": self._test(summary, core),
@@ -111,6 +115,17 @@ class Report:
         }
 
 
+def _zone_of(recording: Recording) -> Tree:
+    """The times of a report are those of its first sensor's file, wherever it is opened."""
+    notes = recording.sources[min(recording.config.inputs)].notes
+    offsets = sorted(notes.utc_offsets_ns.items())
+    return {
+        "start_s": recording.start_ns() / NS_PER_S,
+        "utc_offsets": [(t_ns / NS_PER_S, offset_ns / NS_PER_S) for t_ns, offset_ns in offsets],
+        "is_zone_assumed": notes.is_local,
+    }
+
+
 def _lag_scan(scan: Tree) -> Tree:
     scores = scan["scores"] / (abs(scan["scores"]).max() or 1)
     return scan | {"offsets_s": rounded(scan["offsets_s"], 6), "scores": rounded(scores)}
@@ -120,4 +135,9 @@ def _in_seconds(episode: Episode) -> Tree:
     """A fault that was never seen to end is drawn up to the end of its alarm, or of the recording."""
     stop_ns = episode.end_ns or episode.cleared_ns
     times = {"start_s": episode.start_ns / NS_PER_S, "stop_s": stop_ns and stop_ns / NS_PER_S}
-    return {"kind": episode.kind, "message": episode.message} | times
+    return {
+        "kind": episode.kind,
+        "sensor": episode.sensor,
+        "channel": episode.channel,
+        "message": episode.message,
+    } | times

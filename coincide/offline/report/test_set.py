@@ -20,6 +20,7 @@ from coincide.estimators.linear import solve_linear
 from coincide.estimators.reduction import diffusion_map
 from coincide.estimators.tuple_examples import TupleCollector
 from coincide.fusion import runs
+from coincide.fusion.alignment.durations import span
 from coincide.fusion.alignment.timeline import Timeline
 from coincide.fusion.core import Core
 from coincide.fusion.stats.average import mean_and_count
@@ -28,7 +29,7 @@ from coincide.fusion.stored.timeline import TimelineState
 from coincide.fusion.time_scale import TimeScale
 from coincide.fusion.towers.buffer.negatives import lagged_rows, pair_auc
 from coincide.fusion.towers.model import Model
-from coincide.fusion.values import NS_PER_S, Array, Tree, Tuples
+from coincide.fusion.values import Array, Tree, Tuples
 from coincide.offline.report.snapshots import ModelSnapshots
 
 LEAST_ROWS, MOST_ROWS = 16, 2000
@@ -80,15 +81,15 @@ class TestSet:
                 kept.append(runs.select(tuples, due))
                 last_slot = int(slots[-1])
         since = "the last segment began" if snapshots.segments > 1 else "the first model"
-        span_s = max(0, snapshots.end_ns - snapshot.since_ns) / NS_PER_S
-        too_little = Untestable(f"Only {span_s:.3g} s of tuples came after {since}, which is too little to test on.")
+        held_out = span(max(0, snapshots.end_ns - snapshot.since_ns))
+        too_little = Untestable(f"Only {held_out} of tuples came after {since}, which is too little to test on.")
         if not kept:
             raise too_little
         test_set = cls(config, snapshot.model, runs.join(kept), earlier, snapshots.time_scale, seed)
         if len(test_set.rows) < LEAST_ROWS:
             raise too_little
         if len(test_set._true_and_lagged(snapshot.model)[0]) < LEAST_ROWS:
-            raise Untestable(f"In the last {span_s:.3g} s, which are held out, hardly a tuple has two sensors.")
+            raise Untestable(f"In the last {held_out}, which are held out, hardly a tuple has two sensors.")
         return test_set
 
     def linear_model(self) -> Model:

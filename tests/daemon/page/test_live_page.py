@@ -20,12 +20,15 @@ from tests.fusion.alignment.driving import EPOCH, Rig, messages, ticks
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
+SERVICE = {part: {"problem": None} for part in ("checkpoints", "journal", "notices")}
+SERVICE |= {"ctl_options": ["/rigs/rig.toml"], "alarms": {"episodes": [], "unacknowledged": 0, "shelved_until_ns": {}}}
+
 
 class Daemon:
     """Stands for the daemon and its core. The status is that of a real replay, for a test to edit."""
 
     def __init__(self, status):
-        self.status, self.history = with_markup(status) | {"events": []}, history.PageHistory(self)
+        self.status, self.history = with_markup(status) | {"events": [], "service": SERVICE}, history.PageHistory(self)
         self.values, self.compared, self.port = [], None, 0
 
     @property
@@ -81,15 +84,15 @@ async def test_the_page_draws_the_answers_and_follows_a_daemon_to_its_end_and_ba
     read_out = await tab.inner_text("#estimates")
     assert re.search(r"29\.0 <marquee>.*90% interval: 28\.5 to 29\.5.*off by [\d.]+ <marquee>", read_out, re.DOTALL)
     commands = await tab.locator(".command").all_inner_texts()
-    assert commands == [f"coincide ctl CONFIG unvalue lab {EPOCH + 1}", "coincide ctl CONFIG value lab NUMBER"]
+    assert commands == [f"coincide ctl /rigs/rig.toml unvalue lab {EPOCH + 1}"]
     await tab.hover("#up .u-over")
     await reads(tab, "#up .tip", "Together")
 
     daemon.status["alarm"] = {"since_ns": EPOCH, "sensor": "b"}
     daemon.status["sensors"]["b"] |= {"disagrees": True, "changed": True, "deviation": -2.5, "faulty_channels": [3]}
-    await reads(tab, "h1", "b disagrees")
-    assert f"{IMAGE} 3 reads 2.5 <marquee> below" in await tab.inner_text("#advice")
-    assert await tab.inner_text("#problems .command") == "coincide ctl CONFIG accept b"
+    await reads(tab, "h1", f"b: {IMAGE} 3 disagrees")
+    assert "It reads 2.5 <marquee> below" in await tab.inner_text("#advice")
+    assert await tab.inner_text("#problems .command") == "coincide ctl /rigs/rig.toml accept b"
 
     await daemon.server.close()
     await reads(tab, "#gone", "The daemon has not answered")
@@ -122,7 +125,7 @@ async def test_an_outage_is_a_gap_and_an_event_has_the_time_when_it_happened(tab
     for chart in "up", "learning", "estimates", "scales":
         assert await ink(tab, chart, 0.4, 0.6) == 0 < await ink(tab, chart, 0.7, 1), chart
     told = datetime.fromtimestamp(EPOCH / NS_PER_S + 100, UTC)
-    assert re.match(rf"\w+ \d+, {told:%H:%M:%S}.*{re.escape(SCRIPT)}", await tab.inner_text("#events"), re.DOTALL)
+    assert re.match(rf"{told:%Y-%m-%d %H:%M:%S} UTC.*{re.escape(SCRIPT)}", await tab.inner_text("#events"), re.DOTALL)
 
 
 async def test_an_unknown_similarity_is_not_zero_and_a_removed_name_is_gone(tab, daemon):
@@ -145,7 +148,7 @@ async def test_a_label_shows_its_class_and_a_useless_read_out_says_so(tab, daemo
 
 async def test_of_500_tags_the_furthest_off_come_first_and_any_can_be_found_and_drawn(tab, daemon):
     names, sensors = [f"tag{index:03}" for index in range(500)], daemon.status["sensors"]
-    like = sensors["a"] | {"shape": [], "units": ["°C"]}
+    like = sensors["a"] | {"shape": [], "units": ["°C"], "detectable": [1.5]}
     sensors |= {name: like | {"channels": [f"{IMAGE}{name}"]} for name in names}
     daemon.status["groups"] = [names[start : start + 10] for start in range(0, 500, 10)]
     expected, errors = np.full((5, 500), 80.0), np.full(500, 0.5)
@@ -155,7 +158,7 @@ async def test_of_500_tags_the_furthest_off_come_first_and_any_can_be_found_and_
     daemon.play(0, 10)
     await daemon.show(tab)
     first = await tab.locator("#tag-list tbody tr:first-child td").all_inner_texts()
-    assert first == [f"tag123: {IMAGE}tag123", "76.00 °C", "80.00 °C", "−4.00 °C\n8.0 × usual"]
+    assert first == [f"tag123: {IMAGE}tag123", "76.00 °C", "80.00 °C", "−4.00 °C\n8.0 × usual", "1.5 °C"]
     assert await tab.locator("tbody tr").count() == 8 + 12
     await reads(tab, "#groups", "38 smaller groups")
     await reads(tab, "#tag-name", "tag123")
@@ -165,4 +168,38 @@ async def test_of_500_tags_the_furthest_off_come_first_and_any_can_be_found_and_
     await reads(tab, "#tag-name", "tag25")
     assert await ink(tab, "tag-chart") > 50
     await tab.fill("#tag-list input", "tag000")
-    await reads(tab, "#tag-list tbody", "no other sensor tells")
+    await reads(tab, "#tag-list tbody", "the other sensors tell too little of it")
+
+
+async def test_silent_tags_are_in_the_headline_and_keep_their_expected_values(tab, daemon):
+    names = ["a", "b", "c", "d", "e", "f"]
+    sensors = daemon.status["sensors"]
+    like = sensors["a"] | {"shape": [], "units": ["bar"], "channels": []}
+    sensors |= {name: like | {"state": "live" if name in "ab" else "stale"} for name in names}
+    readings = np.tile([1, 2, *[np.nan] * 4], (5, 1))
+    expected = np.tile(np.arange(1.0, 7), (5, 1))
+    errors = np.array([0.1, np.nan, 0.1, 0.1, 0.1, 0.1])
+    daemon.compared = Comparison({name: slice(i, i + 1) for i, name in enumerate(names)}, readings, expected, errors)
+    daemon.status["groups"] = [["a", "c", "d", "e", "f"]]
+    daemon.play(0, 5)
+    await daemon.show(tab)
+    assert await headline(tab) == ("doubt", "4 of 6 sensors are silent")
+    cells = await tab.locator("#tag-list td[data-title=Expected]").all_inner_texts()
+    assert [cell.partition("\n")[0] for cell in cells] == ["3 bar", "4 bar", "5 bar", "6 bar", "1 bar", "None"]
+    assert "no other sensor has been seen to move with it" in cells[-1]
+
+
+async def test_a_fault_in_an_unnamed_first_channel_is_named_with_the_next_step_at_once(tab, daemon):
+    daemon.status["alarm"] = {"since_ns": EPOCH, "sensor": "b"}
+    daemon.status["sensors"]["b"] |= {"disagrees": True, "deviation": 2.5, "faulty_channels": [0], "channels": []}
+    daemon.status["diagnosis"] = [{"cause": "other", "sensor": None, "message": f"No. {n}"} for n in range(5)]
+    await daemon.show(tab)
+    assert await headline(tab) == ("bad", "b: channel 0 disagrees with the others")
+    advice = r"Check b against a reference.*accept b.*has 1 more such notice\."
+    assert re.match(advice, await tab.inner_text("#problems"), re.DOTALL)
+
+
+async def test_long_spans_are_in_hours_and_days(tab, daemon):
+    await daemon.show(tab)
+    words = await tab.evaluate("[duration(7200), duration(345600), moment(345600, 86400), moment(9000, 1800)]")
+    assert words == ["2 h", "4 days", "4 d", "2 h 30 min"]

@@ -2,9 +2,13 @@
 
 import re
 
+import numpy as np
+import pandas as pd
 import pytest
 
 from coincide.daemon.page.document import report_document
+from coincide.simulation.tags import plant_readings
+from tests.adapters.live.servers import run
 from tests.daemon.page.looking import IMAGE, SCRIPT, headline, ink, with_markup
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
@@ -13,7 +17,7 @@ pytestmark = pytest.mark.asyncio(loop_scope="module")
 @pytest.fixture
 def show(tab, findings, tmp_path):
     async def show(status=(), **edits):
-        edited = findings | {"status": with_markup(findings["status"]) | dict(status)} | edits
+        edited = findings | {"episodes": [], "status": with_markup(findings["status"]) | dict(status)} | edits
         (path := tmp_path / "report.html").write_text(report_document(edited), encoding="utf-8")
         await tab.goto(path.as_uri())
 
@@ -26,14 +30,14 @@ async def test_the_report_opens_with_the_answers_and_draws_everything_in_dark_an
         {"sensor": "a", "kind": "pixels", "shares": [[0, 1]], "frame": [[[0, 0, 0], [1, 1, 1]]]},
         {"sensor": "a", "kind": "window", "shares": [0.25, 0.75], "ages_s": [-0.1, 0]},
     ]
-    await show(files=[SCRIPT], test=test | {"attribution": test["attribution"] + others})
-    assert await headline(tab) == ("good", "The sensors share a hidden variable")
-    told = rf"From 6\d.* to [67]\d.*follows .*{IMAGE}.*Chance is 50%.*read-out of lab"
+    await show(files=[SCRIPT], episodes=findings["episodes"], test=test | {"attribution": test["attribution"] + others})
+    assert re.fullmatch(r"bad .* disagreed .*for [\d.]+ s", " ".join(await headline(tab)))
+    told = rf"From (59|6\d).* to [67]\d.*follows .*{IMAGE}.*Chance is 50%.*read-out of lab"
     assert re.search(told, await tab.inner_text("#sentences"), re.DOTALL)
     assert SCRIPT in await tab.inner_text("#source")
     aucs = [f"{result['auc']:.3f}" for result in (test["ours"], test["linear"], findings["control"])]
     assert await tab.locator("#scores strong").all_inner_texts() == aucs
-    for chart in "picture", "agreement", "distances", "map", "scan", "scales", "estimates", "tag-chart":
+    for chart in "picture", "agreement", "distances", "map", "scan", "scales", "estimates", "tag-chart", "signals":
         assert await ink(tab, chart) > 50, chart
     ranked = await tab.locator("#attribution figure:nth-child(2) .score span").all_inner_texts()
     shares = test["attribution"][1]["shares"]
@@ -49,6 +53,8 @@ async def test_the_report_opens_with_the_answers_and_draws_everything_in_dark_an
 
 
 async def test_the_headline_carries_every_doubt(tab, show, findings):
+    await show()
+    assert await headline(tab) == ("good", "The sensors share a hidden variable")
     await show(control={"auc": None, "why_not": "Too little.", "verdict": "shared", "fails": True})
     assert await headline(tab) == ("doubt", "They seem to share something, but the negative control fails")
     await show(is_control=True, control=None)
@@ -65,6 +71,26 @@ async def test_clocks_that_are_apart_are_not_called_too_short(tab, show):
     await show({"verdict": "learning"}, clocks=clocks, recordings=["it's.csv", "b.csv"], **empty)
     assert await headline(tab) == ("doubt", "The clocks are apart")
     assert "the clock of b is 42.5 s ahead of that of a" in await tab.inner_text("#sentences")
-    sync = r"coincide sync 'it'\''s.csv' b.csv --out synced.npz"
+    sync = """coincide sync "it's.csv" b.csv --out synced.npz"""
     assert await tab.locator(".command").all_inner_texts() == ["--set sensors.b.offset_s=-42.500", sync]
     assert await tab.inner_text("#tested") == "The held-out test could not be made. No tuples were formed."
+
+
+@pytest.mark.slow
+async def test_a_tag_that_was_off_for_40_hours_leads_the_report_in_the_files_own_times(tab, tmp_path):
+    """The browser is in UTC, and the file in a zone whose summer time begins before the fault."""
+    times = pd.date_range("2031-03-10", periods=700, freq="h", tz="Europe/Berlin", name="time")
+    table = pd.DataFrame(plant_readings(0, 700, 5), times, [f"tag{number} [bar]" for number in range(5)])
+    table.iloc[560:600, 2] += 2 * table.iloc[:, 2].std()
+    table["lone"] = np.random.default_rng(0).normal(5, 1, 700)
+    table.to_csv(tmp_path / "export.csv")
+    assert run("replay", tmp_path / "export.csv", "--each", "--report", tmp_path / "report.html")[0] == 0
+    await tab.goto((tmp_path / "report.html").as_uri())
+
+    assert await headline(tab) == ("bad", "tag2 disagreed with the others for 40 h")
+    start, end = (f"{times[row]:%Y-%m-%d %H:%M:%S} UTC+02:00" for row in (560, 600))
+    assert f"from {start} to {end}, and check that sensor" in await tab.inner_text("#advice")
+    assert "It begins 2031-03-10 00:00:00 UTC+01:00" in await tab.inner_text("#source")
+    assert f"From {start} to {end}" in await tab.inner_text("#sentences")
+    assert "no other sensor has been seen to move" in await tab.inner_text("#tag-list tbody tr:last-child")
+    assert not re.search(r"fits? best|e\+\d|\d,\d{3} s\b", await tab.inner_text("main"))

@@ -77,6 +77,13 @@ def test_a_wrong_unit_is_named(scale, unit):
     assert f'sensors.b.time_unit = "{unit}"' in rig.causes()["wrong-unit", "b"]
 
 
+def test_a_backlog_that_comes_a_thousand_times_as_fast_is_no_wrong_unit():
+    t = ticks(0.1, 6000, epoch=EPOCH - 6000 * S)
+    rig = Rig().play(*(messages(name, t, size=5, arrivals=ticks(100, 6)) for name in "ab"))
+
+    assert not rig.causes()
+
+
 def test_epoch_seconds_in_float32_are_named():
     t = ticks(100, 6)
     coarse = (t / S).astype(np.float32).astype(np.int64) * S

@@ -106,6 +106,7 @@ class _Reader:
         reading = Reading(name, clocks[axis], request)
         for block in reading.blocks(ordered, tag, axis, list(map(parsed.index, columns))):
             request.notes.is_local = clocks[axis].is_local
+            request.notes.utc_offsets_ns = clocks[axis].utc_offsets_ns
             yield from pictures.loaded(block, self._path, request) if pictures.are_named_in(block) else [block]
 
     def _kind_of_samples(self, tag: str | None, columns: list[Column], settings: SensorConfig) -> tuple[bool, bool]:

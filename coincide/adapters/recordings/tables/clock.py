@@ -19,6 +19,7 @@ from coincide.config import SensorConfig
 from coincide.errors import UserError
 from coincide.fusion.values import NS_PER_S, NS_PER_UNIT
 
+MAX_OFFSETS = 10_000
 _DECIMALS = 12
 _COUNTER_BITS = (16, 24, 31, 32)
 _STOPWATCH = re.compile(r"\A.*\n(\d+:\d\d[.,]|(2[5-9]|[3-5]\d):..$)|^59:..\n00?:|^0?0:..\n59:|(?<!:)mm:ss", re.M)
@@ -42,6 +43,8 @@ class TableClock:
         """After which the clock may begin again."""
         self.is_local = False
         """Its dates have no zone, and are taken as UTC."""
+        self.utc_offsets_ns: dict[int, int] = {}
+        """How far the dates that have been read are ahead of UTC, from each of these stamps on."""
         self.head_ns = np.empty(0)
         """The stamps of the first rows, roughly, with NaN where there is none."""
         if self.rate_hz:
@@ -86,10 +89,19 @@ class TableClock:
             elif part in SCALES_NS:
                 local_ns += self._exact(frame, column, TimeUnit(SCALES_NS[part], part))
         self.is_local &= not offset_ns.count()
-        if offset_ns.count() == local_ns.count():
-            return local_ns - offset_ns, local_ns - offset_ns
-        early_ns, late_ns = self._in_utc(frame, local_ns)
-        return (local_ns - offset_ns).fill_null(early_ns), (local_ns - offset_ns).fill_null(late_ns)
+        stated_ns = local_ns - offset_ns
+        early_ns = late_ns = stated_ns
+        if offset_ns.count() < local_ns.count():
+            early_ns, late_ns = (stated_ns.fill_null(each) for each in self._in_utc(frame, local_ns))
+        if not self.is_local:
+            self._note_offsets(early_ns, local_ns - early_ns)
+        return early_ns, late_ns
+
+    def _note_offsets(self, t_ns: pl.Series, offset_ns: pl.Series) -> None:
+        known = pl.DataFrame({"t_ns": t_ns, "offset_ns": offset_ns}).drop_nulls()
+        runs = known.group_by(pl.col("offset_ns").rle_id().alias("run")).min()
+        room = MAX_OFFSETS - len(self.utc_offsets_ns)
+        self.utc_offsets_ns.update(runs.select("t_ns", "offset_ns").head(max(0, room)).iter_rows())
 
     def _in_utc(self, frame: pl.DataFrame, local_ns: pl.Series) -> tuple[pl.Series, pl.Series]:
         early_ns, late_ns = dates.in_utc(local_ns, self._zone) if self._zone else (local_ns, local_ns)

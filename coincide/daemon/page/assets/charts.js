@@ -17,30 +17,40 @@ function axis(more) {
   return { stroke: () => resolved("--soft"), font: FONT, gap: 4, ticks: { show: false }, grid, ...more };
 }
 
+function takeSelection(plot) {
+  const { left, width } = plot.select;
+  plot.setSelect({ width: 0, height: 0 }, false);
+  return [left, left + width].map((at) => plot.posToVal(at, "x"));
+}
+
 /**
  * A uPlot that follows its element's size and the theme.
  *
  * `draw` takes the x values and lines of {label, colour, values, ...uPlot's options}. `paint(plot)` draws under them.
  */
 class Chart {
-  constructor(host, { x = {}, y = {}, xAxis = {}, yAxis = {}, formatX, hover = true }) {
+  constructor(host, { x = {}, y = {}, xAxis = {}, yAxis = {}, formatX, formatTip = formatX, hover = true, onSelect }) {
     this.box = element("div", "plot");
     this.legend = element("div", "legend");
     this.tip = Object.assign(element("div", "tip"), { hidden: true });
     host.replaceChildren(this.box, this.legend, this.tip);
-    this.formatX = formatX;
+    this.formatTip = formatTip;
     const values = (plot, ticks, index, space, step) => ticks.map((tick) => formatX(tick, step));
     const numbers = (plot, ticks) => ticks.map((tick) => (tick === null ? "" : figure(tick, 12)));
     this.options = {
       legend: { show: false },
       padding: xAxis.show === false && yAxis.show === false ? [0, 0, 0, 0] : [8, 22, 0, 0],
-      cursor: { show: hover, y: false, points: { show: false }, drag: { x: false, y: false } },
+      cursor: { show: hover, y: false, points: { show: false }, drag: { x: Boolean(onSelect), y: false, dist: 8, setScale: false } },
       scales: { x: { time: false, ...x }, y },
       axes: [
         axis({ size: 22, space: 72, values, ...xAxis }),
         axis({ size: roomFor, space: 28, values: numbers, ...yAxis }),
       ],
-      hooks: { drawAxes: [(plot) => this.underlay(plot)], setCursor: [(plot) => this.read(plot)] },
+      hooks: {
+        drawAxes: [(plot) => this.underlay(plot)],
+        setCursor: [(plot) => this.read(plot)],
+        setSelect: [(plot) => onSelect(...takeSelection(plot))],
+      },
     };
     this.observer = new ResizeObserver(() => this.plot?.setSize(this.size()));
     this.observer.observe(this.box);
@@ -94,13 +104,13 @@ class Chart {
     const readings = this.lines.map(
       ({ label, values }) => `${label}: ${Number.isFinite(values[idx]) ? figure(values[idx], 6) : "–"}`,
     );
-    this.tip.textContent = [this.formatX(xs[idx], xs[1] - xs[0] || 1), ...readings].join("\n");
+    this.tip.textContent = [this.formatTip(xs[idx], xs[1] - xs[0] || 1), ...readings].join("\n");
   }
 }
 
 const TICKS_S = [
   ...[1e-3, 2e-3, 5e-3, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 20, 30],
-  ...[1, 2, 5, 10, 30, 60, 120, 360, 720].map((minutes) => 60 * minutes),
+  ...[1, 2, 5, 10, 30, 60, 120, 180, 360, 720].map((minutes) => 60 * minutes),
   ...[1, 2, 7, 30, 90, 365, 3650].map((days) => 86400 * days),
 ];
 const GAP_STEPS = 5;
@@ -114,15 +124,30 @@ function usualStep(times) {
   return steps[steps.length >> 1] ?? Infinity;
 }
 
-/** No line crosses an outage. `alarm` flags the points to shade, and `marks` are {times, lines} at times of their own. */
+/** Ticks at round times of the zone that is shown. */
+function timeTicks(plot, index, low, high, stepS) {
+  const offsetAt = (timeS) => (low < UNIX_LIKE_S ? 0 : zoneOffsetS(timeS));
+  const first = Math.ceil((low + offsetAt(low)) / stepS);
+  const length = Math.floor((high + offsetAt(high)) / stepS) - first + 1;
+  const walls = Array.from({ length: Math.max(0, length) }, (_, i) => (first + i) * stepS);
+  return walls.map((wall) => wall - offsetAt(wall - offsetAt(low)));
+}
+
+const tipTime = (timeS, stepS) => (stepS < 1 ? moment(timeS, stepS) : datedMoment(timeS));
+
+/**
+ * No line crosses an outage. `alarm` flags the points to shade, and `marks` are {times, lines} at times of their own.
+ * `widths` are the stretches that the points stand for, if those differ.
+ */
 class TimeChart extends Chart {
   constructor(host, { xAxis, ...more }) {
-    super(host, { formatX: moment, xAxis: { incrs: TICKS_S, ...xAxis }, ...more });
+    super(host, { formatX: moment, formatTip: tipTime, xAxis: { incrs: TICKS_S, splits: timeTicks, ...xAxis }, ...more });
   }
 
-  draw(times, lines, { alarm, marks = { times: [], lines: [] }, ...more } = {}) {
+  draw(times, lines, { alarm, widths, marks = { times: [], lines: [] }, ...more } = {}) {
     const step = usualStep(times);
-    const followsGap = times.map((time, i) => time - times[i - 1] > GAP_STEPS * step);
+    const stepAt = (i) => Math.max(step, widths?.[i] ?? 0, widths?.[i - 1] ?? 0);
+    const followsGap = times.map((time, i) => time - times[i - 1] > GAP_STEPS * stepAt(i));
     const broken = (values, filler = () => null) =>
       times.flatMap((time, i) => [...(followsGap[i] ? [filler(time)] : []), values[i] ?? null]);
     const xs = broken(times, (time) => time - step);
@@ -178,6 +203,20 @@ function shading(xs, flags) {
     ctx.fillStyle = resolved("--alarm");
     ctx.beginPath();
     flags.forEach((flag, i) => flag && ctx.rect(at(i - 1), bbox.top, Math.max(2, at(i) - at(i - 1)), bbox.height));
+    ctx.fill();
+  };
+}
+
+/** A `paint` that shades each [start, stop], which may reach beyond the chart. */
+function shadingOf(stretches) {
+  return (plot) => {
+    const { ctx, bbox } = plot;
+    const { min, max } = plot.scales.x;
+    const at = (x) => plot.valToPos(Math.min(max, Math.max(min, x)), "x", true);
+    ctx.fillStyle = resolved("--alarm");
+    ctx.beginPath();
+    for (const [start, stop] of stretches.filter(([start, stop]) => start <= max && stop >= min))
+      ctx.rect(at(start), bbox.top, Math.max(3 * uPlot.pxRatio, at(stop) - at(start)), bbox.height);
     ctx.fill();
   };
 }

@@ -29,7 +29,17 @@ function fill(node, children) {
   if (focused) node.querySelector(`[data-key="${CSS.escape(focused)}"]`)?.focus({ preventScroll: true });
 }
 
-/** The page changes nothing itself. A click selects the command, and copies it where the browser allows that. */
+/** Each choice is a value and its label. The chosen one stays chosen. */
+function fillChoices(select, choices) {
+  const chosen = select.value;
+  fill(
+    select,
+    choices.map(([value, label]) => new Option(label, value)),
+  );
+  if (select.value !== chosen && choices.some(([value]) => value === chosen)) select.value = chosen;
+}
+
+/** A click selects the command, and copies it where the browser allows that. */
 function command(text) {
   const node = Object.assign(element("code", "command", text), { title: "Click to copy" });
   node.addEventListener("click", () => navigator.clipboard?.writeText(text).catch(() => {}));
@@ -95,7 +105,7 @@ class LongList {
       this.body,
       this.rowsOf(found.slice(0, length)).map((cells) => element("tr", "", ...cells.map(cell))),
     );
-    fill(this.more, [`Show more of the other ${count(found.length - length)}`]);
+    fill(this.more, [`Show more (${count(found.length - length)} left)`]);
     this.search.hidden = this.items.length <= this.first;
     this.more.hidden = found.length <= length;
   }

@@ -2,11 +2,15 @@
 
 const MOST_TOLD = 3;
 
-function reportVerdict({ status, clocks, control, is_control }) {
+function reportVerdict({ status, clocks, control, is_control, episodes }) {
   const isShared = status.verdict === "shared";
   if (clocks.length)
     return ["doubt", "The clocks are apart", "Nothing can be judged until the sensors are on one clock."];
   if (!status.tuples) return ["doubt", "No tuples were formed", "The sensors never met in time."];
+  const faults = is_control ? [] : episodes.filter(({ kind }) => kind === "disagrees");
+  if (faults.length) return faultVerdict(status, faults);
+  const silence = silenceVerdict(status, "had gone silent by the end");
+  if (silence) return silence;
   if (status.verdict === "learning")
     return ["calm", "Too short to judge", "The recording ended before there was enough evidence."];
   const why = "Shifted far apart, the sensors still seem to agree: the signals repeat or drift together.";
@@ -21,12 +25,25 @@ function reportVerdict({ status, clocks, control, is_control }) {
       `${why} Record for longer, with more variety.`,
     ];
   }
-  if (status.alarm) return alarmVerdict(status);
   if (isShared && !status.unseen) {
     const advice = "The model may have learned from this very recording, which would flatter every score here.";
     return ["doubt", "They seem to share something, but the model may have seen this data", advice];
   }
   return standingVerdict(status);
+}
+
+const lengthOf = ({ start_s, stop_s }) => (stop_s === null ? 1e11 : stop_s - start_s);
+
+/** A fault outranks all else, even if it has passed, because its readings are still in the file. */
+function faultVerdict(status, faults) {
+  const { sensor, channel, start_s, stop_s } = faults.reduce((one, other) => (lengthOf(other) > lengthOf(one) ? other : one));
+  const isKnown = Object.hasOwn(status.sensors, sensor);
+  const name = isKnown && channel !== null ? channelName(status, sensor, channel) : sensor && sensorName(status, sensor);
+  const howLong = stop_s === null ? "up to the end" : `for ${duration(stop_s - start_s)}`;
+  const headline = name ? `${name} disagreed with the others ${howLong}` : `The sensors disagreed ${howLong}`;
+  const check = name ? "check that sensor against a reference" : "check the sensors and their clocks";
+  const others = faults.length > 1 ? ` That is the longest of ${count(faults.length)} alarms.` : "";
+  return ["bad", headline, `Do not rely on those readings from ${datedMoment(start_s)}${stop_s === null ? " on" : ` to ${datedMoment(stop_s)}`}, and ${check}.${others}`];
 }
 
 /** A few sentences, each with the command that acts on it, if there is one. */
@@ -39,15 +56,15 @@ function sentencesOf(report) {
   const texts = [
     ...alarmSentences(report),
     ...sharingSentences(report),
-    ...someOf(readouts, "read-outs"),
+    ...someOf(readouts, "read-out"),
     ...offsetSentences(status),
   ];
   return texts.map((text) => [text]);
 }
 
-function someOf(sentences, what) {
+function someOf(sentences, one, where = "below") {
   const rest = sentences.length - MOST_TOLD;
-  return rest > 0 ? [...sentences.slice(0, MOST_TOLD), `There are ${count(rest)} more ${what} below.`] : sentences;
+  return rest > 0 ? [...sentences.slice(0, MOST_TOLD), `See ${counted(rest, `more ${one}`)} ${where}.`] : sentences;
 }
 
 function clockSentences({ status, clocks, recordings }) {
@@ -84,7 +101,7 @@ function sharingSentences({ status, test, control, is_control }) {
     ];
   }
   if (status.verdict !== "shared")
-    return [`${counted(status.tuples, "tuple")} do not settle it. Record for longer, while the rig changes.`];
+    return [`That cannot be settled with ${counted(status.tuples, "tuple")}. Record for longer, while the rig changes.`];
   const sentences = control?.fails ? [] : quantitySentences(status);
   if (test.ours) {
     const shifted = Number.isFinite(control?.auc)
@@ -103,14 +120,13 @@ function sharingSentences({ status, test, control, is_control }) {
 
 function alarmSentences({ status, episodes }) {
   if (!episodes.length) return status.armed && status.verdict === "shared" ? ["No alarm was raised."] : [];
-  const weight = ({ kind, start_s, stop_s }) =>
-    (kind === "disagrees" ? 1e12 : 0) + (stop_s === null ? 1e11 : stop_s - start_s);
+  const weight = (episode) => (episode.kind === "disagrees" ? 1e12 : 0) + lengthOf(episode);
   const told = episodes
     .toSorted((one, other) => weight(other) - weight(one))
     .map(({ message, start_s, stop_s }) => {
       return `From ${datedMoment(start_s)} to ${stop_s === null ? "the end" : datedMoment(stop_s)}: ${inOwnNames(status, message)}`;
     });
-  return someOf(told, "alarms among the events");
+  return someOf(told, "alarm", "among the events");
 }
 
 /** An offset that was seen and not applied. */
@@ -123,5 +139,5 @@ function offsetSentences(status) {
       const offset = signed(status.sensors[name].offset_estimate_s, duration);
       return `${sensorName(status, name)} fits best at an offset of ${offset}. That is a physical delay, or a clock error that coincide sync can remove.`;
     });
-  return someOf(sentences, "offsets");
+  return someOf(sentences, "offset");
 }

@@ -7,16 +7,25 @@ const wholeRun = byId("range").querySelector("input");
 let latest = null;
 let heardAt = new Date();
 
+/** The time of the latest row. */
+const latestS = ({ rows, origin_s }) => (rows ? origin_s + rows.t_s.at(-1) : Date.now() / 1000);
+
 function show() {
-  const { lately, whole } = latest;
+  const { lately, whole, status } = latest;
+  ctlOptions = status.service?.ctl_options ?? [];
+  document.body.classList.toggle("undated", latestS(latest) < UNIX_LIKE_S);
   byId("range").hidden = whole.t_s[0] === lately.t_s[0]; // they part once the run outgrows a trend
   showPanels(latest, { verdict: liveVerdict(latest.status), live: true, wholeRun: wholeRun.checked, tracesOf });
+  showEntry();
+  if (!status.service) return;
+  showAlarms(status);
+  followHistory(status);
 }
 
 function showContact(answers) {
   document.body.classList.toggle("gone", !answers);
   byId("source").className = `dot ${answers ? "good" : "bad"}`;
-  byId("source").textContent = answers ? "Live" : "No contact";
+  byId("source").textContent = answers ? `Live, in ${zoneAt(Date.now() / 1000)}` : "No contact";
   byId("gone").hidden = answers;
   if (answers) return;
   document.title = "No contact · coincide";

@@ -63,7 +63,7 @@ function showVerdict([tone, headline, advice], figures, notices) {
   const pair = ([title, value]) => element("div", "", element("dt", "", title), element("dd", "", value));
   fill(byId("figures"), figures.map(pair));
   const rest = notices.splice(MOST_NOTICES);
-  if (rest.length) notices.push([`There are ${count(rest.length)} more such notices. The status has them all.`]);
+  if (rest.length) notices.push([`The status has ${counted(rest.length, "more such notice")}.`]);
   fill(
     byId("problems"),
     notices.map((notice) => sentence("notice", notice)),

@@ -121,7 +121,7 @@ function drawLabel(chart, times, source, entries, name) {
 }
 
 function readoutNotes(status, name, entries, live) {
-  const { last_problem, role } = status.readouts[name];
+  const { last_problem } = status.readouts[name];
   const wild = entries
     .filter(({ use }) => use === "wild")
     .slice(-MOST_WILD)
@@ -131,12 +131,8 @@ function readoutNotes(status, name, entries, live) {
         ? [element("p", "", `${text} To remove it:`), command(ctl("unvalue", name, t_ns))]
         : [element("p", "", text)];
     });
-  const enter = [
-    element("p", "", "To enter a value:"),
-    command(ctl("value", name, role === "label" ? "CLASS" : "NUMBER")),
-  ];
   const drivers = driversOf(status, name);
-  return [...drivers, ...(last_problem ? [element("p", "", last_problem)] : []), ...wild, ...(live ? enter : [])];
+  return [...drivers, ...(last_problem ? [element("p", "", last_problem)] : []), ...wild];
 }
 
 const readoutCards = new Cards(byId("estimates"), (card, [, , role]) => {

@@ -1,9 +1,10 @@
 // The report's own panels, drawn once from the data inside the file.
 
 const report = JSON.parse(byId("data").textContent);
+zoneOffsetS = (timeS) => (report.utc_offsets.findLast(([since_s]) => since_s <= timeS) ?? report.utc_offsets[0])?.[1] ?? 0;
 const fromZero = { range: (plot, low, high) => [0, 1.05 * high || 1] };
 const inPercent = { values: (plot, ticks) => ticks.map((tick) => `${figure(100 * tick, 3)}%`) };
-const inSeconds = (seconds) => `${figure(seconds, 6)} s`;
+const inSeconds = (seconds, stepS) => (Math.abs(seconds) < 60 ? `${figure(seconds, 6)} s` : moment(seconds, stepS));
 const MOST_RANKED = 8;
 
 function bar(title, value, share, colour, ...notes) {
@@ -164,9 +165,18 @@ function shadeEpisodes({ whole, episodes, origin_s, was_rewound }) {
   }
 }
 
+function stretchesOf({ episodes, was_rewound }, tag) {
+  const own = episodes.filter(({ kind, sensor }) => kind === "disagrees" && tag.startsWith(`${sensor}/`));
+  return was_rewound ? [] : own.map(({ start_s, stop_s }) => [start_s, stop_s ?? Infinity]);
+}
+
 function showReport() {
   const { test, injected, traces, whole, origin_s } = report;
   byId("source").textContent = `${report.is_control ? "Negative control" : "Replay"} of ${report.files.join(", ")}`;
+  if (origin_s >= UNIX_LIKE_S) {
+    const assumed = report.is_zone_assumed ? ", which names no zone" : "";
+    byId("source").append(`. Times are as in the file${assumed}. It begins ${datedMoment(report.start_s)}.`);
+  }
   byId("injected").hidden = !injected.length;
   fill(byId("injected"), [
     `This is a trial. Faults were added on purpose, with ${injected.map((fault) => `--inject ${fault}`).join(" ")}`,
@@ -178,8 +188,9 @@ function showReport() {
     sentencesOf(report).map((each) => sentence("", each)),
   );
   shadeEpisodes(report);
-  const tracesOf = (tag) => ({ ...traces[tag], times: timesOf(whole, origin_s) });
+  const tracesOf = (tag) => ({ ...traces[tag], times: timesOf(whole, origin_s), stretches: stretchesOf(report, tag) });
   showPanels(report, { verdict: reportVerdict(report), live: false, wholeRun: true, tracesOf });
+  showExcerpts(report);
   showScores(report);
   showScans(report);
   if (!test.ours) return;

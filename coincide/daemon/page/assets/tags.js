@@ -16,22 +16,32 @@ byId("tag-list").addEventListener("click", ({ target }) => {
   tagList.redraw();
 });
 
-/** Those at fault first, then the furthest off, and last those that nothing can check. */
+/** Why a tag has no expected value. */
+function whyUnexpected(status, sensor, channel, grouped) {
+  if (status.sensors[sensor].kinds[channel] === "total") return "it is a running total, which no one row determines";
+  if (grouped.has(sensor)) return "the other sensors tell too little of it";
+  return "no other sensor has been seen to move with it";
+}
+
+/** Those at fault first, then the silent, then the furthest off, and last those that nothing can check. */
 function rankedTags(status, tags) {
+  const grouped = new Set(status.groups.flat());
   const described = tags.map((each) => {
     const [sensor, place] = each.tag.split("/");
     const { faulty_channels, changed, state, detectable } = status.sensors[sensor];
     const channel = Number(place);
     const isFaulty = faulty_channels.includes(channel);
     const flag = state === "stale" ? "Silent" : isFaulty ? (changed ? "Changed" : "Disagrees") : "";
-    const rank = each.off === null ? -1 : Math.abs(each.off) + (isFaulty ? 1e9 : 0);
+    const rank = (isFaulty ? 2e9 : flag ? 1e9 : 0) + (each.off === null ? -1 : Math.abs(each.off));
     const name = channelName(status, sensor, channel);
-    return { ...each, name, unit: unitOf(status, sensor, channel), flag, rank, least: detectable[channel] ?? null };
+    const unit = unitOf(status, sensor, channel);
+    const whyNot = whyUnexpected(status, sensor, channel, grouped);
+    return { ...each, name, unit, flag, rank, whyNot, least: detectable[channel] ?? null };
   });
   return described.sort((one, other) => other.rank - one.rank);
 }
 
-function tagCells({ tag, name, unit, flag, least, measured, expected, off, t_s }, origin_s, isChosen) {
+function tagCells({ tag, name, unit, flag, least, whyNot, measured, expected, off, t_s }, origin_s, isChosen) {
   const button = element("button", "link", name);
   button.dataset.key = tag;
   button.setAttribute("aria-pressed", isChosen);
@@ -39,11 +49,12 @@ function tagCells({ tag, name, unit, flag, least, measured, expected, off, t_s }
   const title = [button, when, flag && element("span", "flag bad", flag)];
   const seen = [least === null ? "Not watched" : withUnit(figure(least, 2), unit)];
   if (off === null) {
+    const plain = (value) => withUnit(figure(value, 4), unit);
     return [
       title,
-      [measured === null ? "–" : withUnit(figure(measured, 5), unit)],
-      ["–"],
-      ["–", measured !== null && "no other sensor tells"],
+      [measured === null ? "No reading" : plain(measured)],
+      expected === null ? ["None", whyNot] : [plain(expected), "from those that are heard"],
+      ["Not judged"],
       seen,
     ];
   }
@@ -53,7 +64,7 @@ function tagCells({ tag, name, unit, flag, least, measured, expected, off, t_s }
   return [title, [shown(measured)], [shown(expected)], [difference, `${Math.abs(off).toFixed(1)} × usual`], seen];
 }
 
-/** `tracesOf(tag)` promises {times, measured, expected}, or null. */
+/** `tracesOf(tag)` promises {times, measured, expected} and perhaps `stretches` to shade, or null. */
 function showTags({ status, tags, origin_s }, tracesOf) {
   byId("tags").hidden = !tags.some(({ measured }) => measured !== null);
   if (byId("tags").hidden) return;
@@ -71,10 +82,13 @@ async function drawTag({ tag, name, unit }, tracesOf) {
   const traces = await tracesOf(tag);
   if (request !== tagRequests || !traces) return;
   fill(byId("tag-name"), [unit ? `${name}, in ${unit}` : name]);
-  tagChart.draw(traces.times, [
-    { label: "Measured", colour: colourOf(1), values: traces.measured },
-    { label: "Expected from the others", colour: colourOf(0), values: traces.expected },
-  ]);
+  const { times, measured, expected, stretches = [] } = traces;
+  const lines = [
+    { label: "Measured", colour: colourOf(1), values: measured },
+    { label: "Expected from the others", colour: colourOf(0), values: expected },
+  ];
+  const keys = [...lines, ...(stretches.length ? [{ label: "Episode", colour: "--bad" }] : [])];
+  tagChart.draw(times, lines, { paint: shadingOf(stretches), keys });
 }
 
 function showNovelty({ origin_s }, trend) {

@@ -25,6 +25,8 @@ function liveVerdict(status) {
     ];
   }
   if (status.alarm) return alarmVerdict(status);
+  const silence = silenceVerdict(status);
+  if (silence) return silence;
   if (status.novel) {
     const leading = Object.keys(status.novelty_shares).map((name) => sensorName(status, name));
     const most = leading.length ? ` It shows most in ${listed(leading, 3)}.` : "";
@@ -34,6 +36,17 @@ function liveVerdict(status) {
   if (status.verdict !== "learning") return standingVerdict(status);
   if (!status.model) return ["calm", "Learning", "The first model needs up to 30 s of samples that coincide."];
   return ["calm", "Learning", "It is too early to say whether the sensors share anything."];
+}
+
+/** Null while every sensor is heard. */
+function silenceVerdict(status, words) {
+  const inputs = inputsOf(status);
+  const present = new Set(presentInputs(status));
+  const silent = inputs.filter((name) => !present.has(name)).map((name) => sensorName(status, name));
+  if (!silent.length) return null;
+  const [who, is] = silent.length > 1 ? [`${count(silent.length)} of ${count(inputs.length)} sensors`, "are"] : [silent[0], "is"];
+  const advice = `Nothing usable comes from ${listed(silent, 6)}. Check the links. What the others expect stands in, where they can tell.`;
+  return ["doubt", `${who} ${words ?? `${is} silent`}`, advice];
 }
 
 function alarmVerdict(status) {
@@ -47,16 +60,12 @@ function alarmVerdict(status) {
     return ["bad", "The sensors disagree", `${since} None can be singled out, so do not rely on the embedding.`];
   }
   if (culprits.length > 1) return ["bad", `${names} disagree with the others`, since];
-  const {
-    deviation,
-    faulty_channels: [channel],
-    channels,
-  } = status.sensors[culprits[0]];
-  const headline = `${names} disagrees with the others`;
+  const { deviation, faulty_channels } = status.sensors[culprits[0]];
+  const [channel] = faulty_channels;
+  const headline = `${faulty_channels.length === 1 ? channelName(status, culprits[0], channel) : names} disagrees with the others`;
   if (deviation === null) return ["bad", headline, `${since} The embedding leaves it out.`];
-  const subject = channel || channels.length > 1 ? channelName(status, culprits[0], channel) : "It";
   const size = withUnit(figure(Math.abs(deviation), 3), unitOf(status, culprits[0], channel));
-  return ["bad", headline, `${subject} reads ${size} ${deviation > 0 ? "above" : "below"} what they expect. ${since}`];
+  return ["bad", headline, `It reads ${size} ${deviation > 0 ? "above" : "below"} what they expect. ${since}`];
 }
 
 function standingVerdict(status) {
@@ -93,11 +102,13 @@ function unwatchedSentence(status) {
 function noticesOf(status, live) {
   const hum = status.hum_hz && `What the sensors share may be mains hum, at ${status.hum_hz} Hz.`;
   const changed = inputsOf(status)
-    .filter((name) => status.sensors[name].changed)
+    .filter((name) => status.sensors[name].changed || (live && status.sensors[name].disagrees))
     .map((name) => {
-      const text = `${sensorName(status, name)} has changed for good.`;
-      return live ? [`${text} Mend it, or take this as its new normal:`, ctl("accept", name)] : [text];
+      const text = status.sensors[name].changed ? `${sensorName(status, name)} has changed for good.` : "";
+      const step = `Check ${text ? "it" : sensorName(status, name)} against a reference, and mend it. If it reads true, take this as its new normal:`;
+      return live ? [`${text} ${step}`.trim(), ctl("accept", name)] : [text];
     });
-  const others = [hum, unwatchedSentence(status), status.service?.checkpoints.problem, ...status.diagnosis.map(({ message }) => message)];
+  const problems = ["checkpoints", "journal", "notices"].map((part) => status.service?.[part].problem);
+  const others = [hum, unwatchedSentence(status), ...problems, ...status.diagnosis.map(({ message }) => message)];
   return [...changed, ...others.filter(Boolean).map((text) => [text])];
 }

@@ -23,18 +23,47 @@ function duration(seconds) {
   return `${figure(seconds / size, 3)} ${unit}`;
 }
 
-/** A stream time, as exact as is needed to tell it from one that is `stepS` away. */
+/** How many seconds the clocks that the page shows are ahead of UTC. A report puts its file's in place of the browser's. */
+let zoneOffsetS = (timeS) => -60 * new Date(1000 * timeS).getTimezoneOffset();
+
+/** A date whose UTC fields are what those clocks showed. */
+const wallClock = (timeS) => new Date(Math.round(1000 * (timeS + zoneOffsetS(timeS))));
+
+function zoneAt(timeS) {
+  const offsetS = zoneOffsetS(timeS);
+  return offsetS ? `UTC${signed(offsetS, (size) => new Date(1000 * size).toISOString().slice(11, 16))}` : "UTC";
+}
+
+/** A time that is no date, such as "62.5 s" or "4 d 2 h". */
+function elapsed(timeS, stepS, decimals) {
+  const seconds = (value) => value.toLocaleString("en", { maximumFractionDigits: decimals });
+  if (timeS < 0) return `−${elapsed(-timeS, stepS, decimals)}`;
+  if (timeS < (stepS < 60 ? 600 : 60)) return `${seconds(timeS)} s`;
+  const whole = +timeS.toFixed(decimals);
+  const parts = [
+    [Math.floor(whole / 86400), "d"],
+    [Math.floor(whole / 3600) % 24, "h"],
+    [Math.floor(whole / 60) % 60, "min"],
+    [whole % 60, "s"],
+  ];
+  return parts.flatMap(([size, unit]) => (size ? [`${seconds(size)} ${unit}`] : [])).join(" ");
+}
+
+/** A stream time, as exact as is needed to tell it from one that is `stepS` away. Midnight is given as its day. */
 function moment(timeS, stepS = 1) {
   const decimals = Math.min(3, Math.max(0, Math.ceil(-Math.log10(stepS))));
-  if (timeS < UNIX_LIKE_S) return `${timeS.toLocaleString("en", { maximumFractionDigits: decimals })} s`;
-  const day = { month: "short", day: "numeric" };
-  const clock = { hour: "2-digit", minute: "2-digit", hourCycle: "h23" };
-  const seconds = stepS < 60 && { second: "2-digit", fractionalSecondDigits: decimals || undefined };
-  return new Date(Math.round(1000 * timeS)).toLocaleString("en", stepS < 86400 ? { ...clock, ...seconds } : day);
+  if (timeS < UNIX_LIKE_S) return elapsed(timeS, stepS, decimals);
+  const wall = wallClock(timeS);
+  if (stepS >= 86400 || (stepS >= 3600 && wall % 86400000 === 0)) {
+    const year = stepS >= 90 * 86400 ? "numeric" : undefined;
+    return wall.toLocaleString("en", { month: "short", day: "numeric", year, timeZone: "UTC" });
+  }
+  return wall.toISOString().slice(11, stepS >= 60 ? 16 : decimals ? 20 + decimals : 19);
 }
 
 function datedMoment(timeS) {
-  return timeS < UNIX_LIKE_S ? moment(timeS, 0.1) : `${moment(timeS, 86400)}, ${moment(timeS)}`;
+  if (timeS < UNIX_LIKE_S) return moment(timeS, 0.1);
+  return `${wallClock(timeS).toISOString().slice(0, 19).replace("T", " ")} ${zoneAt(timeS)}`;
 }
 
 /** With just the digits that mean something in a value that is known to about `doubt`. */
@@ -80,9 +109,15 @@ function channelName(status, sensor, channel, isOneOfSeveral = false) {
 /** A message that begins with a sensor's name. */
 const inOwnNames = (status, message) => message.replace(/^[\w-]+(?= )/, (word) => sensorName(status, word));
 
-/** A word as a shell takes it. */
-const quoted = (word) => (/^[\w./=-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`);
-const ctl = (...words) => ["coincide ctl CONFIG", ...words.map(quoted)].join(" ");
+/** A word as a shell takes it. Double quotes are used where they can be, since they also work on Windows. */
+function quoted(word) {
+  if (/^[\w./=:-]+$/.test(word)) return word;
+  return /["$`!\n]|\\(\\|$)/.test(word) ? `'${word.replaceAll("'", "'\\''")}'` : `"${word}"`;
+}
+
+/** What leads `ctl` to this daemon. The live page learns it from the status. */
+let ctlOptions = [];
+const ctl = (...words) => ["coincide", "ctl", ...ctlOptions, ...words].map(quoted).join(" ");
 
 function stateOf(name, status, live) {
   const sensor = status.sensors[name];
@@ -107,7 +142,7 @@ function rateOf(sensor) {
 
 function lossOf(sensor) {
   const reasons = (counts, fate) => Object.entries(counts).map(([why, n]) => n && `${count(n)} ${fate} (${why})`);
-  const lost = sensor.lost_messages && `${count(sensor.lost_messages)} messages lost on the way`;
+  const lost = sensor.lost_messages && `${counted(sensor.lost_messages, "message")} lost on the way`;
   const details = [...reasons(sensor.dropped, "dropped"), ...reasons(sensor.rejected, "rejected"), lost].filter(
     Boolean,
   );
@@ -127,5 +162,8 @@ function clockOf(sensor) {
 }
 
 function eventOf(event) {
-  return event.message ?? [event.kind, event.sensor, event.value].filter((part) => part !== undefined).join(" ");
+  const words = event.message ?? [event.kind, event.sensor, event.value].filter((part) => (part ?? "") !== "").join(" ");
+  // An event is stamped when the alarm changed, which is after the fault did.
+  if (event.until_ns) return `${words} The fault ended at ${datedMoment(event.until_ns / 1e9)}.`;
+  return event.since_ns ? `${words} It began at ${datedMoment(event.since_ns / 1e9)}.` : words;
 }

@@ -74,14 +74,15 @@ def groups(watch: Watch, schema: Schema, shared_pairs: Iterable[Sequence[str]]) 
     return groups_of(schema.readings, linked & is_active & is_active[:, None], shared_pairs)
 
 
-def comparison_of(watch: Watch, expected: ExpectedValues) -> Comparison | None:
-    """None until some channel is old enough to be judged."""
+def comparison_of(watch: Watch, expected: ExpectedValues, readings: Array | None) -> Comparison | None:
+    """Of those calibrated readings, or else of the latest. None until some channel is old enough to be judged."""
     baseline, schema = watch.baseline, expected.schema
     if not (baseline and baseline.accusable.any()):
         return None
     errors = errors_by_other_sensors(baseline, schema.readings, watch.accused)
     is_judged = (baseline.predicted & (errors < VOUCHED_SPREADS * baseline.habits.spread)) | watch.accused
-    readings = watch.recent.readings[-COMPARED_POINTS:]
+    if readings is None:
+        readings = watch.recent.readings[-COMPARED_POINTS:]
     values = expected.straight(readings)
     for channel, (circle, _) in watch.coding.angles.items():
         values[:, channel] = circle.around(values[:, channel], readings[:, channel])

@@ -131,8 +131,8 @@ class FaultDetector:
             self._curvature = Curvature(self._curvature.space, {})
         self._follow_watch()
 
-    def comparison(self) -> Comparison | None:
-        return coverage.comparison_of(self._watch, self._straight_lines())
+    def comparison(self, readings: Array | None) -> Comparison | None:
+        return coverage.comparison_of(self._watch, self._straight_lines(), readings)
 
     def status(self, shared_pairs: Iterable[Sequence[str]]) -> FaultsStatus:
         return FaultsStatus(

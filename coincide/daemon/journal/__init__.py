@@ -1,0 +1,1 @@
+"""What the daemon remembers for its operators: the journal's thread, the alarms' states, values and notices."""
