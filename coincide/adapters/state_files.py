@@ -1,7 +1,8 @@
 """Any struct that holds NumPy arrays, as one file with a version and a checksum.
 
 It is a safetensors file. Each array is a tensor named by its path in the struct; the rest is JSON in the metadata,
-beside a SHA-256 of both. Two rules hold in every version of every format:
+beside a SHA-256 of both. A read-only array that the struct holds in several places is written once, and is shared
+again when it is read. Two rules hold in every version of every format:
 
 1. A file gets its name only once it is whole and on disk, so a crash leaves the old state or the new one.
 2. The checksum is verified before the version is believed, so a flipped bit never passes for a newer format.
@@ -51,7 +52,9 @@ class Format(Generic[State]):
         tree = msgspec.to_builtins(state, builtin_types=[np.ndarray], str_keys=True, enc_hook=np.generic.item)
         arrays: dict[str, Array] = {}
         document = {"format": self.name, "version": self.version, "state": _lift_arrays(tree, [], arrays)}
-        _write_tensors(path, json.dumps(document), arrays)
+        copies = _copies(arrays)
+        originals = {place: array for place, array in arrays.items() if place not in copies}
+        _write_tensors(path, json.dumps(document | {"copies": copies} if copies else document), originals)
 
     def read(self, path: Path) -> State:
         document, arrays = self._read_tensors(path)
@@ -64,6 +67,9 @@ class Format(Generic[State]):
                 "Upgrade coincide, or restore a backup from before the upgrade."
             )
         tree = document["state"]
+        for place, original in document.get("copies", {}).items():
+            arrays[original].flags.writeable = False
+            arrays[place] = arrays[original]
         for place, array in arrays.items():
             *parents, leaf = json.loads(place)
             reduce(getitem, parents, tree)[leaf] = array
@@ -116,6 +122,18 @@ def _lift_arrays(value: Any, path: list[str | int], arrays: dict[str, Array]) ->
         arrays[json.dumps(path)] = np.asarray(value, value.dtype.newbyteorder("<"), order="C")
         return None
     return value
+
+
+def _copies(arrays: dict[str, Array]) -> dict[str, str]:
+    """For each later place of a read-only array, its first."""
+    firsts: dict[object, str] = {}
+    copies = {}
+    for place, array in arrays.items():
+        if not array.flags.writeable:
+            first = firsts.setdefault((array.ctypes.data, array.shape, array.dtype), place)
+            if first != place:
+                copies[place] = first
+    return copies
 
 
 def _checksum(document: str, arrays: dict[str, Array]) -> str:

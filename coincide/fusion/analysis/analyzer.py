@@ -161,7 +161,8 @@ class Analyzer:
         named = self._alarm.named
         culprits = np.array([tower in named for tower in self.schema.towers], bool)
         expected, novelty = self._faults.snapshot(~culprits, self._alarm.accused)
-        withheld = {name: t_ns for name, t_ns in faulty.items() if name in self.schema.active}
+        unusable = self.schema.active.keys() - self._read_outs.doubtful
+        withheld = {name: t_ns for name, t_ns in faulty.items() if name in unusable}
         self.snapshot = Snapshot(
             schema=self.schema,
             embedding=Embedding(versions.model, self.schema.dims, *self._monitor.snapshot(culprits)),
@@ -393,7 +394,8 @@ class Analyzer:
             self._events += self._alarm.hear_readings(*report)
         for t_ns, finding in reports.novelty:
             self._events += self._alarm.hear_novelty(t_ns, finding)
-        self._events += self._read_outs.watch(frames, self._alarm.faulty)
+        self._read_outs.follow_kinds(self._faults.kinds)
+        self._events += self._read_outs.watch(frames, self._alarm.faulty, self._alarm.jumped)
         if self.onlooker:
             self.onlooker(frames)
 
@@ -463,4 +465,5 @@ class Analyzer:
         self._variables.follow(versions.space)
         fusion = self._monitor.snapshot(np.zeros(len(self.schema.towers), bool))
         self._read_outs.follow(Embedding(versions.model, self.schema.dims, *fusion), versions.space)
+        self._read_outs.follow_kinds(self._faults.kinds)
         self._events += self._read_outs.fit()

@@ -59,6 +59,26 @@ class Circle(NamedTuple):
         return float(self.wrapped(np.angle(phasors.sum()) * self.turn / (2 * np.pi)))
 
 
+class ChannelKinds(NamedTuple):
+    """Which of some channels are angles, and which are totals."""
+
+    turns: Array
+    """A full turn of each angle, and 0 for any other channel."""
+    is_total: Array
+
+    @classmethod
+    def plain(cls, channels: int) -> "ChannelKinds":
+        return cls(np.zeros(channels), np.zeros(channels, bool))
+
+    @property
+    def special(self) -> Array:
+        """The places of the angles and the totals."""
+        return np.flatnonzero((self.turns > 0) | self.is_total)
+
+    def part(self, channels: Array) -> "ChannelKinds":
+        return ChannelKinds(self.turns[channels], self.is_total[channels])
+
+
 def find_kind(column: Array) -> Kind:
     """The kind of one channel, from its readings in order of time. NaN marks an absent reading."""
     readings = column[~np.isnan(column)]

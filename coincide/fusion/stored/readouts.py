@@ -25,6 +25,12 @@ class PastState(Struct, frozen=True, kw_only=True):
     levels: Columns = {}
     tower_inputs: Columns = {}
     background: Columns = {}
+    background_tails: list[tuple[Array, Array]] = []
+    """For each scale, its latest few values, and which sensors were known in them."""
+    withheld: list[str] = []
+    """The sensors whose readings are left out as faulty."""
+    doubtful: list[str] = []
+    """Those that are accused, but still read."""
     tuples: int = 0
     period_ns: int = 0
 
@@ -103,6 +109,8 @@ class ReferencesState(Struct, frozen=True, kw_only=True):
     moments: Columns = {}
     views: dict[str, LearnedViews] = {}
     """By the names of the sensors that they leave out, with spaces between them."""
+    special_channels: list[int] = []
+    """Those for which the models have been fitted again, since they turned out to be angles or totals."""
 
 
 class ReadOutsState(Struct, frozen=True):

@@ -49,10 +49,20 @@ class WarpState(Struct, frozen=True):
     scale: Array
 
 
-class LagScaling(Struct, frozen=True):
-    """The channels that the lag experts read, and how they usually vary."""
+class Signals(Struct, frozen=True):
+    """What is read of some channels. Each array has an entry for each signal."""
 
     channels: Array
+    forms: Array
+    """0 for the level, 1 for the rate, and 2 and 3 for the cosine and the sine."""
+    turns: Array
+    """A full turn of an angle, and otherwise 0."""
+
+
+class LagScaling(Struct, frozen=True):
+    """The signals that the lag experts read, and how they usually vary."""
+
+    signals: Signals
     mean: Array
     gain: Array
     correlation: Array
@@ -64,13 +74,13 @@ class LagExpertState(Struct, frozen=True):
     observations: Observations
     bank: Bank
     columns: Array
-    """Which of the filters' outputs it reads, counted channel by channel."""
+    """Which of the filters' outputs it reads, counted signal by signal."""
     gains: Array
     """The square root of each one's relevance."""
     effects: Array
-    """(channels,): by how much each channel moves the estimate, as a root mean square in standardised targets."""
+    """(signals,): by how much each moves the estimate, as a root mean square in standardised targets."""
     responses: Array
-    """(channels, windows): the mean slope of the first output along each window of lags."""
+    """(signals, windows): the mean slope of the first output along each window of lags."""
 
 
 class ViewExpertState(Struct, frozen=True):

@@ -18,6 +18,11 @@ class View(Struct, frozen=True):
     noise: float
     weights: Array
 
+    def __post_init__(self) -> None:
+        # Many read-outs use the same view, and a checkpoint holds a read-only array only once.
+        for array in (self.columns, self.mean, self.gain, self.loadings, self.weights):
+            array.flags.writeable = False
+
 
 class Ridge(Struct, frozen=True, tag=True):
     weights: Array

@@ -235,6 +235,7 @@ class FaultDetector:
         self._expectation = Expectation.of(self._watch)
         self._novelty_model = self._novelty.model(self._expectation) if self._expectation else None
         self.coverage = coverage.coverage_of(self._watch, self._schema)
+        self.kinds = self._watch.coding.channel_kinds()
 
     def _straight_lines(self, faulty: frozenset[str] = frozenset()) -> ExpectedValues:
         sound = np.array([tower not in faulty for tower in self._schema.towers], bool)

@@ -4,7 +4,7 @@ import numpy as np
 
 from coincide.fusion.analysis.readouts.feature_rows import flattened, side_by_side
 from coincide.fusion.analysis.readouts.moments import Moments, row_bytes
-from coincide.fusion.scoring.features import UPDATES_PER_SPAN, Features, Layout, Scale
+from coincide.fusion.scoring.features import UPDATES_PER_SPAN, Features, Scale
 from coincide.fusion.stats.columns import Table
 from coincide.fusion.values import Array
 
@@ -19,22 +19,21 @@ _LAG_UPDATES = UPDATES_PER_SPAN // 2
 class Background:
     """Its columns are `number`, `features`, and `changes`: of each feature over half its span."""
 
-    def __init__(self, rows: Moments, limit_bytes: int) -> None:
+    def __init__(self, rows: Moments, tails: list[tuple[Array, Array]], limit_bytes: int) -> None:
+        """`tails` holds each scale's latest values and `known`, or nothing if those are lost."""
         self._table = Table(rows)
         self._limit_bytes = limit_bytes
         numbers = rows.get("number", np.zeros(0))
         self._stride = min(MAX_STRIDE, int(np.diff(numbers).min())) if len(numbers) > 1 else 1
-        self._tails: list[tuple[Array, Array]] = []
-        self._layout: Layout | None = None
+        self.tails = list(tails)
 
     @property
     def rows(self) -> Moments:
         return self._table.rows
 
     def add(self, features: Features, first_number: int) -> None:
-        if features.layout != self._layout:
-            self._layout = features.layout
-            self._tails = [
+        if not self.tails:
+            self.tails = [
                 (scale.values[[0] * _LAG_UPDATES], np.zeros((_LAG_UPDATES, scale.known.shape[1]), bool))
                 for scale in features.scales
             ]
@@ -49,7 +48,7 @@ class Background:
             row += -(first_number + row) % self._stride
         for number, scale in enumerate(features.scales):
             if len(scale.rows):
-                self._tails[number] = self._delayed(number, scale, len(scale.rows) + np.arange(_LAG_UPDATES))
+                self.tails[number] = self._delayed(number, scale, len(scale.rows) + np.arange(_LAG_UPDATES))
 
     def _thin(self) -> None:
         size = len(self._table)
@@ -70,5 +69,5 @@ class Background:
         """The values and `known` at rising places, counted from the start of the scale's tail."""
         old = places[places < _LAG_UPDATES]
         new = places[places >= _LAG_UPDATES] - _LAG_UPDATES
-        values, known = self._tails[number]
+        values, known = self.tails[number]
         return np.concatenate([values[old], scale.values[new]]), np.concatenate([known[old], scale.known[new]])

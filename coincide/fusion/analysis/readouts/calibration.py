@@ -8,6 +8,7 @@ import numpy as np
 from msgspec.structs import astuple, replace
 from scipy.special import stdtr, stdtrit
 
+from coincide.fusion.analysis.readouts.warps import NORMAL_HALF_WIDTH
 from coincide.fusion.stored.soft_sensors import ClassifierState, Tests
 from coincide.fusion.values import Array
 
@@ -17,6 +18,10 @@ MIN_TESTS = 9
 """With fewer, not even the worst of them bounds nine errors in ten."""
 MEMORY = 0.98
 """An error's weight, per that of the next."""
+NEXT_WEIGHT = 0.5
+"""Of the error that is still to come. The textbook's 1 covers 96% of the rows, as each test is the hardest of them."""
+PRIOR_TESTS = 10
+"""The experts' own doubt is worth so many tests. It keeps one large miss among a few from doubling the interval."""
 UNTESTED_FACTOR = 2.5
 """The half-width per doubt until then: that of a normal distribution, and half as much again."""
 SHARPNESS = 2
@@ -49,11 +54,11 @@ def conformal_factor(scores: Array, memory: float = MEMORY) -> Array:
     if len(scores) < MIN_TESTS:
         return np.full(scores.shape[1], UNTESTED_FACTOR)
     weights = memory ** np.arange(len(scores))[::-1]
-    wanted = COVERAGE * (weights.sum() + 1)
-    orders = scores.argsort(0).T
-    return np.array(
-        [np.interp(wanted, weights[order].cumsum(), own[order]) for own, order in zip(scores.T, orders, strict=True)]
-    )
+    wanted = COVERAGE * (weights.sum() + NEXT_WEIGHT)
+    ranked = zip(scores.T, scores.argsort(0).T, strict=True)
+    quantiles = np.array([np.interp(wanted, weights[order].cumsum(), own[order]) for own, order in ranked])
+    trust = len(scores) / (len(scores) + PRIOR_TESTS)
+    return quantiles**trust * NORMAL_HALF_WIDTH ** (1 - trust)
 
 
 def expert_log_weights(errors: Array) -> Array:

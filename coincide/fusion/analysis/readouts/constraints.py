@@ -44,7 +44,8 @@ class Constraints(NamedTuple):
 
     def closure(self, group: NDArray[np.intp], rng: np.random.Generator, limit: int = MAX_IMPLIED) -> "Constraints":
         """The marks and those that they imply: each pair of different samples once, the lower index first."""
-        members, sizes = np.argsort(group, kind="stable"), np.bincount(group)
+        members = np.argsort(group, kind="stable")
+        sizes = np.bincount(group)
         starts = sizes.cumsum() - sizes
         left, right = np.unique(np.sort(group[self.pairs], axis=1), axis=0).T
         # The pairs across each two related groups are numbered, so that they can be drawn without being listed.
@@ -76,7 +77,8 @@ class Constraints(NamedTuple):
 
 def draw_constraints(classes: Array, kc: float, rng: np.random.Generator) -> Constraints:
     """Random marks of each kind, until the graph of each kind has `kc` times as many components as samples."""
-    count, kinds = len(classes), len(np.unique(classes))
+    count = len(classes)
+    kinds = len(np.unique(classes))
     components = int(kc * count)
     if not 2 <= kinds <= components < count:
         raise UserError(

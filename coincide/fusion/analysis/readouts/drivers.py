@@ -9,6 +9,7 @@ from scipy.special import softmax
 
 from coincide.fusion.analysis.readouts import lags
 from coincide.fusion.analysis.readouts.absence import Absence
+from coincide.fusion.analysis.readouts.signals import Form
 from coincide.fusion.analysis.readouts.soft_sensor import SoftSensor
 from coincide.fusion.analysis.readouts.status import Driver
 from coincide.fusion.analysis.readouts.training_data import row_columns_of
@@ -23,7 +24,8 @@ MAX_PERMUTED_SENSORS = 32
 
 def drivers_of_quantity(sensor: SoftSensor, log_weights: Array, schema: Schema, period_ns: int) -> list[Driver]:
     layout = schema.features
-    owners = np.repeat(np.arange(len(layout.sensors)), layout.channels)[sensor.state.scaling.channels]
+    signals = sensor.state.scaling.signals
+    owners = np.repeat(np.arange(len(layout.sensors)), layout.channels)[signals.channels]
     weights = softmax(log_weights)
     experts = list(zip(weights, sensor.lag_experts, strict=False))
     squares = np.sum([weight * np.square(expert.state.effects) for weight, expert in experts], axis=0)
@@ -41,10 +43,11 @@ def drivers_of_quantity(sensor: SoftSensor, log_weights: Array, schema: Schema, 
     for place, share in _strongest(by_lags + by_views):
         delay_s = sign = None
         if by_lags[place] >= by_views[place]:
-            response = responses[np.where(owners == place, squares, -1).argmax()]
-            delay_rows, direction = lags.main_lobe(response)
+            strongest = np.where(owners == place, squares, -1).argmax()
+            delay_rows, direction = lags.main_lobe(responses[strongest])
             delay_s = round(delay_rows) * period_ns / NS_PER_S
-            sign = direction if has_sign and layout.channels[place] == 1 else None
+            is_plain = layout.channels[place] == 1 and signals.forms[strongest] in (Form.LEVEL, Form.RATE)
+            sign = direction if has_sign and is_plain else None
         drivers.append(Driver(layout.sensors[place], share, delay_s, sign))
     return drivers
 

@@ -12,8 +12,8 @@ from msgspec.structs import astuple, replace
 from coincide.fusion.analysis.readouts import warps
 from coincide.fusion.analysis.readouts.examples import Examples
 from coincide.fusion.analysis.readouts.gaussian_process import Belief, GaussianProcess, recent_and_spread
-from coincide.fusion.analysis.readouts.lags import BANKS, EDGES, WINDOWS
-from coincide.fusion.analysis.readouts.tuning import RelevancePrior, tune
+from coincide.fusion.analysis.readouts.lags import BANKS, EDGES, WINDOWS, Windows
+from coincide.fusion.analysis.readouts.tuning import RelevancePrior, input_noise, tune
 from coincide.fusion.stored.soft_sensors import Bank, LagExpertState, Observations, WarpState
 from coincide.fusion.values import Array, Stamps
 
@@ -31,7 +31,7 @@ _AGE_EXPONENT = -0.35
 
 
 class LagExpert:
-    """It reads standardised windows, of shape (n, channels, windows), and never changes."""
+    """It never changes: `added` returns another."""
 
     def __init__(self, state: LagExpertState, process: GaussianProcess | None = None) -> None:
         self.state = state
@@ -40,45 +40,49 @@ class LagExpert:
 
     @classmethod
     def fit(
-        cls, examples: Examples, windows: Array, chosen: Array, bank: Bank, warp: WarpState, interval_s: float
+        cls, examples: Examples, windows: Windows, chosen: Array, bank: Bank, warp: WarpState, interval_s: float
     ) -> Self:
-        """Of the channels in `windows`, it reads the `chosen` ones."""
+        """Of the signals in `windows`, it reads the `chosen` ones."""
         columns = (chosen[:, None] * WINDOWS + np.arange(WINDOWS)).ravel()
-        points = _filtered(windows, bank)[:, columns]
+        points = _filtered(windows.scores, bank)[:, columns]
+        guessed = windows.guessed[:, chosen].repeat(WINDOWS, 1)
         targets = warps.to_targets(warp, examples.values)
         seen = Observations(examples.inputs.t_ns, points, targets, np.zeros(len(points)))
         prior = _prior(len(chosen))
         if examples.sides.any():
-            kernel, gains = tune(seen, prior, interval_s, steps=0)
+            kernel, gains = tune(seen, guessed, prior, interval_s, steps=0)
             process = GaussianProcess(kernel, replace(seen, points=points * gains))
             seen = replace(process.with_bounds(targets, examples.sides).observations, points=points)
 
         some = recent_and_spread(len(points), MAX_TUNING_VALUES)
-        kernel, gains = tune(Observations(*(column[some] for column in astuple(seen))), prior, interval_s)
+        kernel, gains = tune(
+            Observations(*(column[some] for column in astuple(seen))), guessed[some], prior, interval_s
+        )
         kept = np.sort(np.argsort(-gains, kind="stable")[:MAX_COLUMNS])
-        process = GaussianProcess(kernel, replace(seen, points=points[:, kept] * gains[kept]))
+        extra_noise = seen.extra_noise + input_noise(kernel, gains, guessed)
+        process = GaussianProcess(kernel, replace(seen, points=points[:, kept] * gains[kept], extra_noise=extra_noise))
         process = process.with_bounds(targets, examples.sides).tempered()
 
-        slopes = np.zeros((len(points), windows[0].size))
+        scores = windows.scores
+        slopes = np.zeros((len(points), scores[0].size))
         slopes[:, columns[kept]] = process.slopes() * gains[kept]
-        slopes = slopes.reshape(windows.shape) @ BANKS[bank].T
-        effects = np.sqrt(np.square((slopes * (windows - windows.mean(0))).sum(2)).mean(0))
+        slopes = slopes.reshape(scores.shape) @ BANKS[bank].T
+        effects = np.sqrt(np.square((slopes * (scores - scores.mean(0))).sum(2)).mean(0))
         seen = process.observations
         return cls(
             LagExpertState(warp, kernel, seen, bank, columns[kept], gains[kept], effects, slopes.mean(0)), process
         )
 
-    def believe(self, t_ns: Stamps, windows: Array, guessed: Array, hidden: int) -> Belief:
-        """`guessed` is the share of each channel's variance that is unknown in each row."""
+    def believe(self, t_ns: Stamps, windows: Windows, hidden: int) -> Belief:
         mean, variance = self.process.predict(t_ns, self._points(windows), hidden)
-        return Belief(mean, variance + guessed @ np.square(self.state.effects))
+        return Belief(mean, variance + windows.guessed @ np.square(self.state.effects))
 
-    def added(self, t_ns: Stamps, windows: Array, value: Array, side: int, max_size: int) -> "LagExpert":
+    def added(self, t_ns: Stamps, windows: Windows, value: Array, side: int, max_size: int) -> "LagExpert":
         process = self.process.added(t_ns, self._points(windows), warps.to_targets(self.warp, value), side, max_size)
         return LagExpert(replace(self.state, observations=process.observations), process)
 
-    def _points(self, windows: Array) -> Array:
-        return _filtered(windows, self.state.bank)[:, self.state.columns] * self.state.gains
+    def _points(self, windows: Windows) -> Array:
+        return _filtered(windows.scores, self.state.bank)[:, self.state.columns] * self.state.gains
 
 
 def telling_channels(windows: Array, targets: Array, count: int) -> Array:

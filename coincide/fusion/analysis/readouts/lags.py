@@ -4,11 +4,13 @@ Thirteen numbers then stand for 512 rows, finely enough where a dead time is sho
 since a plant's response seldom jumps from one lag to the next.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from coincide.fusion.analysis.readouts.examples import patterns
 from coincide.fusion.scoring.features import MAX_STRETCH
-from coincide.fusion.stored.soft_sensors import Bank, LagScaling
+from coincide.fusion.stored.soft_sensors import Bank, LagScaling, Signals
 from coincide.fusion.values import Array, Stamps
 
 EDGES = np.array([0, 1, 2, 4, 7, 11, 16, 23, 32, 48, 72, 128, 256, 512])
@@ -24,6 +26,15 @@ _SOFT_LIMIT = 6.0
 """Beyond so many standard deviations a reading is compressed, so that a tag's spike does not carry over."""
 _MAX_SCORE = 1e3
 _RIDGE = 0.02
+
+
+class Windows(NamedTuple):
+    """What the lag experts read of n moments."""
+
+    scores: Array
+    """(n, signals, windows): the means, as standard scores."""
+    guessed: Array
+    """(n, signals): the share of each signal's variance that was not read, and had to be guessed."""
 
 
 def _bank(weights: Array) -> Array:
@@ -74,21 +85,18 @@ def window_means(levels: Array, t_ns: Stamps, rows: Array, period_ns: int) -> Ar
     return means.swapaxes(1, 2)
 
 
-def scaling_of(levels: Array, channels: Array) -> LagScaling:
-    """From a sample of rows, of shape (n, channels), in which each channel has been read and has varied."""
+def scaling_of(levels: Array, signals: Signals) -> LagScaling:
+    """From a sample of rows, of shape (n, signals), in which each signal has been read and has varied."""
     mean = np.nanmean(levels, 0)
     gain = 1 / np.nanstd(levels, 0)
     scores = np.nan_to_num((levels - mean) * gain)
     products = scores.T @ scores
     sizes = np.sqrt(products.diagonal())
-    return LagScaling(channels, mean, gain, products / np.outer(sizes, sizes))
+    return LagScaling(signals, mean, gain, products / np.outer(sizes, sizes))
 
 
-def standardised(means: Array, scaling: LagScaling) -> tuple[Array, Array]:
-    """The windows as standard scores, and for each row and channel the share of its variance that had to be guessed.
-
-    A channel that is unknown gets its conditional mean, given the others' means over the same window.
-    """
+def standardised(means: Array, scaling: LagScaling) -> Windows:
+    """A signal that is unknown gets its conditional mean, given the others' means over the same window."""
     scores = ((means - scaling.mean[:, None]) * scaling.gain[:, None]).clip(-_MAX_SCORE, _MAX_SCORE)
     scores = _SOFT_LIMIT * np.arcsinh(scores / _SOFT_LIMIT)
     is_unknown = np.isnan(scores)
@@ -100,7 +108,7 @@ def standardised(means: Array, scaling: LagScaling) -> tuple[Array, Array]:
         block = np.ix_(rows, absent)
         scores[block] = np.where(is_unknown[block], weights.T @ scores[np.ix_(rows, ~absent)], scores[block])
         guessed[block] = 1 - (weights * across).sum(0)
-    return scores, guessed
+    return Windows(scores, guessed)
 
 
 def main_lobe(response: Array) -> tuple[float, int]:

@@ -25,6 +25,8 @@ MAX_THINNING_LOSS = 0.02
 """The share of a channel's variance, beyond its noise, that interpolation may miss."""
 MAX_NOISE_SHARE = 0.3
 """A channel that changes more than this from row to row is a waveform, which thinning would destroy."""
+FAMILIAR_MARGIN = 0.1
+"""By which share of its range a channel may pass the ends of it."""
 _JUDGED_QUANTILE = 0.75
 _JUDGED_ROWS = 1024
 
@@ -72,7 +74,8 @@ class LevelHistory:
         for start, stop in pairwise([*self._starts, len(self)]):
             place = start + rows["t_ns"][start:stop].searchsorted(t_ns)
             around = np.stack([np.maximum(place - 1, start), np.minimum(place, stop - 1)])
-            (first, last), (first_ns, last_ns) = rows["number"][around], rows["t_ns"][around]
+            first, last = rows["number"][around]
+            first_ns, last_ns = rows["t_ns"][around]
             step_ns = np.maximum(last_ns - first_ns, 1) / np.maximum(last - first, 1)
             since_ns = np.subtract(t_ns, first_ns, dtype=float)
             steps = np.rint(since_ns / step_ns).clip(0, last - first)
@@ -103,18 +106,32 @@ class LevelHistory:
     def segment_at(self, number: int) -> int:
         return int(self.rows["segment"][self.rows["number"].searchsorted(number)])
 
+    def numbers_since(self, since_ns: int) -> Array:
+        """Of the rows from then on, since the clock last began."""
+        return self.rows["number"][self._first_since(since_ns) :]
+
+    def is_familiar(self, channels: Array, since_ns: int) -> bool:
+        """Whether those channels' readings from then on all lie in the range of their earlier ones, or nearly."""
+        before, after = np.split(self.rows["levels"][:, channels], [self._first_since(since_ns)])
+        low = np.fmin.reduce(before, axis=0, initial=np.nan)
+        high = np.fmax.reduce(before, axis=0, initial=np.nan)
+        margin = FAMILIAR_MARGIN * (high - low)
+        return bool((np.isnan(after) | ((low - margin <= after) & (after <= high + margin))).all())
+
     def withdraw(self, channels: Array, since_ns: int) -> None:
         """Takes back those channels' readings from then on, which have turned out to be faulty."""
         if len(self):
             rows = self.rows
-            first = self._starts[-1] + rows["t_ns"][self._starts[-1] :].searchsorted(since_ns)
             levels = rows["levels"].copy()  # A checkpoint that is being written may still read the old ones.
-            levels[first:, channels] = np.nan
+            levels[self._first_since(since_ns) :, channels] = np.nan
             self._load(rows | {"levels": levels})
 
     def remap(self, channel_places: Array) -> None:
         if len(self):
             self._load(self.rows | {"levels": rearranged(self.rows["levels"], channel_places, np.nan)})
+
+    def _first_since(self, since_ns: int) -> int:
+        return self._starts[-1] + int(self.rows["t_ns"][self._starts[-1] :].searchsorted(since_ns))
 
     def _load(self, rows: Moments) -> None:
         self._table = Table(rows)

@@ -109,7 +109,10 @@ class Marks:
 
     def follow(self, embedding: Embedding) -> None:
         """Learns the marks anew, in the coordinates of that embedding. It gives NaN for inputs that it cannot read."""
-        self._labels, self._detector, self._marked, self._unreadable = list(self._names()), None, None, 0
+        self._labels = list(self._names())
+        self._detector = None
+        self._marked = None
+        self._unreadable = 0
         if not self._labels:
             return
         moments = _moments(self._marks)

@@ -5,7 +5,8 @@ from collections.abc import Mapping
 import numpy as np
 
 from coincide.config import RigConfig
-from coincide.fusion.analysis.readouts import lags, moments
+from coincide.fusion.analysis.kinds import ChannelKinds
+from coincide.fusion.analysis.readouts import lags, moments, signals
 from coincide.fusion.analysis.readouts.background import Background
 from coincide.fusion.analysis.readouts.feature_rows import channels_of, described, levels_of
 from coincide.fusion.analysis.readouts.input_history import InputHistory
@@ -35,8 +36,11 @@ class Past:
         self._percent_bytes = config.memory.bytes_for("history") // 100
         self.levels = LevelHistory(saved.levels, LEVELS_PERCENT * self._percent_bytes)
         self._inputs = InputHistory(saved.tower_inputs, INPUTS_PERCENT * self._percent_bytes)
-        self.background = Background(saved.background, BACKGROUND_PERCENT * self._percent_bytes)
-        self._withheld: frozenset[str] = frozenset()
+        self.background = Background(saved.background, saved.background_tails, BACKGROUND_PERCENT * self._percent_bytes)
+        self._withheld = frozenset(saved.withheld)
+        self.doubtful = frozenset(saved.doubtful)
+        self.kinds = ChannelKinds.plain(sum(schema.features.channels))
+        self._kinds_of_readings: ChannelKinds | None = None
 
     @property
     def latest_ns(self) -> int | None:
@@ -61,11 +65,26 @@ class Past:
         self.tuples += len(numbers)
         self.period_ns = tuples.period_ns
 
-    def withhold(self, faulty: Mapping[str, int]) -> None:
-        """Those sensors count as absent from the time at which each went wrong, until they are left out here."""
-        for sensor in faulty.keys() - self._withheld:
-            self.levels.withdraw(channels_of(self.schema.features, frozenset([sensor])), faulty[sensor])
-        self._withheld = frozenset(faulty)
+    def withhold(self, faulty: Mapping[str, int], jumped: frozenset[str]) -> dict[str, int]:
+        """Those sensors count as absent from the time at which each went wrong. Returns those that are new.
+
+        One that has only `jumped`, and to readings that it has had before, is merely *doubtful* and is still read. In
+        real plants such a step is nearly always the process's own, and no other sensor could stand in for it.
+        """
+        new = {}
+        for sensor in faulty.keys() - self._withheld - (self.doubtful & jumped):
+            channels = channels_of(self.schema.features, frozenset([sensor]))
+            if not (sensor in jumped and self.levels.is_familiar(channels, faulty[sensor])):
+                self.levels.withdraw(channels, faulty[sensor])
+                new[sensor] = faulty[sensor]
+        self._withheld = frozenset(faulty.keys() & {*self._withheld, *new})
+        self.doubtful = frozenset(faulty) - self._withheld
+        return new
+
+    def follow_kinds(self, of_readings: ChannelKinds) -> None:
+        if of_readings is not self._kinds_of_readings:
+            self._kinds_of_readings = of_readings
+            self.kinds = signals.kinds_of_features(of_readings, self.schema)
 
     def features_at(self, number: int) -> Array:
         """Of a tuple that the level history holds, of shape (1, columns)."""
@@ -76,18 +95,23 @@ class Past:
         t_ns, levels, exact_rows = self.levels.window(number)
         features = described(self.schema.features, t_ns, levels, exact_rows, self.period_ns)
         recent = slice(-lags.DEPTH, None)
-        means = lags.window_means(levels[recent], t_ns[recent], np.array([len(t_ns[recent]) - 1]), self.period_ns)
+        last = np.array([len(t_ns[recent]) - 1])
+        means = signals.window_means(levels[recent], self.kinds, t_ns[recent], last, self.period_ns)
         return {"number": np.array([number]), "features": features, "lags": means} | self._inputs_at(number, levels[-1])
 
     def remap(self, change: RigChange) -> None:
         self.schema = change.new
         self._withheld = frozenset(change.by_sensor(dict.fromkeys(self._withheld)))
+        self.doubtful = frozenset(change.by_sensor(dict.fromkeys(self.doubtful)))
         if change.has_other_features:
             self.levels.remap(change.channel_places)
+            self.kinds = ChannelKinds.plain(len(change.channel_places))
+        self._kinds_of_readings = None
         inputs = moments.remapped(self._inputs.rows, change, change.new.tower_specs)
         self._inputs = InputHistory(inputs, INPUTS_PERCENT * self._percent_bytes)
         background = moments.remapped(self.background.rows, change, {})
-        self.background = Background(background, BACKGROUND_PERCENT * self._percent_bytes)
+        tails = [] if change.has_other_features else self.background.tails
+        self.background = Background(background, tails, BACKGROUND_PERCENT * self._percent_bytes)
 
     def state(self, *, has_marks: bool) -> PastState:
         """Most rigs have no use for it, and are spared its size."""
@@ -97,6 +121,9 @@ class Past:
             levels=self.levels.rows,
             tower_inputs=self._inputs.rows,
             background=self.background.rows,
+            background_tails=list(self.background.tails),
+            withheld=sorted(self._withheld),
+            doubtful=sorted(self.doubtful),
             tuples=self.tuples,
             period_ns=self.period_ns,
         )

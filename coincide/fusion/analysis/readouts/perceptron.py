@@ -36,7 +36,8 @@ class Perceptron(NamedTuple):
         return cls(on_sum, on_difference, vector[-2 * twins - 1 : -twins - 1], vector[-twins - 1 : -1], vector[-1:])
 
     def twins(self, total: Array, difference: Array) -> tuple[Array, Array]:
-        even, odd = total @ self.on_sum + self.bias, difference @ self.on_difference
+        even = total @ self.on_sum + self.bias
+        odd = difference @ self.on_difference
         return np.tanh(even + odd), np.tanh(even - odd)
 
     def logits(self, one: Array, other: Array) -> Array:
@@ -49,7 +50,10 @@ class SquaredError:
     """The squared error summed over some pairs, plus weight decay, as a function of the flat vector."""
 
     def __init__(self, one: Array, other: Array, alike: Array, twins: int, decay: float) -> None:
-        self._total, self._difference, self._alike, self._twins = one + other, one - other, alike, twins
+        self._total = one + other
+        self._difference = one - other
+        self._alike = alike
+        self._twins = twins
         self.decays = decay * np.repeat([1.0, _OUTPUT_DECAY, 0.0], [2 * one.shape[1] * twins, twins, twins + 1])
 
     def __call__(self, vector: Array) -> tuple[float, Array]:
@@ -61,8 +65,10 @@ class SquaredError:
         error = guess - self._alike
         at_logit = 2 * error * guess * (1 - guess)
         at_hidden = at_logit[:, None] * network.output
-        at_first, at_second = at_hidden * (1 - first * first), at_hidden * (1 - second * second)
-        at_even, at_odd = at_first + at_second, at_first - at_second
+        at_first = at_hidden * (1 - first * first)
+        at_second = at_hidden * (1 - second * second)
+        at_even = at_first + at_second
+        at_odd = at_first - at_second
         gradient = Perceptron(
             self._total.T @ at_even, self._difference.T @ at_odd, at_logit @ hidden, at_even.sum(0), at_logit.sum()
         )

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from coincide.config import RigConfig
 from coincide.fusion.analysis.conditions import Conditions
+from coincide.fusion.analysis.kinds import ChannelKinds
 from coincide.fusion.analysis.readouts.marks import Marks
 from coincide.fusion.analysis.readouts.past import Past
 from coincide.fusion.analysis.readouts.references import References
@@ -24,16 +25,21 @@ class ReadOuts:
         self.marks = Marks(saved.marks, self._past, seed=seed)
         self.references = References(config, saved.references, self._past, again=again, is_live=is_live)
 
-    def watch(self, frames: Frames, faulty: Mapping[str, int]) -> list[Event]:
+    @property
+    def doubtful(self) -> frozenset[str]:
+        """The accused sensors that are still read."""
+        return self._past.doubtful if self.references else frozenset()
+
+    def watch(self, frames: Frames, faulty: Mapping[str, int], jumped: frozenset[str]) -> list[Event]:
         """Takes frames as soon as they are logged, since a value must not wait for a batch.
 
-        `faulty` has the time at which each accused sensor went wrong.
+        `faulty` has the time at which each accused sensor went wrong. Some are only known to have `jumped`.
         """
         if not self.references:
             return []
         self._past.add(frames)
-        self._past.withhold(faulty if faulty.keys() < self._past.schema.active.keys() else {})
-        return self.references.learn()
+        withdrawn = self._past.withhold(faulty if faulty.keys() < self._past.schema.active.keys() else {}, jumped)
+        return self.references.reconsider(withdrawn) + self.references.learn()
 
     def learn(self, frames: Frames, conditions: Conditions) -> list[Event]:
         if not self.references:
@@ -57,6 +63,10 @@ class ReadOuts:
         """Told of each model that is served. Estimates are comparable with earlier ones while `space` is the same."""
         self.marks.follow(embedding)
         self.references.follow(embedding, space)
+
+    def follow_kinds(self, kinds: ChannelKinds) -> None:
+        """Told of the kinds of the readings' channels, which the alarm finds."""
+        self._past.follow_kinds(kinds)
 
     def remap(self, change: RigChange) -> None:
         self.references.note_losses(change)

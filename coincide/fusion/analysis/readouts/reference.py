@@ -3,6 +3,9 @@
 A value far outside its interval is a *surprise*. It counts for little, and if it is grossly off it is left out as wild.
 Three surprises in a row on one side are a *shift*: the lab or the plant has moved. All earlier values are then moved by
 as much, so what they taught about the inputs still holds.
+
+Before either is said, the settings are tuned again with those values. If the inputs then predict them, it was the model
+that was wrong. For the same reason the shifts are taken back if, with more values, the fit is better without them.
 """
 
 from collections.abc import Sequence
@@ -12,9 +15,12 @@ import numpy as np
 from msgspec.structs import replace
 
 from coincide.config import SensorConfig
+from coincide.fusion.analysis.kinds import Circle, circle_around
 from coincide.fusion.analysis.readouts import calibration, outliers, warps
 from coincide.fusion.analysis.readouts.drivers import drivers_of_quantity
 from coincide.fusion.analysis.readouts.examples import Examples, Inputs
+from coincide.fusion.analysis.readouts.gaussian_process import recent_and_spread
+from coincide.fusion.analysis.readouts.lag_expert import MAX_TUNING_VALUES
 from coincide.fusion.analysis.readouts.soft_sensor import (
     LAG_EXPERTS,
     Calibration,
@@ -31,7 +37,7 @@ from coincide.fusion.events import Event, EventKind
 from coincide.fusion.stored.readouts import Shift, Surprise, TargetState
 from coincide.fusion.stored.soft_sensors import Tests
 from coincide.fusion.stored.views import Ensemble
-from coincide.fusion.values import Array
+from coincide.fusion.values import Array, Stamps
 
 SURPRISING_WIDTHS = 2.5
 """In half-widths of the interval. With tails as heavy as Student's t with 5 degrees, one value in 250 lies further."""
@@ -39,6 +45,9 @@ WILD_SCORE = 8.0
 """In standard deviations of the prediction, by every lag expert."""
 SHIFT_VALUES = 3
 MAX_SHIFTS = 256
+MAX_UNEXPLAINED_SHARE = 0.4
+"""Of a surprise. If a new fit that has not been shown the value misses it by less, the inputs explain it."""
+MAX_ERROR_SHARE_WITHOUT_SHIFT = 0.9
 MIN_VALUES_TO_BE_SURPRISED = 8
 SUSPECT_HALF_WIDTH = 1.0
 """What is added to the interval, in standard deviations of all values, while no sensor can be trusted."""
@@ -50,10 +59,12 @@ class QuantityColumns(NamedTuple):
     calibration: Calibration
     lower_limit: float | None
     upper_limit: float | None
+    possible: tuple[float, float]
+    """The lowest and the highest value that the quantity can have."""
 
     @property
     def channels(self) -> Array | None:
-        return self.sensor.state.scaling.channels if self.sensor else None
+        return self.sensor.state.scaling.signals.channels if self.sensor else None
 
     def columns(self, inputs: Inputs | None, count: int, *, is_suspect: bool) -> dict[str, Array]:
         guess = low = high = np.full((count, len(self.calibration.factor)), np.nan)
@@ -66,6 +77,7 @@ class QuantityColumns(NamedTuple):
             high = guess + np.hypot(prediction.factor * above, extra)
             floor = self.sensor.state.floor
         columns = {"readout": guess, "low": np.maximum(low, floor), "high": high}
+        columns = {kind: column.clip(*self.possible) for kind, column in columns.items()}
         if self.lower_limit is not None or self.upper_limit is not None:
             columns["beyond"] = self._beyond(guess, low, high).astype(np.float32)
         return {f"{kind}.{self.name}": x[:, 0] if x.shape[1] == 1 else x for kind, x in columns.items()}
@@ -114,6 +126,9 @@ class Reference(Target):
         if np.count_nonzero(~is_wild) < MIN_VALUES:
             is_wild[:] = False
         fit = self._fit_to(examples.part(~is_wild))
+        if fit and self._shifts and self._is_better_unshifted(examples.part(~is_wild), fit):
+            self._shifts = []
+            return self._fit_model(places)
         if fit and outliers.can_judge(examples.values) and outliers.dominating(fit.misses).any():
             is_wild[np.flatnonzero(~is_wild)[fit.kept[outliers.dominating(fit.misses)]]] = True
             fit = self._fit_to(examples.part(~is_wild))
@@ -135,7 +150,45 @@ class Reference(Target):
 
     def _fit_to(self, examples: Examples) -> Fit | None:
         unlabelled = self._data.unlabelled(examples.inputs, self._data.unusable(self.settings.inputs))
-        return fit_soft_sensor(examples, unlabelled, self._max_size, is_angle=self.settings.kind == "angle")
+        return fit_soft_sensor(examples, unlabelled, self._max_size, self._declared_circle(examples.values))
+
+    def _unshifted(self, examples: Examples) -> Examples:
+        return examples._replace(values=examples.values - _moves(self._shifts, examples.inputs.t_ns))
+
+    def _is_better_unshifted(self, examples: Examples, shifted: Fit) -> bool:
+        if np.count_nonzero(examples.inputs.t_ns > self._shifts[-1].until_ns) < SHIFT_VALUES:
+            return False
+        fit = self._fit_to(self._unshifted(examples))
+        to_beat = MAX_ERROR_SHARE_WITHOUT_SHIFT * shifted.sensor.state.validation_error
+        return fit is not None and fit.sensor.state.validation_error < to_beat
+
+    def _explain_surprises(self, place: int) -> bool:
+        """Whether the inputs predict them after all. If that takes undoing the earlier shifts, it is done."""
+        rows = self.values.entered.rows
+        is_wild = np.isin(rows["t_ns"], list(set(self._wild_ns) - {each.t_ns for each in self._surprises}))
+        places = np.flatnonzero((self._data.holds(rows["number"]) & ~is_wild)[: place + 1])
+        examples = self._examples(places[recent_and_spread(len(places), MAX_TUNING_VALUES)])
+        examples = examples.part(examples.numbers.argsort())
+        if self._shifts and self._predicts_surprises(self._unshifted(examples)):
+            self._shifts = []
+            return True
+        return self._predicts_surprises(examples)
+
+    def _predicts_surprises(self, examples: Examples) -> bool:
+        fit = None if outliers.beyond_fence(examples).any() else self._fit_to(examples)
+        if fit is None:
+            return False
+        left = fit.residuals[np.isin(examples.inputs.t_ns[fit.kept], [each.t_ns for each in self._surprises])]
+        before = np.abs([each.residual for each in self._surprises]).mean()
+        return bool(left.size and np.abs(left).mean() < MAX_UNEXPLAINED_SHARE * before)
+
+    def _declared_circle(self, values: Array) -> Circle | None:
+        if self.settings.kind != "angle" or values.shape[1] != 1:
+            return None
+        if self.settings.range is None:
+            return circle_around(values)
+        low, high = self.settings.range
+        return Circle(low, high - low)
 
     def _update_model(self, place: int, example: Examples) -> tuple[bool, list[Event]]:
         sensor = self._sensor
@@ -156,9 +209,14 @@ class Reference(Target):
             self._surprises = [*same_side, surprise]
         else:
             self._surprises = []
-        if len(self._surprises) >= SHIFT_VALUES:
+        is_shift = len(self._surprises) >= SHIFT_VALUES
+        is_wild = bool(self._surprises) and _is_wild(sensor, example, prediction)
+        if (is_shift or is_wild) and self._explain_surprises(place):
+            self._take_surprises()
+            return True, []
+        if is_shift:
             return True, [self._shift()]
-        if is_judged and surprise and _is_wild(sensor, example, prediction):
+        if is_wild:
             return False, self._leave_out(example)
         self._sensor = sensor.added(example.inputs, example.values, example.sides.item(), self._max_size)
         return surprise is not None and not is_judged, []
@@ -213,13 +271,18 @@ class Reference(Target):
         )
         return [Event(t_ns, EventKind.VALUE_WILD, self.name, message=message)]
 
-    def _shift(self) -> Event:
+    def _take_surprises(self) -> list[int]:
+        """They have been accounted for, so none is wild or widens the interval. Returns their stamps."""
         stamps = [each.t_ns for each in self._surprises]
-        size = np.median([each.residual for each in self._surprises], axis=0)
-        self._shifts = [*self._shifts[1 - MAX_SHIFTS :], Shift(min(stamps), max(stamps), size)]
         self._surprises = []
         self._wild_ns = [stamp for stamp in self._wild_ns if stamp not in stamps]
         self._tests = self._tests and calibration.without_calibrating(self._tests, stamps)
+        return stamps
+
+    def _shift(self) -> Event:
+        size = np.median([each.residual for each in self._surprises], axis=0)
+        stamps = self._take_surprises()
+        self._shifts = [*self._shifts[1 - MAX_SHIFTS :], Shift(min(stamps), max(stamps), size)]
         largest = float(size[np.abs(size).argmax()])
         amount = f"{abs(largest):.3g} {self.settings.unit or ''}".strip()
         message = (
@@ -234,16 +297,17 @@ class Reference(Target):
         ]
         return super()._forget(t_ns)
 
+    def _acquit(self, stamps: Array) -> None:
+        self._shifts = [shift for shift in self._shifts if shift.until_ns not in stamps]
+        super()._acquit(stamps)
+
     def _rebuild(self) -> list[Event]:
         self._surprises = []
         return super()._rebuild()
 
     def _values_at(self, places: Array) -> Array:
         """As they would be measured now."""
-        values = super()._values_at(places)
-        for shift in self._shifts:
-            values = values + shift.size * (self.values.entered.rows["t_ns"][places] < shift.t_ns)[:, None]
-        return values
+        return super()._values_at(places) + _moves(self._shifts, self.values.entered.rows["t_ns"][places])
 
     def _calibration(self, left_out: Sequence[int] = ()) -> Calibration:
         tests = self._counted_tests(left_out)
@@ -256,7 +320,8 @@ class Reference(Target):
 
     def _make_columns(self) -> QuantityColumns:
         limits = self.settings.lower_limit, self.settings.upper_limit
-        return QuantityColumns(self.name, self._sensor, self._calibration(), *limits)
+        possible = self.settings.range if self.settings.range and not self._is_angle() else (-np.inf, np.inf)
+        return QuantityColumns(self.name, self._sensor, self._calibration(), *limits, possible)
 
     def _drivers(self) -> list[Driver]:
         if self._sensor is None:
@@ -270,6 +335,11 @@ class Reference(Target):
 
     def _validation_error(self) -> float | None:
         return self._sensor.state.validation_error if self._sensor else None
+
+
+def _moves(shifts: list[Shift], t_ns: Stamps) -> Array:
+    """What the shifts add to the values with those stamps."""
+    return sum((shift.size * (t_ns < shift.t_ns)[:, None] for shift in shifts), np.zeros((len(t_ns), 1)))
 
 
 def _is_wild(sensor: SoftSensor, example: Examples, prediction: Prediction) -> bool:

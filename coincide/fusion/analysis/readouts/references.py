@@ -5,10 +5,8 @@
 3. A sensor that is absent or faulty needs no new fit: the others stand in for it, and the interval widens.
 """
 
-import math
 from collections import deque
-from collections.abc import Iterable
-from typing import NamedTuple
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 from msgspec.structs import replace
@@ -16,77 +14,26 @@ from msgspec.structs import replace
 from coincide.config import RigConfig, SensorConfig
 from coincide.config.rig import MAX_SENSORS
 from coincide.errors import UserError
-from coincide.fusion.analysis.readouts import lags
+from coincide.fusion.analysis.readouts import budget, lags, moments
 from coincide.fusion.analysis.readouts.entered_values import Offer
-from coincide.fusion.analysis.readouts.examples import Inputs
-from coincide.fusion.analysis.readouts.feature_rows import flattened
 from coincide.fusion.analysis.readouts.label import Label
 from coincide.fusion.analysis.readouts.parsing import Refusal, known_times, typed_channels
 from coincide.fusion.analysis.readouts.past import Past
 from coincide.fusion.analysis.readouts.reference import Reference
+from coincide.fusion.analysis.readouts.reference_columns import ReferenceColumns
 from coincide.fusion.analysis.readouts.status import Entry, ReferencesStatus
-from coincide.fusion.analysis.readouts.target import Target, TargetColumns
-from coincide.fusion.analysis.readouts.training_data import TrainingData, inputs_without
+from coincide.fusion.analysis.readouts.target import Target
+from coincide.fusion.analysis.readouts.training_data import TrainingData
 from coincide.fusion.events import Event
 from coincide.fusion.rig.change import RigChange
-from coincide.fusion.rig.schema import Schema
-from coincide.fusion.scoring.frames import Frames
 from coincide.fusion.scoring.snapshot import Embedding
 from coincide.fusion.stored.readouts import ReferencesState, TargetState, ValueChange
-from coincide.fusion.values import Array, Block, Tuples, to_ns
+from coincide.fusion.values import Block, Tuples, to_ns
 
-MAX_PROCESS_VALUES = 384
-"""That one Gaussian process holds. Each row costs the square of their number."""
-MIN_PROCESS_VALUES = 64
-_BYTES_PER_SQUARED_VALUE = 64
-"""A soft sensor has five factors of 8-byte numbers, and its points take about as much as three more."""
-_MODELS_PERCENT = 35
-_ROWS_AT_ONCE = 512
+MOMENTS_BETWEEN_RECKONINGS = 16
+"""Adding up the models' memory takes milliseconds, so it is not done for every value."""
 MAX_UNTOLD_CHANGES = 1 << 14
 _KINDS: dict[str, type[Target]] = {"reference": Reference, "label": Label}
-
-
-class ReferenceColumns(NamedTuple):
-    """The Scorer's part. A faulty sensor counts as absent."""
-
-    targets: list[TargetColumns]
-    schema: Schema
-    faulty: frozenset[str]
-
-    def columns(self, frames: Frames) -> dict[str, Array]:
-        count = len(frames.z)
-        read = [target.channels for target in self.targets if target.channels is not None]
-        if not read:
-            return self._columns(None, count)
-        channels = np.unique(np.concatenate(read))
-        parts = []
-        for rows in np.split(np.arange(count), range(_ROWS_AT_ONCE, count, _ROWS_AT_ONCE)):
-            parts.append(self._columns(self._inputs(frames, rows, channels), len(rows)))
-        return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-
-    @property
-    def _is_suspect(self) -> bool:
-        return self.faulty >= self.schema.active.keys()
-
-    def _columns(self, inputs: Inputs | None, count: int) -> dict[str, Array]:
-        columns: dict[str, Array] = {}
-        for target in self.targets:
-            columns |= target.columns(inputs, count, is_suspect=self._is_suspect)
-        return columns
-
-    def _inputs(self, frames: Frames, rows: Array, channels: Array) -> Inputs:
-        features = frames.features
-        recent = features.recent
-        assert recent
-        stop = len(recent.t_ns) - features.length + rows[-1] + 1
-        span = slice(stop - len(rows) - lags.DEPTH + 1, stop)
-        owners = np.repeat(np.arange(len(features.layout.sensors)), features.layout.channels)[channels]
-        levels = np.where(recent.present[span][:, owners], recent.levels[span][:, channels], np.nan)
-        ends = lags.DEPTH - 1 + np.arange(len(rows))
-        means = lags.window_means(levels, recent.t_ns[span], ends, frames.tuples.period_ns)
-        inputs = Inputs(frames.tuples.t_ns[rows], flattened(features, rows), means, channels)
-        absent = frozenset() if self._is_suspect else self.faulty
-        return inputs_without(absent, self.schema, inputs, frames.estimates[:, rows])
 
 
 class References:
@@ -98,12 +45,12 @@ class References:
         self._again = again
         self._is_live = is_live
         self._must_refit = again
+        self._special_channels = set(saved.special_channels)
         self._changes: deque[ValueChange] = deque(maxlen=MAX_UNTOLD_CHANGES)
-        percent_bytes = config.memory.bytes_for("references") // 100
-        self._data = TrainingData(saved, past, (100 - _MODELS_PERCENT) * percent_bytes)
+        self._share_bytes = config.memory.bytes_for("references")
+        self._data = TrainingData(saved, past)
         wanted = {name: sensor for name, sensor in sorted(config.sensors.items()) if sensor.role != "input"}
-        affordable = math.isqrt(_MODELS_PERCENT * percent_bytes // (_BYTES_PER_SQUARED_VALUE * max(1, len(wanted))))
-        max_size = max(MIN_PROCESS_VALUES, min(MAX_PROCESS_VALUES, affordable))
+        max_size = budget.process_values(self._share_bytes, len(wanted))
 
         states = dict(saved.targets)
         self._targets: dict[str, Target] = {}
@@ -148,17 +95,32 @@ class References:
                 events += target.learn(until_ns, self._admit)
         return events
 
+    def reconsider(self, withdrawn: Mapping[str, int]) -> list[Event]:
+        """Those sensors have been faulty since those times. What the values since then taught of them is undone."""
+        if not withdrawn:
+            return []
+        numbers = self._past.levels.numbers_since(min(withdrawn.values()))
+        self._data.renew(numbers, frozenset(withdrawn))
+        return [event for target in self._targets.values() for event in target.reconsider(numbers, withdrawn.keys())]
+
     def catch_up(self, *, is_learning: bool = False) -> list[Event]:
         """Fits what a change of the rig or of the towers' space, or a long run without values, has made due."""
         is_forced = self._must_refit
         self._must_refit = False
         if is_forced:
             self._data.views.clear()
+        special_channels = set(self._past.kinds.special.tolist())
+        if not special_channels <= self._special_channels and len(self._past.levels):
+            self._special_channels |= special_channels
+            self._data.renew(self._past.levels.rows["number"][-lags.DEPTH :])
+            is_forced = True
         targets = self._targets.values()
         return [event for each in targets for event in each.catch_up(is_learning=is_learning, is_forced=is_forced)]
 
     def snapshot(self, faulty: frozenset[str]) -> ReferenceColumns:
-        return ReferenceColumns([target.snapshot() for target in self._targets.values()], self._past.schema, faulty)
+        targets = [target.snapshot() for target in self._targets.values()]
+        doubtful = faulty & self._past.doubtful
+        return ReferenceColumns(targets, self._past.schema, self._past.kinds, faulty - doubtful, doubtful)
 
     def follow(self, embedding: Embedding, space: str) -> None:
         self._data.embedding = embedding
@@ -171,6 +133,8 @@ class References:
 
     def remap(self, change: RigChange) -> None:
         self._data.remap(change)
+        if change.has_other_features:
+            self._special_channels = set()
         for target in self._targets.values():
             target.remap(change)
 
@@ -235,7 +199,12 @@ class References:
 
     def state(self) -> ReferencesState:
         targets = {f"{each.role}.{each.name}": each.state() for each in (*self._dormant, *self._targets.values())}
-        return ReferencesState(targets=targets, moments=self._data.moments, views=dict(self._data.views))
+        return ReferencesState(
+            targets=targets,
+            moments=self._data.moments,
+            views=dict(self._data.views),
+            special_channels=sorted(self._special_channels),
+        )
 
     def _target(self, name: str) -> Target:
         if name not in self._targets:
@@ -254,7 +223,9 @@ class References:
             reported_ns, has_time = known_times(data)
             events += target.values.refuse([(Refusal.NO_TIME, ~has_time)], t_ns, data)
             known_ns = known_ns if self._is_live else np.maximum(known_ns, reported_ns)
-            t_ns, known_ns, data = t_ns[has_time], known_ns[has_time], data[has_time, :-1]
+            t_ns = t_ns[has_time]
+            known_ns = known_ns[has_time]
+            data = data[has_time, :-1]
         if self._past.latest_ns is not None:
             known_ns = np.maximum(known_ns, self._past.latest_ns)
         if len(t_ns):
@@ -267,8 +238,12 @@ class References:
 
     def _make_room(self) -> None:
         """When the moments fill their share, every read-out may keep the same number, spread over its time."""
-        room = self._data.room
-        if len(self._data.moments.get("number", ())) < room:
+        count = moments.count(self._data.moments)
+        if count < budget.MIN_MOMENTS or count % MOMENTS_BETWEEN_RECKONINGS:
+            return
+        models = replace(self.state(), moments={})
+        room = budget.room_for_moments(self._share_bytes, models, moments.row_bytes(self._data.moments))
+        if count < room:
             return
         most = room * 3 // 4
         while True:

@@ -17,13 +17,13 @@ import numpy as np
 from msgspec.structs import replace
 
 from coincide.fusion.analysis.kinds import Circle
-from coincide.fusion.analysis.readouts import lags, warps
+from coincide.fusion.analysis.readouts import lags, signals, warps
 from coincide.fusion.analysis.readouts.examples import Inputs
 from coincide.fusion.analysis.readouts.gaussian_process import Belief
 from coincide.fusion.analysis.readouts.lag_expert import LagExpert
 from coincide.fusion.analysis.readouts.view_expert import ViewExpert
 from coincide.fusion.analysis.readouts.warps import Estimate
-from coincide.fusion.stored.soft_sensors import SoftSensorState
+from coincide.fusion.stored.soft_sensors import LagScaling, SoftSensorState
 from coincide.fusion.values import NS_PER_S, Array, Stamps
 
 LAG_EXPERTS = 4
@@ -66,8 +66,8 @@ class SoftSensor:
 
     def predict(self, inputs: Inputs, calibration: Calibration, hidden: int = 0) -> Prediction:
         """As if the last `hidden` values had not come yet."""
-        windows, guessed = lags.standardised(inputs.lags_of(self.state.scaling.channels), self.state.scaling)
-        beliefs = [expert.believe(inputs.t_ns, windows, guessed, hidden) for expert in self.lag_experts]
+        windows = windows_of(inputs, self.state.scaling)
+        beliefs = [expert.believe(inputs.t_ns, windows, hidden) for expert in self.lag_experts]
         if self.view_expert:
             beliefs.append(self.view_expert.believe(inputs, hidden))
         estimates = self.estimates(beliefs)
@@ -82,7 +82,7 @@ class SoftSensor:
 
     def added(self, inputs: Inputs, value: Array, side: int, max_size: int) -> "SoftSensor":
         """With one more value, of shape (1, channels)."""
-        windows, _ = lags.standardised(inputs.lags_of(self.state.scaling.channels), self.state.scaling)
+        windows = windows_of(inputs, self.state.scaling)
         lag_experts = [expert.added(inputs.t_ns, windows, value, side, max_size) for expert in self.lag_experts]
         view_expert = self.view_expert and self.view_expert.added(inputs, value, side, max_size)
         state = replace(
@@ -123,6 +123,10 @@ class SoftSensor:
         neighbours = self._stamps.take([after - 1, after], mode="clip")
         intervals = np.abs(neighbours - t_ns).min(0) / (NS_PER_S * self.state.interval_s)
         return 1 - 1 / (1 + np.square(intervals / FADING_INTERVALS))
+
+
+def windows_of(inputs: Inputs, scaling: LagScaling) -> lags.Windows:
+    return lags.standardised(signals.formed(inputs.lags_of(scaling.signals.channels), scaling.signals), scaling)
 
 
 def held_out_log_weights(errors: Array) -> Array:

@@ -5,13 +5,13 @@ from typing import NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
-from coincide.fusion.analysis.kinds import Circle, circle_around
-from coincide.fusion.analysis.readouts import lags, warps
+from coincide.fusion.analysis.kinds import ChannelKinds, Circle
+from coincide.fusion.analysis.readouts import lags, signals, warps
 from coincide.fusion.analysis.readouts.calibration import conformal_factor
 from coincide.fusion.analysis.readouts.examples import Examples, blocks_of_time
 from coincide.fusion.analysis.readouts.gaussian_process import recent_and_spread
 from coincide.fusion.analysis.readouts.lag_expert import LagExpert, correlated_channels, telling_channels
-from coincide.fusion.analysis.readouts.soft_sensor import SoftSensor, blend, held_out_log_weights
+from coincide.fusion.analysis.readouts.soft_sensor import SoftSensor, blend, held_out_log_weights, windows_of
 from coincide.fusion.analysis.readouts.view_expert import ViewExpert
 from coincide.fusion.analysis.readouts.warps import residuals
 from coincide.fusion.stored.soft_sensors import LagScaling, SoftSensorState, WarpState
@@ -31,6 +31,7 @@ class Unlabelled(NamedTuple):
 
     levels: Array
     """(n, channels): a sample of its rows. A channel that may not be used is NaN."""
+    kinds: ChannelKinds
     views: list[View]
     probes: Array
 
@@ -41,21 +42,23 @@ class Fit(NamedTuple):
     """The examples that the Gaussian processes hold."""
     misses: Array
     """For each of those, the least held-out error of any expert, in standardised targets."""
+    residuals: Array
+    """For each of those, the value less the blend's held-out guess."""
 
 
-def fit_soft_sensor(examples: Examples, unlabelled: Unlabelled, max_size: int, *, is_angle: bool = False) -> Fit | None:
-    """None if no input has varied."""
+def fit_soft_sensor(examples: Examples, unlabelled: Unlabelled, max_size: int, declared: Circle | None) -> Fit | None:
+    """None if no input has varied. A quantity that is `declared` to be an angle lies on that circle."""
     kept = recent_and_spread(len(examples.values), max_size * 3 // 4)
     few = examples.part(kept)
     linear = warps.fit_warp("linear", few.values)
-    scaling = _scaling(few, unlabelled.levels, linear)
+    scaling = _scaling(few, unlabelled, linear)
     if scaling is None:
         return None
-    windows, _ = lags.standardised(few.inputs.lags_of(scaling.channels), scaling)
+    windows = windows_of(few.inputs, scaling)
     interval_s = max(float(np.median(np.diff(np.sort(few.inputs.t_ns)).astype(float))), 1.0) / NS_PER_S
 
-    circle = circle_around(few.values) if is_angle and few.values.shape[1] == 1 else warps.possible_circle(few.values)
-    if circle and (is_angle or _wraps(few, windows, circle, interval_s)):
+    circle = declared or warps.possible_circle(few.values)
+    if circle and (declared or _wraps(few, windows, circle, interval_s)):
         plain = compressed = usual = warps.fit_angle(circle, few.values)
         is_skewed = np.zeros(1, bool)
     else:
@@ -65,8 +68,8 @@ def fit_soft_sensor(examples: Examples, unlabelled: Unlabelled, max_size: int, *
         # Bounds pile up at their limit, which makes any values look skewed.
         usual = compressed if is_skewed.all() and not few.sides.any() else linear
 
-    every = np.arange(len(scaling.channels))
-    telling = telling_channels(windows, warps.to_targets(usual, few.values), SPARSE_CHANNELS)
+    every = np.arange(windows.scores.shape[1])
+    telling = telling_channels(windows.scores, warps.to_targets(usual, few.values), SPARSE_CHANNELS)
     lag_experts = [
         LagExpert.fit(few, windows, every, "delays", plain, interval_s),
         LagExpert.fit(few, windows, every, "decays", plain, interval_s),
@@ -105,31 +108,39 @@ def fit_soft_sensor(examples: Examples, unlabelled: Unlabelled, max_size: int, *
         held_out_factor=conformal_factor(np.abs(misses) / np.where(misses > 0, estimate.above, estimate.below), 1.0),
         validation_error=float(np.abs(misses).mean()),
     )
-    return Fit(SoftSensor(state, lag_experts, view_expert), kept, sensor.misses(few.values, few.sides, beliefs).min(0))
+    least_misses = sensor.misses(few.values, few.sides, beliefs).min(0)
+    return Fit(SoftSensor(state, lag_experts, view_expert), kept, least_misses, misses)
 
 
-def _scaling(examples: Examples, levels: Array, warp: WarpState) -> LagScaling | None:
-    levels = np.vstack([levels, examples.inputs.lags[..., 0]])
+def _scaling(examples: Examples, unlabelled: Unlabelled, warp: WarpState) -> LagScaling | None:
+    every = signals.every_signal(unlabelled.kinds)
+    labelled = signals.formed(examples.inputs.lags_of(every.channels), every)
+    # The unlabelled rows have no past, so they show no rate.
+    levels = unlabelled.levels[:, every.channels]
+    levels = signals.formed(np.stack([levels, np.full_like(levels, np.nan)], axis=2), every)
+    levels = np.vstack([levels[..., 0], labelled[..., 0]])
     varies = np.fmax.reduce(levels, axis=0) > np.fmin.reduce(levels, axis=0)
-    channels = np.flatnonzero(varies & np.isfinite(examples.inputs.lags[..., 0]).any(0))
-    if not len(channels):
+    chosen = np.flatnonzero(varies & np.isfinite(labelled[..., 0]).any(0))
+    if not len(chosen):
         return None
-    if len(channels) > MAX_CHANNELS:
-        own = levels[:, channels]
-        scores = (examples.inputs.lags_of(channels) - np.nanmean(own, 0)[:, None]) / np.nanstd(own, 0)[:, None]
+    if len(chosen) > MAX_CHANNELS:
+        own = levels[:, chosen]
+        scores = (labelled[:, chosen] - np.nanmean(own, 0)[:, None]) / np.nanstd(own, 0)[:, None]
         windows = np.arcsinh(np.nan_to_num(scores))
         targets = warps.to_targets(warp, examples.values)
         ranked = [*telling_channels(windows, targets, MAX_CHANNELS // 4), *correlated_channels(windows, targets)]
-        channels = np.sort(channels[list(dict.fromkeys(ranked))[:MAX_CHANNELS]])
-    return lags.scaling_of(levels[:, channels], channels)
+        chosen = np.sort(chosen[list(dict.fromkeys(ranked))[:MAX_CHANNELS]])
+    return lags.scaling_of(levels[:, chosen], signals.selected(every, chosen))
 
 
-def _wraps(examples: Examples, windows: Array, circle: Circle, interval_s: float) -> bool:
+def _wraps(examples: Examples, windows: lags.Windows, circle: Circle, interval_s: float) -> bool:
     """Whether the values are predicted much better as angles than along a line."""
     errors = []
     for warp in (warps.fit_angle(circle, examples.values), warps.fit_warp("linear", examples.values)):
-        process = LagExpert.fit(examples, windows, np.arange(windows.shape[1]), "delays", warp, interval_s).process
-        belief = process.held_out(blocks_of_time(len(windows)))
+        process = LagExpert.fit(
+            examples, windows, np.arange(windows.scores.shape[1]), "delays", warp, interval_s
+        ).process
+        belief = process.held_out(blocks_of_time(len(process)))
         guess = warps.to_estimate(warp, belief, process.observations.targets).guess
         errors.append(np.abs(residuals(examples.values, examples.sides, guess, warps.circle_of(warp))).mean())
     return bool(errors[0] < _MAX_ANGLE_ERROR_SHARE * errors[1])
@@ -139,8 +150,8 @@ def _without_bounds(examples: Examples, expert: LagExpert, scaling: LagScaling) 
     """The ensemble knows only exact values, so it is given that expert's guess on the right side of each bound."""
     if not examples.sides.any():
         return examples
-    windows, guessed = lags.standardised(examples.inputs.lags_of(scaling.channels), scaling)
-    belief = expert.believe(examples.inputs.t_ns, windows, guessed, 0)
+    windows = windows_of(examples.inputs, scaling)
+    belief = expert.believe(examples.inputs.t_ns, windows, 0)
     guess = warps.to_estimate(expert.warp, belief, expert.process.observations.targets).guess
     values = guess + residuals(examples.values, examples.sides, guess, warps.circle_of(expert.warp))
     return examples._replace(values=values, sides=np.zeros_like(examples.sides))

@@ -26,7 +26,7 @@ class Driver(Struct, frozen=True):
     delay_s: float | None
     """How long after it the quantity follows. Null if it acts through its spectrum or its tower."""
     sign: int | None
-    """1 if the quantity rises with it, and -1 if it falls. Null if either has several channels, or for an angle."""
+    """1 if the quantity rises with it, and -1 if it falls. Null if either has several channels, or is an angle."""
 
 
 class TargetStatus(Struct, frozen=True, kw_only=True):

@@ -5,7 +5,7 @@ grown by a quarter, so the work for n values grows no faster than n.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Sequence, Set
 from typing import ClassVar, Literal, Protocol
 
 import numpy as np
@@ -38,7 +38,7 @@ RETESTED_VALUES = 24
 MAX_HIDDEN_VALUES = 8
 MAX_SHARE_OF_MEAN_ERROR = 0.9
 MAX_SHARE_OF_HOLD_ERROR = 0.95
-MIN_LOST_SHARE = 0.1
+MIN_MAIN_SHARE = 0.1
 _USES = {-1: "below", 0: "used", 1: "above"}
 
 
@@ -106,10 +106,20 @@ class Target(ABC):
         removed = self.values.remove(t_ns)
         return removed, self._forget(t_ns) if removed else []
 
+    def reconsider(self, numbers: Array, sensors: Set[str]) -> list[Event]:
+        """Those sensors were faulty at those tuples. If the model leans on one, it unlearns what it saw there."""
+        if not len(self.values.entered):
+            return []
+        rows = self.values.entered.rows
+        stamps = rows["t_ns"][np.isin(rows["number"], numbers)]
+        if not len(stamps) or sensors.isdisjoint(self._main_drivers()):
+            return []
+        self._acquit(stamps)
+        return self._rebuild()
+
     def note_losses(self, change: RigChange) -> None:
         """To be called while the model still fits the old schema."""
-        drivers = [driver.sensor for driver in self._drivers() if driver.share >= MIN_LOST_SHARE]
-        gone = [sensor for sensor in drivers if not change.by_sensor({sensor: None})]
+        gone = [sensor for sensor in self._main_drivers() if not change.by_sensor({sensor: None})]
         returned = {sensor.name for key, sensor in change.new.active.items() if key not in change.old.active}
         self._lost_drivers = sorted({*self._lost_drivers, *gone} - returned)
 
@@ -221,9 +231,16 @@ class Target(ABC):
     def _may_refit(self) -> bool:
         return True
 
+    def _main_drivers(self) -> list[str]:
+        return [driver.sensor for driver in self._drivers() if driver.share >= MIN_MAIN_SHARE]
+
+    def _acquit(self, stamps: Array) -> None:
+        """If those values looked wrong, that was a sensor's fault."""
+        self._wild_ns = [stamp for stamp in self._wild_ns if stamp not in stamps]
+
     @property
     def _fit_settings(self) -> str:
-        return " ".join([str(self.settings.kind), *self.settings.inputs])
+        return " ".join([str(self.settings.kind), str(self.settings.range), *self.settings.inputs])
 
     def _take(self, place: int) -> list[Event]:
         """One entered value. The model knows those before it."""
@@ -241,6 +258,8 @@ class Target(ABC):
         self._columns = None
         self._progress = Progress(values=count, tuples=data.past.tuples, space=data.space, settings=self._fit_settings)
         self._drop_model()
+        entered_ns = self.values.entered.rows.get("t_ns", ())
+        self._wild_ns = [stamp for stamp in self._wild_ns if stamp in entered_ns]
         places = np.flatnonzero(data.holds(self.values.entered.rows["number"][:count])) if count else np.zeros(0, int)
         return self._fit_model(places) if len(places) >= MIN_VALUES else []
 

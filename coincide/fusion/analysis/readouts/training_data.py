@@ -23,10 +23,9 @@ from coincide.fusion.stats.columns import Table
 from coincide.fusion.stored.readouts import LearnedViews, ReferencesState
 from coincide.fusion.values import Array, Stamps
 
-MAX_MOMENTS = 8192
-MIN_MOMENTS = 64
-"""So many are kept whatever the memory budget."""
-PROBES = 32
+MAX_PROBES = 32
+MIN_PROBES = 8
+MAX_PROBES_BYTES = 1 << 18
 VIEW_GROWTH = 1.5
 """The views are learned again when the rig has seen so many times more tuples, or `MAX_VIEW_AGE_TUPLES` more."""
 MAX_VIEW_AGE_TUPLES = 1 << 16
@@ -38,12 +37,11 @@ class TrainingData:
 
     embedding: Embedding
 
-    def __init__(self, saved: ReferencesState, past: Past, limit_bytes: int) -> None:
+    def __init__(self, saved: ReferencesState, past: Past) -> None:
         self.past = past
         self.space = ""
         self.views = dict(saved.views)
         self._moments = Table(saved.moments)
-        self._limit_bytes = limit_bytes
 
     @property
     def schema(self) -> Schema:
@@ -53,10 +51,6 @@ class TrainingData:
     def moments(self) -> Moments:
         return self._moments.rows
 
-    @property
-    def room(self) -> int:
-        return max(MIN_MOMENTS, min(MAX_MOMENTS, self._limit_bytes // max(1, moments.row_bytes(self.moments))))
-
     def holds(self, numbers: Array) -> Array:
         return np.isin(numbers, self.moments.get("number", []))
 
@@ -64,6 +58,17 @@ class TrainingData:
         """Keeps the moment of a tuple that the level history holds."""
         if number not in self.moments.get("number", ()):
             self._moments.add(packed(self.past.moment_at(number), self.schema))
+
+    def renew(self, numbers: Array, faulty: frozenset[str] = frozenset()) -> None:
+        """Works out again those of these moments that are kept, without the towers that read a `faulty` sensor."""
+        stale = numbers[self.holds(numbers)]
+        if not len(stale):
+            return
+        self._moments.keep(~np.isin(self.moments["number"], stale))
+        spoiled = [name for name in self.schema.tower_specs if not faulty.isdisjoint(self.schema.towers[name])]
+        absent = {f"present.{name}": np.zeros(1, bool) for name in spoiled}
+        for number in stale.tolist():
+            self._moments.add(packed(self.past.moment_at(number) | absent, self.schema))
 
     def keep(self, numbers: Array) -> None:
         self._moments.keep(np.isin(self.moments["number"], numbers))
@@ -101,9 +106,11 @@ class TrainingData:
             learned = self.views[key] = LearnedViews(views, self.past.tuples)
         towers = tower_view(labelled.rows, len(columns.span), self.schema.dims)
 
-        probes = labelled.rows[evenly(len(labelled.rows), 4 * PROBES)]
-        probes = probes[np.sort(np.isnan(probes).sum(1).argsort(kind="stable")[:PROBES])]
-        return Unlabelled(features[:, : sum(layout.channels)], [*learned.views, *filter(None, [towers])], probes)
+        count = max(MIN_PROBES, min(MAX_PROBES, MAX_PROBES_BYTES // labelled.rows[0].nbytes))
+        probes = labelled.rows[evenly(len(labelled.rows), 4 * count)]
+        probes = probes[np.sort(np.isnan(probes).sum(1).argsort(kind="stable")[:count])]
+        views = [*learned.views, *filter(None, [towers])]
+        return Unlabelled(features[:, : sum(layout.channels)], self.past.kinds, views, probes)
 
     def remap(self, change: RigChange) -> None:
         self._moments = Table(moments.remapped(self.moments, change, change.new.tower_specs))

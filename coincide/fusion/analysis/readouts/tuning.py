@@ -46,10 +46,13 @@ NO_FEATURES = RelevancePrior(np.zeros(0), np.zeros((0, 0)))
 
 
 def tune(
-    observations: Observations, prior: RelevancePrior, interval_s: float, steps: int = MAX_STEPS
+    observations: Observations, guessed: Array, prior: RelevancePrior, interval_s: float, steps: int = MAX_STEPS
 ) -> tuple[Kernel, Array]:
-    """The kernel, and the gain by which each feature is to be multiplied. With no steps, they are the prior's."""
-    posterior = _Posterior(observations, prior, interval_s)
+    """The kernel, and the gain by which each feature is to be multiplied. With no steps, they are the prior's.
+
+    `guessed` has the shape of the points, and holds the variance of each feature that was not read but filled in.
+    """
+    posterior = _Posterior(observations, guessed, prior, interval_s)
     scores = np.zeros(len(PRIORS) + prior.effects.shape[1])
     if steps:
         bounds = [(-MAX_DEVIATIONS, MAX_DEVIATIONS)] * len(scores)
@@ -57,10 +60,16 @@ def tune(
     return posterior.settings(scores)
 
 
+def input_noise(kernel: Kernel, gains: Array, guessed: Array) -> Array:
+    """The variance that guessed features add to each target, to first order (McHutchon and Rasmussen 2011)."""
+    return (kernel.line + 3 * kernel.reach * kernel.bend) * guessed @ np.square(gains)
+
+
 class _Posterior:
     """The negative log posterior, as a function of each setting's standard score under its prior."""
 
-    def __init__(self, observations: Observations, prior: RelevancePrior, interval_s: float) -> None:
+    def __init__(self, observations: Observations, guessed: Array, prior: RelevancePrior, interval_s: float) -> None:
+        self._guessed = guessed
         self._observations = observations
         self._prior = prior
         self._lapses = Lapses.between(observations.t_ns, observations.t_ns)
@@ -78,7 +87,8 @@ class _Posterior:
         seen = self._observations
         points = seen.points * gains
         terms = Terms.of(kernel, points, points, self._lapses)
-        whitener = whitener_of(terms.total() + np.diag(kernel.noise + JITTER + seen.extra_noise))
+        noise = kernel.noise + JITTER + seen.extra_noise + input_noise(kernel, gains, self._guessed)
+        whitener = whitener_of(terms.total() + np.diag(noise))
         precision = whitener.T @ whitener
         weights = precision @ seen.targets
 
@@ -87,12 +97,14 @@ class _Posterior:
         cost = np.vdot(seen.targets, weights) / outputs / 2 - np.log(whitener.diagonal()).sum()
         by_covariance = (precision - weights @ weights.T / outputs) / 2
 
+        by_guesses = by_covariance.diagonal() @ self._guessed * np.square(gains)
+        bend_slope = 3 * kernel.reach * kernel.bend
         by_bend = by_covariance * terms.bend / (1 + terms.distance)
         smooth_lapses = self._lapses.seconds / kernel.smooth_s
         by_setting = {
-            "line": np.vdot(by_covariance, terms.line),
-            "bend": np.vdot(by_covariance, terms.bend),
-            "reach": -np.vdot(by_bend, np.square(terms.distance)) / 2,
+            "line": np.vdot(by_covariance, terms.line) + kernel.line * by_guesses.sum(),
+            "bend": np.vdot(by_covariance, terms.bend) + bend_slope * by_guesses.sum(),
+            "reach": -np.vdot(by_bend, np.square(terms.distance)) / 2 + bend_slope * by_guesses.sum(),
             "slow": np.vdot(by_covariance, terms.slow),
             "slow_s": np.vdot(by_covariance * terms.slow, self._lapses.seconds) / kernel.slow_s,
             "smooth": np.vdot(by_covariance, terms.smooth),
@@ -105,6 +117,7 @@ class _Posterior:
         by_square = -1.5 * kernel.reach * by_bend
         by_product = kernel.line * by_covariance - 2 * by_square
         by_relevance = (points * (by_product @ points)).sum(0) + 2 * by_square.sum(1) @ np.square(points)
+        by_relevance += (kernel.line + bend_slope) * by_guesses
 
         by_kernel = self._deviations * [by_setting[name] for name in PRIORS]
         gradient = np.concatenate([by_kernel, by_relevance @ self._prior.effects])

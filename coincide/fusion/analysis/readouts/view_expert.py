@@ -51,7 +51,9 @@ class ViewExpert:
         size = np.sqrt(np.square(misses).mean()) + 1e-3
         seen = Observations(examples.inputs.t_ns[kept], np.zeros((len(kept), 0)), misses / size, np.zeros(len(kept)))
         some = recent_and_spread(len(kept), MAX_TUNING_VALUES)
-        kernel, _ = tune(Observations(*(column[some] for column in astuple(seen))), NO_FEATURES, interval_s)
+        kernel, _ = tune(
+            Observations(*(column[some] for column in astuple(seen))), seen.points[some], NO_FEATURES, interval_s
+        )
         variances = {name: getattr(kernel, name) * size**2 for name in ("slow", "smooth", "quick", "daily", "noise")}
         kernel = replace(kernel, bend=0.0, **variances)
         residuals = targets[kept] - np.nan_to_num(consult(ensemble, rows[kept]).guess).astype(float)

@@ -100,7 +100,7 @@ def _principal(rows: Array, columns: Array, span: int) -> View | None:
     view = View("levels", span, columns[varies], mean, gain, np.zeros((varies.sum(), 0)), 1.0, np.zeros(0))
     axes, variances, _ = whiten(RunningCovariance.of(_sample(view, rows)).covariance, 0)
     noise = _MIN_NOISE + float(variances[_MAX_PRINCIPAL:].sum()) / max(1, len(variances) - _MAX_PRINCIPAL)
-    loadings = (axes * np.sqrt(variances))[:, :_MAX_PRINCIPAL].astype(np.float32)
+    loadings = (axes * np.sqrt(variances))[:, :_MAX_PRINCIPAL].astype(np.float32, order="C")
     return replace(view, loadings=loadings, noise=noise, weights=axes[:, :_MAX_PRINCIPAL])
 
 
@@ -141,4 +141,5 @@ def _sample(view: View, rows: Array) -> Array:
 def _scaled(view: View, kind: str, weights: Array, rows: Array) -> View:
     """With those weights, scaled so that the points of the rows lie at about 1 from their centre."""
     radius = np.sqrt((_sample(view, rows) @ weights.astype(np.float32)).var(0).sum())
-    return replace(view, kind=kind, weights=(weights / max(radius, 1e-9)).astype(np.float32))
+    weights = (weights / max(radius, 1e-9)).astype(np.float32, order="C")
+    return View(kind, view.span, view.columns, view.mean, view.gain, view.loadings, view.noise, weights)

@@ -18,7 +18,7 @@ RNG = np.random.default_rng(0)
 POINTS = RNG.normal(size=(20, 3))
 SEEN = Observations(np.arange(20) * 3600 * NS_PER_S, POINTS, np.sin(POINTS[:, :1]), np.zeros(20))
 PRIOR = tuning.RelevancePrior(np.zeros(3), RNG.normal(size=(3, 2)))
-KERNEL, _ = tuning.tune(SEEN, PRIOR, 3600, steps=0)
+KERNEL, _ = tuning.tune(SEEN, 0 * POINTS, PRIOR, 3600, steps=0)
 
 
 def first(count):
@@ -26,7 +26,7 @@ def first(count):
 
 
 def test_the_gradient_of_the_posterior_is_its_slope():
-    posterior = tuning._Posterior(SEEN, PRIOR, 3600)
+    posterior = tuning._Posterior(SEEN, 0.3 * (POINTS > 1), PRIOR, 3600)
     scores = np.random.default_rng(1).normal(0, 0.5, len(tuning.PRIORS) + 2)
     slope = approx_fprime(scores, lambda at: posterior(at)[0], 1e-6)
     np.testing.assert_allclose(posterior(scores)[1], slope, atol=1e-3)

@@ -6,8 +6,6 @@ import numpy as np
 import pytest
 from scipy.signal import lfilter
 
-from coincide.adapters.state_files import Format
-from coincide.fusion.stored.readouts import ReadOutsState
 from coincide.fusion.values import NS_PER_S
 from tests.fusion.analysis.readouts.feed import HIDDEN, LAB, ROWS, SIGNALS, Feed
 
@@ -175,41 +173,6 @@ def test_the_towers_are_used_and_a_new_space_is_followed():
     assert error(feed.play(1000, 1300, signals), slice(1000, 1300), truth) < 0.08
     feed.follow(lambda x: np.hstack([0 * x, -5 * np.sin(3 * x)]), "second")
     assert error(feed.play(1300, 1600, signals), slice(1300, 1600), truth) < 0.08
-
-
-def test_after_a_checkpoint_it_goes_on_as_if_it_had_never_stopped(tmp_path):
-    unbroken = fitted()
-    schema, history, state = unbroken.saved()
-    files = Format("test", ReadOutsState, "")
-    files.write(tmp_path / "saved", state)
-    loaded = Feed(saved=(schema, history, files.read(tmp_path / "saved")), lab="reference")
-    for feed in (unbroken, loaded):
-        feed.give("lab", [900, 1050, 1100], LAB[[900, 1050, 1100]])
-    one, other = (feed.play(1000, 1200) for feed in (unbroken, loaded))
-    assert np.abs(one["readout.lab"] - other["readout.lab"]).max() < 0.05
-    assert loaded.status("lab").values == len(EARLY) + 3
-
-
-def test_values_outlive_a_sensor_that_joins():
-    assert error(resumed("abc").play(1000, ROWS)) < 0.9
-
-
-def test_without_its_driver_a_read_out_says_so_and_with_it_again_has_lost_nothing():
-    without = resumed("bc")
-    without.play(1000, 1010)
-    status = without.status("lab")
-    assert status.lost_drivers == ["a"]
-    assert status.error > 1.8
-    restored = Feed(saved=without.saved(), lab="reference")
-    assert error(restored.play(1010, ROWS), slice(1010, ROWS)) < 0.9
-    assert restored.status("lab").lost_drivers == []
-
-
-def test_values_wait_for_a_reference_that_has_left_the_config():
-    without = Feed(saved=usual())
-    without.play(1000, 1050)
-    feed = Feed(saved=without.saved(), lab="reference")
-    assert error(feed.play(1050, ROWS), slice(1050, ROWS)) < 0.9
 
 
 def test_a_value_that_is_thousands_of_rows_late_is_matched_as_well_as_a_fresh_one():

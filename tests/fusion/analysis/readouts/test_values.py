@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 
 from coincide.errors import UserError
-from coincide.fusion.analysis.readouts import entered_values, training_data
+from coincide.fusion.analysis.readouts import budget, entered_values
 from coincide.fusion.analysis.readouts.parsing import MAX_CLASSES
 from coincide.fusion.analysis.readouts.sifting import Sieve
 from coincide.fusion.stored.readouts import SieveState
 from coincide.fusion.values import NS_PER_S
-from tests.fusion.analysis.readouts.feed import HIDDEN, LAB, ROWS, Feed
-from tests.fusion.analysis.readouts.test_references import EARLY, LATE, covered, error, fitted, resumed
+from tests.fusion.analysis.readouts.feed import HIDDEN, LAB, ROWS, SIGNALS, Feed
+from tests.fusion.analysis.readouts.test_references import EARLY, LATE, covered, error, fitted, resumed, wandering
 
 
 @pytest.mark.parametrize(("place", "wild"), [(4, 150.0), (20, 110.0), (7, 1e90)])
@@ -32,6 +32,17 @@ def test_a_lab_that_moves_and_stays_is_followed_with_an_event():
     (event,) = feed.told("readout-shifted")
     assert event.value == pytest.approx(15, abs=2)
     assert feed.status("lab").wild == 0
+
+
+def test_a_jump_that_the_inputs_show_is_not_blamed_on_the_lab():
+    charge = 100 - np.arange(ROWS) % 500 / 6
+    signals = SIGNALS | {"a": (charge + 4 * wandering(5))[:, None]}
+    feed = Feed(lab="reference")
+    feed.give("lab", np.arange(5, 1100, 15), charge[5:1100:15])
+    columns = feed.play(0, 1100, signals)
+    assert feed.told("readout-shifted") == []
+    assert feed.status("lab").wild == 0
+    assert np.abs(columns["readout.lab"] - charge[:1100])[550:].mean() < 2
 
 
 def test_a_result_that_is_filled_forward_is_used_once():
@@ -81,6 +92,15 @@ def test_a_direction_that_wraps_is_found_to_be_one():
 def test_a_quantity_that_merely_has_the_range_of_an_angle_is_not_one():
     level = np.interp(HIDDEN, [HIDDEN[EARLY].min(), HIDDEN[EARLY].max()], [5, 355])
     assert not fitted(level[EARLY]).status("lab").is_angle
+
+
+def test_a_declared_range_bounds_a_quantity_and_gives_an_angle_its_turn():
+    columns = resumed(lab={"role": "reference", "range": [40, 60]}).play(1000, 1300)
+    assert (columns["low.lab"].min(), columns["high.lab"].max()) == (40, 60)
+    hour = (23 + 2 * HIDDEN) % 24
+    feed = fitted(hour[EARLY[:12]], role={"role": "reference", "kind": "angle", "range": [0, 24]}, rows=EARLY[:12])
+    guess = feed.play(1000, ROWS)["readout.lab"]
+    assert np.abs((guess - hour[LATE] + 12) % 24 - 12).mean() < 0.5
 
 
 def test_typed_values_are_listed_replaced_and_removed():
@@ -160,7 +180,7 @@ def test_the_same_stamp_after_the_clock_began_again_is_another_moment():
 
 def test_memory_is_bounded_and_rare_values_are_the_last_to_go(monkeypatch):
     monkeypatch.setattr(entered_values, "MAX_VALUES", 128)
-    monkeypatch.setattr(training_data, "MAX_MOMENTS", 64)
+    monkeypatch.setattr(budget, "MAX_MOMENTS", 64)
     feed = Feed(state="label")
     rows = np.append([3, 100, 200], np.arange(300, 500))
     feed.give("state", rows, np.where(rows == 350, "rare", "usual"))

@@ -4,7 +4,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from coincide.fusion.analysis.kinds import Circle, Kind, circle_around, find_circle, find_kind, increments
+from coincide.fusion.analysis.kinds import ChannelKinds, Circle, Kind, circle_around, find_circle, find_kind, increments
 from coincide.fusion.values import Array
 
 FAR_SIDE = 0.375
@@ -54,6 +54,11 @@ class Coding(NamedTuple):
 
     def of_kind(self, *kinds: Kind) -> Array:
         return np.array([kind in kinds for kind in self.kinds], bool)
+
+    def channel_kinds(self) -> ChannelKinds:
+        turns = np.zeros(len(self.kinds))
+        turns[list(self.angles)] = [angle.circle.turn for angle in self.angles.values()]
+        return ChannelKinds(turns, self.of_kind(Kind.TOTAL))
 
     def revised(self, history: Array, declared: Declared, channels: Array) -> "Coding":
         """With the kinds of those channels found anew. An angle stays one, though it may not wrap again for months."""

@@ -1,0 +1,73 @@
+"""The Scorer's part of the references and labels: from frames to their columns."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from coincide.fusion.analysis.kinds import ChannelKinds
+from coincide.fusion.analysis.readouts import lags, signals
+from coincide.fusion.analysis.readouts.examples import Inputs
+from coincide.fusion.analysis.readouts.feature_rows import flattened
+from coincide.fusion.analysis.readouts.target import TargetColumns
+from coincide.fusion.analysis.readouts.training_data import inputs_without
+from coincide.fusion.rig.schema import Schema
+from coincide.fusion.scoring.frames import Frames
+from coincide.fusion.values import Array
+
+_ROWS_AT_ONCE = 512
+_LESS_SURE = {"low": np.fmin, "high": np.fmax, "confidence": np.fmin}
+
+
+class ReferenceColumns(NamedTuple):
+    targets: list[TargetColumns]
+    schema: Schema
+    kinds: ChannelKinds
+    faulty: frozenset[str]
+    """They count as absent."""
+    doubtful: frozenset[str]
+    """They are read, but the intervals also cover what the others say without them."""
+
+    def columns(self, frames: Frames) -> dict[str, Array]:
+        columns = self._without(frozenset() if self._is_suspect else self.faulty, frames)
+        if self.doubtful:
+            for name, other in self._without(self.faulty | self.doubtful, frames).items():
+                less_sure = _LESS_SURE.get(name.partition(".")[0])
+                if less_sure:
+                    columns[name] = less_sure(columns[name], other)
+        return columns
+
+    @property
+    def _is_suspect(self) -> bool:
+        return self.faulty >= self.schema.active.keys()
+
+    def _without(self, absent: frozenset[str], frames: Frames) -> dict[str, Array]:
+        count = len(frames.z)
+        read = [target.channels for target in self.targets if target.channels is not None]
+        if not read:
+            return self._columns(None, count)
+        channels = np.unique(np.concatenate(read))
+        parts = []
+        for rows in np.split(np.arange(count), range(_ROWS_AT_ONCE, count, _ROWS_AT_ONCE)):
+            inputs = self._inputs(frames, rows, channels)
+            inputs = inputs_without(absent, self.schema, inputs, frames.estimates[:, rows])
+            parts.append(self._columns(inputs, len(rows)))
+        return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+    def _columns(self, inputs: Inputs | None, count: int) -> dict[str, Array]:
+        columns: dict[str, Array] = {}
+        for target in self.targets:
+            columns |= target.columns(inputs, count, is_suspect=self._is_suspect)
+        return columns
+
+    def _inputs(self, frames: Frames, rows: Array, channels: Array) -> Inputs:
+        features = frames.features
+        recent = features.recent
+        assert recent
+        stop = len(recent.t_ns) - features.length + rows[-1] + 1
+        span = slice(stop - len(rows) - lags.DEPTH + 1, stop)
+        owners = np.repeat(np.arange(len(features.layout.sensors)), features.layout.channels)[channels]
+        levels = np.where(recent.present[span][:, owners], recent.levels[span][:, channels], np.nan)
+        ends = lags.DEPTH - 1 + np.arange(len(rows))
+        kinds = self.kinds.part(channels)
+        means = signals.window_means(levels, kinds, recent.t_ns[span], ends, frames.tuples.period_ns)
+        return Inputs(frames.tuples.t_ns[rows], flattened(features, rows), means, channels)
