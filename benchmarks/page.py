@@ -15,7 +15,7 @@ import numpy as np
 from coincide.adapters.recordings import Recording
 from coincide.daemon.page.history import LATEST_ROWS, PageHistory
 from coincide.daemon.page.snapshot import Snapshots
-from coincide.daemon.page.trend import MOST_POINTS
+from coincide.daemon.page.trend import MAX_POINTS
 from coincide.fusion.analysis.faults.findings import Comparison
 from coincide.fusion.values import Rows
 from coincide.offline.replay import replay
@@ -37,7 +37,7 @@ def cost(towers, tags):
     columns = {f"tag{index}": slice(index, index + 1) for index in range(tags)}
     compared = Comparison(columns, *rng.standard_normal((2, 5, tags)), np.ones(tags))
     history = PageHistory(SimpleNamespace(comparison=lambda: compared))
-    for t_ns in range(2 * max(LATEST_ROWS, MOST_POINTS)):
+    for t_ns in range(2 * max(LATEST_ROWS, MAX_POINTS)):
         z = rng.standard_normal((1, 16), np.float32)
         own = dict.fromkeys(map(str, range(towers)), z)
         rows = Rows(np.array([t_ns]), z, np.ones(1, np.float32), own, 1, "space", 0, "shared", {})

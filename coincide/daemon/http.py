@@ -92,7 +92,8 @@ class _Connections:
             handler.transport.abort()
 
     def _forget(self, handler: web.RequestHandler) -> None:
-        if timer := self._unheard.pop(handler, None):
+        timer = self._unheard.pop(handler, None)
+        if timer:
             timer.cancel()
 
 

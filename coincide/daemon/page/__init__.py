@@ -23,8 +23,10 @@ OffTheLoop = Callable[[Callable[[], bytes]], Awaitable[bytes]]
 
 def add_page(app: web.Application, history: PageHistory, status: GetStatus, off_the_loop: OffTheLoop) -> None:
     """All viewers share one snapshot, and none is made while nobody looks."""
-    document, snapshots = live_document().encode(), Snapshots(history)
-    latest, made_s = b"", -math.inf
+    document = live_document().encode()
+    snapshots = Snapshots(history)
+    latest = b""
+    made_s = -math.inf
 
     async def page(_: web.Request) -> web.Response:
         return web.Response(body=document, content_type="text/html", charset="utf-8")

@@ -34,13 +34,12 @@ class Columns:
 def _joined(runs: Sequence[Rows], name: str) -> Array:
     """Unknown in the runs from before it had its present shape."""
     last = runs[-1].columns[name]
-    shape, unknown = last.shape[1:], np.nan if last.dtype.kind == "f" else ""
-    parts = [
-        part
-        if (part := rows.columns.get(name)) is not None and part.shape[1:] == shape
-        else np.full((len(rows.t_ns), *shape), unknown)
-        for rows in runs
-    ]
+    shape = last.shape[1:]
+    unknown = np.nan if last.dtype.kind == "f" else ""
+    parts = []
+    for rows in runs:
+        is_alike = name in rows.columns and rows.columns[name].shape[1:] == shape
+        parts.append(rows.columns[name] if is_alike else np.full((len(rows.t_ns), *shape), unknown))
     return np.concatenate(parts)
 
 

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 LATEST_ROWS = 600
 FOLLOWED_KINDS = ("variable.", "readout.", "low.", "high.", "beyond.", "similarity.", "novelty")
-_MOST_AVERAGED_RUNS = 16
+_MAX_AVERAGED_RUNS = 16
 
 
 class Noted(NamedTuple):
@@ -34,8 +34,10 @@ class PageHistory:
         self.core = core
         self.latest: deque[Rows] = deque()
         """Runs of one space and segment, with at least LATEST_ROWS rows once there are that many."""
-        self.lately, self.whole = Trend(sliding=True), Trend()
-        self.columns, self.tags = Columns(), TagHistory(self.lately, self.whole)
+        self.lately = Trend(sliding=True)
+        self.whole = Trend()
+        self.columns = Columns()
+        self.tags = TagHistory(self.lately, self.whole)
         self.followed: list[str] = []
         """The columns that the trends have."""
         self.origin_ns = 0
@@ -52,8 +54,10 @@ class PageHistory:
         if not latest:
             self.origin_ns = int(rows.t_ns[0])
         elif _place(rows) != _place(latest[-1]):
-            if (step_ns := int(rows.t_ns[0]) - int(latest[-1].t_ns[-1])) < 0:
-                self.origin_ns, self.was_rewound = self.origin_ns + step_ns, True
+            step_ns = int(rows.t_ns[0]) - int(latest[-1].t_ns[-1])
+            if step_ns < 0:
+                self.origin_ns = self.origin_ns + step_ns
+                self.was_rewound = True
             latest.clear()
             self._count = 0
         latest.append(rows)
@@ -78,7 +82,7 @@ class PageHistory:
             "auc": status["pair_auc"],
             "alarm": float(status["alarm"] is not None),
         }
-        some = runs[:: -1 - len(runs) // _MOST_AVERAGED_RUNS][::-1]
+        some = runs[:: -1 - len(runs) // _MAX_AVERAGED_RUNS][::-1]
         columns = self.columns.of(some, [name for name in runs[-1].columns if name.startswith(FOLLOWED_KINDS)])
         self.followed = list(columns)
         figures |= {name: known_mean(values) for name, values in columns.items()}

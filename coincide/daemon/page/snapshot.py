@@ -8,19 +8,22 @@ from coincide.daemon.page.projection import Projection
 from coincide.daemon.page.trend import Trend
 from coincide.fusion.values import NS_PER_S, Rows, Tree
 
-MOST_NAMES = MOST_TOWERS = MOST_QUANTITIES = 8
-MOST_ENTRIES = 500
+MAX_NAMES = 8
+MAX_TOWERS = 8
+MAX_QUANTITIES = 8
+MAX_ENTRIES = 500
 
 
 class Snapshots:
     def __init__(self, history: PageHistory) -> None:
-        self._history, self._projection = history, Projection()
+        self._history = history
+        self._projection = Projection()
 
     def take(self, status: Tree) -> Tree:
         history = self._history
-        variables = [f"variable.{each['variable']}" for each in status["quantities"][:MOST_QUANTITIES]]
+        variables = [f"variable.{each['variable']}" for each in status["quantities"][:MAX_QUANTITIES]]
         read_outs = [f"{kind}.{name}" for name in status["readouts"] for kind in ("readout", "low", "high", "beyond")]
-        similarities = [f"similarity.{name}" for name in status["marks"]["names"]][:MOST_NAMES]
+        similarities = [f"similarity.{name}" for name in status["marks"]["names"]][:MAX_NAMES]
         runs = list(history.latest)  # The serving loop goes on adding to them.
         drawn = [*variables, *read_outs, *similarities, "novelty"]
         trended = [name for name in history.followed if name in drawn or name.startswith("class.")]
@@ -40,7 +43,7 @@ class Snapshots:
         history = self._history
         t_ns = np.concatenate([rows.t_ns for rows in runs])[-LATEST_ROWS:]
         z = np.concatenate([rows.z for rows in runs])[-LATEST_ROWS:]
-        towers = list(runs[-1].sensors)[:MOST_TOWERS]
+        towers = list(runs[-1].sensors)[:MAX_TOWERS]
         own = {name: np.concatenate([rows.sensors[name] for rows in runs])[-LATEST_ROWS:] for name in towers}
         sound = np.nan_to_num(z.astype(np.float64), posinf=0, neginf=0)
         centre = sound.mean(0)
@@ -56,7 +59,7 @@ class Snapshots:
         """`t_ns` is text, since a script's numbers would round it."""
         core = self._history.core
         entries = core.analyzer.entries(name) if core else []
-        kept = entries[:: -1 - len(entries) // MOST_ENTRIES][::-1]
+        kept = entries[:: -1 - len(entries) // MAX_ENTRIES][::-1]
         shown = {entry.t_ns: entry for entry in [*kept, *(entry for entry in entries if entry.use == "wild")]}
         return [{"t_ns": str(t_ns), "value": each.value, "use": each.use} for t_ns, each in sorted(shown.items())]
 

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from coincide.fusion.values import Array
 
-MOST_POINTS = 600
+MAX_POINTS = 600
 
 
 class Trend:
@@ -16,8 +16,10 @@ class Trend:
 
     def __init__(self, *, sliding: bool = False) -> None:
         self._sliding = sliding
-        self._tables: dict[str, tuple[Array, Array]] = {}  # for each point, the figure's sum and count
-        self._points = self._added = 0
+        self._tables: dict[str, tuple[Array, Array]] = {}
+        """For each point, the figure's sum and count."""
+        self._points = 0
+        self._added = 0
         self._additions_per_point = 1
 
     def add(self, figures: Mapping[str, ArrayLike | None]) -> None:
@@ -27,7 +29,7 @@ class Trend:
         if self._added % self._additions_per_point == 0:
             self._begin_point()
         self._added += 1
-        place = (self._points - 1) % MOST_POINTS
+        place = (self._points - 1) % MAX_POINTS
         for name, (sums, counts) in self._tables.items():
             known = np.isfinite(values[name])
             sums[place] += np.where(known, values[name], 0)
@@ -39,23 +41,23 @@ class Trend:
     def column(self, name: str, part: int | EllipsisType = ...) -> Array:
         """The oldest point first, with NaN where the figure was unknown. `part` is a place in a vector."""
         if name not in self._tables:
-            return np.full(min(self._points, MOST_POINTS), np.nan)
-        places = np.arange(max(0, self._points - MOST_POINTS), self._points) % MOST_POINTS
+            return np.full(min(self._points, MAX_POINTS), np.nan)
+        places = np.arange(max(0, self._points - MAX_POINTS), self._points) % MAX_POINTS
         sums, counts = (table[places, part] for table in self._tables[name])
         return np.asarray(sums / np.where(counts, counts, np.nan))
 
     def _table(self, name: str, shape: tuple[int, ...]) -> tuple[Array, Array]:
         if name in self._tables and self._tables[name][0].shape[1:] == shape:
             return self._tables[name]
-        return np.zeros((MOST_POINTS, *shape)), np.zeros((MOST_POINTS, *shape), np.uint32)
+        return np.zeros((MAX_POINTS, *shape)), np.zeros((MAX_POINTS, *shape), np.uint32)
 
     def _begin_point(self) -> None:
         tables = [table for pair in self._tables.values() for table in pair]
-        if self._points == MOST_POINTS and not self._sliding:
+        if self._points == MAX_POINTS and not self._sliding:
             self._points //= 2
             self._additions_per_point *= 2
             for table in tables:
                 table[: self._points] = table[::2] + table[1::2]
         for table in tables:
-            table[self._points % MOST_POINTS] = 0
+            table[self._points % MAX_POINTS] = 0
         self._points += 1

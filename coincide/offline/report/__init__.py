@@ -6,8 +6,8 @@ from coincide.adapters.recordings import Recording
 from coincide.daemon.page.columns import rounded
 from coincide.daemon.page.document import report_document
 from coincide.daemon.page.history import PageHistory
-from coincide.daemon.page.snapshot import MOST_TOWERS, Snapshots
-from coincide.daemon.page.trend import MOST_POINTS
+from coincide.daemon.page.snapshot import MAX_TOWERS, Snapshots
+from coincide.daemon.page.trend import MAX_POINTS
 from coincide.fusion.analysis.faults.episodes import Episode
 from coincide.fusion.core import Core
 from coincide.fusion.values import NS_PER_S, Rows, Tree
@@ -21,7 +21,7 @@ from coincide.offline.report.snapshots import ModelSnapshots
 from coincide.offline.report.test_set import TestSet, Untestable
 
 SHOWN_EVENTS = 200
-LEAST_ATTRIBUTED_AUC = 0.6
+MIN_ATTRIBUTED_AUC = 0.6
 """Below it the towers have found too little for any input to carry."""
 
 
@@ -35,21 +35,27 @@ class Report:
         self, recording: Recording, seed: int = 0, *, is_control: bool = False, injected: Sequence[str] = ()
     ) -> None:
         """A recording that `is_control` gets no negative control: shifting it again could undo the first shift."""
-        self._recording, self._seed, self._is_control, self._injected = recording, seed, is_control, injected
+        self._recording = recording
+        self._seed = seed
+        self._is_control = is_control
+        self._injected = injected
         self._history = PageHistory()
         self._final_history = PageHistory()
         self._snapshots = ModelSnapshots(recording.config)
-        self._noted_ns, self._noted_share = 0, -1.0
+        self._noted_ns = 0
+        self._noted_share = -1.0
 
     def observe(self, core: Core, rows: Rows) -> None:
         self._history.core = core
         self._history.add(rows)
         self._snapshots.observe(core, rows)
-        t_ns, share = int(rows.t_ns[-1]), self._recording.progress
+        t_ns = int(rows.t_ns[-1])
+        share = self._recording.progress
         # A wide rig's status costs more than its rows, so no more are taken than the trend has room for.
-        is_wanted = share is None or share - self._noted_share >= 1 / MOST_POINTS
+        is_wanted = share is None or share - self._noted_share >= 1 / MAX_POINTS
         if is_wanted and abs(t_ns - self._noted_ns) >= self._snapshots.time_scale.least_ns // 4:
-            self._noted_ns, self._noted_share = t_ns, share or 0
+            self._noted_ns = t_ns
+            self._noted_share = share or 0
             self._history.note(core.status().as_tree())
 
     def observe_final(self, rows: Rows) -> None:
@@ -62,10 +68,13 @@ class Report:
         return report_document(self.findings(replayed))
 
     def findings(self, replayed: Replayed) -> Tree:
-        (summary, core), history, recording = replayed, self._history, self._recording
+        summary, core = replayed
+        history = self._history
+        recording = self._recording
         history.core = core
         history.note(summary)
-        is_shared, has_control = summary["verdict"] == "shared", bool(core.model) and not self._is_control
+        is_shared = summary["verdict"] == "shared"
+        has_control = bool(core.model) and not self._is_control
         read = {source.path for source in recording.sources.values()}
         episodes = episodes_in(summary)
         snapshot = Snapshots(history).take(summary | {"events": summary["events"][-SHOWN_EVENTS:]})
@@ -83,7 +92,7 @@ class Report:
             "episodes": [_in_seconds(episode) for episode in episodes],
             "excerpts": [] if self._is_control else excerpts(recording, summary, episodes),
             "clocks": [] if is_shared or self._is_control else clocks_apart(recording),
-            "lag_scans": [_lag_scan(scan._asdict()) for scan in core.timeline.lag_scans()[:MOST_TOWERS]],
+            "lag_scans": [_lag_scan(scan._asdict()) for scan in core.timeline.lag_scans()[:MAX_TOWERS]],
             "test": self._test(summary, core),
             "control": control(recording, summary, self._snapshots.time_scale, self._seed) if has_control else None,
         }
@@ -104,7 +113,7 @@ class Report:
         except Untestable as why:
             linear = {"auc": None, "why_not": str(why)}
         ours = test_set.distances(test_set.model)
-        is_found = summary["verdict"] == "shared" and ours["auc"] >= LEAST_ATTRIBUTED_AUC
+        is_found = summary["verdict"] == "shared" and ours["auc"] >= MIN_ATTRIBUTED_AUC
         sharing = [name for name, sensor in summary["sensors"].items() if sensor.get("shares")]
         return {
             "span_s": test_set.span_ns / NS_PER_S,

@@ -22,19 +22,21 @@ from coincide.fusion.values import Array, SensorBatch, Tree
 from coincide.offline.report.test_set import TestSet
 
 PATHS = 2048
-_MOST_VALUES_AT_ONCE = 1 << 20
+_MAX_VALUES_AT_ONCE = 1 << 20
 
 
 def attribution(test_set: TestSet, sensors: Collection[str]) -> list[Tree]:
     """For each of those sensors that has a tower of its own and more than one input, their shares."""
-    model, found = test_set.model, []
+    model = test_set.model
+    found = []
     estimates = model.embed(test_set.tuples)
     for index, name in enumerate(model.sensors):
         others, count = mean_and_count(np.delete(estimates, index, axis=0), axis=0)
         present = ~np.isnan(estimates[index, :, 0])
         usable = np.flatnonzero(present[test_set.rows] & present[test_set.partners] & (count[test_set.rows, 0] > 0))
         if name in sensors and len(usable) and math.prod(model.specs[name].input_shape) > 1:
-            batch, drawn = test_set.tuples.sensors[name], test_set.rng.choice(usable, PATHS)
+            batch = test_set.tuples.sensors[name]
+            drawn = test_set.rng.choice(usable, PATHS)
             blame = _blame(
                 model.towers.by_name[name], batch, others, test_set.rows[drawn], test_set.partners[drawn], test_set.rng
             )
@@ -49,9 +51,10 @@ def _blame(
     tensor = partial(torch.tensor, dtype=torch.float32, device=tower.head.weight.device)
     shape = batch.spec.input_shape
     total = tensor(np.zeros(shape))
-    for some in np.array_split(np.arange(len(rows)), min(len(rows), 1 + total.numel() * PATHS // _MOST_VALUES_AT_ONCE)):
+    for some in np.array_split(np.arange(len(rows)), min(len(rows), 1 + total.numel() * PATHS // _MAX_VALUES_AT_ONCE)):
         true, lagged = (tensor(batch.inputs(batch.ends[each[some]])) for each in (rows, partners))
-        target, share = tensor(others[rows[some]]), tensor(rng.random((len(some),) + (1,) * len(shape)))
+        target = tensor(others[rows[some]])
+        share = tensor(rng.random((len(some),) + (1,) * len(shape)))
         between = true.lerp(lagged, share).requires_grad_()
         (slope,) = torch.autograd.grad((tower(between) - target).square().sum(), between)
         total += (slope * (lagged - true)).nan_to_num(0, 0, 0).sum(0)

@@ -11,15 +11,17 @@ from coincide.offline.replay import replay
 from coincide.offline.report.snapshots import ModelSnapshots
 from coincide.offline.report.test_set import TestSet, Untestable
 
-MOST_LAGS = 300
+MAX_LAGS = 300
 FAILING_AUC = 0.75
 
 
 def control(recording: Recording, summary: Tree, time_scale: TimeScale, seed: int) -> Tree:
     """A long recording is cut short. The verdict counts even where no pair AUC can be had."""
-    shifted, most_s = negative_control(recording), MOST_LAGS * time_scale.least_ns / NS_PER_S
+    shifted = negative_control(recording)
+    most_s = MAX_LAGS * time_scale.least_ns / NS_PER_S
     for name in recording.config.inputs.keys() & recording.sources.keys():
-        if rate_hz := summary["sensors"][name]["rate_hz"]:
+        rate_hz = summary["sensors"][name]["rate_hz"]
+        if rate_hz:
             shifted = shifted.transformed(name, partial(_first, round(most_s * rate_hz) + 1))
     snapshots = ModelSnapshots(shifted.config)
     replayed = replay(shifted, seed=seed, onlooker=snapshots.observe)
@@ -35,5 +37,6 @@ def control(recording: Recording, summary: Tree, time_scale: TimeScale, seed: in
 def _first(count: int, blocks: Iterator[Block]) -> Iterator[Block]:
     for block in blocks:
         yield block._replace(t_ns=block.t_ns[:count], data=block.data[:count])
-        if (count := count - len(block.t_ns)) <= 0:
+        count = count - len(block.t_ns)
+        if count <= 0:
             return

@@ -10,7 +10,7 @@ from coincide.fusion.towers.model import Model
 from coincide.fusion.values import Rows
 
 TEST_SHARE = 0.25
-MOST_TEST_LAGS = 60
+MAX_TEST_LAGS = 60
 LAGS_BETWEEN_SNAPSHOTS = 4
 
 
@@ -25,7 +25,7 @@ class ModelSnapshots:
 
     def __init__(self, config: RigConfig) -> None:
         self._config = config
-        self._kept: deque[DatedModel] = deque(maxlen=MOST_TEST_LAGS // LAGS_BETWEEN_SNAPSHOTS)
+        self._kept: deque[DatedModel] = deque(maxlen=MAX_TEST_LAGS // LAGS_BETWEEN_SNAPSHOTS)
         self._segment: int | None = None
         self._start_ns = self._rows = 0
         self.segments = 0
@@ -35,7 +35,9 @@ class ModelSnapshots:
 
     def observe(self, core: Core, rows: Rows) -> None:
         if rows.segment != self._segment:
-            self._segment, self._start_ns, self._rows = rows.segment, int(rows.t_ns[0]), 0
+            self._segment = rows.segment
+            self._start_ns = int(rows.t_ns[0])
+            self._rows = 0
             self.segments += 1
             self._kept.clear()
         self._rows += len(rows.t_ns)

@@ -32,8 +32,9 @@ from coincide.fusion.towers.model import Model
 from coincide.fusion.values import Array, Tree, Tuples
 from coincide.offline.report.snapshots import ModelSnapshots
 
-LEAST_ROWS, MOST_ROWS = 16, 2000
-MOST_VALUES = 1 << 25
+MIN_ROWS = 16
+MAX_ROWS = 2000
+MAX_VALUES = 1 << 25
 BINS = 40
 
 
@@ -51,10 +52,13 @@ class TestSet:
         time_scale: TimeScale,
         seed: int,
     ):
-        self.model, self.tuples = model, tuples
+        self.model = model
+        self.tuples = tuples
         self.span_ns = runs.span_ns(tuples)
         self.rng = np.random.default_rng(seed)
-        self._config, self._earlier, self._seed = config, earlier, seed
+        self._config = config
+        self._earlier = earlier
+        self._seed = seed
         lagged = lagged_rows(tuples.t_ns, tuples.t_ns, 2, time_scale, self.rng)
         self.rows, self.partners = lagged[:, lagged[0] >= 0]
         """The halves of the false pairs."""
@@ -62,22 +66,26 @@ class TestSet:
     @classmethod
     def of(cls, recording: Recording, snapshots: ModelSnapshots, core: Core, seed: int) -> Self:
         """Aligns the recording once more. Raises Untestable."""
-        if not (snapshot := snapshots.choose()):
+        snapshot = snapshots.choose()
+        if not snapshot:
             raise Untestable(_why_no_rows(core))
         values = sum(math.prod(spec.input_shape) for spec in snapshot.model.specs.values())
-        most_rows = min(MOST_ROWS, max(4 * LEAST_ROWS, MOST_VALUES // values))
+        most_rows = min(MAX_ROWS, max(4 * MIN_ROWS, MAX_VALUES // values))
         spacing_ns = max(1, (snapshots.end_ns - snapshot.since_ns) // most_rows)
         config = _of_the_towers(recording.config, snapshot.model)
-        earlier, last_slot = TupleCollector(config), -1
+        earlier = TupleCollector(config)
+        last_slot = -1
         kept: list[Tuples] = []
         for tuples in map(core.as_towers_read, _aligned(recording, core.timeline.state())):
             if kept and kept[-1].segment != tuples.segment:
-                kept, last_slot = [], -1
+                kept = []
+                last_slot = -1
             if tuples.t_ns[-1] < snapshot.since_ns or tuples.t_ns[0] > snapshots.end_ns:
                 earlier.add(tuples)
                 continue
             slots = (tuples.t_ns - snapshot.since_ns) // spacing_ns
-            if len(due := first_in_slots(slots, last_slot)):
+            due = first_in_slots(slots, last_slot)
+            if len(due):
                 kept.append(runs.select(tuples, due))
                 last_slot = int(slots[-1])
         since = "the last segment began" if snapshots.segments > 1 else "the first model"
@@ -86,9 +94,9 @@ class TestSet:
         if not kept:
             raise too_little
         test_set = cls(config, snapshot.model, runs.join(kept), earlier, snapshots.time_scale, seed)
-        if len(test_set.rows) < LEAST_ROWS:
+        if len(test_set.rows) < MIN_ROWS:
             raise too_little
-        if len(test_set._true_and_lagged(snapshot.model)[0]) < LEAST_ROWS:
+        if len(test_set._true_and_lagged(snapshot.model)[0]) < MIN_ROWS:
             raise Untestable(f"In the last {held_out}, which are held out, hardly a tuple has two sensors.")
         return test_set
 

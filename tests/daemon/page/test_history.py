@@ -9,7 +9,7 @@ from aiohttp.test_utils import TestClient, TestServer
 from coincide.daemon import page
 from coincide.daemon.page.history import LATEST_ROWS, PageHistory
 from coincide.daemon.page.snapshot import Snapshots
-from coincide.daemon.page.trend import MOST_POINTS, Trend
+from coincide.daemon.page.trend import MAX_POINTS, Trend
 from coincide.fusion.values import NS_PER_S, Rows
 
 STATUS = {"agreement_threshold": 0.9, "pair_auc": 0.95, "alarm": None, "marks": {"names": {}}}
@@ -37,7 +37,7 @@ def test_a_full_trend_still_spans_everything_and_keeps_a_brief_alarm():
     for t in range(10_000):
         trend.add({"t": t, "alarm": t == 1234, "unknown": None})
     t = np.array(trend.column("t"))
-    assert MOST_POINTS // 2 <= len(t) <= MOST_POINTS
+    assert MAX_POINTS // 2 <= len(t) <= MAX_POINTS
     assert len(set(np.diff(t[:-1]))) == 1
     assert (t[0], t[-1]) == pytest.approx((0, 10_000), abs=32)
     assert t[np.nonzero(trend.column("alarm"))] == pytest.approx([1234], abs=32)
@@ -46,9 +46,9 @@ def test_a_full_trend_still_spans_everything_and_keeps_a_brief_alarm():
 
 def test_a_sliding_trend_keeps_the_latest_vectors_in_order_and_starts_again_with_another_length():
     trend = Trend(sliding=True)
-    for t in range(MOST_POINTS + 7):
+    for t in range(MAX_POINTS + 7):
         trend.add({"pair": [t, np.nan if t % 2 else -t]})
-    assert trend.column("pair", 0).tolist() == list(range(7, MOST_POINTS + 7))
+    assert trend.column("pair", 0).tolist() == list(range(7, MAX_POINTS + 7))
     assert np.isnan(trend.column("pair", 1)[::2]).all()
     trend.add({"pair": [1, 2, 3]})
     assert np.isfinite(trend.column("pair")).sum() == 3
@@ -58,7 +58,7 @@ def test_history_stays_bounded():
     history = played(PageHistory(), map(second, range(2000)))
     seen = Snapshots(history).take(STATUS)
     assert sum(len(rows.t_ns) for rows in history.latest) == len(seen["rows"]["t_s"]) == LATEST_ROWS
-    assert seen["lately"]["t_s"][0] == 2000 - MOST_POINTS + 0.9
+    assert seen["lately"]["t_s"][0] == 2000 - MAX_POINTS + 0.9
     assert seen["whole"]["t_s"][0] < 5
     assert set(seen["whole"]["agreement"]) == {0.75}
 

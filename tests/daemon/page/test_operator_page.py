@@ -12,6 +12,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from aiohttp import web
+from aiohttp.test_utils import TestServer
 from asyncua import sync, ua
 
 from benchmarks.live_rig import LiveRig
@@ -77,6 +79,27 @@ async def confirm(tab, **fields):
     for name, text in fields.items():
         await tab.fill(f"#order [name={name}]", text)
     await tab.click("#order-confirm")
+
+
+async def test_another_site_can_neither_read_nor_post_through_the_browser(tab, rig):
+    """The other site is a server of our own, on another port. It is even given the token."""
+
+    async def blank(_request):
+        return web.Response(text='<meta name="viewport" content="width=device-width">', content_type="text/html")
+
+    url = rig.status()["service"]["url"]
+    comment = {"method": "POST", "body": json.dumps({"command": "comment", "text": "From elsewhere."})}
+    token = {"headers": {"Authorization": f"Bearer {TOKEN}"}}
+    fetch = "([url, options]) => fetch(url, options).then((reply) => reply.text(), () => '')"
+    other_site = web.Application()
+    other_site.router.add_get("/", blank)
+    async with TestServer(other_site, host="127.0.0.1") as server:
+        await tab.goto(str(server.make_url("/")))
+        for path in "/status", "/page.json", "/page-history.json":
+            assert await tab.evaluate(fetch, [url + path, {}]) == ""
+        for mode in "cors", "no-cors":
+            assert await tab.evaluate(fetch, [f"{url}/page-order", comment | token | {"mode": mode}]) == ""
+    assert json.loads(run("history", rig.config, "--json")[1])["actions"] == []
 
 
 async def test_an_operator_works_from_the_page_and_all_of_it_outlives_a_crash(tab, rig):

@@ -67,7 +67,7 @@ def test_only_the_shared_figure_lights_up():
 
 
 def test_the_test_set_is_bounded_and_lies_in_the_last_segment(monkeypatch):
-    monkeypatch.setattr(test_set, "MOST_ROWS", 100)
+    monkeypatch.setattr(test_set, "MAX_ROWS", 100)
     rig = vector_rig(2, 90, linear=True, rates_hz=(25, 25), channels=(8, 6))
     looped = {name: Block(block.t_ns % (50 * NS_PER_S), block.data) for name, block in rig.streams.items()}
     results = findings_of(rig.config(**CHEAP), looped)["test"]

@@ -94,3 +94,18 @@ async def test_a_tag_that_was_off_for_40_hours_leads_the_report_in_the_files_own
     assert f"From {start} to {end}" in await tab.inner_text("#sentences")
     assert "no other sensor has been seen to move" in await tab.inner_text("#tag-list tbody tr:last-child")
     assert not re.search(r"fits? best|e\+\d|\d,\d{3} s\b", await tab.inner_text("main"))
+
+
+@pytest.mark.slow
+async def test_the_sync_report_opens_with_a_sentence_and_is_legible_on_a_phone(tab, tmp_path):
+    t_s = np.arange(3000) / 50
+    motion = np.convolve(np.random.default_rng(0).standard_normal(len(t_s)), np.hanning(9), "same")
+    for name, ahead_s in ("imu", 0), ("camera", 42):
+        pd.DataFrame({"time": t_s + ahead_s, "motion": motion}).to_csv(tmp_path / f"{name}.csv", index=False)
+    assert run("sync", tmp_path / "imu.csv", tmp_path / "camera.csv", "--report", tmp_path / "sync.html")[0] == 0
+    await tab.goto((tmp_path / "sync.html").as_uri())
+
+    assert await tab.inner_text("h2") == "The clock of camera is 42 s ahead of that of imu."
+    boxes = [await label.bounding_box() for label in await tab.locator(".axis span:visible").all()]
+    assert len(boxes) > 8
+    assert min(box["height"] for box in boxes) >= 12

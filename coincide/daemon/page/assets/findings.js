@@ -1,6 +1,6 @@
 // The report's headline and opening sentences. Everything here returns text.
 
-const MOST_TOLD = 3;
+const MAX_TOLD = 3;
 
 function reportVerdict({ status, clocks, control, is_control, episodes }) {
   const isShared = status.verdict === "shared";
@@ -63,8 +63,8 @@ function sentencesOf(report) {
 }
 
 function someOf(sentences, one, where = "below") {
-  const rest = sentences.length - MOST_TOLD;
-  return rest > 0 ? [...sentences.slice(0, MOST_TOLD), `See ${counted(rest, `more ${one}`)} ${where}.`] : sentences;
+  const rest = sentences.length - MAX_TOLD;
+  return rest > 0 ? [...sentences.slice(0, MAX_TOLD), `See ${counted(rest, `more ${one}`)} ${where}.`] : sentences;
 }
 
 function clockSentences({ status, clocks, recordings }) {

@@ -1,6 +1,6 @@
 // The panels that the live page and the report have in common.
 
-const MOST_NOTICES = 5;
+const MAX_NOTICES = 5;
 const SENSOR_COLUMNS = ["Sensor", "State", "Rate", "Samples", "Loss", "Clock", "Weight"];
 const EVENT_TONES = {
   ...{ disagrees: "bad", stale: "bad", changed: "bad", diagnosis: "doubt", novel: "doubt" },
@@ -62,7 +62,7 @@ function showVerdict([tone, headline, advice], figures, notices) {
   fill(byId("advice"), [advice]);
   const pair = ([title, value]) => element("div", "", element("dt", "", title), element("dd", "", value));
   fill(byId("figures"), figures.map(pair));
-  const rest = notices.splice(MOST_NOTICES);
+  const rest = notices.splice(MAX_NOTICES);
   if (rest.length) notices.push([`The status has ${counted(rest.length, "more such notice")}.`]);
   fill(
     byId("problems"),

@@ -1,7 +1,7 @@
 // Each read-out in its unit, with its interval, the values that were entered, and its error.
 
 const ENOUGH_ENTRIES = 3;
-const MOST_WILD = 3;
+const MAX_WILD = 3;
 const MAX_DRIVERS = 4;
 
 /** The tone, and what is known of a read-out's error. */
@@ -124,7 +124,7 @@ function readoutNotes(status, name, entries, live) {
   const { last_problem } = status.readouts[name];
   const wild = entries
     .filter(({ use }) => use === "wild")
-    .slice(-MOST_WILD)
+    .slice(-MAX_WILD)
     .flatMap(({ t_ns, t_s, value }) => {
       const text = `${value} at ${datedMoment(t_s)} is far from what the others imply, and is left out.`;
       return live

@@ -5,7 +5,7 @@ zoneOffsetS = (timeS) => (report.utc_offsets.findLast(([since_s]) => since_s <= 
 const fromZero = { range: (plot, low, high) => [0, 1.05 * high || 1] };
 const inPercent = { values: (plot, ticks) => ticks.map((tick) => `${figure(100 * tick, 3)}%`) };
 const inSeconds = (seconds, stepS) => (Math.abs(seconds) < 60 ? `${figure(seconds, 6)} s` : moment(seconds, stepS));
-const MOST_RANKED = 8;
+const MAX_RANKED = 8;
 
 function bar(title, value, share, colour, ...notes) {
   const node = element("div", "bar");
@@ -139,7 +139,7 @@ function showChannels(host, { sensor, shares }) {
   const name = (index) =>
     (channels.length === shares.length && ownName(report.status, sensor, index)) || `channel ${index}`;
   const ranked = [...shares.keys()].sort((one, other) => shares[other] - shares[one]);
-  const rest = ranked.splice(MOST_RANKED);
+  const rest = ranked.splice(MAX_RANKED);
   const line = (title, share) => bar(title, percent(share), share, sensorColour(report, sensor));
   host.append(...ranked.map((index) => line(name(index), shares[index])));
   if (rest.length) host.append(line(`The other ${count(rest.length)}`, sum(rest.map((index) => shares[index]))));

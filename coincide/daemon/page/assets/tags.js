@@ -1,6 +1,6 @@
 // For a plant: groups, novelty, and the tags by how far they are from what the others expect.
 
-const MOST_GROUPS = 12;
+const MAX_GROUPS = 12;
 const NAMES_A_GROUP = 12;
 const FAR_OFF = 5;
 
@@ -121,9 +121,9 @@ function showGroups(status) {
         NAMES_A_GROUP,
       ),
     );
-  const rest = status.groups.length - MOST_GROUPS;
+  const rest = status.groups.length - MAX_GROUPS;
   fill(byId("groups"), [
-    ...status.groups.slice(0, MOST_GROUPS).map((names) => line(`${names.length} together:`, names)),
+    ...status.groups.slice(0, MAX_GROUPS).map((names) => line(`${names.length} together:`, names)),
     ...(rest > 0 ? [element("p", "", `And ${counted(rest, "smaller group")}.`)] : []),
     ...(alone.length ? [line(`${alone.length} in no group:`, alone)] : []),
   ]);
