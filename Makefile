@@ -12,11 +12,11 @@ demo: $(BIN)/.product
 test: $(BIN)/.everything
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4
 
-# The demo and the tests of the live commands, with Windows' own Python under Wine.
+# The demo and the tests of the live commands and the fleet, with Windows' own Python under Wine.
 test-windows:
 	.ci/wine -m coincide demo
 	.ci/wine -m pytest tests/daemon --ignore tests/daemon/page --ignore tests/daemon/test_deploy.py \
-		tests/adapters/wire/test_commands.py tests/fusion/alignment/test_first_steps.py
+		tests/adapters/wire/test_commands.py tests/fusion/alignment/test_first_steps.py tests/offline/fleet
 
 lint: $(BIN)/.everything
 	$(BIN)/ruff check .

@@ -52,7 +52,12 @@ def outcomes(orders: Mapping[str, Order], executor: Executor) -> Iterator[tuple[
 
 
 def _tried_once(orders: Mapping[str, Order], executor: Executor) -> Iterator[tuple[str, Failure | None]]:
-    names = {executor.submit(replay_rig, order): name for name, order in orders.items()}
+    names = {}
+    for name, order in orders.items():
+        try:
+            names[executor.submit(replay_rig, order)] = name
+        except Exception as error:  # Dask's client has given up on its scheduler.
+            yield name, Failure(f"It could not be handed over ({type(error).__name__}). Run the same command again.")
     for future in as_completed(names):
         yield names.pop(future), _outcome(future)
 

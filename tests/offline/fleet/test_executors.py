@@ -1,6 +1,6 @@
 import queue
 import sys
-from concurrent.futures import Future
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 from importlib.metadata import version
 from types import SimpleNamespace
@@ -58,5 +58,8 @@ def test_the_rigs_of_a_lost_scheduler_fail_with_the_remedy(order_for):
     lost = Future()
     lost.cancel()
     lost.set_running_or_notify_cancel()
-    ((_, failure),) = outcomes({"sound": order_for("sound")}, SimpleNamespace(submit=lambda *_: lost))
-    assert "Run the same command again" in failure.message
+    closed = ThreadPoolExecutor()
+    closed.shutdown()
+    for executor in (SimpleNamespace(submit=lambda *_: lost), closed):
+        ((_, failure),) = outcomes({"sound": order_for("sound")}, executor)
+        assert "Run the same command again" in failure.message
