@@ -11,7 +11,7 @@ import time
 import click
 import numpy as np
 
-from benchmarks import baselines, growth
+from benchmarks import baselines, growth, pauses
 from benchmarks.live_rig import LiveRig, frames, resident_bytes
 from coincide.adapters.wire.trees import unpack
 from coincide.config.memory import MIB
@@ -173,6 +173,7 @@ def film(count, seconds):
 PARTS = {
     "vectors": (("Work", "Daemon", "Baseline", "Ratio"), vectors),
     "cameras": (("Work", "Daemon", "", ""), cameras),
+    "pauses": (pauses.COLUMNS, pauses.rows),
     "growth": (growth.COLUMNS, growth.rows),
 }
 
