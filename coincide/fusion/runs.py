@@ -142,6 +142,17 @@ def presence(tuples: Tuples, sensors: Sequence[str]) -> NDArray[np.bool_]:
     return np.array(present, bool).reshape(len(sensors), len(absent))
 
 
+def tag_table(tags: Collection[SensorBatch]) -> Array:
+    """Sensors of one channel side by side, of shape (tuples, sensors), with NaN where one is absent.
+
+    A plant has hundreds of them, so no NumPy call is made for each.
+    """
+    ends = np.array([tag.ends for tag in tags]).T
+    starts = np.cumsum([1, *(len(tag.samples) for tag in tags)])[:-1]
+    samples = np.concatenate([[np.nan], *(tag.samples for tag in tags)], axis=None)
+    return samples[np.where(ends >= 0, starts + ends, 0)]
+
+
 def span_ns(tuples: Tuples) -> int:
     return int(tuples.t_ns[-1] - tuples.t_ns[0]) + tuples.period_ns
 

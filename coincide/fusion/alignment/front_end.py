@@ -5,6 +5,7 @@ import numpy as np
 from coincide.config.timing import FrontEndSettings
 from coincide.fusion.alignment.counts import WRONG_SHAPE, DropReason, SampleCounts
 from coincide.fusion.alignment.images import MAX_COLOURS, is_image, shrink
+from coincide.fusion.stats.holding import held_forward
 from coincide.fusion.values import NS_PER_S, Array, Block, Reception, Stamps
 
 LARGEST_VALUE = 1e15
@@ -114,8 +115,7 @@ class FrontEnd:
         if not sound.all():
             self._counts.masked += int(sound.size - np.count_nonzero(sound))
             before = np.nan if self._latest is None else self._latest[-1].reshape(-1)
-            latest = np.maximum.accumulate(np.where(sound, np.arange(len(values))[:, None], -1))
-            values = np.where(latest >= 0, np.take_along_axis(values, latest, 0), before).astype(data.dtype, copy=False)
+            values = held_forward(np.where(sound, values, np.nan), before).astype(data.dtype, copy=False)
         return t_ns, values.reshape(len(values), *data.shape[1:])
 
     def _unusable(self, data: Array) -> str | None:

@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 from msgspec import Struct
 
+from coincide.fusion import runs
 from coincide.fusion.values import Array, Tuples
 
 MAX_CHANNELS = 1024
@@ -65,8 +66,11 @@ class ChannelLayout(Struct, frozen=True, dict=True):
     def readings(self, tuples: Tuples, rows: Array) -> Array:
         """Those rows side by side. A window gives its last sample."""
         table = np.full((len(rows), self.count), np.nan)
+        tags = {self.columns[name].start: batch for name, batch in tuples.sensors.items() if self.widths.get(name) == 1}
+        if tags:
+            table[:, list(tags)] = runs.tag_table(tags.values())[rows]
         for name, batch in tuples.sensors.items():
-            if name in self.columns and len(batch.samples):
+            if self.widths.get(name, 0) > 1 and len(batch.samples):
                 ends = batch.ends[rows]
                 table[:, self.columns[name]] = batch.samples[ends].reshape(len(rows), self.widths[name])
                 table[ends < 0, self.columns[name]] = np.nan

@@ -11,13 +11,15 @@ from typing import NamedTuple
 import numpy as np
 from msgspec import Struct
 
+from coincide.fusion import runs
 from coincide.fusion.scoring.feature_channels import channels
 from coincide.fusion.scoring.feature_terms import Terms
 from coincide.fusion.stats.columns import ColumnBuffer
 from coincide.fusion.stats.decimation import NO_ROWS, Decimator
+from coincide.fusion.stats.holding import held_forward
 from coincide.fusion.stats.places import rearranged
 from coincide.fusion.stored.scoring import FeatureHistory
-from coincide.fusion.values import NS_PER_S, Array, Stamps, Tuples
+from coincide.fusion.values import NS_PER_S, Array, InputSpec, SensorBatch, Stamps, Tuples
 
 SPANS = (1, 4, 16, 64, 256, 1024)
 """The rows that each scale looks back over."""
@@ -27,6 +29,7 @@ MAX_VALUES_PER_S = 25_000
 
 _HISTORY_ROWS = SPANS[-1]
 _MAX_DESCRIBED_VALUES = 1 << 16  # More at a time would leave the cache.
+_TAG_SPECS = (InputSpec(()), InputSpec((1,)))
 MAX_STRETCH = 4  # A span that took this many times its usual time has too long a gap to be known.
 
 
@@ -159,8 +162,12 @@ class FeatureBank:
         latest = self._levels.rows[-1]
         levels = self._levels.grow(count)
         present = np.zeros((count, len(self._columns)), bool)
+        tags: dict[int, SensorBatch] = {}
         for place, (name, columns) in enumerate(zip(self.layout.sensors, self._columns, strict=True)):
             batch = None if name in withheld else tuples.sensors.get(name)
+            if batch and batch.spec in _TAG_SPECS:
+                tags[place] = batch
+                continue
             read = 0
             if batch:
                 is_read = present[:, place] = batch.present
@@ -172,6 +179,11 @@ class FeatureBank:
                 levels[:, columns] = np.vstack([latest[columns], new])[is_read.cumsum()]
             else:
                 levels[:, columns] = latest[columns]
+        if tags:
+            tag_columns = [self._columns[place].start for place in tags]
+            table = runs.tag_table(tags.values())
+            present[:, list(tags)] = ~np.isnan(table)
+            levels[:, tag_columns] = held_forward(table, latest[tag_columns])
         self._present.append(present)
 
 

@@ -6,6 +6,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from coincide.fusion.scoring.features import MAX_STRETCH, SPANS, Features, Layout
+from coincide.fusion.stats.holding import held_forward
 from coincide.fusion.values import Array, Stamps
 
 
@@ -69,8 +70,7 @@ def described(layout: Layout, t_ns: Stamps, levels: Array, exact_rows: int, peri
     Only the last `exact_rows` of the levels are as they were read. A longer span has lost its bands.
     """
     is_read = ~np.isnan(levels)
-    latest_reading = np.maximum.accumulate(is_read * np.arange(len(levels))[:, None])
-    held = np.take_along_axis(levels, latest_reading, 0)
+    held = held_forward(levels)
     held = np.vstack([np.full((SPANS[-1] - len(held), held.shape[1]), np.nan), held])
     parts = []
     is_known = []
