@@ -8,6 +8,7 @@ import atexit
 import json
 import sys
 import time
+from pathlib import Path
 
 import numpy as np
 
@@ -78,12 +79,8 @@ def serve_with_stopwatch(notes):
         if wall_s > MIN_NOTED_S:
             callbacks.append({"at_s": time.time(), "wall_s": wall_s, "cpu_s": time.thread_time() - began_cpu_s})
 
-    def write_notes():
-        with open(notes, "w") as file:
-            json.dump(callbacks, file)
-
     asyncio.Handle._run = timed
-    atexit.register(write_notes)
+    atexit.register(lambda: Path(notes).write_text(json.dumps(callbacks)))
     main()
 
 

@@ -1,11 +1,13 @@
-"""Whether the daemon can be left alone: python -m benchmarks.soak day|live|overload|kills. Linux only.
+"""Whether the daemon can be left alone: python -m benchmarks.soak PART. Linux only.
 
 Each part prints a table, and exits with status 1 if what should stay flat has grown or what should survive has not.
 """
 
 import ctypes
+import gc
 import os
 import random
+import sys
 import threading
 import time
 from contextlib import contextmanager
@@ -56,6 +58,26 @@ def day(hours):
 
 
 @main.command()
+@click.option("--minutes", default=80.0)
+def allocations(minutes):
+    """The rig of `live` in simulated time. It counts what is allocated, which a process's size shows only roughly."""
+    from coincide.fusion.lockstep import Lockstep
+
+    rig = live_rig(minutes)
+    lockstep = Lockstep(rig.config(learning={"steps_per_s": 0.5}, memory={"budget_mib": 16}))
+    readings = []
+    for now_ns, blocks in rig.arrivals(step_s=1):
+        lockstep.play(now_ns, blocks)
+        lockstep.take_events()
+        if now_ns / 1e9 >= (len(readings) + 1) * minutes * 60 / READINGS:
+            so_far = {"Minutes": round(now_ns / 6e10), **progress(lockstep.core.status().as_tree())}
+            lockstep.core.checkpoint()
+            gc.collect()
+            readings.append(so_far | {"Python objects": sys.getallocatedblocks(), "Allocated MiB": allocated_mib()})
+    report(readings, grown(readings, "Python objects", 0.001) + grown(readings, "Allocated MiB", MEMORY_SLACK))
+
+
+@main.command()
 @click.option("--days", default=90)
 def age(days):
     """The longest pause of the event loop at each age of the replay buffer, which is filled without learning."""
@@ -91,7 +113,7 @@ def age(days):
 @click.option("--minutes", default=20.0)
 def live(minutes):
     """The live daemon in real time, scraped every 20 s, with each sender in turn silent for 3 s and then new."""
-    streams = vector_rig(0, minutes * 60, rates_hz=(100, 80), channels=(48, 64), memory_s=0.1).streams
+    streams = live_rig(minutes).streams
     with LiveRig(streams, "memory.budget_mib = 16", "checkpoint.every_s = 10") as rig:
         rig.start()
         readings = []
@@ -220,6 +242,25 @@ def watch(rig, flood, phase, seconds):
         "Slowest /metrics, s": round(max(answers_s), 2),
         "Most serving MiB": max(memory_mib),
     }
+
+
+def live_rig(minutes):
+    return vector_rig(0, minutes * 60, rates_hz=(100, 80), channels=(48, 64), memory_s=0.1)
+
+
+class MallocCounts(ctypes.Structure):
+    """glibc's `mallinfo2`."""
+
+    names = "arena", "ordblks", "smblks", "hblks", "hblkhd", "usmblks", "fsmblks", "uordblks", "fordblks", "keepcost"
+    _fields_ = tuple((name, ctypes.c_size_t) for name in names)
+
+
+def allocated_mib():
+    """What malloc has handed out and not had back, which includes every NumPy array and tensor."""
+    mallinfo2 = ctypes.CDLL(None).mallinfo2
+    mallinfo2.restype = MallocCounts
+    counts = mallinfo2()
+    return round((counts.uordblks + counts.hblkhd) / MIB, 1)
 
 
 def progress(status):
