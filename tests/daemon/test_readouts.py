@@ -46,6 +46,12 @@ def test_typed_values_need_no_model_and_outlive_a_reset_and_a_restart(tmp_path, 
     assert "removed: 1" in typed(f"unvalue lab {10**12}")
     assert core.analyzer.is_worth_saving
 
+    # The sensors have been silent for three hours, so only a sample from before that can be matched.
+    order = {"command": "value", "name": "lab", "value": "8"}
+    now_ns = (3 * 3600 + 20) * NS_PER_S
+    assert carry_out(order | {"at": "now-3h"}, core.analyzer, None, now_ns) == f"lab was 8 at t_ns = {20 * NS_PER_S}."
+    assert f"{now_ns}. That is later than any tuple" in carry_out(order | {"at": "now"}, core.analyzer, None, now_ns)
+
     typed("reset --yes")
     write_checkpoint(tmp_path / "saved", core.checkpoint())
     core = Core(CONFIG, read_checkpoint(tmp_path / "saved"))

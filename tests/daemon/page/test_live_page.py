@@ -83,6 +83,7 @@ async def test_the_page_draws_the_answers_and_follows_a_daemon_to_its_end_and_ba
     assert IMAGE in await tab.inner_text("#scales .chips")
     read_out = await tab.inner_text("#estimates")
     assert re.search(r"29\.0 <marquee>.*90% interval: 28\.5 to 29\.5.*off by [\d.]+ <marquee>", read_out, re.DOTALL)
+    assert re.search(r"Taking the last value was off by.*It rests on:\s+\S.*: \d+%", read_out, re.DOTALL)
     commands = await tab.locator(".command").all_inner_texts()
     assert commands == [f"coincide ctl /rigs/rig.toml unvalue lab {EPOCH + 1}"]
     await tab.hover("#up .u-over")

@@ -108,6 +108,5 @@ def _residuals(ensemble: Ensemble, inputs: Inputs, indicators: Array) -> Observa
 def _points(ensemble: Ensemble, rows: Array) -> Array:
     """The points of the best views, side by side."""
     members = ensemble.members[:_CORRECTED_VIEWS]
-    return np.nan_to_num(np.hstack([project(member.view, rows) for member in members])).astype(float) / np.sqrt(
-        len(members)
-    )
+    points = np.hstack([project(member.view, rows) for member in members])
+    return np.nan_to_num(points).astype(float) / np.sqrt(len(members))

@@ -18,6 +18,8 @@ from coincide.fusion.values import NS_PER_S, Array
 
 MAX_DRIVERS = 8
 MIN_SHARE = 0.02
+MIN_LAG_SHARE = 0.25
+"""Of a sensor's effect in the views. If its past levels explain less, it has no delay or sign to tell."""
 MAX_PERMUTED_SENSORS = 32
 """Each costs a pass over the probes. Of a wider rig, only the sensors that the lag experts read are tried."""
 
@@ -26,23 +28,25 @@ def drivers_of_quantity(sensor: SoftSensor, log_weights: Array, schema: Schema, 
     layout = schema.features
     signals = sensor.state.scaling.signals
     owners = np.repeat(np.arange(len(layout.sensors)), layout.channels)[signals.channels]
-    weights = softmax(log_weights)
-    experts = list(zip(weights, sensor.lag_experts, strict=False))
+    weights = softmax(log_weights[: len(sensor.lag_experts)])
+    experts = list(zip(weights, sensor.lag_experts, strict=True))
     squares = np.sum([weight * np.square(expert.state.effects) for weight, expert in experts], axis=0)
     responses = np.sum([weight * expert.state.responses for weight, expert in experts], axis=0)
     by_lags = np.bincount(owners, squares, len(layout.sensors))
 
     by_views = np.zeros(len(layout.sensors))
+    view_weight = 0.0
     if sensor.view_expert:
+        view_weight = softmax(log_weights)[-1]
         tried = np.unique(owners) if len(layout.sensors) > MAX_PERMUTED_SENSORS else np.arange(len(layout.sensors))
         # Taking another probe's reading changes the guess by twice the variance that the sensor explains.
-        by_views[tried] = weights[-1] * _permuted(sensor.view_expert.absence, schema, tried) / 2
+        by_views[tried] = _permuted(sensor.view_expert.absence, schema, tried) / 2
 
     drivers = []
     has_sign = sensor.circle is None and len(sensor.state.floor) == 1
-    for place, share in _strongest(by_lags + by_views):
+    for place, share in _strongest((1 - view_weight) * by_lags + view_weight * by_views):
         delay_s = sign = None
-        if by_lags[place] >= by_views[place]:
+        if by_lags[place] >= MIN_LAG_SHARE * view_weight * by_views[place]:
             strongest = np.where(owners == place, squares, -1).argmax()
             delay_rows, direction = lags.main_lobe(responses[strongest])
             delay_s = round(delay_rows) * period_ns / NS_PER_S

@@ -83,7 +83,8 @@ class Label(Target):
         guess, doubt = classifier.predict(example.inputs)
         if np.isnan(guess).any():
             return False, []
-        earlier, _ = self._known_before(place)
+        # The classifier has been shown every earlier label, however late it came, so its rivals are too.
+        earlier = np.arange(place)
         known = self._values_at(earlier)[:, 0].astype(int)
         nearest = np.abs(self.values.entered.rows["t_ns"][earlier] - example.inputs.t_ns).argmin()
         guesses = guess, np.bincount(known).argmax(), known[nearest]

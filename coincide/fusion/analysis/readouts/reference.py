@@ -45,6 +45,7 @@ WILD_SCORE = 8.0
 """In standard deviations of the prediction, by every lag expert."""
 SHIFT_VALUES = 3
 MAX_SHIFTS = 256
+MAX_HIDDEN_VALUES = 8
 MAX_UNEXPLAINED_SHARE = 0.4
 """Of a surprise. If a new fit that has not been shown the value misses it by less, the inputs explain it."""
 MAX_ERROR_SHARE_WITHOUT_SHIFT = 0.9
@@ -221,6 +222,16 @@ class Reference(Target):
         self._sensor = sensor.added(example.inputs, example.values, example.sides.item(), self._max_size)
         return surprise is not None and not is_judged, []
 
+    def _known_before(self, place: int) -> tuple[Array, int]:
+        """The values that were known when that one's sample was drawn, and how many more the model has had since.
+
+        Values that are entered in bulk would hide nearly all the others, so only the latest few can be hidden.
+        """
+        rows = self.values.entered.rows
+        known_later = int(np.count_nonzero(rows["known_ns"][:place] > rows["t_ns"][place]))
+        hidden = min(known_later, place // 4, MAX_HIDDEN_VALUES)
+        return np.flatnonzero(~np.isin(rows["t_ns"][: place - hidden], self._wild_ns)), hidden
+
     def _surprise(self, sensor: SoftSensor, example: Examples, prediction: Prediction) -> Surprise | None:
         """The surprises before it have drawn the estimate after them and widened its interval, so they are left out."""
         if self._surprises:
@@ -248,9 +259,8 @@ class Reference(Target):
         ages_ns = example.inputs.t_ns - self.values.entered.rows["t_ns"][earlier]
         last = np.where(ages_ns >= 0, ages_ns, np.iinfo(np.int64).max // 2 - ages_ns).argmin()
         expert_errors = np.full((1, LAG_EXPERTS + 1), np.nan)
-        expert_errors[0, : len(prediction.guesses)] = (error_of(prediction.guesses) / sensor.state.deviation).mean(
-            (1, 2)
-        )
+        relative_errors = error_of(prediction.guesses) / sensor.state.deviation
+        expert_errors[0, : len(relative_errors)] = relative_errors.mean((1, 2))
         return Tests(
             t_ns=example.inputs.t_ns,
             error=np.abs(residual),
@@ -312,9 +322,8 @@ class Reference(Target):
     def _calibration(self, left_out: Sequence[int] = ()) -> Calibration:
         tests = self._counted_tests(left_out)
         if tests is None:
-            return Calibration(
-                np.zeros(LAG_EXPERTS + 1), np.full(self.values.channels or 1, calibration.UNTESTED_FACTOR)
-            )
+            factor = np.full(self.values.channels or 1, calibration.UNTESTED_FACTOR)
+            return Calibration(np.zeros(LAG_EXPERTS + 1), factor)
         log_weights = calibration.expert_log_weights(tests.expert_errors)
         return Calibration(log_weights, calibration.conformal_factor(tests.error / tests.doubt))
 

@@ -22,16 +22,16 @@ class Driver(Struct, frozen=True):
     sensor: str
     """An input that the estimate rests on."""
     share: float
-    """Its part, from 0 to 1, in what the inputs explain."""
+    """The sensor's part, from 0 to 1, in what the inputs explain."""
     delay_s: float | None
-    """How long after it the quantity follows. Null if it acts through its spectrum or its tower."""
+    """How long after the sensor the quantity follows. Null if the sensor acts through its spectrum or its tower."""
     sign: int | None
-    """1 if the quantity rises with it, and -1 if it falls. Null if either has several channels, or is an angle."""
+    """1 if the quantity rises with the sensor, and -1 if it falls. Null for several channels, or an angle."""
 
 
 class TargetStatus(Struct, frozen=True, kw_only=True):
     role: Literal["reference", "label"]
-    """`reference` or `label`."""
+    """Whether it estimates a quantity (`reference`) or a class (`label`)."""
     quality: Quality
     """`no-reader`, `untested` until nine values are tested, and then `useful` or `no-better`."""
     unit: str | None
@@ -47,19 +47,19 @@ class TargetStatus(Struct, frozen=True, kw_only=True):
     repeated: int
     """How many values only repeated the last, as when a historian fills them forward."""
     wild: int
-    """How many values are left out of the fit."""
+    """How many values are left out of the fit, since they are far from what all else implies."""
     refused: dict[Refusal, int]
     """How many values could not be used, by reason."""
     last_problem: str | None
-    """Why the latest of those was refused."""
+    """Why the latest refused value was refused, or which of its `inputs` matches no sensor."""
     tested: int
     """How many of the latest values, up to 200, were predicted before they were learned from."""
     error: float | None
     """The mean absolute error on the tested values, or the share of wrong labels."""
     baseline_error: float | None
-    """The same error for always guessing the mean, or the commonest class."""
+    """The error, on the tested values, of always guessing the mean or the commonest class."""
     hold_error: float | None
-    """The same error for holding the last value, or for taking the label nearest in time."""
+    """The error, on the tested values, of holding the last value or of taking the label nearest in time."""
     validation_error: float | None
     """The error on blocks of time that were held out of the fit, with no value nearby to correct it."""
     drivers: list[Driver]
@@ -69,7 +69,7 @@ class TargetStatus(Struct, frozen=True, kw_only=True):
     views: list[str]
     """The views of the unlabelled rows that it uses, as `kind/span`, the best first."""
     reach_s: float
-    """How old a new value may be."""
+    """How old a new value may be, in seconds, and still be matched with the readings of its time."""
 
 
 class ReferencesStatus(Struct, frozen=True):

@@ -6,12 +6,14 @@ grown by a quarter, so the work for n values grows no faster than n.
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence, Set
+from fnmatch import fnmatchcase
 from typing import ClassVar, Literal, Protocol
 
 import numpy as np
 from msgspec.structs import replace
 
 from coincide.config import SensorConfig
+from coincide.config.text import suggestion
 from coincide.fusion.analysis.readouts import calibration, moments
 from coincide.fusion.analysis.readouts.calibration import MIN_TESTS
 from coincide.fusion.analysis.readouts.entered_values import EnteredValues
@@ -35,7 +37,6 @@ MAX_TUPLES_BETWEEN_FITS = 1 << 18
 """Without new values, the views and the towers are caught up with when the tuples have doubled, or after so many."""
 RETESTED_VALUES = 24
 """A model that is made anew is fitted without the latest so many values, and then tested on them in turn."""
-MAX_HIDDEN_VALUES = 8
 MAX_SHARE_OF_MEAN_ERROR = 0.9
 MAX_SHARE_OF_HOLD_ERROR = 0.95
 MIN_MAIN_SHARE = 0.1
@@ -177,7 +178,7 @@ class Target(ABC):
             repeated=values.sieve.repeated,
             wild=len(self._wild_ns),
             refused=dict(values.refused),
-            last_problem=values.last_problem,
+            last_problem=self._inputs_problem() or values.last_problem,
             tested=len(tests.t_ns) if tests else 0,
             error=float(tests.error.mean()) if tests else None,
             baseline_error=float(tests.mean_error.mean()) if tests else None,
@@ -230,6 +231,13 @@ class Target(ABC):
 
     def _may_refit(self) -> bool:
         return True
+
+    def _inputs_problem(self) -> str | None:
+        names = self._data.schema.active
+        unmatched = [each for each in self.settings.inputs if not any(fnmatchcase(name, each) for name in names)]
+        if not unmatched:
+            return None
+        return f"sensors.{self.name}.inputs: no sensor matches {unmatched[0]!r}. {suggestion(unmatched[0], names)}"
 
     def _main_drivers(self) -> list[str]:
         return [driver.sensor for driver in self._drivers() if driver.share >= MIN_MAIN_SHARE]
@@ -291,16 +299,6 @@ class Target(ABC):
 
     def _values_at(self, places: Array) -> Array:
         return self.values.entered.rows["value"][places]
-
-    def _known_before(self, place: int) -> tuple[Array, int]:
-        """The values that were known when that one's sample was drawn, and how many more the model has had since.
-
-        Values that are entered in bulk would hide nearly all the others, so only the latest few can be hidden.
-        """
-        rows = self.values.entered.rows
-        known_later = int(np.count_nonzero(rows["known_ns"][:place] > rows["t_ns"][place]))
-        hidden = min(known_later, place // 4, MAX_HIDDEN_VALUES)
-        return np.flatnonzero(~np.isin(rows["t_ns"][: place - hidden], self._wild_ns)), hidden
 
     def _counted_tests(self, left_out: Sequence[int] = ()) -> Tests | None:
         if self._tests is None:

@@ -1,11 +1,14 @@
 """What a read-out estimates, how sure it says that it is, and what it outlives."""
 
+import re
 from functools import cache
 
 import numpy as np
 import pytest
+from msgspec import to_builtins
 from scipy.signal import lfilter
 
+from coincide.fusion.analysis.readouts.status import describe
 from coincide.fusion.values import NS_PER_S
 from tests.fusion.analysis.readouts.feed import HIDDEN, LAB, ROWS, SIGNALS, Feed
 
@@ -80,6 +83,15 @@ def test_a_value_corrects_the_very_next_row_however_the_rows_are_cut():
     np.testing.assert_allclose(played(1), played(200), atol=1e-4)
 
 
+def test_a_drift_that_no_sensor_sees_is_tracked_between_values():
+    truth = LAB + 0.02 * np.arange(ROWS)
+    rows = np.arange(10, 1300, 33)
+    feed = Feed(lab="reference")
+    feed.give("lab", rows, truth[rows])
+    misses = feed.play(0, 1300)["readout.lab"] - truth[:1300]
+    assert abs(misses[1000:].mean()) < 1  # It has drifted by 23, and by 0.66 from one value to the next.
+
+
 def test_a_result_takes_effect_only_once_it_is_known():
     delayed = resumed(lab={"role": "reference", "delay_s": 7})
     delayed.give("lab", [1020], [LAB[1020] + 2])
@@ -108,6 +120,22 @@ def test_only_the_chosen_inputs_are_used():
     feed = resumed(lab={"role": "reference", "inputs": ["b*"]})
     assert [driver.sensor for driver in feed.status("lab").drivers] == ["b"]
     assert 1.5 < error(feed.play(1000, 1300, SIGNALS | {"a": 100 * SIGNALS["a"]}), slice(1000, 1300)) < 3
+
+
+def test_an_input_that_matches_no_sensor_is_named_and_the_closing_words_give_the_unit():
+    feed = resumed(lab={"role": "reference", "unit": "% Fe", "inputs": ["a", "flow*"]})
+    verdict, drivers, problem = describe("lab", to_builtins(feed.status("lab")))
+    assert re.search(r"useful\. .* error was [\d.]+ % Fe, against [\d.]+ % Fe for the last value", verdict)
+    assert drivers.startswith("lab rests on a (100%, raises it")
+    assert problem.startswith("sensors.lab.inputs: no sensor matches 'flow*'.")
+
+
+def test_a_label_that_the_one_nearest_in_time_tells_better_is_not_useful():
+    rows = np.arange(10, 1000, 20)
+    noise = {name: np.random.default_rng(seed).normal(size=(ROWS, 1)) for seed, name in enumerate("ab")}
+    status = fitted(np.where(rows // 125 % 2, "day", "night"), noise, "label", rows).status("lab")
+    assert status.quality == "no-better"
+    assert status.hold_error < min(status.error, status.baseline_error)
 
 
 @pytest.mark.parametrize("rival", ["baseline_error", "hold_error"])
