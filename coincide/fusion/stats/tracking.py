@@ -7,17 +7,19 @@ from scipy.optimize import linear_sum_assignment
 from coincide.fusion.values import Array
 
 _KRYLOV_BLOCKS = 5
-_CLUSTER_WIDTH = 0.16
+CLUSTER_WIDTH = 0.16
 
 
-def track_directions(between: Array, within: Array, earlier: Array, positive: Array) -> tuple[Array, Array]:
+def track_directions(
+    between: Array, within: Array, earlier: Array, positive: Array, cluster_width: float = CLUSTER_WIDTH
+) -> tuple[Array, Array]:
     """The columns w with the largest w'·between·w at w'·within·w = 1, and those values, in the order of `earlier`.
 
     Those with w'·positive·w below zero are passed over.
 
     They are sought in a Krylov space that grows from `earlier`, at a cost that suits frequent calls. Directions that
     are about as good as each other would swirl with the noise, so each such cluster is turned to lie as near to
-    `earlier` as it can (orthogonal Procrustes).
+    `earlier` as it can (orthogonal Procrustes). With a `cluster_width` of 0 they are the eigenvectors themselves.
     """
     factor = linalg.cholesky(within, lower=True, check_finite=False)
 
@@ -41,7 +43,7 @@ def track_directions(between: Array, within: Array, earlier: Array, positive: Ar
     overlaps = (basis @ axes).T @ blocks[0]
     turn = np.zeros((count, count))
     # On this scale the noise of a correlation is the same near 1 as near 0.
-    clusters = _clusters(np.arcsin(values.clip(-1) / max(1, values[-1])), np.arange(count))
+    clusters = _clusters(np.arcsin(values.clip(-1) / max(1, values[-1])), np.arange(count), cluster_width)
     # How much of each earlier direction lies in the cluster of each new one.
     inside = np.vstack([np.tile((overlaps[cluster] ** 2).sum(0), (len(cluster), 1)) for cluster in clusters])
     heirs = linear_sum_assignment(inside, maximize=True)[1]
@@ -52,9 +54,9 @@ def track_directions(between: Array, within: Array, earlier: Array, positive: Ar
     return directions @ (axes @ turn), values @ turn**2
 
 
-def _clusters(values: Array, members: Array) -> list[Array]:
+def _clusters(values: Array, members: Array, width: float) -> list[Array]:
     """Cuts rising values at their widest gaps, until each part is narrow."""
-    if values[members[-1]] - values[members[0]] <= _CLUSTER_WIDTH:
+    if values[members[-1]] - values[members[0]] <= width:
         return [members]
     parts = np.split(members, [1 + np.diff(values[members]).argmax()])
-    return [cluster for part in parts for cluster in _clusters(values, part)]
+    return [cluster for part in parts for cluster in _clusters(values, part, width)]

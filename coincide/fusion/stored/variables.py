@@ -41,6 +41,8 @@ class ProofState(Struct, frozen=True):
     passed: Array
     """For each direction, whether it has ever passed its own test."""
     strengths: Array
+    scores: Array
+    """For each direction, the evidence on the latest points, in standard deviations of what chance gives."""
     issued: int = 0
     """The last number given, which is never given again."""
     looks: int = 0

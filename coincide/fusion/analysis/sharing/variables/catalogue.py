@@ -14,6 +14,9 @@ from coincide.fusion.values import Array
 MAX_MOMENTS = 512
 MIN_FINAL_SPACING = 4
 """In points of the finest scale. The moments thin out until they lie this far apart, or half of the slowest span."""
+MIN_SCORE = 3.0
+MIN_HELD_SCORE = 2.0
+"""In standard deviations of chance. It takes less to stay in the list than to enter it, so the list does not flap."""
 
 
 class Catalogue:
@@ -58,7 +61,9 @@ class Catalogue:
             if scale.proof.verdict == "shared"
             for candidate in self._candidates(place, scale, period_ns)
         ]
-        self.paces_rows = {each.name: each.pace_rows for each in distinct(candidates, self._history)}
+        are_tags = max(scales[0].layout.channels, default=0) == 1
+        chosen = distinct(candidates, self._history, are_tags=are_tags)
+        self.paces_rows = {each.name: each.pace_rows for each in chosen}
 
     def forget(self, names: Sequence[str]) -> None:
         """For variables whose names will be given again."""
@@ -81,6 +86,7 @@ class Catalogue:
         for name in scale.fundamental():
             direction = directions[name]
             closest = int(np.abs(scale.state.loadings[:, direction]).argmax())
+            least_score = MIN_HELD_SCORE if name in self.paces_rows else MIN_SCORE
             candidate = Candidate(
                 name=name,
                 scale=place,
@@ -89,6 +95,7 @@ class Catalogue:
                     name, scale.model.unseen_levels[..., direction], scale.spacing_rows(period_ns)
                 ),
                 strength=float(scale.proof.strengths[direction]),
+                holds=bool(scale.proof.scores[direction] >= least_score),
                 feature=kinds[closest % len(kinds)],
                 sensors=frozenset(scale.seen_by(direction)),
             )

@@ -9,6 +9,7 @@ Input: evenly spaced points of each sensor's features at one time scale. Output:
    in time, and the shifted ones show what chance gives. Chance is never taken to give less than in theory.
 4. A common cycle agrees as well a period apart, so the true alignment must also be far better than any shift.
 5. That would deny two leads on one steady heart. So the test can be run on what is left without each sensor's cycles.
+6. One signal may follow another, as a pulse follows its heartbeat. So the statistic can be summed over nearby shifts.
 
 It was chosen because it fits nothing to both sensors, and so needs no data to be held out. Each pair is tested by
 itself, so a further sensor costs only its share of the risk.
@@ -17,10 +18,11 @@ itself, so a further sensor costs only its share of the risk.
 import math
 from collections.abc import Sequence
 from itertools import pairwise
+from typing import Literal
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
-from scipy import fft, special
+from scipy import fft, ndimage, special
 
 from coincide.fusion.values import Array
 
@@ -38,14 +40,19 @@ MIN_EXCESS_WITHOUT_CYCLES = 0.2
 """A sum of squared correlations. What is left of a timetable, such as its weekends, gives less."""
 NEAR_POINTS = 2
 """Neighbouring points overlap in time, so a shift this small still belongs to the true alignment."""
+MAX_DELAY_POINTS = 8
+NEAR_SHARE_WITH_DELAY = 1 / 32
+"""Of the recording. A rhythm that wanders still agrees a few beats apart, but unlike a steady cycle no further."""
 MAX_SHIFT = 0.75
 """As a share of the recording."""
 MIN_MARGIN = 2.5
 RIVAL_RISK = 0.05
 """That chance alone makes any shift a rival."""
 
+Variant = Literal["plain", "without cycles", "with delay"]
 
-def p_value(values: Array, known: Array, sizes: Sequence[int], *, without_cycles: bool = False) -> float:
+
+def p_value(values: Array, known: Array, sizes: Sequence[int], variant: Variant = "plain") -> float:
     """The chance that unrelated sensors would agree as well, with all pairs and counts of components allowed for.
 
     `values` is (points, features), with `sizes` features for each sensor, and `known` is (points, sensors).
@@ -53,17 +60,16 @@ def p_value(values: Array, known: Array, sizes: Sequence[int], *, without_cycles
     stride = max(1, math.ceil(len(values) / MAX_POINTS))
     rng = np.random.default_rng(0)
     sensors = [
-        _ranked_innovations(values[::stride, start:stop], known[::stride, number], rng, without_cycles)
+        _ranked_innovations(values[::stride, start:stop], known[::stride, number], rng, variant)
         for number, (start, stop) in enumerate(pairwise(np.cumsum([0, *sizes])))
     ]
     sensors = [each for each in sensors if each.shape[1]]
     pairs = math.comb(len(sensors), 2)
-    least = MIN_EXCESS_WITHOUT_CYCLES if without_cycles else 0.0
-    tested = [_pair_p_value(sensors[first], sensors[second], least) for first, second in _closest_pairs(sensors)]
+    tested = [_pair_p_value(sensors[first], sensors[second], variant) for first, second in _closest_pairs(sensors)]
     return min([1.0, *(pairs * each for each in tested)])
 
 
-def _ranked_innovations(x: Array, known: Array, rng: np.random.Generator, without_cycles: bool) -> Array:
+def _ranked_innovations(x: Array, known: Array, rng: np.random.Generator, variant: Variant) -> Array:
     """As (points, components): uncorrelated, of unit variance, the strongest first, and 0 where unknown."""
     count = int(known.sum())
     x = x[known].astype(np.float64)
@@ -72,7 +78,7 @@ def _ranked_innovations(x: Array, known: Array, rng: np.random.Generator, withou
         return np.zeros((len(known), 0))
     components = _principal_components(x, min(COMPONENT_COUNTS[-1], count // MIN_POINTS_PER_COMPONENT))
     innovations = np.column_stack([_innovations(series) for series in components.T])
-    if without_cycles:
+    if variant == "without cycles":
         innovations = np.column_stack([_without_cycles(series) for series in innovations.T])
     # Ties are broken at random, since one step in a flat line would otherwise be all of its variance.
     innovations += rng.normal(0, 1e-3, innovations.shape) * innovations.std(axis=0)
@@ -135,8 +141,11 @@ def _closest_pairs(sensors: list[Array]) -> list[tuple[int, int]]:
     return list(zip(firsts[closest].tolist(), seconds[closest].tolist(), strict=True))
 
 
-def _pair_p_value(x: Array, y: Array, least_excess: float) -> float:
+def _pair_p_value(x: Array, y: Array, variant: Variant) -> float:
     """A count of components at which a shift rivals the true alignment proves nothing."""
+    least_excess = MIN_EXCESS_WITHOUT_CYCLES if variant == "without cycles" else 0.0
+    summed_shifts = 2 * MAX_DELAY_POINTS + 1 if variant == "with delay" else 1
+    near_points = max(summed_shifts, NEAR_SHARE_WITH_DELAY * len(x)) if variant == "with delay" else NEAR_POINTS
     reach = int(MAX_SHIFT * len(x))
     shifts = np.arange(-reach, reach + 1)
     size = fft.next_fast_len(len(x) + reach, real=True)
@@ -147,22 +156,26 @@ def _pair_p_value(x: Array, y: Array, least_excess: float) -> float:
         return fft.irfft(spectra, size)[..., shifts]
 
     overlaps = products(x[:, :1] != 0, y[:, :1] != 0)[0, 0].round()
-    is_far = (np.abs(shifts) > NEAR_POINTS) & (overlaps >= overlaps[reach] / 4)
+    is_far = (np.abs(shifts) > near_points) & (overlaps >= overlaps[reach] / 4)
     if overlaps[reach] < MIN_POINTS - AUTOREGRESSION_ORDER or not is_far.any():
         return 1.0
     squares = np.square(products(x, y))
 
+    # Rhythms agree by chance more than theory allows, and a short overlap would magnify that into a rival.
+    counts = overlaps[reach] if variant == "with delay" else overlaps.clip(1)
+
     p_values = []
     for rows, columns in sorted({(min(count, x.shape[1]), min(count, y.shape[1])) for count in COMPONENT_COUNTS}):
         statistics = squares[:rows, :columns].sum(axis=(0, 1)) / overlaps.clip(1)
-        degrees = rows * columns
+        statistics = summed_shifts * ndimage.uniform_filter1d(statistics, summed_shifts)
+        degrees = rows * columns * summed_shifts
         mean = max(statistics[is_far].mean(), degrees)
         variance = max(statistics[is_far].var(), 2 * mean**2 / degrees)
         chance = special.gammaincc(mean**2 / variance, statistics[reach] * mean / variance)
 
         usual = min(np.median(statistics[is_far]), mean)
         # For each point that overlaps, the excess over chance is a sum of squared correlations.
-        excess = (statistics - usual) / overlaps.clip(1)
+        excess = (statistics - usual) / counts
         by_chance = 2 * special.gammainccinv(degrees / 2, RIVAL_RISK / is_far.sum())
         rivals = excess[is_far & (statistics > by_chance)]
         stands_out = excess[reach] >= max(least_excess, MIN_MARGIN * rivals.max(initial=0))

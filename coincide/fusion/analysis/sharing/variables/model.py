@@ -9,7 +9,7 @@ from msgspec import structs
 from coincide.fusion.analysis.sharing.variables.rotation import by_group
 from coincide.fusion.stats.covariance import RunningCovariance
 from coincide.fusion.stats.places import rearranged
-from coincide.fusion.stats.tracking import track_directions
+from coincide.fusion.stats.tracking import CLUSTER_WIDTH, track_directions
 from coincide.fusion.stored.variables import ModelState
 from coincide.fusion.values import Array
 
@@ -81,7 +81,7 @@ class Model(ModelState, frozen=True):
         )._fitted()
 
     def refitted(self, points: Points) -> Self:
-        """To these points alone. The directions keep their places and signs, as far as they can."""
+        """To these points alone. Directions that it had keep their places and signs, as far as they can."""
         origin, x, steps = self._centred(points)
         return structs.replace(self, origin=origin, points=len(x))._converged(x, steps)
 
@@ -115,8 +115,10 @@ class Model(ModelState, frozen=True):
     def _converged(self, x: Array, steps: Array) -> Self:
         nothing = self.empty(list(self.sizes)).levels
         model = structs.replace(self, levels=_updated(nothing, x, np.inf), steps=_updated(nothing, steps, np.inf))
+        # Without earlier directions to stay near, weak ones would remain mixed as the random start had them.
+        cluster_width = CLUSTER_WIDTH if self.weights.any() else 0.0
         for _ in range(_FITS_TO_CONVERGE):
-            model = model._fitted()
+            model = model._fitted(cluster_width)
         return model
 
     def rearranged(self, sizes: list[int], features: Array, sets: Array) -> tuple[Self, Array]:
@@ -156,7 +158,7 @@ class Model(ModelState, frozen=True):
         )
         return structs.replace(self, unseen_levels=levels, unseen_steps=steps)
 
-    def _fitted(self) -> Self:
+    def _fitted(self, cluster_width: float = CLUSTER_WIDTH) -> Self:
         """Ridge CCA between each set now and the others a point later: of what is shared, the slowest comes first."""
         covariance, steps, weight = self.levels.covariance, self.steps.covariance, self.levels.weight
         if self.are_alike:
@@ -175,7 +177,7 @@ class Model(ModelState, frozen=True):
         # A trace of noise starts the search, and lets it reach features that have only just begun to vary.
         earlier = self.weights * spread[:, None] + np.random.default_rng(0).normal(0, 1e-6, self.weights.shape)
         # What swings to its opposite within a point would pass for persistent, with the sets' signs opposed.
-        directions, persistence = track_directions(between, within, earlier.astype(np.float32), positive=at_once)
+        directions, persistence = track_directions(between, within, earlier.astype(np.float32), at_once, cluster_width)
         directions, persistence = by_group(directions, persistence, within, self.sizes)
         weights = directions.astype(np.float32) * gain[:, None]
         parts = weights * (covariance @ weights)

@@ -43,17 +43,15 @@ class Proof(ProofState, frozen=True):
     @classmethod
     def empty(cls, model: Model) -> Self:
         count = len(model.persistence)
-        return cls(np.zeros(count, int), np.zeros(count, bool), np.zeros(count))
+        return cls(np.zeros(count, int), np.zeros(count, bool), np.zeros(count), np.zeros(count))
 
     def named(self, model: Model) -> Array:
         """The directions that are published, the most fundamental first."""
         return model.order[self.numbers[model.order] > 0]
 
     def rearranged(self, directions: Array) -> Self:
-        numbers, passed, strengths = (
-            rearranged(each, directions) for each in (self.numbers, self.passed, self.strengths)
-        )
-        return replace(self, numbers=numbers, passed=passed, strengths=strengths)
+        arrays = ("numbers", "passed", "strengths", "scores")
+        return replace(self, **{name: rearranged(getattr(self, name), directions) for name in arrays})
 
     def with_first_named(self, model: Model) -> Self:
         """For a scale that another test has proven, though no single direction passes its own."""
@@ -98,4 +96,6 @@ class Proof(ProofState, frozen=True):
             verdict = "shared"
         elif has_no_sign and (has_power or self.verdict == "nothing-shared"):
             verdict = "nothing-shared"
-        return type(self)(numbers, passed, measured, self.issued + len(new), looks, proven, verdict, beat_shifts)
+        scores = own[order.argsort()]
+        issued = self.issued + len(new)
+        return type(self)(numbers, passed, measured, scores, issued, looks, proven, verdict, beat_shifts)

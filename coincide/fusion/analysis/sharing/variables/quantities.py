@@ -27,6 +27,8 @@ from coincide.fusion.values import Array
 MAX_QUANTITIES = 16
 MIN_MOMENTS = 32
 MIN_STRENGTH = 0.25
+MIN_LINK_STRENGTH = 0.1
+"""So weak a variable counts only where none of its sensors sees any other quantity."""
 MAX_PREDICTED_SHARE = 0.35
 """Of the part of a new quantity that is not noise."""
 MIN_SPREAD_RATIO = 0.1
@@ -48,6 +50,8 @@ class Candidate(NamedTuple):
     pace_rows: float
     """How long it takes to change."""
     strength: float
+    holds: bool
+    """Whether its own test passes on the latest points. Drift can have any strength, and passes none."""
     feature: str
     """What follows it most closely: a `level`, a `trend` or a `band`."""
     sensors: frozenset[str]
@@ -58,20 +62,29 @@ class Candidate(NamedTuple):
         return 2 * self.strength / (1 + self.strength)
 
     @property
+    def is_weak(self) -> bool:
+        return self.strength < MIN_STRENGTH
+
+    @property
     def is_summary(self) -> bool:
         return self.scale > 1 and (self.feature == "trend" or self.pace_rows < MIN_PACE_SPANS * self.span_rows)
 
 
-def distinct(candidates: Sequence[Candidate], values: dict[str, Array]) -> list[Candidate]:
+def distinct(candidates: Sequence[Candidate], values: dict[str, Array], *, are_tags: bool) -> list[Candidate]:
     """The clearest first. `candidates` come by scale, the most fundamental of each first. `values` may hold NaN."""
-    usable = [each for each in candidates if each.strength >= MIN_STRENGTH and _varies(values.get(each.name))]
+    usable = [each for each in candidates if each.strength >= MIN_LINK_STRENGTH and _varies(values.get(each.name))]
+    usable = [each for each in usable if each.holds] or usable
+    if are_tags:
+        # Towers find little among tags that straight lines do not, and they mix machines that have nothing in common.
+        linked = frozenset().union(*(each.sensors for each in usable if each.scale > 0))
+        usable = [each for each in usable if each.scale > 0 or not each.sensors & linked]
     scales = [list(group) for _, group in groupby(usable, lambda each: each.scale)]
     scales.sort(key=_clarity, reverse=True)
-    ordered = sorted((each for scale in scales for each in scale), key=lambda each: each.is_summary)
+    ordered = sorted((each for scale in scales for each in scale), key=lambda each: (each.is_weak, each.is_summary))
     chosen = _select(ordered, values)
 
     # Straight combinations of readings that bend can need more variables than there are quantities.
-    towers_first = _select(sorted(ordered, key=lambda each: each.scale > 0), values)
+    towers_first = _select(sorted(ordered, key=lambda each: (each.is_weak, each.scale > 0)), values)
     if len(towers_first) < len(chosen) and len(_groups(towers_first)) >= len(_groups(chosen)):
         chosen = towers_first
     return sorted(chosen, key=lambda each: -each.strength)
@@ -112,6 +125,8 @@ def _select(ordered: list[Candidate], values: dict[str, Array]) -> list[Candidat
     predictors: dict[tuple[str, ...], _Predictor] = {}
     for candidate in ordered:
         related = [each for each in chosen if each.sensors & candidate.sensors]
+        if related and candidate.is_weak:
+            continue
         if _is_linked(candidate, related) and _is_ruled_out(candidate, related):
             continue
         if related:

@@ -23,6 +23,7 @@ BLOCK_POINTS = 256
 MAX_HINTING_P_VALUE = 0.05
 """A test that comes this near to proof does not show that nothing is shared."""
 MAX_SPAN_WITHOUT_CYCLES = 4
+MIN_POINTS_WITH_DELAY = 512
 
 _NOBODY: frozenset[str] = frozenset()
 
@@ -104,7 +105,9 @@ def _p_values(scale: VariableScale, sample: Sequence[Array]) -> list[float]:
     if terms > 1:
         found.append(p_value(levels, known, scale.layout.channels))
     if scale.span <= MAX_SPAN_WITHOUT_CYCLES:
-        found.append(p_value(levels, known, scale.layout.channels, without_cycles=True))
+        found.append(p_value(levels, known, scale.layout.channels, "without cycles"))
     else:  # Every other point: their spans do not overlap, and they are a step towards the next scale.
         found.append(p_value(levels[::2], known[::2], scale.layout.channels))
+    if len(levels) >= MIN_POINTS_WITH_DELAY:
+        found.append(p_value(levels, known, scale.layout.channels, "with delay"))
     return found
