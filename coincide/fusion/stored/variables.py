@@ -53,6 +53,16 @@ class ProofState(Struct, frozen=True):
     """At the latest look."""
 
 
+class InterimState(Struct, frozen=True):
+    points: list[Array] = []
+    """The latest points' levels, and which sensors were known at each. None are kept while the rig is shared."""
+    untested: int = 0
+    """How many of them came after the latest look."""
+    looks: int = 0
+    p_value: float = 1.0
+    """At the latest look."""
+
+
 class SpanTerms(Struct, frozen=True):
     """The means of which a slow scale's features are the mean."""
 
@@ -75,6 +85,7 @@ class ScaleState(Struct, frozen=True):
     pending: list[Array] = []
     """Points that wait for their batch."""
     terms: SpanTerms | None = None
+    interim: InterimState = InterimState()
 
 
 class QuantitiesState(Struct, frozen=True):

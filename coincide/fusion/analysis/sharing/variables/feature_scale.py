@@ -4,11 +4,18 @@ import math
 from typing import Self
 
 import numpy as np
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
+from coincide.fusion.analysis.sharing.variables.interim import Interim
 from coincide.fusion.analysis.sharing.variables.model import TESTED_POINTS, Model, Points
 from coincide.fusion.analysis.sharing.variables.proof import Proof
-from coincide.fusion.analysis.sharing.variables.scale import MEMORY_POINTS, Projection, VariableScale
+from coincide.fusion.analysis.sharing.variables.scale import (
+    MEMORY_POINTS,
+    OVERLAP,
+    Projection,
+    RigStanding,
+    VariableScale,
+)
 from coincide.fusion.rig.change import RigChange
 from coincide.fusion.rig.schema import Schema
 from coincide.fusion.scoring.features import SPANS
@@ -80,14 +87,12 @@ class FeatureScale(VariableScale):
     def variables(self, sample: list[Array]) -> Array:
         return FeatureProjection(self._number, self.model, self.named, np.ones(len(self.sets), bool)).project(*sample)
 
-    def fit_whole(self, sample: list[Array], spacing_rows: int, *, is_proven: bool, is_hinted: bool) -> None:
+    def fit_whole(self, sample: list[Array], spacing_rows: int, is_proven: bool, p_value: float) -> None:
         if not len(self.model.persistence):
             return
         points = Points(*sample)
         model = self.model.refitted(points).cross_validated(points)
-        proof = Proof.empty(model).revised(model, is_proven)
-        if is_hinted and proof.verdict == "nothing-shared":
-            proof = replace(proof, verdict="cannot-tell")
+        proof = Proof.empty(model).revised(model, is_proven, p_value)
         latest = slice(-TESTED_POINTS, None)
         model = replace(model, unseen_levels=model.unseen_levels[latest], unseen_steps=model.unseen_steps[latest])
         self._adopt(ScaleState(model, proof, model.loadings, model.shares))
@@ -108,9 +113,19 @@ class FeatureScale(VariableScale):
         if (features < 0).all():
             model = Model.empty(sizes)
             proof = replace(Proof.empty(model), issued=proof.issued)
-        state = ScaleState(model, proof, model.loadings, model.shares)
+        state = ScaleState(model, proof, model.loadings, model.shares, interim=self._interim.emptied())
         return type(self)(self.rows if self._number else 1, change.new, state)
 
-    def _learned(self, batch: list[Array], is_proven: bool) -> ScaleState:
-        model, proof = self._advanced(Points(*batch), MEMORY_POINTS, is_proven)
-        return ScaleState(model, proof, model.loadings, model.shares)
+    @property
+    def _interim(self) -> Interim:
+        return Interim(**asdict(self.state.interim))
+
+    def _learned(self, batch: list[Array], rig: RigStanding) -> ScaleState:
+        values, known = batch
+        interim = self._interim.emptied()
+        if not rig.is_shared:
+            levels = values[OVERLAP:, :: self.layout.terms(self.span).count]
+            interim = self._interim.advanced(levels, known[OVERLAP:], self.layout.channels, self.span)
+        model = self._advanced(Points(values, known), MEMORY_POINTS)
+        proof = self.proof.revised(model, rig.is_proven or interim.proves, interim.p_value)
+        return ScaleState(model, proof, model.loadings, model.shares, interim=interim)

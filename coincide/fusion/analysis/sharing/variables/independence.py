@@ -34,12 +34,14 @@ MIN_POINTS_PER_COMPONENT = 6
 MAX_SHIFTED_PAIRS = 4
 """Only the pairs that correlate most are shifted. The risk is still shared among all."""
 AUTOREGRESSION_ORDER = 6
+MAX_SPAN_WITHOUT_CYCLES = 4
 MAX_CYCLE_LAGS = 8
 CYCLE_ERRORS = 3.0
 MIN_EXCESS_WITHOUT_CYCLES = 0.2
 """A sum of squared correlations. What is left of a timetable, such as its weekends, gives less."""
 NEAR_POINTS = 2
 """Neighbouring points overlap in time, so a shift this small still belongs to the true alignment."""
+MIN_POINTS_WITH_DELAY = 512
 MAX_DELAY_POINTS = 8
 NEAR_SHARE_WITH_DELAY = 1 / 32
 """Of the recording. A rhythm that wanders still agrees a few beats apart, but unlike a steady cycle no further."""
@@ -50,6 +52,18 @@ RIVAL_RISK = 0.05
 """That chance alone makes any shift a rival."""
 
 Variant = Literal["plain", "without cycles", "with delay"]
+
+
+def p_values_of_levels(levels: Array, known: Array, channels: Sequence[int], span: int) -> list[float]:
+    """One for each variant that suits a scale of `span` rows. None allows for the others."""
+    p_values = [p_value(levels, known, channels)]
+    if span <= MAX_SPAN_WITHOUT_CYCLES:
+        p_values.append(p_value(levels, known, channels, "without cycles"))
+    else:  # Every other point: their spans do not overlap, and they are a step towards the next scale.
+        p_values.append(p_value(levels[::2], known[::2], channels))
+    if len(levels) >= MIN_POINTS_WITH_DELAY:
+        p_values.append(p_value(levels, known, channels, "with delay"))
+    return p_values
 
 
 def p_value(values: Array, known: Array, sizes: Sequence[int], variant: Variant = "plain") -> float:

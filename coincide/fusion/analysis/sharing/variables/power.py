@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from coincide.fusion.analysis.sharing.variables.proof import MIN_JUDGED_POINTS
+from coincide.fusion.analysis.sharing.variables.proof import MIN_JUDGED_POINTS, WITHDRAWING_P_VALUE
 from coincide.fusion.analysis.sharing.variables.scale import VariableScale
 from coincide.fusion.stored.variables import ScaleVerdict
 from coincide.fusion.values import Array
@@ -39,7 +39,8 @@ def judge(scales: Sequence[VariableScale], earlier: ScaleVerdict, period_ns: int
         return Sharing("nothing-shared")
 
     points = first_open.model.points
-    if first_open is linear[0] or points >= 2 * MIN_JUDGED_POINTS:
+    is_hinted = any(scale.state.interim.p_value < WITHDRAWING_P_VALUE for scale in linear)
+    if first_open is linear[0] or points >= 2 * MIN_JUDGED_POINTS or is_hinted:
         is_settled = False
     elif points < MIN_POINTS:
         is_settled = earlier == "nothing-shared"

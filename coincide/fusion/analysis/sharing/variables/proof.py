@@ -26,8 +26,11 @@ NAMING_RISK = 0.002
 
 SLOW_SPANS = (4096, 16_384, 65_536, 262_144)
 """In rows, beyond the features' own. At 256 Hz they reach from 16 s to 17 min."""
+SCALE_COUNT = 1 + len(SPANS) + len(SLOW_SPANS)
 MIN_JUDGED_POINTS = 200
 """With so many independent points a perfect match scores `_JUDGING_SCORE`."""
+WITHDRAWING_P_VALUE = 0.001
+"""A test of all points that comes this near to proof takes `nothing-shared` back."""
 
 _MIN_POINTS = 48
 _MIN_PROVING_POINTS = 128  # With fewer, the shifts seldom reach a cycle's next turn.
@@ -37,6 +40,9 @@ _JUDGING_SCORE = 12.0  # If a perfect match would score this, a correlation of 0
 _PROMISING_SCORE = 3.0
 _PROMISING_STRENGTH = 0.5
 _LEADING = 2
+_POINTS_PER_FEATURE = 2.0
+"""Between p and q features, CCA finds a correlation r only with more than sqrt(pq) / r² points. This is for 0.7."""
+_HINTING_P_VALUE = 0.05
 
 
 class Proof(ProofState, frozen=True):
@@ -59,8 +65,8 @@ class Proof(ProofState, frozen=True):
         numbers = np.where(first & (self.numbers == 0), self.issued + 1, self.numbers)
         return replace(self, numbers=numbers, passed=self.passed | first, issued=self.issued + 1, verdict="shared")
 
-    def revised(self, model: Model, is_proven: bool) -> Self:
-        """`is_proven` is what is known of the rig so far."""
+    def revised(self, model: Model, is_proven: bool, p_value: float = 1.0) -> Self:
+        """`is_proven` is what is known of the rig so far, and `p_value` is that of the test of all points at once."""
         if len(model.unseen_steps) < _MIN_POINTS or not len(self.numbers):
             return replace(self, proven=self.proven or is_proven)
         order = model.order
@@ -69,7 +75,7 @@ class Proof(ProofState, frozen=True):
         levels = weigh(model.unseen_levels[..., order])
         own = np.maximum(steps.score, levels.score)
         best = np.maximum(own, np.maximum(steps.pooled, levels.pooled))
-        strict = threshold(SCALES_RISK / (1 + len(SPANS) + len(SLOW_SPANS)) / (2 * DIRECTIONS), looks)
+        strict = threshold(SCALES_RISK / SCALE_COUNT / (2 * DIRECTIONS), looks)
         enough = threshold(NAMING_RISK, 1 + model.points // TESTED_POINTS)
 
         proven = self.proven or is_proven
@@ -89,12 +95,14 @@ class Proof(ProofState, frozen=True):
         # It takes more to withdraw a verdict than to withhold it, so that the verdict does not flap.
         measured = strengths(model.unseen_levels, model.persistence.clip(0))
         is_shared = (best[numbers[order] > 0] >= (_HOLDING_SCORE if self.verdict == "shared" else enough)).any()
-        has_power = steps.most.max() >= _JUDGING_SCORE and own[:_LEADING].max() < _PROMISING_SCORE
-        has_no_sign = own.max() < strict and measured.max() < _PROMISING_STRENGTH
+        has_learned = model.points >= _POINTS_PER_FEATURE * np.sqrt(np.prod(sorted(model.sizes)[-2:]))
+        has_power = has_learned and steps.most.max() >= _JUDGING_SCORE
+        has_no_hint = own[:_LEADING].max() < _PROMISING_SCORE and p_value >= _HINTING_P_VALUE
+        has_no_sign = own.max() < strict and measured.max() < _PROMISING_STRENGTH and p_value >= WITHDRAWING_P_VALUE
         verdict: ScaleVerdict = "cannot-tell"
         if is_shared:
             verdict = "shared"
-        elif has_no_sign and (has_power or self.verdict == "nothing-shared"):
+        elif has_no_sign and ((has_power and has_no_hint) or self.verdict == "nothing-shared"):
             verdict = "nothing-shared"
         scores = own[order.argsort()]
         issued = self.issued + len(new)

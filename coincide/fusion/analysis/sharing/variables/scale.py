@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from msgspec.structs import asdict, replace
@@ -37,6 +37,13 @@ Projection = Callable[[Frames], Array]
 """Gives a scale's named variables for a run, of shape (variables, rows)."""
 
 
+class RigStanding(NamedTuple):
+    is_proven: bool
+    """Whether any test has ever shown that the sensors are related."""
+    is_shared: bool
+    """Whether that is the verdict now."""
+
+
 class VariableScale(ABC):
     def __init__(self, rows: int, span: int, layout: Layout, sets: tuple[str, ...], state: ScaleState) -> None:
         """`sets` are the sensors, or the towers, that its `shares` are of."""
@@ -68,8 +75,8 @@ class VariableScale(ABC):
         """The named ones, of shape (variables, points)."""
 
     @abstractmethod
-    def fit_whole(self, sample: list[Array], spacing_rows: int, *, is_proven: bool, is_hinted: bool) -> None:
-        """Learns from a whole recording. `is_hinted` says that another test came near to proving this scale."""
+    def fit_whole(self, sample: list[Array], spacing_rows: int, is_proven: bool, p_value: float) -> None:
+        """Learns from a whole recording. `p_value` is that of the recording's test at this scale."""
 
     @abstractmethod
     def _present(self, sample: list[Array]) -> Array:
@@ -79,7 +86,7 @@ class VariableScale(ABC):
     def remapped(self, change: RigChange) -> Self: ...
 
     @abstractmethod
-    def _learned(self, batch: list[Array], is_proven: bool) -> ScaleState: ...
+    def _learned(self, batch: list[Array], rig: RigStanding) -> ScaleState: ...
 
     def fundamental(self) -> list[str]:
         """The names of the variables that are not known to be functions of those before them."""
@@ -121,7 +128,7 @@ class VariableScale(ABC):
     def name_first(self) -> None:
         self._adopt(replace(self.state, proof=self.proof.with_first_named(self.model)))
 
-    def fit(self, is_proven: bool, is_last: bool) -> bool:
+    def fit(self, rig: RigStanding, is_last: bool) -> bool:
         """Learns from the batch if it is full, and says whether it was. Batches grow with the points that are known."""
         size = 1 if is_last else self._batch_size()
         if self._pending_count < size + OVERLAP:
@@ -134,7 +141,7 @@ class VariableScale(ABC):
             self._pending = []
             self._pending_count = 0
             self._decimator.pause(rest_ns // self._period_ns)
-        self._adopt(self._learned(batch, is_proven))
+        self._adopt(self._learned(batch, rig))
         return True
 
     def stored(self) -> ScaleState:
@@ -158,10 +165,9 @@ class VariableScale(ABC):
         is_quick = self._period_ns < _QUICK_PERIOD_NS and self._spacing_ns < 2 * LEAST_SPACING_NS
         return min(max(_LEAST_BATCH, points // (_QUICK_GROWTH if is_quick else _GROWTH)), TESTED_POINTS)
 
-    def _advanced(self, points: Points, memory_points: float, is_proven: bool) -> tuple[Model, Proof]:
+    def _advanced(self, points: Points, memory_points: float) -> Model:
         is_shared = self.proof.verdict == "shared"
-        model = self.model.advanced(points, memory_points if is_shared else min(memory_points, SEARCHING_MEMORY_POINTS))
-        return model, self.proof.revised(model, is_proven)
+        return self.model.advanced(points, memory_points if is_shared else min(memory_points, SEARCHING_MEMORY_POINTS))
 
 
 def least_spacing_rows(period_ns: int) -> int:

@@ -11,7 +11,7 @@ import numpy as np
 
 from coincide.fusion.analysis.sharing.risks import RECORDING_RISK
 from coincide.fusion.analysis.sharing.variables.catalogue import MAX_MOMENTS, values_of
-from coincide.fusion.analysis.sharing.variables.independence import MAX_POINTS, MIN_POINTS, p_value
+from coincide.fusion.analysis.sharing.variables.independence import MAX_POINTS, MIN_POINTS, p_value, p_values_of_levels
 from coincide.fusion.analysis.sharing.variables.scale import VariableScale
 from coincide.fusion.scoring.frames import Frames
 from coincide.fusion.stats.decimation import Decimator
@@ -20,10 +20,6 @@ from coincide.fusion.values import Array
 
 BLOCK_POINTS = 256
 """Of a long recording, evenly spread blocks of so many consecutive points are kept."""
-MAX_HINTING_P_VALUE = 0.05
-"""A test that comes this near to proof does not show that nothing is shared."""
-MAX_SPAN_WITHOUT_CYCLES = 4
-MIN_POINTS_WITH_DELAY = 512
 
 _NOBODY: frozenset[str] = frozenset()
 
@@ -77,9 +73,7 @@ class Survey:
 
         for scale, sample, points, chance in zip(self.scales, samples, self._points, p_values, strict=True):
             if sample and len(sample[0]) >= MIN_POINTS:
-                scale.fit_whole(
-                    sample, points.spacing_rows, is_proven=is_proven, is_hinted=chance < MAX_HINTING_P_VALUE
-                )
+                scale.fit_whole(sample, points.spacing_rows, is_proven, chance)
         if is_proven and not any(scale.proof.verdict == "shared" for scale in self.scales):
             best = int(np.argmin(p_values))
             if p_values[best] < RECORDING_RISK:
@@ -98,16 +92,6 @@ def _p_values(scale: VariableScale, sample: Sequence[Array]) -> list[float]:
     if not sample or len(sample[0]) < MIN_POINTS:
         return []
     values, known = sample
-    sizes = scale.model.sizes
     terms = scale.layout.terms(scale.span).count
-    levels = values[:, ::terms]
-    found = [p_value(values, known, sizes)]
-    if terms > 1:
-        found.append(p_value(levels, known, scale.layout.channels))
-    if scale.span <= MAX_SPAN_WITHOUT_CYCLES:
-        found.append(p_value(levels, known, scale.layout.channels, "without cycles"))
-    else:  # Every other point: their spans do not overlap, and they are a step towards the next scale.
-        found.append(p_value(levels[::2], known[::2], scale.layout.channels))
-    if len(levels) >= MIN_POINTS_WITH_DELAY:
-        found.append(p_value(levels, known, scale.layout.channels, "with delay"))
-    return found
+    of_levels = p_values_of_levels(values[:, ::terms], known, scale.layout.channels, scale.span)
+    return [p_value(values, known, scale.model.sizes), *of_levels] if terms > 1 else of_levels

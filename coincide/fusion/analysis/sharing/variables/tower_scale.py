@@ -17,7 +17,7 @@ from scipy.special import ndtri
 from coincide.fusion.analysis.sharing.variables.harmonics import independent
 from coincide.fusion.analysis.sharing.variables.model import Model, Points, halves
 from coincide.fusion.analysis.sharing.variables.proof import Proof
-from coincide.fusion.analysis.sharing.variables.scale import OVERLAP, VariableScale
+from coincide.fusion.analysis.sharing.variables.scale import OVERLAP, RigStanding, VariableScale
 from coincide.fusion.rig.change import RigChange
 from coincide.fusion.rig.schema import Schema
 from coincide.fusion.scoring.frames import Frames
@@ -87,7 +87,7 @@ class TowerScale(VariableScale):
         z = np.nansum(sample[0], 1) / np.where(counts, counts, np.nan)
         return self.projection(frozenset()).of(z.astype(np.float32))
 
-    def fit_whole(self, sample: list[Array], spacing_rows: int, *, is_proven: bool, is_hinted: bool) -> None:
+    def fit_whole(self, sample: list[Array], spacing_rows: int, is_proven: bool, p_value: float) -> None:
         """The towers have seen all of it, so it proves nothing. What was proven on the way is fitted again."""
         if self.names:
             means, counts = self._halves(sample[0])
@@ -124,7 +124,7 @@ class TowerScale(VariableScale):
         shares = rearranged(self.state.shares, change.tower_places, axes=(0,))
         return type(self)(change.new, replace(self.state, loadings=loadings, shares=shares))
 
-    def _learned(self, batch: list[Array], is_proven: bool) -> ScaleState:
+    def _learned(self, batch: list[Array], rig: RigStanding) -> ScaleState:
         state = self.state
         estimates, readings = batch
         means, counts = self._halves(estimates)
@@ -132,7 +132,8 @@ class TowerScale(VariableScale):
         # Young towers change fast, so the memory grows with their age.
         memory_points = min(max(state.model.points / 2, len(means)), _MEMORY_POINTS)
         points = Points(expanded.reshape(len(expanded), -1), counts > 0)
-        model, proof = self._advanced(points, memory_points, is_proven)
+        model = self._advanced(points, memory_points)
+        proof = self.proof.revised(model, rig.is_proven)
 
         weights, _ = _reader(model)
         thinned = slice(None, None, 1 + estimates[..., 0].size // _ATTRIBUTED_ESTIMATES)

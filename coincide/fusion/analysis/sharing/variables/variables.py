@@ -8,7 +8,7 @@ from coincide.fusion.analysis.sharing.variables.catalogue import Catalogue
 from coincide.fusion.analysis.sharing.variables.feature_scale import FeatureScale
 from coincide.fusion.analysis.sharing.variables.power import MIN_POINTS, Sharing, judge
 from coincide.fusion.analysis.sharing.variables.proof import SLOW_SPANS
-from coincide.fusion.analysis.sharing.variables.scale import Projection, VariableScale
+from coincide.fusion.analysis.sharing.variables.scale import Projection, RigStanding, VariableScale
 from coincide.fusion.analysis.sharing.variables.slow_scale import SlowScale
 from coincide.fusion.analysis.sharing.variables.status import (
     QuantityStatus,
@@ -72,8 +72,8 @@ class Variables:
 
     def fit(self, conditions: Conditions, *, is_last: bool) -> None:
         """Each scale whose batch is full learns from it. At the end of the input, each learns from what it has."""
-        is_proven = self._is_proven(conditions)
-        has_learned = [scale.fit(is_proven, is_last) for scale in self._scales]
+        rig = RigStanding(self._is_proven(conditions), conditions.towers_share or self.sharing.verdict == "shared")
+        has_learned = [scale.fit(rig, is_last) for scale in self._scales]
         if not any(has_learned):
             return
         # A slower scale begins only when the data has reached this far, so that a brief recording pays for none.
