@@ -43,6 +43,11 @@ class Layout(Struct, frozen=True):
     term_channels: int
     """The number of channels that the terms were chosen for. It stays when a few sensors come or go."""
 
+    @property
+    def are_tags(self) -> bool:
+        """Whether every sensor has one channel."""
+        return all(width == 1 for width in self.channels)
+
     def terms(self, span: int) -> Terms:
         return Terms.of(span, self.term_channels)
 

@@ -11,10 +11,14 @@ from coincide.fusion.stats.covariance import RunningCovariance
 from coincide.fusion.sync.traces import FLOW_SIDES, Trace
 from coincide.fusion.values import Array, Stamps
 
-COMPONENTS, RIDGE = 32, 1e-4
+COMPONENTS = 32
+RIDGE = 1e-4
 GAP_PERIODS = 8
-LONGEST_FILTER, SPECTRUM_FLOOR, EDGE_DAMPING = 1024, 1e-3, 4
-EVENT_STEPS, LEAST_EVENTS = 8, 3
+LONGEST_FILTER = 1024
+SPECTRUM_FLOOR = 1e-3
+EDGE_DAMPING = 4
+EVENT_STEPS = 8
+MIN_EVENTS = 3
 LEVEL_STEPS = 17
 """Loudness is measured over about two events."""
 QUIET_FLOOR = 0.1
@@ -97,8 +101,10 @@ class Signal:
     def _integral(self, edges: Array, longest_gap_ns: float) -> tuple[Array, Array]:
         """The area under straight lines between the points up to each edge, and whether the edge is outside gaps."""
         left = (self._times.searchsorted(edges) - 1).clip(0)
-        widths, past = self._times[left + 1] - self._times[left], edges - self._times[left]
-        before, after = self._columns[left], self._columns[left + 1]
+        widths = self._times[left + 1] - self._times[left]
+        past = edges - self._times[left]
+        before = self._columns[left]
+        after = self._columns[left + 1]
         means = before + (after - before) * (past / widths / 2)[:, None]
         return self._areas[left] + past[:, None] * means, widths <= longest_gap_ns
 
@@ -126,7 +132,7 @@ def _usual(loudness: Array) -> float:
 def _limit_glitches(x: Array) -> Array:
     """Clips each channel at its third largest event: a glitch would drown all else, but a few taps must stay whole."""
     events = np.abs(x[: len(x) // EVENT_STEPS * EVENT_STEPS]).reshape(-1, EVENT_STEPS, x.shape[1]).max(axis=1)
-    limits = np.partition(events, -LEAST_EVENTS, axis=0)[-LEAST_EVENTS]
+    limits = np.partition(events, -MIN_EVENTS, axis=0)[-MIN_EVENTS]
     return x.clip(-limits, limits)
 
 
@@ -148,7 +154,8 @@ def _flatten_spectrum(x: Array, known: Array) -> Array:
         spectra = scipy.fft.rfft(rows, size) * scipy.fft.rfft(kernels, size)
         return scipy.fft.irfft(spectra, size)[:, length // 2 :][:, : x.shape[1]]
 
-    white, missing = convolved(x, kernels), np.ones(size, np.float32)
+    white = convolved(x, kernels)
+    missing = np.ones(size, np.float32)
     missing[: len(known)] = ~known
     # A rhythm that breaks off at an end or a gap would look like an event there. Such rows are turned down.
     artefacts = convolved(missing, np.square(kernels)).clip(0)

@@ -17,7 +17,9 @@ from coincide.fusion.sync.traces import Trace, joined
 from coincide.fusion.sync.tracking import LIKELY_DRIFT, track
 from coincide.fusion.sync.work import Work
 
-EAGER_STRETCHES, SEARCHED_STRETCHES, FITTED_POINTS = 3, 6, 32
+EAGER_STRETCHES = 3
+SEARCHED_STRETCHES = 6
+FITTED_POINTS = 32
 CLEAR_EVIDENCE = 20.0
 STEP_SIGMAS = 5.0
 SIGNIFICANT_SIGMAS = 4.0
@@ -56,7 +58,8 @@ class OffsetFollower:
         self._stretches.append((reference, own))
         found = None
         if self.clock:
-            one, other = Signal(reference), Signal(own)
+            one = Signal(reference)
+            other = Signal(own)
             yield
             found = yield from track(one, other, self.clock, (other.start_ns, other.stop_ns), step_ns, LATER_REACH)
         if found and (found.evidence < CLEAR_EVIDENCE or self._departs(_latest(found.clock), step_ns)):
@@ -88,7 +91,8 @@ class OffsetFollower:
             [(p.origin_ns - at_ns, p.offset_ns - point.offset_ns, p.error_ns) for p in self._points]
         ).T
         weights = 1 / (np.square(errors) + np.square(np.median(errors)))  # a small error may itself be luck
-        centre, mean = times @ weights / weights.sum(), offsets @ weights / weights.sum()
+        centre = times @ weights / weights.sum()
+        mean = offsets @ weights / weights.sum()
         precision = weights @ np.square(times - centre) + LIKELY_DRIFT**-2
         slope = float(weights @ ((times - centre) * offsets) / precision)
         errors = float(weights.sum() ** -0.5), float(precision**-0.5)

@@ -5,17 +5,22 @@ from typing import NamedTuple
 import numpy as np
 import scipy
 
-from coincide.fusion.sync.lag_path import MOST_GAIN, LagPath, best_path
+from coincide.fusion.sync.lag_path import MAX_GAIN, LagPath, best_path
 from coincide.fusion.sync.search import STEP_RATIO
 from coincide.fusion.values import Array
 
 NEAR = 8
 _FREQUENCIES = 2 * np.pi * np.fft.rfftfreq(2 * NEAR + 1)
-QUADRATURE_MARGIN, STAYING_SHARE = 1.05, 0.6
-PARTS, FINE_REACH, LEAST_FINE_PIECES = 8, 64, 12
+QUADRATURE_MARGIN = 1.05
+STAYING_SHARE = 0.6
+PARTS = 8
+FINE_REACH = 64
+MIN_FINE_PIECES = 12
 _MEDIAN_OF_SQUARES = 0.455  # of a standard normal variable
-LEAST_STEP, STEP_SIGMAS = 0.4, 4.0
-PIECE_ERROR, CONVERGED = 0.1, 0.002
+MIN_STEP = 0.4
+STEP_SIGMAS = 4.0
+PIECE_ERROR = 0.1
+CONVERGED = 0.002
 """In rows. Aliases put a piece this far off, even where few pieces happen to agree better."""
 
 
@@ -46,7 +51,8 @@ class LagFit(NamedTuple):
 
     def shrunk(self, tilt: float, likely: float) -> "LagFit":
         """With a tilt that the pieces leave in doubt drawn towards `tilt`, from which it is likely to lie so far."""
-        variance, excess = self.covariance[0, 0], self.solution[0] - tilt
+        variance = self.covariance[0, 0]
+        excess = self.solution[0] - tilt
         # An unlikely tilt must be proven, the more so the fewer pieces count, as their scatter is then ill known.
         sigmas = STEP_SIGMAS * (1 + 8 * np.square(self.weights).sum() / self.weights.sum() ** 2)
         gains = self.covariance[0] / (variance + max(likely**2, excess**2 - sigmas**2 * variance))
@@ -57,12 +63,14 @@ class LagFit(NamedTuple):
 def best_shift(products: Array) -> tuple[int, bool]:
     """The best lag in reach, and whether one signal is the other's rate of change, a quarter turn out of phase."""
     reach = len(products) // 2 - 1
-    shifts, frequencies = np.arange(-4 * reach, 4 * reach + 1) / 4, scipy.fft.rfftfreq(len(products))
+    shifts = np.arange(-4 * reach, 4 * reach + 1) / 4
+    frequencies = scipy.fft.rfftfreq(len(products))
     analytic = (
         np.exp(2j * np.pi * np.outer(shifts, frequencies[1:])).astype(np.complex64) @ _spectra(products[None])[0, 1:]
     )
     in_phase, in_quadrature = (np.square(part).sum(axis=1) for part in (analytic.real, analytic.imag))
-    heights, near = np.maximum(in_phase, in_quadrature / QUADRATURE_MARGIN), np.abs(shifts) <= STEP_RATIO
+    heights = np.maximum(in_phase, in_quadrature / QUADRATURE_MARGIN)
+    near = np.abs(shifts) <= STEP_RATIO
     # The peak that is already known is left only for one that is far higher.
     best = int((heights * np.where(near, 1, STAYING_SHARE)).argmax())
     return round(shifts[best]), bool(heights[best] > in_phase[best])
@@ -81,7 +89,7 @@ def fit_lags(products: Array, lags: Array, places: Array, path: LagPath) -> LagF
         fit = _maximise(spectra, lags, design, np.linalg.lstsq(design, path.levels + places * path.tilt)[0])
         if fit is None or len(firsts) == 1:
             break
-        sizes = np.abs(fit.solution[2:]) / np.maximum(LEAST_STEP, STEP_SIGMAS * fit.errors[2:])
+        sizes = np.abs(fit.solution[2:]) / np.maximum(MIN_STEP, STEP_SIGMAS * fit.errors[2:])
         if sizes.min() >= 1:
             break
         firsts = np.delete(firsts, sizes.argmin() + 1)
@@ -94,28 +102,34 @@ def _spectra(products: Array) -> Array:
 
 def _finer_path(spectra: Array, lags: Array, places: Array, path: LagPath) -> LagPath:
     """Looks again in parts of a row, for steps that are too small to leave the peak, such as one dropped frame."""
-    shifts, whole = np.arange(-FINE_REACH, FINE_REACH + 1) / PARTS, spectra.sum(axis=(0, 1)).real
+    shifts = np.arange(-FINE_REACH, FINE_REACH + 1) / PARTS
+    whole = spectra.sum(axis=(0, 1)).real
     phases = np.exp(1j * np.outer(path.levels + places * path.tilt - lags, _FREQUENCIES))
     matches = ((spectra @ whole * phases) @ np.exp(1j * np.outer(_FREQUENCIES, shifts))).real
-    heights, peaks = matches.max(axis=1).clip(0), shifts[matches.argmax(axis=1)]
+    heights = matches.max(axis=1).clip(0)
+    peaks = shifts[matches.argmax(axis=1)]
     # How far a match falls by chance is judged from how far the peaks of neighbouring pieces lie apart.
-    scatter, variances = np.square(np.diff(peaks[heights > 0])) + 1 / PARTS**2, 1 / heights[heights > 0]
-    if len(scatter) < LEAST_FINE_PIECES:
+    scatter = np.square(np.diff(peaks[heights > 0])) + 1 / PARTS**2
+    variances = 1 / heights[heights > 0]
+    if len(scatter) < MIN_FINE_PIECES:
         return path
     noise = np.median(scatter / (variances[1:] + variances[:-1])) / _MEDIAN_OF_SQUARES
     losses = np.square(shifts - peaks[:, None]) * (heights / noise / 2)[:, None]
-    finer = best_path((MOST_GAIN / 2 - losses).clip(0), places, 2 * FINE_REACH, np.diff(path.levels, prepend=0) != 0)
+    finer = best_path((MAX_GAIN / 2 - losses).clip(0), places, 2 * FINE_REACH, np.diff(path.levels, prepend=0) != 0)
     return LagPath(path.levels + finer.levels / PARTS, path.tilt + finer.tilt / PARTS)
 
 
 def _maximise(spectra: Array, lags: Array, design: Array, start: Array) -> LagFit | None:
     """Newton's method on the squared sum of the pieces' products. The covariance is the jackknife's, over pieces."""
-    solution, orders = start, (1j * _FREQUENCIES) ** np.arange(3)[:, None]
+    solution = start
+    orders = (1j * _FREQUENCIES) ** np.arange(3)[:, None]
     for _ in range(8):
         phases = np.exp(1j * np.outer(design @ solution - lags, _FREQUENCIES))
         values, slopes, curves = ((phases[:, None] * orders).astype(np.complex64) @ spectra).real.swapaxes(0, 1)
         total = values.sum(axis=0, dtype=np.float64)
-        gradients, sharpness, turning = slopes @ total, (-curves @ total).clip(0), design.T @ slopes
+        gradients = slopes @ total
+        sharpness = (-curves @ total).clip(0)
+        turning = design.T @ slopes
         # The second term is the part of a shift that other weights of the channels would make up for.
         curvature = (design.T * sharpness) @ design - turning @ turning.T
         curvature += 1e-6 * sharpness.sum() * np.eye(len(start))

@@ -8,7 +8,8 @@ import scipy
 from coincide.fusion.sync.search import PEAK_STEPS, RIVAL_SHARE
 from coincide.fusion.values import Array
 
-MOST_GAIN, STEP_COST = 18.0, 30.0
+MAX_GAIN = 18.0
+STEP_COST = 30.0
 """In log likelihood. No piece can pay for a step alone."""
 LEFT_BEHIND = 1 / 3
 """The most that may remain of the match at the old lag after a step."""
@@ -24,14 +25,16 @@ class LagPath(NamedTuple):
 def coarse_path(sigmas: Array, places: Array, most_tilt: int, free: Array) -> LagPath:
     """The path through scores in units of chance. It leaves lag 0 only for a peak that stands alone, as in a search."""
     levels, tilt = best_path(_peak_gains(sigmas), places, most_tilt, free)
-    reach, shears = sigmas.shape[1] // 2, np.rint(places * tilt).astype(np.intp)
+    reach = sigmas.shape[1] // 2
+    shears = np.rint(places * tilt).astype(np.intp)
     distances = np.arange(-reach, reach + 1)
     sheared = np.take_along_axis(sigmas, (distances + reach + shears[:, None]).clip(0, 2 * reach), axis=1)
     near = levels[np.abs(levels) <= 2 * PEAK_STEPS]
     known = int(np.median(near)) if len(near) else 0
     for level in np.unique(levels[np.abs(levels) > 2 * PEAK_STEPS]):
         sums = sheared[levels == level].sum(axis=0)
-        top, rival = sums[level + reach], sums[np.abs(distances - level) > 2 * PEAK_STEPS].max()
+        top = sums[level + reach]
+        rival = sums[np.abs(distances - level) > 2 * PEAK_STEPS].max()
         if rival > np.sqrt(RIVAL_SHARE) * top or sums[reach + known] > LEFT_BEHIND * top:
             levels[levels == level] = known
     return LagPath(levels, tilt)
@@ -40,13 +43,14 @@ def coarse_path(sigmas: Array, places: Array, most_tilt: int, free: Array) -> La
 def _peak_gains(sigmas: Array) -> Array:
     """All peaks that rival a piece's best gain the same, or else a path would hop from beat to beat of a rhythm."""
     gains = np.square(sigmas.clip(0), dtype=np.float32) / 2
-    ceilings = (RIVAL_SHARE**2 * gains.max(axis=1, keepdims=True)).clip(MOST_GAIN / 4, MOST_GAIN)
+    ceilings = (RIVAL_SHARE**2 * gains.max(axis=1, keepdims=True)).clip(MAX_GAIN / 4, MAX_GAIN)
     return gains * ceilings / scipy.ndimage.maximum_filter1d(gains, 2 * PEAK_STEPS + 1).clip(ceilings)
 
 
 def best_path(gains: Array, places: Array, most_tilt: int, free: Array) -> LagPath:
     """Viterbi's algorithm for each tilt. `gains` is (piece, lag around 0), and steps cost nothing where `free`."""
-    width, tilts = gains.shape[1], np.arange(-most_tilt, most_tilt + 1)
+    width = gains.shape[1]
+    tilts = np.arange(-most_tilt, most_tilt + 1)
     padded = np.pad(gains.astype(np.float32), ((0, 0), (most_tilt, most_tilt)))
     sheared = np.lib.stride_tricks.sliding_window_view(padded, width, axis=1)
     shears = np.rint(np.outer(places, tilts)).astype(np.intp) + most_tilt

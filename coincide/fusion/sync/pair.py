@@ -8,13 +8,14 @@ from msgspec.structs import replace
 
 from coincide.fusion.sync.clock_map import ClockMap
 from coincide.fusion.sync.features import Signal, View
-from coincide.fusion.sync.search import LEAST_STEPS, RIVAL_SHARE, STEP_RATIO, Scan, search, search_rates
+from coincide.fusion.sync.search import MIN_STEPS, RIVAL_SHARE, STEP_RATIO, Scan, search, search_rates
 from coincide.fusion.sync.traces import FLOW_SIDES
 from coincide.fusion.sync.tracking import LIKELY_DRIFT, Track, track
 from coincide.fusion.sync.work import Work
 from coincide.fusion.values import NS_PER_S, Term
 
-FIRST_REACH, LATER_REACH = 4096, 256
+FIRST_REACH = 4096
+LATER_REACH = 256
 LEEWAY = 5 * STEP_RATIO
 """A finer step looks this far around the lag of a coarser one, which may have chosen the wrong beat."""
 SPAN_RATIO = 4
@@ -23,7 +24,7 @@ MIN_BROAD_SHARE = 0.5
 MAX_RATE_ERROR = 0.01
 """The most by which a scan's ratio of rates differs from the true one."""
 
-MOST_LISTED = 6
+MAX_LISTED = 6
 
 _Search = Callable[[Signal, Signal, int], Iterator[Scan | None]]
 
@@ -34,7 +35,7 @@ class Outcome(Term):
     FOUND = "found", "one offset stands out"
     AMBIGUOUS = "ambiguous", "the signals fit several offsets about equally, as a steady rhythm does"
     UNRELATED = "unrelated", "the signals share nothing that stands out from chance, or overlap too briefly"
-    SHORT = "short", f"the overlap is too short: it takes {2 * LEAST_STEPS} samples of the slower sensor"
+    SHORT = "short", f"the overlap is too short: it takes {2 * MIN_STEPS} samples of the slower sensor"
     CONSTANT = "constant", "a signal is constant"
 
 
@@ -48,7 +49,7 @@ class Match(NamedTuple):
     @property
     def candidates_ns(self) -> list[int]:
         """Of the offsets that fit, those nearest to 0."""
-        return sorted(sorted(self.fitting_ns, key=abs)[:MOST_LISTED])
+        return sorted(sorted(self.fitting_ns, key=abs)[:MAX_LISTED])
 
     @property
     def reason(self) -> str:
@@ -71,7 +72,7 @@ def match(one: Signal, other: Signal, finest_ns: int = 0, *, any_rate: bool = Fa
     shorter_ns = min(one.duration_ns, other.duration_ns)
     if not one.channels or not other.channels:
         return Match(Outcome.CONSTANT)
-    if shorter_ns < 2 * LEAST_STEPS * finest_ns:
+    if shorter_ns < 2 * MIN_STEPS * finest_ns:
         return Match(Outcome.SHORT)
 
     broad_ns = MIN_BROAD_SHARE * shorter_ns
@@ -178,7 +179,8 @@ def _growing_spans(one: Signal, other: Signal, scan: Scan) -> Iterator[tuple[int
     while 2 * (stop_ns - start_ns) < last_ns - first_ns:
         yield start_ns, stop_ns
         margin_ns = (stop_ns - start_ns) * (SPAN_RATIO - 1) // 2
-        start_ns, stop_ns = start_ns - margin_ns, stop_ns + margin_ns
+        start_ns = start_ns - margin_ns
+        stop_ns = stop_ns + margin_ns
     # Twice, as the channels were first weighed under a drift and steps that were not yet known.
     yield from [(other.start_ns, other.stop_ns)] * 2
 

@@ -10,8 +10,10 @@ from numpy.lib.stride_tricks import sliding_window_view
 from coincide.fusion.sync.work import Work
 from coincide.fusion.values import Array
 
-SHORTEST_PIECE, VALUES_PER_PAUSE = 16, 2**18
-QUIET_SHARE, LOUD_RATIO = 0.2, 4
+SHORTEST_PIECE = 16
+VALUES_PER_PAUSE = 2**18
+QUIET_SHARE = 0.2
+LOUD_RATIO = 4
 
 
 def quiet_cuts(y: Array, most: int) -> Array:
@@ -59,7 +61,8 @@ class Pieces(NamedTuple):
 
     def sigmas(self, scores: Array) -> Array:
         """Scores in units of their spread by chance, which is greater where a piece meets a loud part of `x`."""
-        reach, energy = scores.shape[1] // 2, np.einsum("ij,ij->i", self.x, self.x)
+        reach = scores.shape[1] // 2
+        energy = np.einsum("ij,ij->i", self.x, self.x)
         sums = np.append(0, np.tile(energy, 3).cumsum(dtype=np.float64))
         starts = (self.cuts[:-1] + self.lags - reach)[:, None] % len(energy) + np.arange(2 * reach + 1)
         loudness = sums[starts + np.diff(self.cuts)[:, None]] - sums[starts] + 1e-9

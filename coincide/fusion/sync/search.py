@@ -18,17 +18,22 @@ from coincide.fusion.sync.pieces import Pieces, evidence, quiet_cuts
 from coincide.fusion.sync.work import Work
 from coincide.fusion.values import Array
 
-LEAST_STEPS, COARSEST_STEPS, PROBE_STEPS = 64, 384, 4096
+MIN_STEPS = 64
+COARSEST_STEPS = 384
+PROBE_STEPS = 4096
 """Over a probe, a drift of 250 ppm smears the peak by one step."""
 STEP_RATIO = 3
-MOST_PRODUCTS = 2**26
+MAX_PRODUCTS = 2**26
 """Steps times pairs of channels, in one scan."""
-PEAK_STEPS, RIVAL_SHARE = 4, 0.5
+PEAK_STEPS = 4
+RIVAL_SHARE = 0.5
 MAX_LIKELY_RIVAL = 2 / 3
 """In unrelated hearts and gaits of about the same pace, the second peak had over three quarters of the first."""
-LEAST_EVIDENCE, EVIDENCE_PER_RIVAL = 7.0, 10.0
+MIN_EVIDENCE = 7.0
+EVIDENCE_PER_RIVAL = 10.0
 """A peak that barely stands alone needs more."""
-TESTED_PIECES, TESTED_REACH = 128, 1024
+TESTED_PIECES = 128
+TESTED_REACH = 1024
 
 RATE_PROBE_STEPS = 384
 MAX_RATE_PRODUCTS = 2**24
@@ -62,16 +67,16 @@ class Scan(NamedTuple):
     @property
     def ambiguous(self) -> bool:
         """The signals plainly match, but at several lags."""
-        return self.evidence >= 2 * LEAST_EVIDENCE and self.rival > RIVAL_SHARE
+        return self.evidence >= 2 * MIN_EVIDENCE and self.rival > RIVAL_SHARE
 
     @property
     def sure(self) -> bool:
-        return self.rival <= RIVAL_SHARE and self.evidence >= LEAST_EVIDENCE + EVIDENCE_PER_RIVAL * self.rival
+        return self.rival <= RIVAL_SHARE and self.evidence >= MIN_EVIDENCE + EVIDENCE_PER_RIVAL * self.rival
 
     @property
     def likely(self) -> bool:
         """The signals plainly match, and best at one lag. That will do for the strongest scan, if none is sure."""
-        return self.evidence >= 2 * LEAST_EVIDENCE and self.rival <= MAX_LIKELY_RIVAL
+        return self.evidence >= 2 * MIN_EVIDENCE and self.rival <= MAX_LIKELY_RIVAL
 
     def reversed(self) -> "Scan":
         """With the two signals exchanged."""
@@ -172,7 +177,7 @@ def _pairs(one: Signal, other: Signal) -> int:
 
 def _steps(long: Signal, short: Signal, finest_ns: int) -> list[int]:
     """From coarse to fine. A coarse step is cheap, forgives drift, and leaves fast noise out."""
-    affordable_ns = min(long.duration_ns * _pairs(long, short) // MOST_PRODUCTS, short.duration_ns // LEAST_STEPS)
+    affordable_ns = min(long.duration_ns * _pairs(long, short) // MAX_PRODUCTS, short.duration_ns // MIN_STEPS)
     steps_ns = [max(finest_ns, affordable_ns)]
     while short.duration_ns // (steps_ns[0] * STEP_RATIO) >= COARSEST_STEPS:
         steps_ns.insert(0, steps_ns[0] * STEP_RATIO)
@@ -201,7 +206,8 @@ def _correlate(x: Array, y: Array) -> Work[Array]:
     """The sum of the squared correlations of all pairs of channels, less what chance gives, at every lag."""
     count = len(x) + len(y) - 1
     size = scipy.fft.next_fast_len(count, real=True)
-    x_spectra, squares = scipy.fft.rfft(x.T, size), np.zeros(count)
+    x_spectra = scipy.fft.rfft(x.T, size)
+    squares = np.zeros(count)
     for channel in y[::-1].T:
         products = scipy.fft.irfft(x_spectra * scipy.fft.rfft(channel, size), size)[:, :count]
         squares += np.einsum("ij,ij->j", products, products)
@@ -215,9 +221,11 @@ def _correlate(x: Array, y: Array) -> Work[Array]:
 
 
 def _evidence(x: Array, y: Array, lag: int) -> Work[float]:
-    start, stop = max(0, -lag), min(len(y), len(x) - lag)
-    if stop - start < LEAST_STEPS:
+    start = max(0, -lag)
+    stop = min(len(y), len(x) - lag)
+    if stop - start < MIN_STEPS:
         return 0.0
-    cuts, reach = start + quiet_cuts(y[start:stop], TESTED_PIECES), min(TESTED_REACH, (len(x) - 1) // 2)
+    cuts = start + quiet_cuts(y[start:stop], TESTED_PIECES)
+    reach = min(TESTED_REACH, (len(x) - 1) // 2)
     scores = yield from Pieces(x, y, cuts, np.full(len(cuts) - 1, lag)).scores(reach)
     return evidence(scores, scores[:, reach])

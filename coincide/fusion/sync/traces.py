@@ -9,7 +9,9 @@ from coincide.fusion.analysis.kinds import MAX_WRAP_STEP, TURNS, find_circle
 from coincide.fusion.sync.optical_flow import global_flow
 from coincide.fusion.values import NS_PER_S, Array, Stamps
 
-MAX_CHANNELS, MAX_POWERS, PICTURE_SIDE = 64, 16, 6
+MAX_CHANNELS = 64
+MAX_POWERS = 16
+PICTURE_SIDE = 6
 FLOW_SIDES = (8, 16)
 """Flow is measured on pictures this small, since it sees only a movement that spans a pixel or two."""
 UNIT_LENGTH_ERROR = 0.01
@@ -161,7 +163,8 @@ def _turns(q: Array, gaps_ns: Stamps) -> Array:
 
     Its six parts span the turn rate in the body's frame and in the world's, whatever the quaternions' convention.
     """
-    before, after = q[:-1], q[1:] * np.sign((q[:-1] * q[1:]).sum(axis=1, keepdims=True))
+    before = q[:-1]
+    after = q[1:] * np.sign((q[:-1] * q[1:]).sum(axis=1, keepdims=True))
     i, j = np.triu_indices(4, 1)
     # Stamps that lie much closer than usual are in error.
     gaps_s = np.maximum(gaps_ns, np.median(gaps_ns) / 2 if len(gaps_ns) else 0).clip(1)[:, None] / NS_PER_S

@@ -10,13 +10,16 @@ from coincide.fusion.sync.features import Signal
 from coincide.fusion.sync.lag_fit import NEAR, best_shift, fit_lags
 from coincide.fusion.sync.lag_path import LagPath, coarse_path
 from coincide.fusion.sync.pieces import Pieces, evidence, quiet_cuts
-from coincide.fusion.sync.search import LEAST_STEPS
+from coincide.fusion.sync.search import MIN_STEPS
 from coincide.fusion.sync.work import Work
 from coincide.fusion.values import Array
 
-MOST_PIECES, PIECE_STEPS = 96, 64
-LEAST_EVIDENCE, PLAIN_SIGMAS = 11.0, 5.5
-LEAST_TILT, MOST_TILT = 12, 96
+MAX_PIECES = 96
+PIECE_STEPS = 64
+MIN_EVIDENCE = 11.0
+PLAIN_SIGMAS = 5.5
+MIN_TILT = 12
+MAX_TILT = 96
 """How many steps a drift may add to the lag over the stretch, beyond the drift that is known."""
 LIKELY_DRIFT = 100e-6
 MIN_MATCHING_SIGMAS = 1.65
@@ -43,14 +46,16 @@ def track(
     """None if the signals share nothing within `leeway` rows of the prior. Steps of up to `reach` rows are found."""
     start_ns = max(span_ns[0], other.start_ns, prior.source_ns(one.start_ns))
     count = (min(span_ns[1], other.stop_ns, prior.source_ns(one.stop_ns)) - start_ns) // step_ns
-    if count < LEAST_STEPS:
+    if count < MIN_STEPS:
         return None
     y = other.features(start_ns, step_ns, count)
     yield
-    breaks = [row for step in prior.steps if 0 < (row := -((start_ns - step.t_ns) // step_ns)) < count]
-    cuts = np.union1d(quiet_cuts(y, int(np.clip(count // PIECE_STEPS, 24, MOST_PIECES))), breaks).astype(np.intp)
+    step_rows = [-((start_ns - step.t_ns) // step_ns) for step in prior.steps]
+    breaks = [row for row in step_rows if 0 < row < count]
+    cuts = np.union1d(quiet_cuts(y, int(np.clip(count // PIECE_STEPS, 24, MAX_PIECES))), breaks).astype(np.intp)
     lags = np.rint(prior.stepped_ns(start_ns + cuts[:-1] * step_ns) / step_ns).astype(np.intp)
-    reach, row_ns = min(reach, count // 2), step_ns * (1 + prior.slope)
+    reach = min(reach, count // 2)
+    row_ns = step_ns * (1 + prior.slope)
     first = int(lags.min()) - reach
     x_start_ns = start_ns + prior.line_ns(start_ns) + round(first * row_ns)
     x = one.features(x_start_ns, row_ns, count + int(np.ptp(lags)) + 2 * reach)
@@ -68,16 +73,19 @@ def track(
     telling = pieces.lively(scores) | (sigmas.max(axis=1) > PLAIN_SIGMAS)
     sigmas[~telling] = 0
     places = (cuts[:-1] + cuts[1:] - count) / (2 * count)
-    most_tilt = int(min(LEAST_TILT + 3 * prior.slope_error * count, MOST_TILT, reach))
+    most_tilt = int(min(MIN_TILT + 3 * prior.slope_error * count, MAX_TILT, reach))
     levels, tilt = coarse_path(sigmas, places, most_tilt, np.isin(cuts[:-1], breaks))
     moves = np.rint(levels + places * tilt).astype(np.intp)
     on_path = np.arange(len(moves)), (moves + reach).clip(0, 2 * reach)
-    if (found := evidence(scores, scores[on_path])) < LEAST_EVIDENCE:
+    found = evidence(scores, scores[on_path])
+    if found < MIN_EVIDENCE:
         return None
     yield
 
-    path, pieces = LagPath(pieces.lags + levels, tilt), pieces._replace(lags=pieces.lags + moves)
-    if not (fit := fit_lags(pieces.products(NEAR) * telling[:, None, None, None], pieces.lags, places, path)):
+    path = LagPath(pieces.lags + levels, tilt)
+    pieces = pieces._replace(lags=pieces.lags + moves)
+    fit = fit_lags(pieces.products(NEAR) * telling[:, None, None, None], pieces.lags, places, path)
+    if not fit:
         return None
     fit = fit.shrunk(-prior.slope * count, LIKELY_DRIFT * count)
     steps = []
@@ -86,7 +94,8 @@ def track(
         row = _step_row(pieces, bounds, fit.design[piece] @ fit.solution, size)
         t_ns = _gap_near(other, start_ns + bounds * step_ns, -size * row_ns) or start_ns + row * step_ns
         steps.append(Step(t_ns, round(size * row_ns), error * step_ns))
-    (centre, error), (tilt, lag) = fit.centre(), fit.solution[:2].tolist()
+    centre, error = fit.centre()
+    tilt, lag = fit.solution[:2].tolist()
     origin_ns = start_ns + round((centre + 0.5) * count * step_ns)
     offset_ns = prior.line_ns(origin_ns) + round((lag + centre * tilt + first) * row_ns)
     slope = prior.slope + tilt / count * (1 + prior.slope)
@@ -103,13 +112,15 @@ def _hilbert(x: Array) -> Array:
 def _step_bounds(sigmas: Array, piece: int) -> list[int]:
     """The cuts between which a step lies: a piece beyond the nearest that matches clearly, on either side."""
     clear = np.flatnonzero(sigmas >= min(3.0, np.median(sigmas[sigmas > 0])))
-    low, high = max(clear[clear < piece], default=piece - 1), min(clear[clear >= piece], default=piece) + 1
+    low = max(clear[clear < piece], default=piece - 1)
+    high = min(clear[clear >= piece], default=piece) + 1
     return [max(int(low) - 1, 0), min(int(high) + 1, len(sigmas))]
 
 
 def _step_row(pieces: Pieces, bounds: Array, lag_after: float, size: float) -> int:
     """The row up to which the lag before a step fits best, and from which the lag after it does."""
-    rows, weights = np.arange(*bounds), pieces.products(0).sum(axis=(0, 1))
+    rows = np.arange(*bounds)
+    weights = pieces.products(0).sum(axis=(0, 1))
     projected = pieces.y[rows] @ weights.T
 
     def matches(lag: float) -> Array:

@@ -16,7 +16,7 @@ from coincide.offline.sync.devices import Solution, solve
 from coincide.offline.sync.findings import offset_words, refusal, step_words
 from coincide.offline.sync.reading import BrokenSignal, read_signals
 
-MOST_REFERENCES = 4
+MAX_REFERENCES = 4
 
 
 class MeasuredRecording(Recording):
@@ -25,7 +25,8 @@ class MeasuredRecording(Recording):
     def __init__(self, recording: Recording, solution: Solution) -> None:
         self._links = {name: links[0] for (name,), links in solution.links.items()}
         self._starts_ns = {name: signal.start_ns for name, signal in solution.signals.items()}
-        sensors, sources = dict(recording.config.sensors), dict(recording.sources)
+        sensors = dict(recording.config.sensors)
+        sources = dict(recording.sources)
         # With no fixed offset the first sensor is the reference, and it must stay so.
         for name in solution.reference:
             sensors[name] = sensors[name].model_copy(update={"offset_s": recording.offset_ns(name) / NS_PER_S})
@@ -48,7 +49,8 @@ class MeasuredRecording(Recording):
         for name, link in self._links.items():
             sensor = summary["sensors"][name]
             if link.clock:
-                offset_s, start_ns = sensor["offset_s"], self._starts_ns[link.sensor]
+                offset_s = sensor["offset_s"]
+                start_ns = self._starts_ns[link.sensor]
                 sensor |= {
                     "offset_source": "measured",
                     "offset_estimate_s": offset_s,
@@ -71,7 +73,7 @@ def with_measured_offsets(recording: Recording) -> Recording:
     automatic = [name for name, settings in inputs.items() if settings.offset_s == "auto"]
     if not automatic or len(inputs) < 2 or type(recording) is not Recording:
         return recording
-    reference = [name for name in inputs if name not in automatic][:MOST_REFERENCES] or [automatic.pop(0)]
+    reference = [name for name in inputs if name not in automatic][:MAX_REFERENCES] or [automatic.pop(0)]
     try:
         signals = read_signals(recording, {name: recording.offset_ns(name) for name in reference + automatic})
     except BrokenSignal:

@@ -11,7 +11,7 @@ from coincide.fusion.sync.pair import Match, Outcome, match
 from coincide.fusion.sync.work import finish
 from coincide.offline.sync.reading import sound_of
 
-MOST_CHECKED_DEVICES = 6
+MAX_CHECKED_DEVICES = 6
 """Among more, a device that has a match is not compared with the rest."""
 CONFLICT_SIGMAS = 6.0
 
@@ -65,16 +65,19 @@ class Solution:
 def solve(signals: Mapping[str, Signal], devices: Sequence[Device]) -> Solution:
     """Dijkstra's algorithm, with errors for lengths. Pairs are compared only as it reaches them."""
     solution = Solution(devices[0], signals, {device: [] for device in devices[1:]})
-    placed, clock, waiting = devices[0], ClockMap(), list(devices[1:])
+    placed = devices[0]
+    clock = ClockMap()
+    waiting = list(devices[1:])
     while waiting:
         for device in waiting:
             links = solution.links[device]
-            if len(devices) <= MOST_CHECKED_DEVICES or not links or not links[0].clock:
+            if len(devices) <= MAX_CHECKED_DEVICES or not links or not links[0].clock:
                 pairs = product(_with_sound(placed, signals), _with_sound(device, signals))
                 links += [_link(signals, name, via, clock) for via, name in pairs]
                 links.sort(key=lambda link: link.rank)
         placed = min(waiting, key=lambda device: solution.links[device][0].rank)
-        if not (found := solution.links[placed][0].clock):
+        found = solution.links[placed][0].clock
+        if not found:
             break
         clock = found
         waiting.remove(placed)

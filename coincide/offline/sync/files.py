@@ -19,7 +19,8 @@ from coincide.text import printable
 
 def sync_files(recording: Recording, out: Path | None, summary: Path | None, report: Path | None) -> tuple[bool, str]:
     """Whether every offset was found, and what to tell the user. If one was not, no recording is written."""
-    devices, written = _devices(recording), destinations(out, recording) if out else []
+    devices = _devices(recording)
+    written = destinations(out, recording) if out else []
     require_distinct(recording.paths, (*written, summary, report))
 
     with ExitStack() as stack:  # opened before the work, so that a wrong path costs no time

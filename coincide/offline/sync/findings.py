@@ -17,7 +17,7 @@ from coincide.offline.sync.devices import Device, Link, Solution
 
 SUMMARY_VERSION = 1
 CLEAR_SIGMAS = 3.0
-MOST_STEPS_SHOWN = 8
+MAX_STEPS_SHOWN = 8
 MAX_CRYSTAL_DRIFT = 0.0008
 """No clock drifts by more. The least mix-up of rates, 30 for 29.97 frames a second, gives 0.001."""
 DELAY_NOTE = "A physical delay between two signals, such as the pulse's way to a finger, is part of the offset."
@@ -50,8 +50,10 @@ class SyncedClock:
     def __init__(self, clock: ClockMap) -> None:
         self._clock = clock
         self.at_s = clock.origin_ns / NS_PER_S
-        self.offset_s, self.offset_error_s = clock.at(clock.origin_ns) / NS_PER_S, clock.error_ns / NS_PER_S
-        self.drift_ppm, self.drift_error_ppm = clock.drift_ppm, 1e6 * clock.slope_error
+        self.offset_s = clock.at(clock.origin_ns) / NS_PER_S
+        self.offset_error_s = clock.error_ns / NS_PER_S
+        self.drift_ppm = clock.drift_ppm
+        self.drift_error_ppm = 1e6 * clock.slope_error
         self.steps = [OffsetStep(s.t_ns / NS_PER_S, s.size_ns / NS_PER_S, s.error_ns / NS_PER_S) for s in clock.steps]
 
     def retime(self, t_s: Any) -> Any:
@@ -75,8 +77,8 @@ def offset_words(clock: ClockMap) -> str:
 
 def step_words(clock: ClockMap) -> list[str]:
     lines = [f"step of {_measured(step.size_ns, step.error_ns)} near {moment(step.t_ns)}" for step in clock.steps]
-    rest = len(lines) - MOST_STEPS_SHOWN
-    return lines[:MOST_STEPS_SHOWN] + ([f"and {rest} more steps"] if rest > 0 else [])
+    rest = len(lines) - MAX_STEPS_SHOWN
+    return lines[:MAX_STEPS_SHOWN] + ([f"and {rest} more steps"] if rest > 0 else [])
 
 
 def lead_sentence(sensor: str, reference: str, clock: ClockMap) -> str:
@@ -104,7 +106,8 @@ def refusal(link: Link) -> str:
 
 def device_lines(solution: Solution, device: Device) -> list[str]:
     """A headline, and details."""
-    link, names = solution.links[device][0], ", ".join(device)
+    link = solution.links[device][0]
+    names = ", ".join(device)
     if not link.clock or not link.match.track:
         return [f"{names}: {refusal(link)}"]
     first_ns, last_ns = matched_ns(link.match.track)
@@ -127,7 +130,8 @@ def config_lines(solution: Solution) -> list[str]:
     """A number where one will do, and "auto" where the offset changes by more than half a period."""
     lines = []
     for device, (link, *_) in solution.links.items():
-        if clock := link.clock:
+        clock = link.clock
+        if clock:
             signal = solution.signals[link.sensor]
             fixed = f"{_rounded_s(clock.at(clock.origin_ns), clock.error_ns):f}"
             drifts = abs(clock.slope) > 3 * clock.slope_error

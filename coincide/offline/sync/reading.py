@@ -18,10 +18,12 @@ from coincide.fusion.sync.traces import Trace, Tracer, joined
 from coincide.fusion.values import NS_PER_S, Array, Block, Stamps
 from coincide.offline.sync.edges import evenly_sampled
 
-MOST_POINTS, MOST_VALUES = 2**20, 2**24
+MAX_POINTS = 2**20
+MAX_VALUES = 2**24
 """Of one signal, and of all together. Beyond that, samples are averaged."""
-BLOCK_SAMPLES, DETUNING = 2**16, 0.013
-MOST_OVERLAPPING = 0.05
+BLOCK_SAMPLES = 2**16
+DETUNING = 0.013
+MAX_OVERLAPPING = 0.05
 """The share of a sensor's samples that may lie before earlier ones."""
 
 
@@ -50,7 +52,7 @@ def read_signals(recording: Recording, shifts_ns: Mapping[str, int]) -> dict[str
     for number, (name, source, settings, shift_ns) in enumerate(inputs):
         blocks = _with_edges_sampled(_usable(name, source.blocks(), settings))
         # Bins of the same width would keep their phase in two sensors, and their aliases would bias the lag.
-        trace = _trace(blocks, source.length, 1 + DETUNING * (number % 16), MOST_VALUES // max(4, len(inputs)))
+        trace = _trace(blocks, source.length, 1 + DETUNING * (number % 16), MAX_VALUES // max(4, len(inputs)))
         trace = _in_order(name, trace) if trace else None
         if trace and len(trace.t_ns) > 1:
             signals[name] = Signal(trace._replace(t_ns=trace.t_ns + shift_ns))
@@ -71,44 +73,52 @@ def _usable(name: str, blocks: Iterator[Block], settings: SensorConfig) -> Itera
     """The finite samples, a few at a time. A channel that is NaN throughout a block counts as 0 there."""
     shape = None
     for block in blocks:
-        if block.data.shape[1:] != (shape := block.data.shape[1:] if shape is None else shape):
+        if shape is None:
+            shape = block.data.shape[1:]
+        if block.data.shape[1:] != shape:
             raise BrokenSignal(
                 f"The samples of {name} change shape, from {shape} to {block.data.shape[1:]}. Cut them there."
             )
         if settings.channels and max(settings.channels) >= (shape or (1,))[-1]:
             raise UserError(f"sensors.{name}.channels = {list(settings.channels)}, but samples have the shape {shape}.")
         for start in range(0, len(block.t_ns), BLOCK_SAMPLES):
-            t_ns, data = block.t_ns[start : start + BLOCK_SAMPLES], block.data[start : start + BLOCK_SAMPLES]
+            t_ns = block.t_ns[start : start + BLOCK_SAMPLES]
+            data = block.data[start : start + BLOCK_SAMPLES]
             data = data[..., settings.channels] if settings.channels and shape else data
-            if not (finite := np.isfinite(data)).all():
+            finite = np.isfinite(data)
+            if not finite.all():
                 alive = finite.any(axis=0)
                 kept = (finite | ~alive).reshape(len(data), -1).all(axis=1) & alive.any()
-                t_ns, data = t_ns[kept], np.where(alive, data[kept], 0)
+                t_ns = t_ns[kept]
+                data = np.where(alive, data[kept], 0)
             if len(t_ns) and data.size:
                 yield t_ns, shrink(data, settings.image_px) if is_image(data.shape[1:]) else data
 
 
 def _with_edges_sampled(blocks: Iterator[tuple[Stamps, Array]]) -> Iterator[tuple[Stamps, Array]]:
-    """Only a sensor of up to `MOST_POINTS` values is held whole, and so only such a one can be a list of edges."""
+    """Only a sensor of up to `MAX_POINTS` values is held whole, and so only such a one can be a list of edges."""
     head = []
     values = 0
     for t_ns, data in blocks:
         head.append((t_ns, data))
         values += data.size
-        if values > MOST_POINTS:
+        if values > MAX_POINTS:
             return chain(head, blocks)
     if not head:
         return blocks
     all_ns, samples = map(np.concatenate, zip(*head, strict=True))
-    sampled = evenly_sampled(all_ns, samples, MOST_POINTS)
+    sampled = evenly_sampled(all_ns, samples, MAX_POINTS)
     return iter([sampled] if sampled else head)
 
 
 def _trace(blocks: Iterator[tuple[Stamps, Array]], length: int, widening: float, most_values: int) -> Trace | None:
-    tracer, parts, points, bin_ns = Tracer(), [], 0, 0
+    tracer = Tracer()
+    parts = []
+    points = 0
+    bin_ns = 0
     for t_ns, data in blocks:
         part = tracer(t_ns, data)
-        most = min(MOST_POINTS, most_values // (part.values.shape[1] + part.powers.shape[1]))
+        most = min(MAX_POINTS, most_values // (part.values.shape[1] + part.powers.shape[1]))
         if not bin_ns and len(part.t_ns) > 1:
             bin_ns = round(part.period_ns * math.ceil(length / most) * widening) if length > most else 1
         parts.append(part.thinned(bin_ns or 1))
@@ -124,13 +134,14 @@ def _trace(blocks: Iterator[tuple[Stamps, Array]], length: int, widening: float,
 def _in_order(name: str, trace: Trace) -> Trace:
     """With rising stamps, and without the few that lie far from all others."""
     ranked = np.sort(trace.t_ns)
-    low, high = ranked.item(len(ranked) // 100), ranked.item(-1 - len(ranked) // 100)
+    low = ranked.item(len(ranked) // 100)
+    high = ranked.item(-1 - len(ranked) // 100)
     trace = trace.take((trace.t_ns >= 2 * low - high) & (trace.t_ns <= 2 * high - low))
     if (np.diff(trace.t_ns) > 0).all():
         return trace
     steady = scipy.ndimage.median_filter(trace.t_ns - low, 9, mode="nearest")
     behind = np.maximum.accumulate(steady) - steady > 8 * trace.period_ns
-    if behind.mean() > MOST_OVERLAPPING:
+    if behind.mean() > MAX_OVERLAPPING:
         when_s = (low + int(steady[: behind.argmax()].max())) / NS_PER_S
         raise BrokenSignal(
             f"The clock of {name} goes back after {when_s:.3f} s, so it has no one offset. Cut it there."

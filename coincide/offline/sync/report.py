@@ -13,7 +13,10 @@ from coincide.fusion.values import NS_PER_S, Array, Stamps
 from coincide.offline.sync.devices import Device, Solution
 from coincide.offline.sync.findings import DELAY_NOTE, config_lines, device_lines, lead_sentence
 
-WIDTH, LANE, POINTS, CLOSE_STEPS = 1000, 80, 1000, 240
+WIDTH = 1000
+LANE = 80
+POINTS = 1000
+CLOSE_STEPS = 240
 MAX_PLAIN_OFFSET_S = 10_000
 COLOURS = "#3b82e6", "#e8912d"
 
@@ -39,18 +42,21 @@ def document(solution: Solution) -> str:
     parts = [_HEAD, f"<p>Offsets lead to the clock of {escape(', '.join(solution.reference))}. {DELAY_NOTE}</p>"]
     for device in solution.links:
         parts += _section(solution, device)
-    if lines := config_lines(solution):
+    lines = config_lines(solution)
+    if lines:
         parts += ["<h2>In a config</h2><pre>", *map(escape, lines), "</pre>"]
     return "\n".join(parts)
 
 
 def _section(solution: Solution, device: Device) -> list[str]:
-    (headline, *details), link = device_lines(solution, device), solution.links[device][0]
+    headline, *details = device_lines(solution, device)
+    link = solution.links[device][0]
     if link.clock:
         details.insert(0, headline)
         headline = lead_sentence(", ".join(device), ", ".join(solution.reference), link.clock)
     parts = [f"<h2>{escape(headline)}</h2>", *(f"<p>{escape(detail)}</p>" for detail in details)]
-    if not (scan := link.match.scan):
+    scan = link.match.scan
+    if not scan:
         return parts
     # The offset between two epochs has more digits than an axis has room for.
     base_s = round(scan.offset_ns / NS_PER_S) if abs(scan.offset_ns) > MAX_PLAIN_OFFSET_S * NS_PER_S else 0
@@ -59,7 +65,9 @@ def _section(solution: Solution, device: Device) -> list[str]:
     parts.append(
         _chart(f"The match with {link.via} at each offset, in seconds{base}. A lone peak is the answer.", [peaks])
     )
-    one, other, track = solution.signals[link.via], solution.signals[link.sensor], link.match.track
+    one = solution.signals[link.via]
+    other = solution.signals[link.sensor]
+    track = link.match.track
     close_ns = _closest_ns(track) if track else None
     channels = _alike(one, other, track.clock, close_ns) if track and close_ns is not None else (0, 0)
 

@@ -52,14 +52,16 @@ def _columns(name: str, source: Source, block: Block, archive: bool) -> Columns:
         return {f"{name}.t_ns": block.t_ns, f"{name}.data": data}
     if data.ndim > 2:
         raise UserError(f"The samples of {name} have the shape {data.shape[1:]}, which fits no table. Write .npz.")
-    data, names = data.reshape(len(data), -1), ("t_ns", *source.channels)
+    data = data.reshape(len(data), -1)
+    names = ("t_ns", *source.channels)
     if not len(set(names)) == len(names) == 1 + data.shape[1]:
         return {"t_ns": block.t_ns, name: data}
     return dict(zip(names, [block.t_ns, *data.T], strict=True))
 
 
 def _write(path: Path, parts: Iterator[Columns]) -> None:
-    if first := next(parts, None):
+    first = next(parts, None)
+    if first:
         with rows_file(path, {key: np.ascontiguousarray(array[:0]) for key, array in first.items()}) as add:
             for columns in chain([first], parts):
                 add(columns)

@@ -143,7 +143,7 @@ def test_gaps_glitches_nan_and_stray_stamps_do_no_harm():
 
 
 def test_a_long_recording_is_averaged_to_a_bounded_size(monkeypatch):
-    monkeypatch.setattr(reading, "MOST_POINTS", 1500)
+    monkeypatch.setattr(reading, "MAX_POINTS", 1500)
     first, (t, x) = cases.waveform(rng())
 
     assert errors_ms(first, t + 5, x, t)[0].max() < 5

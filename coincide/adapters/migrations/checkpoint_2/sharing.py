@@ -32,7 +32,9 @@ def variables_of(old: Tree, schema: Schema) -> Tree | None:
     towers, *slower = variables["scales"]
     towers = towers | {"loadings": rearranged(towers["loadings"], feature_places(layout, schema, (1,)), axes=(0,))}
     slower = [_scale(scale, layout, schema, span) for scale, span in zip(slower, SPANS, strict=True)]
-    scales = [each | {"proof": each["proof"] | {"scores": 0 * each["proof"]["strengths"]}} for each in (towers, *slower)]
+    scales = [
+        each | {"proof": each["proof"] | {"scores": 0 * each["proof"]["strengths"]}} for each in (towers, *slower)
+    ]
     return {"space": variables["space"], "period_ns": variables["period_ns"], "scales": scales}
 
 

@@ -64,7 +64,9 @@ class Agreement:
         return self._scale
 
     def add(self, points: Points) -> None:
-        true, lagged, count = points.true.distances, points.lagged.distances, len(points.t_ns)
+        true = points.true.distances
+        lagged = points.lagged.distances
+        count = len(points.t_ns)
         rivals = self._pair_pool[..., self._rng.integers(PAIR_POOL, size=(4, count))]
         closer = np.sign(rivals - true[:, :, None]).reshape(*rivals.shape[:2], -1)
         margin, compared = mean_and_count(closer)
@@ -88,7 +90,8 @@ class Agreement:
         return self._true, self._lagged
 
     def restore(self, true: Array, lagged: Array) -> None:
-        self._true, self._lagged = true, lagged
+        self._true = true
+        self._lagged = lagged
         self._scale = None
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from coincide.fusion.values import Array
 
-LEAST_ERROR = 0.25
+MIN_ERROR = 0.25
 """Of the mean squared distance to a sensor's closest partner. It keeps any one sensor from taking all the weight."""
 LEFT_OUT = 1e-12
 """The weight of a culprit, which counts only in rows where no other sensor is present."""
@@ -40,7 +40,8 @@ class Fuser:
         if not math.isnan(spreads.dot(spreads)):
             return z, spreads
         present = ~np.isnan(estimates[:, :, :1])
-        count, filled = present.sum(0), np.where(present, estimates, 0)
+        count = present.sum(0)
+        filled = np.where(present, estimates, 0)
         weights = self.weights[:, None, None] * present
         z = (filled * weights).sum(0) / np.where(count > 0, weights.sum(0), np.nan)
         offsets = (filled - filled.sum(0) / np.maximum(count, 1)) * present
@@ -50,12 +51,13 @@ class Fuser:
 def _precisions(distances: Array) -> Array:
     """Relative to the best sensor's. One that has not been compared yet counts as the worst."""
     compared = ~np.isnan(distances).all(1)
-    precisions, count = np.ones(len(distances)), compared.sum()
+    precisions = np.ones(len(distances))
+    count = compared.sum()
     if count >= 3:
         distances = np.nan_to_num(distances[compared][:, compared], nan=np.nanmax(distances))
         sums = distances.sum(1) - distances.diagonal()
         errors = (sums - sums.sum() / (2 * count - 2)) / (count - 2)
-        errors = np.maximum(errors, LEAST_ERROR * distances.min(1))
+        errors = np.maximum(errors, MIN_ERROR * distances.min(1))
         precisions[:] = errors.min() / errors.max()
         precisions[compared] = errors.min() / errors
     return precisions

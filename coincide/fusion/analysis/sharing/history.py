@@ -22,7 +22,8 @@ class PairDistances(NamedTuple):
 
     @classmethod
     def of(cls, estimates: Array) -> Self:
-        gaps, squares = estimates[:, None] - estimates, np.vecdot(estimates, estimates)
+        gaps = estimates[:, None] - estimates
+        squares = np.vecdot(estimates, estimates)
         distances = np.vecdot(gaps, gaps)
         distances[np.diag_indices(len(estimates))] = np.nan
         return cls(distances, squares[:, None] + squares)

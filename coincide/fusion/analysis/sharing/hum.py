@@ -23,9 +23,10 @@ MIN_CYCLES = 3
 EVERY_LAGS = 10
 PROBES = 5
 """The median of so many counts, since a fast signal now and then looks like hum in one."""
-LEAST_CONTRAST = 6
+MIN_CONTRAST = 6
 """Hum must explain this many times what chance terms would."""
-WARN_SHARE, CLEAR_SHARE = 0.25, 0.1
+WARN_SHARE = 0.25
+CLEAR_SHARE = 0.1
 """Of an estimate's variance, in at least two sensors."""
 
 
@@ -49,11 +50,15 @@ class HumDetector:
         self._estimates.append(estimates[:, rows])
         if sum(map(len, self._t_ns)) < PROBE_POINTS:
             return []
-        t_ns, series = np.concatenate(self._t_ns), np.concatenate(self._estimates, axis=1)
-        self._t_ns, self._estimates, self._due_lags = [], [], EVERY_LAGS
+        t_ns = np.concatenate(self._t_ns)
+        series = np.concatenate(self._estimates, axis=1)
+        self._t_ns = []
+        self._estimates = []
+        self._due_lags = EVERY_LAGS
         for index, name in enumerate(self._sensors):
             probe = t_ns[:PROBE_POINTS], series[index, :PROBE_POINTS]
-            if (batch := tuples.sensors.get(name)) and batch.spec.grid_hz > 2 * MAINS_HZ[0] and batch.present.any():
+            batch = tuples.sensors.get(name)
+            if batch and batch.spec.grid_hz > 2 * MAINS_HZ[0] and batch.present.any():
                 slid = _slid(name, batch)
                 probe = slid.t_ns, model.embed(slid)[index]
             self._note(index, *probe, variances[index])
@@ -86,7 +91,8 @@ class HumDetector:
 
 def _slid(name: str, batch: SensorBatch) -> Tuples:
     """The sensor's last window, slid back by more and more samples. Its first sample stands in for any before it."""
-    points, step = batch.spec.points, max(1, round(PROBE_STEP_NS * batch.spec.grid_hz / NS_PER_S))
+    points = batch.spec.points
+    step = max(1, round(PROBE_STEP_NS * batch.spec.grid_hz / NS_PER_S))
     back = step * np.arange(1 - PROBE_POINTS, 1)
     samples = batch.samples[np.maximum(batch.ends.max() + back[:, None] + np.arange(1 - points, 1), 0).ravel()]
     t_ns = np.round(back * NS_PER_S / batch.spec.grid_hz).astype(np.int64)
@@ -105,4 +111,4 @@ def _hum_power(t_s: Array, series: Array, mains_hz: int) -> float:
     explained = ((directions.T @ rest) ** 2).sum()
     terms = directions.shape[1]
     by_chance = ((rest**2).sum() - explained) * terms / (len(t_s) - slow.shape[1] - terms)
-    return float(explained - by_chance) / len(t_s) if explained > LEAST_CONTRAST * by_chance else 0.0
+    return float(explained - by_chance) / len(t_s) if explained > MIN_CONTRAST * by_chance else 0.0

@@ -15,7 +15,8 @@ from coincide.fusion.values import Array, SensorBatch
 GLANCE_LAGS = 0.5
 """Motion is an estimate's variance over this long."""
 MIN_GLANCE_POINTS = 4
-QUIET_MOTION, QUIET_COMMON_MOTION = 0.25, 0.04
+QUIET_MOTION = 0.25
+QUIET_COMMON_MOTION = 0.04
 """As shares of the sensor's usual motion."""
 IDLE_AFTER_LAGS = 4
 MAX_PATIENCE = 25
@@ -42,7 +43,8 @@ class IdleDetector:
     def dead(self, trusted: Array, window_lags: float) -> Array:
         """The sensors that fell to a constant by themselves, and not together with a stop of the others."""
         dropped = self.levels.dropped_out
-        if not (dropped.any() and (alive := trusted & ~dropped).any()):
+        alive = trusted & ~dropped
+        if not (dropped.any() and alive.any()):
             return np.zeros_like(dropped)
         apart_lags = np.abs(self.levels.flat_lags - GLANCE_LAGS - self._stopped_lags[alive].min())
         return dropped & (apart_lags > 1 + window_lags)
@@ -54,7 +56,8 @@ class IdleDetector:
         seen = count[:, 0] > glance.shape[1] // 2
         offsets = np.where(np.isnan(glance), 0, glance - centre[:, None]).reshape(len(glance), -1)
         products = offsets @ offsets.T / np.maximum(count[:, :1], 1)
-        motion, partners = products.diagonal(), (seen & trusted) & ~np.eye(len(seen), dtype=bool)
+        motion = products.diagonal()
+        partners = (seen & trusted) & ~np.eye(len(seen), dtype=bool)
         common = (products * partners).sum(1) / np.maximum(partners.sum(1), 1)
         usual = self._motion.mean
         still = seen & (motion < QUIET_MOTION * usual) & (common < QUIET_COMMON_MOTION * usual)
@@ -65,7 +68,8 @@ class IdleDetector:
         self._stopped_lags = (self._stopped_lags + lags) * (self.quiet | self.idle)
         self._motion.add(np.minimum(motion, self._motion.ceiling), lags * (seen & ~(still & trusted)))
         self.pace = np.minimum(2 * usual / (variances + 1e-30), 1)
-        if (watched := seen & trusted).any():
+        watched = seen & trusted
+        if watched.any():
             patience = 1 if self.idle else min((self.pace[watched].min() + 1e-12) ** -0.5, MAX_PATIENCE)
             self._drowse(lags / (patience * IDLE_AFTER_LAGS) * (1 if self.quiet[watched].all() else -WAKING_SPEED))
         elif not trusted.any():

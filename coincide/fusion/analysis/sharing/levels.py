@@ -10,7 +10,8 @@ from coincide.fusion.values import Array, Tuples
 VALUES = 16
 MEMORY_LAGS = 300
 GLANCE_POINTS = 16
-FAR_SPREADS, LIVELY_SHARE = 4, 0.1
+FAR_SPREADS = 4
+LIVELY_SHARE = 0.1
 JUMP_SPREADS = 0.5
 
 
@@ -18,8 +19,10 @@ def sampled(tuples: Tuples, sensors: Sequence[str], rows: Array) -> Array:
     """Evenly spread values of each sensor's latest sample, (sensors, rows, VALUES). NaN where it is absent."""
     values = np.full((len(sensors), len(rows), VALUES), np.nan)
     for index, name in enumerate(sensors):
-        if (batch := tuples.sensors.get(name)) and len(batch.samples):
-            flat, ends = batch.samples.reshape(len(batch.samples), -1), batch.ends[rows, None]
+        batch = tuples.sensors.get(name)
+        if batch and len(batch.samples):
+            flat = batch.samples.reshape(len(batch.samples), -1)
+            ends = batch.ends[rows, None]
             values[index] = np.where(ends >= 0, flat[ends, np.arange(VALUES) * flat.shape[1] // VALUES], np.nan)
     return values
 
@@ -48,8 +51,10 @@ class Levels:
     def add(self, values: Array, lags_each: float, moving: Array) -> None:
         """What is usual is learned of the `moving` sensors only."""
         joined = np.concatenate([self._recent, values], axis=1)
-        steps, self._recent = np.diff(joined, axis=1) ** 2, joined[:, -GLANCE_POINTS:]
-        fresh, variance = steps[:, -values.shape[1] :], self._variance.mean + 1e-30
+        steps = np.diff(joined, axis=1) ** 2
+        self._recent = joined[:, -GLANCE_POINTS:]
+        fresh = steps[:, -values.shape[1] :]
+        variance = self._variance.mean + 1e-30
         sizes = (fresh / variance[:, None]).mean(2)
         moved = sizes > 0
         since = np.where(moved.any(1), moved[:, ::-1].argmax(1), 0)

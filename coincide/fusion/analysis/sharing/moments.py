@@ -31,9 +31,11 @@ class Moments:
 
         present = ~np.isnan(offsets[trusted, :, 0])
         counts = present.sum(0)
-        if pairs := (counts * (counts - 1)).sum():
+        pairs = (counts * (counts - 1)).sum()
+        if pairs:
             offsets = np.where(present[..., None], offsets[trusted], 0)
-            each, total = offsets.reshape(-1, offsets.shape[-1]), offsets.sum(0)
+            each = offsets.reshape(-1, offsets.shape[-1])
+            total = offsets.sum(0)
             own = each.T @ each
             covariances = np.stack([own / counts.sum(), (total.T @ total - own) / pairs])
             self._covariances.add(covariances, points.lags_each * len(points.t_ns))

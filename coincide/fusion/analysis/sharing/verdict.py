@@ -27,8 +27,12 @@ LEARNING_LAGS = 30
 """How long a pair is judged before anything but `shared` is said of it."""
 MIN_LOOKS = 40
 """Independent looks at a pair, without a sign, before it is said to share nothing."""
-CHANCE_AUC, USEFUL_AUC, PROMISING_AUC = 0.53, 0.56, 0.6
-CLOSE_AUC, PARTED_AUC, CLOSE_AFTER_LAGS = 0.95, 0.75, 20
+CHANCE_AUC = 0.53
+USEFUL_AUC = 0.56
+PROMISING_AUC = 0.6
+CLOSE_AUC = 0.95
+PARTED_AUC = 0.75
+CLOSE_AFTER_LAGS = 20
 
 
 class Verdicts:
@@ -70,7 +74,8 @@ class Verdicts:
                 tests.clear()
                 continue
             if not tests or (tests[-1].half_done and not proven[index]):
-                start_ns, shape = int(tuples.t_ns[rows[0]]), (estimates.shape[0], estimates.shape[2])
+                start_ns = int(tuples.t_ns[rows[0]])
+                shape = (estimates.shape[0], estimates.shape[2])
                 tests.append(ShiftTest(model, start_ns, scale * spacing_ns, tuples.period_ns, shape))
             for test in tests:
                 test.add(tuples, rows, estimates, model)

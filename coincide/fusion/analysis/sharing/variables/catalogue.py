@@ -61,9 +61,15 @@ class Catalogue:
             if scale.proof.verdict == "shared"
             for candidate in self._candidates(place, scale, period_ns)
         ]
-        are_tags = max(scales[0].layout.channels, default=0) == 1
-        chosen = distinct(candidates, self._history, are_tags=are_tags)
+        chosen = distinct(candidates, self._history, are_tags=scales[0].layout.are_tags)
         self.paces_rows = {each.name: each.pace_rows for each in chosen}
+
+    def turn(self, names: Sequence[str], turn: Array) -> None:
+        """Young variables trade places as they are refitted, and their past values must follow."""
+        unnamed = np.full(self._length, np.nan, np.float32)
+        earlier = np.column_stack([self._history.get(name, unnamed) for name in names])
+        turned = np.where(np.isnan(earlier), np.nan, np.nan_to_num(earlier) @ turn).astype(np.float32)
+        self._history = self._history | dict(zip(names, turned.T.copy(), strict=True))
 
     def forget(self, names: Sequence[str]) -> None:
         """For variables whose names will be given again."""

@@ -17,7 +17,7 @@ from scipy.special import ndtri
 from coincide.fusion.values import Array
 
 _FLOOR = 0.5  # of the mean amplitude: weaker frequencies may hold only what leaked from stronger ones
-_MOST_SHIFT = 0.6  # of the series' length
+_MAX_SHIFT = 0.6  # of the series' length
 _RIVAL_MARGIN = 1.6
 _RIVAL_ERRORS = 1.0  # are taken off each rival, or the luckiest of hundreds would hold back a weak relation
 _POOLED = 8
@@ -57,7 +57,7 @@ def beats_its_shifts(series: Array) -> Array:
     members = np.hstack([np.eye(pairs), _pools(pairs)])
     spectra = fft.rfft(centred_ranks(series), 2 * count, axis=0)
     sums = fft.irfft(spectra[:, 0] * spectra[:, 1].conj(), 4 * count, axis=0) @ members  # at every half point
-    shifts = np.arange(int(2 * count * _MOST_SHIFT))
+    shifts = np.arange(int(2 * count * _MAX_SHIFT))
     overlaps = (count - shifts / 2)[:, None] * members.sum(0)
     correlations = 2 * np.maximum(sums[shifts], sums[-shifts]) / overlaps / (count**2 / 12)
     bar = correlations[0] / _RIVAL_MARGIN
@@ -93,8 +93,10 @@ def strengths(series: Array, expected: Array) -> Array:
 
 def centred_ranks(series: Array) -> Array:
     """Along the first axis. Equal values get equal ranks."""
-    count, columns = len(series), np.ascontiguousarray(series.reshape(len(series), -1).T)
-    order, ranks = columns.argsort(), np.empty(columns.shape)
+    count = len(series)
+    columns = np.ascontiguousarray(series.reshape(len(series), -1).T)
+    order = columns.argsort()
+    ranks = np.empty(columns.shape)
     rises = np.diff(np.take_along_axis(columns, order, 1), prepend=-np.inf, append=np.inf) > 0
     below = np.maximum.accumulate(rises[:, :-1] * np.arange(count), 1)
     above = np.maximum.accumulate(rises[:, :0:-1] * np.arange(count), 1)[:, ::-1]

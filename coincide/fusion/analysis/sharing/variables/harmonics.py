@@ -7,8 +7,8 @@ from coincide.fusion.values import Array
 
 _NEIGHBOURS = 8
 _NEAR_POINTS = 3  # neighbours in time resemble each other in everything
-_LEAST_UNEXPLAINED = 0.6
-_LEAST_SHARED = 0.25
+_MIN_UNEXPLAINED = 0.6
+_MIN_SHARED = 0.25
 
 
 def independent(series: Array) -> Array:
@@ -31,7 +31,7 @@ def independent(series: Array) -> Array:
             left = halves - halves[distances.argpartition(_NEIGHBOURS)[:, :_NEIGHBOURS]].mean(1)
         shared = halves.prod(1).mean()
         unexplained = left.prod(1).mean()
-        is_new[index] = not index or unexplained >= max(_LEAST_UNEXPLAINED * shared, _LEAST_SHARED)
+        is_new[index] = not index or unexplained >= max(_MIN_UNEXPLAINED * shared, _MIN_SHARED)
         values = shared * halves.mean(1)
         distances += np.square(values[:, None] - values)
     return is_new

@@ -91,7 +91,7 @@ def _ranked_innovations(x: Array, known: Array, rng: np.random.Generator, varian
     if count < MIN_POINTS or not np.ptp(x, axis=0).any():
         return np.zeros((len(known), 0))
     components = _principal_components(x, min(COMPONENT_COUNTS[-1], count // MIN_POINTS_PER_COMPONENT))
-    innovations = np.column_stack([_innovations(series) for series in components.T])
+    innovations = _innovations(components)
     if variant == "without cycles":
         innovations = np.column_stack([_without_cycles(series) for series in innovations.T])
     # Ties are broken at random, since one step in a flat line would otherwise be all of its variance.
@@ -114,11 +114,14 @@ def _principal_components(x: Array, most: int) -> Array:
     return x @ axes[:, kept]
 
 
-def _innovations(series: Array) -> Array:
-    order = min(AUTOREGRESSION_ORDER, len(series) // 16)
-    runs = sliding_window_view(series, order + 1)
-    past = runs[:, :-1]
-    return runs[:, -1] - past @ np.linalg.lstsq(past, runs[:, -1])[0]
+def _innovations(components: Array) -> Array:
+    """The residuals of an autoregression for each column."""
+    order = min(AUTOREGRESSION_ORDER, len(components) // 16)
+    runs = np.ascontiguousarray(sliding_window_view(components.T, order + 1, axis=1))
+    moments = runs.swapaxes(1, 2) @ runs
+    ridge = 1e-12 * moments[:, :1, :1] * np.eye(order)
+    weights = np.linalg.solve(moments[:, :-1, :-1] + ridge, moments[:, :-1, -1:])
+    return (runs[..., -1:] - runs[..., :-1] @ weights)[..., 0].T
 
 
 def _without_cycles(series: Array) -> Array:

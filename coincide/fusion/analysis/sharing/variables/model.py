@@ -45,7 +45,8 @@ class Model(ModelState, frozen=True):
         count = min(DIRECTIONS, features - max(sizes, default=0))
         nothing = RunningCovariance(0.0, np.zeros(features), np.zeros((features, features), np.float32))
         unseen = np.zeros((0, 2, count))
-        weights, shares = np.zeros((features, count)), np.zeros((len(sizes), count))
+        weights = np.zeros((features, count))
+        shares = np.zeros((len(sizes), count))
         origin = np.full(features, np.nan)
         return cls(tuple(sizes), origin, nothing, nothing, weights, np.zeros(count), shares, unseen, unseen, are_alike)
 
@@ -63,6 +64,12 @@ class Model(ModelState, frozen=True):
         """(features, directions): the correlation of each feature with each variable."""
         covariance = self.levels.covariance
         return covariance @ self.weights / (np.sqrt(covariance.diagonal())[:, None] + 1e-18)
+
+    def turn_since(self, earlier: "Model", directions: Array) -> Array:
+        """The matrix that takes those directions' values under the `earlier` weights as near as it can to its own."""
+        old = earlier.weights[:, directions]
+        products = old.T @ self.levels.covariance
+        return np.linalg.lstsq(products @ old, products @ self.weights[:, directions], rcond=1e-4)[0]
 
     def advanced(self, points: Points, memory_points: float) -> Self:
         """`points` begin with the last `EMBARGO_POINTS` + 1 of the batch before."""
@@ -142,7 +149,9 @@ class Model(ModelState, frozen=True):
     def _tamed(self, x: Array) -> Array:
         """One wild reading would otherwise own its feature's variance for good."""
         ranked = np.sort(x, axis=0)
-        low, middle, high = ranked[len(x) // 8], ranked[len(x) // 2], ranked[-1 - len(x) // 8]
+        low = ranked[len(x) // 8]
+        middle = ranked[len(x) // 2]
+        high = ranked[-1 - len(x) // 8]
         spread = np.maximum(high - low, np.sqrt(self.levels.covariance.diagonal()))
         reach = np.where(spread > 0, _WILD_SPREADS * spread, np.inf)
         return x.clip(middle - reach, middle + reach)
@@ -160,14 +169,17 @@ class Model(ModelState, frozen=True):
 
     def _fitted(self, cluster_width: float = CLUSTER_WIDTH) -> Self:
         """Ridge CCA between each set now and the others a point later: of what is shared, the slowest comes first."""
-        covariance, steps, weight = self.levels.covariance, self.steps.covariance, self.levels.weight
+        covariance = self.levels.covariance
+        steps = self.steps.covariance
+        weight = self.levels.weight
         if self.are_alike:
             covariance, steps = ((each + np.roll(each, self.sizes, (0, 1))) / 2 for each in (covariance, steps))
             weight *= _ALIKE_WEIGHT
         spread = np.sqrt(covariance.diagonal())
         gain = np.divide(1, spread, out=np.zeros_like(spread), where=spread > 1e-12 * np.abs(self.centre) + 1e-18)
         owner = np.repeat(np.arange(len(self.sizes)), self.sizes)
-        standard, same = np.outer(gain, gain), owner[:, None] == owner
+        standard = np.outer(gain, gain)
+        same = owner[:, None] == owner
         within = covariance * standard * same
         ridges = _MIN_RIDGE + _RIDGE_PER_FEATURE * np.array(self.sizes) / weight
         within.flat[:: len(within) + 1] += ridges[owner]

@@ -16,7 +16,7 @@ from coincide.fusion.stats.decimation import Decimator
 from coincide.fusion.stored.variables import ScaleState
 from coincide.fusion.values import Array
 
-LEAST_SPACING_NS = 40_000_000
+MIN_SPACING_NS = 40_000_000
 """Between the points that are learned from. It bounds the work on a fast rig."""
 MEMORY_POINTS = 100_000
 SEARCHING_MEMORY_POINTS = 2_000
@@ -25,11 +25,15 @@ SEARCHING_MEMORY_POINTS = 2_000
 MIN_SEEN_SHARE = 0.15
 """Of the largest share in a variable. Among tags, a sensor that has less correlates with it by under 0.4."""
 
-_LEAST_BATCH = 12
-_GROWTH = 8  # the points known, for each point of a batch
-_QUICK_GROWTH = 2
-_QUICK_PERIOD_NS = 5_000_000  # so fast a rig has little time to spare, and points in plenty
-_LEAST_CYCLE_NS = 80_000_000_000  # a scale that fills its largest batch sooner than this rests until then
+MIN_BATCH_POINTS = 12
+GROWTH = 8
+"""The points that are known, for each point of a batch."""
+SPARING_GROWTH = 2
+"""Where a fit can wait: it costs the same however few its new points."""
+MAX_FAST_PERIOD_NS = 5_000_000
+"""So fast a rig has little time to spare, and points in plenty."""
+MIN_CYCLE_NS = 80_000_000_000
+"""A scale that fills its largest batch sooner than this rests until then."""
 OVERLAP = EMBARGO_POINTS + 1
 
 
@@ -130,13 +134,13 @@ class VariableScale(ABC):
 
     def fit(self, rig: RigStanding, is_last: bool) -> bool:
         """Learns from the batch if it is full, and says whether it was. Batches grow with the points that are known."""
-        size = 1 if is_last else self._batch_size()
+        size = 1 if is_last else self._batch_size(rig)
         if self._pending_count < size + OVERLAP:
             return False
         batch = self._batch()
         self._pending = [[part[-OVERLAP:].copy() for part in batch]]
         self._pending_count = OVERLAP
-        rest_ns = _LEAST_CYCLE_NS - len(batch[0]) * self._spacing_ns
+        rest_ns = MIN_CYCLE_NS - len(batch[0]) * self._spacing_ns
         if size == TESTED_POINTS and rest_ns > 0:  # Such a batch is a whole test, so it need not follow the last.
             self._pending = []
             self._pending_count = 0
@@ -160,10 +164,15 @@ class VariableScale(ABC):
     def _sound(self, left_out: frozenset[str]) -> Array:
         return np.array([name not in left_out for name in self.sets], bool)
 
-    def _batch_size(self) -> int:
-        points = self.state.model.points
-        is_quick = self._period_ns < _QUICK_PERIOD_NS and self._spacing_ns < 2 * LEAST_SPACING_NS
-        return min(max(_LEAST_BATCH, points // (_QUICK_GROWTH if is_quick else _GROWTH)), TESTED_POINTS)
+    def _batch_size(self, rig: RigStanding) -> int:
+        is_fast = self._period_ns < MAX_FAST_PERIOD_NS and self._spacing_ns < 2 * MIN_SPACING_NS
+        growth = SPARING_GROWTH if is_fast or (rig.is_shared and self._is_steady) else GROWTH
+        return min(max(MIN_BATCH_POINTS, self.state.model.points // growth), TESTED_POINTS)
+
+    @property
+    def _is_steady(self) -> bool:
+        """Whether a fit to older points would do nearly as well."""
+        return self.model.points >= 2 * TESTED_POINTS
 
     def _advanced(self, points: Points, memory_points: float) -> Model:
         is_shared = self.proof.verdict == "shared"
@@ -171,4 +180,4 @@ class VariableScale(ABC):
 
 
 def least_spacing_rows(period_ns: int) -> int:
-    return max(1, round(LEAST_SPACING_NS / max(period_ns, 1)))
+    return max(1, round(MIN_SPACING_NS / max(period_ns, 1)))

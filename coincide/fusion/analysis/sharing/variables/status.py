@@ -9,9 +9,9 @@ from coincide.fusion.analysis.sharing.variables.scale import VariableScale
 from coincide.fusion.stored.variables import ScaleVerdict
 from coincide.fusion.values import NS_PER_S, Array
 
-MOST_CARRIERS = 4
-MOST_SENSORS = 8
-_LEAST_SHARE = 0.02
+MAX_CARRIERS = 4
+MAX_SENSORS = 8
+_MIN_SHARE = 0.02
 
 
 class Carrier(Struct):
@@ -82,7 +82,8 @@ def describe(
     terms = scale.layout.terms(scale.span)
     labels = [(sensor, channel) for sensor in sensors for channel in channels[sensor]]
     owners = np.repeat(np.arange(len(sensors)), scale.layout.sizes(scale.span))
-    kinds, bands_hz = terms.kinds, (terms.bands / period_s).tolist()
+    kinds = terms.kinds
+    bands_hz = (terms.bands / period_s).tolist()
 
     def carrier(feature: int, correlation: float) -> Carrier:
         channel, term = divmod(feature, terms.count)
@@ -94,8 +95,9 @@ def describe(
     for name, direction in zip(scale.names, scale.named, strict=True):
         if name not in published:
             continue
-        shares, loadings = state.shares[:, direction], state.loadings[:, direction]
-        leading = [i for i in (-shares).argsort()[:MOST_SENSORS] if shares[i] >= _LEAST_SHARE]
+        shares = state.shares[:, direction]
+        loadings = state.loadings[:, direction]
+        leading = [i for i in (-shares).argsort()[:MAX_SENSORS] if shares[i] >= _MIN_SHARE]
         described[name] = VariableStatus(
             scale.rows * period_s,
             round(float(state.proof.strengths[direction]), 3),
@@ -108,7 +110,7 @@ def describe(
 def _closest(sizes: Array, owners: Array) -> list[int]:
     """The largest, but not all of one sensor."""
     order = (-sizes).argsort()
-    chosen = order[:MOST_CARRIERS].copy()
+    chosen = order[:MAX_CARRIERS].copy()
     if (owners[chosen] == owners[chosen[0]]).all():
         chosen[-1] = order[(owners[order] != owners[chosen[0]]).argmax()]
     return chosen.tolist()

@@ -28,8 +28,10 @@ from coincide.fusion.values import Array
 _WAVES = 224
 _LENGTHS = 1.8, 3.6  # in the units of z, which the losses fix: a true pair lies within about 1
 _MEMORY_POINTS = 20_000
-_MOST_STRIDE = 16
-_LEAST_FADING, _MOST_FADING = 0.12, 0.5  # how much of the first variable may be forgotten from point to point
+_MAX_STRIDE = 16
+# how much of the first variable may be forgotten from point to point
+_MIN_FADING = 0.12
+_MAX_FADING = 0.5
 _POINTS_PER_STRIDE = 96  # a longer stride gives fewer points, so it must wait until there are enough
 _MIN_LOADING = 0.3
 _COUNTED_POINTS = 384
@@ -106,6 +108,11 @@ class TowerScale(VariableScale):
         groups = [self._members[tower] for tower in super().seen_by(direction)]
         return [name for members in groups for name in members if len(members) == 1 or name in following]
 
+    @property
+    def _is_steady(self) -> bool:
+        """Young towers change fast. Among tags the other scales give the answer, so this one may lag."""
+        return self.layout.are_tags
+
     def _present(self, sample: list[Array]) -> Array:
         return np.isfinite(sample[0][..., 0])
 
@@ -166,7 +173,8 @@ def _expanded(z: Array) -> Array:
 
 def _reader(model: Model) -> tuple[Array, Array]:
     """The weights and offsets that read the variables from one expanded estimate, which stands for both halves."""
-    weights, offsets = model.weights[:_WAVES] + model.weights[_WAVES:], model.centre @ model.weights
+    weights = model.weights[:_WAVES] + model.weights[_WAVES:]
+    offsets = model.centre @ model.weights
     return weights.astype(np.float32), offsets.astype(np.float32)
 
 
@@ -174,9 +182,9 @@ def _stride(model: Model, stride: int, newest: int) -> int:
     """Harmonics fall behind only if the points lie far enough apart for something to be forgotten."""
     steps = model.unseen_steps[-newest:, :, model.order[0]]
     fading = 2 * steps.prod(1).mean()
-    if fading < _LEAST_FADING and 2 * stride <= min(_MOST_STRIDE, model.points / _POINTS_PER_STRIDE):
+    if fading < _MIN_FADING and 2 * stride <= min(_MAX_STRIDE, model.points / _POINTS_PER_STRIDE):
         return 2 * stride
-    return max(1, stride // 2) if fading > _MOST_FADING else stride
+    return max(1, stride // 2) if fading > _MAX_FADING else stride
 
 
 def _unit(x: Array) -> Array:

@@ -73,7 +73,7 @@ class Variables:
     def fit(self, conditions: Conditions, *, is_last: bool) -> None:
         """Each scale whose batch is full learns from it. At the end of the input, each learns from what it has."""
         rig = RigStanding(self._is_proven(conditions), conditions.towers_share or self.sharing.verdict == "shared")
-        has_learned = [scale.fit(rig, is_last) for scale in self._scales]
+        has_learned = [self._fit(scale, rig, is_last) for scale in self._scales]
         if not any(has_learned):
             return
         # A slower scale begins only when the data has reached this far, so that a brief recording pays for none.
@@ -150,6 +150,15 @@ class Variables:
 
     def _scale(self, span: int, state: ScaleState | None = None) -> VariableScale:
         return (FeatureScale if span in SPANS else SlowScale)(span, self._schema, state)
+
+    def _fit(self, scale: VariableScale, rig: RigStanding, is_last: bool) -> bool:
+        earlier = scale.model
+        names = scale.names
+        directions = scale.named
+        has_learned = scale.fit(rig, is_last)
+        if has_learned and names:
+            self._catalogue.turn(names, scale.model.turn_since(earlier, directions))
+        return has_learned
 
     def _is_proven(self, conditions: Conditions) -> bool:
         return conditions.towers_share or any(scale.proof.proven for scale in self._scales)
