@@ -1,7 +1,7 @@
 """How far the verdict and the alarm can be trusted: python -m benchmarks.trust PART.
 
-Every figure comes from the whole core, learning included. Simulated rigs and their towers are small, so that hundreds
-of them fit in minutes.
+Every figure comes from the whole core, learning included. Simulated rigs are small, so that hundreds of them fit in
+minutes. So are their towers, except in `unrelated`.
 """
 
 import sys
@@ -14,7 +14,7 @@ import numpy as np
 from msgspec import to_builtins
 from scipy.stats import beta, chi2
 
-from coincide.adapters.recordings import open_recording
+from coincide.adapters.recordings import Recording, open_recording
 from coincide.fusion.lockstep import Lockstep
 from coincide.fusion.values import NS_PER_S
 from coincide.offline.fault_injection import negative_control, with_fault
@@ -95,17 +95,21 @@ def main():
 
 @main.command()
 @click.option("--rigs", default=203, help="In all, shared between the kinds of motion.")
-@click.option("--seconds", default=200)
-def unrelated(rigs, seconds):
-    """How often sensors that share nothing are ever called shared."""
+@click.option("--seconds", default=100)
+@click.option("--rate", "rate_hz", default=4.0)
+@click.option("--first-seed", default=0)
+def unrelated(rigs, seconds, rate_hz, first_seed):
+    """How often sensors that share nothing are ever called shared: with default towers, live and then by --final."""
     runs = {name: [] for name in MOTIONS}
-    for seed, name in zip(range(rigs), cycle(MOTIONS)):
-        runs[name].append(Run.simulated(vector_rig(seed, seconds, unrelated="b", **SMALL_RIG, **MOTIONS[name]), seed))
+    for seed, name in zip(range(first_seed, first_seed + rigs), cycle(MOTIONS)):
+        rig = vector_rig(seed, seconds, unrelated="b", **SMALL_RIG | {"rates_hz": (rate_hz,)}, **MOTIONS[name])
+        summary = replay(Recording.of(rig.config(), rig.streams), final=True, seed=seed).summary
+        runs[name].append(Run(summary, summary["events"]))
         print(f"{seed}, {name}: {runs[name][-1]}", file=sys.stderr)
     fooled = {name: sum(len(run.times("verdict", "shared")) > 0 for run in kind) for name, kind in runs.items()}
     for name, kind in runs.items():
-        endings, auc = Counter(run.status["verdict"] for run in kind), max(run.status["pair_auc"] for run in kind)
-        print(f"{name}: {fooled[name]} of {len(kind)} ever shared; ends {dict(endings)}; pair AUC up to {auc:.2f}")
+        endings = Counter(run.status["verdict"] for run in kind)
+        print(f"{name}: {fooled[name]} of {len(kind)} ever shared; ends {dict(endings)}")
     wrong = sum(fooled.values())
     print(f"{wrong} of {rigs}; under {beta.ppf(0.95, wrong + 1, rigs - wrong):.1%} with 95% confidence")
 

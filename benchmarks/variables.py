@@ -4,7 +4,6 @@ from pathlib import Path
 
 import click
 import numpy as np
-from scipy.stats import beta
 from sklearn.linear_model import RidgeCV
 from sklearn.neighbors import KNeighborsRegressor
 
@@ -21,8 +20,10 @@ from coincide.fusion.values import NS_PER_S, InputSpec, SensorBatch, Tuples
 from coincide.offline.replay import replay
 from coincide.simulation.hidden import moving
 
-ROWS, RUN_ROWS = 3000, 50
-HOUR_S, DAY_S = 3600, 86_400
+ROWS = 3000
+RUN_ROWS = 200
+HOUR_S = 3600
+DAY_S = 86_400
 
 
 def wander(rng, memory_rows, motion="smooth"):
@@ -74,16 +75,24 @@ def tuples_of(period_ns, **sensors):
 
 
 def without_towers(tuples):
-    """Yields the read-out after each run. Its first scale, the towers', gets nothing."""
+    """Whether the stream was ever called shared, and whether the whole recording was."""
     config = RigConfig(sensors={name: {} for name in tuples.sensors}, learning={"dims": 1})
     schema = first_schema(config, {name: batch.spec for name, batch in tuples.sensors.items()})
-    bank, variables = FeatureBank(schema.features), Variables(schema)
+    bank = FeatureBank(schema.features)
+    variables = Variables(schema)
+    seen = []
+    verdicts = set()
     for start in range(0, len(tuples.t_ns), RUN_ROWS):
         run = runs.select(tuples, slice(start, start + RUN_ROWS))
         nothing = np.full((2, len(run.t_ns), 1), np.nan, np.float32)
-        variables.learn(Frames(run, nothing, nothing[0], bank.add(run)), Conditions(None))
-        variables.note_scored()
-        yield variables
+        seen.append(Frames(run, nothing, nothing[0], bank.add(run)))
+        variables.learn(seen[-1], Conditions(None))
+        verdicts.add(variables.sharing.verdict)
+    survey = variables.survey(len(tuples.t_ns))
+    for frames in seen:
+        survey.add(frames)
+    variables.adopt(survey, Conditions(None))
+    return "shared" in verdicts, variables.sharing.verdict == "shared"
 
 
 def read(rng, hidden):
@@ -101,16 +110,14 @@ def main():
 @click.option("--first-seed", default=100)
 def unrelated(seeds, first_seed):
     """How often unrelated sensors are ever called shared, by the scales that need no towers."""
-    fooled = {}
+    print("| Kind | Live | With --final |")
     for number, (kind, (period_s, hidden)) in enumerate(UNRELATED.items()):
-        fooled[kind] = 0
+        fooled = []
         for seed in range(first_seed, first_seed + seeds):
-            rng, t_s = np.random.default_rng([number, seed]), np.arange(ROWS) * period_s
-            tuples = tuples_of(period_s * NS_PER_S, **{name: read(rng, hidden(rng, t_s)) for name in "ab"})
-            fooled[kind] += any(variables.sharing.verdict == "shared" for variables in without_towers(tuples))
-        print(f"| {kind} | {fooled[kind]} of {seeds} |", flush=True)
-    total, rigs = sum(fooled.values()), seeds * len(fooled)
-    print(f"{total} of {rigs}; under {beta.ppf(0.95, total + 1, rigs - total):.1%} with 95% confidence")
+            rng = np.random.default_rng([number, seed])
+            sensors = {name: read(rng, hidden(rng, np.arange(ROWS) * period_s)) for name in "ab"}
+            fooled.append(without_towers(tuples_of(period_s * NS_PER_S, **sensors)))
+        print(f"| {kind} | {' | '.join(f'{count} of {seeds}' for count in np.sum(fooled, 0))} |", flush=True)
 
 
 @main.command()

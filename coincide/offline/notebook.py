@@ -4,15 +4,17 @@ import json
 from collections.abc import Iterator, Mapping
 from contextlib import nullcontext
 from dataclasses import replace
-from datetime import datetime
+from datetime import datetime, timedelta, tzinfo
+from numbers import Real
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from coincide.adapters.moments import lacks_zone, stamp_of
 from coincide.adapters.recordings import Recording, open_recording
 from coincide.adapters.recordings.stream import Notes
 from coincide.adapters.results import concatenated
-from coincide.errors import UserError
+from coincide.errors import UserError, import_extra
 from coincide.estimators.arrivals import as_blocks, as_numbers
 from coincide.estimators.pipeline import Config, as_config, as_seed, with_sensors
 from coincide.fusion.values import Array
@@ -22,7 +24,7 @@ from coincide.offline.result import ReplayResult, TimeIndex
 from coincide.offline.summary import progress_bar, why_no_rows
 from coincide.offline.sync.automatic import with_measured_offsets
 
-Moment = float | str | datetime | None
+Moment = float | str | datetime | timedelta | None
 
 
 def replay(
@@ -49,22 +51,29 @@ def replay(
         final: Learn from the whole recording first. Otherwise each row depends only on what came before it.
         random_state: The same seed gives the same result.
         each: Make a sensor of each column of the files.
-        start, stop: Use only this stretch. Each is a date, or the seconds since the recording began.
+        start, stop: Use only this stretch. Each is a date, or the seconds since the recording began. A date without
+            a zone is in that of the DataFrame.
         progress: Show a progress bar, in a terminal or a notebook.
 
     Raises:
         ValueError: An argument is wrong, or the recording gave no rows. The message says what to do.
     """
     seed = as_seed(random_state)
+    for name, flag in {"final": final, "each": each, "progress": progress}.items():
+        if flag not in (True, False):
+            raise UserError(f"{name} is {flag!r}. Give True or False.")
     paths = [source] if isinstance(source, str | PathLike) else source
     if isinstance(paths, list | tuple) and paths and all(isinstance(path, str | PathLike) for path in paths):
         recording = _of_files([Path(path) for path in paths], config, each)
         index = TimeIndex.of_stamps(recording.start_ns())
+        zone = None
+    elif each and isinstance(source, Mapping):
+        raise UserError("each=True is for files. To make a sensor of each column, give one DataFrame with them all.")
     else:
         recording = _of_samples(source, config)
         index = TimeIndex.of_samples(source[next(iter(source))])
-    bounds = (None if moment is None else str(moment) for moment in (start, stop))
-    recording = excerpt(with_measured_offsets(recording), *bounds)
+        zone = index.zone
+    recording = excerpt(with_measured_offsets(recording), _as_text(start, zone), _as_text(stop, zone))
 
     parts: list[Mapping[str, Array]] = []
     with progress_bar(recording, "Replaying") if progress else nullcontext():
@@ -73,6 +82,20 @@ def replay(
     if not parts:
         raise UserError(why_no_rows(status, None if final else "final=True"))
     return ReplayResult(concatenated(parts), status, recording, index, final=final, seed=seed)
+
+
+def _as_text(moment: Moment, zone: tzinfo | None) -> str | None:
+    """As the command line would have it."""
+    if moment is None:
+        return None
+    text = str(moment.total_seconds() if isinstance(moment, timedelta) else moment)
+    if zone is None or isinstance(moment, Real) or not lacks_zone(text):
+        return text
+    pandas = import_extra("pandas", "notebook", "A DataFrame")
+    wall_time = pandas.Timestamp(stamp_of(text)).tz_localize(zone, ambiguous="NaT", nonexistent="NaT")
+    if pandas.isna(wall_time):
+        raise UserError(f"{text} falls where the clocks of {zone} change. Give its offset, as in +01:00.")
+    return str(wall_time)
 
 
 def _of_files(paths: list[Path], config: Config, each: bool) -> Recording:
@@ -92,6 +115,8 @@ def _overrides(table: Mapping[str, Any], prefix: str = "") -> Iterator[str]:
 
 def _of_samples(samples: Any, config: Config) -> Recording:
     blocks = as_blocks(samples)
+    if len(blocks) < 2:
+        raise UserError(f"It takes two sensors, and the source has {len(blocks)}. Give each a key, or a column.")
     settings = with_sensors(as_config(config), blocks)
     missing = [name for name in settings.sensors if name not in blocks]
     if missing:

@@ -68,7 +68,7 @@ class ReplayResult:
         self._seed = seed
 
     def __repr__(self) -> str:
-        return closing_words(self.status, f"{len(self.rows['t_ns']):,} rows")
+        return closing_words(self.status, f"{len(self.rows['t_ns']):,} rows", answer_first=True)
 
     def _repr_html_(self) -> str:
         return f'<pre style="white-space: pre-wrap">{escape(repr(self))}</pre>'
@@ -80,7 +80,7 @@ class ReplayResult:
     def residual(self, sensor: str, given: str | Sequence[str] | None = None) -> Any:
         """A DataFrame of the sensor's channels, less what the `given` sensors predict: by default, all others."""
         block = residual(self._recording, sensor, [given] if isinstance(given, str) else given)
-        names = self._recording.sources[sensor].channels
+        names = self._recording.sources[sensor].channels or (sensor,)
         if len(set(names)) != block.data.shape[1]:
             return self._index.frame(block.t_ns, flat({sensor: block.data}))
         return self._index.frame(block.t_ns, dict(zip(names, block.data.T, strict=True)))

@@ -58,7 +58,14 @@ def reading_lines(remarks: Mapping[str, str], skipped: Mapping[str, int]) -> lis
     return lines + [f"  rows skipped: {count:,} {reason}" for reason, count in skipped.items()]
 
 
-def closing_words(summary: Tree, output: str) -> str:
+def closing_words(summary: Tree, output: str, *, answer_first: bool = False) -> str:
+    """A terminal shows the last lines, so the answer comes last there. A notebook is read from the top."""
+    course = _course_lines(summary, output)
+    answer = _answer_lines(summary) if summary.get("verdict") else []
+    return "\n".join(map(printable, [*answer, "", *course] if answer_first else [*course, *answer]))
+
+
+def _course_lines(summary: Tree, output: str) -> list[str]:
     lines = []
     for name, sensor in summary["sensors"].items():
         lines += [_sensor_line(name, sensor), *reading_lines(sensor["reading"], sensor["skipped_rows"])]
@@ -69,14 +76,17 @@ def closing_words(summary: Tree, output: str) -> str:
     lines += [f"Problem: {name}: {warning}" for warning, name in warned.items() if warning]
     lead = f", led by {summary['lead']}" if summary["lead"] else ""
     lines.append(f"{summary['tuples']:,} tuples{lead}; {output}.")
-    if verdict := summary.get("verdict"):
-        data = " on unseen data" if summary["unseen"] else ""
-        score = f" Pair AUC{data}: {summary['pair_auc']:.3f} (0.5 is chance)." if summary["pair_auc"] else ""
-        lines.append(f"Verdict: {verdict}: {_VERDICTS[verdict]}.{score}")
-        lines += in_words(summary)
-        if not summary["unseen"]:
-            lines.append("The model had learned from times that this recording may hold. If it did, both flatter it.")
-    return "\n".join(map(printable, lines))
+    return lines
+
+
+def _answer_lines(summary: Tree) -> list[str]:
+    verdict = summary["verdict"]
+    data = " on unseen data" if summary["unseen"] else ""
+    score = f" Pair AUC{data}: {summary['pair_auc']:.3f} (0.5 is chance)." if summary["pair_auc"] else ""
+    lines = [f"Verdict: {verdict}: {_VERDICTS[verdict]}.{score}", *in_words(summary)]
+    if not summary["unseen"]:
+        lines.append("The model had learned from times that this recording may hold. If it did, both flatter it.")
+    return lines
 
 
 def why_no_rows(summary: Tree, final_option: str | None) -> str:
@@ -90,7 +100,7 @@ def why_no_rows(summary: Tree, final_option: str | None) -> str:
             f"{reason} The first one needs up to 30 s in which two sensors or more are read. {final_option} learns "
             "from the whole recording, however brief. A smaller learning.min_lag_s lets a stream begin sooner."
         )
-    return f"{reason} It takes about a hundred, in which two sensors or more are read and change."
+    return f"{reason} It takes a few dozen, in which two sensors or more are read and change."
 
 
 def _sensor_line(name: str, sensor: Tree) -> str:

@@ -1,8 +1,10 @@
 import numpy as np
 import pytest
+from click.testing import CliRunner
 
 from coincide.adapters.recordings import Recording
 from coincide.adapters.results import concatenated
+from coincide.cli import main
 from coincide.fusion.stored.timeline import TimelineState
 from coincide.offline.fault_injection import negative_control, with_fault
 from coincide.offline.replay import replay
@@ -42,3 +44,21 @@ def test_a_spoiled_capture_keeps_what_its_daemon_knew(spoil):
     capture = recording()
     capture.timeline_state = TimelineState(lead="b", segment=4)
     assert spoil(capture).timeline_state == capture.timeline_state
+
+
+@pytest.mark.slow
+def test_a_trial_of_two_seconds_needs_final_and_no_other_setting(tmp_path):
+    trial = small_rig(2, rates_hz=(200,), memory_s=0.02, jitter=0)
+    arrays = {f"{name}.{part}": getattr(b, part) for name, b in trial.streams.items() for part in ("t_ns", "data")}
+    np.savez(tmp_path / "trial.npz", **arrays)
+    line = ["replay", str(tmp_path / "trial.npz")]
+
+    streamed = CliRunner().invoke(main, line, catch_exceptions=False)
+    assert streamed.exit_code == 1
+    assert "--final learns from the whole recording" in streamed.stderr
+    assert "learning.min_lag_s" in streamed.stderr
+
+    whole = CliRunner().invoke(main, [*line, "--final"], catch_exceptions=False)
+    assert whole.exit_code == 0
+    assert "400 rows" in whole.output
+    assert "Verdict: shared" in whole.output

@@ -3,6 +3,7 @@
 import numpy as np
 from scipy.signal import lfilter
 
+from coincide.adapters.state_files import Format
 from coincide.config import RigConfig
 from coincide.fusion import runs
 from coincide.fusion.analysis.conditions import Conditions
@@ -11,6 +12,7 @@ from coincide.fusion.rig.change import RigChange
 from coincide.fusion.rig.edits import SchemaEditor, first_schema
 from coincide.fusion.scoring.features import FeatureBank
 from coincide.fusion.scoring.frames import Frames
+from coincide.fusion.stored.variables import VariablesState
 from coincide.fusion.values import NS_PER_S, InputSpec, SensorBatch, Tuples
 
 DIMS = 6
@@ -29,7 +31,8 @@ def follows(column, truth):
 class Rig:
     """A sensor is absent where it reads NaN."""
 
-    def __init__(self, sensors="ab", saved=None, rate_hz=1):
+    def __init__(self, sensors="ab", saved=None, rate_hz=1, run_rows=RUN_ROWS):
+        self.run_rows = run_rows
         self.config = RigConfig(sensors={name: {} for name in sensors}, learning={"dims": DIMS})
         self.schema = first_schema(self.config)
         self.variables = Variables(self.schema, saved)
@@ -50,6 +53,12 @@ class Rig:
             self.variables.learn(frames, Conditions(None, frozenset(faulty), learning))
             self.verdicts.append(self.variables.sharing.verdict)
         return columns
+
+    def restart(self, path):
+        """The variables go through a file. All else carries on."""
+        file = Format("state", VariablesState, "")
+        file.write(path, self.variables.state())
+        self.variables = Variables(self.schema, file.read(path))
 
     def survey(self, **sensors):
         """As a finished recording, with nothing proven on the way."""
@@ -88,8 +97,8 @@ class Rig:
             self._meet(tuples)
         if estimates is None:
             estimates = np.full((len(self.schema.towers), count, DIMS), np.nan)
-        for start in range(0, count, RUN_ROWS):
-            rows = slice(start, start + RUN_ROWS)
+        for start in range(0, count, self.run_rows):
+            rows = slice(start, start + self.run_rows)
             part = runs.select(tuples, rows)
             own = np.float32(estimates[:, rows])
             yield rows, Frames(part, own, own.mean(0), self.bank.add(part))

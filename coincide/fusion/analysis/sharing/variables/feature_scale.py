@@ -11,6 +11,7 @@ from coincide.fusion.analysis.sharing.variables.model import TESTED_POINTS, Mode
 from coincide.fusion.analysis.sharing.variables.proof import Proof
 from coincide.fusion.analysis.sharing.variables.scale import (
     MEMORY_POINTS,
+    MIN_SEEN_SHARE,
     OVERLAP,
     Projection,
     RigStanding,
@@ -24,6 +25,7 @@ from coincide.fusion.stored.variables import ScaleState
 from coincide.fusion.values import Array
 
 _MIN_SHARE = 0.15  # The sensors at hand must carry this much of a variable for it to be given.
+MAX_CHANCE_SHARE = 0.4
 
 
 class FeatureProjection:
@@ -95,8 +97,13 @@ class FeatureScale(VariableScale):
         proof = Proof.empty(model).revised(model, is_proven, p_value)
         latest = slice(-TESTED_POINTS, None)
         model = replace(model, unseen_levels=model.unseen_levels[latest], unseen_steps=model.unseen_steps[latest])
-        self._adopt(ScaleState(model, proof, model.loadings, model.shares))
+        self._adopt(ScaleState(model, proof, model.loadings, model.common_shares))
         self._whole_spacing_rows = spacing_rows
+
+    def _least_seen_share(self, direction: int) -> float:
+        """With p features, a sensor fits about 2p / n of any variable by chance, since the n points overlap by half."""
+        by_chance = 2 * np.mean(self.model.sizes) / max(1, self.model.points * self.proof.strengths[direction])
+        return float(np.clip(by_chance, MIN_SEEN_SHARE, MAX_CHANCE_SHARE))
 
     def _present(self, sample: list[Array]) -> Array:
         return sample[1]
@@ -113,7 +120,7 @@ class FeatureScale(VariableScale):
         if (features < 0).all():
             model = Model.empty(sizes)
             proof = replace(Proof.empty(model), issued=proof.issued)
-        state = ScaleState(model, proof, model.loadings, model.shares, interim=self._interim.emptied())
+        state = ScaleState(model, proof, model.loadings, model.common_shares, interim=self._interim.emptied())
         return type(self)(self.rows if self._number else 1, change.new, state)
 
     @property
@@ -128,4 +135,4 @@ class FeatureScale(VariableScale):
             interim = self._interim.advanced(levels, known[OVERLAP:], self.layout.channels, self.span)
         model = self._advanced(Points(values, known), MEMORY_POINTS)
         proof = self.proof.revised(model, rig.is_proven or interim.proves, interim.p_value)
-        return ScaleState(model, proof, model.loadings, model.shares, interim=interim)
+        return ScaleState(model, proof, model.loadings, model.common_shares, interim=interim)

@@ -65,6 +65,14 @@ class Model(ModelState, frozen=True):
         covariance = self.levels.covariance
         return covariance @ self.weights / (np.sqrt(covariance.diagonal())[:, None] + 1e-18)
 
+    @property
+    def common_shares(self) -> Array:
+        """(sets, directions): each set's part in what the sets have in common. What it adds alone does not count."""
+        owner = np.repeat(np.arange(len(self.sizes)), self.sizes)
+        between = self.levels.covariance * (owner[:, None] != owner)
+        parts = np.add.reduceat(self.weights * (between @ self.weights), np.cumsum([0, *self.sizes[:-1]])).clip(0)
+        return parts / (parts.sum(0) + 1e-12)
+
     def turn_since(self, earlier: "Model", directions: Array) -> Array:
         """The matrix that takes those directions' values under the `earlier` weights as near as it can to its own."""
         old = earlier.weights[:, directions]
@@ -190,7 +198,7 @@ class Model(ModelState, frozen=True):
         earlier = self.weights * spread[:, None] + np.random.default_rng(0).normal(0, 1e-6, self.weights.shape)
         # What swings to its opposite within a point would pass for persistent, with the sets' signs opposed.
         directions, persistence = track_directions(between, within, earlier.astype(np.float32), at_once, cluster_width)
-        directions, persistence = by_group(directions, persistence, within, self.sizes)
+        directions, persistence = by_group(directions, persistence, within, at_once, self.sizes)
         weights = directions.astype(np.float32) * gain[:, None]
         parts = weights * (covariance @ weights)
         variance = np.maximum(parts.sum(0), 1e-12)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from coincide.fusion.analysis.sharing.variables.proof import MIN_JUDGED_POINTS, WITHDRAWING_P_VALUE
+from coincide.fusion.analysis.sharing.variables.proof import MIN_JUDGED_POINTS, WITHDRAWING_P_VALUE, points_to_learn
 from coincide.fusion.analysis.sharing.variables.scale import VariableScale
 from coincide.fusion.stored.variables import ScaleVerdict
 from coincide.fusion.values import Array
@@ -39,8 +39,9 @@ def judge(scales: Sequence[VariableScale], earlier: ScaleVerdict, period_ns: int
         return Sharing("nothing-shared")
 
     points = first_open.model.points
+    enough = max(MIN_JUDGED_POINTS, round(points_to_learn(first_open.model)))
     is_hinted = any(scale.state.interim.p_value < WITHDRAWING_P_VALUE for scale in linear)
-    if first_open is linear[0] or points >= 2 * MIN_JUDGED_POINTS or is_hinted:
+    if first_open is linear[0] or points >= 2 * enough or is_hinted:
         is_settled = False
     elif points < MIN_POINTS:
         is_settled = earlier == "nothing-shared"
@@ -50,7 +51,7 @@ def judge(scales: Sequence[VariableScale], earlier: ScaleVerdict, period_ns: int
     if is_settled:
         return Sharing("nothing-shared")
     # Where there are enough points and still no answer, twice as many give the next chance of one.
-    return Sharing("cannot-tell", max(MIN_JUDGED_POINTS - points, points) * first_open.spacing_rows(period_ns))
+    return Sharing("cannot-tell", max(enough - points, points) * first_open.spacing_rows(period_ns))
 
 
 def _slowness(scale: VariableScale) -> list[float]:

@@ -8,6 +8,7 @@
 3. A name is never taken back. The scale's verdict is, if none of its variables holds on the latest points.
 """
 
+import math
 from typing import Self
 
 import numpy as np
@@ -40,8 +41,8 @@ _JUDGING_SCORE = 12.0  # If a perfect match would score this, a correlation of 0
 _PROMISING_SCORE = 3.0
 _PROMISING_STRENGTH = 0.5
 _LEADING = 2
-_POINTS_PER_FEATURE = 2.0
-"""Between p and q features, CCA finds a correlation r only with more than sqrt(pq) / r² points. This is for 0.7."""
+_POINTS_PER_FEATURE = 3.0
+"""Between p and q features, CCA finds a correlation r only with more than sqrt(pq) / r² points. This is for 0.6."""
 _HINTING_P_VALUE = 0.05
 
 
@@ -95,8 +96,7 @@ class Proof(ProofState, frozen=True):
         # It takes more to withdraw a verdict than to withhold it, so that the verdict does not flap.
         measured = strengths(model.unseen_levels, model.persistence.clip(0))
         is_shared = (best[numbers[order] > 0] >= (_HOLDING_SCORE if self.verdict == "shared" else enough)).any()
-        has_learned = model.points >= _POINTS_PER_FEATURE * np.sqrt(np.prod(sorted(model.sizes)[-2:]))
-        has_power = has_learned and steps.most.max() >= _JUDGING_SCORE
+        has_power = model.points >= points_to_learn(model) and steps.most.max() >= _JUDGING_SCORE
         has_no_hint = own[:_LEADING].max() < _PROMISING_SCORE and p_value >= _HINTING_P_VALUE
         has_no_sign = own.max() < strict and measured.max() < _PROMISING_STRENGTH and p_value >= WITHDRAWING_P_VALUE
         verdict: ScaleVerdict = "cannot-tell"
@@ -107,3 +107,8 @@ class Proof(ProofState, frozen=True):
         scores = own[order.argsort()]
         issued = self.issued + len(new)
         return type(self)(numbers, passed, measured, scores, issued, looks, proven, verdict, beat_shifts)
+
+
+def points_to_learn(model: Model) -> float:
+    """How many it takes to find a direction among the features of the two widest sets."""
+    return _POINTS_PER_FEATURE * math.sqrt(math.prod(sorted(model.sizes)[-2:]))

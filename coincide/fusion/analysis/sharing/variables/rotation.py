@@ -13,23 +13,30 @@ from coincide.fusion.values import Array
 MIN_SEPARATION = 0.25
 """It is 1 for directions that can be given wholly different sensors, and 0 for any two of a pair of sensors."""
 MIN_VALUE = 0.15
+CLARITY_WEIGHT = 0.5
 MIN_VALUE_RATIO = 0.5
 """Directions of very different worth are kept apart by the fit itself."""
 MIN_ANGLE = 0.03
 MAX_ROTATIONS = 24
 
 
-def by_group(directions: Array, values: Array, within: Array, sizes: Sequence[int]) -> tuple[Array, Array]:
-    """`directions` is (features, directions), orthonormal under `within`, and `values` says how good each is."""
-    strong = np.flatnonzero(values > MIN_VALUE)
+def by_group(
+    directions: Array, values: Array, within: Array, at_once: Array, sizes: Sequence[int]
+) -> tuple[Array, Array]:
+    """`directions` is (features, directions), orthonormal under `within`, and `values` says how long each lasts.
+
+    `at_once` has the correlations between sensors at one moment, which show what is clear but does not last.
+    """
+    clarities = (directions * (at_once @ directions)).sum(axis=0)
+    worth = np.where(values > 0, np.maximum(values, CLARITY_WEIGHT * clarities), 0)
+    strong = np.flatnonzero(worth > MIN_VALUE)
     if len(sizes) < 3 or len(strong) < 2:
         return directions, values
     chosen = directions[:, strong]
     parts = chosen[:, :, None] * (within @ chosen)[:, None, :]
     products = np.add.reduceat(parts, np.cumsum([0, *sizes[:-1]]))
-    is_alike = np.minimum.outer(values[strong], values[strong]) > MIN_VALUE_RATIO * np.maximum.outer(
-        *[values[strong]] * 2
-    )
+    worth = worth[strong]
+    is_alike = np.minimum.outer(worth, worth) > MIN_VALUE_RATIO * np.maximum.outer(worth, worth)
 
     turn = np.eye(len(strong))
     for _ in range(MAX_ROTATIONS):

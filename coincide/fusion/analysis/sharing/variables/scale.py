@@ -126,7 +126,7 @@ class VariableScale(ABC):
     def seen_by(self, direction: int) -> list[str]:
         """The sensors that carry a fair part of that variable, and at least the two that carry most."""
         shares = self.state.shares[:, direction]
-        least = min(MIN_SEEN_SHARE * shares.max(), np.sort(shares)[-2:][0])
+        least = min(self._least_seen_share(direction) * shares.max(), np.sort(shares)[-2:][0])
         return [name for name, share in zip(self.sets, shares, strict=True) if share >= least]
 
     def name_first(self) -> None:
@@ -157,6 +157,9 @@ class VariableScale(ABC):
         self.proof = Proof(**asdict(state.proof))
         self.named = self.proof.named(self.model)
         self.names = [f"s{self.rows}_{number}" for number in state.proof.numbers[self.named]]
+
+    def _least_seen_share(self, direction: int) -> float:
+        return MIN_SEEN_SHARE
 
     def _batch(self) -> list[Array]:
         return [np.concatenate(parts) for parts in zip(*self._pending, strict=True)]

@@ -22,7 +22,7 @@ def in_words(status: Tree) -> list[str]:
     others = len(status["variables"]) - len(quantities)
     if others:
         lines.append(
-            f"The rows hold {others} more {'variable' if others == 1 else 'variables'}, which --summary lists."
+            f"The rows hold {others} more {'variable' if others == 1 else 'variables'}, which the status lists."
         )
     return lines
 

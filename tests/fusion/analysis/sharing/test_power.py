@@ -1,0 +1,125 @@
+"""What can be told from how much data: of a finished recording, and of a stream."""
+
+from itertools import groupby
+
+import numpy as np
+import pytest
+from msgspec import to_builtins
+
+from coincide.fusion.analysis.sharing import risks
+from coincide.fusion.analysis.sharing.variables.independence import p_value
+from coincide.fusion.analysis.sharing.variables.words import in_words
+from tests.fusion.analysis.sharing.towerless import Rig, follows, slow
+
+pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
+
+
+def stages(rng, rows):
+    """One of three, each of which lasts about 60 rows."""
+    lengths = 15 + rng.exponential(45, rows // 15).astype(int)
+    return np.repeat(rng.integers(1, 3, len(lengths)).cumsum() % 3, lengths)[:rows]
+
+
+def brain_area(rng, stage):
+    """Twenty noisy channels, which the stage moves no more than the area's own slow states do."""
+    own = slow(rng, len(stage), 30, 3) @ rng.normal(0, 0.25, (3, 20))
+    return rng.normal(0, 0.25, (3, 20))[stage] + own + rng.normal(size=(len(stage), 20))
+
+
+def sleeper(seed, rows):
+    rng = np.random.default_rng(seed)
+    stage = stages(rng, rows)
+    return {"a": brain_area(rng, stage), "b": brain_area(rng, stage), "c": slow(rng, rows, 4)}
+
+
+def runner(rng, rows):
+    """The phase of a heart whose rate wanders, at about twelve rows a beat."""
+    return np.cumsum(0.5 + 0.06 * slow(rng, rows, 300) + 0.05 * rng.normal(size=(rows, 1)), axis=0)
+
+
+def test_the_parts_of_the_risk_make_one_per_cent():
+    parts = risks.TOWERS_RISK, risks.SCALES_RISK, risks.INTERIM_RISK, risks.RECORDING_RISK
+    assert min(parts) > 0
+    assert sum(parts) == pytest.approx(0.01)
+
+
+@pytest.mark.parametrize("memory_rows", [0.1, 10, 1000])
+def test_p_values_of_unrelated_sensors_hold_however_slow_they_are(memory_rows):
+    rng = np.random.default_rng(0)
+    found = np.array([p_value(slow(rng, 300, memory_rows, 6), np.ones((300, 2), bool), [3, 3]) for _ in range(100)])
+    assert (found < 0.1).mean() <= 0.15
+    assert found.min() > 1e-3
+
+
+def test_a_few_hundred_samples_are_enough():
+    rng = np.random.default_rng(1)
+    load = slow(rng, 200, 3)
+    assert Rig().survey(**{name: load + 0.5 * rng.normal(size=(200, 2)) for name in "ab"}).verdict == "shared"
+
+
+@pytest.mark.parametrize("sensors", ["ab", "abc"])
+def test_slow_stages_are_found_in_a_recording_whatever_else_is_there(sensors):
+    rig = Rig(sensors).survey(**{name: sleeper(0, 2700)[name] for name in sensors})
+    assert rig.verdict == "shared"
+    assert rig.status.quantities[0].sensors == ["a", "b"]
+    assert 15 < rig.status.quantities[0].scale_s < 90
+
+
+def test_the_stages_of_two_sleepers_are_not_shared():
+    assert Rig().survey(a=sleeper(0, 2700)["a"], b=sleeper(1, 2700)["b"]).verdict != "shared"
+
+
+@pytest.mark.slow
+def test_a_stream_finds_slow_stages_across_a_restart_and_does_not_flap(tmp_path):
+    sensors = sleeper(0, 8000)
+    rig = Rig("abc")
+    rig.feed(**{name: x[:2000] for name, x in sensors.items()})
+    rig.restart(tmp_path / "state")
+    rig.feed(**{name: x[2000:] for name, x in sensors.items()})
+    assert [verdict for verdict, _ in groupby(rig.verdicts)] == ["cannot-tell", "shared"]
+    assert not any(scale.interim.points for scale in rig.variables.state().scales[1:4])
+
+
+def test_a_pulse_that_follows_its_heartbeat_is_shared_and_another_runners_is_not():
+    rng = np.random.default_rng(2)
+    phase = runner(rng, 4000)
+    ecg = np.cos(phase / 2) ** 16 + 0.3 * rng.normal(size=(4000, 1))
+    noise = rng.normal(size=(4000, 1))
+    assert Rig().survey(a=ecg, b=np.cos(np.roll(phase, 4)) + noise).verdict == "shared"
+    assert Rig().survey(a=ecg, b=np.cos(runner(rng, 4000)) + noise).verdict != "shared"
+
+
+def test_a_common_daily_cycle_is_not_shared_in_a_recording():
+    rng = np.random.default_rng(3)
+    days = np.tile(rng.normal(size=(24, 1)), (40, 1))
+    assert Rig().survey(**{name: days + 0.2 * slow(rng, 960, 5, 2) for name in "ab"}).verdict == "cannot-tell"
+
+
+@pytest.mark.parametrize("judge", [Rig.feed, Rig.survey])
+@pytest.mark.parametrize(
+    ("rows", "memory_rows", "verdict"),
+    [(2400, 1, "nothing-shared"), (100, 1, "cannot-tell"), (2400, 300, "cannot-tell")],
+)
+def test_nothing_shared_is_said_only_with_power_and_otherwise_how_much_it_would_take(judge, rows, memory_rows, verdict):
+    rng = np.random.default_rng(4)
+    rig = Rig()
+    judge(rig, a=slow(rng, rows, memory_rows, 2), b=slow(rng, rows, memory_rows, 2))
+    assert rig.verdict == verdict
+    if verdict == "nothing-shared":
+        assert rig.status.needed_s is None
+    else:
+        assert rig.status.needed_s >= 100
+        assert in_words(to_builtins(rig.status))[0].startswith("Telling would take at least ")
+
+
+@pytest.mark.slow
+def test_scales_reach_a_sleep_epoch_at_256_hz():
+    rng = np.random.default_rng(5)
+    rows = 256 * 1200
+    depth = np.repeat(rng.normal(size=rows // 7680), 7680)[:, None]
+    sensors = {name: np.exp(0.1 * depth) * rng.normal(size=(rows, 1)) for name in "ab"}
+    rig = Rig(rate_hz=256, run_rows=2048).survey(**sensors)
+    assert max(scale.scale_s for scale in rig.status.scales) > 30
+    assert 10 < rig.status.quantities[0].scale_s < 60
+    columns = rig.feed(**{name: x[: rows // 4] for name, x in sensors.items()}, learning=False, segment=2)
+    assert abs(follows(columns[rig.first(16)][8192:], depth[8192 - 1500 : rows // 4 - 1500])) > 0.8

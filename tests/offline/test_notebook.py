@@ -1,0 +1,113 @@
+import json
+import re
+from datetime import timedelta
+
+import matplotlib as mpl
+import numpy as np
+import pandas as pd
+import pytest
+from click.testing import CliRunner
+
+import coincide
+from coincide.cli import main
+from tests.docs.examples import blocks
+from tests.docs.references import DOCS
+
+CHEAP = {"learning": {"steps_per_s": 0.0001, "dims": 2}, "sensors": {name: {"tower": "linear"} for name in "ab"}}
+CHEAP_FLAGS = ["--set=learning.steps_per_s=0.0001", "--set=learning.dims=2", "--set=sensors.*.tower=linear"]
+
+
+def tags(rows=160):
+    rng = np.random.default_rng(0)
+    readings = rng.normal(size=(rows, 1)) + 0.1 * rng.normal(size=(rows, 2))
+    dates = pd.date_range("2026-03-29", periods=rows, freq="10min", tz="Europe/Berlin")
+    return pd.DataFrame(readings, dates, ["a", "b"])
+
+
+@pytest.fixture(scope="module")
+def guide():
+    mpl.use("agg")
+    names = {}
+    exec(blocks(DOCS / "notebook.md", "python")[0], names)
+    return names
+
+
+@pytest.mark.slow
+def test_the_guide_finds_the_load_at_every_date(guide):
+    assert [quantity["sensors"] for quantity in guide["result"].status["quantities"]] == [["current", "flow", "speed"]]
+    assert guide["found"].index.equals(guide["tags"].index)
+    assert abs(np.corrcoef(guide["found"], guide["load"])[0, 1]) > 0.99
+
+
+@pytest.mark.slow
+def test_the_result_prints_and_plots_the_answer_first(guide):
+    verdict, count, quantity, *_ = str(guide["result"]).splitlines()
+    assert verdict.startswith("Verdict: shared")
+    assert count == "One quantity is shared:"
+    [panel] = guide["figure"].axes
+    assert quantity.strip() == panel.get_title("left") + "."
+    assert np.array_equal(panel.lines[0].get_ydata(), guide["found"])
+
+
+@pytest.mark.slow
+def test_a_residual_is_a_frame_in_the_sensors_own_units(guide):
+    left_over = guide["result"].residual("flow", given=["speed", "room"])
+    assert left_over.index.equals(guide["tags"].index)
+    assert left_over["flow"].std() == pytest.approx(0.2, rel=0.15)
+
+
+@pytest.mark.slow
+def test_files_give_the_commands_columns_and_the_report_agrees(tmp_path):
+    path = tmp_path / "tags.csv"
+    tags().to_csv(path, index_label="time")
+    line = ["replay", str(path), "--each", "--final", "--start=3600", f"--out={tmp_path / 'rows.csv'}", *CHEAP_FLAGS]
+    said = CliRunner().invoke(main, line, catch_exceptions=False).output
+    result = coincide.replay(path, CHEAP, each=True, start=timedelta(hours=1))
+    written = pd.read_csv(tmp_path / "rows.csv")
+    assert list(result.to_frame()) == list(written)
+    assert result.to_frame().index[0] == tags().index[6]
+
+    [quantity] = result.status["quantities"]
+    column = f"variable.{quantity['variable']}"
+    assert result.rows[column] == pytest.approx(written[column].to_numpy(), abs=1e-4)
+    assert f"{column}, seen by a and b" in said
+    result.write_report(tmp_path / "report.html")
+    report = json.loads(re.search(r'id="data">(.*?)</script>', (tmp_path / "report.html").read_text("utf-8"))[1])
+    assert report["status"]["quantities"] == [quantity]
+
+
+def test_a_date_without_a_zone_is_in_the_frames_own():
+    index = coincide.replay(tags(), CHEAP, start="2026-03-29 04:00", stop="2026-03-29T09:00Z").to_frame().index
+    assert [str(index[0]), str(index[-1])] == ["2026-03-29 04:00:00+02:00", "2026-03-29 10:50:00+02:00"]
+
+
+def test_progress_is_shown_to_someone_who_watches(capsys, monkeypatch):
+    monkeypatch.setattr("sys.stderr.isatty", lambda: True)
+    monkeypatch.setenv("TERM", "xterm")
+    for progress in (True, False):
+        coincide.replay(tags(40), CHEAP, progress=progress)
+        assert ("Replaying" in capsys.readouterr().err) == progress
+
+
+@pytest.mark.parametrize(
+    ("source", "options", "message"),
+    [
+        ({}, {}, "It takes two sensors, and the source has 0"),
+        (np.zeros((9, 2)), {}, "The samples are a ndarray. Give a dict"),
+        (tags().assign(note="fine"), {}, "note holds more than numbers"),
+        (tags().set_axis(tags().index.astype(str)), {}, "not all dates or seconds"),
+        (tags(0), {}, "There are no rows"),
+        ("missing.csv", {}, "no such file"),
+        (dict(tags()), {"each": True}, "each=True is for files"),
+        (tags(), {"final": "no"}, "final is 'no'. Give True or False"),
+        (tags(), {"random_state": None}, "Give a whole number"),
+        (tags(), {"config": {"sensors": {"c": {}}}}, "The config names c, but the source has only a, b"),
+        (tags(), {"start": "soon"}, "The start: 'soon' is no date"),
+        (tags(), {"start": "2026-03-29 02:30"}, "falls where the clocks of Europe/Berlin change"),
+        (tags(), {"start": 9, "stop": 2}, "The stop, 2, is not after the start, 9"),
+        (tags(), {"start": 10**6}, "No sample lies from 1000000 to the end"),
+    ],
+)
+def test_a_wrong_argument_gets_a_plain_message(source, options, message):
+    with pytest.raises(ValueError, match=message):
+        coincide.replay(source, **options)
