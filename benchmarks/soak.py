@@ -25,6 +25,8 @@ from coincide.simulation import vector_rig
 
 READINGS = 8
 MEMORY_SLACK = 0.02
+OBJECT_SLACK = 0.005
+"""Some 4,000 objects. The slowest time scales go on filling for days, each up to its limit."""
 FLOOD_BLOCK, FLOOD_HZ = 256, 1000
 
 
@@ -74,7 +76,7 @@ def allocations(minutes):
             lockstep.core.checkpoint()
             gc.collect()
             readings.append(so_far | {"Python objects": sys.getallocatedblocks(), "Allocated MiB": allocated_mib()})
-    report(readings, grown(readings, "Python objects", 0.001) + grown(readings, "Allocated MiB", MEMORY_SLACK))
+    report(readings, grown(readings, "Python objects", OBJECT_SLACK) + grown(readings, "Allocated MiB", MEMORY_SLACK))
 
 
 @main.command()
