@@ -4,8 +4,11 @@ from pathlib import Path
 
 import click
 import numpy as np
+import pandas as pd
+from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.linear_model import RidgeCV
 from sklearn.neighbors import KNeighborsRegressor
+from sklearn.preprocessing import scale
 
 from coincide.adapters.recordings import open_recording
 from coincide.adapters.results import concatenated
@@ -24,6 +27,7 @@ ROWS = 3000
 RUN_ROWS = 200
 HOUR_S = 3600
 DAY_S = 86_400
+BEDSIDE_HZ = 125
 
 
 def wander(rng, memory_rows, motion="smooth"):
@@ -122,29 +126,49 @@ def unrelated(seeds, first_seed):
 
 @main.command()
 @click.argument("data", type=Path)
-@click.option("--seed", default=0)
+@click.option("--seed", default=1)
 @click.option("--patients", default="*", help="A pattern for the number in the files' names.")
 def breathing(data, seed, patients):
-    """Breathing, which no method sees, read from one causal pass over ECG and pulse. DATA holds bidmc/."""
+    """Breathing, which coincide never sees, read from one causal pass over ECG and pulse. DATA holds bidmc/."""
     table = []
-    print("| Patient | z, linear | z, neighbours | variables, linear | variables, neighbours |")
+    print("| Patient | z, linear | z, neighbours | variables, linear | variables, neighbours | supervised |")
     for path in sorted(data.glob(f"bidmc/bidmc_{patients}_Signals.csv")):
-        timing, parts = {"rate_hz": 125, "time_source": "counter"}, []
-        recording = open_recording([path], None, (), ["ecg=II", "ppg=PLETH"], timing | {"window_s": 2})
+        settings = {"rate_hz": BEDSIDE_HZ, "time_source": "counter", "window_s": 2}
+        recording = open_recording([path], None, (), ["ecg=II", "ppg=PLETH"], settings)
+        parts = []
         summary = replay(recording, [lambda rows, parts=parts: parts.append(rows.table())], seed=seed).summary
-        blocks = list(open_recording([path], None, (), ["breath=RESP"], timing).sources["breath"].blocks())
-        t_ns, breath = (np.concatenate([block[i] for block in blocks]) for i in (0, 1))
-        out = concatenated(parts)
-        truth, place = np.interp(out["t_ns"], t_ns, breath.ravel()), (out["t_ns"] - t_ns[0]) / np.ptp(t_ns)
-        variables = [out[f"variable.{name}"] * about["strength"] for name, about in summary["variables"].items()]
-        table.append([r2 for x in (out["z"], np.transpose(variables)) for r2 in readers(x, truth, place)])
+        table.append(breathing_scores(path, concatenated(parts), summary))
         print(f"| {path.name[6:8]} | {' | '.join(f'{r2:.2f}' for r2 in table[-1])} |", flush=True)
     print(f"| Mean | {' | '.join(f'{r2:.2f}' for r2 in np.mean(table, 0))} |")
 
 
+def breathing_scores(path, rows, summary):
+    signals = pd.read_csv(path, skipinitialspace=True)
+    samples = np.rint(rows["t_ns"] / NS_PER_S * BEDSIDE_HZ).astype(int).clip(max=len(signals) - 1)
+    truth = signals["RESP"].to_numpy()[samples]
+    place = samples / len(signals)
+    variables = [rows[f"variable.{name}"] * about["strength"] for name, about in summary["variables"].items()]
+    scores = [r2 for x in (rows["z"], np.transpose(variables)) for r2 in readers(x, truth, place)]
+    return [*scores, supervised(signals, samples, truth, place)]
+
+
+def supervised(signals, samples, truth, place):
+    """The better of two models that are shown the breathing, on the usual features of the last five seconds."""
+    both = signals[["II", "PLETH"]]
+    windows = [both.rolling(length, min_periods=1) for length in (BEDSIDE_HZ // 5, BEDSIDE_HZ)]
+    features = np.hstack([windows[0].mean(), windows[0].std(ddof=0), windows[1].min(), windows[1].max()])
+    lags = np.arange(0, 5 * BEDSIDE_HZ, BEDSIDE_HZ // 4)
+    x = scale(features[(samples[:, None] - lags).clip(0)].reshape(len(samples), -1))
+    fitted = np.flatnonzero(place < 0.7)[::4]
+    scored = place >= 0.7
+    models = RidgeCV(np.logspace(1, 3, 3)), HistGradientBoostingRegressor(max_bins=32, max_features=0.3, random_state=0)
+    return max(model.fit(x[fitted], truth[fitted]).score(x[scored], truth[scored]) for model in models)
+
+
 def readers(x, truth, place):
     """R² over the last 30%, of readers that were fitted on the 35% before."""
-    fitted, scored = (place > 0.35) & (place < 0.7), place >= 0.7
+    fitted = (place > 0.35) & (place < 0.7)
+    scored = place >= 0.7
     x = np.nan_to_num(x[:, np.isfinite(x[fitted]).mean(0) > 0.5])
     for reader in (RidgeCV(np.logspace(1, 3, 3)), KNeighborsRegressor(20)):
         yield reader.fit(x[fitted], truth[fitted]).score(x[scored], truth[scored])

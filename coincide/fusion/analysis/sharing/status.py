@@ -14,28 +14,28 @@ class PairStatus(Struct, frozen=True):
 
 class SensorTrust(Struct, frozen=True):
     weight: float
-    """Its share in `z`."""
+    """This sensor's share in `z`."""
     shares: bool
-    """False if it shares nothing with any other."""
+    """Whether the towers have shown that this sensor shares something with another."""
 
 
 class MonitorStatus(Struct, frozen=True, kw_only=True):
     verdict: str
-    """`learning`, `shared`, `nothing-shared` or `cannot-tell`."""
+    """Whether the sensors share anything: `learning`, `shared`, `nothing-shared` or `cannot-tell`."""
     armed: bool
-    """The alarm is calibrated."""
+    """Whether the alarm has learned what is normal, and is watching."""
     idle: bool
-    """All sensors have gone quiet."""
+    """Whether all sensors have gone quiet, so that learning and the alarm pause."""
     pair_auc: float | None
-    """The mean `agreement` of about two minutes."""
+    """The mean `agreement` of about the last two minutes. 0.5 is chance."""
     pair_accuracy: float | None
     """The share of true and lagged tuples that one threshold tells apart."""
     agreement_threshold: float | None
-    """That threshold. Single rows under it are normal."""
+    """The `agreement` that best tells true tuples from lagged ones. Single rows under it are normal."""
     shared_dims: int
-    """Directions of `z` in which the sensors correlate by 0.5 or more, harmonics included."""
+    """The number of directions of `z` in which the sensors correlate by 0.5 or more, harmonics included."""
     hum_hz: int | None
-    """Mains hum that the towers have learned."""
+    """The frequency of the mains, if its hum is what the towers have learned."""
     pairs: list[PairStatus]
     """Each two sensors, as the towers judge them."""
     sensors: dict[str, SensorTrust]

@@ -18,35 +18,35 @@ class Carrier(Struct):
     """A feature that follows a variable closely."""
 
     sensor: str
-    """Whose feature it is."""
+    """The sensor that has this feature."""
     channel: str
-    """By its own name."""
+    """The channel that has this feature, by the name that the sensor gives it."""
     feature: str
-    """`level`, `trend` or `band`."""
+    """What is taken of the channel: its `level`, its `trend`, or its strength in a `band` of frequencies."""
     band_hz: tuple[float, float] | None
-    """The band's edges."""
+    """The lowest and the highest frequency of the band, if the feature is one."""
     correlation: float
-    """With the variable."""
+    """The correlation of this feature with the variable."""
 
 
 class VariableStatus(Struct):
     scale_s: float
-    """The time that it looks back over."""
+    """The span of time that the variable looks back over."""
     strength: float
     """The rank correlation of two halves of the sensors, on unseen points: the last 512, or all with `--final`."""
     sensors: dict[str, float]
-    """Up to 8 that carry it, with their shares."""
+    """Up to 8 sensors that carry the variable, each with its share of what they have in common."""
     carriers: list[Carrier]
-    """The four features that follow it most closely."""
+    """The four features that follow the variable most closely."""
 
 
 class ScaleStatus(Struct):
     scale_s: float
-    """Its span."""
+    """The span of time that this scale looks back over."""
     verdict: ScaleVerdict
-    """`cannot-tell` means too few points yet, or only a cycle or drift in common."""
+    """Whether anything is shared at this scale. `cannot-tell` means too few points, or only a cycle or drift."""
     points: int
-    """How many it has learned from."""
+    """How many points this scale has learned from. It takes one every half span."""
 
 
 class QuantityStatus(Struct):
@@ -66,9 +66,9 @@ class VariablesStatus(Struct):
     needed_s: float | None
     """While the verdict is `cannot-tell`, the least further data that it would take to tell."""
     variables: dict[str, VariableStatus]
-    """Those proven, by scale, the most fundamental first."""
+    """Every variable that has been proven, scale by scale, with the most fundamental of each scale first."""
     hidden_variables: int
-    """How many of the finest scale's are not functions of those before them. An angle counts as 2."""
+    """How many of the towers' variables are not functions of those before them. An angle counts as 2."""
     scales: list[ScaleStatus]
 
 
