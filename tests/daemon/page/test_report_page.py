@@ -109,3 +109,12 @@ async def test_the_sync_report_opens_with_a_sentence_and_is_legible_on_a_phone(t
     boxes = [await label.bounding_box() for label in await tab.locator(".axis span:visible").all()]
     assert len(boxes) > 8
     assert min(box["height"] for box in boxes) >= 12
+
+
+async def test_the_quantities_lead_and_the_other_variables_are_folded_away(tab, show, findings):
+    await show()
+    names = [quantity["variable"] for quantity in findings["status"]["quantities"]]
+    assert len(names) == 2
+    assert (await tab.inner_text("#sentences")).count(" is seen by ") == 2
+    assert await tab.locator("#variables .variable strong").filter(visible=True).all_inner_texts() == names
+    assert await tab.locator("#other-variables .variable").count() > 0
