@@ -40,9 +40,8 @@ class Plant:
         estimates = np.full((towers, len(readings), 2), np.nan) if estimates is None else estimates
         while start < len(readings):
             coming = readings[start : start + 64]
-            count = self.detector.horizon(
-                self.tuples(coming), Points(np.arange(len(coming)), {"readings": coming}), learning=learning
-            )
+            points = Points(np.arange(len(coming)), {"readings": coming})
+            count = self.detector.horizon(self.tuples(coming), points, len(coming), learning=learning)
             rows = slice(start, start + count)
             self._score_and_judge(readings[rows], estimates[:, rows], Conditions(self._time_scale, learning=learning))
             self.row, start = self.row + count, start + count

@@ -19,7 +19,7 @@ from coincide.fusion.alignment.status import TimelineStatus
 from coincide.fusion.analysis.batches import Batch, Fresh, Gap, LogReader
 from coincide.fusion.analysis.conditions import Conditions
 from coincide.fusion.analysis.faults.alarm import Alarm
-from coincide.fusion.analysis.faults.detector import FaultDetector
+from coincide.fusion.analysis.faults.detector import MAX_LEARNED_IDLE_LAGS, FaultDetector
 from coincide.fusion.analysis.faults.findings import Comparison
 from coincide.fusion.analysis.readouts.readouts import ReadOuts
 from coincide.fusion.analysis.readouts.status import Entry
@@ -152,7 +152,7 @@ class Analyzer:
     def horizon(self, coming: Tuples, points: Points) -> int:
         """How many of the coming tuples may be scored before the snapshot must be renewed."""
         until_batch_ends = int(coming.t_ns.searchsorted(self.batch_end_ns(coming))) + 1
-        until_alarm_changes = self._faults.horizon(coming, points.part(0, until_batch_ends), learning=self._is_learning)
+        until_alarm_changes = self._faults.horizon(coming, points, until_batch_ends, learning=self._may_learn_readings)
         return min(until_batch_ends, until_alarm_changes, self._read_outs.references.horizon(coming))
 
     def publish(self) -> None:
@@ -359,14 +359,16 @@ class Analyzer:
         )
 
     @property
-    def _is_learning(self) -> bool:
-        return not (self.learning.frozen or self._monitor.idle)
+    def _may_learn_readings(self) -> bool:
+        """A plant at steady load looks idle to the towers, and its relations go on changing with the weather."""
+        is_stopped = self._monitor.idle_lags >= MAX_LEARNED_IDLE_LAGS
+        return not (self.learning.frozen or is_stopped or self._alarm.suspects)
 
     def _conditions(self) -> Conditions:
         return Conditions(
             self._time_scale,
             frozenset(self._alarm.faulty),
-            learning=self._is_learning,
+            learning=not (self.learning.frozen or self._monitor.idle),
             is_alarmed=bool(self._alarm.suspects),
             towers_share=self._monitor.towers_verdict == "shared",
         )
@@ -389,7 +391,7 @@ class Analyzer:
         self._t_ns = self.latest_ns = tuples.t_ns.item(-1)
         self._variables.note_scored()
         self._events += self._alarm.latch(tuples.t_ns, self._time_scale)
-        reports = self._faults.learn(frames, self._conditions())
+        reports = self._faults.learn(frames, self._conditions()._replace(learning=self._may_learn_readings))
         for report in reports.accusations:
             self._events += self._alarm.hear_readings(*report)
         for t_ns, finding in reports.novelty:
@@ -409,6 +411,8 @@ class Analyzer:
             self._events += judgement.events
             for t_ns, suspects in judgement.suspects:
                 self._events += self._alarm.hear_towers(t_ns, suspects)
+                if suspects:
+                    self._faults.take_back(min(suspects.values()))
         conditions = self._conditions()
         if self._faults.calendar.is_unlearned(frames.tuples.t_ns).any():
             conditions = conditions._replace(learning=False)

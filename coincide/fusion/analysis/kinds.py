@@ -88,7 +88,7 @@ def find_kind(column: Array) -> Kind:
         return Kind.LEVEL
     changes = np.diff(readings)
     moves = changes[changes != 0]
-    if len(moves) and np.isin(readings, [readings.min(), readings.max()]).all():
+    if len(moves) and ((readings == readings.min()) | (readings == readings.max())).all():
         return Kind.SWITCH
     if _is_total(readings, changes):
         return Kind.TOTAL

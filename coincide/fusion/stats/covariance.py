@@ -4,6 +4,7 @@ from typing import Self
 
 import numpy as np
 from msgspec import Struct
+from scipy.linalg.lapack import dpotri
 
 from coincide.fusion.stats.places import rearranged
 from coincide.fusion.values import Array
@@ -41,3 +42,9 @@ class RunningCovariance(Struct, frozen=True):
     def rearranged(self, places: Array) -> Self:
         """For other channels, of which a new one has no mean and no variance yet."""
         return type(self)(self.weight, rearranged(self.mean, places), rearranged(self.covariance, places, axes=(0, 1)))
+
+
+def precision_of(covariance: Array) -> Array:
+    """The inverse of a positive definite matrix. By way of its Cholesky factor, that takes under half the work."""
+    lower, _ = dpotri(np.linalg.cholesky(covariance), lower=True, overwrite_c=True)
+    return np.ascontiguousarray(lower + np.tril(lower, -1).T)

@@ -22,6 +22,7 @@ class HistoryState(Struct, frozen=True):
     readings: Array
     faulty: Array
     residuals: Array
+    step_scores: Array
 
 
 class RegressionState(Struct, frozen=True):

@@ -49,6 +49,7 @@ def watch_of(check: Tree, most_repeats: Array) -> Tree:
             "readings": np.where(is_kept, mean + scale * points, np.nan),
             "faulty": np.zeros(points.shape, bool),
             "residuals": residuals.astype(np.float32),
+            "step_scores": np.zeros(points.shape, np.float32),
         },
         "fitted": count,
         "learned": count,

@@ -30,7 +30,8 @@ def coverage_of(watch: Watch, schema: Schema) -> Coverage:
     errors = errors_by_other_sensors(baseline, layout, watch.accused)
     tags = layout.wholly(baseline.armed & (baseline.linked.sum(1) > 1)) & schema.tag_towers
     close = layout.wholly(baseline.predicted & (errors < CLOSE_SPREADS * baseline.habits.spread))
-    return Coverage(bool(baseline.accusable.any()), close | tags)
+    is_armed = bool(close) or bool((baseline.accusable & ~baseline.needs_witness).any())
+    return Coverage(is_armed, close | tags)
 
 
 def errors_by_other_sensors(baseline: Baseline, layout: ChannelLayout, accused: Array) -> Array:

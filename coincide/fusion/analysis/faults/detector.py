@@ -25,10 +25,11 @@ from coincide.fusion.analysis.faults.findings import (
 from coincide.fusion.analysis.faults.knowledge import Calendar, declared_channels
 from coincide.fusion.analysis.faults.novelty import Novelty, NoveltyModel, Scored
 from coincide.fusion.analysis.faults.readings.expectation import Expectation
+from coincide.fusion.analysis.faults.readings.outlook import Points
 from coincide.fusion.analysis.faults.readings.saving import restored, state_of
-from coincide.fusion.analysis.faults.readings.watch import Change, Points, Watch
+from coincide.fusion.analysis.faults.readings.watch import MEMORY_POINTS, Change, Watch
 from coincide.fusion.analysis.faults.recalibration import calibrations_of
-from coincide.fusion.analysis.faults.spans import Spans
+from coincide.fusion.analysis.faults.spans import WATCHED_POINTS_PER_LAG, Spans
 from coincide.fusion.analysis.faults.wording import accusations_of, novelty_finding
 from coincide.fusion.rig.change import RigChange
 from coincide.fusion.rig.names import Channels
@@ -41,6 +42,10 @@ from coincide.fusion.values import Array, Tuples
 
 MAX_GAP_POINTS = 8
 """After a longer silence the plant may be anywhere, so a change across it is no step."""
+MAX_LEARNED_IDLE_LAGS = MEMORY_POINTS / WATCHED_POINTS_PER_LAG / 2
+"""One standstill may fill half of the history, so the running plant is still known after a weekend."""
+LOOK_AHEAD_POINTS = 64
+"""The tests cost little more for so many points than for one, so points that are at hand are judged in advance."""
 
 
 class Reports(NamedTuple):
@@ -76,14 +81,17 @@ class FaultDetector:
     def is_novel(self) -> bool:
         return self._novelty.is_novel
 
-    def horizon(self, tuples: Tuples, points: scored.Points, *, learning: bool) -> int:
-        """How many of these coming rows may be scored before the snapshot must be renewed."""
-        if len(points.rows) < 2 or not self._schema.readings.count:
-            return len(tuples.t_ns)
+    def horizon(self, tuples: Tuples, points: scored.Points, max_rows: int, *, learning: bool) -> int:
+        """How many of these coming rows, up to `max_rows`, may be scored before the snapshot must be renewed."""
+        count = int(points.rows.searchsorted(max_rows))
+        if count < 2 or not self._schema.readings.count:
+            return max_rows
         self._follow_pace(tuples)
-        places, watched = self._watched(tuples.t_ns[points.rows], points.columns["readings"], learning)
-        outlook = self._watch.look_ahead(watched) if len(places) else None
-        return points.rows.item(places[outlook.length - 1]) + 1 if outlook and outlook.is_eventful else len(tuples.t_ns)
+        ahead = slice(max(count, LOOK_AHEAD_POINTS * self._spans.thinning))
+        places, watched = self._watched(tuples.t_ns[points.rows[ahead]], points.columns["readings"][ahead], learning)
+        needed = int(places.searchsorted(count))
+        outlook = self._watch.look_ahead(watched, needed) if needed else None
+        return points.rows.item(places[outlook.length - 1]) + 1 if outlook and outlook.is_eventful else max_rows
 
     def learn(self, frames: scored.Frames, conditions: Conditions) -> Reports:
         reports = Reports([], [])
@@ -113,6 +121,10 @@ class FaultDetector:
     def calibrations(self, sensor: str) -> list[Calibration] | None:
         """What takes the sensor's faulty channels back to their expected values. None if no straight line does."""
         return calibrations_of(self._watch, self._schema.readings.places_of([sensor]))
+
+    def take_back(self, since_ns: int) -> None:
+        """The towers have found a fault that began then, which must not be learned as normal."""
+        self._watch.take_back(since_ns)
 
     def accept(self, sensor: str) -> None:
         self._watch.acquit(self._schema.readings.places_of([sensor]))
@@ -162,12 +174,13 @@ class FaultDetector:
         self._spans = Spans.of(time_scale.least_ns / spacing_ns)
         self._gap_ns = MAX_GAP_POINTS * self._spans.thinning * spacing_ns
         if self._spans.thinning != earlier.thinning:
-            self._watch.declared = declared_channels(self._config, self._schema, is_fast=self._spans.thinning > 1)
+            self._watch.declare(declared_channels(self._config, self._schema, is_fast=self._spans.thinning > 1))
 
     def _watched(self, t_ns: Array, readings: Array, learning: bool) -> tuple[Array, Points]:
         """The places of those coming points that the watch takes, and the points as it takes them."""
         places = np.arange(-self._points % self._spans.thinning, len(t_ns), self._spans.thinning)
-        t_ns, readings = t_ns[places], readings[places]
+        t_ns = t_ns[places]
+        readings = readings[places]
         latest = self._watch.recent
         is_after_gap = np.abs(np.diff(t_ns, prepend=latest.t_ns[-1])) > self._gap_ns
         is_blind = is_after_gap | self.calendar.is_stopped(readings)

@@ -5,7 +5,7 @@ from typing import Self
 import numpy as np
 from msgspec import Struct
 
-from coincide.fusion.stats.covariance import RunningCovariance
+from coincide.fusion.stats.covariance import RunningCovariance, precision_of
 from coincide.fusion.stats.places import rearranged
 from coincide.fusion.values import Array
 
@@ -60,7 +60,7 @@ class Distance(Struct):
         units = np.tile(np.sqrt(variances), 2)
         ridge = RIDGE + RIDGE_PER_CHANNEL * len(units) / max(self.moments.weight, 1)
         covariance = self.moments.covariance / np.outer(units, units) + np.tile(np.diag(wander), (2, 2))
-        self.precision = np.linalg.inv(covariance + ridge * np.eye(len(units))) / np.outer(units, units)
+        self.precision = precision_of(covariance + ridge * np.eye(len(units))) / np.outer(units, units)
 
     def calibrate(self, log_scores: Array) -> None:
         """A young pool is judged by its later half, since the first fits are the worst."""

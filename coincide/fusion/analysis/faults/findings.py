@@ -43,7 +43,7 @@ class NoveltyFinding(NamedTuple):
 
 class Coverage(NamedTuple):
     is_armed: bool = False
-    """Whether any channel is watched."""
+    """Whether a bias would be named in some sensor, without the towers."""
     settled: frozenset[str] = frozenset()
     """These need no second opinion from the towers."""
 

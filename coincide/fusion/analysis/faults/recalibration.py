@@ -28,8 +28,10 @@ def calibrations_of(watch: Watch, columns: Array) -> list[Calibration] | None:
         if not finding:
             continue
         since = points.rows(points.t_ns >= finding.since_ns).rows(slice(-MAX_POINTS, None))
-        expected = finding.relation.predict(watch.coding.levels(since.sound)).expected
-        line = recalibration(since.readings[:, column], expected, finding.error)
+        prediction = finding.relation.predict(watch.coding.levels(since.sound))
+        # Some of its witnesses may be accused too, and without them its usual error is larger.
+        error = finding.error * prediction.deviation.max(initial=0) / finding.relation.regression.deviation[0]
+        line = recalibration(since.readings[:, column], prediction.expected, float(error))
         if line and finding.symptom == Symptom.JUMP:
             line = 1.0, -finding.size  # The jump was measured more closely than any witness could.
         if line is None or watch.coding.kinds[column] != Kind.LEVEL:
@@ -41,7 +43,8 @@ def calibrations_of(watch: Watch, columns: Array) -> list[Calibration] | None:
 def recalibration(readings: Array, expected: Array, usual_error: float) -> tuple[float, float] | None:
     """The gain and the offset, from one channel's points since it changed. None if no straight line will do."""
     known = np.isfinite(readings + expected)
-    readings, expected = readings[known], expected[known]
+    readings = readings[known]
+    expected = expected[known]
     count = len(readings)
     if count < MIN_POINTS or not np.ptp(readings):
         return None

@@ -34,6 +34,8 @@ class IdleDetector:
         self.pace = np.zeros(sensors)
         """Roughly, the independent values that each estimate takes in a lag; at most one."""
         self.idle = False
+        self.idle_lags = 0.0
+        """For how long the machine has been idle. Infinite if that is not known."""
         self.levels = Levels(sensors)
         self.all_shared = np.zeros(sensors, bool)
         """The sensors that see little of their own, so that the machine is busy whenever their readings are."""
@@ -74,9 +76,11 @@ class IdleDetector:
             self._drowse(lags / (patience * IDLE_AFTER_LAGS) * (1 if self.quiet[watched].all() else -WAKING_SPEED))
         elif not trusted.any():
             self._drowse(-1)
+        self.idle_lags = self.idle_lags + lags if self.idle else 0.0
 
     def doze(self) -> None:
         self._drowse(1)
+        self.idle_lags = np.inf
 
     def tables(self) -> dict[str, Array]:
         return self._motion.tables("motion") | self.levels.tables()

@@ -111,6 +111,10 @@ class Monitor:
         return self._idle.idle
 
     @property
+    def idle_lags(self) -> float:
+        return self._idle.idle_lags
+
+    @property
     def is_calm(self) -> bool:
         """Whether no pair that is armed shows the least sign of a fault."""
         return not self._cusum.raised_lags[self._cusum.armed].any()

@@ -193,7 +193,43 @@ def test_nothing_is_judged_while_the_plant_is_stopped():
 def test_a_span_that_is_not_to_be_learned_from_does_not_dull_the_alarm():
     readings = one_load(17, 420)
     readings[20:200] += np.random.default_rng(0).normal(0, 1, (180, 5))
-    readings[400:, 1] += 0.4
+    readings[400:, 1] += 0.25
     assert not played(readings).alarms
     plant = played(readings, alarm={"do_not_learn": [[20 * 3600, 200 * 3600]]})
     assert episodes(plant) == [("t01", "bias", 400, None)]
+
+
+def test_a_sensor_whose_channels_all_turn_noisy_is_named_until_they_are_calm():
+    rng = np.random.default_rng(18)
+    hidden = np.column_stack([smooth(rng, 400) for _ in range(3)])
+    one = hidden[:, :2] @ rng.normal(size=(2, 6))
+    other = hidden[:, 1:] @ rng.normal(size=(2, 6))
+    readings = np.hstack([one, other]) + rng.normal(0, 0.05, (400, 12))
+    readings[300:330, 6:] += rng.normal(0, 1, (30, 6))
+    assert episodes(Plant({"a": 6, "b": 6}).play(readings)) == [("b", "unrelated", 300, 330)]
+
+
+def test_a_short_fault_ends_when_the_tag_steps_back():
+    readings = np.column_stack([one_load(6, 400, 3), smooth(np.random.default_rng(60), 400, 60)])
+    readings[300:308, 3] += 0.8
+    assert episodes(played(readings)) == [("t03", "jump", 300, 308)]
+
+
+def test_a_tag_that_often_steps_by_itself_soon_stops_raising_alarms():
+    rng = np.random.default_rng(19)
+    moved_by_hand = 30 + np.repeat(np.cumsum(rng.choice([-1, 1], 10)), 90) + rng.normal(0, 0.06, 900)
+    plant = played(np.column_stack([one_load(19, 900, 3), moved_by_hand]))
+    assert max(row for *_, row in plant.said("disagrees")) < 500
+
+
+def test_a_new_high_leaves_no_trace_on_a_later_episode():
+    readings = one_load(20, 420, 6)
+    readings[300:] += 7
+    readings[390:, 2] += 1
+    assert episodes(played(readings)) == [("t02", "bias", 390, None)]
+
+
+def test_points_that_the_towers_have_found_faulty_are_taken_back():
+    plant = played(one_load(21, 300))
+    plant.detector.take_back(296 * HOUR_NS)
+    assert plant.detector.state().watch.history.t_ns[-1] == 295 * HOUR_NS

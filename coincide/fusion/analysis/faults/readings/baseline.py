@@ -7,6 +7,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from coincide.fusion.analysis.faults.readings.autoregression import Autoregression
 from coincide.fusion.analysis.faults.readings.channels import Coding, Declared
 from coincide.fusion.analysis.faults.readings.columns import as_scale, medians, quantiles
 from coincide.fusion.analysis.faults.readings.gaps import filled
@@ -14,7 +15,6 @@ from coincide.fusion.analysis.faults.readings.habits import ARMING_POINTS, Habit
 from coincide.fusion.analysis.faults.readings.history import History
 from coincide.fusion.analysis.faults.readings.links import find_links, find_twins
 from coincide.fusion.analysis.faults.readings.regression import Regression, Relation
-from coincide.fusion.analysis.faults.readings.steps import StepModel
 from coincide.fusion.analysis.kinds import Kind
 from coincide.fusion.values import Array
 
@@ -26,9 +26,12 @@ RIDGE_PER_CHANNEL = 0.03
 """This is shared out over the points, and matters while there are few of them."""
 WILD_RANGES = 3
 """The rarest readings are not learned if they lie so many times the range of the rest outside it."""
-TOLERANCE_SPREADS = 0.1
+TOLERANCE_SPREADS = 0.2
 UNPREDICTED_TOLERANCE_SPREADS = 0.3
 """The default tolerances. A smaller error is not worth a work order, least of all where nothing can confirm it."""
+SWING_POINTS = 64
+MAX_SPREAD_SWINGS = 3
+"""A spread of more times the usual change over `SWING_POINTS` comes of a shift, which must not widen the tolerance."""
 VOUCHED_SPREADS = 0.5
 """The others predict a channel if its usual error is smaller than this."""
 UNPREDICTED_LIMITS = 1.5
@@ -40,6 +43,8 @@ MIN_MOVING_SHARE = 0.3
 RECENT_POINTS = 48
 RECENCY = 0.6
 """Plants foul and are washed, so expected values lean this far towards the residuals of the recent points."""
+PEAK_POINTS = 32
+"""Steps within one stretch of so many points are one event."""
 
 
 class Baseline(NamedTuple):
@@ -55,7 +60,9 @@ class Baseline(NamedTuple):
     """Which two channels move together."""
     twins: dict[int, int]
     """For a channel that is only another one in other units, that other one."""
-    steps: StepModel
+    autoregression: Autoregression
+    usual_steps: Array
+    """The step test's ratio that each channel has reached in two separate stretches of its history."""
     known: Array
     """The channels that have been learned well enough to have expected values, and to give others theirs."""
     armed: Array
@@ -63,8 +70,8 @@ class Baseline(NamedTuple):
     accusable: Array
     needs_witness: Array
     """The channels that may change by themselves at any moment, such as a wind's direction or a waveform."""
-    given_tolerance: Array
-    """NaN where the engineer has given none."""
+    tolerances: Array
+    """Of shape (2, channels): for a channel that is predicted, and for one that is not."""
 
     @classmethod
     def fit(
@@ -88,12 +95,13 @@ class Baseline(NamedTuple):
             calibrated=armed & ((~np.isnan(residuals[len(residuals) // 3 :])).sum(0) >= MIN_RESIDUALS),
             linked=linked,
             twins=find_twins(table, armed & (habits.moving_share > MIN_MOVING_SHARE)),
-            steps=StepModel.fit(table, scale, np.flatnonzero(armed)),
+            autoregression=Autoregression.fit(table, scale, np.flatnonzero(armed)),
+            usual_steps=_second_peaks(points.step_scores),
             known=is_held | (habits.counts >= MIN_FITTED_POINTS),
             armed=armed,
             accusable=habits.is_mature & said.accusable & ~coding.of_kind(Kind.SWITCH, Kind.SET_POINT),
             needs_witness=said.needs_witness | coding.of_kind(Kind.ANGLE, Kind.TOTAL),
-            given_tolerance=said.tolerance,
+            tolerances=np.where(np.isnan(said.tolerance), _default_tolerances(table, habits.reach), said.tolerance),
         )
 
     def uncalibrated(self, channel: int) -> "Baseline":
@@ -101,8 +109,7 @@ class Baseline(NamedTuple):
 
     @property
     def tolerance(self) -> Array:
-        spreads = np.where(self.predicted, TOLERANCE_SPREADS, UNPREDICTED_TOLERANCE_SPREADS)
-        return np.where(np.isnan(self.given_tolerance), spreads * self.habits.reach, self.given_tolerance)
+        return np.where(self.predicted, *self.tolerances)
 
     @property
     def inflation(self) -> Array:
@@ -134,6 +141,12 @@ class Baseline(NamedTuple):
         return self.habits.moving_share > MIN_MOVING_SHARE
 
 
+def _default_tolerances(table: Array, reach: Array) -> Array:
+    swing = medians(np.abs(table[SWING_POINTS::4] - table[:-SWING_POINTS:4]))
+    unshifted = np.fmin(np.maximum(MAX_SPREAD_SWINGS * swing, reach / 2), reach)
+    return np.array([TOLERANCE_SPREADS * unshifted, UNPREDICTED_TOLERANCE_SPREADS * reach])
+
+
 def _without_wild_values(levels: Array) -> Array:
     share = max(0.01, 2 / len(levels))
     low, high = quantiles(levels, [share, 1 - share])
@@ -147,3 +160,9 @@ def _tail_deviation(residuals: Array) -> Array:
     # Only what lasts is accused, so lone spikes need not count.
     lasting = np.minimum(later[1:], later[:-1])
     return np.fmax(medians(later) / 0.67, quantiles(lasting, [0.98])[0] / 2.3)
+
+
+def _second_peaks(scores: Array) -> Array:
+    """Once may have been a fault. Twice is a habit."""
+    peaks = np.maximum.reduceat(scores, np.arange(0, len(scores), PEAK_POINTS))
+    return np.sort(peaks, axis=0)[-2] if len(peaks) > 1 else np.zeros(scores.shape[1])

@@ -1,6 +1,7 @@
 """Statistics down the columns of a table that has gaps, and over its latest rows."""
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from coincide.fusion.values import Array
 
@@ -37,6 +38,16 @@ def moving_sums(values: Array, rows: int) -> Array:
     half = moving_sums(values, rows // 2)
     sums = half + delayed(half, rows // 2)
     return sums + delayed(values, rows - 1) if rows % 2 else sums
+
+
+def last_rows(values: Array, count: int, delay: int) -> Array:
+    """What `values` held `delay` rows before each of its last `count`."""
+    return values[len(values) - count - delay : len(values) - delay]
+
+
+def last_sums(values: Array, rows: int, count: int) -> Array:
+    """The last `count` of the `moving_sums`, at a cost that does not depend on the rows before."""
+    return sliding_window_view(last_rows(values, count + rows - 1, 0), rows, axis=0).sum(-1)
 
 
 def streaks(flags: Array) -> Array:

@@ -31,6 +31,18 @@ class Scan(NamedTuple):
     """Of each point: its levels less their expected values."""
     flat: Array
     """Of each point: for how long each channel has stood still."""
+    step_scores: Array
+    """Of the points that were judged."""
+
+    def after(self, count: int) -> "Scan":
+        """As if the table had begun so many points later."""
+        return Scan(
+            None if self.point is None else self.point - count,
+            [each._replace(onset=each.onset - count) for each in self.suspicions],
+            self.residuals[count:],
+            self.flat[count:],
+            self.step_scores[count:],
+        )
 
 
 class Detectors(NamedTuple):
@@ -85,7 +97,7 @@ class Detectors(NamedTuple):
             prediction = baseline.regression.predict(witnesses)
         residuals = witnesses - prediction.expected
         is_fair = (prediction.distances < MAX_CALIBRATING_DISTANCE) & (baseline.habits.counts >= MIN_CALIBRATING_POINTS)
-        nothing = Scan(None, [], np.where(is_fair, residuals, np.nan), flat)
+        nothing = Scan(None, [], np.where(is_fair, residuals, np.nan), flat, np.zeros(table[start:].shape))
         if np.isinf(self.strictness):
             return nothing
 
@@ -96,15 +108,16 @@ class Detectors(NamedTuple):
         level_test = LevelTest(baseline, self.declared.owners, self.strictness * levels.LIMIT)
         is_stray = level_test.screened(prediction)
         step_test = self._step_test()
-        scores = step_test.scores(witnesses, prediction.distances)
-        is_step = step_test.screened(scores)
+        scores = step_test.scores(witnesses, prediction.distances[start:])
+        is_step = np.append(np.zeros(start, bool), step_test.screened(scores))
+        nothing = nothing._replace(step_scores=step_test.peaks(scores))
         for point in (start + np.flatnonzero((is_plain | is_stray | is_step)[start:])).tolist():
             past = slice(point + 1 - start, point + 1)
             found = list(self._plain_faults(table[past], readings[point], outside[point], stuck[point], jumped[point]))
             if is_stray[point] and not found:
                 found = level_test.suspicions(witnesses[past])
             if is_step[point] and (is_plain[point] or not found or found[0].rival is not None):
-                stepped = step_test.suspicions(witnesses[past], residuals[past], scores.at(point))
+                stepped = step_test.suspicions(witnesses[past], residuals[past], scores.at(point - start))
                 # A channel's own past may tell which of two rivals has moved.
                 kept = [each for each in found if each.rival is None or not stepped]
                 found = list({each.channel: each for each in stepped + kept}.values())
@@ -133,13 +146,15 @@ class Detectors(NamedTuple):
         """The smallest lasting bias of each channel that would be named, judged by these points. NaN if none would."""
         baseline = self.baseline
         table = np.where(baseline.known, self.coding.levels(readings), np.nan)
+        if len(table) <= steps.LEADING_POINTS + max(steps.WINDOWS):
+            return np.full(table.shape[1], np.nan)
         step_test = self._step_test()
-        errors = step_test.scores(table, baseline.regression.predict(table).distances).errors
+        errors = step_test.scores(table, baseline.regression.predict(table[steps.LEADING_POINTS :]).distances).errors
         # A step is found if any of the windows that begin with it passes the limit.
-        onsets = np.arange(steps.LAGS + steps.CALM_POINTS, len(table) - max(steps.WINDOWS))
+        onsets = np.arange(errors.shape[1] - max(steps.WINDOWS))
         best = np.min([each[onsets + window - 1] for each, window in zip(errors, steps.WINDOWS, strict=True)], axis=0)
         usual = quantiles(np.where(np.isinf(best), np.nan, best), [DETECTABLE_SHARE])[0]
-        by_step = np.where(step_test.applies, (step_test.limit + 1) * usual, np.nan)
+        by_step = np.where(step_test.applies, (step_test.limits + 1) * usual, np.nan)
         by_level = (self.strictness * levels.LIMIT * baseline.level_limits + 2) * baseline.errors
         least = np.maximum(np.fmin(by_step, by_level), 1.2 * baseline.tolerance)
         reach = np.fmax(MAX_DETECTABLE_SPREADS * baseline.habits.spread, 2 * baseline.tolerance)

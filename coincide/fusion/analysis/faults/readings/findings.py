@@ -16,6 +16,8 @@ from coincide.fusion.values import Array
 
 CLEARING_POINTS = 6
 """The evidence that ends a finding. No point counts for more than one."""
+UNRELATED_GAIN = 0.5
+"""What a point counts for in a sensor that was wrong as a whole, each of whose channels may fit by chance."""
 CORRELATION_POINTS = 8
 """Residuals change slowly, so about this many make one independent observation."""
 MAX_SOUND_ERRORS = 4
@@ -176,6 +178,10 @@ def _evidence(finding: Finding, readings: Array, residuals: Array, errors: Array
     if finding.symptom == Symptom.RANGE:
         is_within = (readings >= finding.low) & (readings <= finding.high)
         return np.where(np.isnan(readings), np.nan, np.where(is_within, 1, -CLEARING_POINTS))
+    if finding.symptom == Symptom.UNRELATED:
+        # Its witnesses are suspects too, so their being unfamiliar excuses nothing.
+        is_far = np.abs(residuals) > max(MAX_SOUND_ERRORS * finding.error, finding.tolerance)
+        return np.where(np.isnan(readings), np.nan, np.where(is_far, -CLEARING_POINTS, UNRELATED_GAIN))
     is_near = np.abs(residuals) < np.maximum(MAX_SOUND_ERRORS * errors, finding.tolerance)
     margin = (finding.high - finding.low) / 2
     is_possible = (readings > finding.low - margin) & (readings < finding.high + margin)
@@ -191,7 +197,7 @@ def _evidence(finding: Finding, readings: Array, residuals: Array, errors: Array
     by_gain = size * np.abs(readings - residuals) / max(abs(sound_reading), 1e-30)
     shown = np.minimum(size, by_gain) if finding.symptom != Symptom.NOISE else np.full(len(readings), size)
     is_telling = (shown > size / 4) & (shown > TELLING_ERRORS * errors)
-    is_two_sided = finding.symptom in (Symptom.NOISE, Symptom.UNRELATED)
+    is_two_sided = finding.symptom == Symptom.NOISE
     towards = np.abs(residuals) if is_two_sided else np.sign(finding.size) * residuals
     log_ratios = shown * (shown / 2 - towards) / errors**2
     gains = np.where(is_near, np.clip(log_ratios / CORRELATION_POINTS, -CLEARING_POINTS, 1), -CLEARING_POINTS)
@@ -207,7 +213,9 @@ def _evidence(finding: Finding, readings: Array, residuals: Array, errors: Array
 def _has_stepped_back(series: Array, size: float) -> Array:
     """The points just after a sudden change that undoes the fault, for as long as the series stays there."""
     changes = np.diff(series, prepend=np.nan)
-    restlessness = np.sqrt(delayed(moving_sums(changes**2, CALM_POINTS), 1, np.nan) / CALM_POINTS)
+    # The fault's own onset may be among the recent changes, so no one of them counts for much.
+    squares = np.minimum(changes**2, size**2 / 4)
+    restlessness = np.sqrt(delayed(moving_sums(squares, CALM_POINTS), 1, np.nan) / CALM_POINTS)
     undoes = (np.abs(changes + size) < abs(size) / 3) & (np.abs(changes) > SUDDEN_CHANGES * restlessness)
     places = np.arange(len(series))
     latest = np.maximum.accumulate(np.where(undoes, places, 0))

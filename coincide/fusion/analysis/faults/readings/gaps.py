@@ -28,7 +28,7 @@ def filled(history: Array, held: dict[int, Relation]) -> Array:
         table[:, channel] = interpolated(history[:, channel])
     for channel, relation in held.items():
         rows = np.flatnonzero(gaps[:, channel])
-        is_absent = np.isnan(history[rows]).sum(0) > MAX_SHARED_GAP * len(rows)
+        is_absent = gaps[rows].sum(0) > MAX_SHARED_GAP * len(rows)
         prediction = relation.predict(np.where(is_absent, np.nan, table[rows]))
         noise = np.random.default_rng(channel).standard_normal(len(rows))
         table[rows, channel] = prediction.expected + prediction.deviation * noise

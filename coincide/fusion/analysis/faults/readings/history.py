@@ -16,11 +16,14 @@ class History(NamedTuple):
     faulty: Array
     residuals: Array
     """Each level less what was expected of it by a fit that had not seen it."""
+    step_scores: Array
+    """The step test's ratio for each reading, or 0. A step that nothing could confirm as a fault counts too."""
 
     @classmethod
     def blank(cls, points: int, channels: int) -> Self:
         absent = np.full((points, channels), np.nan)
-        return cls(np.zeros(points, np.int64), absent, np.zeros(absent.shape, bool), absent.astype(np.float32))
+        faulty = np.zeros(absent.shape, bool)
+        return cls(np.zeros(points, np.int64), absent, faulty, absent.astype(np.float32), faulty.astype(np.float32))
 
     @property
     def sound(self) -> Array:
@@ -43,11 +46,22 @@ class History(NamedTuple):
         residuals[np.ix_(self.t_ns >= since_ns, channels)] = value
         return self._replace(residuals=residuals)
 
+    def without_steps(self, channel: int, since_ns: int) -> "History":
+        step_scores = self.step_scores.copy()
+        step_scores[self.t_ns >= since_ns, channel] = 0
+        return self._replace(step_scores=step_scores)
+
     def without(self, faults: Array) -> "History":
         """With those readings marked. They have spoiled the residuals of their points."""
         residuals = np.where(faults.any(1, keepdims=True), np.nan, self.residuals)
-        return self._replace(faulty=self.faulty | faults, residuals=residuals)
+        step_scores = self.step_scores * ~faults.any(1, keepdims=True)
+        return self._replace(faulty=self.faulty | faults, residuals=residuals, step_scores=step_scores)
 
     def remapped(self, places: Array) -> "History":
-        readings = rearranged(self.readings, places, np.nan)
-        return History(self.t_ns, readings, rearranged(self.faulty, places), rearranged(self.residuals, places, np.nan))
+        return History(
+            self.t_ns,
+            rearranged(self.readings, places, np.nan),
+            rearranged(self.faulty, places),
+            rearranged(self.residuals, places, np.nan),
+            rearranged(self.step_scores, places),
+        )

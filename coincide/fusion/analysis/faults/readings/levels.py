@@ -75,7 +75,9 @@ class LevelTest(NamedTuple):
             # If the reading has hardly moved, its expected value has run away from it. That takes twice the proof.
             if 0 < np.ptp(past[max(onset - 1, 0) :, channel]) < size / 2 < self.limit * error:
                 continue
-            if isolated.channels[self.owners == self.owners[channel]].sum() > MAX_PICKS_IN_SENSOR:
+            siblings = isolated.channels & (self.owners == self.owners[channel])
+            if siblings.sum() > MAX_PICKS_IN_SENSOR:
+                onset = self._common_onset(past, siblings)
                 suspicions.append(Suspicion(channel, Symptom.UNRELATED, onset, size))
             elif worst.min() < 0 < worst.max():
                 suspicions.append(Suspicion(channel, Symptom.NOISE, onset, size))
@@ -84,22 +86,36 @@ class LevelTest(NamedTuple):
                 suspicions.append(Suspicion(channel, symptom, onset, float(np.sign(worst[0])) * size, isolated.rival))
         return suspicions
 
+    def _common_onset(self, past: Array, channels: Array) -> int:
+        scores = self.baseline.regression.predict(past).scores / self.baseline.inflation
+        return onset_of(np.abs(scores[:, channels]).max(1), (AGREEING_ERRORS + self.limit) / 2)
+
     def _isolate(self, window: Array) -> Isolated | None:
         """None if no few channels explain the readings."""
         picked = self._pick(window)
         if picked is None:
             return None
         regression = self.baseline.regression
-        rest = np.abs(regression.predict(window, picked).scores) > AGREEING_ERRORS * self.baseline.inflation
-        if not picked.any() or (_lasts(rest) & ~picked & self.baseline.armed).any():
+        # If other channels of a suspect's sensor stray too, though by less, the whole sensor is suspect.
+        straying = self.owners[self._disagreeing(window, picked)]
+        picked |= np.isin(self.owners, np.intersect1d(straying, self.owners[picked]))
+        if not picked.any() or self._disagreeing(window, picked).any():
             return None
+        distances = regression.predict(window, picked).distances
         for owner in np.unique(self.owners[picked]):
             own = picked & (self.owners == owner)
-            if not (_lasts(self.strays(window, regression.predict(window, picked & ~own))) & own).any():
+            # A sensor's other faulty channels must not make the state of the plant seem unfamiliar.
+            prediction = regression.predict(window, picked & ~own)._replace(distances=distances)
+            if not (_lasts(self.strays(window, prediction)) & own).any():
                 return None
         if not self._is_corroborated(window, picked):
             return None
         return Isolated(picked & self.baseline.accusable, self._rival(window, picked) if picked.sum() == 1 else None)
+
+    def _disagreeing(self, window: Array, picked: Array) -> Array:
+        """The other channels that stray even without those that are picked."""
+        scores = self.baseline.regression.predict(window, picked).scores
+        return _lasts(np.abs(scores) > AGREEING_ERRORS * self.baseline.inflation) & ~picked & self.baseline.armed
 
     def _judged(self, prediction: Prediction) -> Array:
         """The channels that the witnesses at hand predict closely enough."""

@@ -11,6 +11,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from coincide.fusion.stats.covariance import precision_of
 from coincide.fusion.stats.places import rearranged
 from coincide.fusion.values import Array
 
@@ -44,7 +45,7 @@ class Regression(NamedTuple):
         mean = table.mean(0)
         scaled = (table - mean) / scale
         covariance = scaled.T @ scaled / len(table) + ridge * np.eye(len(scale))
-        return cls(mean, scale, np.linalg.inv(covariance))
+        return cls(mean, scale, precision_of(covariance))
 
     @property
     def deviation(self) -> Array:
@@ -82,10 +83,15 @@ class Regression(NamedTuple):
         covariance = rearranged(np.linalg.inv(self.precision), places, axes=(0, 1)) + np.diag(places < 0)
         return Regression(rearranged(self.mean, places), rearranged(self.scale, places, 1), np.linalg.inv(covariance))
 
-    def relation(self, channel: int, left_out: Array) -> "Relation":
-        """How one channel depends on the few that predict it best, by forward selection among those not left out."""
-        covariance = np.linalg.inv(self.precision)
+    def relation(self, channel: int, left_out: Array, siblings: Array | None = None) -> "Relation":
+        """How one channel depends on the few that predict it best, by forward selection among those not left out.
+
+        A few of its `siblings` are chosen besides, so that the relation holds with them and without them.
+        """
+        covariance = precision_of(self.precision)
         columns = [channel, *forward_selection(covariance, channel, ~left_out)]
+        if siblings is not None:
+            columns += forward_selection(covariance, channel, siblings)
         precision = np.linalg.inv(covariance[np.ix_(columns, columns)])
         return Relation(np.array(columns), Regression(self.mean[columns], self.scale[columns], precision))
 
@@ -129,9 +135,12 @@ def forward_selection(covariance: Array, channel: int, allowed: Array, count: in
 
 def patterns(unknown: Array) -> Iterator[tuple[slice | Array, Array]]:
     """The points that lack the same channels, and those channels."""
+    if not unknown.any():
+        yield slice(None), np.empty(0, int)
+        return
     starts = (np.flatnonzero((unknown[1:] != unknown[:-1]).any(1)) + 1).tolist()
     alike: dict[bytes, list[slice]] = {}
-    for start, stop in pairwise([0, *starts, len(unknown)] if len(unknown) else []):
+    for start, stop in pairwise([0, *starts, len(unknown)]):
         alike.setdefault(unknown[start].tobytes(), []).append(slice(start, stop))
     for runs in alike.values():
         yield runs[0] if len(runs) == 1 else np.r_[*runs], np.flatnonzero(unknown[runs[0].start])

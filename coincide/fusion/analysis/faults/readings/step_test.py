@@ -7,11 +7,15 @@ import numpy as np
 from coincide.fusion.analysis.faults.readings.baseline import Baseline
 from coincide.fusion.analysis.faults.readings.columns import medians
 from coincide.fusion.analysis.faults.readings.findings import Suspicion, Symptom, onset_of
-from coincide.fusion.analysis.faults.readings.steps import CALM_POINTS, LAGS, WINDOWS, Steps
+from coincide.fusion.analysis.faults.readings.steps import CALM_POINTS, WINDOWS, Steps, find_steps
 from coincide.fusion.values import Array
 
-STEP_LIMIT = 7.0
+STEP_LIMIT = 5.8
 """In standard errors. On the real plants of docs/results/plant.md, chance passes it once in some 3,000 rows."""
+HABIT_MARGIN = 1.7
+MAX_HABIT_LIMITS = 4
+"""A tag that often steps by itself, as one that operators move does, must step so many times further than it usually
+does. That may raise its limit only so many times, or repeated faults would hide the next."""
 PAIR_WINDOWS = 2
 """Two channels that step at once are looked for in so many of the shortest windows."""
 PARTNER_SHARE = 0.6
@@ -26,9 +30,24 @@ class StepTest(NamedTuple):
     """The channels that it may accuse."""
     limit: float
 
-    def scores(self, levels: Array, distances: Array | float = 0.0) -> Steps:
-        """`distances` are those of the regression's prediction, which say how unfamiliar each point is."""
-        found = self.baseline.steps.steps(levels)
+    @property
+    def limits(self) -> Array:
+        """Of each channel, in standard errors."""
+        return self.limit * self._habits
+
+    @property
+    def _habits(self) -> Array:
+        return np.clip(HABIT_MARGIN * self.baseline.usual_steps / STEP_LIMIT, 1, MAX_HABIT_LIMITS)
+
+    def peaks(self, found: Steps) -> Array:
+        """Each reading's largest ratio in any window, before its channel's habit is allowed for."""
+        return self._ratios(found.sizes, found.errors).max(0) * self._habits
+
+    def scores(self, levels: Array, distances: Array) -> Steps:
+        """Of as many of the last points as there are `distances`, which say how unfamiliar each one is."""
+        model = self.baseline.autoregression
+        blocks = [block for block in model.blocks if self.applies[block.columns].any()]
+        found = find_steps(model._replace(blocks=blocks), levels, len(distances))
         # An error in the fitted coefficients recurs at each point of a long window, the more so far from the history.
         leverage = distances * self.baseline.armed.sum() / np.maximum(self.baseline.habits.counts, 1)
         repeats = (np.array(WINDOWS) - min(WINDOWS))[:, None, None]
@@ -62,13 +81,14 @@ class StepTest(NamedTuple):
         return suspicions + self._unless_mended(residuals, second, WINDOWS[place], second_sizes[second])
 
     def _ratios(self, sizes: Array, errors: Array) -> Array:
-        return np.abs(sizes) / errors * (self.applies & (np.abs(sizes) > self.baseline.tolerance))
+        is_material = self.applies & (np.abs(sizes) > self.baseline.tolerance)
+        return np.abs(sizes) / (errors * self._habits) * is_material
 
     def _without(self, past: Array, channel: int, place: int) -> tuple[Array, Array]:
         """Each channel's ratio and size in one window that ends with `past`, as if that channel were absent."""
-        table = past[-(LAGS + CALM_POINTS + WINDOWS[place]) :].copy()
+        table = past.copy()
         table[:, channel] = np.nan
-        sizes, errors, _ = self.baseline.steps.steps(table).at(-1)
+        sizes, errors, _ = find_steps(self.baseline.autoregression, table, 1).at(0)
         return self._ratios(sizes[place], errors[place]), sizes[place]
 
     def _unless_mended(self, residuals: Array, channel: int, window: int, size: float) -> list[Suspicion]:
@@ -76,7 +96,7 @@ class StepTest(NamedTuple):
         error = self.baseline.errors[channel]
         onset = len(residuals) - window
         before = np.nan_to_num(medians(residuals[onset - CALM_POINTS : onset, [channel]])).item()
-        if abs(before) > 2 * error and abs(before + size) < abs(before) / 2:
+        if abs(before) > CHECKED_ERRORS * error and abs(before + size) < abs(before) / 2:
             return []
         if not (self.baseline.predicted[channel] and abs(size) > CHECKED_ERRORS * error):
             return [Suspicion(channel, Symptom.JUMP, onset, float(size))]

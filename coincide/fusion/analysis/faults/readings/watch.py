@@ -14,7 +14,7 @@ import numpy as np
 from coincide.fusion.analysis.faults.readings import drift
 from coincide.fusion.analysis.faults.readings.baseline import MIN_FITTED_POINTS, Baseline
 from coincide.fusion.analysis.faults.readings.channels import Coding, Declared
-from coincide.fusion.analysis.faults.readings.detectors import Detectors, Scan
+from coincide.fusion.analysis.faults.readings.detectors import Detectors
 from coincide.fusion.analysis.faults.readings.findings import (
     CLEARING_POINTS,
     Course,
@@ -26,6 +26,7 @@ from coincide.fusion.analysis.faults.readings.findings import (
 )
 from coincide.fusion.analysis.faults.readings.habits import Habits
 from coincide.fusion.analysis.faults.readings.history import History
+from coincide.fusion.analysis.faults.readings.outlook import Outlook, Points
 from coincide.fusion.analysis.faults.readings.regression import Relation
 from coincide.fusion.analysis.faults.readings.review import early_faults
 from coincide.fusion.stats.places import rearranged
@@ -46,36 +47,12 @@ REVIEWED_POINTS = 512
 """Until so many are learned, each fit looks for faults that came before anything could be named."""
 
 
-class Points(NamedTuple):
-    t_ns: Array
-    readings: Array
-    is_learnable: Array
-    """The others are only judged."""
-
-
 class Change(NamedTuple):
     """A finding has opened or closed at the point `t_ns`."""
 
     t_ns: int
     finding: Finding
     is_open: bool
-
-
-class Outlook(NamedTuple):
-    """What the next points will bring, up to the first that changes anything."""
-
-    length: int
-    is_fit_due: bool
-    scan: Scan | None = None
-    courses: tuple[Course, ...] = ()
-    """One for each open finding."""
-    new_angle: int | None = None
-
-    @property
-    def is_eventful(self) -> bool:
-        """Whether anything changes with the last of the points."""
-        is_found = bool(self.scan and self.scan.suspicions) or self.new_angle is not None
-        return self.is_fit_due or is_found or any(course.is_over[self.length - 1] for course in self.courses)
 
 
 class Watch:
@@ -119,23 +96,26 @@ class Watch:
         while len(points.t_ns):
             outlook = self.look_ahead(points)
             changes += self.advance(points, outlook)
-            points = Points(*(each[outlook.length :] for each in points))
+            points = points.rows(slice(outlook.length, None))
         return changes
 
-    def look_ahead(self, points: Points) -> Outlook:
-        """The outlook ends with the first point after which a fit is due or a finding changes.
+    def declare(self, declared: Declared) -> None:
+        self.declared = declared
+        self.restore_baseline()
 
-        It is kept until the watch changes, since the points that are looked at first are those that are learned next.
+    def look_ahead(self, points: Points, needed: int | None = None) -> Outlook:
+        """The outlook ends with the first point after which a fit is due or a finding changes, or after those `needed`.
+
+        All the points are judged, and the result is kept for as long as the points that come are those that were seen.
         """
+        needed = needed or len(points.t_ns)
         if self._seen:
             seen, outlook = self._seen
-            shared = slice(outlook.length if outlook.is_eventful else None)
-            if all(
-                np.array_equal(old[shared], new[shared], equal_nan=True) for old, new in zip(seen, points, strict=True)
-            ):
-                return outlook
+            is_enough = outlook.length >= needed or outlook.is_eventful
+            if is_enough and points.begins_like(seen, min(outlook.length, needed)):
+                return outlook.first(needed)
         self._seen = points, self._outlook(points)
-        return self._seen[1]
+        return self._seen[1].first(needed)
 
     def _outlook(self, points: Points) -> Outlook:
         until_fit = int(np.searchsorted(np.cumsum(points.is_learnable), self.until_fit)) + 1
@@ -159,13 +139,15 @@ class Watch:
 
     def advance(self, points: Points, outlook: Outlook) -> list[Change]:
         """Takes the first `outlook.length` of the points that gave the outlook."""
-        self._seen = None
-        count, scan = outlook.length, outlook.scan
-        t_ns, readings, is_learnable = (each[:count] for each in points)
+        count = outlook.length
+        scan = outlook.scan
+        self._pass_over_seen(count)
+        t_ns, readings, is_learnable = points.rows(slice(count))
         taken = History.blank(count, len(self.flat))._replace(t_ns=t_ns, readings=readings)
         taken.faulty[:] = self.accused
         if scan:
             taken.residuals[:] = scan.residuals[CONTEXT_POINTS:][:count]
+            taken.step_scores[:] = scan.step_scores[:count]
             self.flat = scan.flat[CONTEXT_POINTS + count - 1]
         judged = self.recent.joined(taken)
         self.recent = judged.rows(slice(count, None))
@@ -179,7 +161,7 @@ class Watch:
         self.findings = {finding.channel: finding for finding in followed}
         closed = [self._close(finding) for finding in followed if finding.is_over]
         suspicions = scan.suspicions if scan else []
-        news = [each for each in suspicions if not self._is_known(each)]
+        news = [each for each in suspicions if not self._is_mended(each)]
         closed += [self._mend(each, judged.t_ns) for each in suspicions if self._is_mended(each)]
         opened = self._open(news, judged.t_ns) if news else []
         if outlook.new_angle is not None:
@@ -190,6 +172,11 @@ class Watch:
             self._fit()
         now_ns = int(t_ns[-1])
         return [Change(now_ns, each, False) for each in closed] + [Change(now_ns, each, True) for each in opened]
+
+    def _pass_over_seen(self, count: int) -> None:
+        assert self._seen
+        seen, outlook = self._seen
+        self._seen = (seen.rows(slice(count, None)), outlook.after(count)) if count < outlook.length else None
 
     def _close(self, finding: Finding) -> Finding:
         """If it has lapsed, the channel is learned as it now is."""
@@ -205,12 +192,6 @@ class Watch:
         return bool(
             lapsed and suspicion.symptom in (Symptom.BIAS, Symptom.JUMP) and lapsed.is_undone_by(suspicion.size)
         )
-
-    def _is_known(self, suspicion: Suspicion) -> bool:
-        """A channel that is flagged for one jump is not accused again of a like one, nor of going back."""
-        lapsed = self.lapsed.get(suspicion.channel)
-        is_alike = lapsed and suspicion.symptom == Symptom.JUMP and abs(suspicion.size) < 2 * abs(lapsed.size)
-        return bool(is_alike) or self._is_mended(suspicion)
 
     def _mend(self, suspicion: Suspicion, t_ns: Array) -> Finding:
         """What was learned of the channel while it was off is taken back."""
@@ -246,6 +227,11 @@ class Watch:
             self.habits = None
             self.anchors = []
             self.restore_baseline()
+
+    def take_back(self, since_ns: int) -> None:
+        """Drops the points from then on, as far as no fit has used them."""
+        is_fitted = np.arange(len(self.history.t_ns)) < self.fitted
+        self.history = self.history.rows(is_fitted | (self.history.t_ns < since_ns))
 
     def redate(self, now_ns: int) -> None:
         """After a clock has been set back, nothing may seem to lie in the future."""
@@ -316,6 +302,9 @@ class Watch:
         own = sound.copy()
         restored = [finding.channel] if finding.rival is None else [finding.channel, finding.rival]
         own[:, restored] = table[:, restored]
+        if finding.symptom == Symptom.UNRELATED:
+            siblings = self.declared.owners == self.declared.owners[finding.channel]
+            own[:, siblings] = table[:, siblings]
         return course_of(finding, own if finding.symptom == Symptom.RANGE else self.coding.levels(own), CONTEXT_POINTS)
 
     def _open(self, suspicions: list[Suspicion], t_ns: Array) -> list[Finding]:
@@ -326,7 +315,10 @@ class Watch:
         regression = baseline.regression._replace(mean=baseline.centre)
         findings = []
         for suspicion in suspicions:
-            relation = regression.relation(suspicion.channel, left_out)
+            # A sensor that is wrong as a whole is right again when its channels also fit each other.
+            siblings = left_out & baseline.armed & (self.declared.owners == self.declared.owners[suspicion.channel])
+            is_whole = suspicion.symptom == Symptom.UNRELATED
+            relation = regression.relation(suspicion.channel, left_out, siblings if is_whole else None)
             error = baseline.inflation[suspicion.channel] * relation.regression.deviation[0]
             findings.append(self._record(suspicion, int(t_ns[suspicion.onset]), relation, float(error)))
         return findings
@@ -366,6 +358,8 @@ class Watch:
         self.recent = self.recent.marked(channel, since_ns, is_faulty=True)
         self.history = self.history.marked(channel, since_ns, is_faulty=True)
         self.history = self.history.with_residuals(relation.columns, since_ns, np.nan)
+        if suspicion.symptom != Symptom.JUMP:
+            self.history = self.history.without_steps(channel, since_ns)
         return self.findings[channel]
 
     def _hold_silent_channels(self, baseline: Baseline) -> None:
