@@ -16,7 +16,10 @@ from numpy.lib.stride_tricks import sliding_window_view
 from benchmarks.plant_rig import Plant
 from coincide.simulation.tags import plant_readings
 
-HISTORY, FAULT, EVERY, RECOVERY = 3000, 80, 220, 20
+HISTORY = 3000
+FAULT = 80
+EVERY = 220
+RECOVERY = 20
 WARMING = 1000
 BIAS_ROWS = 60
 BIAS_SPREADS = (1, 0.5) * 3
@@ -70,15 +73,24 @@ def by_ridge(readings, tags):
 def transmitters(folder, seeds):
     """Faults of 80 rows in the tags of a gas turbine: turbine.npz, with `readings` and `tags`."""
     stored = np.load(folder / "turbine.npz")
-    true, tags = stored["readings"].astype(float), stored["tags"].tolist()
+    true = stored["readings"].astype(float)
+    tags = stored["tags"].tolist()
     for method in (by_coincide, by_ridge):
-        delays, named, errors, false = {kind: [] for kind in FAULTS}, [], [], []
+        delays = {kind: [] for kind in FAULTS}
+        named = []
+        errors = []
+        false = []
         for seed in range(seeds):
-            rng, readings, faults = np.random.default_rng(seed), true.copy(), []
+            rng = np.random.default_rng(seed)
+            readings = true.copy()
+            faults = []
             sound = np.arange(len(true)) >= HISTORY
             for index, first in enumerate(range(HISTORY, len(true) - EVERY, EVERY)):
-                start, tag, kind = first + rng.integers(40), tags.index(rng.choice(TIED)), [*FAULTS][(index + seed) % 6]
-                rows, spread = slice(start, start + FAULT), rng.choice([-1, 1]) * true[:, tag].std()
+                start = first + rng.integers(40)
+                tag = tags.index(rng.choice(TIED))
+                kind = [*FAULTS][(index + seed) % 6]
+                rows = slice(start, start + FAULT)
+                spread = rng.choice([-1, 1]) * true[:, tag].std()
                 readings[rows, tag] = FAULTS[kind](true[rows, tag], spread, rng)
                 sound[start : start + FAULT + RECOVERY] = False
                 faults.append((rows, tag, kind))
@@ -102,7 +114,8 @@ def by_retrained_ridge(readings):
     scores = np.zeros((len(readings) + 4, count + 1))
     for start in range(128, len(readings), 64):
         past = slice(max(start - 1500, 0), start)
-        mean, spread = held[past].mean(0), held[past].std(0) + 1e-9
+        mean = held[past].mean(0)
+        spread = held[past].std(0) + 1e-9
         scaled = (held[past] - mean) / spread
         precision = np.linalg.inv(scaled.T @ scaled / len(scaled) + 1e-3 * np.eye(count))
         rows = slice(start, start + 64)
@@ -189,7 +202,8 @@ def pca_after(history):
 @folder_argument
 def process(folder):
     """Tennessee Eastman (eastman.npz) and SKAB (skab.npz), each scored by a model that is frozen after its history."""
-    eastman, pump = dict(np.load(folder / "eastman.npz")), list(np.load(folder / "skab.npz").values())
+    eastman = dict(np.load(folder / "eastman.npz"))
+    pump = list(np.load(folder / "skab.npz").values())
     faulty = np.concatenate([run[400:, 8] for run in pump]) > 0
     for method in (novelty_after, pca_after):
         score = method(eastman["history"])
@@ -218,7 +232,8 @@ def size(tags, rows):
     header = ",".join(["time", *(f"tag{index:03}" for index in range(tags))])
     with TemporaryDirectory() as folder:
         table = np.column_stack([1_700_000_000 + 3600 * np.arange(rows), readings])
-        np.savetxt(path := Path(folder, "export.csv"), table, "%.10g", ",", header=header, comments="")
+        path = Path(folder, "export.csv")
+        np.savetxt(path, table, "%.10g", ",", header=header, comments="")
         start_s = time.process_time()
         summary = replay(open_recording([path], each=True)).summary
     print(f"{time.process_time() - start_s:.0f} s, {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 10} MiB")

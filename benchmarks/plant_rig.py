@@ -25,7 +25,10 @@ class Plant:
     """`widths` are the sensors' channels, in the order of the columns. Rows are an hour apart."""
 
     def __init__(self, widths, saved=None, row=0, expected=False, **tables):
-        self.widths, self.row, self.events, self.columns = widths, row, [], {}
+        self.widths = widths
+        self.row = row
+        self.events = []
+        self.columns = {}
         sensors = {name: {} for name in widths}
         config = RigConfig.model_validate({"sensors": sensors, "output": {"expected": expected}, **tables})
         self.reception = {name: Reception() for name in widths}
@@ -33,10 +36,12 @@ class Plant:
         self.detector = FaultDetector(config, self.schema, Channels(config, self.reception), saved)
         self.alarm = Alarm(self.schema, AlarmState(), self.detector.accusations)
         self._filter = NoveltyFilter(self.schema.readings.count, None)
-        self._time_scale, self._wants_expected = TimeScale.of(config, HOUR_NS), expected
+        self._time_scale = TimeScale.of(config, HOUR_NS)
+        self._wants_expected = expected
 
     def play(self, readings, learning=True, estimates=None):
-        towers, start = len(self.schema.towers), 0
+        towers = len(self.schema.towers)
+        start = 0
         estimates = np.full((towers, len(readings), 2), np.nan) if estimates is None else estimates
         while start < len(readings):
             coming = readings[start : start + 64]
@@ -44,7 +49,8 @@ class Plant:
             count = self.detector.horizon(self.tuples(coming), points, len(coming), learning=learning)
             rows = slice(start, start + count)
             self._score_and_judge(readings[rows], estimates[:, rows], Conditions(self._time_scale, learning=learning))
-            self.row, start = self.row + count, start + count
+            self.row = self.row + count
+            start = start + count
         return self
 
     def _score_and_judge(self, readings, estimates, conditions):
@@ -59,10 +65,12 @@ class Plant:
         self.events += [event for report in reports.novelty for event in self.alarm.hear_novelty(*report)]
 
     def tuples(self, readings):
-        t_ns, batches = (self.row + np.arange(len(readings))) * HOUR_NS, {}
+        t_ns = (self.row + np.arange(len(readings))) * HOUR_NS
+        batches = {}
         parts = np.split(readings, np.cumsum(list(self.widths.values()))[:-1], axis=1)
         for name, part in zip(self.widths, parts, strict=True):
-            if (present := ~np.isnan(part[:, 0])).any():
+            present = ~np.isnan(part[:, 0])
+            if present.any():
                 ends = np.where(present, present.cumsum() - 1, -1)
                 batches[name] = SensorBatch(InputSpec(part.shape[1:]), part[present], ends, t_ns)
         return Tuples(t_ns, 0, HOUR_NS, batches)

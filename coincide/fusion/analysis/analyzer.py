@@ -409,8 +409,8 @@ class Analyzer:
             standing = Standing(frozenset(self._alarm.suspects), proven, self._faults.coverage)
             judgement = self._monitor.learn(frames.tuples, frames.estimates, page.model, standing)
             self._events += judgement.events
-            for t_ns, suspects in judgement.suspects:
-                self._events += self._alarm.hear_towers(t_ns, suspects)
+            for t_ns, suspects, sound_since_ns in judgement.suspects:
+                self._events += self._alarm.hear_towers(t_ns, suspects, sound_since_ns)
                 if suspects:
                     self._faults.take_back(min(suspects.values()))
         conditions = self._conditions()

@@ -97,9 +97,11 @@ class Alarm:
     def has_new_tower(self, sensor: str) -> bool:
         return sensor in self._relearned
 
-    def hear_towers(self, now_ns: int, suspects: Suspects) -> list[Event]:
+    def hear_towers(self, now_ns: int, suspects: Suspects, sound_since_ns: int) -> list[Event]:
+        """`sound_since_ns` is for those that are suspects no longer."""
+        endings = {name or "": Ending(t_ns, max(t_ns, sound_since_ns)) for name, t_ns in self._suspects.items()}
         self._suspects = {name: self._suspects.get(name, t_ns) for name, t_ns in suspects.items()}
-        return self._merge(now_ns)
+        return self._merge(now_ns, endings)
 
     def hear_readings(self, now_ns: int, findings: Accusations, endings: Mapping[str, Ending] = {}) -> list[Event]:
         """`endings` are those of the findings that have just closed."""

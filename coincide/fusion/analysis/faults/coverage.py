@@ -77,7 +77,8 @@ def groups(watch: Watch, schema: Schema, shared_pairs: Iterable[Sequence[str]]) 
 
 def comparison_of(watch: Watch, expected: ExpectedValues, readings: Array | None) -> Comparison | None:
     """Of those calibrated readings, or else of the latest. None until some channel is old enough to be judged."""
-    baseline, schema = watch.baseline, expected.schema
+    baseline = watch.baseline
+    schema = expected.schema
     if not (baseline and baseline.accusable.any()):
         return None
     errors = errors_by_other_sensors(baseline, schema.readings, watch.accused)

@@ -38,10 +38,12 @@ class Correction(Struct):
 
     def learn(self, estimates: Array, residuals: Array, memory_points: int) -> None:
         """Where a residual is unknown, the regression's own value stands in, and so teaches nothing."""
-        known, dims = ~np.isnan(estimates[:, 0]), estimates.shape[1]
+        known = ~np.isnan(estimates[:, 0])
+        dims = estimates.shape[1]
         if not known.any():
             return
-        estimates, residuals = estimates[known], residuals[known]
+        estimates = estimates[known]
+        residuals = residuals[known]
         predicted = self._predicted(estimates)
         squares = np.nansum(np.stack([residuals, residuals - predicted]) ** 2, axis=1)
         self.errors = self.errors * np.exp(-4 * len(residuals) / memory_points) + squares
@@ -51,7 +53,8 @@ class Correction(Struct):
         self.weights = root @ root.T @ self.moments.covariance[:dims, dims:]
 
     def _predicted(self, estimates: Array) -> Array:
-        mean, dims = self.moments.mean, estimates.shape[1]
+        mean = self.moments.mean
+        dims = estimates.shape[1]
         return mean[dims:] + (estimates - mean[:dims]) @ self.weights
 
 
@@ -91,5 +94,6 @@ class Curvature:
 def of_the_others(estimates: Array, sound: Array) -> Array:
     """For each tower, the mean estimate of the other `sound` ones that are present. Both are (towers, n, dims)."""
     counted = ~np.isnan(estimates[..., :1]) & sound[:, None, None]
-    values, counts = np.where(counted, estimates, 0), counted.sum(0) - counted
+    values = np.where(counted, estimates, 0)
+    counts = counted.sum(0) - counted
     return (values.sum(0) - values) / np.where(counts, counts, np.nan)

@@ -9,18 +9,23 @@ from coincide.fusion.stats.covariance import RunningCovariance, precision_of
 from coincide.fusion.stats.places import rearranged
 from coincide.fusion.values import Array
 
-AVERAGE_POINTS, SMOOTHING_POINTS = 8, 8
-RIDGE, RIDGE_PER_CHANNEL = 1e-4, 0.002
+AVERAGE_POINTS = 8
+SMOOTHING_POINTS = 8
+RIDGE = 1e-4
+RIDGE_PER_CHANNEL = 0.002
 WANDERING = (0.3, 0.15)
 """A channel begins to wander, and fully does, when only these shares of its variance are not in its moving average."""
 WANDER_VARIANCES = 100
 """Such a channel has no usual level, so its level may vary by this much more. Its changes count as before."""
 MOST_NOVELTY = 1000
 """A channel that has always been constant is infinitely far from itself when it first moves."""
-MIN_SCORES, POOL = 64, 4096
+MIN_SCORES = 64
+POOL = 4096
 TAIL = 2.4
 """A normal distribution's 99.9th percentile lies this many times as far from its median as its 90th."""
-PRIOR_MARGIN, PRIOR_SCORES, LEAST_MARGIN = 0.9, 500, 0.3
+PRIOR_MARGIN = 0.9
+PRIOR_SCORES = 500
+LEAST_MARGIN = 0.3
 """Of the threshold's log over the median's. Successive scores are alike, so a few hundred say little about the tail."""
 
 
@@ -65,9 +70,11 @@ class Distance(Struct):
     def calibrate(self, log_scores: Array) -> None:
         """A young pool is judged by its later half, since the first fits are the worst."""
         self.pool = np.concatenate([self.pool, log_scores[~np.isnan(log_scores)]])[-2 * POOL :]
-        if len(recent := self.pool[len(self.pool) // 2 :]) >= MIN_SCORES:
+        recent = self.pool[len(self.pool) // 2 :]
+        if len(recent) >= MIN_SCORES:
             median, high, highest = np.quantile(recent, [0.5, 0.9, 0.995])
-            margin, trust = max(TAIL * (high - median), highest - median), len(recent) / (len(recent) + PRIOR_SCORES)
+            margin = max(TAIL * (high - median), highest - median)
+            trust = len(recent) / (len(recent) + PRIOR_SCORES)
             self.log_threshold = float(median + max(trust * margin + (1 - trust) * PRIOR_MARGIN, LEAST_MARGIN))
 
     def rearrange(self, places: Array) -> None:

@@ -108,5 +108,6 @@ class FaultsStatus(Struct, frozen=True, kw_only=True):
 def novelty_shares(causes: Array | None, layout: ChannelLayout) -> dict[str, float]:
     if causes is None:
         return {}
-    shares, names = np.bincount(layout.owners, causes) / (causes.sum() + 1e-30), list(layout.widths)
+    shares = np.bincount(layout.owners, causes) / (causes.sum() + 1e-30)
+    names = list(layout.widths)
     return {names[i]: round(float(shares[i]), 3) for i in np.argsort(-shares)[:MAX_CONTRIBUTORS]}

@@ -130,8 +130,10 @@ class Novelty(Struct):
     def judge(self, scored: Scored, spans: Spans, *, explained: bool, learning: bool) -> list[tuple[int, bool]]:
         """The points at which the rig became novel or usual again, and which."""
         self.latest = _last(scored.novelty)
-        patience, turns = PATIENCE_WINDOWS * spans.window, []
-        usual, calibrating = ~(scored.novelty > 1), np.full(len(scored.novelty), not explained)
+        patience = PATIENCE_WINDOWS * spans.window
+        turns = []
+        usual = ~(scored.novelty > 1)
+        calibrating = np.full(len(scored.novelty), not explained)
         is_young = len(self.distance.pool) < YOUNG_POINTS
         learned = usual | is_young
         if explained and not self.is_novel:
@@ -167,13 +169,15 @@ class Novelty(Struct):
         if 2 * len(self.features) >= spans.batch(self.distance.moments.weight, len(self.features.T)):
             self.distance.calibrate(self.log_scores)
             self.distance.learn(self.features, 0.1 * scale, spans.memory)
-            self.features, self.log_scores = self.features[:0], self.log_scores[:0]
+            self.features = self.features[:0]
+            self.log_scores = self.log_scores[:0]
 
     def rearrange(self, places: Array) -> None:
         self.distance.rearrange(places)
         self.longest = rearranged(self.longest, places)
         self.most_repeats = rearranged(self.most_repeats, places)
-        self.features, self.contributions = np.empty((0, 2 * len(places))), None
+        self.features = np.empty((0, 2 * len(places)))
+        self.contributions = None
 
 
 def _stillness(repeats: Array, most_repeats: Array) -> Array:

@@ -29,9 +29,14 @@ LEAST_LIMIT_LAGS = 0.6
 LEAST_LIMIT_POINTS = 8
 MENDING_LAGS = 2.0
 """How far the sum may rise past its limit."""
-SPELL_LAGS, SPELLS, MIN_SPELLS = 2.5, 128, 4
+SUMMIT_LAGS = 0.1
+"""A sum this near to its highest has not begun to fall."""
+SPELL_LAGS = 2.5
+SPELLS = 128
+MIN_SPELLS = 4
 """The peak sum of each of so many recent spells is kept. A pair is armed once it has a few."""
-USUAL_PEAK, HEADROOM = 0.9, 5
+USUAL_PEAK = 0.9
+HEADROOM = 5
 """The limit is at least this multiple of that quantile of the peaks: a restless rig needs more evidence. Their tail
 is exponential, so one spell in 10 ** HEADROOM passes it, which is about one a week. What a window adds counts half."""
 DOUBTFUL_SPELLS = 8
@@ -61,6 +66,9 @@ class PairCusum:
         self.broken = np.zeros(shape, bool)
         self.raised_lags = np.zeros(shape)
         """How long ago the sum was last zero."""
+        self._summit = np.zeros(shape)
+        self.falling_lags = np.zeros(shape)
+        """Of a pair that is broken or has just mended: how long ago its sum was highest. The fault ended about then."""
 
     def add(self, points: Points, window_lags: float, valued: Array, resting: Array) -> None:
         """Pairs that are `resting` are left as they are. Only those that are `valued` are armed."""
@@ -83,6 +91,8 @@ class PairCusum:
         self._cusum = np.clip(self._cusum + against * lags, 0, limit + MENDING_LAGS)
         self._cusum *= watched & (was_armed | ~self.armed)
         self.raised_lags = (self.raised_lags + lags) * (self._cusum > 0)
+        self._summit = np.clip(self._summit * self.broken, self._cusum, limit + MENDING_LAGS)
+        self.falling_lags = (self.falling_lags + lags) * (self._cusum < self._summit - SUMMIT_LAGS)
         self.broken = self.armed & np.where(self.broken, self._cusum > 0, self._cusum >= limit)
         self.calm = ~self.broken & (self._cusum < limit / 2)
 
@@ -122,7 +132,8 @@ class PairCusum:
         return np.log(pairs.distances / (pairs.sizes + self._size.mean[..., None] / 2 + 1e-30) + 1e-9)
 
     def _learn(self, points: Points, true: Array, lags_each: Array) -> None:
-        lagged, sizes = self._measured(points.lagged), np.minimum(points.true.sizes, self._size.ceiling[..., None])
+        lagged = self._measured(points.lagged)
+        sizes = np.minimum(points.true.sizes, self._size.ceiling[..., None])
         for average, values in ((self._size, sizes), (self._healthy, true), (self._lagged, lagged)):
             mean, count = mean_and_count(values)
             average.add(mean, lags_each * count)
@@ -134,7 +145,8 @@ class PairCusum:
         """A spell ends only at zero, or a slow fault would raise its own limit. The newest peak comes first."""
         np.maximum(self._peaks[..., 0], self._cusum * (lags > 0), out=self._peaks[..., 0])
         self._spell_lags += lags
-        if (ended := (self._spell_lags >= SPELL_LAGS) & (self._cusum == 0)).any():
+        ended = (self._spell_lags >= SPELL_LAGS) & (self._cusum == 0)
+        if ended.any():
             self._spell_lags[ended] = 0
             self._spells += ended
             peaks = self._peaks[ended]

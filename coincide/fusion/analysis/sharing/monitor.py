@@ -61,8 +61,8 @@ class Standing(NamedTuple):
 
 class Judgement(NamedTuple):
     events: list[Event]
-    suspects: list[tuple[int, Suspects]]
-    """Each change of them, with its stream time."""
+    suspects: list[tuple[int, Suspects, int]]
+    """Each change of them, after its stream time. The last is since when those that have left have been sound."""
 
 
 class Monitor:
@@ -251,7 +251,7 @@ class Monitor:
     def _trusted(self) -> Array:
         return self._verdicts.valued.any(1) & ~self._named
 
-    def _review_suspects(self, now_ns: int, time_scale: TimeScale) -> list[tuple[int, Suspects]]:
+    def _review_suspects(self, now_ns: int, time_scale: TimeScale) -> list[tuple[int, Suspects, int]]:
         dead_lags = self._dead_lags(time_scale)
         if not (self._suspects or self._cusum.broken.any() or dead_lags.any()):
             return []
@@ -263,7 +263,7 @@ class Monitor:
             return []
         self._suspects = frozenset(suspects)
         self._named = self._proven | self._mask(self._suspects)
-        return [(now_ns, suspects)]
+        return [(now_ns, suspects, now_ns - round(self._cusum.falling_lags.max(initial=0) * time_scale.least_ns))]
 
     def _dead_lags(self, time_scale: TimeScale) -> Array:
         """While the machine stands still no pair is judged, so a dead sensor is named by its readings alone."""

@@ -209,6 +209,14 @@ def test_a_sensor_whose_channels_all_turn_noisy_is_named_until_they_are_calm():
     assert episodes(Plant({"a": 6, "b": 6}).play(readings)) == [("b", "unrelated", 300, 330)]
 
 
+def test_of_two_sensors_that_are_each_consistent_neither_is_named():
+    rng = np.random.default_rng(22)
+    hidden = np.column_stack([smooth(rng, 340) for _ in range(2)])
+    readings = hidden @ rng.normal(size=(2, 12)) + rng.normal(0, 0.05, (340, 12))
+    readings[300:, 6:] *= -1
+    assert not {sensor for _, sensor, _ in Plant({"a": 6, "b": 6}).play(readings).alarms} - {None}
+
+
 def test_a_short_fault_ends_when_the_tag_steps_back():
     readings = np.column_stack([one_load(6, 400, 3), smooth(np.random.default_rng(60), 400, 60)])
     readings[300:308, 3] += 0.8

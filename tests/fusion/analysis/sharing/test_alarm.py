@@ -28,6 +28,8 @@ def test_a_faulty_sensor_is_named_and_left_out(kind):
         ("disagrees", "b", pytest.approx(122, abs=1)),
         ("agrees", "b", pytest.approx(146, abs=3)),
     ]
+    (cleared,) = [event for event in session.events if event.kind == "agrees"]
+    assert cleared.until_ns / NS_PER_S == pytest.approx(140, abs=1.5)
     during, unspoiled = (session.t_s > 123) & (session.t_s < 140), watch(sound).z
     assert np.abs(session.z - unspoiled)[during].mean() < 0.1 * unspoiled.std()
 

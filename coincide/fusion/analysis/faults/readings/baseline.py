@@ -109,7 +109,7 @@ class Baseline(NamedTuple):
 
     @property
     def tolerance(self) -> Array:
-        return np.where(self.predicted, *self.tolerances)
+        return np.where(self.predicted, self.tolerances[0], self.tolerances[1])
 
     @property
     def inflation(self) -> Array:

@@ -108,7 +108,7 @@ class LevelTest(NamedTuple):
             prediction = regression.predict(window, picked & ~own)._replace(distances=distances)
             if not (_lasts(self.strays(window, prediction)) & own).any():
                 return None
-        if not self._is_corroborated(window, picked):
+        if not self._is_corroborated(window, picked) or self._could_be_another_sensor(window, picked):
             return None
         return Isolated(picked & self.baseline.accusable, self._rival(window, picked) if picked.sum() == 1 else None)
 
@@ -146,6 +146,16 @@ class LevelTest(NamedTuple):
         upset = (partners & (picked | is_new)).sum(1)
         sound = (partners & ~picked & ~is_new).sum(1)
         return bool(((upset == 0) | (sound > upset)).all())
+
+    def _could_be_another_sensor(self, window: Array, picked: Array) -> bool:
+        """Two sensors may each be consistent in itself. If they are all there is, nothing says which has changed."""
+        if picked.all():
+            return True
+        if np.bincount(self.owners[picked]).max() <= MAX_PICKS_IN_SENSOR:
+            return False
+        energy = _energy(self.baseline.regression.predict(window))
+        other = self.owners == self.owners[np.where(picked, -1, energy).argmax()]
+        return not self._disagreeing(window, other).any()
 
     def _rival(self, window: Array, suspect: Array) -> int | None:
         regression = self.baseline.regression

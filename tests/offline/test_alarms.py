@@ -1,0 +1,27 @@
+"""The closing words on alarms, from a summary."""
+
+from coincide.offline.alarms import MAX_ALARMS_SHOWN, alarm_lines, watch_lines
+
+
+def test_alarms_are_listed_however_many_events_came_before():
+    start_up = [{"t_ns": t_ns, "kind": "space", "message": "A new space."} for t_ns in range(50)]
+    raised = [
+        {"t_ns": 100 + tag, "kind": "disagrees", "sensor": f"t{tag}", "since_ns": 90, "message": f"t{tag} is stuck."}
+        for tag in range(MAX_ALARMS_SHOWN + 1)
+    ]
+    cleared = {"t_ns": 300, "kind": "agrees", "sensor": "t0", "until_ns": 290}
+    lapsed = {"t_ns": 301, "kind": "agrees", "sensor": "t1"}
+    _, *lines, last = alarm_lines({"events": [*start_up, *raised, cleared, lapsed]}, str)
+    assert [line.split()[:2] for line in lines[:3]] == [["90", "290"], ["90", "unknown"], ["90", "the"]]
+    assert len(lines) == MAX_ALARMS_SHOWN
+    assert "--episodes" in last
+
+
+def test_what_is_not_watched_for_bias_is_said():
+    sound = {"changed": False, "disagrees": False}
+    sensors = {
+        "flow": sound | {"detectable": [0.5]},
+        "pump_on": sound | {"detectable": [None]},
+        "imu": sound | {"detectable": [1.0, None, None]},
+    }
+    assert watch_lines({"sensors": sensors}) == ["Not watched for bias: pump_on, 2 of imu's 3 channels."]
