@@ -43,7 +43,8 @@ These keys are in `/status`, the `status` topic, `ctl status --json`, `replay --
 is not known yet is null. `events` has a daemon's latest 50 [events](events.md), or all of a replay's.
 
 A daemon adds `run`, and under `service` its `endpoints`, `recording`, `learner`, `checkpoints` and load, most of which
-are also [metrics](metrics.md). A replay adds [`unseen`](fitting.md), and each sensor's `reading`,
+are also [metrics](metrics.md), and its [alarms, journal and notices](journal.md#in-the-status).
+A replay adds [`unseen`](fitting.md), and each sensor's `reading`,
 `skipped_rows`, `channels` and `units`.
 """
 DROPS = """## Dropped samples
