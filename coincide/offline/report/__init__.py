@@ -43,19 +43,18 @@ class Report:
         self._final_history = PageHistory()
         self._snapshots = ModelSnapshots(recording.config)
         self._noted_ns = 0
-        self._noted_share = -1.0
+        self._noted_withheld: set[str] = set()
 
     def observe(self, core: Core, rows: Rows) -> None:
         self._history.core = core
         self._history.add(rows)
         self._snapshots.observe(core, rows)
         t_ns = int(rows.t_ns[-1])
-        share = self._recording.progress
-        # A wide rig's status costs more than its rows, so no more are taken than the trend has room for.
-        is_wanted = share is None or share - self._noted_share >= 1 / MAX_POINTS
-        if is_wanted and abs(t_ns - self._noted_ns) >= self._snapshots.time_scale.least_ns // 4:
+        withheld = set(core.analyzer.snapshot.withheld)
+        # A brief fault gets a point of its own, since it could lie between two others.
+        if withheld - self._noted_withheld or abs(t_ns - self._noted_ns) >= self._spacing_ns(t_ns):
             self._noted_ns = t_ns
-            self._noted_share = share or 0
+            self._noted_withheld = withheld
             self._history.note(core.status().as_tree())
 
     def observe_final(self, rows: Rows) -> None:
@@ -102,6 +101,14 @@ class Report:
             return None
         snapshot = Snapshots(self._final_history).take(summary | {"events": []})
         return {"rows": snapshot["rows"], "origin_s": snapshot["origin_s"], "trend": snapshot["whole"]}
+
+    def _spacing_ns(self, t_ns: int) -> float:
+        """A wide rig's status costs more than its rows, so about as many are taken as the trend has room for.
+
+        The files are read ahead in blocks, so their progress only bounds the recording's duration from below.
+        """
+        duration_ns = (t_ns - self._history.origin_ns) / (self._recording.progress or 1)
+        return max(duration_ns / MAX_POINTS, self._snapshots.time_scale.least_ns // 4)
 
     def _test(self, summary: Tree, core: Core) -> Tree:
         try:

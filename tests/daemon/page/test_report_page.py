@@ -92,6 +92,8 @@ async def test_a_tag_that_was_off_for_40_hours_leads_the_report_in_the_files_own
     assert f"from {start} to {end}, and check that sensor" in await tab.inner_text("#advice")
     assert "It begins 2031-03-10 00:00:00 UTC+01:00" in await tab.inner_text("#source")
     assert f"From {start} to {end}" in await tab.inner_text("#sentences")
+    assert await tab.inner_text("#tag-name") == "tag2, in bar"
+    assert await tab.evaluate("report.whole.t_s.length") > 200
     assert "no other sensor has been seen to move" in await tab.inner_text("#tag-list tbody tr:last-child")
     assert not re.search(r"fits? best|e\+\d|\d,\d{3} s\b", await tab.inner_text("main"))
 
