@@ -46,13 +46,14 @@ class Operator:
     """Gives orders at random, by `ctl` and by the page, and remembers each promise that the daemon makes."""
 
     def __init__(self, rig, seed):
-        self.given = 0
+        self.given = rig.played_s
+        """Counts the orders. A second is played for each, so that the daemon is never flooded."""
         self.url = ""
         self.values = set()
         self.removed = set()
         self.comments = set()
         self.acknowledged = set()
-        self.shelves = {}
+        self.shelves = []
         self._rig = rig
         self._rng = np.random.default_rng(seed)
 
@@ -66,8 +67,7 @@ class Operator:
             self.given += 1
 
     def promises(self):
-        kinds = ("values", "removed", "comments", "acknowledged", "shelves")
-        return {kind: len(getattr(self, kind)) for kind in kinds}
+        return {kind: len(getattr(self, kind)) for kind in ("values", "removed", "comments", "acknowledged", "shelves")}
 
     def broken_in_the_file(self):
         with closing(Journal(database.open_to_read(self._rig.state_dir / database.FILE_NAME))) as journal:
@@ -80,7 +80,7 @@ class Operator:
             removed=len(self.removed & stamps),
             comments=len(self.comments - comments),
             acknowledged=len(self.acknowledged - acknowledged),
-            shelves=sum(shelves.get(name, 0) < until_ns for name, until_ns in self.shelves.items()),
+            shelves=sum(shelves.get(name, 0) < until_ns for name, until_ns in self.shelves),
         )
 
     def broken_after_a_start(self):
@@ -91,7 +91,7 @@ class Operator:
             values=len(self.values - stamps),
             removed=len(self.removed & stamps),
             acknowledged=len(self.acknowledged & waiting),
-            shelves=len(self.shelves.keys() - alarms["shelved_until_ns"].keys()),
+            shelves=sum(alarms["shelved_until_ns"].get(name, 0) < until_ns for name, until_ns in self.shelves),
         )
 
     def _order(self, command, **arguments):
@@ -130,7 +130,7 @@ class Operator:
         name = TAGS[self._rng.integers(1, len(TAGS))]
         until_ns = time.time_ns() + SHELF_NS
         self._order("shelve", target=name, duration="1h")
-        self.shelves[name] = until_ns
+        self.shelves.append((name, until_ns))
 
     def _acknowledge(self):
         episodes = json.loads(fetch(f"{self.url}/status")[1])["service"]["alarms"]["episodes"]
@@ -140,6 +140,15 @@ class Operator:
                 self.acknowledged.add(episode["id"])
 
 
+def warm_up(rig, data):
+    """Until the first episode. Then the learner goes: it has no part in the journal, and doubles a start's cost."""
+    rig.start()
+    while not rig.status()["service"]["alarms"]["episodes"]:
+        assert rig.played_s < 5 * LAP_S, "No episode was raised."
+        rig.play_on(data, speed=20)
+    ask(rig.state_dir, "freeze")
+
+
 def kills(count, seed=0):
     """Returns how many promises of each kind were made, and how often one was found broken."""
     rng = np.random.default_rng(seed)
@@ -147,13 +156,9 @@ def kills(count, seed=0):
     broken = Counter()
     settings = ['sensors.assay.role = "reference"', f'http.token = "{TOKEN}"']
     with ThreadPoolExecutor(1) as thread, LiveRig(list(data), *settings) as rig:
+        warm_up(rig, data)
         operator = Operator(rig, seed)
-        for life in range(count + 1):
-            rig.start()
-            broken += operator.broken_after_a_start()
-            if life == count:
-                break
-            ask(rig.state_dir, "freeze")  # A learner has no part in the journal, and would double the cost of a start.
+        for _ in range(count):
             operator.url = rig.status()["service"]["url"]
             last_order = operator.given + rng.integers(MAX_ORDERS // 4, MAX_ORDERS)
             working = thread.submit(operator.work)
@@ -165,6 +170,8 @@ def kills(count, seed=0):
             rig.kill()
             working.result()
             broken += operator.broken_in_the_file()
+            rig.start()
+            broken += operator.broken_after_a_start()
         assert "Traceback" not in rig.log, rig.log
     return operator.promises(), broken
 
