@@ -20,11 +20,11 @@ def findings_of(config, streams):
     return report.findings(replay(recording, onlooker=report.observe))
 
 
-def reported(tmp_path, *arguments):
+def reported(tmp_path, *arguments, has_rows=True):
     out = tmp_path / "out.html"
     cheap = ["--set=learning.steps_per_s=1", "--set=sensors.*.tower=linear"]
     done = CliRunner().invoke(main, ["replay", *map(str, arguments), f"--report={out}", *cheap])
-    assert done.exit_code == 0, done.output
+    assert done.exit_code == (0 if has_rows else 1), done.output
     return json.loads(re.search(r'id="data">(.*?)</script>', out.read_text(encoding="utf-8"))[1])
 
 
@@ -91,7 +91,7 @@ def test_a_test_that_cannot_be_made_gives_its_true_reason(stamps, reason):
 
 
 def test_a_recording_too_short_for_a_model_still_gets_its_report(tmp_path):
-    findings = reported(tmp_path, vector_rig(0, 3).save(tmp_path / "rig.npz"), "--inject=b=freeze@1-2")
+    findings = reported(tmp_path, vector_rig(0, 3).save(tmp_path / "rig.npz"), "--inject=b=freeze@1-2", has_rows=False)
     assert (findings["files"], findings["injected"]) == (["rig.npz"], ["b=freeze@1-2"])
     assert findings["status"]["sensors"]["a"]["received"] > 100
     assert (findings["rows"], findings["clocks"]) == (None, [])
@@ -103,7 +103,7 @@ def test_files_whose_clocks_are_apart_give_their_offset_and_keep_their_names(tmp
     signal = np.convolve(rng.standard_normal(604), np.ones(5), "valid")[:, None]
     pump = as_csv(tmp_path / "pump.csv", Block(t_ns, signal * [1, -2]), "Débit <b> [m³/h],Druck [bar]")
     motor = as_csv(tmp_path / "motor.csv", Block(t_ns[40:], signal[40:]), "Current", shift_s=3600)
-    findings = reported(tmp_path, pump, motor)
+    findings = reported(tmp_path, pump, motor, has_rows=False)
     [clock] = findings["clocks"]
     offset_s = pytest.approx(-3600, abs=0.05)
     assert clock == {"sensor": "motor", "reference": "pump", "offset_s": offset_s, "is_measured": True}
