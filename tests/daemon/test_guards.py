@@ -53,8 +53,9 @@ async def test_without_a_token_in_the_config_the_page_is_read_only(tmp_path):
     assert page.orders == []
 
 
-async def test_the_token_allows_an_operators_orders_and_no_others(tmp_path):
-    (tmp_path / "token").write_text(f"{TOKEN}\n")
+@pytest.mark.parametrize("encoding", ["ascii", "utf-8-sig", "utf-16"])
+async def test_the_token_allows_an_operators_orders_and_no_others(tmp_path, encoding):
+    (tmp_path / "token").write_text(f"{TOKEN}\r\n", encoding)
     async with serving(tmp_path, token_file=tmp_path / "token") as page:
         assert (await page.request(f"/page-order?token={TOKEN}", body={"command": "accept"}))[0] == 401
         assert [await page.order(RIGHT, command) for command in ("reset", "stop", [], "accept")] == [400, 400, 400, 200]

@@ -1,5 +1,6 @@
 """Reads a login's secrets. They are read at each connection, and kept in no settings, status or message."""
 
+import codecs
 import os
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -27,7 +28,9 @@ def password_of(login: LoginSettings) -> str | None:
 def read_secret(given: SecretStr | None, file: Path | None, file_key: str) -> str | None:
     """One that the config holds, or that it names the file of."""
     if file:
-        return read_file(file, file_key).decode("utf-8-sig", "replace").strip()
+        content = read_file(file, file_key)
+        is_from_powershell = content.startswith(codecs.BOM_UTF16_LE)
+        return content.decode("utf-16" if is_from_powershell else "utf-8-sig", "replace").strip()
     return None if given is None else given.get_secret_value()
 
 
