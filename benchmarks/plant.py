@@ -1,6 +1,6 @@
 """The plant alarm beside ridge regression and PCA: python -m benchmarks.plant PART.
 
-`plants`, `transmitters` and `process` judge the readings alone, without towers. `size` is a whole replay.
+`plants`, `transmitters`, `walks` and `process` judge the readings alone, without towers. `size` is a whole replay.
 """
 
 import resource
@@ -14,6 +14,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from benchmarks.plant_rig import Plant
+from coincide.simulation import vector_rig
 from coincide.simulation.tags import plant_readings
 
 HISTORY = 3000
@@ -177,6 +178,19 @@ def plants(folder, draws):
                 f"  {name}: {c['named']} of {c['biases']} biases, {c['found']} of {c['gross']} gross faults, ", end=""
             )
             print(f"{1000 * c['false'] / c['rows']:.2f} false in 1,000 rows, open {c['open'] / c['rows']:.1%}")
+
+
+@main.command()
+@click.option("--rigs", default=29)
+def walks(rigs):
+    """Young rigs of two unrelated sensors that keep wandering into new states, or that move very slowly."""
+    for name, motion in {"random walks": {"motion": "walk", "memory_s": 1}, "slow rigs": {"memory_s": 30}}.items():
+        alarmed = 0
+        for seed in range(rigs):
+            rig = vector_rig(seed, 200, unrelated="b", rates_hz=(2,), channels=(12, 16), **motion)
+            one, other = (block.data[:390] for block in rig.streams.values())
+            alarmed += bool(Plant({"a": 12, "b": 16}).play(np.hstack([one, other]).astype(float)).alarms)
+        print(f"{alarmed} of {rigs} {name} raised an alarm")
 
 
 def novelty_after(history):

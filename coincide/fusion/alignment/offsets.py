@@ -125,7 +125,7 @@ class OffsetFinder:
             slowest_ns = max(stream.meter.period_ns for stream in [self._streams[0], *(self._automatic or watched)])
             self._step_ns = max(slowest_ns, self._reach_ns // GREATEST_REACH)
             # A tracer lasts as long as its stretches are compared with each other, since it fixes their channels.
-            self._tracers = {stream: self._tracers.get(stream) or Tracer() for stream in watched}
+            self._tracers = {stream: self._tracers.get(stream) or Tracer(stream.settings) for stream in watched}
             for stream, tracer in self._tracers.items():
                 stream.tap = self._taps[stream] = Tap(self._step_ns, tracer, self._wake)
         shifts = [self._by_arrival(stream) for stream in self._automatic]

@@ -125,17 +125,6 @@ def circle_around(readings: Array) -> Circle:
     return Circle(-turn / 2 if is_signed else 0.0, turn)
 
 
-def as_level(column: Array, kind: Kind) -> Array:
-    """A whole recording of one channel as a plain level: an angle unwrapped, and a total as its increments."""
-    if kind == Kind.TOTAL:
-        return increments(column)
-    levels = column.astype(float)
-    if kind == Kind.ANGLE:
-        known = ~np.isnan(column)
-        levels[known] = np.unwrap(column[known], period=circle_around(column[known]).turn)
-    return levels
-
-
 def increments(totals: Array) -> Array:
     """What was added since the reading before, along the first axis. NaN for the first, and at a reset."""
     added = np.diff(totals, axis=0, prepend=np.nan)

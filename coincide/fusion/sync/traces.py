@@ -4,8 +4,17 @@ from typing import NamedTuple
 
 import numpy as np
 
+from coincide.config.tags import TagSettings
 from coincide.fusion.alignment.images import is_image
-from coincide.fusion.analysis.kinds import MAX_WRAP_STEP, TURNS, find_circle
+from coincide.fusion.analysis.kinds import (
+    MAX_RESET_SHARE,
+    MAX_WRAP_STEP,
+    TURNS,
+    Kind,
+    circle_around,
+    find_circle,
+    find_kind,
+)
 from coincide.fusion.sync.optical_flow import global_flow
 from coincide.fusion.values import NS_PER_S, Array, Stamps
 
@@ -52,7 +61,8 @@ def joined(parts: list[Trace]) -> Trace:
 class Tracer:
     """Turns blocks of finite samples of one shape into traces, with a point midway between each two samples."""
 
-    def __init__(self) -> None:
+    def __init__(self, said: TagSettings) -> None:
+        self._said = said
         self._last: tuple[Stamps, Array] | None = None
         self._origin: Array | None = None
         self._quaternion: slice | None = None
@@ -78,7 +88,7 @@ class Tracer:
 
     def _of_channels(self, t_ns: Stamps, x: Array, gaps_ns: Stamps) -> Trace:
         if not self._unwrapper:
-            self._unwrapper = _Unwrapper(x.shape[1])
+            self._unwrapper = _Unwrapper(x.shape[1], self._said)
             self._quaternion = _find_quaternion(x)
         centred = self._centred(self._unwrapper(x))
         if self._quaternion:
@@ -101,27 +111,58 @@ class Tracer:
 
 
 class _Unwrapper:
-    """Takes a channel for an angle from the first block in which it wraps. Each block repeats the last one's end."""
+    """Carries angles across their wraps, and totals across their resets. Each block repeats the last one's end.
 
-    def __init__(self, channels: int) -> None:
+    Unless its kind is given, a channel is taken for one of those from the first block in which it wraps or is reset.
+    """
+
+    def __init__(self, channels: int, said: TagSettings) -> None:
+        self._kind = said.kind
         self._turns: dict[int, float] = {}
+        if said.kind == Kind.ANGLE and said.range:
+            self._turns = dict.fromkeys(range(channels), said.range[1] - said.range[0])
+        self._totals = set(range(channels)) if said.kind == Kind.TOTAL else set()
         self._added = np.zeros(channels)
 
     def __call__(self, x: Array) -> Array:
         """`x` is (sample, channel). Beyond `MAX_CHANNELS` they are averaged, so none is looked at by itself."""
-        jumps = np.abs(np.diff(x[:, :MAX_CHANNELS], axis=0)).max(axis=0, initial=0)
-        for channel in np.flatnonzero(jumps > (1 - MAX_WRAP_STEP) * min(TURNS)).tolist():
-            circle = None if channel in self._turns else find_circle(x[:, channel])
-            if circle:
-                self._turns[channel] = circle.turn
-        if not self._turns:
+        changes = np.diff(x[:, :MAX_CHANNELS], axis=0)
+        if self._kind in (None, Kind.ANGLE):
+            self._find_angles(x, changes)
+        if self._kind is None:
+            self._find_totals(x, changes)
+        if not (self._turns or self._totals):
             return x
         unwrapped = x.copy()
         for channel, turn in self._turns.items():
             unwrapped[:, channel] = np.unwrap(x[:, channel], period=turn)
+        for channel in self._totals:
+            unwrapped[:, channel] = _without_resets(x[:, channel])
         unwrapped += self._added
         self._added = unwrapped[-1] - x[-1]
         return unwrapped
+
+    def _find_angles(self, x: Array, changes: Array) -> None:
+        jumps = np.abs(changes).max(axis=0, initial=0)
+        for channel in set(np.flatnonzero(jumps > (1 - MAX_WRAP_STEP) * min(TURNS)).tolist()) - self._turns.keys():
+            circle = circle_around(x[:, channel]) if self._kind else find_circle(x[:, channel])
+            if circle:
+                self._turns[channel] = circle.turn
+
+    def _find_totals(self, x: Array, changes: Array) -> None:
+        falls = (changes < 0).sum(0)
+        is_candidate = (falls > 0) & (falls <= MAX_RESET_SHARE * len(changes))
+        for channel in set(np.flatnonzero(is_candidate).tolist()) - self._turns.keys():
+            if find_kind(x[:, channel]) == Kind.TOTAL:
+                self._totals.add(channel)
+
+
+def _without_resets(total: Array) -> Array:
+    """At a reset it is taken to have risen as it did just before."""
+    added = np.diff(total, prepend=total[0])
+    is_reset = added < 0
+    added[is_reset] = np.maximum(np.roll(added, 1), 0)[is_reset]
+    return total[0] + np.cumsum(added)
 
 
 def _means_and_powers(x: Array) -> tuple[Array, Array]:

@@ -52,7 +52,9 @@ def read_signals(recording: Recording, shifts_ns: Mapping[str, int]) -> dict[str
     for number, (name, source, settings, shift_ns) in enumerate(inputs):
         blocks = _with_edges_sampled(_usable(name, source.blocks(), settings))
         # Bins of the same width would keep their phase in two sensors, and their aliases would bias the lag.
-        trace = _trace(blocks, source.length, 1 + DETUNING * (number % 16), MAX_VALUES // max(4, len(inputs)))
+        trace = _trace(
+            blocks, Tracer(settings), source.length, 1 + DETUNING * (number % 16), MAX_VALUES // max(4, len(inputs))
+        )
         trace = _in_order(name, trace) if trace else None
         if trace and len(trace.t_ns) > 1:
             signals[name] = Signal(trace._replace(t_ns=trace.t_ns + shift_ns))
@@ -111,8 +113,9 @@ def _with_edges_sampled(blocks: Iterator[tuple[Stamps, Array]]) -> Iterator[tupl
     return iter([sampled] if sampled else head)
 
 
-def _trace(blocks: Iterator[tuple[Stamps, Array]], length: int, widening: float, most_values: int) -> Trace | None:
-    tracer = Tracer()
+def _trace(
+    blocks: Iterator[tuple[Stamps, Array]], tracer: Tracer, length: int, widening: float, most_values: int
+) -> Trace | None:
     parts = []
     points = 0
     bin_ns = 0

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from coincide.fusion.analysis.kinds import Circle, Kind, as_level, find_circle, find_kind
+from coincide.fusion.analysis.kinds import Circle, Kind, find_circle, find_kind, increments
 
 rng = np.random.default_rng(0)
 WAVE = np.sin(np.arange(300) / 9) + rng.normal(0, 0.03, 300)
@@ -31,5 +31,5 @@ def test_an_angle_is_unwrapped_and_a_total_gives_its_increments():
     heading = 170 + 40 * WAVE
     wrapped = Circle(-180, 360).wrapped(heading)
     assert find_circle(wrapped) == (-180, 360)
-    assert as_level(wrapped, Kind.ANGLE) == pytest.approx(heading)
-    assert as_level(np.array([5.0, 7, 10, 1, 2]), Kind.TOTAL) == pytest.approx([np.nan, 2, 3, np.nan, 1], nan_ok=True)
+    assert Circle(-180, 360).around(wrapped, 170) == pytest.approx(heading)
+    assert increments(np.array([5.0, 7, 10, 1, 2])) == pytest.approx([np.nan, 2, 3, np.nan, 1], nan_ok=True)

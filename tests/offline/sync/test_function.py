@@ -6,6 +6,8 @@ import pytest
 
 from benchmarks import sync_cases as cases
 from coincide import sync
+from coincide.config.tags import TagSettings
+from coincide.fusion.sync.traces import Tracer
 from coincide.offline.sync import reading
 
 
@@ -87,6 +89,22 @@ def test_a_gyroscope_against_a_heading_that_wraps(turn, monkeypatch):
     first, (t, x) = cases.heading(rng(), 30)
 
     assert errors_ms(first, t + 7, x * turn / 360, t)[0].max() < 10
+
+
+def test_a_flow_against_a_total_that_is_reset():
+    random = rng()
+    t = np.arange(6000) / 100
+    flow = 5 + cases.wander(random, 60, 0.3)(t)[:, 0].clip(-4)
+    total = (np.cumsum(flow) - flow / 2) / 100 % 70
+
+    assert errors_ms((t, flow + random.normal(0, 0.05, len(t))), t + 7, total, t)[0].max() < 10
+
+
+def test_an_angle_in_any_unit_is_unwrapped_if_its_range_is_given():
+    heading = np.linspace(0, 3, 200)[:, None]
+    trace = Tracer(TagSettings(kind="angle", range=(0, 1)))(np.arange(200), heading % 1)
+
+    assert trace.values == pytest.approx((heading[1:] + heading[:-1]) / 2)
 
 
 @pytest.mark.parametrize("only_rises", [False, True])

@@ -96,16 +96,21 @@ class LevelTest(NamedTuple):
         if picked is None:
             return None
         regression = self.baseline.regression
-        # If other channels of a suspect's sensor stray too, though by less, the whole sensor is suspect.
-        straying = self.owners[self._disagreeing(window, picked)]
+        # If other channels of a suspect's sensor stray too, though by less, the whole sensor is suspect. But one that
+        # has wandered out of its range may only have left the straight part of its response.
+        habits = self.baseline.habits
+        wandering = self.owners[_lasts(window < habits.low) | _lasts(window > habits.high)]
+        straying = np.setdiff1d(self.owners[self._disagreeing(window, picked)], wandering)
         picked |= np.isin(self.owners, np.intersect1d(straying, self.owners[picked]))
         if not picked.any() or self._disagreeing(window, picked).any():
             return None
         distances = regression.predict(window, picked).distances
         for owner in np.unique(self.owners[picked]):
             own = picked & (self.owners == owner)
-            # A sensor's other faulty channels must not make the state of the plant seem unfamiliar.
-            prediction = regression.predict(window, picked & ~own)._replace(distances=distances)
+            prediction = regression.predict(window, picked & ~own)
+            if owner not in wandering:
+                # The sensor's other faulty channels must not make the state of the plant seem unfamiliar.
+                prediction = prediction._replace(distances=distances)
             if not (_lasts(self.strays(window, prediction)) & own).any():
                 return None
         if not self._is_corroborated(window, picked) or self._could_be_another_sensor(window, picked):
