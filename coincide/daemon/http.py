@@ -1,6 +1,7 @@
 """The web server: probes, status, metrics and the page."""
 
 import asyncio
+import errno
 import logging
 from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager, closing
@@ -57,8 +58,9 @@ async def web_server(
             admit = partial(connections.admit, runner.server)
             listener = await asyncio.get_running_loop().create_server(admit, host, port)
         except OSError as error:
-            remedy = "Stop what uses that address, or choose another."
-            raise UserError(f'http.listen = "{config.http.listen}": {error.strerror}. {remedy}') from error
+            cause = "that address is in use" if error.errno == errno.EADDRINUSE else error.strerror
+            remedy = "Stop what uses it, or choose another address."
+            raise UserError(f'http.listen = "{config.http.listen}": {cause}. {remedy}') from error
         with closing(listener):
             yield f"http://{config.http.listen.rpartition(':')[0]}:{listener.sockets[0].getsockname()[1]}"
     finally:

@@ -12,6 +12,16 @@ from coincide.fusion.core import Core
 from tests.fusion.rigs import Run, cheap, joined, serve, small_rig
 
 
+class NoValues:
+    """In place of a journal, in which nobody has entered a value."""
+
+    def hear(self, changes):
+        assert not changes
+
+    async def changes_after(self, serial):
+        return []
+
+
 @pytest.fixture(scope="module")
 def learned():
     rig = small_rig(80)
@@ -22,7 +32,7 @@ async def test_rows_go_on_while_the_analyzer_is_stuck(learned):
     rig, saved = learned
     core = Core(cheap(rig), saved)
     released = threading.Event()
-    with closing(Analyst(core, lambda: saved, lambda events, requests: None)) as analyst:
+    with closing(Analyst(core, lambda: saved, lambda events, requests: None, NoValues())) as analyst:
         stuck = asyncio.create_task(analyst.call(lambda analyzer: released.wait()))
         await asyncio.sleep(0)
         try:
@@ -38,7 +48,8 @@ async def test_a_failed_analyzer_is_replaced_and_owns_up_to_what_it_missed(learn
     rig, saved = learned
     core = Core(cheap(rig), saved)
     events = []
-    with closing(Analyst(core, lambda: saved, lambda told, requests: events.extend(told))) as analyst:
+    with closing(Analyst(core, lambda: saved, lambda told, requests: events.extend(told), NoValues())) as analyst:
+        await analyst.call(lambda analyzer: None)  # The first call restores the values, as at a daemon's start.
         before = serve(core, rig, 40, 50)
         monkeypatch.setattr(core.analyzer, "_judge", lambda page: 1 / 0)
         with pytest.raises(UserError, match="started again"):
