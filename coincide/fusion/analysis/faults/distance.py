@@ -17,7 +17,7 @@ WANDERING = (0.3, 0.15)
 """A channel begins to wander, and fully does, when only these shares of its variance are not in its moving average."""
 WANDER_VARIANCES = 100
 """Such a channel has no usual level, so its level may vary by this much more. Its changes count as before."""
-MOST_NOVELTY = 1000
+MAX_NOVELTY = 1000
 """A channel that has always been constant is infinitely far from itself when it first moves."""
 MIN_SCORES = 64
 POOL = 4096
@@ -25,7 +25,7 @@ TAIL = 2.4
 """A normal distribution's 99.9th percentile lies this many times as far from its median as its 90th."""
 PRIOR_MARGIN = 0.9
 PRIOR_SCORES = 500
-LEAST_MARGIN = 0.3
+MIN_MARGIN = 0.3
 """Of the threshold's log over the median's. Successive scores are alike, so a few hundred say little about the tail."""
 
 
@@ -48,7 +48,7 @@ class Distance(Struct):
 
     def relative(self, log_scores: Array) -> Array:
         threshold = np.nan if self.log_threshold is None else self.log_threshold
-        return np.minimum(np.exp(log_scores - threshold), MOST_NOVELTY)
+        return np.minimum(np.exp(log_scores - threshold), MAX_NOVELTY)
 
     def contributions(self, features: Array) -> Array:
         """How far one point's distance would fall, were each channel free to take any value."""
@@ -75,7 +75,7 @@ class Distance(Struct):
             median, high, highest = np.quantile(recent, [0.5, 0.9, 0.995])
             margin = max(TAIL * (high - median), highest - median)
             trust = len(recent) / (len(recent) + PRIOR_SCORES)
-            self.log_threshold = float(median + max(trust * margin + (1 - trust) * PRIOR_MARGIN, LEAST_MARGIN))
+            self.log_threshold = float(median + max(trust * margin + (1 - trust) * PRIOR_MARGIN, MIN_MARGIN))
 
     def rearrange(self, places: Array) -> None:
         both = np.concatenate([places, np.where(places < 0, -1, places + len(self.moments.mean) // 2)])

@@ -25,8 +25,8 @@ MIN_DEPTH = 0.6
 """That line lies at least so far under their mean, or a dead sensor whose estimate rests at the centre would pass."""
 MAX_DEPTH_SHARE = 0.6
 """Of the way from the lagged points to the healthy ones, or a weak pair would always be past the line."""
-LEAST_LIMIT_LAGS = 0.6
-LEAST_LIMIT_POINTS = 8
+MIN_LIMIT_LAGS = 0.6
+MIN_LIMIT_POINTS = 8
 MENDING_LAGS = 2.0
 """How far the sum may rise past its limit."""
 SUMMIT_LAGS = 0.1
@@ -81,7 +81,7 @@ class PairCusum:
         self._absent_lags = (self._absent_lags + points.lags_each * len(points.t_ns)) * (count == 0)
 
         # A moment's artefact stays in view for as long as a window lasts.
-        least = max(LEAST_LIMIT_LAGS + window_lags, LEAST_LIMIT_POINTS * points.lags_each)
+        least = max(MIN_LIMIT_LAGS + window_lags, MIN_LIMIT_POINTS * points.lags_each)
         doubt = 1 + (DOUBTFUL_SPELLS / np.maximum(self._spells, MIN_SPELLS)) ** 2
         usual = np.maximum(self._usual_peak - window_lags / 2, self._usual_peak / 2)
         limit = doubt * np.maximum(least, HEADROOM * usual) / (self._sensitivity or 1)
