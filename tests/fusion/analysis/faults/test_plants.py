@@ -154,6 +154,13 @@ def test_expected_values_stay_bounded_while_related_tags_are_accused_for_long():
         assert np.abs(plant.column(f"expected.{name}") - true[:, tag])[200:].max() < 1.5 * true[:, tag].std()
 
 
+def test_a_flow_that_starts_from_rest_does_not_throw_the_expected_values():
+    readings = one_load(23, 320)
+    standby = np.where(np.arange(320) < 300, 1e-6 * (readings[:, 0] - 20 + smooth(np.random.default_rng(0), 320)), 35)
+    plant = played(np.column_stack([readings, standby]), expected=True)
+    assert np.abs(plant.column("expected.t01") - readings[:, 1])[300:].max() < 0.2
+
+
 def test_the_result_does_not_depend_on_how_the_points_are_cut_or_on_a_restart():
     readings = plant_readings(14, 300, 6)
     readings[250:270, 2] += readings[:, 2].std()

@@ -18,6 +18,10 @@ OUTLYING_ERRORS = 4.5
 """A reading so many usual errors from its expected value is no witness in its row."""
 MAX_OUTLIERS = 3
 """In one row. With more, the plant has changed, and every reading counts."""
+MAX_WITNESS_SCALES = 30
+"""A channel that has hardly moved so far has weights that are only noise. It is no witness when it goes this far."""
+MAX_EXTRAPOLATED_RANGES = 2
+"""An expected value lies no further outside its channel's range, unless the channel's own sound reading does."""
 
 
 class Expectation(NamedTuple):
@@ -30,18 +34,26 @@ class Expectation(NamedTuple):
     accused: Array
     unknown: Array
     """The channels that have no expected value: those not yet learned, and totals, which one row does not determine."""
+    low: Array
+    high: Array
+    """The bounds of the expected values."""
 
     @classmethod
     def of(cls, watch: Watch) -> Self | None:
         baseline = watch.baseline
         if not baseline:
             return None
+        habits = baseline.habits
+        has_range = habits.is_mature | (habits.counts > 0)
+        margin = np.where(has_range, MAX_EXTRAPOLATED_RANGES * (habits.high - habits.low), np.inf)
         return cls(
             baseline.regression._replace(mean=baseline.centre),
             watch.coding,
             np.where(baseline.calibrated & baseline.accusable, OUTLYING_ERRORS * baseline.inflation, np.inf),
             watch.accused,
             ~baseline.known | watch.coding.of_kind(Kind.TOTAL),
+            habits.low - margin,
+            habits.high + margin,
         )
 
     def uncut(self, readings: Array) -> Array:
@@ -54,7 +66,7 @@ class Expectation(NamedTuple):
     def expected(self, readings: Array, left_out: Array | bool = False) -> Array:
         """Each channel from the others that are sound and not `left_out`."""
         levels = self.uncut(readings)
-        absent = np.isnan(levels) | self.accused | left_out
+        absent = np.isnan(levels) | self.accused | left_out | self._far_alone(levels)
         prediction = self.regression.predict(levels, absent)
         expected = prediction.expected
         rows = np.arange(len(levels))
@@ -67,17 +79,25 @@ class Expectation(NamedTuple):
                 break
             absent[rows, scores[is_outlying].argmax(1)] = True
             prediction = self.regression.predict(levels[rows], absent[rows])
-        return self._as_readings(expected)
+        return self._as_readings(expected, levels)
 
     def completed(self, readings: Array) -> Array:
         """The readings, with expected values in place of those that are missing or at fault."""
         is_lacking = (np.isnan(readings) | self.accused) & ~self.unknown
         if not is_lacking.any():
             return readings
-        expected = self.regression.predict(self.uncut(readings), self.accused).expected
-        return np.where(is_lacking, self._as_readings(expected), readings)
+        levels = self.uncut(readings)
+        expected = self.regression.predict(levels, self.accused | self._far_alone(levels)).expected
+        return np.where(is_lacking, self._as_readings(expected, levels), readings)
 
-    def _as_readings(self, levels: Array) -> Array:
+    def _far_alone(self, levels: Array) -> Array:
+        """If most channels have gone far, the plant has, and they are each other's only witnesses."""
+        is_far = np.abs(levels - self.regression.mean) > MAX_WITNESS_SCALES * self.regression.scale
+        return is_far & (is_far.mean(1, keepdims=True) < 0.5)
+
+    def _as_readings(self, expected: Array, own: Array) -> Array:
+        sound = np.where(self.accused, np.nan, own)
+        levels = np.clip(expected, np.fmin(self.low, sound), np.fmax(self.high, sound))
         for channel, (circle, _) in self.coding.angles.items():
             levels[:, channel] = circle.wrapped(levels[:, channel])
         return np.where(self.unknown, np.nan, levels)

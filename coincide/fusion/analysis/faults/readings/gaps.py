@@ -16,6 +16,8 @@ MAX_SHARED_GAP = 0.3
 POINTS_PER_WITNESS = 8
 """A channel with few readings gets few witnesses, or they would fit its noise."""
 RIDGE = 1e-4
+MAX_FILLED_SCALES = 10
+"""A kept relation is not followed further than this from where it was learned."""
 
 
 def filled(history: Array, held: dict[int, Relation]) -> Array:
@@ -31,7 +33,9 @@ def filled(history: Array, held: dict[int, Relation]) -> Array:
         is_absent = gaps[rows].sum(0) > MAX_SHARED_GAP * len(rows)
         prediction = relation.predict(np.where(is_absent, np.nan, table[rows]))
         noise = np.random.default_rng(channel).standard_normal(len(rows))
-        table[rows, channel] = prediction.expected + prediction.deviation * noise
+        usual = relation.regression.mean[0]
+        reach = MAX_FILLED_SCALES * relation.regression.scale[0]
+        table[rows, channel] = np.clip(prediction.expected + prediction.deviation * noise, usual - reach, usual + reach)
         gaps[:, channel] = False
 
     mean = table.mean(0)
