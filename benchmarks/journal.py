@@ -1,6 +1,6 @@
 """A simulated year of 500 tags in a journal on disk: its size, and what a page of each span costs.
 
-python -m benchmarks.journal [DAYS]
+python -m benchmarks.journal [DAYS]    (on Linux)
 
 The tags give a row every ten minutes, and on the last day a row a second, which is the most that a journal is given.
 """
@@ -63,7 +63,7 @@ def write_day(journal, day, period_s, commit_s, rng):
             figures[1, 0] = SPIKE
         stamps = [(START_S + time_s) * NS_PER_S for time_s in times_s]
         points = [TrendPoint(t_ns, period_s * NS_PER_S, NAMES, own) for t_ns, own in zip(stamps, figures, strict=True)]
-        journal.write_trends(points, BOUND_BYTES)
+        journal.write_trends(points, database.room_within(BOUND_BYTES))
 
 
 def show_page(journal, title, seconds):
@@ -86,15 +86,17 @@ def main(days):
             for day in range(days - 1):
                 write_day(journal, day, SLOW_PERIOD_S, 6 * HOUR_S, rng)
                 sizes.append(sum(path.stat().st_size for path in folder.iterdir()))
-            written_before = process.io_counters().write_bytes
+            before = process.io_counters()
             cpu_before_s = time.process_time()
             write_day(journal, days - 1, 1, int(TRENDS_EVERY_S), rng)
-            written = process.io_counters().write_bytes - written_before
+            written = process.io_counters().write_chars - before.write_chars
+            dirtied = process.io_counters().write_bytes - before.write_bytes
             cpu_s = time.process_time() - cpu_before_s
             sizes.append(sum(path.stat().st_size for path in folder.iterdir()))
 
             print(f"At most {max(sizes) / MIB:.1f} MiB on disk, with a bound of {BOUND_BYTES // MIB} MiB.")
             print(f"A day at a row a second wrote {written / MIB:.0f} MiB, in {cpu_s:.0f} CPU s.")
+            print(f"The kernel counted {dirtied / MIB:.0f} MiB of its cache as changed.")
             kept = [len(listing(Span())) for listing in (journal.episodes, journal.values, journal.actions)]
             print(f"Of {days * EPISODES_A_DAY:,} episodes, values and commands, these are kept: {kept}")
             highest = max(history_of(journal, {}, NAMES[0])["traces"]["reading"][2])

@@ -59,6 +59,7 @@ def open_to_write(path: Path | str) -> sqlite3.Connection:
         _version(database, path)
         database.execute("PRAGMA journal_mode = WAL")
         database.execute("PRAGMA synchronous = FULL")
+        database.execute("PRAGMA secure_delete = OFF")  # Some builds would write every thinned trend once more.
         database.execute(f"PRAGMA journal_size_limit = {MAX_LOG_BYTES}")
         _migrate(database, path)
     except BaseException:
@@ -77,6 +78,11 @@ def open_to_read(path: Path) -> sqlite3.Connection:
         database.backup(copy)
     _migrate(copy, path)
     return copy
+
+
+def room_within(bound_bytes: int) -> int:
+    """What the records may take. The rest is for the log, and for new trends, which are written before old ones go."""
+    return bound_bytes - MAX_LOG_BYTES - bound_bytes // 16
 
 
 def is_damage(error: Exception) -> bool:

@@ -52,7 +52,7 @@ class JournalStatus(msgspec.Struct, frozen=True):
 class Keeper:
     def __init__(self, config: RigConfig) -> None:
         self.path = config.state_dir / database.FILE_NAME
-        self._max_bytes = config.journal.max_mib << 20
+        self._max_bytes = database.room_within(config.journal.max_mib << 20)
         self._records: deque[Record] = deque()
         self._points: deque[TrendPoint] = deque(maxlen=MAX_WAITING_POINTS)
         self._lost = 0
