@@ -5,9 +5,10 @@ from itertools import groupby
 import numpy as np
 import pytest
 from msgspec import to_builtins
+from scipy.signal import lfilter
 
 from coincide.fusion.analysis.sharing import risks
-from coincide.fusion.analysis.sharing.variables.independence import p_value
+from coincide.fusion.analysis.sharing.variables.independence import p_value, p_values_of_levels
 from coincide.fusion.analysis.sharing.variables.words import in_words
 from tests.fusion.analysis.sharing.towerless import Rig, follows, slow
 
@@ -123,3 +124,10 @@ def test_scales_reach_a_sleep_epoch_at_256_hz():
     assert 10 < rig.status.quantities[0].scale_s < 60
     columns = rig.feed(**{name: x[: rows // 4] for name, x in sensors.items()}, learning=False, segment=2)
     assert abs(follows(columns[rig.first(16)][8192:], depth[8192 - 1500 : rows // 4 - 1500])) > 0.8
+
+
+def test_uneven_timing_that_both_sensors_have_proves_nothing():
+    rng = np.random.default_rng(6)
+    rows = np.arange(0, 8000, 8) + rng.integers(0, 3, 1000)
+    smooth = lfilter([1], np.poly([0.985] * 3), rng.normal(size=(8003, 16)), axis=0)
+    assert min(p_values_of_levels(smooth[rows], np.ones((1000, 2), bool), [8, 8], span=4)) > 0.01

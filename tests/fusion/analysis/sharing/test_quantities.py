@@ -61,10 +61,10 @@ def test_two_weak_quick_pairs_are_named_beside_tags_that_drift(judge):
 def test_a_quantity_that_is_refuted_leaves_the_list():
     rng = np.random.default_rng(3)
     rig = Rig()
-    load = slow(rng, 600, 1)
-    rig.feed(a=load, b=0.95 * load + 0.3 * slow(rng, 600, 1))
+    load = slow(rng, 1000, 1)
+    rig.feed(a=load, b=0.95 * load + 0.3 * slow(rng, 1000, 1))
     assert len(rig.status.quantities) == 1
-    rig.feed(a=slow(rng, 5000, 1), b=slow(rng, 5000, 1))
+    rig.feed(a=slow(rng, 6000, 1), b=slow(rng, 6000, 1))
     assert rig.status.variables
     assert not rig.status.quantities
 

@@ -6,7 +6,8 @@ Input: evenly spaced points of each sensor's features at one time scale. Output:
    predict. Slow signals then count for as many independent samples as they really have.
 2. The innovations are replaced by their ranks, so that no few events decide.
 3. The statistic is the sum of the squared correlations between two sensors' components. It is computed at every shift
-   in time, and the shifted ones show what chance gives. Chance is never taken to give less than in theory.
+   in time, and the shifted ones show what chance gives. Chance is never taken to give less than in theory, nor
+   less than the scatter between stretches of the recording: uneven timing adds to that, at the true alignment alone.
 4. A common cycle agrees as well a period apart, so the true alignment must also be far better than any shift.
 5. That would deny two leads on one steady heart. So the test can be run on what is left without each sensor's cycles.
 6. One signal may follow another, as a pulse follows its heartbeat. So the statistic can be summed over nearby shifts.
@@ -45,6 +46,7 @@ MIN_POINTS_WITH_DELAY = 512
 MAX_DELAY_POINTS = 8
 NEAR_SHARE_WITH_DELAY = 1 / 32
 """Of the recording. A rhythm that wanders still agrees a few beats apart, but unlike a steady cycle no further."""
+STRETCHES = 4
 MAX_SHIFT = 0.75
 """As a share of the recording."""
 MIN_MARGIN = 2.5
@@ -177,6 +179,7 @@ def _pair_p_value(x: Array, y: Array, variant: Variant) -> float:
     if overlaps[reach] < MIN_POINTS - AUTOREGRESSION_ORDER or not is_far.any():
         return 1.0
     squares = np.square(products(x, y))
+    scatter = _scatter(x, y) / overlaps[reach]
 
     # Rhythms agree by chance more than theory allows, and a short overlap would magnify that into a rival.
     counts = overlaps[reach] if variant == "with delay" else overlaps.clip(1)
@@ -188,7 +191,8 @@ def _pair_p_value(x: Array, y: Array, variant: Variant) -> float:
         degrees = rows * columns * summed_shifts
         mean = max(statistics[is_far].mean(), degrees)
         variance = max(statistics[is_far].var(), 2 * mean**2 / degrees)
-        chance = special.gammaincc(mean**2 / variance, statistics[reach] * mean / variance)
+        inflation = max(1.0, summed_shifts * scatter[:rows, :columns].sum() / mean)
+        chance = special.gammaincc(mean**2 / variance, statistics[reach] / inflation * mean / variance)
 
         usual = min(np.median(statistics[is_far]), mean)
         # For each point that overlaps, the excess over chance is a sum of squared correlations.
@@ -198,3 +202,9 @@ def _pair_p_value(x: Array, y: Array, variant: Variant) -> float:
         stands_out = excess[reach] >= max(least_excess, MIN_MARGIN * rivals.max(initial=0))
         p_values.append(float(chance) if stands_out else 1.0)
     return min(p_values) * len(p_values)
+
+
+def _scatter(x: Array, y: Array) -> Array:
+    """The variance of each sum of products, from how much it differs between stretches of the recording."""
+    stretches = zip(np.array_split(x, STRETCHES), np.array_split(y, STRETCHES), strict=True)
+    return STRETCHES * np.var([one.T @ other for one, other in stretches], axis=0, ddof=1)

@@ -21,7 +21,7 @@ from coincide.fusion.values import Array
 
 MIN_NEW_POINTS = 96
 MAX_POINTS = 1024
-MIN_PROVING_POINTS = 256
+MIN_PROVING_POINTS = 512
 """With fewer, a common cycle may not have come round often enough to be known as one."""
 
 
