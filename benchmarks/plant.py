@@ -43,6 +43,7 @@ def main():
 
 def by_coincide(readings, tags):
     """For each row and tag, whether it is accused, and its expected value."""
+    tags = [f"t{index:02}" for index in range(len(tags))]  # A rig's columns are in the order of its names.
     plant = Plant(dict.fromkeys(tags, 1), expected=True).play(readings)
     expected = np.column_stack([plant.column(f"expected.{tag}") for tag in tags])
     return _accused(plant, tags, len(readings)), expected
