@@ -14,7 +14,7 @@ from coincide.fusion.towers.training.device_buffer import DeviceReplayBuffer
 from coincide.fusion.towers.training.learner import Learner
 from coincide.fusion.towers.training.trainer import Trainer
 from coincide.fusion.values import Block
-from tests.fusion.rigs import Run, cheap, r2, small_rig
+from tests.fusion.rigs import Run, cheap, r2, serve, small_rig
 
 RIG = small_rig(140)
 
@@ -39,6 +39,22 @@ def test_one_pass_recovers_the_common_variable(trained):
 
 def test_new_weights_leave_no_gap(trained):
     assert np.diff(trained.between(0, 100).t_ns).max() < 0.075e9
+
+
+def test_a_learner_that_starts_late_takes_the_steps_that_were_asked_for():
+    core = Core(cheap(RIG))
+    serve(core, RIG, 0, 30)
+    core.analyzer.read()
+    assert any(isinstance(request, Train) for request in core.analyzer.take_requests())
+
+    learner = Learner(cheap(RIG))
+    core.analyzer.learning.coordinator.resend()
+    for request in core.analyzer.take_requests():
+        learner.receive(request)
+    while learner.busy:
+        for reply in learner.work():
+            core.analyzer.receive(reply)
+    assert core.model
 
 
 def test_each_tuple_is_scored_before_the_learner_hears_of_it():

@@ -77,6 +77,8 @@ class TrainingCoordinator:
         self._decimator = Decimator()
         self._tuple_count = 0
         self._effort = Effort()
+        self._unanswered: Train | None = None
+        """The latest request to train, until a candidate comes."""
         self._report: RoundReport | None = None
         self._refusal: Refusal | None = None
         self._candidates: Counter[str] = Counter(dict.fromkeys(("served", *map(str, Refusal)), 0))
@@ -138,6 +140,7 @@ class TrainingCoordinator:
 
     def note_candidate(self, candidate: Candidate) -> bool:
         """Counts it, and says whether it shows a defect that the one before did not."""
+        self._unanswered = None
         earlier = self._refusal
         refusal = self._refusal = candidate.refusal
         self._candidates[str(refusal or "served")] += 1
@@ -175,26 +178,33 @@ class TrainingCoordinator:
         self.buffer = ReplayBuffer(self.buffer.limit_bytes, chunks).without(())
         self._quarantine.clear()
         self._trigger.end_episode()
+        self._unanswered = None
         self.resend()
 
     def restart_learner(self) -> None:
         """Sets the learner to go on from the served model."""
         self.generation += 1
+        self._unanswered = None
         self._effort.wake()
         served = self._versions.served
         self.requests.append(Start(self.generation, served.towers if served else {}, self._versions.training))
 
     def resend(self) -> None:
         """Asks for all that a new learner needs, as of now, in place of the requests that have not been taken."""
+        unanswered = self._unanswered
         self.requests = [Clear()]
         self.restart_learner()
         self.requests += [Store(*chunk) for chunk in self.buffer.chunks.items()]
+        if unanswered:
+            # Otherwise a learner that started late would leave a slow or silent rig without a model for long.
+            self.requests.append(unanswered)
 
     def reset(self) -> None:
         self.buffer = ReplayBuffer(self.buffer.limit_bytes)
         self._report = None
         self._quarantine.clear()
         self._trigger.end_episode()
+        self._unanswered = None
         self.resend()
 
     def status(self) -> LearningStatus:
@@ -256,7 +266,8 @@ class TrainingCoordinator:
         if steps:
             unseen = self._quarantine.unseen()
             validation = unseen and runs.thin(unseen, budget.VALIDATION_ROWS)
-            self.requests.append(Train(steps, time_scale, validation, int(stored[-1].t_ns[-1])))
+            self._unanswered = Train(steps, time_scale, validation, int(stored[-1].t_ns[-1]))
+            self.requests.append(self._unanswered)
 
     def _steps_for(self, stored: list[Tuples]) -> int:
         """A rate that the user has set is kept to, whatever it gains."""
