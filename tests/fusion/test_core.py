@@ -43,8 +43,9 @@ def test_new_weights_leave_no_gap(trained):
 
 def test_a_learner_that_starts_late_takes_the_steps_that_were_asked_for():
     core = Core(cheap(RIG))
-    serve(core, RIG, 0, 30)
-    core.analyzer.read()
+    for start_s in range(0, 30, 5):
+        serve(core, RIG, start_s, start_s + 5)
+        core.analyzer.read()
     assert any(isinstance(request, Train) for request in core.analyzer.take_requests())
 
     learner = Learner(cheap(RIG))
