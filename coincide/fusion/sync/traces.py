@@ -119,15 +119,15 @@ class _Unwrapper:
     def __init__(self, channels: int, said: TagSettings) -> None:
         self._kind = said.kind
         self._turns: dict[int, float] = {}
-        if said.kind == Kind.ANGLE and said.range:
+        if said.kind == "angle" and said.range:
             self._turns = dict.fromkeys(range(channels), said.range[1] - said.range[0])
-        self._totals = set(range(channels)) if said.kind == Kind.TOTAL else set()
+        self._totals = set(range(channels)) if said.kind == "total" else set()
         self._added = np.zeros(channels)
 
     def __call__(self, x: Array) -> Array:
         """`x` is (sample, channel). Beyond `MAX_CHANNELS` they are averaged, so none is looked at by itself."""
         changes = np.diff(x[:, :MAX_CHANNELS], axis=0)
-        if self._kind in (None, Kind.ANGLE):
+        if self._kind in (None, "angle"):
             self._find_angles(x, changes)
         if self._kind is None:
             self._find_totals(x, changes)
