@@ -19,7 +19,9 @@ from coincide.fusion.alignment.timeline import Timeline
 from coincide.fusion.values import NS_PER_S, Block, to_ns
 from coincide.simulation import vector_rig
 
-PERIOD_NS, TOLERANCE_S, ROS_QUEUE = 10_000_000, 0.01, 10
+PERIOD_NS = 10_000_000
+TOLERANCE_S = 0.01
+ROS_QUEUE = 10
 
 
 class Case(NamedTuple):
@@ -43,7 +45,9 @@ CASES = [
 
 def streams(case, samples, seed):
     """The messages as (arrival, sensor, stamps), in order, and for each sensor the true tick of each stamp."""
-    rng, messages, ticks = np.random.default_rng(seed), [], []
+    rng = np.random.default_rng(seed)
+    messages = []
+    ticks = []
     for sensor in range(2):
         kept = np.flatnonzero(rng.random(samples) >= case.loss)
         t_ns = NS_PER_S + kept * PERIOD_NS + rng.normal(0, to_ns(case.jitter_s), len(kept)).astype(np.int64)
@@ -55,7 +59,8 @@ def streams(case, samples, seed):
 
 def drive(timeline, messages):
     """The tuples, and the CPU time that they took."""
-    runs, began = [], time.process_time()
+    runs = []
+    began = time.process_time()
     for now_ns, name, block in messages:
         while timeline.deadline_ns is not None and timeline.deadline_ns < now_ns:
             runs += timeline.advance(timeline.deadline_ns)
@@ -102,7 +107,8 @@ def matching(samples, seed, python, repeats):
 
 def tags(count, rows, period_s, blank, seed):
     """A config, and the blocks of one-channel sensors that share their stamps but for blank cells."""
-    rng, t_ns = np.random.default_rng(seed), (470_000 + np.arange(rows)) * period_s * NS_PER_S
+    rng = np.random.default_rng(seed)
+    t_ns = (470_000 + np.arange(rows)) * period_s * NS_PER_S
     kept = {f"tag{i:04}": rng.random(rows) >= blank for i in range(count)}
     blocks = {name: Block(t_ns[rows], rng.normal(size=(rows.sum(), 1))) for name, rows in kept.items()}
     return RigConfig(sensors={name: {} for name in blocks}), blocks
@@ -120,7 +126,8 @@ def scale(seed):
         cells = [f"{1e6 * drive(Timeline(config), sorted(singles, key=itemgetter(0)))[1] / len(singles):.0f} µs"]
         for blank in 0, 0.02:
             config, blocks = tags(count, 8760, 3600, blank, seed)
-            timeline, began = Timeline(config), time.process_time()
+            timeline = Timeline(config)
+            began = time.process_time()
             for _ in Recording.of(config, blocks).drive(timeline, timeline.step):
                 pass
             cells.append(f"{time.process_time() - began:.1f} s")
@@ -130,7 +137,8 @@ def scale(seed):
 def offsets(seeds=range(5), duration_s=300):
     print("| Seed | Clock ahead | Found after | Error at the end |\n|---|---|---|---|")
     for seed in seeds:
-        rig, ahead_s = vector_rig(seed, duration_s), np.random.default_rng(seed).uniform(0.3, 2)
+        rig = vector_rig(seed, duration_s)
+        ahead_s = np.random.default_rng(seed).uniform(0.3, 2)
         timeline = Timeline(rig.config(sensors={"b": {"offset_s": "auto"}}))
         messages = [
             (now_ns, name, block._replace(t_ns=block.t_ns + to_ns(ahead_s) * (name == "b")))

@@ -12,7 +12,9 @@ import numpy as np
 import zmq
 import zmq.asyncio
 
-CHANNELS, HIDDEN, DIMS = 64, 128, 16
+CHANNELS = 64
+HIDDEN = 128
+DIMS = 16
 BARE_REPORT_EVERY = 1000
 
 

@@ -29,7 +29,7 @@ from coincide.simulation import picture_and_tone, spinning_figures, vector_rig
 
 FITTED_SHARE = 0.7
 COMPONENTS = 8
-MOST_ROWS = 15_000
+MAX_ROWS = 15_000
 
 
 class Case(NamedTuple):
@@ -57,7 +57,8 @@ def daphnet(data, _seed, overrides):
 
 
 def husky(data, _seed, overrides):
-    bag, odometry = [data / "ros/husky.bag"], "/husky_velocity_controller/odom:twist.twist"
+    bag = [data / "ros/husky.bag"]
+    odometry = "/husky_velocity_controller/odom:twist.twist"
     sensors = ["imu=/imu/data:angular_velocity,/imu/data:linear_acceleration", f"wheels={odometry}"]
     turn_rate = signal_of(open_recording(bag, None, (), [f"turn={odometry}.angular.z"]), "turn")
     yield Case(open_recording(bag, None, overrides, sensors), turn_rate)
@@ -91,8 +92,9 @@ def offline_views(recording):
     """The stamps of the complete tuples, and each sensor's inputs, flattened and standardised."""
     timeline = Timeline(recording.config)
     tuples = runs.join([run for step in recording.drive(timeline, timeline.advance) for run in step])
-    tuples = runs.thin(runs.select(tuples, runs.presence(tuples, list(tuples.sensors)).all(0)), MOST_ROWS)
-    fitted, views = int(FITTED_SHARE * len(tuples.t_ns)), []
+    tuples = runs.thin(runs.select(tuples, runs.presence(tuples, list(tuples.sensors)).all(0)), MAX_ROWS)
+    fitted = int(FITTED_SHARE * len(tuples.t_ns))
+    views = []
     for batch in tuples.sensors.values():
         x = batch.inputs(batch.ends)
         x = (x[:, ::2, ::2] if x.dtype == np.uint8 else x).reshape(len(x), -1).astype(np.float32)
@@ -141,7 +143,8 @@ def pair_auc(t_ns, one, other, scored_from_ns):
 
 def probes(t_ns, z, truth, scored_from_ns):
     """R² of a linear reader and of a 20-nearest-neighbour reader, fitted on the later half of the rows before."""
-    scored, y = t_ns >= scored_from_ns, truth(t_ns)
+    scored = t_ns >= scored_from_ns
+    y = truth(t_ns)
     fitted = ~scored & (t_ns > (t_ns[0] + scored_from_ns) // 2)
     readers = RidgeCV(np.logspace(-2, 3, 6)), KNeighborsRegressor(20)
     return [reader.fit(z[fitted], y[fitted]).score(z[scored], y[scored]) for reader in readers]

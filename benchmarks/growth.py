@@ -47,12 +47,15 @@ def costs(measure_s, sensors=2, channels=64, rate_hz=250, window_s=None, budget_
         memory={"budget_mib": budget_mib},
     )
     resident_before = resident_bytes(os.getpid())
-    core, learner = Core(config), Learner(config, 0)
+    core = Core(config)
+    learner = Learner(config, 0)
     serving_s = training_s = 0.0
     warm = None
     for now_ns, blocks in rig.arrivals(step_s=0.25):
         if warm is None and now_ns > WARM_UP_S * 1e9:
-            warm, serving_s, training_s = core.status().as_tree(), 0.0, 0.0
+            warm = core.status().as_tree()
+            serving_s = 0.0
+            training_s = 0.0
         began = time.process_time()
         for name, block in blocks.items():
             core.timeline.push(name, block, now_ns)

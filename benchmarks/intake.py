@@ -27,7 +27,9 @@ LONE_MESSAGES = 2000
 class Tally:
     def __init__(self):
         self.reception = defaultdict(Reception)
-        self.messages, self.wanted, self.done = 0, 0, asyncio.Event()
+        self.messages = 0
+        self.wanted = 0
+        self.done = asyncio.Event()
         self.stepped_ns = 0
 
     def push(self, sensor, block, now_ns):
@@ -93,7 +95,8 @@ def bare_rate(count, samples):
 @contextlib.contextmanager
 def intake_on(senders, **tables):
     sensors = {name: {"connect": sender.last_endpoint.decode()} for name, sender in senders.items()}
-    config, tally = RigConfig.model_validate({"sensors": sensors, **tables}), Tally()
+    config = RigConfig.model_validate({"sensors": sensors, **tables})
+    tally = Tally()
     with (
         zmq.Context() as context,
         contextlib.closing(InputPoller(config, context, tally, time.time_ns, tally.step)) as poller,
@@ -113,7 +116,8 @@ async def intake_rate(count, samples):
 async def open_ephys_share(channels=384, samples=640, blocks=47, rate_hz=30_000):
     """Of one core, to receive, decode and join a second of a probe's signal."""
     with two_senders() as senders, zmq.Context() as context:
-        sensor, tally = {"connect": senders["a"].last_endpoint.decode(), "sender": "open-ephys"}, Tally()
+        sensor = {"connect": senders["a"].last_endpoint.decode(), "sender": "open-ephys"}
+        tally = Tally()
         with contextlib.closing(
             InputPoller(RigConfig(sensors={"a": sensor}), context, tally, time.time_ns, tally.step)
         ) as poller:
@@ -168,7 +172,8 @@ def lone_row_us():
 
 def main():
     for count, samples in ((150_000, 1), (8000, 64)):
-        bare, ours = bare_rate(count, samples), asyncio.run(intake_rate(count, samples))
+        bare = bare_rate(count, samples)
+        ours = asyncio.run(intake_rate(count, samples))
         print(f"{samples} a message: {ours:,.0f} messages a second, {ours / bare:.0%} of a bare loop's {bare:,.0f}")
     gc.freeze()  # as in the daemon
     gc.set_threshold(20_000)

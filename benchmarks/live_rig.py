@@ -63,7 +63,8 @@ class LiveRig:
         """Each setting is a line of TOML. A sender drops what passes `send_queue` messages; 0 is no limit."""
         self.folder = Path(tempfile.mkdtemp(prefix="rig"))  # short, as the address of an ipc socket must be
         self._ports = defaultdict(free_port)
-        self.config, self.state_dir = self.folder / "rig.toml", self.folder / "state"
+        self.config = self.folder / "rig.toml"
+        self.state_dir = self.folder / "state"
         lines = ['http.listen = "127.0.0.1:0"', f'output.bind = "{self.endpoint("out")}"', *settings]
         lines += [f'sensors.{name}.connect = "{self.endpoint(name)}"' for name in sensors]
         self.config.write_text("\n".join(lines))
@@ -72,7 +73,9 @@ class LiveRig:
         self.heard = []
         """(time, topic, body) of every message that the subscriber got."""
         self.context = zmq.Context()
-        self.context.linger, self.context.sndhwm, self.context.rcvhwm = 0, send_queue, 0
+        self.context.linger = 0
+        self.context.sndhwm = send_queue
+        self.context.rcvhwm = 0
         self.senders = {}
         for name in sensors:
             self.restart_sender(name)
@@ -181,7 +184,8 @@ class LiveRig:
 
     def _subscribe(self):
         with self.context.socket(zmq.SUB) as subscriber:
-            subscriber.rcvtimeo, subscriber.reconnect_ivl = 100, 10
+            subscriber.rcvtimeo = 100
+            subscriber.reconnect_ivl = 10
             subscriber.connect(self.endpoint("out"))
             subscriber.subscribe(b"")
             while not self._closing.is_set():

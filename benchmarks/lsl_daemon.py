@@ -12,7 +12,8 @@ import numpy as np
 from benchmarks.live_rig import LiveRig
 from coincide.daemon.control import ask
 
-SECONDS, CHUNK_S = 40, 0.02
+SECONDS = 40
+CHUNK_S = 0.02
 STREAMS = {"eeg": (64, 2000), "motion": (8, 100)}
 
 
@@ -31,7 +32,9 @@ def main():
         rig.start()
         rig.wait_for(lambda: all(outlet.have_consumers() for outlet in outlets.values()))
         rig.wait_for(lambda: ask(rig.state_dir, "status")["service"]["learner"]["up"])
-        resolver, inlet, rows = pylsl.ContinuousResolver("name", "rig"), None, 0
+        resolver = pylsl.ContinuousResolver("name", "rig")
+        inlet = None
+        rows = 0
         began_s = pylsl.local_clock()
         for chunk in range(round(SECONDS / CHUNK_S)):
             time.sleep(max(began_s + (chunk + 1) * CHUNK_S - pylsl.local_clock(), 0))
@@ -46,7 +49,8 @@ def main():
         status = ask(rig.state_dir, "status")
         rig.stop()
     for name, (_, rate_hz) in STREAMS.items():
-        received, dropped = status["sensors"][name]["received"], sum(status["sensors"][name]["dropped"].values())
+        received = status["sensors"][name]["received"]
+        dropped = sum(status["sensors"][name]["dropped"].values())
         print(f"{name}: {received:,} of {SECONDS * rate_hz:,} received, {dropped} dropped")
     print(f"{status['tuples']:,} tuples, {status['learning']['steps']:,} training steps, verdict {status['verdict']}")
     print(f"{status['service']['rows']:,} rows, {rows:,} of them heard by a late inlet")

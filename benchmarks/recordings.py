@@ -82,7 +82,8 @@ def xdf(folder, scale):
 
 
 def bag(folder, scale, kind="ros1"):
-    ros, pixels = Ros(kind), np.zeros((64, 64), np.uint8)
+    ros = Ros(kind)
+    pixels = np.zeros((64, 64), np.uint8)
     stamps_ns = range(0, 3500 * scale * 10**6, 10**6)
     return READ, ros.write(folder, ((topic, t, ros.image(t, pixels, "mono8")) for t in stamps_ns for topic in "ab"))
 
@@ -132,7 +133,8 @@ def main():
     print("| Case | File, MiB | Peak memory, MiB | Ratio |\n|---|---|---|---|")
     for case in (csv, parquet, npz, hdf5, wav, edf, bdf, physionet, xdf, bag, db3, mcap, images, align, replay):
         if case.__name__ in sys.argv[1:] or len(sys.argv) == 1:
-            (short, before), (long, after) = measured(case, 1), measured(case, 10)
+            short, before = measured(case, 1)
+            long, after = measured(case, 10)
             figures = f"{short:.1f} to {long:.1f} | {before:.0f} to {after:.0f} | {after / before:.2f}"
             print(f"| {case.__name__} | {figures} |", flush=True)
 

@@ -16,7 +16,8 @@ import rospy
 def main():
     job = json.load(sys.stdin)
     rospy.rostime.set_rostime_initialized(True)  # the wall clock, without a ROS master
-    inputs, pairs = [message_filters.SimpleFilter(), message_filters.SimpleFilter()], []
+    inputs = [message_filters.SimpleFilter(), message_filters.SimpleFilter()]
+    pairs = []
     synchronizer = message_filters.ApproximateTimeSynchronizer(inputs, job["queue"], job["slop_s"])
     synchronizer.registerCallback(lambda one, other: pairs.append((one.t_ns, other.t_ns)))
     messages = [

@@ -32,7 +32,8 @@ class Pairs:
 
     def take(self, pairs, block=None):
         """For each moment or block of them, its stamp and both sensors' messages."""
-        first, self._sent = self._sent, self._sent + pairs
+        first = self._sent
+        self._sent += pairs
         for start in range(first, self._sent, block or 1):
             numbers = np.arange(start, start + block) if block else start
             t_ns = numbers * PERIOD_NS
@@ -52,7 +53,8 @@ def whole_rows(rig):
 
 def send_paced(rig, moments, period_s):
     """Returns when each moment's last message was sent."""
-    began, sent = time.perf_counter(), []
+    began = time.perf_counter()
+    sent = []
     for number, (_, (*earlier, last)) in enumerate(moments):
         time.sleep(max(0, began + number * period_s - time.perf_counter()))
         for message in earlier:
@@ -115,7 +117,8 @@ def vectors(scale):
     paced, few, many, blocked = (max(1, round(scale * size)) * 8000 for size in (1, 2, 20, 64))
     with LiveRig(SENSORS) as rig:
         launch_baseline(rig, "script")
-        script_ms, script_rate = latency_ms(rig, source, paced), pairs_per_s(rig, source, few)
+        script_ms = latency_ms(rig, source, paced)
+        script_rate = pairs_per_s(rig, source, few)
     with LiveRig(SENSORS) as rig:
         launch_baseline(rig, "bare")
         bare_rate = pairs_per_s(rig, source, many)
@@ -125,7 +128,8 @@ def vectors(scale):
             send_paced(rig, source.take(4000, block=50), period_s=0.0125)
         wait_for_quiet(rig)
         steps = rig.status()["learning"]["steps"]
-        daemon_ms, memory = latency_ms(rig, source, paced), memory_mib(rig)
+        daemon_ms = latency_ms(rig, source, paced)
+        memory = memory_mib(rig)
         steps = rig.status()["learning"]["steps"] - steps
         rates = {"a sample": pairs_per_s(rig, source, many), "64 samples": pairs_per_s(rig, source, blocked, 64)}
     for size, rate in rates.items():

@@ -27,7 +27,8 @@ READINGS = 8
 MEMORY_SLACK = 0.02
 OBJECT_SLACK = 0.005
 """Some 4,000 objects. The slowest time scales go on filling for days, each up to its limit."""
-FLOOD_BLOCK, FLOOD_HZ = 256, 1000
+FLOOD_BLOCK = 256
+FLOOD_HZ = 1000
 
 
 @click.group(help=__doc__)
@@ -45,7 +46,9 @@ def day(hours):
     tiny = {name: {"hidden": [16]} for name in rig.streams}
     slowly = {"dims": 4, "min_lag_s": 30, "steps_per_s": 0.2, "batch_size": 64}
     config = rig.config(sensors=tiny, learning=slowly, memory={"budget_mib": 16})
-    lockstep, readings, alarms = Lockstep(config), [], 0
+    lockstep = Lockstep(config)
+    readings = []
+    alarms = 0
     for now_ns, blocks in rig.arrivals(step_s=5):
         for name, block in blocks.items():
             lockstep.core.timeline.push(name, block, now_ns)
@@ -87,13 +90,14 @@ def age(days):
     from coincide.fusion.time_scale import TimeScale
     from coincide.fusion.values import InputSpec, SensorBatch, Tuples
 
-    config, t_ns = RigConfig(sensors={"a": {}, "b": {}}), np.arange(400) * 10**8
-    core, time_scale = Core(config), TimeScale.of(config, 10**8)
-    buffer, batch = (
-        core.analyzer.learning.coordinator.buffer,
-        SensorBatch(InputSpec((1,)), np.zeros((400, 1), "f"), np.arange(400), t_ns),
-    )
-    readings, chunks_a_day = [], 86_400 * 10**9 // time_scale.chunk_ns
+    config = RigConfig(sensors={"a": {}, "b": {}})
+    t_ns = np.arange(400) * 10**8
+    core = Core(config)
+    time_scale = TimeScale.of(config, 10**8)
+    buffer = core.analyzer.learning.coordinator.buffer
+    batch = SensorBatch(InputSpec((1,)), np.zeros((400, 1), "f"), np.arange(400), t_ns)
+    readings = []
+    chunks_a_day = 86_400 * 10**9 // time_scale.chunk_ns
     for day in range(1, days + 1):
         for chunk in range((day - 1) * chunks_a_day, day * chunks_a_day):
             tuples = Tuples(t_ns + chunk * time_scale.chunk_ns, 0, 10**8, {"a": batch, "b": batch})
@@ -120,7 +124,8 @@ def live(minutes):
         rig.start()
         readings = []
         for turn in range(int(minutes * 3)):
-            start_s, restarting = 20 * turn, "ab"[turn % 2]
+            start_s = 20 * turn
+            restarting = "ab"[turn % 2]
             rig.senders[restarting].close()
             rig.play({name: block for name, block in streams.items() if name != restarting}, start_s, start_s + 3, 1)
             rig.restart_sender(restarting)
@@ -128,7 +133,8 @@ def live(minutes):
             rig.heard.clear()
             series = sum(not line.startswith("#") for line in rig.get("/metrics")[1].splitlines())
             if start_s + 20 >= (len(readings) + 1) * minutes * 60 / READINGS:
-                status, pid = rig.status(), rig.process.pid
+                status = rig.status()
+                pid = rig.process.pid
                 learner = status["service"]["learner"]["pid"]
                 memory = {"Serving MiB": mib(pid), "Learner MiB": mib(learner)}
                 counts = {"Descriptors": descriptors(pid) + descriptors(learner), "Series": series}
@@ -154,13 +160,15 @@ def overload(seconds):
             rig.wait_for(lambda: rig.heard.clear() or shed(rig.status()))
             flooded = watch(rig, flood, "Ten times what it took", seconds)
         with flood.at(FLOOD_HZ):
-            began, calm_ns = time.monotonic(), flood.samples * 10**9 // FLOOD_HZ
+            began = time.monotonic()
+            calm_ns = flood.samples * 10**9 // FLOOD_HZ
             rig.wait_for(lambda: rig.heard.clear() or (rig.status()["sensors"]["a"]["newest_ns"] or 0) > calm_ns)
             print(f"Caught up {time.monotonic() - began:.1f} s after the flood.")
             calm = watch(rig, flood, "Normal again", 10)
         with flood.at(tenfold):
             time.sleep(3)
-            began, status = time.monotonic(), rig.stop()
+            began = time.monotonic()
+            status = rig.stop()
             print(f"SIGTERM in a flood: exit status {status} after {time.monotonic() - began:.1f} s.\n")
         checks = {"recovery": calm["Rows a second"] > 0.9 * FLOOD_HZ and not calm["Messages shed"], "exit": not status}
         report([capacity, flooded, calm], [name for name, held in checks.items() if not held])
@@ -171,7 +179,9 @@ def overload(seconds):
 def kills(times):
     """SIGKILL at a random moment of a daemon that saves without pause, and a new start after each."""
     streams = vector_rig(0, LAP_S).streams
-    moments, spaces, mid_write = random.Random(0), set(), 0
+    moments = random.Random(0)
+    spaces = set()
+    mid_write = 0
     with LiveRig(streams) as rig:
 
         def serve(*options):
@@ -196,7 +206,8 @@ class Flood:
     """Sends blocks from a thread, at any rate and with rising stamps."""
 
     def __init__(self, rig, streams):
-        self._rig, self._streams = rig, streams
+        self._rig = rig
+        self._streams = streams
         self.samples = rig.played_s * FLOOD_HZ
 
     @contextmanager
@@ -211,7 +222,8 @@ class Flood:
             sending.join()
 
     def _send(self, samples_per_s, over):
-        began, first = time.monotonic(), self.samples
+        began = time.monotonic()
+        first = self.samples
         while not over.wait(max(0, began + (self.samples - first) / samples_per_s - time.monotonic())):
             for name, block in self._streams.items():
                 data = block.data[self.samples % (len(block.data) - FLOOD_BLOCK) :][:FLOOD_BLOCK]
@@ -226,8 +238,11 @@ def shed(status):
 
 
 def watch(rig, flood, phase, seconds):
-    before, offered, began = rig.status(), flood.samples, time.monotonic()
-    answers_s, memory_mib = [], []
+    before = rig.status()
+    offered = flood.samples
+    began = time.monotonic()
+    answers_s = []
+    memory_mib = []
     while time.monotonic() < began + seconds:
         time.sleep(0.5)
         rig.heard.clear()
@@ -235,7 +250,8 @@ def watch(rig, flood, phase, seconds):
         rig.get("/metrics")
         answers_s.append(time.monotonic() - asked)
         memory_mib.append(mib(rig.process.pid))
-    after, took_s = rig.status(), time.monotonic() - began
+    after = rig.status()
+    took_s = time.monotonic() - began
     return {
         "Load": phase,
         "Pairs offered a second": round((flood.samples - offered) / took_s),
@@ -266,7 +282,8 @@ def allocated_mib():
 
 
 def progress(status):
-    auc, buffer_mib = round(status["pair_auc"] or np.nan, 3), round(status["learning"]["buffer_bytes"] / MIB, 1)
+    auc = round(status["pair_auc"] or np.nan, 3)
+    buffer_mib = round(status["learning"]["buffer_bytes"] / MIB, 1)
     return {"Tuples": status["tuples"], "Model": status["model"], "Pair AUC": auc, "Buffer MiB": buffer_mib}
 
 
@@ -280,7 +297,8 @@ def descriptors(pid):
 
 def grown(readings, key, slack=0.0):
     """The key, if the later half of the run went beyond the earlier half, which is left for buffers to fill."""
-    values, half = [reading[key] for reading in readings], len(readings) // 2
+    values = [reading[key] for reading in readings]
+    half = len(readings) // 2
     return [key] if max(values[half:]) > max(values[:half]) * (1 + slack) else []
 
 

@@ -27,16 +27,22 @@ from coincide.daemon.input_poller import InputPoller
 from coincide.fusion.values import Reception
 
 MQTT_MESSAGES = 20_000
-NODES, WRITES = 50, 200
-CHANNELS, CHUNK, CHUNKS = 64, 2000, 200
+NODES = 50
+WRITES = 200
+CHANNELS = 64
+CHUNK = 2000
+CHUNKS = 200
 
 
 class Meter:
     """Counts samples, from the first that the sender was asked for to the last."""
 
     def __init__(self, orders, wanted):
-        self.reception, self.done = defaultdict(Reception), asyncio.Event()
-        self._orders, self._wanted, self.count = orders, wanted, 0
+        self.reception = defaultdict(Reception)
+        self.done = asyncio.Event()
+        self._orders = orders
+        self._wanted = wanted
+        self.count = 0
 
     def push(self, sensor, block, now_ns):
         self.add(len(block.t_ns))
@@ -48,7 +54,8 @@ class Meter:
 
     async def rate(self):
         await asyncio.sleep(2)  # for subscriptions and first values
-        self.count, began_s = 0, time.process_time()
+        self.count = 0
+        began_s = time.process_time()
         self._orders.send("go")
         await asyncio.wait_for(self.done.wait(), 120)
         return self.count / (time.process_time() - began_s)

@@ -36,12 +36,15 @@ def spoiled(rng, t):
 def accuracy(seeds):
     print("| Shared | Found | Median error | Worst error | Within 2 stated errors | False steps |\n" + "|---" * 6 + "|")
     for case in cases.RELATED:
-        errors_ms, covered, steps = [], 0, 0
+        errors_ms = []
+        covered = 0
+        steps = 0
         for rng in map(np.random.default_rng, seeds):
             first, (t, x) = case(rng)
             t, x = t[len(t) // 10 :], x[len(t) // 10 :]
             stamps = spoiled(rng, t)
-            if clock := attempt(first, (stamps, x)):
+            clock = attempt(first, (stamps, x))
+            if clock:
                 error_s = abs(clock.at_s + clock.offset_s - np.interp(clock.at_s, stamps, t))
                 errors_ms.append(1e3 * error_s)
                 covered += error_s < 2 * clock.offset_error_s
@@ -52,7 +55,8 @@ def accuracy(seeds):
 
 def false_claims(seeds):
     """Two runs of the same case are as alike as unrelated signals can be. Pulses match, but at no one offset."""
-    claims, kinds = Counter(), [*cases.RELATED, *TAPS, cases.pulses]
+    claims = Counter()
+    kinds = [*cases.RELATED, *TAPS, cases.pulses]
     for number, case in enumerate(kinds):
         for seed in seeds:
             first, second = (case(np.random.default_rng([seed, number, side]))[side] for side in (0, 1))
@@ -62,12 +66,15 @@ def false_claims(seeds):
 
 def real(data, seeds):
     motion = np.load(data / "sync/motion.npz")
-    imu, t, quaternions = (motion["imu_s"], motion["imu"]), motion["mocap_s"], motion["mocap"]
+    imu = (motion["imu_s"], motion["imu"])
+    t = motion["mocap_s"]
+    quaternions = motion["mocap"]
     own_s = gyro_delay_s(*imu, t, quaternions)
     errors_s = []
     for rng in map(np.random.default_rng, seeds):
         rows = slice(rng.integers(2000), -1 - rng.integers(1000))
-        stamps, fifth = spoiled(rng, t[rows]), len(t[rows]) // 5
+        stamps = spoiled(rng, t[rows])
+        fifth = len(t[rows]) // 5
         errors_s.append((attempt(imu, (stamps, quaternions[rows])).retime(stamps) - t[rows])[fifth:-fifth])
     errors_s = np.concatenate(errors_s)
     print(f"Gyro and orientation: {1e3 * np.abs(errors_s).max():.2f} ms from the stamps at worst;", end=" ")
@@ -106,7 +113,8 @@ def clips(data):
 
 def gyro_delay_s(imu_s, gyro, mocap_s, quaternions):
     """By a fit that knows the physics: the gyro's integral against each turn between frames, in the body's frame."""
-    poses, gyro = Rotation.from_quat(np.roll(quaternions, -1, axis=1)), gyro.astype(float)
+    poses = Rotation.from_quat(np.roll(quaternions, -1, axis=1))
+    gyro = gyro.astype(float)
     turns = (poses[:-1].inv() * poses[1:]).as_rotvec()
     angles = np.cumsum((gyro[1:] + gyro[:-1]) / 2 * np.diff(imu_s)[:, None], axis=0).T
 
@@ -118,7 +126,8 @@ def gyro_delay_s(imu_s, gyro, mocap_s, quaternions):
 
 def cost(hours):
     """Two files of three channels at 1 kHz, through the command, the writing of the result included."""
-    count, rng = round(hours * 3_600_000), np.random.default_rng(0)
+    count = round(hours * 3_600_000)
+    rng = np.random.default_rng(0)
     t_ns = np.arange(count) * 10**6
     with tempfile.TemporaryDirectory() as folder:
         shared = signal.lfilter(np.float32([0.2]), np.float32([1, -0.98]), rng.standard_normal(count, np.float32))

@@ -13,7 +13,8 @@ def ticks(rng, seconds, rate_hz):
 
 def wander(rng, seconds, memory_s, channels=1, rate_hz=1000):
     """A smooth random function of time, of unit variance."""
-    keep, lead = np.exp(-1 / (memory_s * rate_hz)), int(5 * memory_s * rate_hz)
+    keep = np.exp(-1 / (memory_s * rate_hz))
+    lead = int(5 * memory_s * rate_hz)
     noise = rng.standard_normal((channels, lead + int((seconds + 1) * rate_hz)))
     x = signal.lfilter([1], np.poly([keep, keep]), noise)[:, lead:]
     x /= x.std()
@@ -32,19 +33,25 @@ def bumps(t, events_s, width_s, ring_hz=0.0):
 
 def waveform(rng, seconds=60):
     """One quantity, at two rates."""
-    x, a, b = wander(rng, seconds, 0.05), ticks(rng, seconds, 100), ticks(rng, seconds, 73)
+    x = wander(rng, seconds, 0.05)
+    a = ticks(rng, seconds, 100)
+    b = ticks(rng, seconds, 73)
     return (a, noisy(rng, x(a), 0.05)), (b, noisy(rng, 5 - 3 * x(b), 0.15))
 
 
 def velocity(rng, seconds=60):
     """A position and its rate of change."""
-    x, a, b = wander(rng, seconds, 0.2), ticks(rng, seconds, 100), ticks(rng, seconds, 60)
+    x = wander(rng, seconds, 0.2)
+    a = ticks(rng, seconds, 100)
+    b = ticks(rng, seconds, 60)
     return (a, noisy(rng, x(a), 0.01)), (b, noisy(rng, (x(b + 0.001) - x(b - 0.001)) / 0.002, 0.2))
 
 
 def orientation(rng, seconds=60):
     """A gyroscope, and motion capture's quaternions with their signs at random."""
-    angles, a, b = wander(rng, seconds, 0.4, 3), ticks(rng, seconds, 200), ticks(rng, seconds, 100)
+    angles = wander(rng, seconds, 0.4, 3)
+    a = ticks(rng, seconds, 200)
+    b = ticks(rng, seconds, 100)
     turns = Rotation.from_rotvec(angles(a - 0.0025)).inv() * Rotation.from_rotvec(angles(a + 0.0025))
     quaternions = Rotation.from_rotvec(noisy(rng, angles(b), 0.002)).as_quat() * rng.choice([-1, 1], (len(b), 1))
     return (a, noisy(rng, turns.as_rotvec() / 0.005, 0.02)), (b, quaternions)
@@ -52,14 +59,17 @@ def orientation(rng, seconds=60):
 
 def activity(rng, seconds=120):
     """Two vibrations that have only their strength in common."""
-    level, a, b = wander(rng, seconds, 0.15), ticks(rng, seconds, 400), ticks(rng, seconds, 250)
+    level = wander(rng, seconds, 0.15)
+    a = ticks(rng, seconds, 400)
+    b = ticks(rng, seconds, 250)
     return tuple((t, np.exp(level(t)) * rng.standard_normal((len(t), 3))) for t in (a, b))
 
 
 def bouts(rng, seconds=60):
     """Rest, then one bout of motion, then rest."""
     (a, x), (b, y) = waveform(rng, seconds)
-    start, stop = seconds * rng.uniform(0.1, 0.4), seconds * rng.uniform(0.5, 0.9)
+    start = seconds * rng.uniform(0.1, 0.4)
+    stop = seconds * rng.uniform(0.5, 0.9)
     return tuple(
         (t, noisy(rng, (v - v.mean()) * ((start < t) & (t < stop))[:, None], 0.02)) for t, v in [(a, x), (b, y)]
     )
@@ -68,27 +78,34 @@ def bouts(rng, seconds=60):
 def heartbeat(rng, seconds=180):
     """Sharp beats and round ones, whose intervals vary by 4%."""
     beats = np.cumsum(rng.uniform(0.75, 0.85) * (1 + 0.04 * rng.standard_normal(int(2 * seconds))))
-    a, b = ticks(rng, seconds, 250), ticks(rng, seconds, 64)
+    a = ticks(rng, seconds, 250)
+    b = ticks(rng, seconds, 64)
     return (a, noisy(rng, bumps(a, beats, 0.012), 0.02)), (b, noisy(rng, bumps(b, beats, 0.1), 0.02))
 
 
 def taps(rng, seconds=60, count=4):
     """Knocks on a table, which each accelerometer feels along its own axes."""
     events = rng.uniform(0.3, 0.6) * seconds + np.cumsum(rng.uniform(0.4, 2, count))
-    a, b = ticks(rng, seconds, 200), ticks(rng, seconds, 100)
+    a = ticks(rng, seconds, 200)
+    b = ticks(rng, seconds, 100)
     return tuple((t, noisy(rng, np.outer(bumps(t, events, 0.012), rng.normal(0, 1, 3)), 0.01)) for t in (a, b))
 
 
 def sound(rng, seconds=30):
     """Two microphones in different places hear the same syllables."""
-    level, a, b = wander(rng, seconds, 0.03), ticks(rng, seconds, 8000), ticks(rng, seconds, 11025)
+    level = wander(rng, seconds, 0.03)
+    a = ticks(rng, seconds, 8000)
+    b = ticks(rng, seconds, 11025)
     return tuple((t, (0.05 + level(t).clip(0)) * rng.standard_normal((len(t), 1))) for t in (a, b))
 
 
 def pictures(rng, seconds=60):
     """A camera that pans over a texture, and a gyroscope on it."""
-    pan, a, b = wander(rng, seconds, 0.3), ticks(rng, seconds, 200), ticks(rng, seconds, 30)
-    waves, phases = rng.normal(0, 0.3, (2, 6)), rng.uniform(0, 6.3, 6)
+    pan = wander(rng, seconds, 0.3)
+    a = ticks(rng, seconds, 200)
+    b = ticks(rng, seconds, 30)
+    waves = rng.normal(0, 0.3, (2, 6))
+    phases = rng.uniform(0, 6.3, 6)
     rows, columns = np.indices((24, 32))
     angles = rows[..., None] * waves[0] + columns[..., None] * waves[1] + phases
     moved = 20 * pan(b) * waves[1]
@@ -105,7 +122,9 @@ def vectors(rng, seconds=60):
 
 def heading(rng, seconds=60):
     """A gyroscope, and a compass that passes north again and again."""
-    yaw, a, b = wander(rng, seconds, 0.3), ticks(rng, seconds, 100), ticks(rng, seconds, 25)
+    yaw = wander(rng, seconds, 0.3)
+    a = ticks(rng, seconds, 100)
+    b = ticks(rng, seconds, 25)
     rate = 40 * (yaw(a + 0.005) - yaw(a - 0.005)) / 0.01 + 50
     return (a, noisy(rng, rate, 1)), (b, noisy(rng, 40 * yaw(b) + 50 * b[:, None], 0.1) % 360)
 
@@ -119,7 +138,9 @@ def edges(rng, seconds=120):
 
 def motif(rng, seconds=60):
     """A quiet quantity. Both devices also hold the same loud 4 s, but at different moments."""
-    quiet, loud, t = wander(rng, seconds, 0.05), wander(rng, 4, 0.03), ticks(rng, seconds, 25)
+    quiet = wander(rng, seconds, 0.05)
+    loud = wander(rng, 4, 0.03)
+    t = ticks(rng, seconds, 25)
 
     def device(start_s):
         playing = (t > start_s) & (t < start_s + 4)
@@ -130,7 +151,8 @@ def motif(rng, seconds=60):
 
 def pulses(rng, seconds=120):
     """A pulse of 0.2 s every 4 s, which fits at many offsets."""
-    a, b = ticks(rng, seconds, 100), ticks(rng, seconds, 100)
+    a = ticks(rng, seconds, 100)
+    b = ticks(rng, seconds, 100)
     return tuple((t, noisy(rng, 1.0 * (t % 4 < 0.2), 0.02)) for t in (a, b))
 
 

@@ -43,7 +43,8 @@ def main():
     for millions in map(int, sys.argv[1:] or (1, 10)):
         with TemporaryDirectory() as scratch:
             write(path := Path(scratch, "log.csv"), millions)
-            (ours_s, ours_mib), (theirs_s, theirs_mib) = measured(COINCIDE, path), measured(PANDAS, path)
+            ours_s, ours_mib = measured(COINCIDE, path)
+            theirs_s, theirs_mib = measured(PANDAS, path)
             times = f"{ours_s:.1f} | {theirs_s:.1f} | {ours_s / theirs_s:.2f}"
             size = path.stat().st_size >> 20
             print(f"| {millions * 10**6:,} | {size} | {times} | {ours_mib:.0f} | {theirs_mib:.0f} |", flush=True)

@@ -34,7 +34,8 @@ MOTIONS = {
     "clockwork": {"motion": "clockwork", "memory_s": 0.4},
 }
 ARMED_BY_S = 150
-FAULT_S, FAULT_EVERY_S = 15, 60
+FAULT_S = 15
+FAULT_EVERY_S = 60
 SKAB_SETTINGS = ("learning.min_lag_s=30", "learning.steps_per_s=0.1", "learning.dims=4", "learning.rate=0.01")
 SKAB_SENSORS = (
     "shake1=Accelerometer1RMS",

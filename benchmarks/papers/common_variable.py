@@ -14,8 +14,12 @@ from benchmarks.papers.rivals import alternating_diffusion, deep_cca
 from coincide import CommonVariable
 from coincide.simulation import picture_and_tone, spinning_figures
 
-TRAINING_ROWS, TEST_ROWS, RATE_HZ = 10_000, 2_000, 10
-TRAINING_PICTURES, TRAINING_TURNS, TEST_TURNS = 7_000, 3, 6
+TRAINING_ROWS = 10_000
+TEST_ROWS = 2_000
+RATE_HZ = 10
+TRAINING_PICTURES = 7_000
+TRAINING_TURNS = 3
+TEST_TURNS = 6
 DEEP_CCA_STEPS = 300
 
 _PAPER = {"loss": "siamese", "tower": "mlp", "dims": 100, "pretrain_steps": 100}
@@ -50,7 +54,8 @@ def thinned(views, stride):
 def models(name, train, test, seed, stride=1):
     """Fits our default and the paper's recipe, and prints how they do. Yields each with its test rows."""
     for method, params, step in (("default", {}, 1), ("the paper's recipe", RECIPES[name], stride)):
-        began, rows = time.process_time(), thinned(test, step)
+        began = time.process_time()
+        rows = thinned(test, step)
         model = CommonVariable(random_state=seed, **params).fit(thinned(train, step))
         how = f"{model.towers_[0].kind} tower, {time.process_time() - began:.0f} s of CPU"
         print(f"{name}, {method}: accuracy {100 * model.score(rows):.2f}% (published {PUBLISHED[name]}%); {how}")
@@ -69,7 +74,9 @@ def common_variable(name, rig, seed, stride):
     fitted = models(name, data.train, data.test, seed, stride)
     embeddings = {method: model.transform(rows) for method, model, rows in fitted}
     if name == "figures":
-        paper_training, train, test = RECIPES[name], thinned(data.train, stride), thinned(data.test, stride)
+        paper_training = RECIPES[name]
+        train = thinned(data.train, stride)
+        test = thinned(data.test, stride)
         z = deep_cca(train, test, paper_training["hidden"], paper_training["dims"], DEEP_CCA_STEPS, seed)
         embeddings["deep CCA"] = z[:1]  # its two outputs are correlated, but do not share coordinates
     embeddings["alternating diffusion"] = [alternating_diffusion(data.test)]
@@ -102,7 +109,8 @@ def turned_twice(pictures, times, rng):
 def rotation(archive, seed):
     rng = np.random.default_rng(seed)
     seen, unseen = np.split(rng.permutation(np.load(archive)["images"]), [TRAINING_PICTURES])
-    train, test = turned_twice(seen, TRAINING_TURNS, rng), turned_twice(unseen, TEST_TURNS, rng)
+    train = turned_twice(seen, TRAINING_TURNS, rng)
+    test = turned_twice(unseen, TEST_TURNS, rng)
     figure = Figure(figsize=(8, 2.4), layout="constrained")
     for axes, (method, model, _) in zip(figure.subplots(1, 2), models("rotation", train, test, seed), strict=True):
         one, same = (model.transform([view, None])[0] for view in test)

@@ -32,7 +32,9 @@ def remapped(seed):
 
 def shifted(seed):
     """The same regimes only add a signature to the readings, while four common variables move them further."""
-    rng, simulation, streams = np.random.default_rng(seed), remapped(seed), {}
+    rng = np.random.default_rng(seed)
+    simulation = remapped(seed)
+    streams = {}
     halves = [vector_rig(1000 * half + seed, DURATION_S, channels=(12, 16), jitter=0).streams for half in (1, 2)]
     for name, block in simulation.streams.items():
         data = np.hstack([half[name].data for half in halves])
@@ -43,7 +45,8 @@ def shifted(seed):
 
 def learned(simulation):
     """The embedding after live learning on the first part, and the complete tuples of the whole."""
-    config, early = simulation.config(), {}
+    config = simulation.config()
+    early = {}
     for name, (t_ns, data, _) in simulation.streams.items():
         early[name] = Block(t_ns[t_ns < LEARNED_NS], data[t_ns < LEARNED_NS])
     model = replay(Recording.of(config, early)).core.model
@@ -55,7 +58,8 @@ def learned(simulation):
 
 def trial(embed, tuples, regime, count, rng):
     """The share of later rows whose regime each method finds, from one draw of the marks; and a refit's time."""
-    z, later = embed(tuples), tuples.t_ns >= LEARNED_NS
+    z = embed(tuples)
+    later = tuples.t_ns >= LEARNED_NS
     labels = np.arange(count) % REGIMES
     rows = [rng.choice(np.flatnonzero(~later & (regime == label))) for label in labels]
     marks = Marks(MarksState())
@@ -79,7 +83,8 @@ def trial(embed, tuples, regime, count, rng):
 @click.option("--marks", "count", default=20, show_default=True)
 def main(rigs, draws, count):
     for rig, seed in product((shifted, remapped), range(rigs)):
-        simulation, rng = rig(seed), np.random.default_rng(seed)
+        simulation = rig(seed)
+        rng = np.random.default_rng(seed)
         embed, tuples = learned(simulation)
         trials = [trial(embed, tuples, simulation.regime(tuples.t_ns), count, rng) for _ in range(draws)]
         means = (f"{key} {np.mean([each[key] for each in trials]):.1f}" for key in trials[0])

@@ -62,7 +62,8 @@ def accuracies(data, kc, rng, **params):
     unknown = np.triu(np.ones((len(data.classes),) * 2, bool), 1)
     unknown[*known.T] = False
     pairs = np.argwhere(unknown)
-    logits, alike = network.decision_function(data.samples[pairs]), np.equal(*data.classes[pairs].T)
+    logits = network.decision_function(data.samples[pairs])
+    alike = np.equal(*data.classes[pairs].T)
     errors = np.abs(expit(np.outer([network.sharpness, 1], logits)) - alike)
     return 100 * (errors[:, None] <= np.array(EPSILONS)[:, None]).mean(axis=2)
 
@@ -85,7 +86,8 @@ def purity(distances, classes):
 
 
 def purity_curves(data, draws, rng):
-    samples, count = data.samples, len(data.samples)
+    samples = data.samples
+    count = len(data.samples)
     everyone = samples[np.indices((count, count)).reshape(2, -1).T]
     curves = {
         name: purity(cdist(samples, samples, name.lower()), data.classes) for name in ("Euclidean", "Mahalanobis")
@@ -142,7 +144,8 @@ def draw_purity(data_sets, draws, rng, path):
 @click.option("--draws", default=20, show_default=True, help="Draws of the constraints for each cell.")
 @click.option("--seed", default=0)
 def main(folder, figures, draws, seed):
-    data_sets, rng = list(load(folder)), np.random.default_rng(seed)
+    data_sets = list(load(folder))
+    rng = np.random.default_rng(seed)
     print_table_1(data_sets, draws, rng)
     draw_purity(data_sets, min(draws, PURITY_DRAWS), rng, figures / "neighbour-purity.png")
 

@@ -72,14 +72,16 @@ class _Spool:
             self.flush()
 
     def flush(self) -> None:
-        batch, places = concatenated(self._pending), {}
+        batch = concatenated(self._pending)
+        places = {}
         _widen(self.layout, batch)
         for key, column in batch.items():
             places[key] = self._file.tell()
             npy.write_array(self._file, column, allow_pickle=False)
         self._places.append(places)
         self.lengths.append(self._pending_rows)
-        self._pending, self._pending_rows = [], 0
+        self._pending = []
+        self._pending_rows = 0
 
     def read(self, batch: int, key: str) -> Array:
         column = None

@@ -7,7 +7,7 @@ from coincide.cli import _options
 from coincide.errors import UserError
 
 _SHAPE = re.compile(r"(?:(?P<points>[1-9]\d*):)?(?P<sample>[1-9]\d*(?:x[1-9]\d*){0,2})")
-_MOST_INPUT_VALUES = 1 << 20
+_MAX_INPUT_VALUES = 1 << 20
 
 
 @click.command()
@@ -31,11 +31,12 @@ def command(shapes: tuple[str, ...], seconds: float, overrides: tuple[str, ...])
 
     specs = {}
     for number, text in enumerate(shapes or ("64", "64"), 1):
-        if not (match := _SHAPE.fullmatch(text)):
+        match = _SHAPE.fullmatch(text)
+        if not match:
             raise UserError(f"{text!r} is no shape. Write one as 64, 60x80x3 or 250:3.")
         spec = specs[f"s{number}"] = InputSpec(tuple(map(int, match["sample"].split("x"))), int(match["points"] or 0))
-        if math.prod(spec.input_shape) > _MOST_INPUT_VALUES:
-            raise UserError(f"{text!r} has over {_MOST_INPUT_VALUES:,} values. Give the size after shrinking.")
+        if math.prod(spec.input_shape) > _MAX_INPUT_VALUES:
+            raise UserError(f"{text!r} has over {_MAX_INPUT_VALUES:,} values. Give the size after shrinking.")
     if len(specs) < 2:
         raise UserError(f"One shape is not enough. Give one for each sensor, as in: coincide bench {shapes[0]} 64")
     config = load_config(None, [*(f"sensors.{name}.topic={name}" for name in specs), *overrides])

@@ -29,7 +29,8 @@ def command(open_recording: Callable[[], "Recording"], out: Path, seed: int) -> 
     from coincide.offline.sync.automatic import with_measured_offsets
     from coincide.text import printable
 
-    recording, rank = with_measured_offsets(open_recording()), Rank.from_torchrun()
+    recording = with_measured_offsets(open_recording())
+    rank = Rank.from_torchrun()
     if out.resolve() in {path.resolve() for path in recording.paths}:
         raise UserError(f"--out {out} is an input, and would be overwritten. Choose another name.")
     if rank.number == 0 and not os.access(out.parent, os.W_OK):

@@ -51,7 +51,8 @@ def command(
         if "://" in file:
             _list_offers(file, topic, overrides, listen_s)
             continue
-        if (path := Path(file)).suffix.lower() == ".toml":
+        path = Path(file)
+        if path.suffix.lower() == ".toml":
             _survey(path, overrides, listen_s)
             continue
         for name, channels, source in every_stream(path, overrides, settings):

@@ -47,7 +47,8 @@ def command(
     from coincide.tools import player
 
     logging.basicConfig(format="%(message)s", level=logging.INFO)
-    recording, files = open_recording(), click.get_current_context().params["files"]
+    recording = open_recording()
+    files = click.get_current_context().params["files"]
     if files and endpoint is None and all(map(is_capture, files)):
         plan = player.from_capture(Capture(files), recording.config)
     else:

@@ -23,7 +23,8 @@ def command(config_path: Path, out: Path | None, seconds: float | None, override
     from coincide.text import printable
 
     config = load_config(config_path, overrides)
-    if not (folder := out or config.record.folder):
+    folder = out or config.record.folder
+    if not folder:
         raise UserError("there is nowhere to record to. Give --out FOLDER, or set record.folder")
     if not config.sensors:
         raise UserError(f"{config_path} has no sensors. Give each a table such as [sensors.ecg], with its endpoint")

@@ -74,7 +74,8 @@ class Draft:
     def for_sensor(self, name: str) -> SensorConfig:
         """The settings that a sensor of this name has, or would have."""
         draft = copy(self)
-        draft._table, draft._origins = {"sensors": {name: dict(self.sensors.get(name, {}))}}, dict(self._origins)
+        draft._table = {"sensors": {name: dict(self.sensors.get(name, {}))}}
+        draft._origins = dict(self._origins)
         return draft.validated().sensors[name]
 
     def validated(self, *, partial: bool = False) -> RigConfig:
@@ -113,6 +114,7 @@ def _parse(text: str, path: Path) -> dict[str, Any]:
         lines = text.rstrip("\n").split("\n")
         found = re.search(r"at line (\d+)", str(error))
         number = min(int(found[1]), len(lines)) if found else len(lines)
-        line, reason = lines[number - 1].strip(), str(error).partition(" (at ")[0]
+        line = lines[number - 1].strip()
+        reason = str(error).partition(" (at ")[0]
         shown = without_secret(line)[:120]
         raise UserError(f"{path}, line {number}: {shown!r}: {reason}. {syntax_remedy(line, reason)}") from error

@@ -48,9 +48,11 @@ def lines_of_keys(text: str) -> dict[Keys, int]:
     lines: dict[Keys, int] = {}
     table: Keys = ()
     for number, line in enumerate(text.split("\n"), start=1):
-        if header := _TABLE.match(line):
+        header = _TABLE.match(line)
+        assignment = _ASSIGNMENT.match(line)
+        if header:
             keys = table = split(header[1])
-        elif assignment := _ASSIGNMENT.match(line):
+        elif assignment:
             keys = table + split(assignment[1])
         else:
             continue
@@ -95,7 +97,8 @@ def _locate(location: tuple[int | str, ...], value: Any) -> tuple[Keys, object]:
 
 
 def _remedy(problem: ErrorDetails) -> str:
-    location, kind = problem["loc"], problem["type"]
+    location = problem["loc"]
+    kind = problem["type"]
     if kind == "extra_forbidden":
         return f"no such key. {_offer(tuple(map(str, location)))}"
     if kind == "missing":
@@ -113,6 +116,7 @@ def _remedy(problem: ErrorDetails) -> str:
 
 def _offer(unknown: Keys) -> str:
     *table, key = generic(unknown)
-    if elsewhere := [keys[:-1] for keys in KNOWN_KEYS if keys[-1] == key]:
+    elsewhere = [keys[:-1] for keys in KNOWN_KEYS if keys[-1] == key]
+    if elsewhere:
         return f"It belongs under [{'.'.join(elsewhere[0])}]." if elsewhere[0] else "It belongs above the first table."
     return suggestion(key, [keys[-1] for keys in KNOWN_KEYS if list(keys[:-1]) == table])

@@ -25,7 +25,8 @@ def suggestion(word: str, choices: Iterable[str]) -> str:
     """A sentence that offers the choice nearest to a wrong word, or else lists the choices."""
     known = {choice.casefold(): choice for choice in choices}
     longer = [key for key in known if key.startswith(f"{word.casefold()}_")]
-    if near := longer or difflib.get_close_matches(word.casefold(), known, n=1, cutoff=0.7):
+    near = longer or difflib.get_close_matches(word.casefold(), known, n=1, cutoff=0.7)
+    if near:
         return f"Did you mean {known[near[0]]!r}?"
     more = f" and {len(known) - _MAX_LISTED} more" if len(known) > _MAX_LISTED else ""
     return f"Choose from: {', '.join(list(known.values())[:_MAX_LISTED])}{more}." if known else ""

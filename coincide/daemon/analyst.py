@@ -28,7 +28,7 @@ BACKLOG_PATIENCE_S = 5.0
 MAX_LOG_FULLNESS = 0.4
 """Beyond it the Analyzer no longer gives way."""
 FIRST_PAUSE_S = 0.5
-LONGEST_PAUSE_S = 60.0
+MAX_PAUSE_S = 60.0
 """After failures that follow each other, since the next frames may well bring on the next."""
 
 Result = TypeVar("Result")
@@ -121,8 +121,8 @@ class Analyst:
             log.exception("The Analyzer failed. Rows go on, and it starts again from the last checkpoint.")
         self.failures += 1
         now_s = self._loop.time()
-        is_repeated = now_s < self._paused_until_s + LONGEST_PAUSE_S
-        self._pause_s = min(2 * self._pause_s, LONGEST_PAUSE_S) if is_repeated else FIRST_PAUSE_S
+        is_repeated = now_s < self._paused_until_s + MAX_PAUSE_S
+        self._pause_s = min(2 * self._pause_s, MAX_PAUSE_S) if is_repeated else FIRST_PAUSE_S
         self._paused_until_s = now_s + self._pause_s
         self._core.replace_analyzer(self._last_checkpoint())
         self._owes_values = True

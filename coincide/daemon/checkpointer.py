@@ -70,7 +70,8 @@ class Checkpointer:
                 raise UserError(f"{problem} The earlier ones are intact. Make room there, or mend it.") from error
         if self._status.problem:
             log.info("Checkpoints are being saved again.")
-        saved, took_s = self._status.saved + 1, time.monotonic() - began
+        saved = self._status.saved + 1
+        took_s = time.monotonic() - began
         self._status = replace(self._status, saved=saved, problem=None, bytes=size, time_s=time.time(), took_s=took_s)
         return path
 

@@ -7,7 +7,7 @@ from coincide.adapters.live.source import Source
 from coincide.adapters.live.threaded import ThreadedSource
 from coincide.adapters.live.zeromq import Network, link_for
 from coincide.adapters.wire.arrays import numeric_dtype
-from coincide.adapters.wire.flow_control import MOST_BYTES, FlowControl
+from coincide.adapters.wire.flow_control import MAX_BYTES, FlowControl
 from coincide.adapters.wire.limits import Message, Rejected
 from coincide.adapters.wire.topic_router import TopicRouter
 from coincide.config.live import ZEROMQ
@@ -29,12 +29,14 @@ def sensors_by_endpoint(config: RigConfig) -> dict[str, list[str]]:
             numeric_dtype(sensor.dtype or "float32")
         except Rejected as error:
             raise UserError(f"sensors.{name}.dtype = {sensor.dtype!r} is no NumPy number type, as int16 is") from error
-        if endpoint := sensor.connect or sensor.bind:
+        endpoint = sensor.connect or sensor.bind
+        if endpoint:
             groups.setdefault(endpoint, []).append(name)
         elif sensor.role == "input":
             raise UserError(f'sensors.{name} has no endpoint. Add connect = "tcp://127.0.0.1:5601", or bind')
     for endpoint, names in groups.items():
-        if odd := [name for name in names if _link_of(config.sensors[name]) != _link_of(config.sensors[names[0]])]:
+        odd = [name for name in names if _link_of(config.sensors[name]) != _link_of(config.sensors[names[0]])]
+        if odd:
             raise UserError(
                 f"sensors {names[0]} and {odd[0]} share {endpoint!r}, so they share a socket."
                 " Give them the same connect or bind, socket, encrypt, login and kind of sender"
@@ -55,9 +57,12 @@ class InputEndpoint:
         network: Network,
         queue_bytes: int,
     ) -> None:
-        sensors, first = {name: config.sensors[name] for name in names}, config.sensors[names[0]]
-        self.address, self.sensors = first.connect or first.bind or "", ",".join(names)
-        self.router, self.pace = TopicRouter(names, config, reception), FlowControl()
+        sensors = {name: config.sensors[name] for name in names}
+        first = config.sensors[names[0]]
+        self.address = first.connect or first.bind or ""
+        self.sensors = ",".join(names)
+        self.router = TopicRouter(names, config, reception)
+        self.pace = FlowControl()
         self.source: Source = (
             link_for(sensors, self.router, network, queue_bytes)
             if first.protocol == ZEROMQ
@@ -69,7 +74,8 @@ class InputEndpoint:
 
     def take(self, most_bytes: int) -> list[Message]:
         """This drain's messages."""
-        source, pace = self.source, self.pace
+        source = self.source
+        pace = self.pace
         messages = source.receive(pace.quota, most_bytes)
         held_back = len(messages) == pace.quota < pace.capacity
         pace.set_full(source.pending and source.has_more() and not held_back)
@@ -84,8 +90,10 @@ class InputEndpoint:
         self.pace.pass_time(elapsed_s, worked_s)
         self.source.tend(elapsed_s)
         for name, decoder in self.router.decoders.items():
-            if (rejected := decoder.reception.rejected.total()) > self._reported[name]:
-                news, self._reported[name] = rejected - self._reported[name], rejected
+            rejected = decoder.reception.rejected.total()
+            if rejected > self._reported[name]:
+                news = rejected - self._reported[name]
+                self._reported[name] = rejected
                 log.warning("Rejected %d messages of %s: %s", news, name, decoder.reception.last_problem)
 
     def status(self) -> Tree:
@@ -93,7 +101,7 @@ class InputEndpoint:
 
     def _shed(self, messages: list[Message]) -> list[Message]:
         """Reads further ahead, and keeps only the newest. Discarding costs far less than serving."""
-        messages += self.source.receive(max(len(messages), KEPT_WHEN_OVERLOADED), MOST_BYTES)
+        messages += self.source.receive(max(len(messages), KEPT_WHEN_OVERLOADED), MAX_BYTES)
         kept = max(len(messages) // KEPT_WHEN_OVERLOADED, 1)
         overload = Rejected("more arrives than the daemon can take. Send blocks, or fewer samples", "overload")
         self.router.reject(messages[:-kept], overload)

@@ -49,7 +49,10 @@ class InputPoller:
         now_ns: Callable[[], int],
         step: Callable[[int], None],
     ) -> None:
-        self._config, self._timeline, self._now_ns, self._step = config, timeline, now_ns, step
+        self._config = config
+        self._timeline = timeline
+        self._now_ns = now_ns
+        self._step = step
         groups = sensors_by_endpoint(config)
         self._recorder_bytes = config.memory.intake_bytes // 4 if config.record.folder else 0
         queue_bytes = (config.memory.intake_bytes - self._recorder_bytes) // max(len(groups), 1)
@@ -125,7 +128,9 @@ class InputPoller:
                 self._plan_next(0)
 
     def _work_off_backlog(self) -> None:
-        self._next_drain, began_s = None, time.thread_time()  # CPU time: a busy machine is no reason for small batches.
+        # CPU time: a busy machine is no reason for small batches.
+        self._next_drain = None
+        began_s = time.thread_time()
         try:
             self._drain()
         finally:
@@ -144,7 +149,8 @@ class InputPoller:
         taken = []
         lead_ns = HOST.lead_ns()
         for endpoint in self._endpoints:
-            if endpoint.source.pending and (messages := endpoint.take(self._drain_bytes)):
+            messages = endpoint.take(self._drain_bytes) if endpoint.source.pending else []
+            if messages:
                 blocks = endpoint.router.decode(messages, now_ns - lead_ns)
                 taken.append((endpoint, messages, blocks))
                 for name, block in blocks:
@@ -184,7 +190,8 @@ class InputPoller:
         now_ns = self._now_ns()
         elapsed_s = min((now_ns - self._tended_ns) / NS_PER_S, 5 * TEND_S)  # Our pause is not a sender's silence.
         worked_s = time.thread_time() - self._tended_cpu_s
-        self._tended_ns, self._tended_cpu_s = now_ns, self._tended_cpu_s + worked_s
+        self._tended_ns = now_ns
+        self._tended_cpu_s += worked_s
         if self._timer:
             for endpoint in self._endpoints:
                 endpoint.tend(elapsed_s, worked_s)

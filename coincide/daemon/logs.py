@@ -64,7 +64,8 @@ class RateLimit(logging.Filter):
             allowance.suppressed += 1
             return False
         allowance.lines -= 1
-        record.suppressed, allowance.suppressed = allowance.suppressed, 0
+        record.suppressed = allowance.suppressed
+        allowance.suppressed = 0
         return True
 
 
@@ -77,7 +78,8 @@ class LineFormatter(logging.Formatter):
 
     def format(self, record: logging.LogRecord) -> str:
         time = datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds")
-        level, message = record.levelname.lower(), record.getMessage()[:MAX_MESSAGE_CHARS]
+        level = record.levelname.lower()
+        message = record.getMessage()[:MAX_MESSAGE_CHARS]
         suppressed = getattr(record, "suppressed", 0)
         trace = self.formatException(record.exc_info) if record.exc_info else None
         if self._as_json:

@@ -105,7 +105,8 @@ def _judging(status: Tree) -> Iterator[Family]:
 
 
 def _read_outs(status: Tree) -> Iterator[Family]:
-    if not (read_outs := status["readouts"]):
+    read_outs = status["readouts"]
+    if not read_outs:
         return
 
     def each(key: str) -> list[tuple[dict[str, str], Any]]:
@@ -122,7 +123,8 @@ def _read_outs(status: Tree) -> Iterator[Family]:
 
 
 def _learning(status: Tree) -> Iterator[Family]:
-    learning, learner = status["learning"], status["service"]["learner"]
+    learning = status["learning"]
+    learner = status["service"]["learner"]
     yield "model_version", "The model being served; 0 until the first is trained.", status["model"]
     yield "space_settled", "1 once the coordinates are held still.", learning["settled"]
     yield "space_moved_ratio", "How far the latest version moved the embedding, per its spread.", learning["moved"]

@@ -37,14 +37,16 @@ class OutputPublisher:
             raise
 
     def rows(self, rows: Rows) -> None:
-        count, most = len(rows.t_ns), max(MESSAGE_BYTES // rows.row_bytes, 1)
+        count = len(rows.t_ns)
+        most = max(MESSAGE_BYTES // rows.row_bytes, 1)
         for start in range(0, count, most):
             self._send_rows(rows if count <= most else rows.part(slice(start, start + most)))
         for output in self._others:
             output.rows(rows)
 
     def event(self, event: Event) -> None:
-        self._send(b"event", fields := to_builtins(event))
+        fields = to_builtins(event)
+        self._send(b"event", fields)
         for output in self._others:
             output.event(fields)
 

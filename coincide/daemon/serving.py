@@ -136,5 +136,6 @@ class Serving:
             self._timer = self._loop.call_later((deadline_ns - unix_ns()) / NS_PER_S, self._on_timer)
 
     def _on_timer(self) -> None:
-        self._timer, self._timer_ns = None, math.inf
+        self._timer = None
+        self._timer_ns = math.inf
         self.poll()

@@ -10,7 +10,9 @@ SHOWN_EVENTS = 5
 
 
 def describe(status: Tree) -> str:
-    service, alarm, auc = status["service"], status["alarm"], status["pair_auc"]
+    service = status["service"]
+    alarm = status["alarm"]
+    auc = status["pair_auc"]
     quiet_alarm = "none" if status["armed"] else "not armed"
     named = [name for name, sensor in status["sensors"].items() if sensor.get("disagrees")]
     facts = {
@@ -30,7 +32,8 @@ def describe(status: Tree) -> str:
     lines += ["", f"{'sensor':<{width}}  {'state':<8}{'Hz':>9}{'received':>15}{'dropped':>10}{'rejected':>10}"]
     for name, sensor in status["sensors"].items():
         rate = f"{sensor['rate_hz']:.5g}" if sensor["rate_hz"] else "?"
-        dropped, rejected = sum(sensor["dropped"].values()), sum(sensor["rejected"].values())
+        dropped = sum(sensor["dropped"].values())
+        rejected = sum(sensor["rejected"].values())
         lines.append(
             f"{name:<{width}}  {sensor['state']:<8}{rate:>9}{sensor['received']:>15,}{dropped:>10,}{rejected:>10,}"
         )

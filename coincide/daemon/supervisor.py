@@ -26,7 +26,7 @@ from coincide.fusion.events import EventKind
 from coincide.fusion.towers.messages import Notice, Reply, Request, size_bytes
 
 FIRST_DELAY_S = 0.25
-LONGEST_DELAY_S = 60.0
+MAX_DELAY_S = 60.0
 FIRST_PATIENCE_S = 60.0
 IDLE_TURN_S = 1.0
 """A learner with nothing to do still gets a turn this often, to show that it is alive."""
@@ -110,13 +110,13 @@ class Supervisor:
             try:
                 await self._run_one()
             except _Lost as lost:
-                if clock() - began_s > LONGEST_DELAY_S:
+                if clock() - began_s > MAX_DELAY_S:
                     delay_s = FIRST_DELAY_S
                 self._restarts[lost.reason] += 1
                 log.warning("The learner %s. Serving goes on, and a new learner starts in %g s.", lost.story, delay_s)
                 await self._note_problem(f"The learner {lost.story}.")
             await asyncio.sleep(delay_s)
-            delay_s = min(2 * delay_s, LONGEST_DELAY_S)
+            delay_s = min(2 * delay_s, MAX_DELAY_S)
 
     def status(self) -> LearnerStatus:
         return LearnerStatus(

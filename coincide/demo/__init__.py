@@ -16,9 +16,9 @@ from coincide.simulation import spinning_figures
 
 RATE_HZ = 20
 BROKEN = "cam3"
-LEAST_LEARNING_S = 100
-MOST_LEARNING_S = 180
-MOST_WAIT_S = 25
+MIN_LEARNING_S = 100
+MAX_LEARNING_S = 180
+MAX_WAIT_S = 25
 ALARM_SHOWN_S = 10
 
 INTRODUCTION = """\
@@ -31,23 +31,23 @@ ZeroMQ, and no labels. Can it find the shared figure's angle?
 def demo(console: Console, seed: int, speed: float, overrides: Sequence[str]) -> None:
     console.print(INTRODUCTION)
     with daemon_process(["cam1", "cam2", "cam3"], overrides) as daemon, Screen(console) as screen:
-        longest_s = MOST_LEARNING_S + 2 * MOST_WAIT_S + ALARM_SHOWN_S + SCORED_S + 5
+        longest_s = MAX_LEARNING_S + 2 * MAX_WAIT_S + ALARM_SHOWN_S + SCORED_S + 5
         stage = DemoRunner(spinning_figures(seed, longest_s, rate_hz=RATE_HZ, cameras=3), daemon, screen, speed)
         stage.wait_for_daemon()
         screen.welcome(stage.status["service"]["url"], speed)
 
-        stage.play(LEAST_LEARNING_S)
-        stage.play(MOST_LEARNING_S - LEAST_LEARNING_S, until=lambda: stage.is_on_guard)
+        stage.play(MIN_LEARNING_S)
+        stage.play(MAX_LEARNING_S - MIN_LEARNING_S, until=lambda: stage.is_on_guard)
 
         broken_s = stage.now_s
         stage.frozen = BROKEN
         screen.tell(stage.now_s, f"We freeze {BROKEN}. Its messages keep coming, on time.", "bold")
-        stage.play(MOST_WAIT_S, until=lambda: stage.status["alarm"])
+        stage.play(MAX_WAIT_S, until=lambda: stage.status["alarm"])
         stage.play(ALARM_SHOWN_S)
 
         stage.frozen = None
         screen.tell(stage.now_s, f"We mend {BROKEN}.", "bold")
-        stage.play(MOST_WAIT_S, until=lambda: not stage.status["alarm"])
+        stage.play(MAX_WAIT_S, until=lambda: not stage.status["alarm"])
         stage.play(SCORED_S)
     screen.conclude(stage.recovery.score(), stage.status, stage.alarms, broken_s)
 

@@ -11,7 +11,7 @@ from coincide.simulation.simulation import Simulation
 
 TICK_S = 0.04
 PROGRESS_EVERY_S = 10
-MOST_LEAD_S = 16
+MAX_LEAD_S = 16
 """When the cameras are this far ahead of the learner's last result, they slow down to SLOW_SPEED."""
 SLOW_SPEED = 0.5
 
@@ -44,7 +44,7 @@ class DemoRunner:
         end_s = self.now_s + most_s
         while self.now_s < end_s and not until():
             self._listen()
-            keeps_up = self.now_s - self._learned_s < MOST_LEAD_S
+            keeps_up = self.now_s - self._learned_s < MAX_LEAD_S
             self._send(self.now_s + TICK_S * (self._speed if keeps_up else min(self._speed, SLOW_SPEED)))
             self._screen.show(self._shown, self.status, self.frozen)
 

@@ -10,7 +10,7 @@ from coincide.errors import UserError
 from coincide.fusion.alignment.slices import SLICE_NS, Paced
 from coincide.fusion.values import NS_PER_S, Block, Stamps, to_ns
 
-_GREATEST_S = 4.6e9  # so that the difference of any two stamps fits in int64 nanoseconds
+_MAX_S = 4.6e9  # so that the difference of any two stamps fits in int64 nanoseconds
 _END_OF_TIME_NS = np.iinfo(np.int64).max
 
 
@@ -63,7 +63,7 @@ def as_stamps(sensor: str, times: Any) -> Stamps:
     times = times.to_numpy("datetime64[ns]") if is_zoned else np.asarray(times)
     if times.dtype.kind in "Mm" and not np.isnat(times).any():
         return times.astype(f"{times.dtype.kind}8[ns]").astype(np.int64)
-    if times.dtype.kind not in "iuf" or not (np.abs(times) < _GREATEST_S).all():
+    if times.dtype.kind not in "iuf" or not (np.abs(times) < _MAX_S).all():
         shown = times.ravel()[:3]
         raise UserError(f"The times of {sensor} are not all dates or seconds: {shown}. Give those, without holes.")
     whole, fraction = np.divmod(times.astype(np.float64), 1)
@@ -74,7 +74,8 @@ class Arrivals:
     """A sample arrives at its stamp. A slice is complete once every regular sensor has been fed up to its end."""
 
     def __init__(self, config: RigConfig) -> None:
-        self._sensors, self._limit_bytes = config.sensors, config.memory.intake_bytes
+        self._sensors = config.sensors
+        self._limit_bytes = config.memory.intake_bytes
         self._waiting: dict[str, list[Block]] = {name: [] for name in sorted(config.sensors)}
         self._offsets_ns = {
             name: 0 if s.offset_s == "auto" else to_ns(s.offset_s) for name, s in config.sensors.items()
@@ -86,16 +87,17 @@ class Arrivals:
         """Takes all of them, or raises UserError and takes none."""
         blocks = {name: self._checked(name, block) for name, block in blocks.items()}
         waiting = {name: sum(block.data.nbytes for block in each) for name, each in self._waiting.items()}
-        if sum(waiting.values()) > self._limit_bytes and (unfed := self._fed_until_ns.keys() - blocks.keys()):
+        if sum(waiting.values()) > self._limit_bytes:
             slowest = min(self._fed_until_ns, key=lambda name: self._fed_until_ns[name] or -np.inf)
-            if slowest in unfed:
+            if slowest not in blocks:
                 raise UserError(f"Too many samples wait for {slowest}. Feed it, with empty arrays if it is silent.")
         fed = {name: block for name, block in blocks.items() if len(block.t_ns)}
         for name, block in fed.items():
             self._waiting[name].append(block)
             self._newest_ns[name] = int(block.t_ns[-1])
         ends_ns = {name: self._newest_ns[name] + self._offsets_ns[name] for name in fed}
-        if regular_ends_ns := [ends_ns[name] for name in fed if name in self._fed_until_ns]:
+        regular_ends_ns = [ends_ns[name] for name in fed if name in self._fed_until_ns]
+        if regular_ends_ns:
             for name in blocks.keys() & self._fed_until_ns.keys():
                 self._fed_until_ns[name] = ends_ns.get(name, max(regular_ends_ns))
 
@@ -134,7 +136,8 @@ class Arrivals:
             order = t_ns.argsort(kind="stable")
             return Block(t_ns[order], data[order])
         stamps = np.append(self._newest_ns.get(name, t_ns[:1]), t_ns)
-        if len(back := np.flatnonzero(np.diff(stamps) < 0)):
+        back = np.flatnonzero(np.diff(stamps) < 0)
+        if len(back):
             earlier, later = stamps[back[0] : back[0] + 2] / NS_PER_S
             remedy = "Sort it by time. For another recording, load a saved pipeline."
             raise UserError(f"The time of {name} goes back, from {earlier:.9g} s to {later:.9g} s. {remedy}")

@@ -31,7 +31,7 @@ from coincide.fusion.values import Array
 
 PAPER_THRESHOLD = math.log(3)
 """The squared distance whose sigmoid is 0.75."""
-_LEAST_ROWS = 8
+_MIN_ROWS = 8
 _VALUES_AT_ONCE = 1 << 20
 _MEMORY_ROWS = 8192  # of `partial_fit`: more earlier rows than this slow it down no further
 _ROWS_PER_STEP = 4  # of `partial_fit`: with more steps, it learns each part by heart
@@ -282,7 +282,7 @@ def _served(towers: Towers) -> list[Tower]:
 
 def _read_all(readers: list[Reader], views: Views, name: str) -> list[Array]:
     found = given(views, name, len(readers))
-    return paired(views, [readers[index](view, f"{name}[{index}]") for index, view in found.items()], name, _LEAST_ROWS)
+    return paired(views, [readers[index](view, f"{name}[{index}]") for index, view in found.items()], name, _MIN_ROWS)
 
 
 @torch.inference_mode()

@@ -14,8 +14,8 @@ from coincide.fusion.towers.devices import resolve_device
 from coincide.fusion.values import Array, InputSpec
 
 HELD_OUT_SHARE = 0.1
-MOST_HELD_OUT = 2048
-_LEAST_WINDOW = 16
+MAX_HELD_OUT = 2048
+_MIN_WINDOW = 16
 
 
 class Examples(NamedTuple):
@@ -31,7 +31,7 @@ class Examples(NamedTuple):
 
 def spec_of(shape: tuple[int, ...]) -> InputSpec:
     """A long and narrow sample is a window of (time, channels)."""
-    if len(shape) == 2 and shape[0] >= _LEAST_WINDOW and not is_image(shape):
+    if len(shape) == 2 and shape[0] >= _MIN_WINDOW and not is_image(shape):
         return InputSpec(shape[1:], points=shape[0])
     return InputSpec(shape)
 
@@ -45,7 +45,7 @@ def from_arrays(
     device = resolve_device(settings.device, "device")
     sets = [true] if false is None else [true, false]
     # The last rows are held out, not random ones, whose neighbours in a time series would give them away.
-    cuts = [len(each[0]) - min(MOST_HELD_OUT, max(2, int(HELD_OUT_SHARE * len(each[0])))) for each in sets]
+    cuts = [len(each[0]) - min(MAX_HELD_OUT, max(2, int(HELD_OUT_SHARE * len(each[0])))) for each in sets]
 
     def batches(ranges: list[range]) -> Iterator[TrainingBatch]:
         for rows in zip(*(_shuffled(each, size // len(sets), rng) for each in ranges), strict=True):

@@ -31,12 +31,12 @@ from coincide.fusion.towers.training.trainer import Trainer
 from coincide.fusion.values import Array
 
 _PAUSES = 20
-_LEAST_STEPS = 300
-_MOST_STEPS = 8000
-_MOST_IMAGE_STEPS = 2000
+_MIN_STEPS = 300
+_MAX_STEPS = 8000
+_MAX_IMAGE_STEPS = 2000
 _ADAMW_DECAY = 0.05
 _LBFGS_ITERATIONS = 200
-_MOST_LBFGS_BYTES = 512 << 20
+_MAX_LBFGS_BYTES = 512 << 20
 _LBFGS_PART_BYTES = 8 << 20
 _SCALING_ROWS = 2048
 
@@ -142,8 +142,8 @@ class Fitting:
         return [Pairs(towers.eval()(batch.inputs), batch) for batch in self.examples.held_out]
 
     def _usual_steps(self) -> int:
-        most = _MOST_IMAGE_STEPS if any(is_image(spec.shape) for spec in self.examples.specs.values()) else _MOST_STEPS
-        return int(np.clip(self._mean_over_ranks(self.examples.rows) * self._ranks, _LEAST_STEPS, most))
+        most = _MAX_IMAGE_STEPS if any(is_image(spec.shape) for spec in self.examples.specs.values()) else _MAX_STEPS
+        return int(np.clip(self._mean_over_ranks(self.examples.rows) * self._ranks, _MIN_STEPS, most))
 
     def _by_batches(self, towers: Towers, objective: Objective, intervals: list[int]) -> Iterator[Towers]:
         settings = self._settings
@@ -164,7 +164,7 @@ class Fitting:
 
     def _by_lbfgs(self, towers: Towers, objective: Objective, intervals: list[int]) -> Iterator[Towers]:
         row_bytes = sum(x[0].nbytes for x in self.examples.held_out[0].inputs)
-        rows = min(self.examples.rows, _MOST_LBFGS_BYTES // row_bytes)
+        rows = min(self.examples.rows, _MAX_LBFGS_BYTES // row_bytes)
         parts = math.ceil(rows * row_bytes / _LBFGS_PART_BYTES)
         batches = [self.sample(rows // parts) for _ in range(parts)]
         descend = paper_training.lbfgs(

@@ -17,10 +17,10 @@ from coincide.fusion.towers.devices import generator_on
 from coincide.fusion.towers.losses import Objective, Pairs
 from coincide.fusion.towers.towers import Towers, to_array
 
-_MOST_COMPONENTS = 256  # of one sensor
-_MOST_JOINT_COMPONENTS = 2048
-_MOST_ROWS = 16384
-_MOST_VALUES = 1 << 26  # in the sample that is solved on
+_MAX_COMPONENTS = 256  # of one sensor
+_MAX_JOINT_COMPONENTS = 2048
+_MAX_ROWS = 16384
+_MAX_VALUES = 1 << 26  # in the sample that is solved on
 _RIDGE = 1e-4
 _TUNING_ROWS = 2048
 _TUNING_ITERATIONS = 30
@@ -31,7 +31,7 @@ def solve_linear(fitting: Fitting, seed: int) -> Towers:
     examples = fitting.examples
     towers = fitting.new_towers(dict.fromkeys(examples.specs, TowerSettings(tower="linear"))).requires_grad_(False)
     width = sum(tower.head.in_features for tower in towers)
-    sample = fitting.sample(min(_MOST_ROWS, _MOST_VALUES // width))
+    sample = fitting.sample(min(_MAX_ROWS, _MAX_VALUES // width))
     true = sample.together.flatten()
     _set_canonical_heads(towers, [x[true] for x in sample.inputs], generator_on(true.device, seed))
     _tune_lengths(towers, fitting.sample(_TUNING_ROWS), fitting.objective)
@@ -39,7 +39,7 @@ def solve_linear(fitting: Fitting, seed: int) -> Towers:
 
 
 def _set_canonical_heads(towers: Towers, inputs: list[Tensor], generator: torch.Generator) -> None:
-    most = min(_MOST_COMPONENTS, _MOST_JOINT_COMPONENTS // len(inputs), len(inputs[0]))
+    most = min(_MAX_COMPONENTS, _MAX_JOINT_COMPONENTS // len(inputs), len(inputs[0]))
     centres = []
     bases = []
     reduced = []

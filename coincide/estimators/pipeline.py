@@ -55,7 +55,8 @@ class Pipeline:
         names = {name: [str(c) for c in each.columns] for name, each in samples.items() if hasattr(each, "columns")}
         reception = lockstep.core.timeline.reception
         for name in names.keys() & reception.keys():
-            if (known := list(reception[name].channels)) and known != names[name]:
+            known = list(reception[name].channels)
+            if known and known != names[name]:
                 raise UserError(f"The columns of {name} are {names[name]}, but were {known}. Give them as before.")
         arrivals.add(blocks)
         for name, channels in names.items():
@@ -109,7 +110,8 @@ class Pipeline:
         config = with_sensors(self._config, sensors)
         if len(config.inputs) < 2:
             raise UserError(f"It takes two sensors, and there are {len(config.inputs)}. Give all to the first feed.")
-        self._config, self._running = config, (Lockstep(config, self._saved, seed=self._seed), Arrivals(config))
+        self._config = config
+        self._running = (Lockstep(config, self._saved, seed=self._seed), Arrivals(config))
         if self._saved:
             known = self._saved.channels
             for name, reception in self._running[0].core.timeline.reception.items():

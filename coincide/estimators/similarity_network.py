@@ -20,7 +20,7 @@ from coincide.fusion.values import Array
 _SCALED_RANGE = 3.5
 """A feature that is spread evenly over this range has a variance of about 1."""
 _PAIRS_AT_ONCE = 8192
-_MOST_REMEMBERED = 100_000  # pairs
+_MAX_REMEMBERED = 100_000  # pairs
 
 
 class SimilarityNetworkState(Struct, frozen=True):
@@ -74,8 +74,8 @@ class SimilarityNetwork(Estimator):
             return self.fit(pairs, alike)
         x = self._read(pairs)
         earlier, answers = self.marks_
-        alike = np.concatenate([answers[-_MOST_REMEMBERED:], _checked_answers(alike, pairs, len(x))])
-        x = np.concatenate([self.samples_[earlier[-_MOST_REMEMBERED:]].reshape(-1, *x.shape[1:]), x])
+        alike = np.concatenate([answers[-_MAX_REMEMBERED:], _checked_answers(alike, pairs, len(x))])
+        x = np.concatenate([self.samples_[earlier[-_MAX_REMEMBERED:]].reshape(-1, *x.shape[1:]), x])
         return self._learn(x, alike, self.columns_)
 
     def similarity(self, pairs: ArrayLike) -> NDArray[np.float64]:

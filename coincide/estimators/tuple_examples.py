@@ -9,7 +9,7 @@ import torch
 from coincide.config import RigConfig
 from coincide.config.memory import MIB
 from coincide.errors import UserError
-from coincide.estimators.examples import HELD_OUT_SHARE, MOST_HELD_OUT, Examples
+from coincide.estimators.examples import HELD_OUT_SHARE, MAX_HELD_OUT, Examples
 from coincide.fusion import runs
 from coincide.fusion.alignment.durations import span
 from coincide.fusion.time_scale import TimeScale
@@ -19,9 +19,9 @@ from coincide.fusion.towers.devices import generator_on
 from coincide.fusion.towers.training.device_buffer import DeviceReplayBuffer
 from coincide.fusion.values import Array, Tuples
 
-_LEAST_LAGS_NEEDED = 10
-_LEAST_LAGS_HELD_OUT = 3
-_MOST_HELD_OUT_STRETCHES = 8
+_MIN_LAGS_NEEDED = 10
+_MIN_LAGS_HELD_OUT = 3
+_MAX_HELD_OUT_STRETCHES = 8
 
 
 class TupleCollector:
@@ -66,7 +66,7 @@ class TupleCollector:
                     buffer.add(len(buffer.sizes), runs.select(chunk, slice(start, stop)))
         size = training_budget(self._config.learning, specs.values()).batch_size
         generator = generator_on(device, seed)
-        unseen = list(held_out.batches(specs, scale, max(1, MOST_HELD_OUT // size), size, generator, recent_share=0))
+        unseen = list(held_out.batches(specs, scale, max(1, MAX_HELD_OUT // size), size, generator, recent_share=0))
         if not any(batch.apart.any() for batch in unseen):
             raise UserError("The recording has no unbroken stretch that outlasts learning.min_lag_s. Lower that.")
         draws = (
@@ -100,14 +100,14 @@ def _divide(chunks: list[Tuples], scale: TimeScale) -> Iterator[tuple[Array, Arr
     """
     spans_ns = [runs.span_ns(chunk) for chunk in chunks]
     total_ns = sum(spans_ns)
-    needed_ns = _LEAST_LAGS_NEEDED * scale.least_ns
+    needed_ns = _MIN_LAGS_NEEDED * scale.least_ns
     if total_ns < needed_ns:
         raise UserError(
             f"There are {span(total_ns)} of tuples to fit on, and {span(needed_ns)} are needed. "
             "Record for longer, use fewer processes, or lower learning.min_lag_s."
         )
-    cycle_ns = total_ns / np.clip(HELD_OUT_SHARE * total_ns // scale.greatest_ns, 1, _MOST_HELD_OUT_STRETCHES)
-    cut_ns = cycle_ns - max(HELD_OUT_SHARE * cycle_ns, _LEAST_LAGS_HELD_OUT * scale.least_ns)
+    cycle_ns = total_ns / np.clip(HELD_OUT_SHARE * total_ns // scale.greatest_ns, 1, _MAX_HELD_OUT_STRETCHES)
+    cut_ns = cycle_ns - max(HELD_OUT_SHARE * cycle_ns, _MIN_LAGS_HELD_OUT * scale.least_ns)
     for chunk, start_ns in zip(chunks, np.cumsum([0, *spans_ns[:-1]]), strict=True):
         phase_ns = (chunk.t_ns - chunk.t_ns[0] + start_ns) % cycle_ns
         yield (phase_ns >= scale.least_ns) & (phase_ns < cut_ns - scale.least_ns), phase_ns >= cut_ns

@@ -31,7 +31,8 @@ class Term(StrEnum):
 
     def __new__(cls, word: str, meaning: str) -> Self:
         term = str.__new__(cls, word)
-        term._value_, term.meaning = word, meaning
+        term._value_ = word
+        term.meaning = meaning
         return term
 
 

@@ -97,7 +97,8 @@ class _Share:
     """Stands between the recording and the timeline, and lets through only one rank's part of the samples."""
 
     def __init__(self, recording: Recording, timeline: Timeline, rank: Rank) -> None:
-        self._recording, self._timeline = recording, timeline
+        self._recording = recording
+        self._timeline = timeline
         self.reception = timeline.reception
         self.deadline_ns: int | None = None
         each = sum(map(_length, recording.sources.values())) / rank.among if rank.among > 1 else 0
@@ -137,7 +138,8 @@ def _length(source: Source) -> int:
 
 def _beginning(recording: Recording) -> TimelineState:
     """What a timeline knows once it has made tuples of every sensor."""
-    timeline, unseen = Timeline(recording.config, recording.timeline_state), set(recording.config.inputs)
+    timeline = Timeline(recording.config, recording.timeline_state)
+    unseen = set(recording.config.inputs)
     for tuples in _Share(recording, timeline, Rank()).tuples():
         unseen -= {name for name, batch in tuples.sensors.items() if batch.present.any()}
         if not unseen:

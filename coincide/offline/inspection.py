@@ -49,7 +49,8 @@ def _in_runs(source: Source) -> Iterator[Stamps]:
     for block in source.blocks(stamps_only=True):
         if count >= _STEPS_AT_ONCE:
             yield np.concatenate(run)
-            run, count = [], 0
+            run = []
+            count = 0
         run.append(block.t_ns)
         count += len(block.t_ns)
     if run:

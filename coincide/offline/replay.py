@@ -90,7 +90,8 @@ def _played(recording: Recording, lockstep: "Lockstep") -> Iterator[list[Rows]]:
     recording.start_ns()  # a file names its channels once it has been opened
     for name, source in recording.sources.items():
         reception = lockstep.core.timeline.reception[name]
-        reception.channels, reception.units = source.channels, source.units
+        reception.channels = source.channels
+        reception.units = source.units
     yield from recording.drive(lockstep.core.timeline, lockstep.step)
     yield lockstep.finish()
 
@@ -100,7 +101,8 @@ def align(recording: Recording, observers: Sequence[Callable[[Tuples], object]] 
     _require_partners(recording)
     # An automatic offset is found from the signals.
     stamps_only = not values and all(sensor.offset_s != "auto" for sensor in recording.config.sensors.values())
-    timeline, events = Timeline(recording.config, recording.timeline_state, stamps_only=stamps_only), []
+    timeline = Timeline(recording.config, recording.timeline_state, stamps_only=stamps_only)
+    events = []
     for runs in recording.drive(timeline, timeline.step, stamps_only=stamps_only):
         _hand_over(runs, observers)
         events += timeline.take_events()

@@ -108,7 +108,8 @@ def _sensor_line(name: str, sensor: Tree) -> str:
     line += f" at {sensor['rate_hz']:.5g} Hz" if sensor["rate_hz"] else ""
     line += f", offset {sensor['offset_s']:+.4f} s" if sensor["offset_s"] else ""
     for fate in ("dropped", "rejected"):
-        if counts := [f"{count:,} {reason}" for reason, count in sensor[fate].items() if count]:
+        counts = [f"{count:,} {reason}" for reason, count in sensor[fate].items() if count]
+        if counts:
             line += f"; {fate}: {', '.join(counts)}"
     return line
 
@@ -121,6 +122,7 @@ def _event_lines(events: list[Tree]) -> list[str]:
     for event in events[:MAX_EVENTS_SHOWN]:
         what = " ".join(str(event[key]) for key in ("kind", "sensor", "value") if key in event)
         lines.append(f"At {moment(event['t_ns'])}: {what}" + (f". {event['message']}" if "message" in event else ""))
-    if rest := Counter(event["kind"] for event in events[MAX_EVENTS_SHOWN:]):
+    rest = Counter(event["kind"] for event in events[MAX_EVENTS_SHOWN:])
+    if rest:
         lines.append(f"Later events, which --summary lists: {', '.join(f'{n:,} {kind}' for kind, n in rest.items())}.")
     return lines

@@ -34,7 +34,7 @@ log = logging.getLogger(__name__)
 
 QUIET_NS = NS_PER_S
 BURST_GAP_S = 0.005
-LONGEST_BURST_NS = NS_PER_S
+MAX_BURST_NS = NS_PER_S
 REVIEW_S = 0.25
 MAX_REFERENCE_CONNECTIONS = 4
 CROWDING_S = 0.5
@@ -213,7 +213,7 @@ class BacklogMarker:
         if self._held:
             self.release(Age.BACKLOG)
         elif now_ns - self._last_ns > QUIET_NS:
-            self._burst_ends_ns = now_ns + LONGEST_BURST_NS
+            self._burst_ends_ns = now_ns + MAX_BURST_NS
         else:
             self._burst_ends_ns = 0
         self._last_ns = now_ns

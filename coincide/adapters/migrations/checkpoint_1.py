@@ -19,10 +19,13 @@ def checkpoint_1_to_2(old: Tree) -> Tree:
         sensors = {name: [track[field] for field in fields] for name, track in run["tracks"].items()}
         return [run["t_ns"], run["segment"], run["period_ns"], sensors]
 
-    lineage, signature = old["lineage"], old["imprint"]
-    course, marks = lineage["course"], old.get("marks", {"inputs": [], "marks": []})
+    lineage = old["lineage"]
+    signature = old["imprint"]
+    course = lineage["course"]
+    marks = old.get("marks", {"inputs": [], "marks": []})
     age = {key: course[key] for key in ("steps", "rounds", "usual_auc") if key in course}
-    trainer, monitor = course.get("trainer"), old.get("monitor")
+    trainer = course.get("trainer")
+    monitor = old.get("monitor")
     return {
         "signature": signature,
         "settings": {"sensors": signature["sensors"], "learning": {"dims": signature["dims"]}},

@@ -18,7 +18,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from coincide.fusion.alignment.clock import JUMP_NS, JUMP_PERIODS, LONGEST_GAP_NS
+from coincide.fusion.alignment.clock import JUMP_NS, JUMP_PERIODS, MAX_GAP_NS
 from coincide.fusion.alignment.slices import Paced
 from coincide.fusion.alignment.stamp_history import GAPS_KEPT
 from coincide.fusion.values import NS_PER_S, Block, Stamps
@@ -104,7 +104,7 @@ class _Unwinder:
     def __init__(self, shift_ns: int, period_ns: int, laps: dict[int, int]) -> None:
         self._shift_ns = shift_ns
         self._jump_ns = max(JUMP_NS, JUMP_PERIODS * period_ns)
-        self._resent_ns = max(LONGEST_GAP_NS, MAX_RESENT_PERIODS * period_ns)
+        self._resent_ns = max(MAX_GAP_NS, MAX_RESENT_PERIODS * period_ns)
         self._gap_ns = max(MAX_REORDERING_NS, 2 * period_ns)
         self._laps = laps
         self._jumps_ns: list[int] = []

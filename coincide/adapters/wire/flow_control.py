@@ -13,9 +13,9 @@ import math
 from collections.abc import Sequence
 
 MAX_MESSAGES = 1024
-LEAST_BYTES = 1 << 12
+MIN_BYTES = 1 << 12
 FIRST_BYTES = 1 << 18
-MOST_BYTES = 1 << 22
+MAX_BYTES = 1 << 22
 LONG_DRAIN_S = 0.05
 MIN_STRIDE_NS = 100_000_000
 MAX_SPAN_NS = 100 * MIN_STRIDE_NS
@@ -71,8 +71,8 @@ class FlowControl:
 def refit(drain_bytes: int, took_s: float) -> int:
     """The bytes for the next drain of a backlog, given how long the last one took."""
     if took_s > LONG_DRAIN_S:
-        return max(int(drain_bytes * LONG_DRAIN_S / took_s / 1.5), LEAST_BYTES)
-    return min(2 * drain_bytes, MOST_BYTES) if took_s < LONG_DRAIN_S / 2 else drain_bytes
+        return max(int(drain_bytes * LONG_DRAIN_S / took_s / 1.5), MIN_BYTES)
+    return min(2 * drain_bytes, MAX_BYTES) if took_s < LONG_DRAIN_S / 2 else drain_bytes
 
 
 def share_out(paces: Sequence[FlowControl], drain_bytes: int) -> None:

@@ -22,13 +22,13 @@ class Projection:
         """
         steps = np.diff(centred, axis=0)
         spread = centred.T @ centred
-        haste = steps.T @ steps
-        haste += (_SPEED_FLOOR * haste.trace() / len(haste) + 1e-12) * np.eye(len(haste))
+        velocities = steps.T @ steps
+        velocities += (_SPEED_FLOOR * velocities.trace() / len(velocities) + 1e-12) * np.eye(len(velocities))
         if space != self._space:
-            slowest = eigh(spread, haste)[1][:, :-3:-1]
+            slowest = eigh(spread, velocities)[1][:, :-3:-1]
             self._space = space
             self._axes = np.pad(slowest, ((0, 0), (0, 2 - slowest.shape[1])))
-        pulled = np.linalg.solve(haste, spread @ self._axes)  # a step of subspace iteration
+        pulled = np.linalg.solve(velocities, spread @ self._axes)  # a step of subspace iteration
         plane = np.linalg.qr(pulled + (1e-6 * np.abs(pulled).max() or 1) * self._axes).Q
         left, _, right = np.linalg.svd(plane.T @ self._axes, full_matrices=False)
         self._axes = plane @ left @ right

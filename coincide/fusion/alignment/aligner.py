@@ -17,13 +17,13 @@ from coincide.fusion.alignment.queue import LONG_AGO_NS
 from coincide.fusion.alignment.stream import SensorStream
 from coincide.fusion.values import NS_PER_S, SensorBatch, Stamps, Tuples
 
-LONGEST_RUN = 8192
-LONGEST_SILENCE = 4096
+MAX_RUN_TUPLES = 8192
+MAX_SILENT_HOPS = 4096
 """In hops. A longer time without any sample is skipped rather than walked through."""
 MAX_HELD_HOPS = 256
 """Where all sensors are held, tuples go on for only so many hops after a change. The rig is then standing still."""
 
-SHORTEST_FILLED_NS = 3 * NS_PER_S // 2
+MIN_FILLED_NS = 3 * NS_PER_S // 2
 
 
 class Aligner:
@@ -102,8 +102,8 @@ class Aligner:
             t_ns = t_ns[lead.count_until(passed_ns) :]
             if not lead.window_ns:
                 lead.skip(passed_ns)
-        if len(t_ns) > LONGEST_RUN:
-            t_ns = t_ns[: LONGEST_RUN + LOOK_AHEAD]
+        if len(t_ns) > MAX_RUN_TUPLES:
+            t_ns = t_ns[: MAX_RUN_TUPLES + LOOK_AHEAD]
         return (t_ns + lead.offset_ns if lead.offset_ns else t_ns) if len(t_ns) else None
 
     def _next_hops(self, lead: SensorStream, passed_ns: int, hop_ns: int) -> Stamps | None:
@@ -111,16 +111,16 @@ class Aligner:
             return self._next_held_hops(passed_ns, hop_ns)
         start_ns = passed_ns + 1
         until_ns = self._selector.progress.newest_ns
-        if until_ns - start_ns > LONGEST_SILENCE * hop_ns:
+        if until_ns - start_ns > MAX_SILENT_HOPS * hop_ns:
             # A segment starts with the lead, since another sensor may be in another epoch.
             streams = [lead] if self.time_ns is None else self._selector.streams
             firsts_ns = [stream.first_after(passed_ns) for stream in streams]
             resumes_ns = min([until_ns, *(first_ns for first_ns in firsts_ns if first_ns is not None)])
-            if resumes_ns - start_ns > LONGEST_SILENCE * hop_ns:
+            if resumes_ns - start_ns > MAX_SILENT_HOPS * hop_ns:
                 start_ns = resumes_ns
         first = -(-start_ns // hop_ns)
         last = until_ns // hop_ns
-        return np.arange(first, min(last + 1, first + LONGEST_RUN)) * hop_ns if first <= last else None
+        return np.arange(first, min(last + 1, first + MAX_RUN_TUPLES)) * hop_ns if first <= last else None
 
     def _next_held_hops(self, passed_ns: int, hop_ns: int) -> Stamps | None:
         streams = self._selector.streams
@@ -140,7 +140,7 @@ class Aligner:
         """Adds the times of the lead's peers where it has a gap, and notes which of the times are its own."""
         period_ns = lead.meter.period_ns
         passed_ns = times_ns.item(0) - 1 if self.time_ns is None else self.time_ns
-        gap_ns = max(period_ns * 3 // 2, SHORTEST_FILLED_NS)
+        gap_ns = max(period_ns * 3 // 2, MIN_FILLED_NS)
         if times_ns.item(-1) - passed_ns <= gap_ns:
             return times_ns
         filled_ns = np.append(passed_ns, times_ns)
@@ -179,7 +179,7 @@ class Aligner:
 
         offered = len(times_ns)
         slowest = None
-        count = offered if offered < LONGEST_RUN else LONGEST_RUN
+        count = offered if offered < MAX_RUN_TUPLES else MAX_RUN_TUPLES
         for other in followers:
             if other.window_ns or other.hold:
                 ready = int(times_ns.searchsorted(other.newest_ns, "right"))

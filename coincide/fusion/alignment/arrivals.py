@@ -4,8 +4,8 @@ from bisect import bisect_left, bisect_right
 
 from coincide.fusion.alignment.queue import LONG_AGO_NS
 
-FEWEST_KEPT = 64
-MOST_KEPT = 65_536
+MIN_KEPT = 64
+MAX_KEPT = 65_536
 
 
 class Arrivals:
@@ -18,15 +18,15 @@ class Arrivals:
         self.newest_ns = LONG_AGO_NS
         self._times_ns: list[int] = []
         self._moments_ns: list[int] = []
-        self._limit = FEWEST_KEPT
+        self._limit = MIN_KEPT
 
     def add(self, time_ns: int, now_ns: int, passed_ns: int | None) -> None:
         """Times before `passed_ns` are no longer asked about."""
         times_ns = self._times_ns
         if len(times_ns) >= self._limit:
-            spent = max(bisect_left(times_ns, passed_ns or LONG_AGO_NS), len(times_ns) - MOST_KEPT // 2)
+            spent = max(bisect_left(times_ns, passed_ns or LONG_AGO_NS), len(times_ns) - MAX_KEPT // 2)
             del times_ns[:spent], self._moments_ns[:spent]
-            self._limit = max(FEWEST_KEPT, 2 * len(times_ns))
+            self._limit = max(MIN_KEPT, 2 * len(times_ns))
         self.newest_ns = time_ns
         times_ns.append(time_ns)
         self._moments_ns.append(now_ns)

@@ -29,11 +29,11 @@ JUMP_NS = NS_PER_S
 JUMP_PERIODS = 10
 CONFIRMING_SAMPLES = 4
 CONFIRMING_NS = NS_PER_S // 2
-LONGEST_MESSAGE_NS = 5 * NS_PER_S
-LONGEST_GAP_NS = 60 * NS_PER_S
+MAX_MESSAGE_NS = 5 * NS_PER_S
+MAX_GAP_NS = 60 * NS_PER_S
 NEAR_NS = 5 * NS_PER_S
 
-MOST_JUMPS = 4096
+MAX_JUMPS = 4096
 """A block with more jumps than this is all strays."""
 
 _RUN_OVERHEAD_BYTES = 256
@@ -154,7 +154,7 @@ class ClockTracker:
             data = data[possible]
         steps_ns = t_ns[1:] - t_ns[:-1]
         cuts = np.flatnonzero((steps_ns > self._jump_ns) | (steps_ns < -self._step_ns)) + 1
-        if len(cuts) > MOST_JUMPS:
+        if len(cuts) > MAX_JUMPS:
             self._counts.dropped[DropReason.STRAY] += len(t_ns)
             self._meter.forget()
             return []
@@ -196,7 +196,7 @@ class ClockTracker:
         if step_ns >= -jump_ns and (unexplained_ns <= jump_ns or self._agrees(start_ns, rig_ns)):
             self._accept_held(now_ns, DropReason.LATE)
         elif self._is_confirmed(last_ns - start_ns):
-            if step_ns > 0 and unexplained_ns <= max(LONGEST_GAP_NS, 10 * jump_ns):
+            if step_ns > 0 and unexplained_ns <= max(MAX_GAP_NS, 10 * jump_ns):
                 self._on_step(min(step_ns, last_ns - now_ns - self.skew_ns))
                 self._accept_held(now_ns, DropReason.LATE)
             else:
@@ -228,7 +228,7 @@ class ClockTracker:
 
     def _is_confirmed(self, span_ns: int) -> bool:
         samples = sum(len(run.t_ns) for run in self._held[-CONFIRMING_SAMPLES:])
-        enough_ns = CONFIRMING_NS if self._held_messages > 1 else LONGEST_MESSAGE_NS
+        enough_ns = CONFIRMING_NS if self._held_messages > 1 else MAX_MESSAGE_NS
         return samples >= CONFIRMING_SAMPLES and span_ns >= enough_ns
 
     def _take_held(self) -> list[Block]:

@@ -10,17 +10,17 @@ from collections import deque
 from coincide.fusion.alignment.aligner import Aligner
 from coincide.fusion.alignment.durations import span
 from coincide.fusion.alignment.filters import out_of_reach
-from coincide.fusion.alignment.front_end import LARGEST_VALUE
-from coincide.fusion.alignment.lead import GREATEST_WAIT_NS, LeadSelector
+from coincide.fusion.alignment.front_end import MAX_VALUE
+from coincide.fusion.alignment.lead import MAX_WAIT_NS, LeadSelector
 from coincide.fusion.alignment.offsets import OffsetFinder
 from coincide.fusion.alignment.status import Finding
 from coincide.fusion.alignment.stream import SensorStream
-from coincide.fusion.alignment.tally import LEAST_EVIDENCE_SAMPLES, Tally
+from coincide.fusion.alignment.tally import MIN_EVIDENCE_SAMPLES, Tally
 from coincide.fusion.alignment.windowed import WindowedStream
 from coincide.fusion.values import NS_PER_S
 
 TALLIES_KEPT = 5
-LEAST_EVIDENCE_NS = 5 * NS_PER_S // 2
+MIN_EVIDENCE_NS = 5 * NS_PER_S // 2
 ON_CHANGE_SAMPLES = 5
 ON_CHANGE_PERIODS = 3
 MAX_BACKLOG_NS = 31 * 86_400 * NS_PER_S
@@ -61,7 +61,7 @@ class Diagnostics:
             self._recent[stream] = tally.since(tallies[0])
         self._segment = self._aligner.segment
         known = {(finding.cause, finding.sensor) for finding in self.findings.values()}
-        self._examine([stream for stream, recent in self._recent.items() if recent.driver_ns >= LEAST_EVIDENCE_NS])
+        self._examine([stream for stream, recent in self._recent.items() if recent.driver_ns >= MIN_EVIDENCE_NS])
         return [finding for finding in self.findings.values() if (finding.cause, finding.sensor) not in known]
 
     def conclude(self) -> None:
@@ -129,7 +129,7 @@ class Diagnostics:
         newest_ns = stream.clock.newest_ns
         by_arrival = f'or set {key}.time_source = "arrival".'
         if recent.mostly(recent.bad):
-            cause = f"most samples hold only NaN, infinity or values beyond {LARGEST_VALUE:g}, or an impossible stamp"
+            cause = f"most samples hold only NaN, infinity or values beyond {MAX_VALUE:g}, or an impossible stamp"
             return "bad-values", f"{cause}. Check its sender, and {key}.channels."
         if recent.mostly(recent.stray):
             return "stray-stamps", f"its stamps jump about. Mend the sender, {by_arrival}"
@@ -148,7 +148,7 @@ class Diagnostics:
         heard = {
             stream: tally
             for stream, tally in self._recent.items()
-            if stream.clock.newest_ns and tally.received >= LEAST_EVIDENCE_SAMPLES
+            if stream.clock.newest_ns and tally.received >= MIN_EVIDENCE_SAMPLES
         }
         paces = {
             stream: math.log(tally.pace, 1000)
@@ -184,14 +184,14 @@ class Diagnostics:
         """For a sensor that sends, and yet is in under half of the tuples that it could be in."""
         lead = self._selector.leading
         possible = min(recent.received, recent.tuples or self._recent[lead].received) if lead else 0
-        if not lead or possible < LEAST_EVIDENCE_SAMPLES or 2 * recent.present >= possible:
+        if not lead or possible < MIN_EVIDENCE_SAMPLES or 2 * recent.present >= possible:
             return None
         if self._thousands.get(lead) or None in (stream.clock.newest_ns, lead.clock.newest_ns):
             return None
         key = _key(stream)
         periods_ns = [self._selector.period_ns(each) for each in (lead, stream)]
         behind_ns = stream.delay_ns - lead.delay_ns if self._live else lead.newest_ns - stream.newest_ns
-        if abs(behind_ns) > max(GREATEST_WAIT_NS, 4 * max(periods_ns)):
+        if abs(behind_ns) > max(MAX_WAIT_NS, 4 * max(periods_ns)):
             where = f"{span(behind_ns)} {'behind' if behind_ns > 0 else 'ahead of'} that of {lead.name}"
             odd = max(stream, lead, key=lambda each: abs(each.delay_ns))  # the one further from the driver's clock
             offset_ns = odd.offset_ns + (behind_ns if odd is stream else -behind_ns)

@@ -8,7 +8,7 @@ from coincide.fusion.alignment.stream import Report, SensorStream
 from coincide.fusion.events import EventKind
 from coincide.fusion.values import NS_PER_S, Tuples
 
-LEAST_TERM_NS = NS_PER_S
+MIN_TERM_NS = NS_PER_S
 
 
 class LeadElection:
@@ -40,7 +40,7 @@ class LeadElection:
         selector.measure_periods()
         self._started_ns = now_ns if self._started_ns is None else self._started_ns
         self.pace_ns = min(selector.shortest_period_ns, now_ns - self._started_ns)
-        self.due_ns = now_ns + max(LEAST_TERM_NS, 2 * self.pace_ns)
+        self.due_ns = now_ns + max(MIN_TERM_NS, 2 * self.pace_ns)
         for stream in selector.streams:
             self._check_silence(stream, now_ns)
         runs = aligner.advance(None) if before and before.stale and not before.hold else []

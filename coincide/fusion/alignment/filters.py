@@ -15,7 +15,7 @@ HIGHEST_SHARE = 0.49
 
 STAMPS_KEPT = 1024
 STAMPS_PER_CHECK = 128
-LEAST_RATE_ERROR = 3e-4
+MIN_RATE_ERROR = 3e-4
 """A notch that is off by this share lets a hundredth of the hum through."""
 
 
@@ -80,7 +80,7 @@ class RateFollowingFilter:
         span = len(t_ns) // 4
         rates_hz = np.sort(NS_PER_S * span / (t_ns[span:] - t_ns[:-span]))
         low_hz, rate_hz, high_hz = (rates_hz.item(len(rates_hz) * eighths // 8) for eighths in (3, 4, 5))
-        if not low_hz * (1 - LEAST_RATE_ERROR) <= self._filter.rate_hz <= high_hz * (1 + LEAST_RATE_ERROR):
+        if not low_hz * (1 - MIN_RATE_ERROR) <= self._filter.rate_hz <= high_hz * (1 + MIN_RATE_ERROR):
             self._filter = Filter(self._settings, rate_hz)
 
 

@@ -8,7 +8,7 @@ from coincide.fusion.alignment.images import MAX_COLOURS, is_image, shrink
 from coincide.fusion.stats.holding import held_forward
 from coincide.fusion.values import NS_PER_S, Array, Block, Reception, Stamps
 
-LARGEST_VALUE = 1e15
+MAX_VALUE = 1e15
 """Beyond this a reading is a fill value or a fault, and sums of its squares would overflow float32."""
 
 MESSAGES_TO_RESHAPE = 3
@@ -76,7 +76,7 @@ class FrontEnd:
             if not np.can_cast(data.dtype, np.float32):
                 self._dtype = np.dtype(np.float64)
             data = data.astype(self._dtype, copy=False)
-        if not np.vdot(data, data) <= LARGEST_VALUE**2:  # one product vouches for the block, and NaN fails it
+        if not np.vdot(data, data) <= MAX_VALUE**2:  # one product vouches for the block, and NaN fails it
             t_ns, data = self._mask(t_ns, data)
         if len(data):
             self._latest = data
@@ -94,7 +94,7 @@ class FrontEnd:
         if small is data or data.dtype.kind != "f" or np.isfinite(small).all():
             return small
         # A square is the mean of its sound pixels, so that scattered holes in a depth image do not spoil them all.
-        sound = np.abs(data) <= LARGEST_VALUE
+        sound = np.abs(data) <= MAX_VALUE
         sums, shares = (
             shrink(part, self._settings.image_px) for part in (np.where(sound, data, 0), sound.astype("f4"))
         )
@@ -103,7 +103,7 @@ class FrontEnd:
 
     def _mask(self, t_ns: Stamps, data: Array) -> tuple[Stamps, Array]:
         values = data.reshape(len(data), -1)
-        sound = np.abs(values) <= LARGEST_VALUE
+        sound = np.abs(values) <= MAX_VALUE
         kept = sound.any(axis=1)
         if not kept.all():
             absurd = int(np.isfinite(values[~kept]).all(axis=1).sum())

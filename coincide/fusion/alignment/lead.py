@@ -4,21 +4,21 @@ from itertools import islice
 
 from coincide.config.timing import AlignSettings
 from coincide.fusion.alignment.arrivals import Arrivals
-from coincide.fusion.alignment.clock import JUMP_PERIODS, LONGEST_GAP_NS
+from coincide.fusion.alignment.clock import JUMP_PERIODS, MAX_GAP_NS
 from coincide.fusion.alignment.held_pace import HeldPace
 from coincide.fusion.alignment.queue import LONG_AGO_NS
 from coincide.fusion.alignment.stream import SensorStream
 from coincide.fusion.stored.timeline import TimelineState
 from coincide.fusion.values import NS_PER_S, to_ns
 
-LEAST_WAIT_NS = NS_PER_S // 5
-GREATEST_WAIT_NS = 3 * NS_PER_S
-LEAST_STALE_NS = 2 * NS_PER_S
+MIN_WAIT_NS = NS_PER_S // 5
+MAX_WAIT_NS = 3 * NS_PER_S
+MIN_STALE_NS = 2 * NS_PER_S
 SETTLING_NS = NS_PER_S // 2
 """How long the first tuples wait for every sensor's rate to be measured."""
 
 NEAR_TIE = 1.1
-MOST_PEERS = 8
+MAX_PEERS = 8
 HOPS_PER_WINDOW = 50
 UNKNOWN_PERIOD_NS = NS_PER_S
 
@@ -48,7 +48,7 @@ class LeadSelector:
         self.settled = False
         self.shortest_period_ns = self._longest_period_ns = 0
         self._wait_ns = to_ns(settings.max_wait_s) if settings.max_wait_s else None
-        self.least_wait_ns = self._wait_ns or LEAST_WAIT_NS
+        self.least_wait_ns = self._wait_ns or MIN_WAIT_NS
         self._stale_ns = to_ns(settings.stale_s) if settings.stale_s else None
         self._tolerance_ns = to_ns(settings.tolerance_s) if settings.tolerance_s else None
         self._regular = [stream for stream in streams if not stream.hold or stream.name == settings.lead]
@@ -77,11 +77,11 @@ class LeadSelector:
         if self._wait_ns is not None:
             return self._wait_ns
         if stream.heard_ns is None:
-            return LEAST_WAIT_NS if stream.hold else GREATEST_WAIT_NS
+            return MIN_WAIT_NS if stream.hold else MAX_WAIT_NS
         late_ns = stream.lateness_ns
         if not stream.hold:  # a block's last samples need the next block, from either side, to be sure of partners
             late_ns = max(late_ns, stream.message_ns, self.leading.message_ns if self.leading else 0)
-        return min(max(2 * late_ns, LEAST_WAIT_NS), GREATEST_WAIT_NS)
+        return min(max(2 * late_ns, MIN_WAIT_NS), MAX_WAIT_NS)
 
     def until_next_ns(self, stream: SensorStream, time_ns: int) -> int:
         """How much longer a tuple at that time waits, because the sample that is nearest to it is not yet due."""
@@ -97,7 +97,7 @@ class LeadSelector:
     def stale_at_ns(self, stream: SensorStream) -> int:
         """When the sensor will have been silent for too long."""
         period_ns = stream.meter.period_ns or (0 if stream.heard_ns is None else self._longest_period_ns)
-        patience_ns = self._stale_ns or max(LEAST_STALE_NS, 4 * period_ns, 3 * stream.message_ns, self._wait_ns or 0)
+        patience_ns = self._stale_ns or max(MIN_STALE_NS, 4 * period_ns, 3 * stream.message_ns, self._wait_ns or 0)
         return max(self.awake_ns, LONG_AGO_NS if stream.heard_ns is None else stream.heard_ns) + patience_ns
 
     def hear(self, stream: SensorStream, first_ns: int | None, now_ns: int, passed_ns: int | None) -> None:
@@ -105,7 +105,7 @@ class LeadSelector:
         if self.heard_ns is None:
             self.awake_ns = now_ns
             self.settling_until_ns = now_ns + (self._wait_ns or SETTLING_NS)
-        elif now_ns - self.heard_ns > LEAST_STALE_NS // 2:
+        elif now_ns - self.heard_ns > MIN_STALE_NS // 2:
             self._wake(stream, now_ns - self.heard_ns, now_ns)
         self.heard_ns = now_ns
         if not self._regular and stream.newest_ns > self.progress.newest_ns:
@@ -117,7 +117,7 @@ class LeadSelector:
         elif stream.newest_ns > self._newest_ns:
             self._newest_ns = stream.newest_ns
         if self._newest_ns - first_ns > stream.lateness_ns:
-            stream.lateness_ns = min(self._newest_ns - first_ns, GREATEST_WAIT_NS)
+            stream.lateness_ns = min(self._newest_ns - first_ns, MAX_WAIT_NS)
 
     def follow_pace(self, stream: SensorStream) -> bool:
         """For a rig of held sensors, after that one has sent. Returns whether the hop has changed."""
@@ -137,7 +137,7 @@ class LeadSelector:
 
     def is_behind(self, stream: SensorStream, time_ns: int | None) -> bool:
         """Whether the sensor is so far behind that time that it could lead only in a new segment."""
-        far_ns = max(LONGEST_GAP_NS, JUMP_PERIODS * stream.meter.period_ns)
+        far_ns = max(MAX_GAP_NS, JUMP_PERIODS * stream.meter.period_ns)
         return time_ns is not None and not stream.hold and LONG_AGO_NS < stream.newest_ns < time_ns - far_ns
 
     def may_elect(self, stream: SensorStream) -> bool:
@@ -178,7 +178,7 @@ class LeadSelector:
             self.leading = leading
             self.progress = leading.arrivals
             self.followers = [stream for stream in self.streams if stream is not leading]
-        self.peers = list(islice((stream for stream in live if _are_peers(stream, leading)), MOST_PEERS))
+        self.peers = list(islice((stream for stream in live if _are_peers(stream, leading)), MAX_PEERS))
         on_samples = not leading.window_ns or (leading is lead and not all(self._windows))
         self.hop_ns = 0 if on_samples else self._hop_ns or self._default_hop_ns(heard)
         if self.hop_ns and not all(self._windows):  # a stand-in need not keep up with a very fast lead

@@ -21,12 +21,12 @@ from coincide.fusion.sync.traces import Tracer
 from coincide.fusion.sync.work import finish
 from coincide.fusion.values import NS_PER_S, Array, to_ns
 
-LEAST_REACH = 20
-GREATEST_REACH = 150
+MIN_REACH = 20
+MAX_REACH = 150
 """In steps either way."""
 
 RESTING_STRETCHES = 9
-MOST_FIXED = 4
+MAX_FIXED = 4
 """Of the sensors whose offset is fixed, so many are measured at a time, in turns."""
 
 Shift = tuple[SensorStream, int]
@@ -94,7 +94,7 @@ class OffsetFinder:
             if scan:
                 lags_ns = np.arange(len(scan.scores)) * scan.step_ns
                 centre_ns = (scan.offset_ns if scan.sure else stream.offset_ns) - scan.first_ns
-                near = np.abs(lags_ns - centre_ns) <= max(self._reach_ns, LEAST_REACH * scan.step_ns)
+                near = np.abs(lags_ns - centre_ns) <= max(self._reach_ns, MIN_REACH * scan.step_ns)
                 if near.any():
                     offsets_s = (scan.first_ns + lags_ns[near]) / NS_PER_S
                     scans.append(LagScan(stream.name, self._streams[0].name, offsets_s, scan.scores[near]))
@@ -121,9 +121,9 @@ class OffsetFinder:
             return []
         resting = self._rest_until_ns is not None and self._streams[0].newest_ns < self._rest_until_ns
         if not self._taps and (self._automatic or not (resting or self._is_working)):
-            watched = [self._streams[0], *self._automatic, *([] if resting else list(self._turns)[:MOST_FIXED])]
+            watched = [self._streams[0], *self._automatic, *([] if resting else list(self._turns)[:MAX_FIXED])]
             slowest_ns = max(stream.meter.period_ns for stream in [self._streams[0], *(self._automatic or watched)])
-            self._step_ns = max(slowest_ns, self._reach_ns // GREATEST_REACH)
+            self._step_ns = max(slowest_ns, self._reach_ns // MAX_REACH)
             # A tracer lasts as long as its stretches are compared with each other, since it fixes their channels.
             self._tracers = {stream: self._tracers.get(stream) or Tracer(stream.settings) for stream in watched}
             for stream, tracer in self._tracers.items():
@@ -175,7 +175,7 @@ class OffsetFinder:
         if silent or self._followers[stream].clock:
             return None
         offset_ns = stream.offset_ns + stream.delay_ns - reference.delay_ns
-        if abs(offset_ns - stream.offset_ns) <= max(self._reach_ns, LEAST_REACH * self._step_ns):
+        if abs(offset_ns - stream.offset_ns) <= max(self._reach_ns, MIN_REACH * self._step_ns):
             return None
         if before_ns is None or abs(offset_ns - before_ns) > self._reach_ns // 4:
             self._far_off[stream] = offset_ns

@@ -7,12 +7,12 @@ from numpy.typing import NDArray
 
 from coincide.fusion.values import NS_PER_S, Stamps
 
-LARGEST_STAMP_NS = 1 << 62
+MAX_STAMP_NS = 1 << 62
 """Within this, the difference of any two stamps fits in int64."""
 
 STAMPS_TO_SETTLE = 17
 STAMPS_TO_REVISE = 64
-MOST_STAMPS = 512
+MAX_STAMPS = 512
 RATE_CHANGE = 1.5
 STEADY_SHARE = 1e-3
 STEADY_TURNS = 4
@@ -40,7 +40,7 @@ class RateEstimate(NamedTuple):
 
 
 def is_possible(t_ns: Stamps) -> NDArray[np.bool_]:
-    return (t_ns > -LARGEST_STAMP_NS) & (t_ns < LARGEST_STAMP_NS)
+    return (t_ns > -MAX_STAMP_NS) & (t_ns < MAX_STAMP_NS)
 
 
 def measure(t_ns: Stamps) -> RateEstimate | None:
@@ -89,8 +89,8 @@ class RateMeter:
         self._trusted = self.settled
 
     def add(self, t_ns: Stamps) -> None:
-        if self._count < MOST_STAMPS:
-            self._stamps.append(t_ns if len(t_ns) <= MOST_STAMPS else t_ns[:MOST_STAMPS])
+        if self._count < MAX_STAMPS:
+            self._stamps.append(t_ns if len(t_ns) <= MAX_STAMPS else t_ns[:MAX_STAMPS])
             self._count += len(t_ns)
             if not self.settled:
                 first = np.concatenate(self._stamps)
@@ -123,7 +123,7 @@ class RateMeter:
         if self.estimate.intervals > STAMPS_TO_SETTLE:
             mean_ns = (self._stamps[-1].item(-1) - self._stamps[0].item(0)) / (self._count - 1)
             ratio = mean_ns / self.estimate.period_ns
-            if self._count < MOST_STAMPS and 0.8 < ratio < 1.25:  # nothing has changed, so there is no hurry
+            if self._count < MAX_STAMPS and 0.8 < ratio < 1.25:  # nothing has changed, so there is no hurry
                 return
             self._steady_turns = self._steady_turns + 1 if abs(ratio - 1) < STEADY_SHARE else 0
             if self._steady_turns % STEADY_TURNS:

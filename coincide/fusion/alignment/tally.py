@@ -6,7 +6,7 @@ from typing import NamedTuple
 from coincide.fusion.alignment.counts import DropReason
 from coincide.fusion.alignment.stream import SensorStream
 
-LEAST_EVIDENCE_SAMPLES = 3
+MIN_EVIDENCE_SAMPLES = 3
 
 
 class Tally(NamedTuple):
@@ -51,4 +51,4 @@ class Tally(NamedTuple):
         return self.stream_ns / self.driver_ns if self.driver_ns else 0.0
 
     def mostly(self, dropped: int) -> bool:
-        return LEAST_EVIDENCE_SAMPLES <= self.received <= 2 * dropped
+        return MIN_EVIDENCE_SAMPLES <= self.received <= 2 * dropped

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 from coincide.config import SensorConfig
 from coincide.fusion.alignment.counts import DropReason
 from coincide.fusion.alignment.front_end import SampleLayout
-from coincide.fusion.alignment.rates import MOST_STAMPS, measure
+from coincide.fusion.alignment.rates import MAX_STAMPS, measure
 from coincide.fusion.alignment.stream import Report, SensorStream
 from coincide.fusion.alignment.windows import WindowResampler, choose_grid_hz
 from coincide.fusion.stored.timeline import StreamState
@@ -54,7 +54,7 @@ class WindowedStream(SensorStream):
         window_s = self.window_ns / NS_PER_S
         if not self._grid_hz:
             needed_ns = t_ns[0] + self.window_ns // 2
-            estimate = measure(t_ns[: min(max(2, int(t_ns.searchsorted(needed_ns))), 8 * MOST_STAMPS)])
+            estimate = measure(t_ns[: min(max(2, int(t_ns.searchsorted(needed_ns))), 8 * MAX_STAMPS)])
             if t_ns[-1] < needed_ns or not estimate:
                 return False
             rate_hz = self.settings.rate_hz or estimate.round_hz

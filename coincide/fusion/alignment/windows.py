@@ -20,7 +20,7 @@ MAX_POINTS = 2048
 MAX_VALUES = 1 << 20
 """In one window. This is what limits windows of pictures."""
 
-MOST_BRIDGED = 4096
+MAX_BRIDGED = 4096
 """By default no more missing samples than this are made up, however long the window."""
 
 _ON_GRID = 0.05  # a stamp this near to a grid point, in steps, is taken to be on it
@@ -42,7 +42,7 @@ class WindowResampler:
         """The running number of the next grid point."""
         self.gaps = 0
         window_ns = to_ns(settings.window_s or 0)
-        usual_gap_ns = min(max(window_ns // 10, 4 * period_ns), window_ns, MOST_BRIDGED * period_ns)
+        usual_gap_ns = min(max(window_ns // 10, 4 * period_ns), window_ns, MAX_BRIDGED * period_ns)
         self.max_gap_ns = to_ns(settings.max_gap_s or 0) or usual_gap_ns
         excess = NS_PER_S / period_ns / spec.grid_hz
         self._thinning = max(1, round(excess) if abs(round(excess) / excess - 1) < 0.1 else math.ceil(excess))

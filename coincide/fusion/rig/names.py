@@ -10,9 +10,9 @@ from coincide.fusion.values import Reception
 
 class SensorChannels(Struct, frozen=True):
     channels: list[str]
-    """Their names, from the file or the server."""
+    """The names of the sensor's channels, as the file or the server gives them."""
     units: list[str]
-    """One for each channel."""
+    """The unit of each of the sensor's channels."""
 
 
 class ChannelsStatus(Struct, frozen=True):

@@ -14,7 +14,7 @@ from coincide.fusion.values import Array, Stamps
 COMPONENTS = 32
 RIDGE = 1e-4
 GAP_PERIODS = 8
-LONGEST_FILTER = 1024
+MAX_FILTER = 1024
 SPECTRUM_FLOOR = 1e-3
 EDGE_DAMPING = 4
 EVENT_STEPS = 8
@@ -138,7 +138,7 @@ def _limit_glitches(x: Array) -> Array:
 
 def _flatten_spectrum(x: Array, known: Array) -> Array:
     """Divides by Welch's estimate of the amplitude spectrum, which shifts no phase and turns a steady rhythm down."""
-    length = int(np.clip(len(x) // 16, 8, LONGEST_FILTER)) // 2 * 2
+    length = int(np.clip(len(x) // 16, 8, MAX_FILTER)) // 2 * 2
     x = np.ascontiguousarray((x - x.mean(axis=0)).T)
     x /= x.std(axis=1, keepdims=True) + _TINY
     frames = np.lib.stride_tricks.sliding_window_view(x, length, axis=1)[:, :: length // 2]

@@ -10,7 +10,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from coincide.fusion.sync.work import Work
 from coincide.fusion.values import Array
 
-SHORTEST_PIECE = 16
+MIN_PIECE = 16
 VALUES_PER_PAUSE = 2**18
 QUIET_SHARE = 0.2
 LOUD_RATIO = 4
@@ -18,7 +18,7 @@ LOUD_RATIO = 4
 
 def quiet_cuts(y: Array, most: int) -> Array:
     """The bounds of about equal pieces, with loud ones halved. Each is at a quiet row, so no event counts twice."""
-    count = int(np.clip(len(y) // SHORTEST_PIECE, 1, most))
+    count = int(np.clip(len(y) // MIN_PIECE, 1, most))
     energy = np.convolve(np.einsum("ij,ij->i", y, y), np.ones(9), "same")
     sums = np.append(0, energy.cumsum())
 
@@ -26,7 +26,7 @@ def quiet_cuts(y: Array, most: int) -> Array:
         return row - reach + int(energy[row - reach : row + reach + 1].argmin())
 
     def halved(start: int, stop: int) -> list[int]:
-        if stop - start < 2 * SHORTEST_PIECE or sums[stop] - sums[start] <= LOUD_RATIO * sums[-1] / count:
+        if stop - start < 2 * MIN_PIECE or sums[stop] - sums[start] <= LOUD_RATIO * sums[-1] / count:
             return [start]
         middle = quiet((start + stop) // 2, (stop - start) // 6)
         return halved(start, middle) + halved(middle, stop)

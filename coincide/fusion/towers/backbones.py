@@ -10,8 +10,8 @@ from torch import Tensor, nn
 
 from coincide.errors import UserError
 
-_MOST_STEPS = 24  # of a window, left for the dense layers
-_MOST_PLACES = 80  # of an image, likewise
+_MAX_STEPS = 24  # of a window, left for the dense layers
+_MAX_PLACES = 80  # of an image, likewise
 
 
 def dense(inputs: int, hidden: Sequence[int]) -> nn.Sequential:
@@ -62,8 +62,8 @@ def window_convolutions(shape: tuple[int, ...], filters: int, hidden: Sequence[i
     """For input of shape (time, channels). Nothing is pooled, because when things happen is what sensors share."""
     steps, channels = shape
     layers: list[nn.Module] = []
-    while steps >= 4 and (not layers or steps > _MOST_STEPS):
-        stride = min(8, max(2, steps // _MOST_STEPS))
+    while steps >= 4 and (not layers or steps > _MAX_STEPS):
+        stride = min(8, max(2, steps // _MAX_STEPS))
         width = filters * (2 if layers else 1)
         layers += [WindowConvolution(channels, width, stride), nn.SiLU()]  # as good as GELU here, and far cheaper
         steps = steps // stride - 1
@@ -87,7 +87,7 @@ def image_convolutions(shape: tuple[int, ...], filters: int, hidden: Sequence[in
     height = height // patch
     width = width // patch
     channels = filters
-    while height * width > _MOST_PLACES:
+    while height * width > _MAX_PLACES:
         layers += [nn.Conv2d(channels, 2 * filters, 3, 2, padding=1), nn.ReLU()]
         height = math.ceil(height / 2)
         width = math.ceil(width / 2)

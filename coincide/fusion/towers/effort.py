@@ -4,7 +4,7 @@ import math
 
 from coincide.fusion.towers.budget import SLICE_STEPS
 
-LEAST_SHARE = 1 / 32
+MIN_SHARE = 1 / 32
 """A resting learner still follows slow drift, and would notice that there is more to gain."""
 
 _MEMORY = 0.85  # of each round's evidence, at the next
@@ -30,7 +30,7 @@ class Effort:
     def share(self, full_gain: float) -> float:
         """`full_gain` is the share of its pair error that a model must lose at each step to earn the whole budget."""
         sure_gain = self._gain - math.sqrt(self._variance)
-        return min(max((self._fresh_steps + max(sure_gain, 0) / full_gain) / self._steps, LEAST_SHARE), 1)
+        return min(max((self._fresh_steps + max(sure_gain, 0) / full_gain) / self._steps, MIN_SHARE), 1)
 
     def earn(self, steps: float) -> int:
         """The steps to take now: none until they are worth the overhead of a round."""

@@ -15,8 +15,8 @@ from coincide.fusion.towers.towers import Tower, Towers
 from coincide.fusion.values import Array, SensorBatch, Tuples
 
 # In one call of a tower: more would leave the cache, and windows would swell in memory.
-_MOST_ROWS = 256
-_MOST_INPUT_VALUES = 1 << 17
+_MAX_ROWS = 256
+_MAX_INPUT_VALUES = 1 << 17
 
 
 class _Reader(NamedTuple):
@@ -25,7 +25,7 @@ class _Reader(NamedTuple):
 
     @classmethod
     def of(cls, tower: Tower) -> Self:
-        most_rows = min(_MOST_ROWS, max(16, _MOST_INPUT_VALUES // math.prod(tower.spec.input_shape)))
+        most_rows = min(_MAX_ROWS, max(16, _MAX_INPUT_VALUES // math.prod(tower.spec.input_shape)))
         return cls(NumpyTower(tower) if NumpyTower.suits(tower) else partial(_through_torch, tower), most_rows)
 
     def read(self, batch: SensorBatch, out: Array) -> None:

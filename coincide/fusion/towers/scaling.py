@@ -13,8 +13,8 @@ LIMIT = 8.0
 
 _WILD_SHARE = 0.005  # of the readings at either end, which do not count towards centre and scale
 _RIDGE = 0.001  # keeps whitening from blowing up directions that hold only noise
-_LEAST_VARIANCE = 1e-6
-_MOST_READINGS = 1 << 17
+_MIN_VARIANCE = 1e-6
+_MAX_READINGS = 1 << 17
 
 
 class Scaler(nn.Module):
@@ -49,7 +49,7 @@ class Scaler(nn.Module):
     def follow(self, x: Tensor, share: float) -> None:
         """Moves that share of the way towards the statistics of `x`."""
         x = x.reshape(-1, *self.centre.shape)
-        x = x[:: math.ceil(x.numel() / max(_MOST_READINGS, 256 * self.centre.numel()))].double()
+        x = x[:: math.ceil(x.numel() / max(_MAX_READINGS, 256 * self.centre.numel()))].double()
         if x.isnan().any():
             middle = x.nanmedian(0).values
             x = torch.where(x.isnan(), torch.where(middle.isnan(), self.centre, middle), x)
@@ -87,7 +87,7 @@ class Whitener(nn.Module):
 
     def follow(self, x: Tensor, share: float) -> None:
         whitening = whiten((x.T.double() @ x.double() / len(x)).cpu().numpy(), _RIDGE)
-        whitening = whitening._replace(floor=whitening.floor + _LEAST_VARIANCE)
+        whitening = whitening._replace(floor=whitening.floor + _MIN_VARIANCE)
         # With few strong directions this keeps the mean square at one, without inflating silence.
         boost = np.mean(whitening.variances / (whitening.variances + whitening.floor)).clip(0.05) ** -0.5
         self.matrix.lerp_(torch.from_numpy(boost * whitening.matrix @ whitening.axes.T).to(self.matrix), share)

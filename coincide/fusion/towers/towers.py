@@ -15,8 +15,8 @@ from coincide.fusion.towers import backbones
 from coincide.fusion.towers.scaling import Scaler, Whitener
 from coincide.fusion.values import Array, InputSpec
 
-_MOST_WHITENED = 512  # inputs
-_MOST_BANDS = 128
+_MAX_WHITENED = 512  # inputs
+_MAX_BANDS = 128
 _NOISE = {"linear": 0.0, "mlp": 0.05, "gated": 0.05, "window": 0.1, "image": 0.0}
 _GAIN_JITTER = 0.1
 _FLAT_KINDS = ("linear", "mlp", "gated")
@@ -30,7 +30,7 @@ class LogSpectrum(nn.Module):
     def __init__(self, points: int) -> None:
         super().__init__()
         self.register_buffer("taper", torch.hann_window(points)[:, None], persistent=False)
-        self.bins_per_band = math.ceil((points // 2) / _MOST_BANDS)
+        self.bins_per_band = math.ceil((points // 2) / _MAX_BANDS)
         self.bands = points // 2 // self.bins_per_band
 
     def forward(self, x: Tensor) -> Tensor:
@@ -53,7 +53,7 @@ class Tower(nn.Module):
         self.kind = _kind(spec, settings)
         self.scaler = Scaler(shape if self.spectrum else shape[-1:])
         flat = self.kind in _FLAT_KINDS
-        self.whitener = Whitener(math.prod(shape)) if flat and math.prod(shape) <= _MOST_WHITENED else None
+        self.whitener = Whitener(math.prod(shape)) if flat and math.prod(shape) <= _MAX_WHITENED else None
         self.body = _backbone(self.kind, shape, settings, dims)
         with torch.no_grad():
             self.head = nn.Linear(self.body(self.prepare(torch.zeros(2, *spec.input_shape))).shape[1], dims)

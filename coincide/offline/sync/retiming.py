@@ -16,7 +16,7 @@ from coincide.errors import UserError
 from coincide.fusion.sync.clock_map import ClockMap
 from coincide.fusion.values import Block
 
-LONGEST_TEXT = 256
+MAX_TEXT = 256
 
 
 def destinations(out: Path, recording: Recording) -> list[Path]:
@@ -47,7 +47,7 @@ def write_retimed(out: Path, recording: Recording, clocks: Mapping[str, ClockMap
 
 
 def _columns(name: str, source: Source, block: Block, archive: bool) -> Columns:
-    data = block.data.astype(f"U{LONGEST_TEXT}") if block.data.dtype.kind == "U" else block.data
+    data = block.data.astype(f"U{MAX_TEXT}") if block.data.dtype.kind == "U" else block.data
     if archive:
         return {f"{name}.t_ns": block.t_ns, f"{name}.data": data}
     if data.ndim > 2:

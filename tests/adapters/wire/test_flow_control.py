@@ -15,7 +15,7 @@ def drains(periods_ns, count, stamp=lambda t_ns: t_ns):
             if messages := pace.quota if pace.behind else 1:
                 reached[i] += messages * period_ns
                 pace.advance("s", stamp(reached[i]), messages)
-        share_out(paces, flow_control.MOST_BYTES)
+        share_out(paces, flow_control.MAX_BYTES)
         yield list(reached)
 
 

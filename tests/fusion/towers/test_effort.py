@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from coincide.fusion.towers.effort import LEAST_SHARE, Effort
+from coincide.fusion.towers.effort import MIN_SHARE, Effort
 from coincide.fusion.values import Block
 from tests.fusion.rigs import Run, cheap, r2, small_rig
 
@@ -18,14 +18,14 @@ def after(gains):
 
 def test_steady_gains_earn_everything_and_chance_gains_little():
     assert after([0.01] * 40).share(FULL_GAIN) == 1
-    assert after([0.01, -0.01] * 20).share(FULL_GAIN) == LEAST_SHARE
+    assert after([0.01, -0.01] * 20).share(FULL_GAIN) == MIN_SHARE
 
 
 def test_estimates_that_part_wake_it_at_once():
     effort = after([0] * 40)
     for distance in (1.0, 1.3, 0.8):
         effort.note_distance(distance)
-    assert effort.share(FULL_GAIN) == LEAST_SHARE
+    assert effort.share(FULL_GAIN) == MIN_SHARE
     effort.note_distance(3)
     assert effort.share(FULL_GAIN) == 1
 

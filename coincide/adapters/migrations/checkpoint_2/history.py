@@ -20,7 +20,8 @@ RIDGE = 3e-4
 
 def watch_of(check: Tree, most_repeats: Array) -> Tree:
     baseline = check["baseline"]
-    mean, covariance = baseline["moments"]["mean"], baseline["moments"]["covariance"]
+    mean = baseline["moments"]["mean"]
+    covariance = baseline["moments"]["covariance"]
     spread = np.sqrt(covariance.diagonal().clip(0))
     scale = np.maximum(spread, 1e-9 * np.abs(mean) + 1e-30)
     correlation = covariance / np.outer(scale, scale)
@@ -63,7 +64,8 @@ def watch_of(check: Tree, most_repeats: Array) -> Tree:
 
 def _faults_by_column(check: Tree) -> dict[int, tuple[Tree, int | None]]:
     """Each faulty column's fault, and its rival's column."""
-    widths, faults = check["layout"]["widths"], check["tracker"]["faults"]
+    widths = check["layout"]["widths"]
+    faults = check["tracker"]["faults"]
     starts = dict(zip(widths, np.cumsum([0, *widths.values()]).tolist(), strict=False))
     first = {name: starts[name] + fault["channels"][0] for name, fault in faults.items()}
     return {

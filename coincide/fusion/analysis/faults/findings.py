@@ -62,12 +62,12 @@ class OpenAlarm(Struct, frozen=True):
     since_ns: int
     """When the oldest open episode began."""
     sensor: str | None
-    """The culprit, if one stands out."""
+    """The sensor that is to blame, or null if none stands out."""
 
 
 class SensorAlarm(Struct, frozen=True):
     disagrees: bool
-    """The alarm names it."""
+    """Whether the alarm names this sensor as faulty."""
     disagrees_since_ns: int | None
     """When its fault began, while the alarm names it."""
     changed: bool
@@ -76,7 +76,7 @@ class SensorAlarm(Struct, frozen=True):
 
 class AlarmStatus(Struct, frozen=True):
     alarm: OpenAlarm | None
-    """The open episode, if any."""
+    """The present alarm, or null if there is none."""
     sensors: dict[str, SensorAlarm]
 
 
@@ -88,20 +88,20 @@ class SensorCheck(Struct, frozen=True):
     kinds: list[str]
     """For each channel, whether it is a `level`, an `angle`, a `total`, a `switch` or a `set-point`."""
     deviation: float | None
-    """Its reading less its expected value, while at fault."""
+    """While the sensor is at fault, how far its reading lies above its expected value, in its own units."""
     faulty_channels: list[int]
-    """Counted from 0."""
+    """Which of the sensor's channels are at fault, counted from 0."""
 
 
 class FaultsStatus(Struct, frozen=True, kw_only=True):
     groups: list[list[str]]
-    """Lists of sensors that move together."""
+    """The groups of sensors that move together, each as a list of names."""
     novelty: float | None
-    """The latest row's."""
+    """How unlike its usual self the rig was in the latest row. Above 1 is unusual."""
     novel: bool
-    """True from a `novel` event until `usual`."""
+    """Whether the rig is in an unusual state: true from a `novel` event until the next `usual`."""
     novelty_shares: dict[str, float]
-    """The five sensors that contribute most."""
+    """The five sensors that contribute most to the novelty, each with its share."""
     sensors: dict[str, SensorCheck]
 
 

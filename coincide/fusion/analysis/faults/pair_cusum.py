@@ -31,16 +31,19 @@ MENDING_LAGS = 2.0
 """How far the sum may rise past its limit."""
 SUMMIT_LAGS = 0.1
 """A sum this near to its highest has not begun to fall."""
-SPELL_LAGS = 2.5
-SPELLS = 128
-MIN_SPELLS = 4
-"""The peak sum of each of so many recent spells is kept. A pair is armed once it has a few."""
+EXCURSION_LAGS = 2.5
+KEPT_EXCURSIONS = 128
+MIN_EXCURSIONS = 4
+"""An excursion lasts until the sum is back at zero, and its peak is kept. A pair is armed once it has a few."""
 USUAL_PEAK = 0.9
 HEADROOM = 5
 """The limit is at least this multiple of that quantile of the peaks: a restless rig needs more evidence. Their tail
-is exponential, so one spell in 10 ** HEADROOM passes it, which is about one a week. What a window adds counts half."""
-DOUBTFUL_SPELLS = 8
-"""With so few the limit is doubled, and it falls fast as more come: a young model has bad spells still to show."""
+is exponential, so one excursion in 10 ** HEADROOM passes it, which is about one a week.
+
+What a window adds counts half.
+"""
+DOUBTFUL_EXCURSIONS = 8
+"""With so few the limit is doubled, and it falls fast as more come: a young model has bad excursions still to show."""
 
 
 class PairCusum:
@@ -54,9 +57,9 @@ class PairCusum:
         self._lagged = Average(shape, MEMORY_LAGS)
         self._depth = Average(shape, MEMORY_LAGS)
         """How far under their mean the closest lagged points begin."""
-        self._peaks = np.zeros((*shape, SPELLS), np.float32)
-        self._spell_lags = np.zeros(shape)
-        self._spells = np.zeros(shape)
+        self._peaks = np.zeros((*shape, KEPT_EXCURSIONS), np.float32)
+        self._excursion_lags = np.zeros(shape)
+        self._excursions = np.zeros(shape)
         self._usual_peak = np.zeros(shape)
         self._cusum = np.zeros(shape)
         self._absent_lags = np.zeros(shape)
@@ -82,11 +85,11 @@ class PairCusum:
 
         # A moment's artefact stays in view for as long as a window lasts.
         least = max(MIN_LIMIT_LAGS + window_lags, MIN_LIMIT_POINTS * points.lags_each)
-        doubt = 1 + (DOUBTFUL_SPELLS / np.maximum(self._spells, MIN_SPELLS)) ** 2
+        doubt = 1 + (DOUBTFUL_EXCURSIONS / np.maximum(self._excursions, MIN_EXCURSIONS)) ** 2
         usual = np.maximum(self._usual_peak - window_lags / 2, self._usual_peak / 2)
         limit = doubt * np.maximum(least, HEADROOM * usual) / (self._sensitivity or 1)
         was_armed = self.armed
-        self.armed = watched & (valued | self.broken) & (self._spells >= MIN_SPELLS)
+        self.armed = watched & (valued | self.broken) & (self._excursions >= MIN_EXCURSIONS)
         self.armed &= self._sensitivity > 0
         self._cusum = np.clip(self._cusum + against * lags, 0, limit + MENDING_LAGS)
         self._cusum *= watched & (was_armed | ~self.armed)
@@ -120,7 +123,7 @@ class PairCusum:
             **self._lagged.tables("lagged"),
             **self._depth.tables("depth"),
             "peaks": self._peaks,
-            "spells": self._spells,
+            "spells": self._excursions,
             "usual_peak": self._usual_peak,
             "cusum": self._cusum,
             "raised_lags": self.raised_lags,
@@ -142,14 +145,14 @@ class PairCusum:
         self._depth.add(self._depth.mean + 6 * ((1 + side) / 2 - CLOSE_SHARE), lags_each * count)
 
     def _note_peaks(self, lags: Array) -> None:
-        """A spell ends only at zero, or a slow fault would raise its own limit. The newest peak comes first."""
+        """An excursion ends only at zero, or a slow fault would raise its own limit. The newest peak comes first."""
         np.maximum(self._peaks[..., 0], self._cusum * (lags > 0), out=self._peaks[..., 0])
-        self._spell_lags += lags
-        ended = (self._spell_lags >= SPELL_LAGS) & (self._cusum == 0)
+        self._excursion_lags += lags
+        ended = (self._excursion_lags >= EXCURSION_LAGS) & (self._cusum == 0)
         if ended.any():
-            self._spell_lags[ended] = 0
-            self._spells += ended
+            self._excursion_lags[ended] = 0
+            self._excursions += ended
             peaks = self._peaks[ended]
-            above = ((1 - USUAL_PEAK) * np.minimum(self._spells[ended], SPELLS)).astype(np.intp)
+            above = ((1 - USUAL_PEAK) * np.minimum(self._excursions[ended], KEPT_EXCURSIONS)).astype(np.intp)
             self._usual_peak[ended] = np.sort(peaks)[np.arange(len(peaks)), -1 - above]
             self._peaks[ended] = np.pad(peaks[:, :-1], ((0, 0), (1, 0)))

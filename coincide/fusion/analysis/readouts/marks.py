@@ -35,20 +35,20 @@ MAX_LABEL_LENGTH = 64
 
 class Relation(Struct, frozen=True):
     t_ns: list[int]
-    """The two moments."""
+    """The times of the two marked moments."""
     alike: bool
-    """Or else unlike."""
+    """True if the two moments were marked as alike, and false if as unlike."""
 
 
 class MarksSummary(Struct, frozen=True):
     names: dict[str, list[int]]
-    """Each name's moments."""
+    """For each name, the moments that were marked with it."""
     relations: list[Relation]
-    """Pairs marked alike or unlike."""
+    """The pairs of moments that were marked as alike or unlike."""
     unreadable: int
-    """Moments that no tower can read."""
+    """How many marked moments no tower can read any more, as after a sensor has changed."""
     views: list[str]
-    """The slow ones that are used in place of `z`."""
+    """The slow views of the sensors that the marks are compared by, where those suit better than `z`."""
 
 
 class MarksStatus(Struct, frozen=True):

@@ -29,7 +29,8 @@ MEMORY_LAGS = 300
 class IdleDetector:
     def __init__(self, sensors: int) -> None:
         self._motion = Average((sensors,), MEMORY_LAGS)
-        self._drowsiness = 0.0
+        self._idle_share = 0.0
+        """Of the quiet time that it takes for the machine to count as idle."""
         self.quiet = np.zeros(sensors, bool)
         self.pace = np.zeros(sensors)
         """Roughly, the independent values that each estimate takes in a lag; at most one."""
@@ -73,21 +74,22 @@ class IdleDetector:
         watched = seen & trusted
         if watched.any():
             patience = 1 if self.idle else min((self.pace[watched].min() + 1e-12) ** -0.5, MAX_PATIENCE)
-            self._drowse(lags / (patience * IDLE_AFTER_LAGS) * (1 if self.quiet[watched].all() else -WAKING_SPEED))
+            speed = 1 if self.quiet[watched].all() else -WAKING_SPEED
+            self._add_idle_time(lags / (patience * IDLE_AFTER_LAGS) * speed)
         elif not trusted.any():
-            self._drowse(-1)
+            self._add_idle_time(-1)
         self.idle_lags = self.idle_lags + lags if self.idle else 0.0
 
-    def doze(self) -> None:
-        self._drowse(1)
+    def begin_idling(self) -> None:
+        self._add_idle_time(1)
         self.idle_lags = np.inf
 
     def tables(self) -> dict[str, Array]:
         return self._motion.tables("motion") | self.levels.tables()
 
-    def _drowse(self, change: float) -> None:
-        self._drowsiness = min(max(self._drowsiness + change, 0), 1)
-        self.idle = bool(self._drowsiness > 0 if self.idle else self._drowsiness == 1)
+    def _add_idle_time(self, change: float) -> None:
+        self._idle_share = min(max(self._idle_share + change, 0), 1)
+        self.idle = bool(self._idle_share > 0 if self.idle else self._idle_share == 1)
 
 
 def fading(batch: SensorBatch | None) -> bool:

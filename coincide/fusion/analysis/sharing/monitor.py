@@ -99,7 +99,7 @@ class Monitor:
                 tables[name][...] = stored[name]
         self._agreement.restore(saved.true_spreads, saved.lagged_spreads)
         if saved.idle:
-            self._idle.doze()
+            self._idle.begin_idling()
 
     @property
     def towers_verdict(self) -> str:
@@ -168,7 +168,7 @@ class Monitor:
         """No sensor has changed for so long that no more tuples are made."""
         if self.idle:
             return []
-        self._idle.doze()
+        self._idle.begin_idling()
         return [self._note_activity(t_ns)]
 
     def restart(self, tower: str | None) -> None:

@@ -37,5 +37,5 @@ class MonitorStatus(Struct, frozen=True, kw_only=True):
     hum_hz: int | None
     """The frequency of the mains, if its hum is what the towers have learned."""
     pairs: list[PairStatus]
-    """Each two sensors, as the towers judge them."""
+    """For each two sensors, whether their towers have found anything in common."""
     sensors: dict[str, SensorTrust]

@@ -1,8 +1,8 @@
 """Whether each pair of sensors shares anything, in a way that may be asked at every moment for months.
 
 Each pair bets on its tests, at several time scales. No bet is favourable to unrelated sensors, so by Ville's
-inequality their e-value ever reaches 1 / risk with a probability of at most that risk. The stake is paid in over time,
-in instalments that sum to one, so a pair that has lost for a month can still win in a minute or two.
+inequality their e-value ever reaches 1 / risk with a probability of at most that risk. The risk is spent over time,
+in shares that sum to one (alpha spending), so a pair that has lost for a month can still win in a minute or two.
 """
 
 import numpy as np
@@ -17,7 +17,7 @@ LEARNING, CANNOT_TELL, NOTHING_SHARED, SHARED = range(4)
 
 SCALES = (1, 2, 6, 18, 54)
 """The spacings of the tests' points, in points of the history."""
-STAKES = {1: 0.3, 3: 0.3}
+BET_SIZES = {1: 0.3, 3: 0.3}
 """The shares of the e-value that are bet on these ranks or better. Clocks wander, so a near shift often wins."""
 MIN_MARGIN = 2.3
 """A sinusoid that happens to be in step has a margin of 1.4."""
@@ -42,7 +42,7 @@ class Verdicts:
         self.valued = np.zeros(shape, bool)
         """The pairs with something to lose: those that are shared, or follow each other closely but too regularly."""
         self._e_values = np.zeros((*shape, len(SCALES)))
-        self._instalments = np.zeros((*shape, len(SCALES)))
+        self._spendings = np.zeros((*shape, len(SCALES)))
         self._looks = np.zeros(shape)
         self._is_pair = ~np.eye(sensors, dtype=bool)
         self._tests: list[list[ShiftTest]] = [[] for _ in SCALES]
@@ -94,7 +94,7 @@ class Verdicts:
         stays = shared & (np.where(auc.mean >= CHANCE_AUC, self._e_values.sum(-1), self._e_values[..., 0]) >= 1)
         proven = self.convinced & (auc.mean >= USEFUL_AUC)
         lost = shared & ~stays
-        self._e_values[lost] = self._instalments[lost] = self._looks[lost] = 0
+        self._e_values[lost] = self._spendings[lost] = self._looks[lost] = 0
         limit = np.where(self.pairs == NOTHING_SHARED, PROMISING_AUC, USEFUL_AUC)
         judged = (auc.age_lags >= LEARNING_LAGS) | (self.pairs != LEARNING)
         self.pairs[judged] = np.where((self._looks >= MIN_LOOKS) & (auc.mean < limit), NOTHING_SHARED, CANNOT_TELL)[
@@ -109,15 +109,15 @@ class Verdicts:
             "verdicts": self.pairs,
             "valued": self.valued,
             "e_values": self._e_values,
-            "instalments": self._instalments,
+            "instalments": self._spendings,
             "looks": self._looks,
         }
 
     def settle(self, scale: int, outcome: ShiftTestResult) -> None:
         held = outcome.held & self._is_pair
-        self._instalments[..., scale] += held
-        paid = self._instalments[held, scale]
+        self._spendings[..., scale] += held
+        paid = self._spendings[held, scale]
         ranks = np.where(outcome.margin >= MIN_MARGIN, outcome.rank, np.inf)[held]
-        gain = sum(stake * ((SHIFT + 1) / rank * (ranks <= rank) - 1) for rank, stake in STAKES.items())
+        gain = sum(bet * ((SHIFT + 1) / rank * (ranks <= rank) - 1) for rank, bet in BET_SIZES.items())
         e_value = (self._e_values[held, scale] + 1 / (paid * (paid + 1))) * (1 + gain)
         self._e_values[held, scale] = np.minimum(e_value, CREDIT * self._convincing)

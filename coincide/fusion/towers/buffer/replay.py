@@ -17,8 +17,8 @@ from coincide.fusion.values import Tuples
 MAX_CHUNKS = 4096
 """Every cost that grows with the age of the buffer stops growing here."""
 
-_LEAST_CHUNKS = 16  # in a full buffer
-_MOST_TUPLES_PER_LEAST_LAG = 256  # denser tuples repeat each other, and training could not use them all
+_MIN_CHUNKS = 16  # in a full buffer
+_MAX_TUPLES_PER_LEAST_LAG = 256  # denser tuples repeat each other, and training could not use them all
 
 
 class ReplayBuffer:
@@ -38,8 +38,8 @@ class ReplayBuffer:
         single = sum(batch.samples[:1].nbytes for batch in tuples.sensors.values() if not batch.spec.points)
         chunk_bytes = single * time_scale.chunk_ns / tuples.period_ns
         per_least_lag = time_scale.least_ns / tuples.period_ns
-        for_room = min(chunk_bytes * _LEAST_CHUNKS / self.limit_bytes, per_least_lag / 2)
-        return max(1, round(for_room), int(per_least_lag / _MOST_TUPLES_PER_LEAST_LAG))
+        for_room = min(chunk_bytes * _MIN_CHUNKS / self.limit_bytes, per_least_lag / 2)
+        return max(1, round(for_room), int(per_least_lag / _MAX_TUPLES_PER_LEAST_LAG))
 
     def add(self, tuples: Tuples, time_scale: TimeScale) -> int:
         """Stores them at the end of the last chunk or in a new one, and returns its number."""

@@ -8,7 +8,7 @@ from coincide.fusion.towers.budget import VALIDATION_ROWS
 from coincide.fusion.towers.messages import Retrain
 from coincide.fusion.values import Tuples
 
-_LONGEST_PAUSE = 32  # in first waits: a sensor that stays broken should not keep the learner busy
+_MAX_PAUSE = 32  # in first waits: a sensor that stays broken should not keep the learner busy
 
 
 class RetrainingTrigger:
@@ -37,7 +37,7 @@ class RetrainingTrigger:
 
     def request(self, wait_ns: int, unfit: frozenset[str], time_scale: TimeScale) -> Retrain | None:
         """After `wait_ns`, and again each time that the episode has doubled in length."""
-        pause_ns = min(max(wait_ns, self._tried_at_ns), _LONGEST_PAUSE * wait_ns)
+        pause_ns = min(max(wait_ns, self._tried_at_ns), _MAX_PAUSE * wait_ns)
         if self._lasted_ns < self._tried_at_ns + pause_ns:
             return None
         self._tried_at_ns = self._lasted_ns

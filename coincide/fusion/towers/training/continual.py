@@ -23,12 +23,12 @@ FIRM_ANCHOR_WEIGHT = 0.5
 
 _FREE_DRIFT = 0.3  # up to here the anchors weigh little; they are firm well before the space would have to change
 _FULL_RATE_STEPS = 5000
-_LEAST_PACE = 0.2
+_MIN_PACE = 0.2
 _FINE_TUNING_STEPS = 9000
-_MOST_ANCHORS = 1024
-_MOST_ANCHOR_VALUES = 1 << 21
+_MAX_ANCHORS = 1024
+_MAX_ANCHOR_VALUES = 1 << 21
 _MOVEMENT_ANCHORS = 128  # enough for a figure that decides nothing
-_LEAST_SCALING_SHARE = 0.01
+_MIN_SCALING_SHARE = 0.01
 _COLLAPSED_SPREAD = 1e-3
 
 Draw = Callable[[int, int], Iterator[TrainingBatch]]
@@ -80,13 +80,13 @@ class ContinualTraining:
         anchor_weight = min(LIGHT_ANCHOR_WEIGHT * max(1.0, self.drift / _FREE_DRIFT) ** 6, FIRM_ANCHOR_WEIGHT)
         self.trainer.hold(self._anchors if is_settled and not self._fine_tuned else None, anchor_weight)
         self._rounds += 1
-        self.trainer.follow(sample, 1.0 if self.is_first else max(_LEAST_SCALING_SHARE, 2 / (self._rounds + 2)))
+        self.trainer.follow(sample, 1.0 if self.is_first else max(_MIN_SCALING_SHARE, 2 / (self._rounds + 2)))
 
     def train(self, batches: Iterator[TrainingBatch]) -> None:
         for batch in batches:
             self.steps += 1
             age = self.trainer.steps + 1 if self._fine_tuned else self.steps
-            self.trainer.step(batch, max(_LEAST_PACE, min(1.0, math.sqrt(_FULL_RATE_STEPS / age))))
+            self.trainer.step(batch, max(_MIN_PACE, min(1.0, math.sqrt(_FULL_RATE_STEPS / age))))
 
     @torch.no_grad()
     def end_round(self, validation: ValidationSet | None) -> RoundResult:
@@ -139,7 +139,7 @@ class ContinualTraining:
 def sample_size(towers: Towers) -> int:
     """How many tuples to take for scaling and for anchors."""
     values = sum(math.prod(spec.input_shape) for spec in towers.specs.values())
-    return max(4, min(_MOST_ANCHORS, _MOST_ANCHOR_VALUES // values) // SIZE_STEP) * SIZE_STEP
+    return max(4, min(_MAX_ANCHORS, _MAX_ANCHOR_VALUES // values) // SIZE_STEP) * SIZE_STEP
 
 
 @torch.no_grad()

@@ -27,7 +27,7 @@ from coincide.fusion.towers.training.validation import ValidationSet, surely_abo
 
 _REGAINED_SHARE = 0.85  # of the usual AUC's margin over chance
 _ASSUMED_AUC = 0.8  # of a model that was never validated
-_MOST_CHALLENGERS = 8  # with one tower free
+_MAX_CHALLENGERS = 8  # with one tower free
 
 
 class Challenger(NamedTuple):
@@ -57,7 +57,7 @@ class Retraining:
         """`unfit` suspects get a new tower, one at a time. Yields between slices of training."""
         suspects, unfit = ([name for name in names if name in self.suspect_data.specs] for names in (suspects, unfit))
         challengers = []
-        for name in unfit[:1] or suspects[:_MOST_CHALLENGERS]:
+        for name in unfit[:1] or suspects[:_MAX_CHALLENGERS]:
             challengers.append((yield from self._free_one(name, is_new=name in unfit)))
         if not any(each.towers for each in challengers) and self.history.sizes:
             challengers.append((yield from self._free_all(unfit)))

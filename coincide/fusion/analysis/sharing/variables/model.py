@@ -84,7 +84,7 @@ class Model(ModelState, frozen=True):
         known = np.repeat(points.known, self.sizes, axis=1) & ~np.isnan(points.values)
         first = points.values[known.argmax(0), np.arange(known.shape[1])]
         origin = np.where(np.isnan(self.origin) & known.any(0), first, self.origin)
-        x = self._tamed(np.where(known, points.values - origin, self.levels.mean))
+        x = self._winsorised(np.where(known, points.values - origin, self.levels.mean))
         steps = np.diff(x, axis=0) * (known[1:] & known[:-1])
         model = self._tested(x[EMBARGO_POINTS + 1 :] - self.levels.mean, steps[EMBARGO_POINTS:])
         return structs.replace(
@@ -124,7 +124,7 @@ class Model(ModelState, frozen=True):
         """Each feature's median, the points less that median, and their steps. What is not known is 0."""
         known = np.repeat(points.known, self.sizes, axis=1) & ~np.isnan(points.values)
         origin = np.ma.median(np.ma.masked_array(points.values, ~known), axis=0).filled(np.nan)
-        x = self.empty(list(self.sizes))._tamed(np.where(known, points.values - origin, 0))
+        x = self.empty(list(self.sizes))._winsorised(np.where(known, points.values - origin, 0))
         return origin, x, np.diff(x, axis=0) * (known[1:] & known[:-1])
 
     def _converged(self, x: Array, steps: Array) -> Self:
@@ -154,7 +154,7 @@ class Model(ModelState, frozen=True):
         )
         return model, directions
 
-    def _tamed(self, x: Array) -> Array:
+    def _winsorised(self, x: Array) -> Array:
         """One wild reading would otherwise own its feature's variance for good."""
         ranked = np.sort(x, axis=0)
         low = ranked[len(x) // 8]
