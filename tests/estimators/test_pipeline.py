@@ -37,11 +37,14 @@ def assert_same(rows, others):
     assert rows.keys() == others.keys()
     for key, column in rows.items():
         if column.dtype.kind == "f":  # A product of matrices rounds differently for another number of rows.
-            np.testing.assert_allclose(column, others[key], atol=1e-3, err_msg=key)
+            # The weakest variables are small differences of the towers' estimates, and magnify that a thousandfold.
+            tolerance = 1e-2 if key.startswith("variable.") else 1e-3
+            np.testing.assert_allclose(column, others[key], atol=tolerance, err_msg=key)
         else:
             np.testing.assert_array_equal(column, others[key], err_msg=key)
 
 
+@pytest.mark.slow
 def test_the_rows_are_those_of_replay_however_the_input_is_cut():
     replayed = []
     streams = {
@@ -63,6 +66,7 @@ def test_the_first_feed_names_the_sensors_and_a_frame_its_channels():
     assert pipeline.status()["sensors"]["a"]["channels"][:2] == ["a0", "a1"]
 
 
+@pytest.mark.slow
 def test_a_saved_one_is_shared_and_armed_from_its_first_row(learned):
     pipeline, rows, path = learned
     loaded = Pipeline.load(path)
@@ -73,12 +77,14 @@ def test_a_saved_one_is_shared_and_armed_from_its_first_row(learned):
     assert loaded.status()["shared_dims"] == pipeline.status()["shared_dims"]
 
 
+@pytest.mark.slow
 def test_a_silent_sensor_holds_up_no_row(learned):
     pipeline = Pipeline.load(learned[2])
     assert not len(pipeline.feed(span(70, 71, "a"))["z"])
     assert len(pipeline.feed(span(71, 75, "a") | {"b": ([], [])})["z"]) > 20
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("spoil", "message"),
     [

@@ -19,6 +19,8 @@ from coincide.fusion.sync.work import Work
 
 EAGER_STRETCHES = 3
 SEARCHED_STRETCHES = 6
+MAX_SEARCHED_STEPS = 1 << 16
+"""Stretches that span more have an outage in them, and searching through its silence could take minutes."""
 FITTED_POINTS = 32
 CLEAR_EVIDENCE = 20.0
 STEP_SIGMAS = 5.0
@@ -56,6 +58,10 @@ class OffsetFollower:
 
     def add(self, reference: Trace, own: Trace, step_ns: int) -> Work[None]:
         self._stretches.append((reference, own))
+        pairs = zip(self._stretches[0], self._stretches[-1], strict=True)
+        if max(last.t_ns[-1] - first.t_ns[0] for first, last in pairs) > MAX_SEARCHED_STEPS * step_ns:
+            self.pause()
+            return
         found = None
         if self.clock:
             one = Signal(reference)

@@ -57,7 +57,12 @@ class ModelVersions:
             self._serve_nothing()
         elif change.has_other_towers:
             is_same = all(change.towers.get(name) == name for name in self.served.towers)
-            self._load(served, self.training if is_same else self.training.for_other_weights())
+            training = self.training if is_same else self.training.for_other_weights()
+            without_history = served.towers.keys() - change.tower_inputs.values()
+            if len(without_history) == 1 < len(served.towers):
+                # The others would bend the coordinates if they too trained on the little data that it has so far.
+                training = self.training.for_other_weights(fine_tuned=without_history.pop())
+            self._load(served, training)
 
     def promote(self, proposal: Proposal, *, is_leap: bool = False) -> bool:
         """Serves the next model, and says whether it begins a new space. A leap can be rolled back."""

@@ -45,6 +45,7 @@ def learned(rig):
     return np.concatenate([run.z for run in rows]), rig.with_name("model.safetensors")
 
 
+@pytest.mark.slow
 def test_replay_repeats_itself_and_cutting_off_the_future_changes_nothing(tmp_path, finish, learned):
     out, summary, said = finish("replay", write_npz(tmp_path / "cut.npz", **samples(26.03)), "--seed", 3, *SMALL)
     assert set(out) == {"t_ns", "z", "agreement", "model", "space", "segment", "verdict", "novelty", "z.a", "z.b"}
@@ -55,6 +56,7 @@ def test_replay_repeats_itself_and_cutting_off_the_future_changes_nothing(tmp_pa
     assert f"Verdict: {summary['verdict']}" in said
 
 
+@pytest.mark.slow
 def test_a_frozen_model_serves_from_the_start_and_takes_marks(tmp_path, finish, rig, learned):
     (tmp_path / "marks.csv").write_text("elapsed_s,mark\n10,calm\n12,rough\n10,alike,14\n99,never\n")
     out, summary, said = finish(
@@ -69,12 +71,15 @@ def test_a_frozen_model_serves_from_the_start_and_takes_marks(tmp_path, finish, 
     assert "marks.csv, line 5: the recording ends before it" in said
 
 
+@pytest.mark.slow
 def test_an_injected_fault_changes_one_sensor_for_its_span_alone(finish, rig, learned):
     options = ("replay", rig, "--model", learned[1], "--frozen", *SMALL)
     sound, spoiled = finish(*options)[0], finish(*options, "--inject", "b=noise@10-15")[0]
-    changed_ns = sound["t_ns"][(sound["z.b"] != spoiled["z.b"]).any(axis=1)] - sound["t_ns"][0]
+    # The fault changes how the rows are batched, and with that the last digit of every product of matrices.
+    is_changed = ~np.isclose(sound["z.b"], spoiled["z.b"], atol=1e-5).all(axis=1)
+    changed_ns = sound["t_ns"][is_changed] - sound["t_ns"][0]
     assert [changed_ns[0], changed_ns[-1]] == pytest.approx([10e9, 15e9], abs=0.15e9)
-    np.testing.assert_array_equal(sound["z.a"], spoiled["z.a"])
+    np.testing.assert_allclose(sound["z.a"], spoiled["z.a"], atol=1e-5)
 
 
 def test_the_negative_control_keeps_stamps_and_parts_all_sensors():
@@ -168,6 +173,7 @@ def test_a_files_text_cannot_command_the_terminal(tmp_path, run):
     assert r"[bold]x\x1b]0;title" in run("inspect", tmp_path / "rig.csv")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("words", "message"),
     [
