@@ -43,6 +43,7 @@ def exported(tmp_path_factory):
     return towers.requires_grad_(False), folder / "onnx", result.stdout
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", SENSORS)
 @pytest.mark.parametrize("count", [1, 7])
 def test_onnxruntime_gives_the_towers_estimates_from_raw_readings(exported, name, count):
@@ -52,6 +53,7 @@ def test_onnxruntime_gives_the_towers_estimates_from_raw_readings(exported, name
     np.testing.assert_allclose(z, towers.by_name[name](torch.from_numpy(x)), atol=1e-3)
 
 
+@pytest.mark.slow
 def test_what_must_be_done_before_a_tower_is_stated(exported):
     _, folder, words = exported
     notes = onnxruntime.InferenceSession(folder / "window.onnx").get_modelmeta().custom_metadata_map["coincide"]

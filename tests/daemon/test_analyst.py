@@ -28,6 +28,7 @@ def learned():
     return rig, Run(cheap(rig)).play(rig, 0, 40).core.checkpoint()
 
 
+@pytest.mark.slow
 async def test_rows_go_on_while_the_analyzer_is_stuck(learned):
     rig, saved = learned
     core = Core(cheap(rig), saved)
@@ -44,6 +45,7 @@ async def test_rows_go_on_while_the_analyzer_is_stuck(learned):
     assert core.analyzer.judging.waiting == count > 180
 
 
+@pytest.mark.slow
 async def test_a_failed_analyzer_is_replaced_and_owns_up_to_what_it_missed(learned, monkeypatch):
     rig, saved = learned
     core = Core(cheap(rig), saved)

@@ -31,6 +31,7 @@ def refusal(plant, *options):
     return done.stderr
 
 
+@pytest.mark.slow
 def test_status_is_one_object_over_http_zeromq_and_ctl(daemon):
     over_http, over_ctl = json.loads(daemon.get("/status")[1]), json.loads(daemon.ctl("status", "--json").stdout)
     published = daemon.wait_for(lambda: daemon.messages("status"))[-1]
@@ -39,6 +40,7 @@ def test_status_is_one_object_over_http_zeromq_and_ctl(daemon):
     assert daemon.get("/readyz")[0] == daemon.get("/")[0] == 200
 
 
+@pytest.mark.slow
 def test_new_models_are_swapped_in_without_a_gap(daemon):
     first = daemon.fresh_rows()["model"]
     daemon.feed_until(lambda: daemon.messages("embedding")[-1]["model"] >= first + 2)
@@ -48,6 +50,7 @@ def test_new_models_are_swapped_in_without_a_gap(daemon):
     assert np.diff(np.concatenate([message["t_ns"] for message in messages])).max() < 2e9 / 80
 
 
+@pytest.mark.slow
 def test_serving_goes_on_while_a_killed_learner_is_replaced(daemon):
     learner = daemon.wait_for(lambda: daemon.status()["service"]["learner"]["pid"])
     psutil.Process(learner).kill()
@@ -57,6 +60,7 @@ def test_serving_goes_on_while_a_killed_learner_is_replaced(daemon):
     assert daemon.fresh_rows()["space"] == before["space"]
 
 
+@pytest.mark.slow
 @linux_only
 def test_a_full_disk_stops_saving_and_not_serving(daemon):
     process = psutil.Process(daemon.process.pid)
@@ -74,6 +78,7 @@ def test_a_full_disk_stops_saving_and_not_serving(daemon):
     assert "coincide_checkpoint_failing 0.0" in daemon.get("/metrics")[1]
 
 
+@pytest.mark.slow
 def test_freezing_ends_the_learner_and_resuming_brings_one_back(daemon):
     learner = daemon.wait_for(lambda: daemon.status()["service"]["learner"]["pid"])
     assert daemon.ctl("freeze").exit_code == 0
@@ -86,6 +91,7 @@ def test_freezing_ends_the_learner_and_resuming_brings_one_back(daemon):
     daemon.feed_until(lambda: daemon.status()["model"] > frozen)
 
 
+@pytest.mark.slow
 def test_reset_begins_a_new_space_and_the_version_only_rises(daemon):
     daemon.feed_until(lambda: daemon.status()["model"] >= 3)
     before = daemon.fresh_rows()
@@ -97,6 +103,7 @@ def test_reset_begins_a_new_space_and_the_version_only_rises(daemon):
     assert afresh["space"] not in (before["space"], rolled_back["space"])
 
 
+@pytest.mark.slow
 def test_marks_reach_the_rows_and_can_be_taken_back(daemon):
     daemon.feed(3)
     one, other = (str(daemon.fresh_rows()["t_ns"][0]) for _ in range(2))
@@ -111,6 +118,7 @@ def test_marks_reach_the_rows_and_can_be_taken_back(daemon):
     assert "similarity" not in daemon.fresh_rows()
 
 
+@pytest.mark.slow
 def test_a_second_daemon_is_turned_away_and_the_first_is_none_the_worse(daemon):
     assert "Another daemon is using state_dir" in refusal(daemon)
     assert daemon.status()["run"] == daemon.fresh_rows()["run"]
@@ -127,6 +135,7 @@ def test_a_config_that_cannot_run_is_explained(tmp_path, config, complaint):
     assert complaint in result.stderr
 
 
+@pytest.mark.slow
 @linux_only
 def test_a_life_of_stops_crashes_and_damage():
     with Plant('log.format = "json"') as plant, socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd:
@@ -157,6 +166,7 @@ def test_a_life_of_stops_crashes_and_damage():
         assert sum("is damaged. Falling back" in entry["message"] for entry in entries) == 1
 
 
+@pytest.mark.slow
 def test_a_model_is_served_frozen_from_the_first_sample_and_a_stop_saves_it(daemon):
     with Plant() as plant:
         model = plant.folder / "model.safetensors"

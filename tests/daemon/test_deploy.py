@@ -77,6 +77,7 @@ def test_the_rigs_of_a_fleet_share_one_gpu_and_every_pod_has_the_certificates():
         assert load_config(rig).learning.scheduler in [f"tls://{service}:8786" for service in services]
 
 
+@pytest.mark.slow
 def test_the_alert_rules_pass_their_own_tests():
     assert complaints("promtool", "check", "config", DEPLOY / "prometheus/prometheus.yml") == (0, "")
     assert complaints("promtool", "test", "rules", DEPLOY / "prometheus/alerts_test.yml") == (0, "")

@@ -28,12 +28,14 @@ def outline(scrape):
     return [line if line.startswith("#") else line.rpartition(" ")[0] for line in lines]
 
 
+@pytest.mark.slow
 def test_the_series_are_those_of_the_golden_scrape_whatever_has_happened(daemon):
     daemon.send([b"a", b"not msgpack"])
     daemon.wait_for(lambda: 'rejected_total{reason="malformed",sensor="a"} 1.0' in daemon.get("/metrics")[1])
     assert outline(daemon.get("/metrics")[1]) == GOLDEN.read_text().splitlines()
 
 
+@pytest.mark.slow
 def test_the_docs_list_every_metric_with_its_labels_and_meaning(daemon):
     families = [f for f in text_string_to_metric_families(daemon.get("/metrics")[1]) if f.name.startswith("coincide_")]
     rows = {f"| `{f.samples[0].name}` | {', '.join(f.samples[0].labels)} | {f.documentation} |" for f in families}
@@ -42,6 +44,7 @@ def test_the_docs_list_every_metric_with_its_labels_and_meaning(daemon):
     } == rows
 
 
+@pytest.mark.slow
 @needs("promtool")
 def test_promtool_accepts_a_scrape(daemon):
     check = ["promtool", "check", "metrics"]
@@ -49,6 +52,7 @@ def test_promtool_accepts_a_scrape(daemon):
     assert done.returncode == 0, done.stderr
 
 
+@pytest.mark.slow
 @needs("prometheus")
 def test_a_real_prometheus_answers_every_query_of_the_dashboard_and_knows_every_metric_of_the_alerts(daemon, tmp_path):
     target = daemon.status()["service"]["url"].removeprefix("http://")

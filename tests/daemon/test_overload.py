@@ -2,6 +2,8 @@ import asyncio
 import sys
 from types import SimpleNamespace
 
+import pytest
+
 from benchmarks.live_rig import LAP_S
 from benchmarks.soak import FLOOD_HZ, Flood, shed
 from coincide.daemon.analyst import Analyst
@@ -13,6 +15,7 @@ IMPATIENT = "from coincide.adapters.wire import flow_control; flow_control.PATIE
 IMPATIENT += "; from coincide.cli import main; main()"
 
 
+@pytest.mark.slow
 def test_a_flood_is_shed_and_counted_while_the_daemon_answers_recovers_and_stops():
     with Plant("memory.budget_mib = 32", send_queue=100) as plant:
         plant.streams = vector_rig(0, LAP_S, rates_hz=[FLOOD_HZ], channels=[4], memory_s=0.05).streams

@@ -78,6 +78,7 @@ async def test_requests_follow_the_state_sync_in_order_and_cancelling_ends_the_p
     assert not is_running(status.pid)
 
 
+@pytest.mark.slow
 async def test_a_killed_or_failed_learner_is_replaced_and_synced(capfd):
     async with synced() as (supervisor, heard):
         psutil.Process(supervisor.status().pid).kill()
@@ -90,6 +91,7 @@ async def test_a_killed_or_failed_learner_is_replaced_and_synced(capfd):
     assert "MemoryError" in capfd.readouterr().err
 
 
+@pytest.mark.slow
 async def test_a_hung_learner_is_killed_and_replaced():
     async with synced() as (supervisor, heard):
         hung = supervisor.status().pid

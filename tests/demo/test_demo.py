@@ -36,6 +36,7 @@ def fetch(url):
         return reply.read().decode()
 
 
+@pytest.mark.slow
 def test_the_demo_learns_raises_the_alarm_and_leaves_nothing(tmp_path):
     with contextlib.ExitStack() as stack:
         for default_port in 5700, 9464:
@@ -53,6 +54,7 @@ def test_the_demo_learns_raises_the_alarm_and_leaves_nothing(tmp_path):
     assert list(tmp_path.iterdir()) == []
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform == "win32", reason="there, terminate() gives a process no say")
 def test_a_demo_that_is_stopped_takes_its_daemon_with_it(tmp_path):
     with demo_in(tmp_path, *CHEAP) as (demo, url):

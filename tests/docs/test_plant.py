@@ -13,6 +13,7 @@ from tests.docs.examples import blocks
 from tests.docs.references import DOCS
 
 
+@pytest.mark.slow
 def test_a_biased_transmitter_is_named_sized_and_stood_in_for(tmp_path, monkeypatch):
     page = DOCS / "plant.md"
     monkeypatch.chdir(tmp_path)

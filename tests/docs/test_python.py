@@ -1,11 +1,13 @@
 """The examples on the page of the estimators, as they stand."""
 
 import numpy as np
+import pytest
 
 from tests.docs.examples import blocks
 from tests.docs.references import DOCS
 
 
+@pytest.mark.slow
 def test_the_examples_do_what_they_say(tmp_path, monkeypatch):
     common, paper, similarity, frames = blocks(DOCS / "python.md", "python")
     exec(common + paper, names := {})
@@ -24,6 +26,7 @@ def test_the_examples_do_what_they_say(tmp_path, monkeypatch):
     assert names["loaded"].pair_auc_ > 0.9
 
 
+@pytest.mark.slow
 def test_the_pipeline_example_finds_the_load(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     exec(blocks(DOCS / "pipeline.md", "python")[0], names := {})

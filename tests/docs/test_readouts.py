@@ -6,6 +6,7 @@ import runpy
 import shlex
 
 import numpy as np
+import pytest
 from click.testing import CliRunner
 
 from coincide.cli import main
@@ -13,6 +14,7 @@ from tests.docs.examples import blocks
 from tests.docs.references import DOCS
 
 
+@pytest.mark.slow
 def test_a_sparse_lab_column_becomes_an_estimate(tmp_path, monkeypatch):
     page = DOCS / "readouts.md"
     monkeypatch.chdir(tmp_path)

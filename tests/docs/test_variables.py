@@ -6,6 +6,7 @@ import shlex
 
 import numpy as np
 import pandas as pd
+import pytest
 from click.testing import CliRunner
 
 from coincide.cli import main
@@ -13,6 +14,7 @@ from tests.docs.examples import blocks
 from tests.docs.references import DOCS
 
 
+@pytest.mark.slow
 def test_a_load_that_shows_only_in_amplitude_is_found_with_its_channels(tmp_path, monkeypatch):
     page = DOCS / "variables.md"
     monkeypatch.chdir(tmp_path)

@@ -31,12 +31,14 @@ def model():
     return CommonVariable(loss="siamese", **QUICK).fit(TRAIN)
 
 
+@pytest.mark.slow
 def test_the_default_keeps_towers_that_are_not_linear_where_it_must():
     fitted = CommonVariable(steps=200, random_state=0).fit(TRAIN)
     assert fitted.score(TEST) > 0.8
     assert fitted.pair_auc_ > 0.9
 
 
+@pytest.mark.slow
 def test_invariance_to_a_shift_is_solved_for_unseen_patterns():
     rng = np.random.default_rng(0)
     patterns = rng.normal(size=(1500, 12, 10))
@@ -47,6 +49,7 @@ def test_invariance_to_a_shift_is_solved_for_unseen_patterns():
     assert np.abs(z - shifted).max() < 0.05 * z.std(axis=0).max()
 
 
+@pytest.mark.slow
 def test_predict_is_the_papers_threshold(model):
     x = [TEST[0], np.roll(TEST[1], 1, axis=0)]
     z1, z2 = model.transform(x)
@@ -54,12 +57,14 @@ def test_predict_is_the_papers_threshold(model):
     np.testing.assert_array_equal(model.predict(x), expit(np.square(z1 - z2).sum(axis=1)) < 0.75)
 
 
+@pytest.mark.slow
 def test_none_skips_a_sensor(model):
     skipped, alone = model.transform([None, TEST[1]])
     assert skipped is None
     np.testing.assert_array_equal(alone, model.transform(TEST)[1])
 
 
+@pytest.mark.slow
 def test_search_finds_the_other_sensors_samples_with_the_same_common_variable(model):
     rows, distances = model.search([TEST[0][:100], None], [None, TEST[1][100:]], k=3)
     assert rows.shape == (100, 3)
@@ -67,12 +72,14 @@ def test_search_finds_the_other_sensors_samples_with_the_same_common_variable(mo
     assert np.abs(COMMON[100:][rows] - COMMON[:100, None]).mean() < 0.05
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["diffusion", "pca"])
 def test_the_reduced_embedding_follows_the_common_variable(model, method):
     line = model.reduce(model.transform(TEST)[0], 1, method)
     assert abs(np.corrcoef(line[:, 0], COMMON)[0, 1]) > 0.8
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "params",
     [
@@ -86,12 +93,14 @@ def test_the_papers_training_learns(params):
     assert fitted.set_params(steps=5).partial_fit(TRAIN).score(TEST) > 0.8
 
 
+@pytest.mark.slow
 def test_alpha_and_beta_trade_the_two_kinds_of_error(model):
     lenient, strict = (CommonVariable(loss="siamese", **QUICK, **{key: 30}).fit(TRAIN) for key in ("alpha", "beta"))
     mixed = [TEST[0], TEST[1][::-1]]
     assert lenient.predict(mixed).mean() > model.predict(mixed).mean() > strict.predict(mixed).mean()
 
 
+@pytest.mark.slow
 def test_given_negatives_decide_what_is_told_apart():
     common = np.random.default_rng(0).normal(size=(1500, 2))
     first_differs, second_differs = common[::-1] * [1, 0] + common * [0, 1], common[::-1] * [0, 1] + common * [1, 0]
@@ -101,6 +110,7 @@ def test_given_negatives_decide_what_is_told_apart():
     assert fitted.score([common, common], negatives=[common, second_differs]) < 0.6
 
 
+@pytest.mark.slow
 def test_any_type_unit_and_shape_of_sample(tmp_path):
     rng = np.random.default_rng(0)
     common = rng.uniform(0, 1, 600)
@@ -115,10 +125,12 @@ def test_any_type_unit_and_shape_of_sample(tmp_path):
         assert fitted.score([each if index in (0, x) else None for index, each in enumerate(sensors)]) > 0.75
 
 
+@pytest.mark.slow
 def test_unrelated_sensors_score_at_chance():
     assert abs(CommonVariable(**QUICK).fit([TRAIN[0], TRAIN[1][::-1]]).pair_auc_ - 0.5) < 0.1
 
 
+@pytest.mark.slow
 def test_partial_fit_gathers_what_no_one_part_shows():
     fitted, scores = CommonVariable(**QUICK | {"steps": 15}), []
     for start in range(0, 1000, 100):
@@ -146,6 +158,7 @@ def test_transform_gives_each_sensor_a_frame_with_its_own_index():
     assert fitted.feature_names_in_[1] is None
 
 
+@pytest.mark.slow
 def test_only_false_pairs_may_have_different_indexes(model):
     one, other = map(pd.DataFrame, TEST)
     assert model.score([one, other], negatives=[one, other[::-1]]) > 0.8
@@ -159,6 +172,7 @@ def test_swapped_series_are_noticed():
         CommonVariable(**QUICK | {"steps": 1}).fit([one, other]).score([other, one])
 
 
+@pytest.mark.slow
 def test_it_follows_scikit_learns_conventions(model):
     check_is_fitted(model)
     before = torch.get_rng_state()
@@ -187,6 +201,7 @@ def test_mistakes_are_explained(params, x, message):
         CommonVariable(**params).fit(x)
 
 
+@pytest.mark.slow
 def test_transform_refuses_another_shape(model):
     with pytest.raises(UserError, match=r"X\[0\] have the shape \(1,\), but fit was given \(2,\)"):
         model.transform([TEST[0][:, :1], None])

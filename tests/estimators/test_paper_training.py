@@ -1,5 +1,6 @@
 from itertools import repeat
 
+import pytest
 import torch
 
 from coincide.config.fit import FitSettings
@@ -28,6 +29,7 @@ def test_dropout_silences_that_share_of_units():
     assert abs((tower.body(X) == 0).float().mean() - 0.25) < 0.03
 
 
+@pytest.mark.slow
 def test_pretraining_trains_every_hidden_layer_and_sparsity_quiets_them():
     def pretrained(sparsity):
         tower, settings = new_tower(), FitSettings(pretrain_steps=200, sparsity=sparsity)

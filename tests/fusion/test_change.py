@@ -27,6 +27,7 @@ def assert_consumers_carry_on(rig, run, sensor, start_s, stop_s):
     assert r2(rig, run.between(70, 100), run.between(start_s, stop_s, sensor)) > 0.85
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "rig",
     [
@@ -45,6 +46,7 @@ def test_a_changed_sensor_is_relearned_into_the_old_coordinates(rig, monkeypatch
     assert_consumers_carry_on(rig, run, "b", 195, 220)
 
 
+@pytest.mark.slow
 def test_a_change_that_either_sensor_could_have_made_starts_a_new_space():
     mirrored = with_readings(small_rig(190), "b", lambda t, x: np.where(t < 120, x, 2 * x.mean(0) - x))
     run = play(mirrored)
@@ -54,6 +56,7 @@ def test_a_change_that_either_sensor_could_have_made_starts_a_new_space():
     assert run.rows[-1].space != run.rows[0].space
 
 
+@pytest.mark.slow
 def test_a_broken_sensor_is_neither_learned_nor_adopted():
     rig = small_rig(200).with_fault("b", Fault("unrelated", 120, 200))
     run = play(rig)
@@ -64,6 +67,7 @@ def test_a_broken_sensor_is_neither_learned_nor_adopted():
     assert run.core.model.trained_until_ns <= 120.5e9
 
 
+@pytest.mark.slow
 def test_an_added_sensor_joins_the_same_space():
     rig = small_rig(200, sensors=3)
     pair = replace(rig, streams={name: rig.streams[name] for name in "ab"})
@@ -74,6 +78,7 @@ def test_an_added_sensor_joins_the_same_space():
     assert r2(rig, before.between(80, 120), after.between(175, 200, "c")) > 0.85
 
 
+@pytest.mark.slow
 def test_a_sensor_replaced_by_one_of_another_shape_joins_the_same_space():
     rig = small_rig(200)
     narrower = with_readings(rig, "b", lambda _, x: x[:, :9])
@@ -82,6 +87,7 @@ def test_a_sensor_replaced_by_one_of_another_shape_joins_the_same_space():
     assert_consumers_carry_on(rig, run, "b", 175, 200)
 
 
+@pytest.mark.slow
 def test_tuples_from_before_an_offset_was_found_are_not_kept():
     rig = small_rig(70, rates_hz=(50,))
     t_ns, data, _ = rig.streams["b"]
@@ -91,6 +97,7 @@ def test_tuples_from_before_an_offset_was_found_are_not_kept():
     assert min(chunk.t_ns[0] for chunk in run.core.checkpoint().buffer.values()) > found.t_ns - 2e9
 
 
+@pytest.mark.slow
 def test_a_slow_drift_is_followed():
     rig = with_readings(
         small_rig(240), "b", lambda t, x: x.mean(0) + (x - x.mean(0)) * (1 + t / 200) + x.std(0) * t / 100
@@ -100,6 +107,7 @@ def test_a_slow_drift_is_followed():
     assert_consumers_carry_on(rig, run, "b", 210, 240)
 
 
+@pytest.mark.slow
 def test_an_idle_night_raises_no_alarm_and_washes_nothing_out():
     rig = small_rig(440, idle_s=(120, 420))
     run = play(rig)
@@ -108,6 +116,7 @@ def test_an_idle_night_raises_no_alarm_and_washes_nothing_out():
     assert_consumers_carry_on(rig, run, None, 422, 440)
 
 
+@pytest.mark.slow
 def test_a_regime_works_at_once_after_being_away_ten_times_as_long(monkeypatch):
     monkeypatch.setattr(continual, "SETTLING_STEPS", 450)  # this learner takes a quarter of the usual steps
     rig = small_rig(1115, rates_hz=(10,), channels=(96,), regimes=[(100, 1), (1100, 0)])

@@ -29,6 +29,7 @@ def saved(trained):
     return unpack_as(pack(trained.core.checkpoint()), Checkpoint)
 
 
+@pytest.mark.slow
 def test_one_pass_recovers_the_common_variable(trained):
     assert trained.rows[0].t_ns[0] < 30e9
     assert r2(RIG, trained.between(50, 70), trained.between(85, 100)) > 0.9
@@ -37,10 +38,12 @@ def test_one_pass_recovers_the_common_variable(trained):
     assert len(set(versions)) > 10
 
 
+@pytest.mark.slow
 def test_new_weights_leave_no_gap(trained):
     assert np.diff(trained.between(0, 100).t_ns).max() < 0.075e9
 
 
+@pytest.mark.slow
 def test_a_learner_that_starts_late_takes_the_steps_that_were_asked_for():
     core = Core(cheap(RIG))
     for start_s in range(0, 30, 5):
@@ -58,6 +61,7 @@ def test_a_learner_that_starts_late_takes_the_steps_that_were_asked_for():
     assert core.model
 
 
+@pytest.mark.slow
 def test_each_tuple_is_scored_before_the_learner_hears_of_it():
     core, learner, scored_until_ns, rounds = Core(cheap(RIG)), Learner(cheap(RIG)), None, 0
     for now_ns, blocks in small_rig(40).arrivals():
@@ -81,6 +85,7 @@ def test_each_tuple_is_scored_before_the_learner_hears_of_it():
     assert rounds >= 3
 
 
+@pytest.mark.slow
 def test_a_restart_keeps_the_space_the_history_and_old_consumers(trained, saved):
     again = Run(cheap(RIG), saved)
     assert (
@@ -93,6 +98,7 @@ def test_a_restart_keeps_the_space_the_history_and_old_consumers(trained, saved)
     assert r2(RIG, trained.between(70, 100), again.between(100, 140)) > 0.9
 
 
+@pytest.mark.slow
 def test_freezing_holds_the_model_until_it_is_resumed(saved):
     run = Run(cheap(RIG), saved)
     run.core.analyzer.freeze()
@@ -102,6 +108,7 @@ def test_freezing_holds_the_model_until_it_is_resumed(saved):
     assert len({rows.model for rows in run.play(RIG, 120, 140).rows}) > 1
 
 
+@pytest.mark.slow
 def test_reset_learns_a_new_space(trained, saved):
     run = Run(cheap(RIG), saved)
     run.core.analyzer.reset()
@@ -111,6 +118,7 @@ def test_reset_learns_a_new_space(trained, saved):
     assert run.rows[0].model > trained.rows[-1].model
 
 
+@pytest.mark.slow
 def test_a_flat_rig_is_never_served():
     flat = replace(RIG, streams={name: Block(t, np.ones_like(x)) for name, (t, x, _) in RIG.streams.items()})
     run = Run(cheap(flat)).play(flat, 0, 30)
@@ -118,6 +126,7 @@ def test_a_flat_rig_is_never_served():
     assert [event.value for event in run.told("refused")] == ["collapsed"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "error",
     [
@@ -135,6 +144,7 @@ def test_running_out_of_memory_shrinks_the_batch_for_a_while_and_says_so(saved, 
     assert run.play(RIG, 118).core.status().model.learning.batch_size == 64
 
 
+@pytest.mark.slow
 def test_a_learner_that_could_not_store_its_first_tuples_still_learns(monkeypatch):
     monkeypatch.setattr(DeviceReplayBuffer, "add", failing_once(DeviceReplayBuffer.add, MemoryError()))
     run = Run(cheap(RIG)).play(RIG, 0, 30)
@@ -173,6 +183,7 @@ def test_a_gpu_that_is_listed_but_unusable_gives_way_to_the_cpu(monkeypatch, is_
         Run(cheap(RIG, learning={"device": "cuda"}))
 
 
+@pytest.mark.slow
 def test_a_faint_signal_on_a_huge_mean_is_learned():
     streams = {name: Block(t, 1e7 + 0.05 * x.astype(float) / x.std()) for name, (t, x, _) in RIG.streams.items()}
     run = Run(cheap(RIG)).play(replace(RIG, streams=streams), 0, 60)
@@ -189,6 +200,7 @@ def test_asking_for_a_missing_gpu_is_a_clear_mistake():
     assert Core(cheap(RIG, learning={"device": "cuda:99", "scheduler": "tcp://127.0.0.1:8786"}))
 
 
+@pytest.mark.slow
 def test_a_mark_reaches_back_into_the_buffer_but_not_into_the_future(saved):
     run = Run(cheap(RIG), saved).play(RIG, 100, 103)
     run.core.analyzer.name_moment("earlier", 40 * 10**9)

@@ -77,6 +77,7 @@ def test_every_loss_of_trust_has_an_event_and_nothing_else_is_lost(seed):
             assert np.isfinite(true[name]).sum() >= ROWS - 8
 
 
+@pytest.mark.slow
 def test_the_whole_core_publishes_each_moment_once_and_passes_every_event_on():
     drawn, rig, _ = played(3)
     sensors = {name: settings | {"hidden": [8]} for name, settings in drawn.settings.items()}

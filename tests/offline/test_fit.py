@@ -89,6 +89,7 @@ def two_ranks(recording, tmp_path_factory):
     return model, done.stderr
 
 
+@pytest.mark.slow
 def test_the_reported_auc_holds_on_later_data(one_rank):
     model, words = one_rank
     reported = float(re.search(r"tuples: ([\d.]+)", words)[1])
@@ -96,6 +97,7 @@ def test_the_reported_auc_holds_on_later_data(one_rank):
     assert quality_on_later_data(model) == pytest.approx(reported, abs=0.04)
 
 
+@pytest.mark.slow
 def test_live_learning_goes_on_in_the_fitted_space(one_rank):
     checkpoint, rows = read_checkpoint(one_rank[0]), []
     replay(Recording.of(RIG.config(), between(160, 200)), [rows.append], saved=checkpoint)
@@ -103,6 +105,7 @@ def test_live_learning_goes_on_in_the_fitted_space(one_rank):
     assert {each.space for each in rows} == {checkpoint.versions.space}
 
 
+@pytest.mark.slow
 def test_two_ranks_share_the_recording_and_reach_the_quality_of_one(one_rank, two_ranks):
     model, words = two_ranks
     shares = [int(count.replace(",", "")) for count in re.findall(r"Rank \d: Aligned ([\d,]+)", words)]
@@ -110,6 +113,7 @@ def test_two_ranks_share_the_recording_and_reach_the_quality_of_one(one_rank, tw
     assert quality_on_later_data(model) > quality_on_later_data(one_rank[0]) - 0.01
 
 
+@pytest.mark.slow
 def test_a_daemon_serves_what_two_ranks_fitted(two_ranks):
     with LiveRig("ab") as rig:
         rig.start("--model", two_ranks[0], "--frozen")
@@ -118,12 +122,14 @@ def test_a_daemon_serves_what_two_ranks_fitted(two_ranks):
         assert pair_auc([rows["sensors"] for rows in rig.messages("embedding")]) > 0.9
 
 
+@pytest.mark.slow
 def test_unrelated_windows_are_not_flattered(tmp_path):
     unrelated = vector_rig(0, 120, channels=(2, 2), memory_s=0.1, unrelated="b").streams
     result = fit(saved(tmp_path, unrelated), tmp_path / "model", "--window=1", "--set=fit.steps=100")
     assert "may share nothing" in result.stdout
 
 
+@pytest.mark.slow
 def test_a_recording_beyond_the_budget_is_sampled(tmp_path):
     wide = vector_rig(0, 400, rates_hz=(20, 20), channels=(512, 512)).streams
     result = fit(saved(tmp_path, wide), tmp_path / "model", "--set=memory.budget_mib=16", "--set=fit.steps=1")

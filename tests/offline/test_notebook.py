@@ -81,6 +81,7 @@ def test_a_date_without_a_zone_is_in_the_frames_own():
     assert [str(index[0]), str(index[-1])] == ["2026-03-29 04:00:00+02:00", "2026-03-29 10:50:00+02:00"]
 
 
+@pytest.mark.slow
 def test_progress_is_shown_to_someone_who_watches(capsys, monkeypatch):
     monkeypatch.setattr("sys.stderr.isatty", lambda: True)
     monkeypatch.setenv("TERM", "xterm")

@@ -26,6 +26,7 @@ def final():
     return replay(recording(), [lambda rows: parts.append(rows.table())], final=True), concatenated(parts)
 
 
+@pytest.mark.slow
 def test_final_makes_every_row_with_the_last_model(final):
     replayed, rows = final
     assert len(rows["t_ns"]) == replayed.summary["tuples"]
@@ -33,6 +34,7 @@ def test_final_makes_every_row_with_the_last_model(final):
     assert np.isfinite(rows["z"]).all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("later_s", "is_unseen"), [(0, False), (60, True)])
 def test_only_data_from_after_its_training_is_called_unseen(final, later_s, is_unseen):
     summary = replay(recording(later_s), saved=final[0].core.checkpoint(), frozen=True).summary

@@ -17,6 +17,7 @@ from tests.released.plants import BIAS, PLANTS, ROWS, SAVED_ROWS
 HERE = Path(__file__).parent
 
 
+@pytest.mark.slow
 def test_a_checkpoint_of_format_1_serves_and_learns_on():
     # It holds the first 60 s of this rig, and a moment named "early".
     rig, saved = small_rig(90), read_checkpoint(HERE / "checkpoint-1.safetensors")
@@ -65,6 +66,7 @@ def test_a_capture_of_format_1_keeps_what_the_daemon_knew_when_it_began():
     np.testing.assert_array_equal(tuples.sensors["a"].samples, tuples.sensors["b"].samples)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", PLANTS)
 def test_a_checkpoint_of_format_2_opens_whole_and_gives_the_rows_that_its_release_gave(name, tmp_path):
     plant, path = PLANTS[name], tmp_path / "plant.safetensors"

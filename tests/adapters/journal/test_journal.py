@@ -49,6 +49,7 @@ def test_a_renamed_sensor_keeps_its_values_and_trends(journal):
     assert journal.trends.read(["reading.feed/0"], at(0), at(1)).figures.tolist() == [[[7, 7, 7]]]
 
 
+@pytest.mark.slow
 def test_a_span_of_any_length_has_few_points_with_the_true_mean_and_extremes(journal):
     readings = np.random.default_rng(0).normal(20, 1, 5000)
     readings[1234] = 99
@@ -62,6 +63,7 @@ def test_a_span_of_any_length_has_few_points_with_the_true_mean_and_extremes(jou
         assert np.isnan(traces.figures[:, 1]).all()
 
 
+@pytest.mark.slow
 def test_within_the_bound_old_trends_and_events_give_way_and_nothing_else_does(journal):
     bound = 1 << 19
     names = tuple(f"reading.tag{number}/0" for number in range(40))

@@ -34,6 +34,7 @@ def test_a_pause_between_two_readings_is_no_step(system):
     assert (host.stepped_ns(), host.take_events()) == (0, [])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("step_ns", [HOUR_NS, -HOUR_NS])
 async def test_arrivals_follow_a_step_and_still_pair_with_the_hosts_own_stamps(system, monkeypatch, tmp_path, step_ns):
     host = clock.HostClock()

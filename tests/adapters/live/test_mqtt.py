@@ -76,6 +76,7 @@ async def test_it_may_start_before_the_broker_and_outlives_it(tmp_path):
     assert set(kept.data("a")) == {1, 2}
 
 
+@pytest.mark.slow
 async def test_a_retained_value_and_a_will_are_no_data(port):
     with mqtt_client(port, prepare=lambda client: client.will_set("a", "offline")) as client:
         client.publish("a", "1", qos=1, retain=True).wait_for_publish()
@@ -191,6 +192,7 @@ async def test_a_broker_that_allows_one_connection_gets_only_one(tmp_path):
         assert link_of(kept)["reopened"] == 2
 
 
+@pytest.mark.slow
 def test_init_lists_a_sparkplug_nodes_metrics(port, tmp_path):
     def answer(client):
         born = birth(0, {"name": "Motor/Speed", "double_value": 1.5}, {"name": "Serial", "string_value": "x"})
@@ -213,6 +215,7 @@ def test_init_lists_a_sparkplug_nodes_metrics(port, tmp_path):
     assert "edge/Serial" in output
 
 
+@pytest.mark.slow
 def test_the_manual(port, tmp_path):
     def send(count):
         client.publish("plant/pump", json.dumps({"ts": time.time_ns() // 10**6, "motor": {"amps": count, "rpm": 2}}))
@@ -228,6 +231,7 @@ def test_the_manual(port, tmp_path):
     assert min(map(len, tuples.values())) > 3
 
 
+@pytest.mark.slow
 def test_output_is_bounded_keeps_events_for_a_late_broker_and_says_goodbye(tmp_path):
     port = free_port()
     output = {

@@ -150,6 +150,7 @@ json_values = st.recursive(
 )
 
 
+@pytest.mark.slow
 @given(json_values | st.binary(max_size=12), st.sampled_from(["input", "label"]))
 def test_any_payload_is_a_block_or_is_counted(payload, role):
     kept = heard(message(payload), role=role)

@@ -71,6 +71,7 @@ def quick_retries(monkeypatch):
     monkeypatch.setattr(opcua, "RETRY_NODES_S", 0.1)
 
 
+@pytest.mark.slow
 async def test_values_come_with_source_stamps_quality_and_units(plant):
     plant.write("Flow", 1.0, LONG_AGO)
     sensors = {
@@ -94,6 +95,7 @@ async def test_values_come_with_source_stamps_quality_and_units(plant):
     assert kept.data("state").tolist() == ["filling"]
 
 
+@pytest.mark.slow
 async def test_a_missing_node_is_explained_spares_the_others_and_is_found_later(plant):
     with listening({"level": plant.sensor("Level"), "late": plant.sensor("Late")}) as kept:
         await until(lambda: kept.count("level") and kept.reception["late"].last_problem)
@@ -104,6 +106,7 @@ async def test_a_missing_node_is_explained_spares_the_others_and_is_found_later(
     assert kept.data("late").tolist() == [[1, 2]]
 
 
+@pytest.mark.slow
 async def test_the_hold_ends_with_the_link_and_resumes_after_it(plant):
     plant.write("Level", 1.0)
     with listening({"level": plant.sensor("Level")}) as kept:
@@ -116,6 +119,7 @@ async def test_the_hold_ends_with_the_link_and_resumes_after_it(plant):
     assert kept.t_ns("level")[0] < kept.t_ns("level")[1]
 
 
+@pytest.mark.slow
 @needs_openssl
 async def test_a_user_and_certificates_as_in_the_manual(plant, tmp_path, monkeypatch, caplog):
     caplog.set_level(logging.DEBUG, "coincide")
@@ -137,6 +141,7 @@ async def test_a_user_and_certificates_as_in_the_manual(plant, tmp_path, monkeyp
     assert "hunter" not in caplog.text
 
 
+@pytest.mark.slow
 def test_the_manual_and_that_nothing_is_written(plant, tmp_path, monkeypatch):
     from asyncua.client.ua_client import UASocketProtocol
 

@@ -56,6 +56,7 @@ def camera(folder):
     return [folder / "frames", folder / "sound.wav"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("record", [bedside, robot, pump, camera])
 def test_an_example_gives_every_sensor_an_estimate(tmp_path, finish, record):
     example = EXAMPLES / f"{record.__name__}.toml"

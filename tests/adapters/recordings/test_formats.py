@@ -125,6 +125,7 @@ def test_xdf_applies_clock_offsets_and_keeps_jitter(tmp_path):
         read(path, "Marks")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["ros1", "sqlite3", "mcap"])
 def test_ros_fields_pictures_and_both_clocks(tmp_path, kind):
     ros, turns, stamps_ns = Ros(kind), noise(12, 3), np.arange(1, 13) * 10**8

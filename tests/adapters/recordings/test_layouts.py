@@ -242,6 +242,7 @@ def test_a_column_that_begins_far_down_is_not_lost(tmp_path):
     assert {name: len(t_ns) for name, (t_ns, _) in found.items()} == {"a": 1000, "b": 100, "lab": 1, "state": 1}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("step_min", [15, 60])
 def test_the_repeated_hour_of_autumn_needs_a_zone(tmp_path, monkeypatch, step_min):
     monkeypatch.setattr("coincide.adapters.recordings.tables.lines.CHUNK_CHARACTERS", 50)

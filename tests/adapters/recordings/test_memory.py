@@ -36,6 +36,7 @@ def peak_bytes(path):
         tracemalloc.stop()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("record", [table, npz, bdf])
 def test_memory_is_flat(tmp_path, monkeypatch, record):
     monkeypatch.setattr("coincide.adapters.recordings.stream.BLOCK_SAMPLES", 200)

@@ -19,6 +19,7 @@ from tests.adapters.recordings.files import EPOCH_NS, Ros, read
 DEPTH = np.random.default_rng(0).integers(1, 2**16, (6, 8), np.uint16) * (np.arange(48).reshape(6, 8) % 7 > 1)
 
 
+@pytest.mark.slow
 def test_unset_header_stamps_give_way_to_log_time(tmp_path):
     ros, ticks = Ros("ros1"), range(0, 10**9, 10**8)
     logged = [(topic, EPOCH_NS + t, ros.imu(k * t, (0, 0, 1))) for t in ticks for k, topic in enumerate(["/a", "/sim"])]
@@ -41,6 +42,7 @@ def test_joints_go_by_name(tmp_path):
     assert read(path, "position.knee")[1].tolist() == [2, 4, 6]
 
 
+@pytest.mark.slow
 def test_a_humble_bag_has_its_own_standard_types_and_takes_definitions_beside_it(tmp_path):
     ros = Ros("sqlite3")
     ros.store = get_typestore(Stores.ROS2_HUMBLE)  # its Range has one field fewer than later ones

@@ -12,6 +12,7 @@ def write(path, start_s, header="t,a,b", count=50):
     return path
 
 
+@pytest.mark.slow
 def test_each_file_is_a_segment_whatever_its_clock(tmp_path, finish):
     starts_s = {"day1": 100, "day2": 100, "day3": 105, "day10": 1.7e9, "day11": 0}
     for name, start_s in starts_s.items():
@@ -24,6 +25,7 @@ def test_each_file_is_a_segment_whatever_its_clock(tmp_path, finish):
     assert summary["sensors"]["a"]["reading"]["sessions"] == "in 5 of 5"
 
 
+@pytest.mark.slow
 def test_a_folder_holds_one_sessions_files_and_a_sensor_may_be_missing(tmp_path):
     for trial, names in {"one": "ab", "two": "abc"}.items():
         for name in names:

@@ -48,6 +48,7 @@ def path(tmp_path_factory):
     return tmp_path_factory.mktemp("fuzz") / "table.csv"
 
 
+@pytest.mark.slow
 @many
 @given(JUMBLES | DAMAGED | st.binary(max_size=40), SETTINGS)
 def test_any_bytes_give_blocks_or_a_message(path, content, given_settings):
@@ -61,6 +62,7 @@ def test_any_bytes_give_blocks_or_a_message(path, content, given_settings):
     assert all(block.t_ns.dtype == np.int64 and len(block.t_ns) == len(block.data) for block in blocks)
 
 
+@pytest.mark.slow
 @many
 @given(
     st.lists(st.tuples(*[st.floats(-1e6, 1e6) | st.integers(-9999, 9999)] * 2), min_size=2, max_size=12),

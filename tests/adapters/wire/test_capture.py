@@ -44,6 +44,7 @@ def stamps(capture):
     return [int(block.t_ns[0]) for _, blocks in capture.blocks(config) for _, block in blocks]
 
 
+@pytest.mark.slow
 async def test_a_run_that_is_killed_replays_to_the_same_tuples(xpub, ipc, tmp_path):
     """One sensor is often too late, so the tuples depend on timing."""
     sensors = {"a": {"connect": ipc("a")}, "b": {"connect": ipc("b")}}
@@ -128,6 +129,7 @@ def note(recorder, i):
     recorder.note(i, [Arrival("ipc://a", "a", [sample("a", i)])])
 
 
+@pytest.mark.slow
 async def test_a_full_disk_stops_recording_until_there_is_room(tmp_path, monkeypatch):
     def refuse(*_):
         raise OSError(errno.ENOSPC, "No space left on device")

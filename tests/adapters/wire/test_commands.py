@@ -58,6 +58,7 @@ def write_config(path, sensors):
     return path
 
 
+@pytest.mark.slow
 async def test_play_waits_for_the_daemon_and_loses_nothing(npz, ipc, tmp_path):
     sensors = {"a": {"connect": ipc("a"), "topic": "lead/II"}, "b": {"bind": ipc("b"), "socket": "pull"}}
     with running("play", npz, "--config", write_config(tmp_path / "rig.toml", sensors), "--speed", "inf") as process:
@@ -70,6 +71,7 @@ async def test_play_waits_for_the_daemon_and_loses_nothing(npz, ipc, tmp_path):
     assert kept.reception["a"].lost_messages == 0
 
 
+@pytest.mark.slow
 async def test_play_loops_over_a_range(npz, ipc):
     options = ["--endpoint", ipc("s"), "--start", 5, "--stop", 7, "--speed", 10, "--loop"]
     with running("play", npz, *options), listening({name: {"connect": ipc("s")} for name in "ab"}) as kept:
@@ -97,6 +99,7 @@ def test_play_names_a_mistake_before_it_waits(npz, ipc, options, words):
     assert words in result.output
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform == "win32", reason="there, terminate() gives a process no say")
 async def test_what_is_recorded_plays_back_in_its_senders_format(context, ipc, tmp_path):
     sensors = {"a": {"bind": ipc("s"), "socket": "rep", "sender": "json", "time_field": "t", "value_fields": ["x"]}}
@@ -115,6 +118,7 @@ async def test_what_is_recorded_plays_back_in_its_senders_format(context, ipc, t
     assert kept.data("a").tolist() == [[i, 1] for i in range(5)]
 
 
+@pytest.mark.slow
 async def test_record_ends_by_itself_when_the_time_is_up(context, ipc, tmp_path):
     config = write_config(tmp_path / "rig.toml", {"a": {"bind": ipc("s"), "socket": "pull", "sender": "json"}})
     sender = context.socket(zmq.PUSH)

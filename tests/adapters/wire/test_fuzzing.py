@@ -96,6 +96,7 @@ def _header(message):
     return None
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("sensor", "message"), [seed for seed in SOUND if _header(seed[1])])
 @thorough
 @given(st.lists(st.tuples(st.integers(0, 40), values), min_size=1, max_size=2))

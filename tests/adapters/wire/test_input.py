@@ -71,6 +71,7 @@ async def test_an_oversized_frame_is_counted_and_the_link_lives(context, ipc, si
     assert kept.reception["a"].rejected == {"too-large": 1}
 
 
+@pytest.mark.slow
 async def test_a_wrong_socket_type_is_reported_and_outlived(context, xpub):
     endpoint, wrong = free_endpoint(), context.socket(zmq.PUSH)
     wrong.bind(endpoint)
@@ -151,6 +152,7 @@ async def test_a_poll_drains_before_it_steps(xpub, ipc):
     assert kept.steps[0] == {"a": 5, "b": 5}
 
 
+@pytest.mark.slow
 async def test_a_flood_is_shed_and_counted_while_the_rest_is_served(xpub, ipc, monkeypatch):
     monkeypatch.setattr(flow_control, "PATIENCE_S", 0.2)
     monkeypatch.setattr(flow_control, "MAX_MESSAGES", 64)

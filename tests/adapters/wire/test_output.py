@@ -152,6 +152,7 @@ def test_a_publisher_can_give_up_waiting_and_names_mistakes(ipc):
         Subscriber(ipc("s"), "embeddings")
 
 
+@pytest.mark.slow
 async def test_a_publisher_made_after_a_fork_works_beside_its_parents(ipc):
     script = f"""
 import os

@@ -113,6 +113,7 @@ def test_a_sender_without_stamps_takes_its_time_elsewhere():
         SensorConfig(sender="json", time_source="stamp")
 
 
+@pytest.mark.slow
 async def test_pupil_is_asked_for_its_port_again_after_a_restart(context, xpub):
     endpoint, remote = free_endpoint(), context.socket(zmq.REP)
     remote.bind(endpoint)

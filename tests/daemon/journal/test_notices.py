@@ -53,6 +53,7 @@ async def telling(room, urls):
     task.cancel()
 
 
+@pytest.mark.slow
 async def test_a_notice_names_rig_tag_and_size_and_comes_once_even_across_a_restart(room, hook):
     async with telling(room, hook.url + "a") as teller:
         room.raise_alarm()

@@ -57,6 +57,7 @@ def test_the_alarm_and_the_lag_scan_lie_where_they_should(findings):
     assert 60 < findings["origin_s"] + furthest["t_s"] < 71
 
 
+@pytest.mark.slow
 def test_only_the_shared_figure_lights_up():
     rig = spinning_figures(0, 80, rate_hz=15)
     small = {name: {"image_px": 27, "filters": 8} for name in rig.streams}
@@ -66,6 +67,7 @@ def test_only_the_shared_figure_lights_up():
     assert cam2[:, :14].sum() > 0.9
 
 
+@pytest.mark.slow
 def test_the_test_set_is_bounded_and_lies_in_the_last_segment(monkeypatch):
     monkeypatch.setattr(test_set, "MAX_ROWS", 100)
     rig = vector_rig(2, 90, linear=True, rates_hz=(25, 25), channels=(8, 6))
@@ -76,6 +78,7 @@ def test_the_test_set_is_bounded_and_lies_in_the_last_segment(monkeypatch):
     assert results["ours"]["auc"] > 0.9
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("stamps", "reason"),
     [
@@ -98,6 +101,7 @@ def test_a_recording_too_short_for_a_model_still_gets_its_report(tmp_path):
     assert "No model was trained" in findings["test"]["why_not"]
 
 
+@pytest.mark.slow
 def test_files_whose_clocks_are_apart_give_their_offset_and_keep_their_names(tmp_path):
     t_ns, rng = np.arange(600) * NS_PER_S // 20, np.random.default_rng(0)
     signal = np.convolve(rng.standard_normal(604), np.ones(5), "valid")[:, None]
@@ -111,6 +115,7 @@ def test_files_whose_clocks_are_apart_give_their_offset_and_keep_their_names(tmp
     assert findings["status"]["sensors"]["pump"]["channels"] == ["Débit <b> [m³/h]", "Druck [bar]"]
 
 
+@pytest.mark.slow
 def test_a_negative_control_is_not_shifted_back_into_step_and_ranks_nothing(tmp_path):
     rig = vector_rig(0, 40, linear=True, rates_hz=(25, 25), channels=(4,)).save(tmp_path / "rig.npz")
     findings = reported(tmp_path, rig, "--negative-control")

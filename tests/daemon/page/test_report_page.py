@@ -24,6 +24,7 @@ def show(tab, findings, tmp_path):
     return show
 
 
+@pytest.mark.slow
 async def test_the_report_opens_with_the_answers_and_draws_everything_in_dark_and_light(tab, show, findings):
     test = findings["test"]
     others = [
@@ -52,6 +53,7 @@ async def test_the_report_opens_with_the_answers_and_draws_everything_in_dark_an
     assert int(await tab.evaluate(background)) > 200
 
 
+@pytest.mark.slow
 async def test_the_headline_carries_every_doubt(tab, show, findings):
     await show()
     assert await headline(tab) == ("good", "The sensors share a hidden variable")
@@ -113,6 +115,7 @@ async def test_the_sync_report_opens_with_a_sentence_and_is_legible_on_a_phone(t
     assert min(box["height"] for box in boxes) >= 12
 
 
+@pytest.mark.slow
 async def test_the_quantities_lead_and_the_other_variables_are_folded_away(tab, show, findings):
     await show()
     names = [quantity["variable"] for quantity in findings["status"]["quantities"]]

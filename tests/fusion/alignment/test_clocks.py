@@ -17,6 +17,7 @@ def test_a_fixed_offset_is_added():
     assert rig.sensor("b")["offset_s"] == 1.5
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("size", [1, 64, 6000])
 def test_dejitter_recovers_an_even_clock_on_both_sides_of_a_break(size):
     true = np.concatenate([ticks(100.01, 30), ticks(100.01, 65, 35)])

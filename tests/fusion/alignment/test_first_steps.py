@@ -40,6 +40,7 @@ def endpoint():
     sender.join()
 
 
+@pytest.mark.slow
 def test_init_finds_the_topics_on_an_endpoint(endpoint, tmp_path):
     result = run("init", endpoint, "--out", tmp_path / "rig.toml", "--listen", 2)
 
@@ -52,6 +53,7 @@ def test_init_finds_the_topics_on_an_endpoint(endpoint, tmp_path):
     assert "# Seen: 100 Hz, shape: 9." in (tmp_path / "rig.toml").read_text()
 
 
+@pytest.mark.slow
 def test_inspect_describes_each_sensor_and_advises(endpoint, tmp_path):
     config = tmp_path / "rig.toml"
     run("init", f"ecg={endpoint}", f"imu={endpoint}", "--listen", 0, "--out", config, "--set", "record.folder=kept")

@@ -17,6 +17,7 @@ def jittered(rng, count, period_ns=10 * MS):
     return np.sort(t_ns), kept[np.argsort(t_ns)]
 
 
+@pytest.mark.slow
 def test_jittered_streams_are_paired_almost_without_error():
     rng = np.random.default_rng(0)
     (a, a_ticks), (b, b_ticks) = jittered(rng, 20_000), jittered(rng, 20_000)
@@ -62,6 +63,7 @@ def test_few_samples_are_matched_as_many_are(lead, other, tolerance, near, overd
     assert few == (many[0].tolist(), many[1])
 
 
+@pytest.mark.slow
 @settings(max_examples=40)
 @given(
     seed=st.integers(0, 1000),

@@ -13,6 +13,7 @@ def play(simulation, ahead_ns, **settings):
     return Rig({"a": {}, "b": settings}).play(*sent).finish()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("ahead_ns", [1234 * MS, -2100 * MS, EPOCH])
 def test_an_automatic_offset_is_found_applied_and_kept(ahead_ns):
     rig = play(vector_rig(0, 200), ahead_ns, offset_s="auto")
@@ -38,6 +39,7 @@ def test_an_offset_that_chance_could_give_is_not_reported():
     assert play(vector_rig(1, 60), 0).sensor("b")["offset_estimate_s"] == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", [{"unrelated": "b"}, {"unrelated": "b", "memory_s": 10}])
 def test_unrelated_signals_give_no_offset(options):
     rig = play(vector_rig(2, 90, **options), 0, offset_s="auto")
@@ -59,6 +61,7 @@ def wander(count, keep):
     return signal.lfilter([1], [1, -keep], np.random.default_rng(0).standard_normal(count)).astype(np.float32)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("offset_s", ["auto", 0.0])
 def test_a_clock_that_is_50_ppm_fast_for_an_hour(offset_s):
     true, x = ticks(1000, 3600), wander(3_600_000, 0.99)

@@ -46,6 +46,7 @@ def troubled(rng, name, hz):
     return sent
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(6))
 def test_a_rig_with_every_fault_still_pairs_what_was_coincident(seed):
     rng = np.random.default_rng(seed)
@@ -82,6 +83,7 @@ SETTINGS = st.sampled_from(
 )
 
 
+@pytest.mark.slow
 @settings(max_examples=120)
 @given(st.fixed_dictionaries(dict.fromkeys("abc", SETTINGS)), st.lists(MESSAGES, min_size=8, max_size=40))
 def test_every_sample_ends_in_exactly_one_outcome(sensors, sent):

@@ -117,6 +117,7 @@ def changes(t_ns):
     return [messages(name, t_ns) for name in HELD]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("restarts", [False, True])
 def test_the_pace_of_held_tags_follows_their_changes_after_a_quiet_night(restarts):
     night = EPOCH + 600 * S * np.arange(20)
@@ -130,6 +131,7 @@ def test_the_pace_of_held_tags_follows_their_changes_after_a_quiet_night(restart
     assert 800 <= np.count_nonzero(rig.t_ns >= day[0]) <= 900
 
 
+@pytest.mark.slow
 def test_a_weekend_of_standstill_is_idle_and_costs_a_bounded_number_of_tuples():
     friday = ticks(1, 300)
     monday = ticks(1, 300, epoch=friday[-1] + 60 * 3600 * S)

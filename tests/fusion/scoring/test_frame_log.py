@@ -13,6 +13,7 @@ def learned():
     return rig, Run(cheap(rig)).play(rig, 0, 40).core.checkpoint()
 
 
+@pytest.mark.slow
 def test_rows_go_on_while_nothing_is_judged_and_are_judged_later(learned):
     rig, saved = learned
     core = Core(cheap(rig), saved)
@@ -25,6 +26,7 @@ def test_rows_go_on_while_nothing_is_judged_and_are_judged_later(learned):
     assert core.status().as_tree()["judging"] == {"waiting": 0, "unjudged": 0, "unjudged_ns": None}
 
 
+@pytest.mark.slow
 def test_the_log_stays_within_its_limit_and_the_rows_that_fell_out_are_counted(learned, monkeypatch):
     rig, saved = learned
     core = Core(cheap(rig), saved)
@@ -40,6 +42,7 @@ def test_the_log_stays_within_its_limit_and_the_rows_that_fell_out_are_counted(l
     assert [event.value for event in core.analyzer.take_events() if event.kind == "unjudged"] == [judging["unjudged"]]
 
 
+@pytest.mark.slow
 def test_the_rows_do_not_depend_on_how_the_tuples_are_cut(learned):
     rig, saved = learned
     fine = serve(Core(cheap(rig), saved), rig, 40, 60, pace_s=0.05)

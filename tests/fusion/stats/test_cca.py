@@ -7,6 +7,7 @@ from coincide.fusion.stats.cca import cca, whiten
 from coincide.fusion.stats.covariance import RunningCovariance
 
 
+@pytest.mark.slow
 @given(st.lists(st.integers(0, 200), max_size=6))
 def test_the_covariance_is_the_same_however_the_rows_are_cut(cuts):
     rows = 1e7 + np.random.default_rng(0).normal(0, 0.05, (200, 3))

@@ -1,6 +1,7 @@
 from dataclasses import replace
 
 import numpy as np
+import pytest
 
 from coincide.fusion.towers.effort import MIN_SHARE, Effort
 from coincide.fusion.values import Block
@@ -36,6 +37,7 @@ def test_steps_are_saved_up_for_a_round_and_none_is_lost():
     assert rounds == [25] * 10
 
 
+@pytest.mark.slow
 def test_a_learner_rests_once_it_has_learned_and_wakes_when_a_sensor_changes(monkeypatch):
     monkeypatch.setattr("coincide.fusion.towers.budget.EAGER_STEPS", 400)
     monkeypatch.setattr("coincide.fusion.towers.budget._MATURING_STEPS", 100)

@@ -76,6 +76,7 @@ def test_an_absent_sensor_has_no_say_in_the_loss(loss):
     assert torch.equal(estimates.grad.abs().sum(-1) > 0, present.flatten(1))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("device", "settings"),
     [
@@ -114,6 +115,7 @@ def test_anchors_undo_a_rotation_and_measure_what_is_left():
     assert anchors.movement(1.5 * targets) == pytest.approx(0.5, abs=0.02)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("reason", "spoil"),
     [
@@ -135,6 +137,7 @@ def test_a_spoiled_candidate_is_not_served(reason, spoil):
     assert training.end_round(bench.validation).refusal is None
 
 
+@pytest.mark.slow
 def test_a_drifted_space_is_pulled_back_before_it_has_to_change(monkeypatch):
     monkeypatch.setattr("coincide.fusion.towers.training.continual.SETTLING_STEPS", 100)
     bench = Bench(rate=0.005)

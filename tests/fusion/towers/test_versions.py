@@ -30,6 +30,7 @@ def renamed(*names):
     return replace(RIG, streams=dict(zip(names, RIG.streams.values(), strict=True)))
 
 
+@pytest.mark.slow
 def test_a_rollback_to_an_unsettled_model_begins_a_new_space(saved):
     core = Core(cheap(RIG), saved)
     before, trained_until_ns = core.status().model, core.model.trained_until_ns
@@ -42,6 +43,7 @@ def test_a_rollback_to_an_unsettled_model_begins_a_new_space(saved):
         core.analyzer.rollback()
 
 
+@pytest.mark.slow
 def test_a_rollback_that_keeps_the_coordinates_keeps_the_space(trained, saved, monkeypatch):
     monkeypatch.setattr("coincide.fusion.towers.versions._VERSIONS_PER_ROLLBACK_POINT", 1)
     run = Run(cheap(RIG), saved).play(RIG, 100, 120)
@@ -50,6 +52,7 @@ def test_a_rollback_that_keeps_the_coordinates_keeps_the_space(trained, saved, m
     assert r2(RIG, trained.between(70, 100), run.between(120, 128)) > 0.85
 
 
+@pytest.mark.slow
 def test_a_rollback_to_sensors_that_are_all_gone_is_refused_and_changes_nothing(saved):
     for start_s, rig in ((100, renamed("a", "y")), (150, renamed("x", "y"))):
         saved = Run(cheap(rig), saved).play(rig, start_s, start_s + 50).core.checkpoint()
@@ -62,6 +65,7 @@ def test_a_rollback_to_sensors_that_are_all_gone_is_refused_and_changes_nothing(
     assert Core(cheap(rig), core.checkpoint()).model
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("edit", [{"channels": list(range(12))}, {"image_px": 40}, {"tower": "gated"}, {"filters": 3}])
 def test_an_edit_with_no_effect_changes_nothing(saved, edit):
     run = Run(cheap(RIG, {"b": edit}), saved).play(RIG, 100, 103)
@@ -70,6 +74,7 @@ def test_an_edit_with_no_effect_changes_nothing(saved, edit):
     assert run.core.status().monitor.armed
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("edit", "relearned"),
     [
@@ -88,6 +93,7 @@ def test_after_an_edit_only_that_tower_is_relearned_if_need_be_in_the_same_space
     assert r2(RIG, trained.between(70, 100), run.between(150, 170, "b")) > 0.8
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("edit", [{"channels": [0, 1, 2, 3]}, {"window_s": 0.2}])
 def test_an_edit_of_every_sensor_begins_a_new_space_and_keeps_the_marks(saved, edit):
     run = Run(cheap(RIG, {"a": edit, "b": edit}), saved).play(RIG, 100, 120)
@@ -96,6 +102,7 @@ def test_an_edit_of_every_sensor_begins_a_new_space_and_keeps_the_marks(saved, e
     assert list(run.core.status().marks.marks.names) == ["calm"]
 
 
+@pytest.mark.slow
 def test_another_rig_altogether_is_refused_with_the_reason(saved):
     with pytest.raises(UserError, match=r"learning\.dims is 5"):
         Core(cheap(RIG, learning={"dims": 5}), saved)
@@ -103,6 +110,7 @@ def test_another_rig_altogether_is_refused_with_the_reason(saved):
         Core(cheap(renamed("x", "y")), saved)
 
 
+@pytest.mark.slow
 def test_marks_and_the_version_outlive_a_reset_and_an_edit(saved):
     core = Core(cheap(RIG), saved)
     core.analyzer.reset()
@@ -111,6 +119,7 @@ def test_marks_and_the_version_outlive_a_reset_and_an_edit(saved):
     assert list(status.marks.marks.names) == ["calm"]
 
 
+@pytest.mark.slow
 def test_a_model_that_was_never_validated_does_not_adopt_a_broken_sensor(saved):
     fitted = with_fields(saved, versions=with_fields(saved.versions, training=TrainingState(2500, 100)), buffer={})
     rig = RIG.with_fault("b", Fault("noise", 105, 200))

@@ -32,6 +32,7 @@ def run(line):
     return CliRunner().invoke(main, shlex.split(line), catch_exceptions=False)
 
 
+@pytest.mark.slow
 def test_the_guide():
     page = DOCS / "sync.md"
     make, use = blocks(page, "python")
@@ -63,6 +64,7 @@ def test_the_first_file_gives_the_clock_and_a_files_sensors_move_together(out):
     assert config == {"sensors": {name: {"offset_s": pytest.approx(-1.7e9, abs=0.001)} for name in ("b", "idle")}}
 
 
+@pytest.mark.slow
 def test_a_refusal_writes_its_reasons_but_no_recording():
     first, (t, x) = cases.pulses(np.random.default_rng(0), 60)
     save("rig.npz", a=first, b=(t + 3.5, x))

@@ -20,6 +20,7 @@ def errors_ms(first, stamps, samples, true):
     return 1e3 * np.abs(clock.retime(stamps) - true), clock
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("case", "most_ms"),
     [
@@ -48,6 +49,7 @@ def test_drift(drift_ppm):
     assert errors.max() < 1
 
 
+@pytest.mark.slow
 def test_taps_at_both_ends_of_a_quiet_recording_give_the_drift():
     events, a, b = np.array([5, 5.7, 7.1, 7.6, 295, 296.2, 296.8]), np.arange(30_000) / 100, np.arange(19_200) / 64
     x, y = (cases.noisy(rng(len(t)), cases.bumps(t, events, 0.02), 0.01) for t in (a, b))
@@ -73,6 +75,7 @@ def test_single_dropped_frames_are_steps_and_no_drift():
     assert np.quantile(errors, 0.95) < 3
 
 
+@pytest.mark.slow
 def test_a_device_is_placed_through_another_when_it_shares_nothing_with_the_first():
     (t, x), (u, y) = cases.waveform(rng(0))
     level = cases.wander(rng(1), 60, 0.05)
@@ -116,6 +119,7 @@ def test_two_lists_of_edges(only_rises):
     assert errors_ms((t, x), t[heard] + 7, x[heard], t[heard])[0].max() < 2
 
 
+@pytest.mark.slow
 def test_unrelated_lists_of_edges_are_refused_though_some_pulses_coincide():
     with pytest.raises(ValueError, match="b: no offset to a"):
         sync({name: cases.edges(rng([302, 11, side]))[side] for side, name in enumerate("ab")})
@@ -167,6 +171,7 @@ def test_a_long_recording_is_averaged_to_a_bounded_size(monkeypatch):
     assert errors_ms(first, t + 5, x, t)[0].max() < 5
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "case", [cases.waveform, cases.bouts, cases.heartbeat, cases.taps, partial(cases.taps, count=1)]
 )
@@ -176,12 +181,14 @@ def test_unrelated_signals_are_refused(case):
             sync({"a": case(rng(seed))[0], "b": case(rng(seed + 10))[1]})
 
 
+@pytest.mark.slow
 def test_a_rhythm_is_refused_with_the_offsets_that_fit():
     first, (t, x) = cases.pulses(rng())
     with pytest.raises(ValueError, match=r"several offsets.* -3\.(49|5\d), \+0\.(49|5\d), \+4\.(49|5\d)"):
         sync({"a": first, "b": (t + 3.5, x)})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("gap", [False, True])
 def test_the_ends_and_gaps_of_a_rhythm_are_no_events(gap):
     t = np.arange(6000) / 100

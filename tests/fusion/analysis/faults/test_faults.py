@@ -63,6 +63,7 @@ def test_a_lasting_bias_is_never_learned():
     assert plant.play(readings[400:]).alarms == [("disagrees", "t01", 302)]
 
 
+@pytest.mark.slow
 def test_a_drift_that_is_slow_enough_to_be_learned_is_named_all_the_same():
     rng = np.random.default_rng(5)
     signals = rng.standard_normal((4000, 2)) @ rng.standard_normal((2, 6))

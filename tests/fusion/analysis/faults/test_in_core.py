@@ -20,6 +20,7 @@ def said(pipeline):
     return [(event["kind"], event.get("sensor")) for event in pipeline.status()["events"] if event["kind"] in kinds]
 
 
+@pytest.mark.slow
 def test_a_bias_in_a_bundle_is_latched_over_a_restart_until_it_is_accepted(tmp_path):
     true = plant_readings(0, 340, 6)
     readings = true + np.outer(np.arange(340) >= 170, np.arange(6) == 4) * true.std(0)

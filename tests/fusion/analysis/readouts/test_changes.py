@@ -14,6 +14,7 @@ from tests.fusion.analysis.readouts.test_references import covered, error, resum
 from tests.fusion.plants import EPOCH_NS, HOUR_NS, HourlyPlant, tag_columns
 
 
+@pytest.mark.slow
 def test_a_restart_each_day_changes_no_estimate(tmp_path):
     files = Format("test", ReadOutsState, "")
     rows = np.arange(1005, 1240, 20)
@@ -72,6 +73,7 @@ def test_a_driver_that_is_merely_renamed_is_told_as_lost_with_the_error_without_
     assert feed.status("lab").error == pytest.approx(true_error, rel=0.35)
 
 
+@pytest.mark.slow
 def test_without_its_driver_a_read_out_says_so_and_with_it_again_has_lost_nothing():
     without = resumed("bc")
     without.play(1000, 1010)

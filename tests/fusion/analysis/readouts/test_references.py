@@ -58,6 +58,7 @@ def test_columns_are_unknown_until_there_is_a_reader():
     assert feed.status("lab").quality == "no-reader"
 
 
+@pytest.mark.slow
 def test_values_give_an_estimate_a_calibrated_interval_and_a_calibrated_risk():
     feed = resumed(lab={"role": "reference", "upper_limit": 55})
     feed.give("lab", np.arange(1000, ROWS, 20), LAB[1000::20])
@@ -83,6 +84,7 @@ def test_a_value_corrects_the_very_next_row_however_the_rows_are_cut():
     np.testing.assert_allclose(played(1), played(200), atol=1e-4)
 
 
+@pytest.mark.slow
 def test_a_drift_that_no_sensor_sees_is_tracked_between_values():
     truth = LAB + 0.02 * np.arange(ROWS)
     rows = np.arange(10, 1300, 33)
@@ -104,6 +106,7 @@ def test_a_result_takes_effect_only_once_it_is_known():
     assert reported.status("lab").refused == {"no-time": 1}
 
 
+@pytest.mark.slow
 def test_each_driver_is_found_with_its_delay_and_sign_among_irrelevant_tags():
     signals = {f"t{seed}": wandering(seed)[:, None] for seed in range(12)}
     truth = 3 * np.roll(signals["t4"][:, 0], 12) - 2 * signals["t9"][:, 0]
@@ -122,6 +125,7 @@ def test_only_the_chosen_inputs_are_used():
     assert 1.5 < error(feed.play(1000, 1300, SIGNALS | {"a": 100 * SIGNALS["a"]}), slice(1000, 1300)) < 3
 
 
+@pytest.mark.slow
 def test_an_input_that_matches_no_sensor_is_named_and_the_closing_words_give_the_unit():
     feed = resumed(lab={"role": "reference", "unit": "% Fe", "inputs": ["a", "flow*"]})
     verdict, drivers, problem = describe("lab", to_builtins(feed.status("lab")))
@@ -138,6 +142,7 @@ def test_a_label_that_the_one_nearest_in_time_tells_better_is_not_useful():
     assert status.hold_error < min(status.error, status.baseline_error)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rival", ["baseline_error", "hold_error"])
 def test_a_read_out_that_a_trivial_rival_matches_says_so(rival):
     noise = np.random.default_rng(1).normal(size=len(EARLY))
@@ -162,6 +167,7 @@ def test_an_absent_or_accused_sensor_is_done_without_and_the_interval_shows_it(b
     assert width(columns) > 2 * width(resumed().play(1000, ROWS))
 
 
+@pytest.mark.slow
 def test_a_reference_may_have_several_channels_and_a_sensor_a_huge_mean():
     signals = {name: x + 1e9 for name, x in SIGNALS.items()}
     both = np.column_stack([LAB, -1e-6 * LAB])
@@ -193,6 +199,7 @@ def test_a_class_that_is_first_seen_late_is_learned_at_once_and_its_miss_counts(
     assert after.error * after.tested == pytest.approx(before.error * before.tested + 1)
 
 
+@pytest.mark.slow
 def test_the_towers_are_used_and_a_new_space_is_followed():
     angles = 9 * np.random.default_rng(3).normal(size=(ROWS, 1))
     signals = {"a": angles, "b": angles}
@@ -203,6 +210,7 @@ def test_the_towers_are_used_and_a_new_space_is_followed():
     assert error(feed.play(1300, 1600, signals), slice(1300, 1600), truth) < 0.08
 
 
+@pytest.mark.slow
 def test_a_value_that_is_thousands_of_rows_late_is_matched_as_well_as_a_fresh_one():
     signals = {name: np.tile(x, (3, 1)) for name, x in SIGNALS.items()}
     feed = Feed(lab="reference")

@@ -13,6 +13,7 @@ from tests.fusion.analysis.readouts.feed import HIDDEN, LAB, ROWS, SIGNALS, Feed
 from tests.fusion.analysis.readouts.test_references import EARLY, LATE, covered, error, fitted, resumed, wandering
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("place", "wild"), [(4, 150.0), (20, 110.0), (7, 1e90)])
 def test_one_wild_value_does_not_spoil_the_rest(place, wild):
     feed = fitted(np.where(np.arange(len(EARLY)) == place, wild, LAB[EARLY]))
@@ -21,6 +22,7 @@ def test_one_wild_value_does_not_spoil_the_rest(place, wild):
     assert len(feed.told("value-wild")) == 1
 
 
+@pytest.mark.slow
 def test_a_lab_that_moves_and_stays_is_followed_with_an_event():
     feed = resumed()
     rows = np.arange(1000, 1400, 10)
@@ -34,6 +36,7 @@ def test_a_lab_that_moves_and_stays_is_followed_with_an_event():
     assert feed.status("lab").wild == 0
 
 
+@pytest.mark.slow
 def test_a_jump_that_the_inputs_show_is_not_blamed_on_the_lab():
     charge = 100 - np.arange(ROWS) % 500 / 6
     signals = SIGNALS | {"a": (charge + 4 * wandering(5))[:, None]}
@@ -61,6 +64,7 @@ def test_results_that_agree_by_chance_are_all_used_and_a_fast_source_is_thinned(
     assert sum(sieve.passes(row * NS_PER_S // 100, [row], NS_PER_S // 100) for row in range(10_256)) == 256 + 400
 
 
+@pytest.mark.slow
 def test_a_result_below_the_limit_of_detection_is_a_bound():
     truth = (0.6 + 0.5 * HIDDEN).clip(0.02)
     feed = fitted([f"{value:.3f}" if value >= 0.5 else "<0.5" for value in truth[EARLY]])
@@ -70,6 +74,7 @@ def test_a_result_below_the_limit_of_detection_is_a_bound():
     assert {entry.use for entry in feed.read_out.entries("lab")} == {"used", "below"}
 
 
+@pytest.mark.slow
 def test_a_skewed_concentration_stays_positive_and_keeps_its_peaks():
     truth = np.exp(1.3 * HIDDEN)
     rows = np.sort(np.append(EARLY, truth[:1000].argmax()))
@@ -80,6 +85,7 @@ def test_a_skewed_concentration_stays_positive_and_keeps_its_peaks():
     assert feed.status("lab").wild == 0
 
 
+@pytest.mark.slow
 def test_a_direction_that_wraps_is_found_to_be_one():
     heading = (350 + 30 * HIDDEN) % 360
     feed = fitted(heading[EARLY])
@@ -94,6 +100,7 @@ def test_a_quantity_that_merely_has_the_range_of_an_angle_is_not_one():
     assert not fitted(level[EARLY]).status("lab").is_angle
 
 
+@pytest.mark.slow
 def test_a_declared_range_bounds_a_quantity_and_gives_an_angle_its_turn():
     columns = resumed(lab={"role": "reference", "range": [40, 60]}).play(1000, 1300)
     assert (columns["low.lab"].min(), columns["high.lab"].max()) == (40, 60)
@@ -178,6 +185,7 @@ def test_the_same_stamp_after_the_clock_began_again_is_another_moment():
     assert [entry.value for entry in feed.read_out.entries("lab")] == [0, 1]
 
 
+@pytest.mark.slow
 def test_memory_is_bounded_and_rare_values_are_the_last_to_go(monkeypatch):
     monkeypatch.setattr(entered_values, "MAX_VALUES", 128)
     monkeypatch.setattr(budget, "MAX_MOMENTS", 64)

@@ -13,6 +13,7 @@ def episodes(session):
     return [(kind, sensor) for kind, sensor, _ in session.said("disagrees", "agrees")]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["freeze", "noise", "slip", "unrelated"])
 def test_a_faulty_sensor_is_named_and_left_out(kind):
     sound = linear_rig(0, 160, sensors=3, noise=0.05)
@@ -34,6 +35,7 @@ def test_a_faulty_sensor_is_named_and_left_out(kind):
     assert np.abs(session.z - unspoiled)[during].mean() < 0.1 * unspoiled.std()
 
 
+@pytest.mark.slow
 def test_two_sensors_cannot_name_a_culprit():
     session = watch(linear_rig(1, 100).with_fault("b", Fault("noise", 60, 80)))
     assert episodes(session) == [("disagrees", None), ("agrees", None)]
@@ -44,10 +46,12 @@ def test_nor_can_three_when_one_has_gone():
     assert episodes(start(simulation).play(as_tuples(simulation, absent={"c": (60, 80)}))) == [("disagrees", None)]
 
 
+@pytest.mark.slow
 def test_a_change_to_every_sensor_blames_none():
     assert episodes(watch(linear_rig(2, 80, sensors=4, regimes=[(60, 1)]))) == [("disagrees", None)]
 
 
+@pytest.mark.slow
 def test_two_culprits_among_many_have_an_episode_each():
     simulation = linear_rig(3, 100, sensors=6).with_fault("b", Fault("freeze", 60, 80))
     session = watch(simulation.with_fault("e", Fault("noise", 65)))
@@ -55,6 +59,7 @@ def test_two_culprits_among_many_have_an_episode_each():
     assert session.monitor.alarm.sensor == "e"
 
 
+@pytest.mark.slow
 def test_a_long_fault_does_not_dull_the_alarm():
     simulation = linear_rig(4, 310).with_fault("b", Fault("noise", 120, 260)).with_fault("a", Fault("noise", 300))
     times = [t_s for *_, t_s in watch(simulation).said("disagrees", "agrees")]
@@ -69,6 +74,7 @@ def test_wild_values_for_a_moment_are_no_fault():
     assert session.monitor.status().shared_dims == 2
 
 
+@pytest.mark.slow
 def test_sensitivity_trades_patience_for_speed():
     simulation = linear_rig(6, 220, noise=0.03).with_fault("b", Fault("noise", 200))
     delays = [
@@ -79,6 +85,7 @@ def test_sensitivity_trades_patience_for_speed():
     assert delays[3] == []
 
 
+@pytest.mark.slow
 def test_a_young_model_is_given_longer_and_a_relearned_tower_is_watched_again():
     simulation = linear_rig(7, 130, sensors=3).with_fault("b", Fault("noise", 60, 70))
     tuples = as_tuples(simulation.with_fault("b", Fault("freeze", 120)))
@@ -89,6 +96,7 @@ def test_a_young_model_is_given_longer_and_a_relearned_tower_is_watched_again():
     assert session.monitor.verdict == "shared"
 
 
+@pytest.mark.slow
 def test_an_episode_outlives_a_restart_and_a_clock_reset():
     simulation = linear_rig(8, 90, sensors=3).with_fault("b", Fault("noise", 60, 75))
     tuples = as_tuples(simulation)
@@ -100,6 +108,7 @@ def test_an_episode_outlives_a_restart_and_a_clock_reset():
     assert episodes(after.play(rewound, 1)) == [("agrees", "b")]
 
 
+@pytest.mark.slow
 def test_signals_too_regular_for_a_verdict_are_still_watched():
     simulation = linear_rig(9, 100, motion="clockwork", noise=0.03).with_fault("b", Fault("noise", 90))
     session = watch(simulation, refit_on_s=100)

@@ -34,6 +34,7 @@ def test_a_row_is_fused_alike_whatever_rows_come_with_it():
         np.testing.assert_allclose(alone, beside[:9], atol=1e-5)
 
 
+@pytest.mark.slow
 def test_mean_agreement_is_the_pair_auc():
     simulation = linear_rig(1, 150, noise=0.7)
     session = watch(simulation)
@@ -51,12 +52,14 @@ def test_mean_agreement_is_the_pair_auc():
     assert 0.5 < status.agreement_threshold < 0.95
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sensors", [2, 4])
 def test_the_agreement_of_unrelated_sensors_is_even(sensors):
     agreement = watch(linear_rig(2, 120, sensors=sensors, memory_s=0.05, unrelated="abcd")).agreement
     assert np.quantile(agreement, [0.25, 0.5, 0.75]) == pytest.approx([0.25, 0.5, 0.75], abs=0.07)
 
 
+@pytest.mark.slow
 def test_constant_sensors_do_not_agree():
     simulation = linear_rig(0, 100)
     session = start(simulation)

@@ -9,6 +9,7 @@ from tests.fusion.analysis.sharing.bench import as_tuples, linear_rig, start, wa
 KINDS = ("idle", "active", "disagrees", "verdict")
 
 
+@pytest.mark.slow
 def test_a_night_raises_no_alarm_and_washes_nothing_out():
     """At rest each sensor reads a level that it never read at work, so the estimates lie far apart."""
     simulation = linear_rig(0, 420, idle_s=(60, 400))
@@ -27,6 +28,7 @@ def test_a_night_raises_no_alarm_and_washes_nothing_out():
     assert session.monitor.status().armed
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sensors", [2, 3])
 @pytest.mark.parametrize("dies_s", [56, 90])
 def test_a_sensor_that_dies_before_or_during_a_standstill_is_a_fault(sensors, dies_s):
@@ -56,6 +58,7 @@ def test_a_new_operating_point_beyond_the_towers_range_is_not_idle():
     assert not session.play(tuples, start_s=60).said("idle")
 
 
+@pytest.mark.slow
 def test_a_machine_at_low_load_is_not_idle():
     simulation = linear_rig(1, 120, noise=0.02)
     for _, data, _ in simulation.streams.values():
@@ -63,6 +66,7 @@ def test_a_machine_at_low_load_is_not_idle():
     assert [kind for kind, *_ in watch(simulation).said(*KINDS)] == ["verdict"]
 
 
+@pytest.mark.slow
 def test_slow_signals_that_pause_are_not_idle():
     session = watch(linear_rig(2, 400, memory_s=5, noise=0.01))
     assert session.monitor.verdict == "shared"

@@ -58,6 +58,7 @@ def test_a_few_hundred_samples_are_enough():
     assert Rig().survey(**{name: load + 0.5 * rng.normal(size=(200, 2)) for name in "ab"}).verdict == "shared"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sensors", ["ab", "abc"])
 def test_slow_stages_are_found_in_a_recording_whatever_else_is_there(sensors):
     rig = Rig(sensors).survey(**{name: sleeper(0, 2700)[name] for name in sensors})
@@ -66,6 +67,7 @@ def test_slow_stages_are_found_in_a_recording_whatever_else_is_there(sensors):
     assert 15 < rig.status.quantities[0].scale_s < 90
 
 
+@pytest.mark.slow
 def test_the_stages_of_two_sleepers_are_not_shared():
     assert Rig().survey(a=sleeper(0, 2700)["a"], b=sleeper(1, 2700)["b"]).verdict != "shared"
 

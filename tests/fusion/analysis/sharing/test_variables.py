@@ -49,6 +49,7 @@ def test_unrelated_sensors_get_no_variable(kind):
     assert rig.verdict == "cannot-tell"
 
 
+@pytest.mark.slow
 def test_a_curled_embedding_is_straightened_and_counted():
     rng, rows = np.random.default_rng(2), 4000
     hidden = slow(rng, rows, 12)

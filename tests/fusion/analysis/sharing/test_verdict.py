@@ -11,6 +11,7 @@ def verdicts(session):
     return [value for _, value, _ in session.said("verdict")]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("motion", "memory_s", "within_s"),
     [("smooth", 0.01, 45), ("smooth", 0.3, 45), ("smooth", 3, 120), ("walk", 1, 150)],
@@ -20,6 +21,7 @@ def test_related_sensors_are_called_shared(motion, memory_s, within_s):
     assert verdicts(session)[-1] == session.monitor.verdict == "shared"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("motion", "memory_s"), [("smooth", 3), ("smooth", 30), ("walk", 1), ("periodic", 1)])
 def test_towers_that_chase_the_recent_past_prove_nothing(motion, memory_s):
     """A model refitted on the last few seconds makes unrelated slow signals agree, even on unseen tuples."""
@@ -29,6 +31,7 @@ def test_towers_that_chase_the_recent_past_prove_nothing(motion, memory_s):
     assert not session.said("disagrees", "idle")
 
 
+@pytest.mark.slow
 def test_nothing_shared_needs_signals_that_move():
     fast, slow = (watch(linear_rig(3, 200, memory_s=memory_s, unrelated="b", noise=0.01)) for memory_s in (0.3, 30))
     assert fast.monitor.verdict == "cannot-tell", "the towers alone do not know their power"
@@ -38,6 +41,7 @@ def test_nothing_shared_needs_signals_that_move():
     assert fast.monitor.status().shared_dims == 0
 
 
+@pytest.mark.slow
 def test_a_sensor_that_shares_nothing_stands_out():
     monitor = watch(linear_rig(4, 160, sensors=3, unrelated="b")).monitor
     status = monitor.status()
@@ -53,12 +57,14 @@ def test_a_sensor_that_shares_nothing_stands_out():
     assert monitor.alarm is None
 
 
+@pytest.mark.slow
 def test_the_verdict_follows_a_rig_that_changes():
     session = watch(linear_rig(5, 620).with_fault("b", Fault("unrelated", 100, 500)))
     assert verdicts(session)[-3:] == ["shared", "cannot-tell", "shared"]
     assert [kind for kind, *_ in session.said("disagrees", "agrees")] == ["disagrees", "agrees"]
 
 
+@pytest.mark.slow
 def test_a_shift_test_keeps_its_model_when_the_model_changes():
     """Each of these models moves both estimates to a place of its own, which is all that they have in common."""
 
