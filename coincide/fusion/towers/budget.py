@@ -85,6 +85,7 @@ def final_steps(budget: TrainingBudget, tuples: int) -> int:
     return min(FINAL_PASSES * tuples // budget.batch_size, MAX_FINAL_STEPS)
 
 
-def retraining_steps(training_budget: TrainingBudget, span_ns: int) -> int:
-    steps = math.ceil(training_budget.steps_per_s * span_ns / NS_PER_S)
+def retraining_steps(budget: TrainingBudget, tuples: int, span_ns: int) -> int:
+    """For each challenger. A slow rig's few rows are learned no better for having taken hours."""
+    steps = min(math.ceil(budget.steps_per_s * span_ns / NS_PER_S), tuples)
     return min(max(steps, _MIN_RETRAINING_STEPS), _MAX_RETRAINING_STEPS)

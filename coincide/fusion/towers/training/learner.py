@@ -201,7 +201,7 @@ class Learner:
             suspect_data=suspect_data,
             validation=ValidationSet(request.validation, request.time_scale),
             time_scale=request.time_scale,
-            steps=budget.retraining_steps(self._budget, runs.span_ns(request.tuples)),
+            steps=budget.retraining_steps(self._budget, len(request.tuples.t_ns), runs.span_ns(request.tuples)),
             batch_size=self._batch_size,
             generator=self._generator,
         )
