@@ -39,6 +39,8 @@ class SieveState(Struct, frozen=True, kw_only=True):
     value: list[float] = []
     """The latest from the source, whether or not it passed."""
     t_ns: int = 0
+    is_count: bool = True
+    """Whether all values so far were small whole numbers."""
     runs: list[int] = []
     """How often each of the latest distinct values came in a row."""
     passed: int = 0

@@ -12,11 +12,14 @@ JUDGED_RUNS = 16
 MIN_SPARSE_RUN = 4
 """Values that are rows apart often agree by chance, so their runs must be this long to be taken for filling."""
 MAX_FILLED_PERIODS = 2
+MAX_COUNT = 9
+"""A whole number up to this is taken for a count or a state, which truly stays the same. No lab reports so coarsely."""
 
 
 class Sieve:
     def __init__(self, saved: SieveState, *, is_label: bool) -> None:
         self._is_label = is_label
+        self._is_count = saved.is_count
         self._value = saved.value
         self._t_ns = saved.t_ns
         self._runs = list(saved.runs)
@@ -36,8 +39,9 @@ class Sieve:
         else:
             self._runs = [*self._runs[-JUDGED_RUNS:], 1]
 
-        # A label holds for as long as it is given, so each repeat is another example of it.
-        if is_repeat and not self._is_label:
+        # A label or a count holds for as long as it is given, so each repeat is another example of it.
+        self._is_count = self._is_count and all(number % 1 == 0 and 0 <= number <= MAX_COUNT for number in value)
+        if is_repeat and not (self._is_label or self._is_count):
             usual_run = median_low(self._runs[:-1] or self._runs)
             if usual_run >= (2 if is_next_row else MIN_SPARSE_RUN):
                 self.repeated += 1
@@ -52,6 +56,7 @@ class Sieve:
 
     def state(self) -> SieveState:
         return SieveState(
+            is_count=self._is_count,
             value=self._value,
             t_ns=self._t_ns,
             runs=list(self._runs),

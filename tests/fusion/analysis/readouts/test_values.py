@@ -56,9 +56,15 @@ def test_a_result_that_is_filled_forward_is_used_once():
     assert feed.status("lab").repeated == 110
 
 
+def test_a_count_that_stays_the_same_is_not_taken_for_filling():
+    sieve = Sieve(SieveState(), is_label=False)
+    people = np.repeat([0.0, 1.0, 3.0, 2.0, 0.0], 20).tolist()
+    assert all(sieve.passes(row * NS_PER_S, [count], NS_PER_S) for row, count in enumerate(people))
+
+
 def test_results_that_agree_by_chance_are_all_used_and_a_fast_source_is_thinned():
     sieve = Sieve(SieveState(), is_label=False)
-    coarse = np.random.default_rng(0).integers(3, size=200).tolist()
+    coarse = (np.random.default_rng(0).integers(3, size=200) + 0.5).tolist()
     assert sum(sieve.passes(20 * NS_PER_S * row, [value], NS_PER_S) for row, value in enumerate(coarse)) >= 197
     sieve = Sieve(SieveState(), is_label=False)
     assert sum(sieve.passes(row * NS_PER_S // 100, [row], NS_PER_S // 100) for row in range(10_256)) == 256 + 400
