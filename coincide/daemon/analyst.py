@@ -2,7 +2,7 @@
 
 1. All that touches the Analyzer goes through `call`, one call at a time. Its events and its requests to the learner are
    handed on from the serving loop afterwards, in order.
-2. While the serving loop works off a backlog, the Analyzer gives way, unless that would cost it frames.
+2. While the serving loop works off a backlog, the Analyzer gives way, unless that would cost it frames that it needs.
 3. A bug in it may have left its state half changed. So it is replaced by one that starts from the last checkpoint, and
    meanwhile the rows go on under the last snapshot.
 4. One that starts from a checkpoint is first given the values that the journal has taken since.
@@ -26,7 +26,7 @@ from coincide.fusion.towers.messages import Reply, Request
 READ_EVERY_S = 0.1
 BACKLOG_PATIENCE_S = 5.0
 MAX_LOG_FULLNESS = 0.4
-"""Beyond it the Analyzer no longer gives way."""
+"""Beyond it the Analyzer no longer gives way, unless the rig has rows to spare."""
 FIRST_PAUSE_S = 0.5
 MAX_PAUSE_S = 60.0
 """After failures that follow each other, since the next frames may well bring on the next."""
@@ -84,7 +84,7 @@ class Analyst:
         """What can wait lets a backlog pass, but not one that never ends."""
         with suppress(TimeoutError):
             async with asyncio.timeout(BACKLOG_PATIENCE_S):
-                while is_behind() and self._core.log.fullness < MAX_LOG_FULLNESS:
+                while is_behind() and (self._core.has_rows_to_spare or self._core.log.fullness < MAX_LOG_FULLNESS):
                     await asyncio.sleep(READ_EVERY_S / 4)
 
     async def state_sync(self) -> list[Request]:

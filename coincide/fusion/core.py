@@ -79,6 +79,11 @@ class Core:
     def model(self) -> Model | None:
         return self.analyzer.snapshot.embedding.model
 
+    @property
+    def has_rows_to_spare(self) -> bool:
+        """Whether it can afford to learn from fewer. A lab value may belong to any row, and a slow rig has few."""
+        return len(self._config.inputs) == len(self._config.sensors) and not self.timeline.is_slow
+
     def advance(self, now_ns: int) -> list[Rows]:
         """The rows that are complete, or have waited long enough."""
         return self.score(self.timeline.advance(now_ns))

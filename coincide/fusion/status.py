@@ -19,6 +19,8 @@ from coincide.fusion.values import Tree
 class Judging(Struct, frozen=True):
     waiting: int
     """How many rows have been sent and are still to be judged."""
+    skimmed: int
+    """How many rows came in so long a backlog that only the alarm has judged them, and nothing learned from them."""
     unjudged: int
     """How many rows were sent but never judged, because judging fell behind or failed. No alarm covers them."""
     unjudged_ns: tuple[int, int] | None

@@ -36,7 +36,7 @@ def test_a_flood_is_shed_and_counted_while_the_daemon_answers_recovers_and_stops
 
 async def test_the_analyzer_gives_way_to_a_backlog_unless_that_is_endless_or_would_cost_it_frames(monkeypatch):
     log = SimpleNamespace(fullness=0)
-    analyst = Analyst(SimpleNamespace(log=log), None, None, None)
+    analyst = Analyst(SimpleNamespace(log=log, has_rows_to_spare=False), None, None, None)
     monkeypatch.setattr("coincide.daemon.analyst.BACKLOG_PATIENCE_S", 3600)
     patient = asyncio.create_task(analyst.give_way(lambda: True))
     await asyncio.sleep(0)

@@ -84,7 +84,11 @@ class LogReader:
             gap = Gap(page.start - self.cursor, page.frames.tuples.t_ns.item(0))
             self.cursor = page.start
             yield gap
-        end = page.start + len(page.frames.z)
+        end = page.start + page.length
+        if page.is_thinned:
+            yield from self._log.take_notes(self.cursor)
+            self.cursor = end
+            yield Fresh(page, page.frames)
         while self.cursor < end:
             yield from self._log.take_notes(self.cursor)
             start = self.cursor

@@ -2,7 +2,8 @@
 
 1. Frames are numbered from 0, and lie in columnar *pages*. All frames of a page have one segment, schema and model.
 2. A *note* is anything else that the Analyzer must take in order with them, such as a lab value.
-3. Writing never waits for reading. Beyond the limit in bytes the oldest page is dropped, and the reader finds a gap.
+3. Writing never waits for reading. Beyond the limit in bytes the oldest unread pages are *thinned* to what the alarm
+   needs. Only when that is not enough is the oldest page dropped, and the reader finds a gap.
 """
 
 from collections import deque
@@ -36,12 +37,15 @@ Note = Values | Event
 class Page(NamedTuple):
     start: int
     """The number of its first frame."""
+    length: int
+    """How many frames were logged in it. If it `is_thinned`, it holds fewer."""
     schema: Schema
     model: Model | None
     """The one that scored it."""
     frames: Frames
     is_closed: bool
     """No more frames will be added."""
+    is_thinned: bool
 
 
 @dataclass
@@ -51,9 +55,11 @@ class _Page:
     model: Model | None
     segment: int
     buffer: FrameBuffer
+    length: int = 0
     size_bytes: int = 0
     unread_bytes: int = 0
     is_closed: bool = False
+    is_thinned: bool = False
 
 
 class FrameLog:
@@ -65,6 +71,8 @@ class FrameLog:
         self._limit_bytes = limit_bytes
         self._lock = Lock()
         self._pages: deque[_Page] = deque()
+        self._thinnable: deque[_Page] = deque()
+        """The latest pages: those that are whole, and that the reader has not begun."""
         self._notes: deque[tuple[int, Note]] = deque()
         self._strangers: dict[str, InputSpec] = {}
 
@@ -92,13 +100,14 @@ class FrameLog:
                     page.is_closed = True
                 page = _Page(self.length, *origin, FrameBuffer(frames))
                 self._pages.append(page)
+                self._thinnable.append(page)
+            page.length += len(frames.z)
             page.size_bytes += size
             page.unread_bytes += size
             self.size_bytes += size
             self.length += len(frames.z)
             self.newest_ns = frames.tuples.t_ns.item(-1)
-            while self.size_bytes > self._limit_bytes and len(self._pages) > 1:
-                self.size_bytes -= self._pages.popleft().size_bytes
+            self._make_room()
 
     def post(self, note: Note) -> None:
         """It will be read after the frames so far, and before any later ones."""
@@ -120,7 +129,9 @@ class FrameLog:
                 return None
             page = self._pages[0]
             page.unread_bytes = 0
-            return Page(page.start, page.schema, page.model, page.buffer.frames(), page.is_closed)
+            self._spare(page)
+            frames = page.buffer.frames()
+            return Page(page.start, page.length, page.schema, page.model, frames, page.is_closed, page.is_thinned)
 
     def release(self, page: Page) -> None:
         """Frees a closed page that has been read."""
@@ -144,3 +155,20 @@ class FrameLog:
             strangers = self._strangers
             self._strangers = {}
         return strangers
+
+    def _make_room(self) -> None:
+        """The newest page stays as it is, since frames may still be added to it."""
+        while self.size_bytes > self._limit_bytes and len(self._thinnable) > 1:
+            page = self._thinnable.popleft()
+            frames = page.buffer.frames().thinned()
+            page.buffer = FrameBuffer(frames)
+            page.is_thinned = True
+            self.size_bytes -= page.size_bytes
+            page.size_bytes = size_bytes(frames)
+            self.size_bytes += page.size_bytes
+        while self.size_bytes > self._limit_bytes and len(self._pages) > 1:
+            self.size_bytes -= self._pages.popleft().size_bytes
+
+    def _spare(self, oldest: _Page) -> None:
+        if self._thinnable and self._thinnable[0] is oldest:
+            self._thinnable.popleft()

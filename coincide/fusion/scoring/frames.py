@@ -46,6 +46,13 @@ class Frames(NamedTuple):
             tuples, self.estimates[:, start:stop], self.z[start:stop], features, self.points.part(start, stop)
         )
 
+    def thinned(self) -> "Frames":
+        """A copy of all that the alarm needs: the points and the last row, without their features."""
+        rows = np.union1d(self.points.rows, [len(self.z) - 1])
+        features = Features(self.features.layout, len(rows), ())
+        points = Points(np.arange(len(self.points.rows)), self.points.columns)
+        return Frames(runs.select(self.tuples, rows), self.estimates[:, rows], self.z[rows], features, points)
+
 
 class FrameBuffer:
     """Joins consecutive frames of one schema and segment, in columns."""

@@ -19,11 +19,11 @@ def test_rows_go_on_while_nothing_is_judged_and_are_judged_later(learned):
     core = Core(cheap(rig), saved)
     count = len(joined(serve(core, rig, 40, 60), "t_ns"))
     assert count > 380
-    assert core.status().as_tree()["judging"] == {"waiting": count, "unjudged": 0, "unjudged_ns": None}
+    assert core.status().as_tree()["judging"] == {"waiting": count, "skimmed": 0, "unjudged": 0, "unjudged_ns": None}
 
     core.analyzer.read(everything=True)
 
-    assert core.status().as_tree()["judging"] == {"waiting": 0, "unjudged": 0, "unjudged_ns": None}
+    assert core.status().as_tree()["judging"] == {"waiting": 0, "skimmed": 0, "unjudged": 0, "unjudged_ns": None}
 
 
 @pytest.mark.slow
@@ -40,6 +40,26 @@ def test_the_log_stays_within_its_limit_and_the_rows_that_fell_out_are_counted(l
     assert 1000 < judging["unjudged"] < len(t_ns)
     assert judging["unjudged_ns"][1] == t_ns[judging["unjudged"]]
     assert [event.value for event in core.analyzer.take_events() if event.kind == "unjudged"] == [judging["unjudged"]]
+
+
+@pytest.mark.slow
+def test_a_fault_is_named_in_a_backlog_that_is_several_times_too_long_for_the_log(monkeypatch):
+    rig = small_rig(160, rates_hz=(400,), sensors=3)
+    core = Core(cheap(rig), Run(cheap(rig)).play(rig, 0, 80).core.checkpoint())
+    monkeypatch.setattr(core.log, "_limit_bytes", 3_000_000)
+    name, (t_ns, samples, _) = next(iter(rig.streams.items()))
+    samples[t_ns > 100e9] = samples[t_ns <= 100e9][-1]
+    count = len(joined(serve(core, rig, 80, 160), "t_ns"))
+    assert core.log.size_bytes <= 3_000_000
+
+    core.analyzer.read(everything=True)
+
+    judging = core.analyzer.judging
+    assert (judging.waiting, judging.unjudged) == (0, 0)
+    assert 0.75 * count < judging.skimmed < count
+    (alarm,) = [event for event in core.analyzer.take_events() if event.kind == "disagrees"]
+    assert alarm.sensor == name
+    assert 100e9 < alarm.t_ns < 110e9
 
 
 @pytest.mark.slow
