@@ -21,7 +21,7 @@ from coincide.fusion.values import NS_PER_S
 log = logging.getLogger(__name__)
 
 MAX_DEPTH = 16_384
-_OVERHEAD_BYTES = 256
+OVERHEAD_BYTES = 256
 _OVERLOAD = "more arrives than the daemon can take. Send fewer samples, or raise memory.budget_mib"
 
 
@@ -56,7 +56,7 @@ class Inbox:
         return next(filter(None, list(self._problems.values())), None)
 
     def put(self, message: Message) -> None:
-        size = _OVERHEAD_BYTES + sum(map(len, message))
+        size = OVERHEAD_BYTES + sum(map(len, message))
         with self._lock:
             was_empty = not self._queues
             queue = self._queues.get(message[0])

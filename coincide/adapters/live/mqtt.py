@@ -11,9 +11,9 @@ import re
 import time
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterable, Mapping
 from contextlib import asynccontextmanager, suppress
-from dataclasses import dataclass
 from typing import Any
 
+from coincide.adapters.live.backlog import BacklogMarker
 from coincide.adapters.live.broker import Broker, pause, was_kept_open
 from coincide.adapters.live.clock import HOST, unix_ns, wall_ns
 from coincide.adapters.live.inbox import Inbox
@@ -21,20 +21,16 @@ from coincide.adapters.live.offers import MAX_OFFERS, Offer, offers_of_message
 from coincide.adapters.live.sparkplug import SparkplugHost, Tag, Topic
 from coincide.adapters.live.sparkplug_payloads import rebirth_request
 from coincide.adapters.live.sparkplug_survey import SparkplugSurvey
-from coincide.adapters.wire.limits import Message, Rejected
-from coincide.adapters.wire.mqtt_payloads import RECEIPT, Age, parse_text
+from coincide.adapters.wire.limits import Rejected
+from coincide.adapters.wire.mqtt_payloads import MqttReader, parse_text
 from coincide.config.live import SPARKPLUG_NAMESPACE
 from coincide.config.memory import MIB
 from coincide.config.rig import SensorConfig
 from coincide.config.wire import SecuritySettings
 from coincide.errors import UserError
-from coincide.fusion.values import NS_PER_S
 
 log = logging.getLogger(__name__)
 
-QUIET_NS = NS_PER_S
-BURST_GAP_S = 0.005
-MAX_BURST_NS = NS_PER_S
 REVIEW_S = 0.25
 MAX_REFERENCE_CONNECTIONS = 4
 CROWDING_S = 0.5
@@ -62,7 +58,7 @@ class Client:
 
     async def receive(self, inbox: Inbox) -> None:
         host = SparkplugHost(self._tags, inbox)
-        markers = {topic: BacklogMarker(topic.encode(), inbox.put) for topic in self._topics}
+        markers = {topic: self._marker(topic, inbox) for topic in self._topics}
         takers = self._topics | host.subscriptions
 
         def on_message(message: Any) -> None:
@@ -138,6 +134,16 @@ class Client:
     def _has_one_connection(self) -> bool:
         return self._crowdings >= MAX_CROWDINGS
 
+    def _marker(self, topic: str, inbox: Inbox) -> BacklogMarker:
+        sensors = [self._sensors[name] for name in self._topics[topic]]
+        by_clock = {(sensor.sender, sensor.time_source, sensor.time_field): sensor for sensor in sensors}
+        readers = [MqttReader(sensor, {}, None) for sensor in by_clock.values()]
+
+        def has_stamp(payload: bytes) -> bool:
+            return all(reader.has_stamp(payload) for reader in readers)
+
+        return BacklogMarker(topic.encode(), inbox.put, has_stamp, asyncio.get_running_loop().call_later)
+
     def _dealt(self, takers: Mapping[str, list[str]]) -> list[list[str]]:
         """The topics of each connection. A Sparkplug node numbers all of its messages together, so it is not split."""
         apart = [topic for topic, names in self._topics.items() if all(self._sensors[x].role != "input" for x in names)]
@@ -190,44 +196,6 @@ class Client:
                 if not await was_kept_open(client):
                     on_denial(request)
                     return
-
-
-@dataclass
-class BacklogMarker:
-    """Tells a sender's saved-up messages from current ones: after a silence they come back to back.
-
-    So a message that ends a silence waits a moment, to see whether another overtakes it. A burst that goes on is the
-    topic's true pace.
-    """
-
-    topic: bytes
-    put: Callable[[Message], None]
-    _last_ns: int = 0
-    _burst_ends_ns: int = 0
-    _held: tuple[bytes, asyncio.TimerHandle] | None = None
-
-    def add(self, payload: bytes, now_ns: int, *, is_retained: bool) -> None:
-        if is_retained:
-            self.put([self.topic, RECEIPT.pack(now_ns, Age.RETAINED), payload])
-            return
-        if self._held:
-            self.release(Age.BACKLOG)
-        elif now_ns - self._last_ns > QUIET_NS:
-            self._burst_ends_ns = now_ns + MAX_BURST_NS
-        else:
-            self._burst_ends_ns = 0
-        self._last_ns = now_ns
-        if now_ns < self._burst_ends_ns:
-            self._held = payload, asyncio.get_running_loop().call_later(BURST_GAP_S, self.release)
-        else:
-            self.put([self.topic, RECEIPT.pack(now_ns, Age.FRESH), payload])
-
-    def release(self, age: Age = Age.FRESH) -> None:
-        if self._held:
-            payload, timer = self._held
-            self._held = None
-            timer.cancel()
-            self.put([self.topic, RECEIPT.pack(self._last_ns, age), payload])
 
 
 async def _subscribe(client: Any, topics: Iterable[str]) -> list[str]:

@@ -49,6 +49,12 @@ class MqttReader(DescribedReader):
         self._has_stamps = sensor.time_field is not None and sensor.time_source == "stamp"
         self._payloads: deque[int] = deque(maxlen=REMEMBERED_PAYLOADS)
 
+    def has_stamp(self, payload: bytes) -> bool:
+        """Whether the sensor would take its time from that payload."""
+        with suppress(Rejected):
+            return self._is_stamped(self._parser(payload))
+        return False
+
     def split(self, message: Message) -> tuple[Any, None]:
         if len(message) != 3 or len(message[1]) != RECEIPT.size:
             raise Rejected("the message did not come from MQTT. Check the sensor's connect")
@@ -64,11 +70,10 @@ class MqttReader(DescribedReader):
         received_ns, age = RECEIPT.unpack(message[1])
         if age == Age.RETAINED:
             raise Rejected("only a retained value has come, which may be of any age. Check that its sender runs", "old")
-        by_stamp = self._sensor.time_source == "stamp"
-        is_stamped = by_stamp and self._is_stamped(header)
+        is_stamped = self._is_stamped(header)
         if age == Age.BACKLOG and not is_stamped:
             raise Rejected("values without stamps came all at once, so only the last is current. Send stamps", "old")
-        reading = super()._reading(message, header, payload, received_ns if by_stamp else arrival_ns)
+        reading = super()._reading(message, header, payload, received_ns)
         data = reading.block.data
         if data.dtype.kind == "f" and data.size and not (math.isfinite(data.item(0)) or np.isfinite(data).any()):
             raise Rejected(f"{quoted(message[2])} is no finite value", "no-value")
@@ -82,7 +87,10 @@ class MqttReader(DescribedReader):
 
     def _times(self, header: Any) -> tuple[Array | None, str]:
         """A topic keeps to one clock: once it has had a stamp, every message needs one."""
-        return super()._times(header) if self._has_stamps or self._is_stamped(header) else (None, "ns")
+        return super()._times(header) if self._has_stamps or self._names_time(header) else (None, "ns")
 
     def _is_stamped(self, header: Any) -> bool:
+        return self._sensor.time_source == "stamp" and self._names_time(header)
+
+    def _names_time(self, header: Any) -> bool:
         return any(lookup(header, path) is not None for path in self._layout.time_fields)

@@ -1,4 +1,3 @@
-import asyncio
 import json
 
 import msgpack
@@ -7,14 +6,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from coincide.adapters.live import mqtt
 from coincide.adapters.live.offers import offers_of_message
 from coincide.adapters.wire import mqtt_payloads
 from coincide.adapters.wire.limits import REJECT_REASONS
-from coincide.adapters.wire.mqtt_payloads import RECEIPT, Age
+from coincide.adapters.wire.mqtt_payloads import RECEIPT, Age, MqttReader
 from coincide.adapters.wire.topic_router import TopicRouter
-from coincide.config import RigConfig
-from tests.adapters.wire.rig import Kept, decoded, until
+from coincide.config import RigConfig, SensorConfig
+from tests.adapters.wire.rig import Kept, decoded
 
 BROKER = "mqtt://127.0.0.1:1"
 RECEIVED_NS, NOON_NS = 42, 1_700_000_000_000_000_000
@@ -50,8 +48,8 @@ def heard(*messages, **sensor):
             NOON_NS,
             [2, 1],
         ),
-        ({"t": "2023-11-14T22:13:20", "data": 3}, {"time_source": "arrival"}, 7, 3),
-        (msgpack.packb({"v": 3}), {"sender": "msgpack", "value_fields": ["v"]}, 7, 3),
+        ({"t": "2023-11-14T22:13:20", "data": 3}, {"time_source": "arrival"}, RECEIVED_NS, 3),
+        (msgpack.packb({"v": 3}), {"sender": "msgpack", "value_fields": ["v"]}, RECEIVED_NS, 3),
         ({"t": "2023-11-14 23:13:20", "data": 3}, {"time_zone": "Europe/Berlin"}, NOON_NS, 3),
         (b"walking", {"role": "label"}, RECEIVED_NS, "walking"),
         ({"t": 1, "data": "säge"}, {"role": "label"}, 10**9, "säge"),
@@ -122,19 +120,18 @@ def test_many_tags_share_one_parse_and_a_held_one_may_be_left_out(monkeypatch):
     assert not any(reception.rejected for reception in kept.reception.values())
 
 
-async def test_a_backlog_is_marked_and_a_fast_topic_is_not_taken_for_one():
-    put = []
-    marker, second = mqtt.BacklogMarker(b"a", put.append), 10**9
-    for index in range(51):
-        marker.add(b"%d" % index, 10 * second + index, is_retained=False)
-    await until(lambda: len(put) == 51)
-    marker.add(b"next", 10 * second + second // 2, is_retained=False)
-    assert [payload for _, receipt, payload in put if RECEIPT.unpack(receipt)[1] == Age.FRESH] == [b"50", b"next"]
-    put.clear()
-    for index in range(3000):
-        marker.add(b"1", 20 * second + index * 10**6, is_retained=False)
-    await asyncio.sleep(0)
-    assert [RECEIPT.unpack(receipt)[1] for _, receipt, _ in put] == [Age.BACKLOG] * 1000 + [Age.FRESH] * 2000
+@pytest.mark.parametrize(
+    ("payload", "sensor", "has_stamp"),
+    [
+        (b'{"t": 1, "data": 5}', {}, True),
+        (b'{"at": 1, "data": 5}', {"time_field": "at"}, True),
+        (b'{"t": 1, "data": 5}', {"time_source": "arrival"}, False),
+        (b"5", {}, False),
+        (b'{"t": ', {}, False),
+    ],
+)
+def test_a_stamp_is_seen_before_a_payload_is_read(payload, sensor, has_stamp):
+    assert MqttReader(SensorConfig(connect=BROKER, **sensor), {}, None).has_stamp(payload) == has_stamp
 
 
 json_values = st.recursive(
@@ -167,8 +164,8 @@ def test_any_payload_is_a_block_or_is_counted(payload, role):
         ({"ts": 1_700_000_000_000}, NOON_NS),
         ({"meta": {"Timestamp": "2023-11-14T22:13:20Z"}}, NOON_NS),
         ({"t_ns": 5}, 5),
-        ({"Time": "2023-11-14T22:13:20"}, 7),
-        ({"time": 12345}, 7),
+        ({"Time": "2023-11-14T22:13:20"}, RECEIVED_NS),
+        ({"time": 12345}, RECEIVED_NS),
         ({}, RECEIVED_NS),
     ],
 )
