@@ -5,6 +5,7 @@ from collections.abc import Mapping
 
 from coincide.adapters.live.source import Source
 from coincide.adapters.live.threaded import ThreadedSource
+from coincide.adapters.live.ties import Ties
 from coincide.adapters.live.zeromq import Network, link_for
 from coincide.adapters.wire.arrays import numeric_dtype
 from coincide.adapters.wire.flow_control import MAX_BYTES, FlowControl
@@ -56,6 +57,7 @@ class InputEndpoint:
         reception: Mapping[str, Reception],
         network: Network,
         queue_bytes: int,
+        ties: Ties,
     ) -> None:
         sensors = {name: config.sensors[name] for name in names}
         first = config.sensors[names[0]]
@@ -66,7 +68,7 @@ class InputEndpoint:
         self.source: Source = (
             link_for(sensors, self.router, network, queue_bytes)
             if first.protocol == ZEROMQ
-            else ThreadedSource(sensors, config.security, network.selector, queue_bytes)
+            else ThreadedSource(sensors, config.security, network.selector, queue_bytes, ties)
         )
         # A reference's stamps may be hours apart, which says nothing of the pace of the inputs beside it.
         self._pacers = sensors.keys() & config.inputs.keys() or sensors.keys()

@@ -14,6 +14,7 @@ from typing import Protocol
 from coincide.adapters.capture.recorder import Arrival, Recorder
 from coincide.adapters.event_loop import WakingSelector
 from coincide.adapters.live.clock import HOST
+from coincide.adapters.live.ties import Ties
 from coincide.adapters.live.zeromq import Network
 from coincide.adapters.wire.flow_control import FIRST_BYTES, LONG_DRAIN_S, refit, share_out
 from coincide.adapters.wire.security import CurveAuthenticator
@@ -48,6 +49,8 @@ class InputPoller:
         timeline: Sink,
         now_ns: Callable[[], int],
         step: Callable[[int], None],
+        *,
+        owns_state: bool = False,
     ) -> None:
         self._config = config
         self._timeline = timeline
@@ -60,8 +63,9 @@ class InputPoller:
         self._selector = WakingSelector(self._on_readable)
         self._authenticator = CurveAuthenticator(context, config.security)
         network = Network(context, self._authenticator, self._selector)
+        ties = Ties.of(config, saves=owns_state)
         self._endpoints = [
-            InputEndpoint(names, config, timeline.reception, network, queue_bytes) for names in groups.values()
+            InputEndpoint(names, config, timeline.reception, network, queue_bytes, ties) for names in groups.values()
         ]
         self._paces = [endpoint.pace for endpoint in self._endpoints]
         self._recorder: Recorder | None = None

@@ -52,7 +52,7 @@ class Serving:
             context.linger = 0
             stack.callback(context.destroy)
             self.publisher = stack.enter_context(closing(OutputPublisher(self._config, context, self._run)))
-            self._poller = InputPoller(self._config, context, self._core.timeline, unix_ns, self._step)
+            self._poller = InputPoller(self._config, context, self._core.timeline, unix_ns, self._step, owns_state=True)
             stack.callback(self._poller.close)
             self._sockets = stack.pop_all()
         return self

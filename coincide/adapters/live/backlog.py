@@ -1,8 +1,8 @@
 """Tells a sender's saved-up messages from current ones, where they have no stamps. No sockets or clocks here.
 
 After a silence, a backlog and a fast topic begin alike, with messages back to back. But a fast topic goes on at that
-pace, and a backlog ends. So the messages are held until the pace has settled, and are then passed on in order, each with
-its own time of receipt. One is current unless more have followed it than that pace can account for.
+pace, and a backlog ends. So the messages are held until the pace has settled, and are then passed on in order, each
+with its own time of receipt. One is current unless more have followed it than that pace can account for.
 """
 
 from collections import deque

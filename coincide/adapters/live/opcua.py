@@ -18,6 +18,7 @@ from coincide.adapters.live.inbox import Inbox
 from coincide.adapters.live.offers import Offer, offer_of_value
 from coincide.adapters.live.opcua_nodes import Namespaces, variables_under
 from coincide.adapters.live.opcua_session import Server, Session, is_good, ua, value_of
+from coincide.adapters.live.ties import Tie
 from coincide.adapters.moments import from_datetime
 from coincide.adapters.wire.limits import Rejected
 from coincide.config.live import NODE_ID
@@ -48,7 +49,6 @@ class Client:
         self._sensors = sensors
         self._server = Server(endpoint, next(iter(sensors.values())), security)
         self._clocks = {name: sensor.time_field for name, sensor in sensors.items()}
-        self._namespaces = Namespaces(endpoint)
 
     async def receive(self, inbox: Inbox) -> None:
         async with self._server.session() as session:
@@ -57,21 +57,22 @@ class Client:
             await subscription.create()
             inbox.connected = True
             while True:
-                await subscription.monitor_missing(self._namespaces)
+                await subscription.monitor_missing()
+                inbox.ties.save()
                 await subscription.watch(RETRY_NODES_S)
 
     async def browse(self, topic: str | None, listen_s: float, *, each: bool) -> list[Offer]:
         if topic and not NODE_ID.fullmatch(topic):
             raise UserError(f"--topic {topic} is no node id. Write it like ns=2;s=Pump")
         async with self._server.session() as session:
-            self._namespaces.uris = await session.client.get_namespace_array()
-            found = await variables_under(session.client, self._namespaces.node_of(topic or "i=85"))
+            namespaces = Namespaces(await session.client.get_namespace_array())
+            found = await variables_under(session.client, namespaces.node_of(topic or "i=85"))
             values = await session.read(list(found))
             units = await session.units_of(list(found))
         offers = []
         for (node, name), value, unit in zip(found.items(), values, units, strict=True):
             remark = unit if is_good(value.StatusCode) else value.StatusCode.name
-            offers.append(offer_of_value(name, {"topic": self._namespaces.text_of(node)}, value_of(value), remark))
+            offers.append(offer_of_value(name, {"topic": namespaces.text_of(node)}, value_of(value), remark))
         return offers
 
 
@@ -187,15 +188,15 @@ class Subscription:
         self._silence_s = max(SILENCE_S, 3 * keepalive_s)
         self._inbox.lose([item.name for item in self._items], 0)
 
-    async def monitor_missing(self, namespaces: Namespaces) -> None:
+    async def monitor_missing(self) -> None:
         """A server may make its nodes some time after it has started."""
         missing = {handle: item for handle, item in enumerate(self._items, start=1) if item.asked_s is None}
         if not missing:
             return
-        namespaces.uris = await self._session.client.get_namespace_array()
+        namespaces = Namespaces(await self._session.client.get_namespace_array())
         requests = []
         for handle, item in missing.items():
-            what = ua.ReadValueId(namespaces.node_of(item.topic), ua.AttributeIds.Value)
+            what = ua.ReadValueId(self._node_of(item, namespaces), ua.AttributeIds.Value)
             how = ua.MonitoringParameters(handle, item.interval_ms, QueueSize=SERVER_QUEUE, DiscardOldest=True)
             requests.append(ua.MonitoredItemCreateRequest(what, ua.MonitoringMode.Reporting, how))
             item.asked_s = time.monotonic()
@@ -208,14 +209,30 @@ class Subscription:
                 revisions[item.name] = item.revision(result, self._publishing_ms)
             else:
                 item.asked_s = None
-                self._inbox.link([item.name], self._problem(result.StatusCode.name, namespaces.spelled(item.topic)))
+                self._inbox.link([item.name], self._problem(result.StatusCode.name, item))
         self._inbox.link(monitored, None)
         self._inbox.revise(revisions)
         with suppress(ua.UaStatusCodeError):  # Units are not worth a link.
             for name, unit in zip(monitored, await self._session.units_of(list(monitored.values())), strict=True):
                 self._inbox.describe(name, (), [unit] if unit else ())
 
-    def _problem(self, status: str, node: str) -> str:
+    def _node_of(self, item: MonitoredItem, namespaces: Namespaces) -> Any:
+        """An index means the URI that it had on first use."""
+        present_uri = namespaces.uri_of(item.topic)
+        tied_uri = self._inbox.ties.uri_of(item.name, item.topic)
+        node = namespaces.node_of(item.topic, tied_uri)
+        if present_uri and not tied_uri:
+            self._inbox.ties.add(item.name, Tie(item.topic, present_uri))
+        elif tied_uri != present_uri and not node.is_null():
+            moved = f"{self._endpoint} has moved {item.topic} to ns={node.NamespaceIndex}"
+            log.warning(
+                "%s, and %s follows it. Its topic is best written %s", moved, item.name, namespaces.text_of(node)
+            )
+        return node
+
+    def _problem(self, status: str, item: MonitoredItem) -> str:
+        tied_uri = self._inbox.ties.uri_of(item.name, item.topic)
+        node = f"{item.topic} of {tied_uri}" if tied_uri else item.topic
         if status == "BadTooManyMonitoredItems":
             return f"the server monitors no more items, so not {node}. Raise its limit, or take fewer sensors from it"
         return f"the server answers {status} for {node}. `coincide inspect {self._endpoint}` lists its nodes"

@@ -1,14 +1,11 @@
 """The names of an OPC UA server's nodes, and the search for its variables."""
 
-import logging
 import re
 from collections import deque
 from typing import Any
 
 from coincide.adapters.live.offers import MAX_OFFERS
 from coincide.adapters.live.opcua_session import ua, value_of
-
-log = logging.getLogger(__name__)
 
 MAX_TOPIC_CHARACTERS = 255
 FIRST_MOVABLE_INDEX = 2
@@ -18,42 +15,32 @@ _NAMESPACE = re.compile(r"(?:ns=(?P<index>\d+);|nsu=(?P<uri>[^;]+);)?(?P<identif
 
 
 class Namespaces:
-    """A server may number its namespaces anew when it starts. So an index means the URI that it had on first use."""
+    """A server's, in their present order. It may number them anew whenever it starts."""
 
-    def __init__(self, endpoint: str) -> None:
-        self.uris: list[str] = []
-        """The server's, in their present order."""
-        self._endpoint = endpoint
-        self._tied: dict[int, str] = {}
-        self._last_indices: dict[int, int] = {}
+    def __init__(self, uris: list[str]) -> None:
+        self._uris = uris
 
-    def node_of(self, text: str) -> Any:
+    def uri_of(self, text: str) -> str | None:
+        """What the node id's index stands for at present, if that could change."""
+        index = _parts(text)[0]
+        return self._uris[index] if FIRST_MOVABLE_INDEX <= index < len(self._uris) else None
+
+    def node_of(self, text: str, tied_uri: str | None = None) -> Any:
         """The node id with its namespace's present index; the null id if the server can have no such node."""
         index, uri, identifier = _parts(text)
-        if FIRST_MOVABLE_INDEX <= index < len(self.uris):
-            self._tied.setdefault(index, self.uris[index])
-        uri = uri or self._tied.get(index)
-        if uri and uri not in self.uris:
+        uri = uri or tied_uri
+        if uri and uri not in self._uris:
             return ua.NodeId()
-        present = self.uris.index(uri) if uri else index
-        if index in self._tied and present != self._last_indices.get(index, index):
-            self._last_indices[index] = present
-            remedy = f"Write nsu={_escaped(self._tied[index])}; in the config, or it is lost when the daemon restarts"
-            log.warning("%s has moved ns=%d to %d, and it is followed. %s", self._endpoint, index, present, remedy)
-        return _node(identifier, present)
+        return _node(identifier, self._uris.index(uri) if uri else index)
 
     def text_of(self, node: Any) -> str:
         """As a config should name it: by its namespace's URI, where that could move."""
         by_index = node.to_string()
-        if not FIRST_MOVABLE_INDEX <= node.NamespaceIndex < len(self.uris):
+        uri = self.uri_of(by_index)
+        if not uri:
             return by_index
-        by_uri = f"nsu={_escaped(self.uris[node.NamespaceIndex])};{_parts(by_index)[2]}"
+        by_uri = f"nsu={uri.replace(';', '%3B')};{_parts(by_index)[2]}"
         return by_uri if len(by_uri) <= MAX_TOPIC_CHARACTERS else by_index
-
-    def spelled(self, text: str) -> str:
-        """For a message, with the URI that its index is tied to."""
-        uri = self._tied.get(_parts(text)[0])
-        return f"{text} of {uri}" if uri else text
 
 
 async def variables_under(client: Any, root: Any) -> dict[Any, str]:
@@ -85,10 +72,6 @@ def _parts(text: str) -> tuple[int, str | None, str]:
     assert found
     uri = found["uri"] and found["uri"].replace("%3B", ";")
     return int(found["index"] or 0), uri, found["identifier"]
-
-
-def _escaped(uri: str) -> str:
-    return uri.replace(";", "%3B")
 
 
 def _node(identifier: str, index: int) -> Any:

@@ -10,6 +10,7 @@ from selectors import EVENT_READ, BaseSelector
 from coincide.adapters.live.inbox import MAX_DEPTH, Inbox
 from coincide.adapters.live.reconnecting import Reconnecting
 from coincide.adapters.live.source import client_for
+from coincide.adapters.live.ties import Ties
 from coincide.adapters.wire.limits import Message
 from coincide.config.rig import SensorConfig
 from coincide.config.wire import SecuritySettings
@@ -23,13 +24,18 @@ class ThreadedSource:
     sheds_itself = True
 
     def __init__(
-        self, sensors: Mapping[str, SensorConfig], security: SecuritySettings, selector: BaseSelector, queue_bytes: int
+        self,
+        sensors: Mapping[str, SensorConfig],
+        security: SecuritySettings,
+        selector: BaseSelector,
+        queue_bytes: int,
+        ties: Ties,
     ) -> None:
         self.pending = False
         self.message_bytes = 1
         self._names = list(sensors)
         self._selector = selector
-        self._inbox = Inbox(sensors, queue_bytes, self._wake)
+        self._inbox = Inbox(sensors, queue_bytes, self._wake, ties)
         client = client_for(sensors, security)
         endpoint = sensors[self._names[0]].connect or ""
         self._connection = Reconnecting(endpoint, lambda: client.receive(self._inbox), self._on_failure)

@@ -56,7 +56,7 @@ async def test_an_index_follows_its_namespace_over_a_restart(controller, caplog)
         await until(lambda: "ns=2;s=Tag0 of urn:line1" in (kept.reception["by_index"].last_problem or ""))
     controller.start("urn:line1 urn:line2")
     assert (set(kept.data("by_index")), set(kept.data("by_uri"))) == ({1}, {2})
-    assert "has moved ns=2 to 3" in caplog.text
+    assert "has moved ns=2;s=Tag0 to ns=3" in caplog.text
 
 
 @needs_node_servers

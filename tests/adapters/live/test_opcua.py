@@ -13,9 +13,11 @@ from asyncua.crypto.permission_rules import User, UserRole
 
 from coincide.adapters.live import opcua, reconnecting
 from coincide.adapters.live.inbox import Inbox
+from coincide.adapters.live.ties import Tie, Ties
 from coincide.adapters.moments import from_datetime
 from coincide.adapters.wire.topic_router import TopicRouter
 from coincide.config import RigConfig, load_config
+from coincide.errors import UserError
 from tests.adapters.live.servers import follow_page, free_port, needs_openssl, repeating, run, self_signed
 from tests.adapters.wire.rig import Kept, listening, until
 from tests.docs.examples import blocks
@@ -117,6 +119,47 @@ async def test_the_hold_ends_with_the_link_and_resumes_after_it(plant):
         await until(lambda: not kept.reception["level"].lapsed)
     assert kept.data("level").tolist() == [1, 1]
     assert kept.t_ns("level")[0] < kept.t_ns("level")[1]
+
+
+@pytest.mark.slow
+async def test_an_index_keeps_its_namespace_when_the_server_moves_it_between_two_runs(plant, tmp_path, caplog):
+    uris = plant.server.get_namespace_array()
+    listed = plant.server.get_node(ua.ObjectIds.Server_NamespaceArray)
+    nodes = [plant.pump.add_variable(ua.NodeId("Tag", index), "Tag", float(index)) for index in (3, 4)]
+
+    async def indices_read(order, sensors, *, owns_state=True):
+        listed.write_value([*uris, *order])
+        with listening(sensors, state_dir=tmp_path, owns_state=owns_state) as kept:
+            await until(lambda: all(kept.count(name) or kept.reception[name].last_problem for name in sensors))
+        return [kept.reception[name].last_problem or kept.data(name)[0] for name in sensors]
+
+    third, fourth = (plant.sensor("Tag", topic=f"ns={index};s=Tag") for index in (3, 4))
+    assert await indices_read(["urn:b", "urn:a"], {"a": third}, owns_state=False) == [3]
+    assert await indices_read(["urn:a", "urn:b"], {"a": third, "edited": third}) == [3, 3]
+    moved = ["urn:b", "urn:a"]
+    assert await indices_read(moved, {"a": third}, owns_state=False) == [4]
+    assert "has moved ns=3;s=Tag to ns=4, and a follows it. Its topic is best written nsu=urn:a;s=Tag" in caplog.text
+    assert await indices_read(moved, {"renamed": third | {"was": "a"}, "new": third, "edited": fourth}) == [4, 3, 4]
+    assert "ns=3;s=Tag of urn:a" in (await indices_read(["urn:b", "urn:c"], {"renamed": third}))[0]
+    listed.write_value(uris)
+    for node in nodes:
+        node.delete()
+
+
+def test_ties_that_cannot_be_saved_are_kept_and_damaged_ones_are_refused(tmp_path, caplog):
+    sensors = {"a": {"connect": "opc.tcp://127.0.0.1:1", "topic": "ns=2;i=1"}}
+    config = RigConfig(sensors=sensors, state_dir=tmp_path / "state")
+    ties = Ties.of(config, saves=True)
+    ties.add("a", Tie("ns=2;i=1", "urn:a"))
+    ties.save()
+    assert "cannot be saved" in caplog.text
+    config.state_dir.mkdir()
+    ties.save()
+    assert Ties.of(config, saves=False).uri_of("a", "ns=2;i=1") == "urn:a"
+    (path,) = config.state_dir.iterdir()
+    path.write_bytes(path.read_bytes().replace(b"urn:a", b"urn:b"))
+    with pytest.raises(UserError, match=r"damaged.*coincide inspect"):
+        Ties.of(config, saves=True)
 
 
 @pytest.mark.slow

@@ -43,11 +43,11 @@ class Kept:
 
 
 @contextlib.contextmanager
-def listening(sensors, **tables):
+def listening(sensors, *, owns_state=False, **tables):
     config = RigConfig.model_validate({"sensors": sensors, **tables})
     kept = Kept()
     with zmq.Context() as context:
-        kept.poller = InputPoller(config, context, kept, time.time_ns, kept.step)
+        kept.poller = InputPoller(config, context, kept, time.time_ns, kept.step, owns_state=owns_state)
         kept.poller.start()
         try:
             yield kept
