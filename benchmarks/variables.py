@@ -67,6 +67,9 @@ UNRELATED = {  # the period in seconds, and what makes one sensor's hidden varia
     "working hours, each 5 min": (300, with_cycle(shifts)),
     "daily schedule, hourly": (HOUR_S, with_cycle(schedule)),
     "daily noise level, each 10 min": (600, lambda rng, t_s: rng.normal(size=(ROWS, 3)) * (1.1 + sine(t_s))),
+    "working hours, each 3 min": (180, with_cycle(shifts)),
+    "still outside working hours, hourly": (HOUR_S, lambda rng, t_s: shifts(t_s) * wander(rng, 3)),
+    "still outside working hours, each 5 min": (300, lambda rng, t_s: shifts(t_s) * wander(rng, 5)),
 }
 
 

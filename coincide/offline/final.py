@@ -8,6 +8,7 @@ from coincide.adapters.recordings import Recording
 from coincide.config import RigConfig
 from coincide.fusion import runs
 from coincide.fusion.alignment.timeline import Timeline
+from coincide.fusion.analysis.faults.knowledge import Calendar
 from coincide.fusion.core import Core
 from coincide.fusion.lockstep import MAX_ROWS_AT_ONCE
 from coincide.fusion.scoring.scorer import Scorer
@@ -54,12 +55,13 @@ def judge_whole(recording: Recording, core: Core, timeline: TimelineState) -> No
     """Scores the recording again with the last model, and lets the variables learn from all of it at once."""
     snapshot = core.analyzer.snapshot._replace(withheld={}, read_outs=())
     scorer = Scorer(recording.config, snapshot.schema, ScorerState())
+    calendar = Calendar.of(recording.config, snapshot.schema)
     survey = core.analyzer.survey()
     for tuples in _long_runs(recording, Timeline(recording.config, timeline)):
         tuples = runs.without(tuples, snapshot.schema.strangers(tuples))
         if tuples.sensors:
             _, frames = scorer.score(tuples, snapshot)
-            survey.add(frames)
+            survey.add(frames, calendar.is_unlearned(frames.tuples.t_ns))
     core.analyzer.adopt(survey)
 
 

@@ -24,6 +24,16 @@ def tags(rows=160):
     return pd.DataFrame(readings, dates, ["a", "b"])
 
 
+@pytest.mark.slow
+def test_a_span_that_is_not_to_be_learned_is_left_out_of_a_whole_recording():
+    frame = tags(400)
+    frame.iloc[100:200] *= 5
+    settings = CHEAP | {"alarm": {"do_not_learn": [[frame.index[100].isoformat(), frame.index[199].isoformat()]]}}
+    result = coincide.replay({name: frame[[name]] for name in frame}, settings, final=True)
+    column = result.to_frame()[f"variable.{result.status['quantities'][0]['variable']}"]
+    assert column.iloc[220:].std() == pytest.approx(1, abs=0.2)
+
+
 @pytest.fixture(scope="module")
 def guide():
     mpl.use("agg")

@@ -8,7 +8,7 @@ from msgspec import to_builtins
 from scipy.signal import lfilter
 
 from coincide.fusion.analysis.sharing import risks
-from coincide.fusion.analysis.sharing.variables.independence import p_value, p_values_of_levels
+from coincide.fusion.analysis.sharing.variables.independence import Series, p_value, p_values_of_levels
 from coincide.fusion.analysis.sharing.variables.words import in_words
 from tests.fusion.analysis.sharing.towerless import Rig, follows, slow
 
@@ -38,6 +38,22 @@ def runner(rng, rows):
     return np.cumsum(0.5 + 0.06 * slow(rng, rows, 300) + 0.05 * rng.normal(size=(rows, 1)), axis=0)
 
 
+def two_sensors(values):
+    points, features = values.shape
+    return Series(np.arange(points), values, np.ones((points, 2), bool), [features // 2] * 2)
+
+
+def at_work(rows, period_s):
+    """From 8 to 17 on five days of seven."""
+    days, hours = np.divmod(np.arange(rows)[:, None] * period_s / 3600, 24)
+    return (hours >= 8) & (hours < 17) & (days % 7 < 5)
+
+
+def machine(rng, is_on, load=0.0):
+    """Two channels that step when it starts, and wander by themselves."""
+    return is_on * (rng.normal(0, 3, 2) + load) + 0.2 * slow(rng, len(is_on), 30, 2)
+
+
 def test_the_parts_of_the_risk_make_one_per_cent():
     parts = risks.TOWERS_RISK, risks.SCALES_RISK, risks.INTERIM_RISK, risks.RECORDING_RISK
     assert min(parts) > 0
@@ -47,7 +63,7 @@ def test_the_parts_of_the_risk_make_one_per_cent():
 @pytest.mark.parametrize("memory_rows", [0.1, 10, 1000])
 def test_p_values_of_unrelated_sensors_hold_however_slow_they_are(memory_rows):
     rng = np.random.default_rng(0)
-    found = np.array([p_value(slow(rng, 300, memory_rows, 6), np.ones((300, 2), bool), [3, 3]) for _ in range(100)])
+    found = np.array([p_value(two_sensors(slow(rng, 300, memory_rows, 6))) for _ in range(100)])
     assert (found < 0.1).mean() <= 0.15
     assert found.min() > 1e-3
 
@@ -98,6 +114,51 @@ def test_a_common_daily_cycle_is_not_shared_in_a_recording():
     assert Rig().survey(**{name: days + 0.2 * slow(rng, 960, 5, 2) for name in "ab"}).verdict == "cannot-tell"
 
 
+@pytest.mark.parametrize(("period_s", "days"), [(120, 6), (300, 10), (3600, 70)])
+@pytest.mark.parametrize("seed", range(3))
+def test_common_working_hours_are_not_shared(period_s, days, seed):
+    rng = np.random.default_rng(seed)
+    is_on = at_work(days * 86_400 // period_s, period_s)
+    sensors = {name: machine(rng, is_on) for name in "ab"}
+    assert Rig(rate_hz=1 / period_s).survey(**sensors).verdict != "shared"
+
+
+def test_common_working_hours_are_not_shared_in_a_stream():
+    rng = np.random.default_rng(0)
+    rig = Rig(rate_hz=1 / 3600)
+    rig.feed(**{name: machine(rng, at_work(1500, 3600)) for name in "ab"})
+    assert "shared" not in rig.verdicts
+
+
+def test_a_load_within_working_hours_is_shared():
+    rng = np.random.default_rng(0)
+    load = 0.3 * slow(rng, 2880, 10)
+    sensors = {name: machine(rng, at_work(2880, 300), load) for name in "ab"}
+    assert Rig(rate_hz=1 / 300).survey(**sensors).verdict == "shared"
+
+
+def test_starts_and_stops_that_keep_no_timetable_are_shared():
+    rng = np.random.default_rng(0)
+    is_on = stages(rng, 2880)[:, None] > 0
+    assert Rig(rate_hz=1 / 300).survey(**{name: machine(rng, is_on) for name in "ab"}).verdict == "shared"
+
+
+def test_a_switch_that_only_follows_the_clock_proves_nothing():
+    is_on = at_work(1000, 3600).astype(float)
+    assert Rig(rate_hz=1 / 3600).survey(a=is_on, b=2 * is_on).verdict != "shared"
+
+
+def test_a_recording_is_fitted_to_the_work_and_not_to_the_standstill():
+    rng = np.random.default_rng(0)
+    is_on = np.repeat(np.arange(16) % 2 == 0, rng.integers(100, 400, 16))[:, None]
+    load = slow(rng, len(is_on), 5)
+    sensors = {name: is_on * (load + 0.3 * rng.normal(size=load.shape)) for name in "ab"}
+    rig = Rig().survey(**sensors)
+    working = rig.feed(**sensors, learning=False, segment=2)[rig.first(2)][is_on[:, 0]]
+    assert abs(follows(working, load[is_on])) > 0.9
+    assert working.var() == pytest.approx(1, abs=0.25)
+
+
 @pytest.mark.parametrize("judge", [Rig.feed, Rig.survey])
 @pytest.mark.parametrize(
     ("rows", "memory_rows", "verdict"),
@@ -132,4 +193,4 @@ def test_uneven_timing_that_both_sensors_have_proves_nothing():
     rng = np.random.default_rng(6)
     rows = np.arange(0, 8000, 8) + rng.integers(0, 3, 1000)
     smooth = lfilter([1], np.poly([0.985] * 3), rng.normal(size=(8003, 16)), axis=0)
-    assert min(p_values_of_levels(smooth[rows], np.ones((1000, 2), bool), [8, 8], span=4)) > 0.01
+    assert min(p_values_of_levels(two_sensors(smooth[rows]), span=4)) > 0.01

@@ -132,7 +132,7 @@ class FeatureScale(VariableScale):
         interim = self._interim.emptied()
         if not rig.is_shared:
             levels = values[OVERLAP:, :: self.layout.terms(self.span).count]
-            interim = self._interim.advanced(levels, known[OVERLAP:], self.layout.channels, self.span)
+            interim = self._interim.advanced(levels, known[OVERLAP:], self.layout.channels, self.span, self._spacing_ns)
         model = self._advanced(Points(values, known), MEMORY_POINTS)
         proof = self.proof.revised(model, rig.is_proven or interim.proves, interim.p_value)
         return ScaleState(model, proof, model.loadings, model.common_shares, interim=interim)

@@ -1,9 +1,10 @@
 """One test of whether any two sensors of a whole recording are related: Haugh's (1976), for many channels.
 
-Input: evenly spaced points of each sensor's features at one time scale. Output: a p-value.
+Input: evenly spaced points of each sensor's features at one time scale, with their times. Output: a p-value.
 
 1. Each sensor is reduced to its principal components, and each of those to its innovations: what its own past does not
-   predict. Slow signals then count for as many independent samples as they really have.
+   predict. Slow signals then count for as many independent samples as they really have. The times at which it
+   changes by the clock are left out.
 2. The innovations are replaced by their ranks, so that no few events decide.
 3. The statistic is the sum of the squared correlations between two sensors' components. It is computed at every shift
    in time, and the shifted ones show what chance gives. Chance is never taken to give less than in theory, nor
@@ -19,13 +20,14 @@ itself, so a further sensor costs only its share of the risk.
 import math
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import Literal
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy import fft, ndimage, special
 
-from coincide.fusion.values import Array
+from coincide.fusion.analysis.sharing.variables.timetable import is_scheduled
+from coincide.fusion.values import Array, Stamps
 
 MIN_POINTS = 32
 MAX_POINTS = 4096
@@ -56,27 +58,39 @@ RIVAL_RISK = 0.05
 Variant = Literal["plain", "without cycles", "with delay"]
 
 
-def p_values_of_levels(levels: Array, known: Array, channels: Sequence[int], span: int) -> list[float]:
+class Series(NamedTuple):
+    """The points of one scale."""
+
+    t_ns: Stamps
+    values: Array
+    """(points, features)"""
+    known: Array
+    """(points, sensors)"""
+    sizes: Sequence[int]
+    """How many features each sensor has."""
+
+    def every(self, stride: int) -> Self:
+        return self._replace(t_ns=self.t_ns[::stride], values=self.values[::stride], known=self.known[::stride])
+
+
+def p_values_of_levels(levels: Series, span: int) -> list[float]:
     """One for each variant that suits a scale of `span` rows. None allows for the others."""
-    p_values = [p_value(levels, known, channels)]
+    p_values = [p_value(levels)]
     if span <= MAX_SPAN_WITHOUT_CYCLES:
-        p_values.append(p_value(levels, known, channels, "without cycles"))
+        p_values.append(p_value(levels, "without cycles"))
     else:  # Every other point: their spans do not overlap, and they are a step towards the next scale.
-        p_values.append(p_value(levels[::2], known[::2], channels))
-    if len(levels) >= MIN_POINTS_WITH_DELAY:
-        p_values.append(p_value(levels, known, channels, "with delay"))
+        p_values.append(p_value(levels.every(2)))
+    if len(levels.t_ns) >= MIN_POINTS_WITH_DELAY:
+        p_values.append(p_value(levels, "with delay"))
     return p_values
 
 
-def p_value(values: Array, known: Array, sizes: Sequence[int], variant: Variant = "plain") -> float:
-    """The chance that unrelated sensors would agree as well, with all pairs and counts of components allowed for.
-
-    `values` is (points, features), with `sizes` features for each sensor, and `known` is (points, sensors).
-    """
-    stride = max(1, math.ceil(len(values) / MAX_POINTS))
+def p_value(series: Series, variant: Variant = "plain") -> float:
+    """The chance that unrelated sensors would agree as well, with all pairs and counts of components allowed for."""
+    t_ns, values, known, sizes = series.every(max(1, math.ceil(len(series.t_ns) / MAX_POINTS)))
     rng = np.random.default_rng(0)
     sensors = [
-        _ranked_innovations(values[::stride, start:stop], known[::stride, number], rng, variant)
+        _ranked_innovations(t_ns, values[:, start:stop], known[:, number], rng, variant)
         for number, (start, stop) in enumerate(pairwise(np.cumsum([0, *sizes])))
     ]
     sensors = [each for each in sensors if each.shape[1]]
@@ -85,7 +99,7 @@ def p_value(values: Array, known: Array, sizes: Sequence[int], variant: Variant 
     return min([1.0, *(pairs * each for each in tested)])
 
 
-def _ranked_innovations(x: Array, known: Array, rng: np.random.Generator, variant: Variant) -> Array:
+def _ranked_innovations(t_ns: Stamps, x: Array, known: Array, rng: np.random.Generator, variant: Variant) -> Array:
     """As (points, components): uncorrelated, of unit variance, the strongest first, and 0 where unknown."""
     count = int(known.sum())
     x = x[known].astype(np.float64)
@@ -93,14 +107,20 @@ def _ranked_innovations(x: Array, known: Array, rng: np.random.Generator, varian
     if count < MIN_POINTS or not np.ptp(x, axis=0).any():
         return np.zeros((len(known), 0))
     components = _principal_components(x, min(COMPONENT_COUNTS[-1], count // MIN_POINTS_PER_COMPONENT))
-    innovations = _innovations(components)
+    steps = np.diff(components, axis=0, prepend=components[:1])
+    is_kept = ~is_scheduled(steps, t_ns[known])
+    kept = steps[is_kept].cumsum(axis=0)
+    kept = kept[:, steps[is_kept][1:].any(axis=0)][:, : len(kept) // MIN_POINTS_PER_COMPONENT]
+    if len(kept) < MIN_POINTS or not kept.size:
+        return np.zeros((len(known), 0))
+    innovations = _innovations(kept - kept.mean(axis=0))
     if variant == "without cycles":
         innovations = np.column_stack([_without_cycles(series) for series in innovations.T])
     # Ties are broken at random, since one step in a flat line would otherwise be all of its variance.
     innovations += rng.normal(0, 1e-3, innovations.shape) * innovations.std(axis=0)
     ranks = innovations.argsort(axis=0).argsort(axis=0) - (len(innovations) - 1) / 2
-    white = np.zeros((len(known), components.shape[1]))
-    white[np.flatnonzero(known)[-len(ranks) :]] = np.linalg.qr(ranks)[0] * np.sqrt(len(ranks))
+    white = np.zeros((len(known), ranks.shape[1]))
+    white[np.flatnonzero(known)[is_kept][-len(ranks) :]] = np.linalg.qr(ranks)[0] * np.sqrt(len(ranks))
     return white
 
 

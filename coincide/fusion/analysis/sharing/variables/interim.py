@@ -14,7 +14,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from coincide.fusion.analysis.sharing.risks import INTERIM_RISK
-from coincide.fusion.analysis.sharing.variables.independence import p_values_of_levels
+from coincide.fusion.analysis.sharing.variables.independence import Series, p_values_of_levels
 from coincide.fusion.analysis.sharing.variables.proof import SCALE_COUNT
 from coincide.fusion.stored.variables import InterimState
 from coincide.fusion.values import Array
@@ -35,7 +35,7 @@ class Interim(InterimState, frozen=True):
     def emptied(self) -> Self:
         return type(self)(looks=self.looks)
 
-    def advanced(self, levels: Array, known: Array, channels: Sequence[int], span: int) -> Self:
+    def advanced(self, levels: Array, known: Array, channels: Sequence[int], span: int, spacing_ns: int) -> Self:
         """`levels` is (points, channels) and `known` is (points, sensors). It looks once a third of them are new."""
         untested = self.untested + len(levels)
         if self.points:
@@ -43,5 +43,6 @@ class Interim(InterimState, frozen=True):
             known = np.concatenate([self.points[1], known])[-MAX_POINTS:]
         if untested < (MAX_POINTS if len(levels) == MAX_POINTS else max(MIN_NEW_POINTS, len(levels) // 3)):
             return replace(self, points=[levels, known], untested=untested)
-        p_values = p_values_of_levels(levels, known, channels, span)
+        t_ns = np.arange(len(levels)) * spacing_ns
+        p_values = p_values_of_levels(Series(t_ns, levels, known, channels), span)
         return type(self)([levels, known], 0, self.looks + 1, min(1.0, len(p_values) * min(p_values)))

@@ -1,18 +1,25 @@
 """A finished recording as a whole: one test of all of it, and variables that are fitted to all of it.
 
 A stream must be tested again and again, and can learn only from its past. A recording need not. Its variables are
-fitted to every point, and their strength is measured by cross-validation over stretches of time.
+fitted to every point at which the rig moves, and their strength is measured by cross-validation over stretches of time.
 """
 
 import math
-from collections.abc import Sequence
 
 import numpy as np
 
 from coincide.fusion.analysis.sharing.risks import RECORDING_RISK
 from coincide.fusion.analysis.sharing.variables.catalogue import MAX_MOMENTS, values_of
-from coincide.fusion.analysis.sharing.variables.independence import MAX_POINTS, MIN_POINTS, p_value, p_values_of_levels
+from coincide.fusion.analysis.sharing.variables.independence import (
+    MAX_POINTS,
+    MIN_POINTS,
+    Series,
+    p_value,
+    p_values_of_levels,
+)
 from coincide.fusion.analysis.sharing.variables.scale import VariableScale
+from coincide.fusion.analysis.sharing.variables.standstill import is_moving
+from coincide.fusion.analysis.sharing.variables.timetable import may_hide_timetable
 from coincide.fusion.scoring.frames import Frames
 from coincide.fusion.stats.decimation import Decimator
 from coincide.fusion.stored.variables import QuantitiesState
@@ -41,9 +48,10 @@ class _Sampler:
         self._count += len(rows)
         rows = rows[blocks % self._block_stride == 0]
         if len(rows):
-            self._parts.append(self._scale.sample(frames, rows, _NOBODY))
+            self._parts.append([*self._scale.sample(frames, rows, _NOBODY), frames.tuples.t_ns[rows]])
 
     def sample(self) -> list[Array]:
+        """The scale's own arrays, and then the points' times. It is empty if there were no points."""
         return [np.concatenate(parts) for parts in zip(*self._parts, strict=True)]
 
 
@@ -57,11 +65,14 @@ class Survey:
         self._moments = [_Sampler(scale, self._moment_rows, total_rows) for scale in scales]
         self._row_count = 0
 
-    def add(self, frames: Frames) -> None:
+    def add(self, frames: Frames, is_unlearned: Array | bool = False) -> None:
+        """`is_unlearned` marks the rows that the user has ruled out."""
+        is_learned = ~np.broadcast_to(is_unlearned, frames.features.length)
         for scale, points, moments in zip(self.scales, self._points, self._moments, strict=True):
             scale.observe(frames)
-            points.add(frames, scale.updates(frames), self._row_count)
-            moments.add(frames, np.arange(frames.features.length), self._row_count)
+            updates = scale.updates(frames)
+            points.add(frames, updates[is_learned[updates]], self._row_count)
+            moments.add(frames, np.flatnonzero(is_learned), self._row_count)
         self._row_count += frames.features.length
 
     def conclude(self, is_proven: bool) -> QuantitiesState:
@@ -72,13 +83,14 @@ class Survey:
         is_proven = is_proven or min(p_values) < RECORDING_RISK
 
         for scale, sample, points, chance in zip(self.scales, samples, self._points, p_values, strict=True):
-            if sample and len(sample[0]) >= MIN_POINTS:
-                scale.fit_whole(sample, points.spacing_rows, is_proven, chance)
+            fitted = sample[:-1] if scale is self.scales[0] else _while_moving(scale, sample[:-1])
+            if fitted and len(fitted[0]) >= MIN_POINTS:
+                scale.fit_whole(fitted, points.spacing_rows, is_proven, chance)
         if is_proven and not any(scale.proof.verdict == "shared" for scale in self.scales):
             best = int(np.argmin(p_values))
             if p_values[best] < RECORDING_RISK:
                 self.scales[best].name_first()
-        history = values_of(self.scales, [moments.sample() for moments in self._moments])
+        history = values_of(self.scales, [moments.sample()[:-1] for moments in self._moments])
         return QuantitiesState({}, history, self._moment_rows)
 
 
@@ -87,11 +99,22 @@ def _spacing_rows(scale: VariableScale, total_rows: int, period_ns: int) -> int:
     return max(1, scale.rows // 2, min(scale.spacing_rows(period_ns), 2 * total_rows // MAX_POINTS))
 
 
-def _p_values(scale: VariableScale, sample: Sequence[Array]) -> list[float]:
+def _while_moving(scale: VariableScale, sample: list[Array]) -> list[Array]:
+    """Of a scale of features. The towers have learned nothing from an idle rig as it is."""
+    if not sample or len(sample[0]) < MIN_POINTS:
+        return sample
+    values, known = sample
+    is_kept = is_moving(values, known, scale.model.sizes)
+    return [values[is_kept], known[is_kept]]
+
+
+def _p_values(scale: VariableScale, sample: list[Array]) -> list[float]:
     """Of all features, and of the levels alone, which the noise of trends and bands would otherwise drown."""
     if not sample or len(sample[0]) < MIN_POINTS:
         return []
-    values, known = sample
+    values, known, t_ns = sample
+    if scale.span > 1 and may_hide_timetable(t_ns):
+        return []
     terms = scale.layout.terms(scale.span).count
-    of_levels = p_values_of_levels(values[:, ::terms], known, scale.layout.channels, scale.span)
-    return [p_value(values, known, scale.model.sizes), *of_levels] if terms > 1 else of_levels
+    of_levels = p_values_of_levels(Series(t_ns, values[:, ::terms], known, scale.layout.channels), scale.span)
+    return [p_value(Series(t_ns, values, known, scale.model.sizes)), *of_levels] if terms > 1 else of_levels
