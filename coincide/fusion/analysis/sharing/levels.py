@@ -13,6 +13,8 @@ GLANCE_POINTS = 16
 FAR_SPREADS = 4
 LIVELY_SHARE = 0.1
 JUMP_SPREADS = 0.5
+MIN_VALUE_SHARE = 0.25
+"""A sensor is far, or lively, if more than this share of its values are."""
 
 
 def sampled(tuples: Tuples, sensors: Sequence[str], rows: Array) -> Array:
@@ -63,10 +65,9 @@ class Levels:
 
         offsets = values - self._mean.mean[:, None]
         squares, count = mean_and_count(offsets**2, axis=1)
-        self.far = (squares > FAR_SPREADS**2 * variance).mean(1) > 0.25
-        self.lively = (np.sort(steps, axis=1)[:, steps.shape[1] // 2] > LIVELY_SHARE * self._steps.mean / 2).mean(
-            1
-        ) > 0.25
+        self.far = (squares > FAR_SPREADS**2 * variance).mean(1) > MIN_VALUE_SHARE
+        median_steps = np.sort(steps, axis=1)[:, steps.shape[1] // 2]
+        self.lively = (median_steps > LIVELY_SHARE * self._steps.mean / 2).mean(1) > MIN_VALUE_SHARE
 
         lags = lags_each * count * (moving & (self.flat_lags <= 1))[:, None]
         self._variance.add(np.minimum(squares, self._variance.ceiling), lags * (self._mean.age_lags > 0))

@@ -17,10 +17,12 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from coincide.fusion.runs import select
 from coincide.fusion.stats.decimation import first_in_slots
+from coincide.fusion.stats.innovations import innovations
 from coincide.fusion.values import Array, Tuples
 
 ORDER = 6
 """Past steps from which the next is predicted."""
+RIDGE = 1e-9
 SHIFT = 16
 COMPARED = 32
 POINTS = 1 + ORDER + COMPARED + 2 * SHIFT
@@ -80,9 +82,9 @@ class ShiftTest:
 
 def judge(path: Array) -> ShiftTestResult:
     """Holds a test on estimates of shape (sensors, POINTS, dims), NaN where absent."""
-    innovations, known = _innovations(path)
+    directions, known = _innovation_directions(path)
     overlap = _by_shift(known[..., None].astype(np.float32))
-    match = _by_shift(innovations) / np.maximum(overlap, 1)
+    match = _by_shift(directions) / np.maximum(overlap, 1)
     background = match[..., np.abs(np.arange(-SHIFT, SHIFT + 1)) > NEAR]
     true = match[..., SHIFT]
     held = overlap.min(-1) >= COMPARED // 4
@@ -92,16 +94,13 @@ def judge(path: Array) -> ShiftTestResult:
     return ShiftTestResult(held & held.T, np.maximum(rank, rank.T), np.minimum(margin, margin.T))
 
 
-def _innovations(path: Array) -> tuple[Array, Array]:
+def _innovation_directions(path: Array) -> tuple[Array, Array]:
     """The direction in which each step leaves a linear prediction from the steps before, and where there is one."""
     steps = np.diff(path.astype(np.float64), axis=1)
     known = np.isfinite(steps.sum(-1))
     runs = sliding_window_view(np.where(known[..., None], steps, 0), ORDER + 1, axis=1)
-    flat = runs.reshape(len(path), -1, ORDER + 1)
-    moments = flat.swapaxes(1, 2) @ flat
-    ridge = (1e-9 * moments[:, :1, :1] + 1e-30) * np.eye(ORDER)
-    weights = np.linalg.solve(moments[:, :-1, :-1] + ridge, moments[:, :-1, -1:])
-    errors = (flat[..., -1:] - flat[..., :-1] @ weights).reshape(runs.shape[:-1]) * known[:, ORDER:, None]
+    errors = innovations(runs.reshape(len(path), -1, ORDER + 1), RIDGE).reshape(runs.shape[:-1])
+    errors *= known[:, ORDER:, None]
     directions = errors / (np.linalg.norm(errors, axis=-1, keepdims=True) + 1e-30)
     return directions.astype(np.float32), known[:, ORDER:]
 

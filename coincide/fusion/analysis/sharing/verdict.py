@@ -91,15 +91,15 @@ class Verdicts:
         self._looks += looks
         shared = self.shared
         # The coarse scales would take hours to lose their e-value, so it counts only while the AUC bears it out.
-        stays = shared & (np.where(auc.mean >= CHANCE_AUC, self._e_values.sum(-1), self._e_values[..., 0]) >= 1)
+        e_values = np.where(auc.mean >= CHANCE_AUC, self._e_values.sum(-1), self._e_values[..., 0])
+        stays = shared & (e_values >= 1)
         proven = self.convinced & (auc.mean >= USEFUL_AUC)
         lost = shared & ~stays
         self._e_values[lost] = self._spendings[lost] = self._looks[lost] = 0
         limit = np.where(self.pairs == NOTHING_SHARED, PROMISING_AUC, USEFUL_AUC)
         judged = (auc.age_lags >= LEARNING_LAGS) | (self.pairs != LEARNING)
-        self.pairs[judged] = np.where((self._looks >= MIN_LOOKS) & (auc.mean < limit), NOTHING_SHARED, CANNOT_TELL)[
-            judged
-        ]
+        has_no_sign = (self._looks >= MIN_LOOKS) & (auc.mean < limit)
+        self.pairs[judged] = np.where(has_no_sign[judged], NOTHING_SHARED, CANNOT_TELL)
         self.pairs[stays | (proven & ~lost)] = SHARED
         close = (auc.mean >= np.where(self.valued, PARTED_AUC, CLOSE_AUC)) & (auc.age_lags >= CLOSE_AFTER_LAGS)
         self.valued = self.shared | close

@@ -16,10 +16,13 @@ from scipy.special import ndtri
 
 from coincide.fusion.values import Array
 
-_FLOOR = 0.5  # of the mean amplitude: weaker frequencies may hold only what leaked from stronger ones
-_MAX_SHIFT = 0.6  # of the series' length
+_FLOOR = 0.5
+"""A share of the mean amplitude. Weaker frequencies may hold only what leaked from stronger ones."""
+_MAX_SHIFT = 0.6
+"""A share of the series' length."""
 _RIVAL_MARGIN = 1.6
-_RIVAL_ERRORS = 1.0  # are taken off each rival, or the luckiest of hundreds would hold back a weak relation
+_RIVAL_ERRORS = 1.0
+"""So many standard errors are taken off each rival, or the luckiest of hundreds would hold back a weak relation."""
 _POOLED = 8
 _PRIOR_SPREAD = 0.07
 

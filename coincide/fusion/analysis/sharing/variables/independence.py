@@ -26,7 +26,8 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy import fft, ndimage, special
 
-from coincide.fusion.analysis.sharing.variables.timetable import is_scheduled
+from coincide.fusion.analysis.sharing.variables.timetable import without_timetable
+from coincide.fusion.stats.innovations import innovations
 from coincide.fusion.values import Array, Stamps
 
 MIN_POINTS = 32
@@ -37,11 +38,12 @@ MIN_POINTS_PER_COMPONENT = 6
 MAX_SHIFTED_PAIRS = 4
 """Only the pairs that correlate most are shifted. The risk is still shared among all."""
 AUTOREGRESSION_ORDER = 6
+AUTOREGRESSION_RIDGE = 1e-12
 MAX_SPAN_WITHOUT_CYCLES = 4
 MAX_CYCLE_LAGS = 8
 CYCLE_ERRORS = 3.0
 MIN_EXCESS_WITHOUT_CYCLES = 0.2
-"""A sum of squared correlations. What is left of a timetable, such as its weekends, gives less."""
+"""A sum of squared correlations. What is left of a common cycle gives less."""
 NEAR_POINTS = 2
 """Neighbouring points overlap in time, so a shift this small still belongs to the true alignment."""
 MIN_POINTS_WITH_DELAY = 512
@@ -107,20 +109,21 @@ def _ranked_innovations(t_ns: Stamps, x: Array, known: Array, rng: np.random.Gen
     if count < MIN_POINTS or not np.ptp(x, axis=0).any():
         return np.zeros((len(known), 0))
     components = _principal_components(x, min(COMPONENT_COUNTS[-1], count // MIN_POINTS_PER_COMPONENT))
-    steps = np.diff(components, axis=0, prepend=components[:1])
-    is_kept = ~is_scheduled(steps, t_ns[known])
-    kept = steps[is_kept].cumsum(axis=0)
-    kept = kept[:, steps[is_kept][1:].any(axis=0)][:, : len(kept) // MIN_POINTS_PER_COMPONENT]
-    if len(kept) < MIN_POINTS or not kept.size:
+    is_kept, components = without_timetable(components, t_ns[known])
+    components = components[:, : len(components) // MIN_POINTS_PER_COMPONENT]
+    if len(components) < MIN_POINTS or not components.size:
         return np.zeros((len(known), 0))
-    innovations = _innovations(kept - kept.mean(axis=0))
+
+    order = min(AUTOREGRESSION_ORDER, len(components) // 16)
+    runs = np.ascontiguousarray(sliding_window_view(components.T, order + 1, axis=1))
+    errors = innovations(runs, AUTOREGRESSION_RIDGE).T
     if variant == "without cycles":
-        innovations = np.column_stack([_without_cycles(series) for series in innovations.T])
+        errors = np.column_stack([_without_cycles(series) for series in errors.T])
     # Ties are broken at random, since one step in a flat line would otherwise be all of its variance.
-    innovations += rng.normal(0, 1e-3, innovations.shape) * innovations.std(axis=0)
-    ranks = innovations.argsort(axis=0).argsort(axis=0) - (len(innovations) - 1) / 2
+    errors += rng.normal(0, 1e-3, errors.shape) * errors.std(axis=0)
+    ranks = errors.argsort(axis=0).argsort(axis=0) - (len(errors) - 1) / 2
     white = np.zeros((len(known), ranks.shape[1]))
-    white[np.flatnonzero(known)[is_kept][-len(ranks) :]] = np.linalg.qr(ranks)[0] * np.sqrt(len(ranks))
+    white[np.flatnonzero(known)[is_kept][order:]] = np.linalg.qr(ranks)[0] * np.sqrt(len(ranks))
     return white
 
 
@@ -134,16 +137,6 @@ def _principal_components(x: Array, most: int) -> Array:
     variances, axes = np.linalg.eigh(x.T @ x)
     kept = np.flatnonzero(variances > 1e-8 * variances[-1])[::-1][:most]
     return x @ axes[:, kept]
-
-
-def _innovations(components: Array) -> Array:
-    """The residuals of an autoregression for each column."""
-    order = min(AUTOREGRESSION_ORDER, len(components) // 16)
-    runs = np.ascontiguousarray(sliding_window_view(components.T, order + 1, axis=1))
-    moments = runs.swapaxes(1, 2) @ runs
-    ridge = 1e-12 * moments[:, :1, :1] * np.eye(order)
-    weights = np.linalg.solve(moments[:, :-1, :-1] + ridge, moments[:, :-1, -1:])
-    return (runs[..., -1:] - runs[..., :-1] @ weights)[..., 0].T
 
 
 def _without_cycles(series: Array) -> Array:

@@ -81,7 +81,7 @@ class Model(ModelState, frozen=True):
 
     def advanced(self, points: Points, memory_points: float) -> Self:
         """`points` begin with the last `EMBARGO_POINTS` + 1 of the batch before."""
-        known = np.repeat(points.known, self.sizes, axis=1) & ~np.isnan(points.values)
+        known = self._known_values(points)
         first = points.values[known.argmax(0), np.arange(known.shape[1])]
         origin = np.where(np.isnan(self.origin) & known.any(0), first, self.origin)
         x = self._winsorised(np.where(known, points.values - origin, self.levels.mean))
@@ -103,14 +103,13 @@ class Model(ModelState, frozen=True):
     def cross_validated(self, points: Points) -> Self:
         """With all its points as unseen ones: each quarter of them is scored by a fit to the other three."""
         _, x, steps = self._centred(points)
-        first = np.repeat(halves(self.shares), self.sizes, axis=0)
         places = np.arange(len(steps))
         unseen_levels = []
         unseen_steps = []
         for start, stop in pairwise(np.linspace(0, len(steps), _FOLDS + 1).astype(int)):
             is_seen = (places < start - EMBARGO_POINTS) | (places >= stop + EMBARGO_POINTS)
             fold = self._converged(x[1:][is_seen], steps[is_seen])
-            weights = np.hstack([fold.weights * first, fold.weights * ~first])
+            weights = self._by_halves(fold.weights)
             unseen_levels.append((x[1:][start:stop] - self.levels.mean) @ weights)
             unseen_steps.append(steps[start:stop] @ weights)
         shape = len(steps), 2, len(self.persistence)
@@ -122,7 +121,7 @@ class Model(ModelState, frozen=True):
 
     def _centred(self, points: Points) -> tuple[Array, Array, Array]:
         """Each feature's median, the points less that median, and their steps. What is not known is 0."""
-        known = np.repeat(points.known, self.sizes, axis=1) & ~np.isnan(points.values)
+        known = self._known_values(points)
         origin = np.ma.median(np.ma.masked_array(points.values, ~known), axis=0).filled(np.nan)
         x = self.empty(list(self.sizes))._winsorised(np.where(known, points.values - origin, 0))
         return origin, x, np.diff(x, axis=0) * (known[1:] & known[:-1])
@@ -164,11 +163,18 @@ class Model(ModelState, frozen=True):
         reach = np.where(spread > 0, _WILD_SPREADS * spread, np.inf)
         return x.clip(middle - reach, middle + reach)
 
+    def _by_halves(self, weights: Array) -> Array:
+        """(features, 2 × directions): the weights of one half of the sets, and then those of the other half."""
+        is_first = np.repeat(halves(self.shares), self.sizes, axis=0)
+        return np.hstack([weights * is_first, weights * ~is_first])
+
+    def _known_values(self, points: Points) -> Array:
+        return np.repeat(points.known, self.sizes, axis=1) & ~np.isnan(points.values)
+
     def _tested(self, levels: Array, steps: Array) -> Self:
         if not self.levels.weight:
             return self
-        first = np.repeat(halves(self.shares), self.sizes, axis=0)
-        weights = np.hstack([self.weights * first, self.weights * ~first])
+        weights = self._by_halves(self.weights)
         levels, steps = (
             np.concatenate([old, (new @ weights).reshape(len(new), 2, -1)])[-TESTED_POINTS:]
             for old, new in [(self.unseen_levels, levels), (self.unseen_steps, steps)]

@@ -78,8 +78,10 @@ class Survey:
     def conclude(self, is_proven: bool) -> QuantitiesState:
         """`is_proven` is what the stream has shown. Returns the history from which to choose the quantities."""
         samples = [scale.paired(points.sample()) for scale, points in zip(self.scales, self._points, strict=True)]
-        tests = [[], *(_p_values(scale, sample) for scale, sample in zip(self.scales[1:], samples[1:], strict=True))]
-        p_values = [sum(map(len, tests)) * min(each) if each else 1.0 for each in tests]
+        # The towers' scale comes first. They have seen the whole recording, so it can prove nothing.
+        tests = [[], *map(_p_values, self.scales[1:], samples[1:])]
+        test_count = sum(map(len, tests))
+        p_values = [test_count * min(each) if each else 1.0 for each in tests]
         is_proven = is_proven or min(p_values) < RECORDING_RISK
 
         for scale, sample, points, chance in zip(self.scales, samples, self._points, p_values, strict=True):

@@ -77,9 +77,9 @@ class Variables:
         if not any(has_learned):
             return
         # A slower scale begins only when the data has reached this far, so that a brief recording pays for none.
-        for span in _ALL_SPANS[len(self._scales) - 1 :][:1]:
-            if self._scales[-1].model.points >= MIN_POINTS // 2:
-                self._scales.append(self._scale(span))
+        unbegun = _ALL_SPANS[len(self._scales) - 1 :]
+        if unbegun and self._scales[-1].model.points >= MIN_POINTS // 2:
+            self._scales.append(self._scale(unbegun[0]))
         self._conclude(reviews=is_last)
 
     def survey(self, total_rows: int) -> Survey:
