@@ -52,8 +52,10 @@ _OFFSET = re.compile(r"([+-]?)(1[0-4]|0?\d)(?::?([0-5]\d))?", re.ASCII)
 class Written(NamedTuple):
     """What the text of a date, a time of day, or both says by itself."""
 
-    days: Mapping[str, int] | None
-    """The day since 1970, for each of the `ORDERS` in which it is a real one. None for a time of day alone."""
+    days: Mapping[str, int]
+    """The day since 1970, for each of the `ORDERS` in which it is a real one."""
+    is_dated: bool
+    """False for a time of day alone."""
     clock_ns: int
     """Since midnight."""
     step_ns: int
@@ -94,6 +96,12 @@ def from_datetime(moment: datetime) -> int:
     return (moment - _EPOCH) // timedelta(microseconds=1) * 1000
 
 
+def days_of(text: str) -> Mapping[str, int]:
+    """The day since 1970 for each order in which the text is a real date. Empty for any other text."""
+    written = read(text)
+    return written.days if written else {}
+
+
 def lacks_zone(text: str) -> bool:
     """Whether it is a date whose zone has to be assumed."""
     written = read(text)
@@ -103,7 +111,7 @@ def lacks_zone(text: str) -> bool:
 def orders_of(dates: Iterable[Written]) -> list[str]:
     """The orders of day, month and year that make the most real days of them. Several mean a doubt."""
     dates = list(dates)
-    real_days = Counter(order for written in dates for order in written.days or ())
+    real_days = Counter(order for written in dates for order in written.days)
     best = [order for order in ORDERS if real_days[order] == max(real_days.values(), default=0)]
     return best[:1] if any(written.favours_dmy for written in dates) else best
 
@@ -118,9 +126,9 @@ def read(text: str) -> Written | None:
     found = _MOMENT.fullmatch(text.replace("\u202f", " "))
     if not found or not _is_moment(found):
         return None
-    days = _days(found["first"], found["middle"], found["last"]) if found["first"] else None
+    days = _days(found["first"], found["middle"], found["last"]) if found["first"] else {}
     favours_dmy = bool(days) and ("." in found["mark"] or found["middle"].isalpha())
-    return Written(days, _clock_ns(found), _step_ns(found), _offset_ns(found), favours_dmy)
+    return Written(days, bool(found["first"]), _clock_ns(found), _step_ns(found), _offset_ns(found), favours_dmy)
 
 
 @lru_cache(256)

@@ -8,8 +8,7 @@ from contextlib import asynccontextmanager, suppress
 from typing import Any
 from urllib.parse import urlsplit
 
-from coincide.adapters.live.login import check_password, password_of
-from coincide.adapters.live.reconnecting import LoginRefused
+from coincide.adapters.live.login import check_password, password_of, refusal
 from coincide.config.live import LoginSettings
 from coincide.config.wire import SecuritySettings
 from coincide.errors import UserError, import_extra
@@ -81,8 +80,7 @@ class Broker:
 
     def _explained(self, error: Exception) -> UserError:
         if getattr(getattr(error, "rc", None), "value", None) in _LOGIN_CODES:
-            who = f"the user {self._login.username!r}" if self._login.username else "a client without a login"
-            return LoginRefused(f"{self._endpoint} refuses {who}. Check username, and password_file or password_env")
+            return refusal(self._login, self._endpoint)
         if "CERTIFICATE_VERIFY_FAILED" in str(error):
             remedy = "Set server_certificate to its CA's file, and connect by a name that its certificate has"
             return UserError(f"{self._endpoint} cannot be verified ({error}). {remedy}")

@@ -15,6 +15,15 @@ from coincide.errors import UserError
 MAX_FILE_BYTES = 1 << 20
 
 
+class LoginRefused(UserError):
+    """The server is there, and will not have us."""
+
+
+def refusal(login: LoginSettings, endpoint: str) -> LoginRefused:
+    who = f"the user {login.username!r}" if login.username else "a client without a login"
+    return LoginRefused(f"{endpoint} refuses {who}. Check username, and password_file or password_env")
+
+
 def password_of(login: LoginSettings) -> str | None:
     if login.password_env:
         if login.password_env not in os.environ:

@@ -51,9 +51,8 @@ class Client:
             if wrong:
                 raise UserError(f"sensors.{name}.match: a stream has no {min(wrong)}. Use {', '.join(_PROPERTIES)}")
             wanted = ({"name": sensor.topic or name} if sensor.topic or not sensor.match else {}) | sensor.match
-            self._takers.setdefault(tuple(sorted((key, str(value)) for key, value in wanted.items())), {})[name] = (
-                sensor
-            )
+            query = tuple(sorted((key, str(value)) for key, value in wanted.items()))
+            self._takers.setdefault(query, {})[name] = sensor
         self._resolving: asyncio.Task[list[Any]] | None = None
 
     async def receive(self, inbox: Inbox) -> None:

@@ -86,7 +86,7 @@ def _clock(path: str, time: Any) -> Tree:
     time = time[0] if isinstance(time, list) and time else time
     if isinstance(time, str):
         written = moments.read(time)
-        is_clear = written and len(written.days or ()) == 1 and written.offset_ns is not None
+        is_clear = written and len(written.days) == 1 and written.offset_ns is not None
         return {"time_field": path} if is_clear else {"time_source": "arrival"}
     named = _TIME_NAME.fullmatch(path.rpartition(".")[2])
     unit = named[3].lower() if named and "_" in named[0] else None

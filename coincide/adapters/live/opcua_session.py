@@ -8,8 +8,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from coincide.adapters.live.login import check_password, password_of, read_file
-from coincide.adapters.live.reconnecting import LoginRefused
+from coincide.adapters.live.login import check_password, password_of, read_file, refusal
 from coincide.config.live import LoginSettings
 from coincide.config.wire import SecuritySettings
 from coincide.errors import UserError, import_extra
@@ -100,8 +99,7 @@ class Server:
 
     def _refusal(self, error: Exception) -> UserError:
         if type(error).__name__ in _LOGIN_ERRORS:
-            who = f"the user {self._login.username!r}" if self._login.username else "a client without a login"
-            return LoginRefused(f"{self._endpoint} refuses {who}. Check username, and password_file or password_env")
+            return refusal(self._login, self._endpoint)
         trust = f"Have its operator add our certificate, {self._login.certificate}, to those that it trusts"
         cause = "it refuses a secure channel" if isinstance(error, AssertionError) else _cause(error)
         remedy = trust if self._login.certificate else "Check the server's log"

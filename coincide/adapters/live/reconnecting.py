@@ -8,6 +8,7 @@ from collections.abc import Callable, Coroutine
 from typing import Any
 
 from coincide.adapters import event_loop
+from coincide.adapters.live.login import LoginRefused
 from coincide.errors import UserError
 
 log = logging.getLogger(__name__)
@@ -18,10 +19,6 @@ LAST_LOGIN_RETRY_S = 60.0
 """Servers lock an account that fails too often."""
 CLOSE_S = 3.0
 _POLL_S = 0.1
-
-
-class LoginRefused(UserError):
-    """The server is there, and will not have us."""
 
 
 class Reconnecting:

@@ -8,9 +8,7 @@ from coincide.adapters.capture.reader import Capture, is_capture
 from coincide.adapters.recordings.captured import CapturedRecording
 from coincide.adapters.recordings.defaults import each_channel, groups_of, whole_streams, without
 from coincide.adapters.recordings.formats import streams_of
-from coincide.adapters.recordings.names import (
-    sensor_name,
-)
+from coincide.adapters.recordings.names import sensor_name
 from coincide.adapters.recordings.parts import parts_named
 from coincide.adapters.recordings.recording import Recording
 from coincide.adapters.recordings.sessions import Sessions, sessions_in

@@ -4,11 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
-from coincide.adapters.recordings.names import (
-    HEADER_ROW_JOINER,
-    sensor_name,
-    without_unit,
-)
+from coincide.adapters.recordings.names import HEADER_ROW_JOINER, sensor_name, unused, without_unit
 from coincide.adapters.recordings.parts import named_streams
 from coincide.adapters.recordings.source import Part
 from coincide.adapters.recordings.stream import Stream
@@ -22,7 +18,7 @@ def whole_streams(streams: Sequence[Stream], draft: Draft) -> dict[str, Part]:
     for outer, stream in named_streams(streams).items():
         for name, part in groups_of(outer, stream, draft.for_sensor(outer)):
             name = _channel_name(name) if part.channels else name
-            found[f"{name}_{len(found) + 1}" if name in found else name] = part
+            found[unused(name, found)] = part
     return found
 
 
@@ -66,5 +62,5 @@ def each_channel(wholes: Mapping[str, Part | None], draft: Draft) -> dict[str, P
     for outer, name, part in found:
         if outer and (counts[name] > 1 or name.isdigit()):
             name = sensor_name(f"{outer if len(wholes) > 1 else 'channel'}_{name}")
-        named[f"{name}_{len(named) + 1}" if name in named else name] = part
+        named[unused(name, named)] = part
     return named

@@ -1,7 +1,7 @@
 """Finds a column, channel or stream by the name that a person would type."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 
 HEADER_ROW_JOINER = " / "
 
@@ -10,6 +10,11 @@ _UNIT = re.compile(r"\s*(\[[^\]]*\]|\([^)]*\))")
 
 def sensor_name(text: str) -> str:
     return re.sub(r"[^A-Za-z0-9_-]", "_", text.strip().lstrip("/"))[:128] or "_"
+
+
+def unused(name: str, taken: Collection[str]) -> str:
+    """With a number after it, if it is taken."""
+    return unused(f"{name}_{len(taken) + 1}", taken) if name in taken else name
 
 
 def without_unit(name: str) -> str:

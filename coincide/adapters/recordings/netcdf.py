@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from coincide.adapters.recordings.stream import Request, Stream
+from coincide.adapters.recordings.stream import NO_VALUE, Request, Stream
 from coincide.adapters.recordings.variables import Variable, streams_of_variables
 from coincide.config import SensorConfig
 from coincide.errors import UserError, import_extra
@@ -102,7 +102,7 @@ def _filled_samples(read: Callable[[Request], Iterator[Block]], request: Request
     for block in read(request._replace(stamps_only=False)):
         is_filled = ~np.isnan(block.data.reshape(len(block.data), -1)).all(axis=1)
         if not is_filled.all():
-            request.notes.skipped["without a value for this sensor"] += int((~is_filled).sum())
+            request.notes.skipped[NO_VALUE] += int((~is_filled).sum())
         yield Block(block.t_ns[is_filled], block.data[is_filled])
 
 

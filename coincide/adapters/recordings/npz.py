@@ -16,7 +16,7 @@ from coincide.adapters.recordings.stream import (
     Stream,
     block_length,
     counted_stamps,
-    limit_unpacking,
+    limit_unzipping,
     numbered,
     picked,
     unit_ns,
@@ -34,8 +34,8 @@ class _Header(NamedTuple):
 
 def streams(path: Path, _settings: SensorConfig) -> list[Stream]:
     headers = {}
+    limit_unzipping(path)
     with zipfile.ZipFile(path) as archive:
-        limit_unpacking(path, sum(member.file_size for member in archive.infolist()))
         for member in archive.namelist():
             if member.endswith(".npy"):
                 with archive.open(member) as file:

@@ -18,6 +18,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from coincide.adapters.moments import DAY_NS
 from coincide.fusion.alignment.clock import JUMP_NS, JUMP_PERIODS, MAX_GAP_NS
 from coincide.fusion.alignment.slices import Paced
 from coincide.fusion.alignment.stamp_history import GAPS_KEPT
@@ -29,8 +30,7 @@ MAX_RESENT_PERIODS = 256
 OPENING_SAMPLES = 4 * MAX_STRAYS + 1
 
 OTHER_EPOCH_PERIODS = 1_000_000
-_DAY_NS = 86_400 * NS_PER_S
-_OTHER_EPOCH_NS = 30 * _DAY_NS, 7300 * _DAY_NS
+_OTHER_EPOCH_NS = 30 * DAY_NS, 7300 * DAY_NS
 """A start this much later is in another epoch: a million periods, but within these limits."""
 
 _LIMIT_NS = 2**62 - 1  # so that the difference of any two fits in int64

@@ -3,11 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from coincide.adapters.recordings.names import (
-    channels_named,
-    closest_matches,
-    sensor_name,
-)
+from coincide.adapters.recordings.names import channels_named, closest_matches, sensor_name, unused
 from coincide.adapters.recordings.source import Part
 from coincide.adapters.recordings.stream import Stream
 from coincide.config import SensorConfig
@@ -24,7 +20,7 @@ def named_streams(streams: Sequence[Stream]) -> dict[str, Stream]:
         if files[name] > 1:
             place = stream.path.resolve().parent.name if stream.name == stream.path.stem else stream.path.stem
             name = sensor_name(f"{place}_{name}")
-        named[f"{name}_{len(named) + 1}" if name in named else name] = stream
+        named[unused(name, named)] = stream
     return named
 
 

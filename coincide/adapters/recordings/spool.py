@@ -1,5 +1,6 @@
 """Lets any number of readers, each at its own pace, share one pass over a file."""
 
+import os
 import weakref
 from collections.abc import Iterable, Iterator
 from itertools import count
@@ -16,11 +17,20 @@ Item = TypeVar("Item")
 
 
 class Spool:
-    """A temporary file of arrays."""
+    """A temporary file, which lives as long as this does."""
 
     def __init__(self) -> None:
-        self.file = SpooledTemporaryFile(MEMORY_BYTES)  # noqa: SIM115 - it lives as long as the spool
-        weakref.finalize(self, self.file.close)
+        self._file = SpooledTemporaryFile(MEMORY_BYTES)  # noqa: SIM115
+        weakref.finalize(self, self._file.close)
+
+    def add(self, content: bytes) -> range:
+        """Returns where it lies."""
+        start = self._file.seek(0, os.SEEK_END)
+        return range(start, start + self._file.write(content))
+
+    def read(self, start: int, size: int) -> bytes:
+        self._file.seek(start)
+        return self._file.read(size)
 
 
 class Spooled:
@@ -30,13 +40,12 @@ class Spooled:
         self._spool = spool
         self._dtype = matrix.dtype
         self._width = matrix.shape[1]
-        self._offset = spool.file.seek(0, 2)
-        spool.file.write(matrix.tobytes())
+        self._offset = spool.add(matrix.tobytes()).start
 
     def row(self, index: int, part: slice = slice(None)) -> Array:
         start, stop, _ = part.indices(self._width)
-        self._spool.file.seek(self._offset + (index * self._width + start) * self._dtype.itemsize)
-        return np.frombuffer(self._spool.file.read((stop - start) * self._dtype.itemsize), self._dtype)
+        offset = self._offset + (index * self._width + start) * self._dtype.itemsize
+        return np.frombuffer(self._spool.read(offset, (stop - start) * self._dtype.itemsize), self._dtype)
 
 
 class Shared(Generic[Item]):

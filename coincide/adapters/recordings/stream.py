@@ -1,6 +1,7 @@
 """The interface of every reader: a module whose `streams(path, settings)` lists a file's streams, samples unread."""
 
 import math
+import zipfile
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -19,6 +20,8 @@ BLOCK_SAMPLES = 4096
 BLOCK_BYTES = 4 << 20
 MAX_UNPACKING_RATIO = 200
 ALWAYS_UNPACKED_BYTES = 256 << 20
+NO_VALUE = "without a value for this sensor"
+"""The reason under which such rows are counted as skipped."""
 
 _CENTURY_DAYS = 36_524
 _YEAR_2000_DAYS = 10_957
@@ -119,6 +122,11 @@ def limit_unpacking(path: Path, unpacked_bytes: int) -> None:
             f"{path} unpacks to about {unpacked_bytes >> 20:,} MiB, over {MAX_UNPACKING_RATIO} times its size. "
             "If that is meant, save it without compression."
         )
+
+
+def limit_unzipping(path: Path) -> None:
+    with zipfile.ZipFile(path) as archive:
+        limit_unpacking(path, sum(member.file_size for member in archive.infolist()))
 
 
 def numbered(count: int) -> tuple[str, ...]:

@@ -54,6 +54,11 @@ def unit_named(word: str) -> str | None:
     return next((unit for unit, pattern in _UNIT_WORDS.items() if re.fullmatch(pattern, word)), None)
 
 
+def unit_in(name: str) -> str | None:
+    """The last unit of time that the name holds."""
+    return next(filter(None, map(unit_named, reversed(words_of(name)))), None)
+
+
 def is_time_name(name: str) -> bool:
     """Nothing but words for time and its units, as in `Time [s]`, `t_ns` or `millis`."""
     if re.fullmatch(r"\w\s*[\[(].*", name) and not any(map(unit_named, words_of(name)[1:])):
@@ -69,16 +74,21 @@ def is_unix_time(value: float, scale_ns: float = NS_PER_S) -> bool:
     return _UNIX_NS[0] < value * scale_ns < _UNIX_NS[1]
 
 
+def median_step(steps: Array) -> float:
+    """Of the steps forward. It is 0 if there are none."""
+    forward = steps[steps > 0]
+    return float(np.median(forward)) if len(forward) else 0
+
+
 def time_unit(name: str, values: Array, settings: SensorConfig, place: str) -> TimeUnit:
     """Of a time axis that begins with these values."""
     scale_ns = unit_ns(settings)
     if scale_ns:
         return TimeUnit(scale_ns, f"{settings.time_unit}, as given")
     values = values[np.isfinite(values)].astype(float)
-    steps = np.abs(np.diff(values))
     typical = np.median(values) if len(values) else 0
-    step = np.median(steps[steps > 0]) if steps.any() else 1
-    named = next(filter(None, map(unit_named, reversed(words_of(name)))), None)
+    step = median_step(np.abs(np.diff(values))) or 1
+    named = unit_in(name)
     decimals = next((digits for digits in range(8) if (values.round(digits) == values).all()), 8)
     for whose, zero in _DAY_COUNTS.items():
         if named in (None, "days") and 4400 < typical - zero < 44_400:

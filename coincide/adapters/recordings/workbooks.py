@@ -5,19 +5,17 @@ dates and times keep the types that the workbook gives them.
 """
 
 import warnings
-import weakref
-import zipfile
 from collections.abc import Iterator, Sequence
 from datetime import datetime, time, timedelta
 from itertools import islice
 from pathlib import Path
-from tempfile import TemporaryFile
 from typing import Any
 
 import polars as pl
 
 from coincide.adapters.recordings import tables
-from coincide.adapters.recordings.stream import Stream, limit_unpacking
+from coincide.adapters.recordings.spool import Spool
+from coincide.adapters.recordings.stream import Stream, limit_unzipping
 from coincide.adapters.recordings.tables.lines import Text, cleaned
 from coincide.adapters.recordings.tables.sections import tables_in
 from coincide.adapters.recordings.tables.table import Column
@@ -39,8 +37,7 @@ _TYPES: dict[str, tuple[type | tuple[type, ...], pl.DataType]] = {
 
 def streams(path: Path, settings: SensorConfig) -> list[Stream]:
     openpyxl = import_extra("openpyxl", "xlsx", "Reading Excel workbooks")
-    with zipfile.ZipFile(path) as archive:
-        limit_unpacking(path, sum(member.file_size for member in archive.infolist()))
+    limit_unzipping(path)
     sheets = []
     with path.open("rb") as source, warnings.catch_warnings(action="ignore"):  # It warns of styles that it lacks.
         book = openpyxl.load_workbook(source, read_only=True, data_only=True)
@@ -66,28 +63,24 @@ class Sheet(Text):
         self.title = title
         self.name = f"{path}, sheet {title!r}"
         self.has_values = False
-        self._file = TemporaryFile()  # noqa: SIM115 - it lives as long as the sheet
-        weakref.finalize(self, self._file.close)
-        self._places: list[tuple[int, int]] = []
+        self._spool = Spool()
+        self._places: list[range] = []
         while some := list(islice(rows, CHUNK_ROWS)):
             chunk = _chunk_of(some).with_row_index("line", 1 + CHUNK_ROWS * len(self._places))
             self.has_values |= chunk["text"].str.contains(r"(^|\t)\d").any()
-            self._places.append((self._file.tell(), self._file.write(chunk.write_ipc(None).getvalue())))
+            self._places.append(self._spool.add(chunk.write_ipc(None).getvalue()))
 
     def chunks(self) -> Iterator[pl.DataFrame]:
-        for offset, size in self._places:
-            self._file.seek(offset)
-            yield pl.read_ipc(self._file.read(size))
+        return (pl.read_ipc(self._spool.read(place.start, len(place))) for place in self._places)
 
     def split(self, chunk: pl.DataFrame, delimiter: str, columns: Sequence[Column]) -> pl.DataFrame:
         """A column keeps its type where all of its cells have it. A date among readings is a slip, and stays text."""
         frame = super().split(chunk, delimiter, columns)
         for column in columns:
-            holds_time = column.holds_values and column.filled and not len(column.values)
-            for kind in ("dates", "times") if holds_time else ("numbers",):
+            for kind in ("dates", "times") if column.holds_dates else ("numbers",):
                 cells = chunk[kind].list.get(column.index, null_on_oob=True).alias(column.key)
                 if 0 < cells.count() == frame[column.key].count():
-                    frame = frame.with_columns(cells if holds_time else _whole_if_possible(cells))
+                    frame = frame.with_columns(cells if column.holds_dates else _whole_if_possible(cells))
         return frame
 
 

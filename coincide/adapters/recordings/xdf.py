@@ -8,16 +8,15 @@ import gzip
 import io
 import logging
 import re
-import weakref
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
-from tempfile import TemporaryFile
 from typing import Any
 
 import numpy as np
 
+from coincide.adapters.recordings.spool import Spool
 from coincide.adapters.recordings.stream import Request, Stream, block_length, limit_unpacking, numbered, picked
 from coincide.config import SensorConfig
 from coincide.errors import import_extra
@@ -27,21 +26,19 @@ _DECIMAL_COUNT = re.compile(rb"(<sample_count>\d+)\.0*")
 _TRIAL_BYTES = 32 << 20
 
 
-class _Spool:
-    """One stream's numbers."""
+class _Numbers:
+    """One stream's, set aside."""
 
     def __init__(self) -> None:
-        self._file = TemporaryFile()  # noqa: SIM115 - it lives as long as the stream
-        weakref.finalize(self, self._file.close)
+        self._spool = Spool()
         self._row: Array = np.empty(0)
 
     def add(self, values: Array) -> None:
         self._row = np.empty(values.shape[1:], values.dtype)
-        self._file.write(values.tobytes())
+        self._spool.add(values.tobytes())
 
     def __getitem__(self, rows: slice) -> Array:
-        self._file.seek(rows.start * self._row.nbytes)
-        content = self._file.read((rows.stop - rows.start) * self._row.nbytes)
+        content = self._spool.read(rows.start * self._row.nbytes, (rows.stop - rows.start) * self._row.nbytes)
         return np.frombuffer(content, self._row.dtype).reshape(-1, *self._row.shape)
 
 
@@ -57,7 +54,7 @@ def streams(path: Path, _settings: SensorConfig) -> list[Stream]:
     if path.suffix.lower() == ".xdfz":
         with path.open("rb") as raw, gzip.open(raw) as unpacked:
             limit_unpacking(path, len(unpacked.read(_TRIAL_BYTES)) * path.stat().st_size // raw.tell())
-    spools: defaultdict[int, _Spool] = defaultdict(_Spool)
+    spools: defaultdict[int, _Numbers] = defaultdict(_Numbers)
 
     def set_aside(values: Any, stamps: Array, header: object, stream_id: int) -> tuple[Any, Array, object]:
         if isinstance(values, np.ndarray):
@@ -90,7 +87,7 @@ def _of_channels(info: dict[str, Any], key: str) -> tuple[str, ...]:
     return texts if len(texts) == int(info["channel_count"][0]) and all(texts) else ()
 
 
-def _read(stamps_s: Array, values: _Spool | list[list[str]], width: int, request: Request) -> Iterator[Block]:
+def _read(stamps_s: Array, values: _Numbers | list[list[str]], width: int, request: Request) -> Iterator[Block]:
     request.notes.remarks["time"] = "the stream's stamps, with the recorded clock offsets applied"
     length = block_length(8 * width)
     for start in range(0, len(stamps_s), length):

@@ -68,11 +68,7 @@ def from_value(value: Any) -> Array:
         if isinstance(value.get("data"), bytes):
             return from_bytes(value["data"], value.get("dtype"), value.get("shape"))
         raise Rejected(f"a map with the keys {quoted(list(value))} is no value. Name the field that holds the numbers")
-    try:
-        # Left to choose the type, NumPy would widen every entry to the longest text among them.
-        entries = np.array(value, object)
-    except ValueError:
-        entries = np.array([None])
+    entries = _entries(value)
     if entries.ndim > MAX_AXES or not set(map(type, entries.flat)) <= {int, float, bool}:
         raise Rejected(f"{quoted(value)} is not a number, or lists of numbers of equal length at most {MAX_AXES} deep")
     array = np.array(value)
@@ -90,10 +86,7 @@ def is_text(value: object) -> bool:
 
 def from_text(value: Any) -> Array:
     """Text, or nested lists of it."""
-    try:
-        entries = np.array(value, object)
-    except ValueError:
-        entries = np.array([None])
+    entries = _entries(value)
     if entries.ndim > MAX_AXES or set(map(type, entries.flat)) != {str}:
         raise Rejected(f"{quoted(value)} is not text, or lists of text of equal length")
     if entries.size > MAX_BLOCK_LABELS or max(map(len, entries.flat)) > MAX_LABEL_CHARS:
@@ -123,3 +116,11 @@ def real(array: Array) -> Array:
     if not array.dtype.isnative:
         array = array.astype(array.dtype.newbyteorder("="))
     return np.stack([array.real, array.imag], -1) if array.dtype.kind == "c" else array
+
+
+def _entries(value: Any) -> Array:
+    """As objects. Left to choose the type, NumPy would widen every entry to the longest text among them."""
+    try:
+        return np.array(value, object)
+    except ValueError:
+        return np.array([None])

@@ -39,6 +39,8 @@ CLOCKS = {
     "calendar": ("Year,Month,Day,Hour,Minute,Second,x", "{d:%Y,%m,%d,%H,%M,%S},{x}", 20, START_S),
     "calendar, day first": ("dd;mm;yyyy;hh;mn;x", "{d:%d;%m;%Y;%H;%M};{x}", 60, START_S - 58),
     "calendar in a comment": ("#YY MM DD hh mm x\n#yr mo dy hr mn m/s", "{d:%Y %m %d %H %M} {x}", 600, START_S - 58),
+    "hours, minutes and seconds": ("Hour,Minute,Second,x", "{d:%H,%M,%S},{x}", 5, START_S % 86_400),
+    "settings above names that name no time": ("Gain,Offset\n1,1.5\na,x", "{s},{x}", 0.25, 0),
     "calendar, unnamed": ("", "{d:%Y %m %d %H %M} {x}", 600, START_S - 58),
     "a day's digits and an hour": ("# YYYYMMDD,HH,x", "{d:%Y%m%d, %H}, {x}", HOUR_S, START_S - 58 * 61),
     "days with few decimals": ("Time,x", "{excel:.4f},{x}", HOUR_S, START_S + 2),

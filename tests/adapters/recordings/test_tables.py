@@ -190,6 +190,12 @@ def test_a_spoiled_first_row_is_counted_and_not_taken_for_a_header(tmp_path, hea
     assert sum(notes.skipped.values()) == 1
 
 
+def test_an_early_row_of_error_words_is_no_header(tmp_path):
+    path = saved(tmp_path, "a,b\n1.5,2\n2.5,1\nERR,ERR\n0.5,3\n1.5,4\n")
+    _, data, notes = read(path, time_source="counter", rate_hz=1)
+    assert (notes.channels, data[:, 1].tolist()) == (("a", "b"), [2, 1, 3, 4])
+
+
 def test_a_row_whose_cells_have_slipped_is_skipped_and_counted(tmp_path):
     t_ns, _, notes = read(saved(tmp_path, CLEAN.replace("1205.5", "1205,5")))
     assert t_ns.tolist() == np.delete(STAMPS_NS, 5).tolist()

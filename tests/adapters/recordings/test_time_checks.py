@@ -108,6 +108,15 @@ def test_a_reading_is_kept_whatever_its_name(tmp_path, name):
     assert read(path)[1].T.tolist() == [X.tolist(), Y.tolist()]
 
 
+def test_a_rising_length_is_no_clock_though_its_letter_is_one(tmp_path):
+    path = logged(tmp_path, "t,s [mm],h [m],x", "{s},{i}.5,{i}0,{x}", 0.5)
+    assert read(path)[2].channels == ("s [mm]", "h [m]", "x")
+
+
+def test_a_given_order_of_dates_spares_a_file_that_cannot_be_in_it(tmp_path):
+    assert read(logged(tmp_path, "time,x", "{d:%F %T},{x}"), date_order="dmy")[0][0] // 10**9 == START.timestamp()
+
+
 def test_a_total_is_no_counter_of_rows(tmp_path):
     totals = X.astype(int).cumsum()
     path = logged(tmp_path, "t,pulse counter,y", lambda i, _: f"{i / 2},{totals[i]},{Y[i]}")

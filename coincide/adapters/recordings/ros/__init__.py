@@ -14,7 +14,7 @@ import numpy as np
 
 from coincide.adapters.recordings.ros import images, joints, messages
 from coincide.adapters.recordings.ros.containers import Bag, Container, Mcap
-from coincide.adapters.recordings.stream import Request, Stream, block_length
+from coincide.adapters.recordings.stream import NO_VALUE, Request, Stream, block_length
 from coincide.config import SensorConfig
 from coincide.errors import UserError
 from coincide.fusion.values import Array, Block
@@ -67,7 +67,7 @@ def _read(path: Path, container: Container, topic: str, request: Request) -> Ite
             sample_of = _joint_sampler(channels, request) if channels else _sampler(message, request)
         sample = sample_of(message)
         if sample is None:
-            request.notes.skipped["without a value for this sensor"] += 1
+            request.notes.skipped[NO_VALUE] += 1
             continue
         if samples and (sample.shape != samples[0].shape or len(samples) == block_length(sample.nbytes)):
             yield Block(np.array(stamps, np.int64), np.stack(samples))

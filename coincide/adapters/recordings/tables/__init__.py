@@ -8,34 +8,21 @@ The steps, each in its own module:
 1. A `table` is made of text (`lines`, `sections`, `layout`, `header`), or of columns that have types (`typed`).
 2. `time_columns` proposes which columns make the time `axis`, `time_choice` checks that, and `clock` reads it.
 3. `survey` and `tags` find what the other columns are.
-4. `batches` parses the cells once, and `reading` draws each sensor's samples from that.
+4. The `reader` serves the sensors: `batches` parses the cells once, and `reading` draws each one's samples from that.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
 
-from coincide.adapters.recordings import pictures
-from coincide.adapters.recordings.spool import Shared
-from coincide.adapters.recordings.stream import Request, Stream
+from coincide.adapters.recordings.stream import Stream
 from coincide.adapters.recordings.tables import json_lines
-from coincide.adapters.recordings.tables.axis import Axis
-from coincide.adapters.recordings.tables.batches import Batch, batches_of
-from coincide.adapters.recordings.tables.clock import TableClock
 from coincide.adapters.recordings.tables.layout import MIN_ROWS
 from coincide.adapters.recordings.tables.lines import Text
-from coincide.adapters.recordings.tables.reading import Reading
+from coincide.adapters.recordings.tables.reader import TableReader
 from coincide.adapters.recordings.tables.sections import tables_in
-from coincide.adapters.recordings.tables.survey import Survey
-from coincide.adapters.recordings.tables.table import Column, Table
-from coincide.adapters.recordings.tables.tags import tags_in
-from coincide.adapters.recordings.tables.time_choice import TimeChoice, chosen_time
-from coincide.adapters.recordings.tables.time_columns import TimeColumns
+from coincide.adapters.recordings.tables.table import Table
 from coincide.config import SensorConfig
-from coincide.errors import UserError
-from coincide.fusion.values import Block
-
-_TIME_SETTINGS = ("time_source", "time_unit", "rate_hz", "time_column", "time_zone", "date_order")
 
 
 def streams(path: Path, settings: SensorConfig) -> list[Stream]:
@@ -48,127 +35,17 @@ def streams_in(tables: Iterable[Table], path: Path, name: str, settings: SensorC
     """Of the tables in the file at `path`."""
     found = []
     for number, table in enumerate(tables, start=1):
-        reader = _Reader(table, path, settings)
-        tags = reader.tags.found if reader.tags else {}
-        stream = Stream(path, name, table.names, table.length, partial(reader.read, None), True, reader.signals)
+        reader = TableReader(table, path, settings)
+        tags = reader.tags.found
+        only_tag = next(iter(tags), None)
+        whole = Stream(path, name, table.names, table.length, partial(reader.read, only_tag), True, reader.signals)
         # A stream of no length is a sensor only when asked for: a few rows below a table, or a tag without numbers.
-        if len(tags) < 2:
-            whole = stream._replace(read=partial(reader.read, next(iter(tags), None)))
-            length = table.length if table.length >= MIN_ROWS else 0
-            found.append(whole._replace(name=f"{name}_{number}", length=length) if number > 1 else whole)
-        channels = table.names if reader.tags and len(reader.tags.values) > 1 else ()
+        if number > 1:
+            whole = whole._replace(name=f"{name}_{number}", length=table.length * (table.length >= MIN_ROWS))
+        if not reader.is_long:
+            found.append(whole)
+        channels = table.names if len(reader.tags.values) > 1 else ()
         for tag, (count, unit) in tags.items():
-            own = stream._replace(name=tag, channels=channels, read=partial(reader.read, tag))
-            found.append(own._replace(length=count * (len(tags) > 1), units=(unit,) if unit and not channels else ()))
+            own = whole._replace(name=tag, channels=channels, length=count * reader.is_long)
+            found.append(own._replace(read=partial(reader.read, tag), units=(unit,) if unit and not channels else ()))
     return found
-
-
-class _Reader:
-    """Serves all sensors of one table. Those that read time alike share one pass over it."""
-
-    def __init__(self, table: Table, path: Path, settings: SensorConfig) -> None:
-        self._table = table
-        self._path = path
-        self._times = TimeColumns(table)
-        self._survey = Survey(table, self._times, settings.missing)
-        self.tags = tags_in(table, self._survey, settings.tag_column)
-        self._choices: dict[object, TimeChoice] = {}
-        self._passes: dict[object, tuple[list[TableClock], Shared[Batch]]] = {}
-
-    def signals(self, settings: SensorConfig, each: bool = False) -> list[tuple[int, ...]]:
-        """The pictures, or else the numbers, or else the text: those of each time axis."""
-        survey = self._survey
-        time = self._choice(settings)
-        taken = {*time.columns, *survey.quality}
-        numeric = [column for column in (self.tags.values if self.tags else survey.numeric) if column not in taken]
-        readings = [column for column in numeric if column not in survey.echoes and (each or column not in survey.late)]
-        named_pictures = [column for column in survey.text if pictures.is_picture(column.cells[0])]
-        groups: dict[int, list[int]] = {}
-        for column in named_pictures[:1] or readings or numeric or survey.text[:1]:
-            groups.setdefault(time.axis_of(column), []).append(column.index)
-        return list(map(tuple, groups.values())) or [()]
-
-    def read(self, tag: str | None, request: Request) -> Iterator[Block]:
-        name = self._table.name
-        settings = request.settings
-        columns = [self._table.columns[index] for index in request.channels or sum(self.signals(settings), ())]
-        if not columns and not request.stamps_only:
-            raise UserError(f"{name} holds only stamps, which can be aligned but not learned from.")
-        axis, *others = set(map(self._choice(settings).axis_of, columns)) or {0}
-        if others:
-            raise UserError(f"{name}: {_listed(columns)} differ in time column. Make each its own sensor.")
-        as_text, request.notes.has_limits = self._kind_of_samples(tag, columns, settings)
-        # All columns of numbers are parsed together, whichever sensor asks first.
-        parsed = self._survey.numeric if not as_text and set(columns) <= set(self._survey.numeric) else columns
-        clocks, batches = self._pass(settings, parsed, as_text)
-        self._describe(tag, columns, clocks[axis], request)
-        ordered: Iterable[Batch] = list(batches)[::-1] if clocks[0].runs_backwards else batches
-        reading = Reading(name, clocks[axis], request)
-        for block in reading.blocks(ordered, tag, axis, list(map(parsed.index, columns))):
-            request.notes.is_local = clocks[axis].is_local
-            request.notes.utc_offsets_ns = clocks[axis].utc_offsets_ns
-            yield from pictures.loaded(block, self._path, request) if pictures.are_named_in(block) else [block]
-
-    def _kind_of_samples(self, tag: str | None, columns: list[Column], settings: SensorConfig) -> tuple[bool, bool]:
-        """Whether they are the cells' own text, and else whether limits like <0.5 are kept.
-
-        Among readings a word is a gap, but among labels it is a class. Only a reference can learn from a limit.
-        """
-        survey = self._survey
-        counts = survey.count(columns).values() if settings.role != "input" else ()
-        has_classes = settings.role == "label" and any(count["numbers"] < count["filled"] for count in counts)
-        has_words = any(column not in survey.numeric and column not in survey.dead for column in columns)
-        if self.tags and tag is not None:
-            has_words |= not self.tags.found[tag].numbers
-        has_limits = settings.role == "reference" and any(count["limits"] for count in counts)
-        return has_words or has_classes, has_limits and not has_words
-
-    def _describe(self, tag: str | None, columns: list[Column], clock: TableClock, request: Request) -> None:
-        survey = self._survey
-        remarks = request.notes.remarks
-        tag_columns = self.tags.columns if self.tags and len(self.tags.found) > 1 else []
-        remarks["time"] = clock.remark()
-        doubt = self._choice(request.settings).doubt
-        if doubt:
-            remarks["passed over"] = doubt.removeprefix(f"{self._table.place}: ").partition(". ")[0]
-        remarks["columns"] = _listed(columns) or "none"
-        if tag_columns:
-            remarks["tag"] = f"the rows whose {_listed(tag_columns)} is {tag!r}"
-        if self._table.lines[0] > 2:
-            remarks["header"] = f"the data are in lines {self._table.lines[0]} to {self._table.last_line}"
-        if survey.dead:
-            remarks["empty"] = f"no row has a value for {_listed(survey.dead)}"
-        if not request.channels:
-            is_one_tag = tag_columns and len(columns) == 1
-            request.notes.channels = (str(tag),) if is_one_tag else tuple(column.name for column in columns)
-            used = {*columns, *self._choice(request.settings).columns, *survey.quality, *tag_columns}
-            unused = {*survey.numeric, *survey.text} - used
-            if unused:
-                remarks["ignored"] = _listed(sorted(unused, key=lambda column: column.index))
-
-    def _choice(self, settings: SensorConfig) -> TimeChoice:
-        key = _time_key(settings)
-        if key not in self._choices:
-            self._choices[key] = chosen_time(self._table, self._times, settings)
-        return self._choices[key]
-
-    def _pass(
-        self, settings: SensorConfig, columns: list[Column], as_text: bool
-    ) -> tuple[list[TableClock], Shared[Batch]]:
-        choice = self._choice(settings)
-        if choice.is_refused:
-            raise UserError(choice.doubt)
-        key = (*columns, as_text, *_time_key(settings))
-        if key not in self._passes:
-            clocks = [TableClock(self._table, axis, settings) for axis in choice.axes or [Axis({})]]
-            batches = batches_of(self._table, self._survey, self.tags, clocks, columns, as_text)
-            self._passes[key] = clocks, Shared(batches)
-        return self._passes[key]
-
-
-def _time_key(settings: SensorConfig) -> tuple[object, ...]:
-    return tuple(getattr(settings, name) for name in _TIME_SETTINGS)
-
-
-def _listed(columns: Iterable[Column]) -> str:
-    return ", ".join(column.name for column in columns)

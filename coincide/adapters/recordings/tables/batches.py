@@ -45,7 +45,7 @@ class Batch(NamedTuple):
 def batches_of(
     table: Table,
     survey: Survey,
-    tags: Tags | None,
+    tags: Tags,
     clocks: Sequence[TableClock],
     columns: Sequence[Column],
     as_text: bool,
@@ -55,7 +55,7 @@ def batches_of(
     for frame, left_out in table.frames():
         frame = frame.reverse() if clocks[0].runs_backwards else frame
         rows: dict[str | None, slice] = {None: slice(None)}
-        if tags:
+        if tags.found:
             frame = frame.with_columns(tags.of_each_row()).sort("tag", maintain_order=True)
             runs = frame["tag"].rle().struct.unnest().with_columns(end=pl.col("len").cum_sum())
             rows = {tag: slice(end - length, end) for length, tag, end in runs.rows()}

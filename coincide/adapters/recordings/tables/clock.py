@@ -1,9 +1,12 @@
 """Reads the stamps of one time axis exactly. Where their unit or the order of their dates is in doubt, it asks."""
 
 import re
-from datetime import tzinfo
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from datetime import UTC, tzinfo
 from fractions import Fraction
 from itertools import chain
+from typing import cast
 
 import numpy as np
 import polars as pl
@@ -12,7 +15,7 @@ from coincide.adapters import moments
 from coincide.adapters.moments import DAY_NS, HOUR_NS, MAX_STAMP_NS
 from coincide.adapters.recordings.stream import days_from_the_present
 from coincide.adapters.recordings.tables import dates, header, numbers
-from coincide.adapters.recordings.tables.axis import Axis, with_colons
+from coincide.adapters.recordings.tables.axis import Axis, kind_of, with_colons
 from coincide.adapters.recordings.tables.table import Column, Table
 from coincide.adapters.recordings.time_words import SCALES_NS, TimeUnit, UnclearTime, time_unit
 from coincide.config import SensorConfig
@@ -22,6 +25,8 @@ from coincide.fusion.values import NS_PER_S, NS_PER_UNIT
 MAX_OFFSETS = 10_000
 _DECIMALS = 12
 _COUNTER_BITS = (16, 24, 31, 32)
+_UNITS = {part: TimeUnit(scale_ns, part) for part, scale_ns in SCALES_NS.items()}
+_UNITS["doy"] = TimeUnit(DAY_NS, "days", zero=1)
 _STOPWATCH = re.compile(r"\A.*\n(\d+:\d\d[.,]|(2[5-9]|[3-5]\d):..$)|^59:..\n00?:|^0?0:..\n59:|(?<!:)mm:ss", re.M)
 """Fits a column's name and cells, one a line, if 12:34 begins beyond a day, wraps at 60, or is called mm:ss."""
 
@@ -33,11 +38,15 @@ class TableClock:
         self._table = table
         self.axis = axis
         self._settings = settings
-        self._zone: tzinfo | None = None
+        self._zone: tzinfo = UTC
+        self._is_zone_assumed = True
         self._zone_column: Column | None = None
         self._order: str | None = None
         self._shift_days = 0
-        self.rate_hz = settings.rate_hz if settings.time_source == "counter" else None
+        self._units = {column: _UNITS[part] for part, column in axis.parts.items() if part in _UNITS}
+        """Of the columns whose numbers add to the stamp."""
+        self.rate_hz: float | None = None
+        """At which the rows are counted, if they are."""
         self.start_ns = 0
         self.periods_ns: list[float] = []
         """After which the clock may begin again."""
@@ -47,7 +56,8 @@ class TableClock:
         """How far the dates that have been read are ahead of UTC, from each of these stamps on."""
         self.head_ns = np.empty(0)
         """The stamps of the first rows, roughly, with NaN where there is none."""
-        if self.rate_hz:
+        if settings.time_source == "counter":
+            self.rate_hz = settings.rate_hz
             self.description = f"the row, at {self.rate_hz:g} Hz"
         elif not axis.parts:
             self.rate_hz = header.rate_in(table.statements) or self._refuse()
@@ -68,26 +78,23 @@ class TableClock:
         """For the user to see how time was read."""
         remark = self.description + "; newest first, and read from the end" * self.runs_backwards
         stated_hz = header.rate_in(self._table.statements)
-        t_ns = np.arange(3) * NS_PER_S / self.rate_hz if self.rate_hz else self.head_ns
-        if stated_hz and not header.fits_rate(t_ns, stated_hz, 1.001 if self.rate_hz else header.MAX_RATE_RATIO):
-            remark += f", though the header says {stated_hz:g} Hz"
-        return remark
+        if not stated_hz:
+            return remark
+        if self.rate_hz:
+            agrees = abs(self.rate_hz / stated_hz - 1) < 0.001
+        else:
+            agrees = header.fits_rate(self.head_ns, stated_hz)
+        return remark if agrees else f"{remark}, though the header says {stated_hz:g} Hz"
 
     def stamps(self, frame: pl.DataFrame) -> tuple[pl.Series, pl.Series]:
         """Each row's time, or null; and the later reading of a local time that came twice."""
         local_ns = pl.zeros(len(frame), pl.Int64, eager=True) + self.start_ns
         offset_ns = local_ns.clear(len(frame))
-        for part, column in self.axis.parts.items():
-            if part in ("date", "year", "clock"):
-                wall = self._wall_times(frame, part)
-                local_ns += wall.local_ns
-                offset_ns = offset_ns.fill_null(wall.offset_ns)
-            elif part == "number":
-                local_ns += self._exact(frame, column, self._unit)
-            elif part == "doy" and "month" not in self.axis.parts:
-                local_ns += self._exact(frame, column, TimeUnit(DAY_NS, "days", zero=1))
-            elif part in SCALES_NS:
-                local_ns += self._exact(frame, column, TimeUnit(SCALES_NS[part], part))
+        for wall in self._wall_times(frame):
+            local_ns += wall.local_ns
+            offset_ns = offset_ns.fill_null(wall.offset_ns)
+        for column, unit in self._units.items():
+            local_ns += self._exact(frame, column, unit)
         self.is_local &= not offset_ns.count()
         stated_ns = local_ns - offset_ns
         early_ns = late_ns = stated_ns
@@ -104,7 +111,7 @@ class TableClock:
         self.utc_offsets_ns.update(runs.select("t_ns", "offset_ns").head(max(0, room)).iter_rows())
 
     def _in_utc(self, frame: pl.DataFrame, local_ns: pl.Series) -> tuple[pl.Series, pl.Series]:
-        early_ns, late_ns = dates.in_utc(local_ns, self._zone) if self._zone else (local_ns, local_ns)
+        early_ns, late_ns = dates.in_utc(local_ns, self._zone)
         if not self._zone_column:
             return early_ns, late_ns
         cells = frame[self._zone_column.key].cast(pl.String)
@@ -115,23 +122,26 @@ class TableClock:
                 own_early_ns, own_late_ns = dates.in_utc(local_ns, zone)
                 early_ns = own_early_ns.zip_with(is_there, early_ns)
                 late_ns = own_late_ns.zip_with(is_there, late_ns)
-            elif not self._zone:
+            elif self._is_zone_assumed:
                 place = f"{self._table.name}, line {frame['line'].filter(is_there)[0]}"
                 raise UserError(
                     f"{place}: the zone {name[:40]!r} is unclear. Give it, as in --time-zone America/Chicago."
                 )
         return early_ns, late_ns
 
-    def _wall_times(self, frame: pl.DataFrame, part: str) -> dates.WallTimes:
-        if part != "clock":
-            return dates.wall_times(self._date_cells(frame), self._order, self._shift_days)
+    def _wall_times(self, frame: pl.DataFrame) -> Iterator[dates.WallTimes]:
+        if self.axis.is_dated:
+            yield dates.wall_times(self._date_cells(frame), self._order, self._shift_days)
+        if "clock" in self.axis.parts:
+            yield dates.wall_times(self._clock_cells(frame), None)
+
+    def _clock_cells(self, frame: pl.DataFrame) -> pl.Series:
         column = self.axis.parts["clock"]
         cells = frame[column.key]
-        if not cells.dtype.is_temporal():
-            cells = with_colons(cells.cast(pl.String), column)
-            if self.periods_ns == [HOUR_NS]:
-                cells = cells.str.replace(r"^(\d+:\d\d)$", "$1.0")
-        return dates.wall_times(cells, None)
+        if cells.dtype.is_temporal():
+            return cells
+        cells = with_colons(cells.cast(pl.String), column)
+        return cells.str.replace(r"^(\d+:\d\d)$", "$1.0") if self.periods_ns == [HOUR_NS] else cells
 
     def _date_cells(self, frame: pl.DataFrame) -> pl.Series:
         if "date" in self.axis.parts:
@@ -166,17 +176,20 @@ class TableClock:
 
     def _find_unit(self) -> str:
         column = self.axis.parts["number"]
-        self._unit = TimeUnit(NS_PER_S, f"s and {list(self.axis.parts)[-1]}")
-        if len(self.axis.parts) == 1:
+        if len(self.axis.parts) > 1:
+            unit = _UNITS[column.unit or "s"]
+        else:
             place = f"{self._table.place}: the time in {self.label}"
             try:
-                self._unit = time_unit(column.name, column.values, self._settings, place)
+                unit = time_unit(column.name, column.values, self._settings, place)
             except UnclearTime as doubt:
-                self._unit = self._unit_from_rate(column, doubt)
+                unit = self._unit_from_rate(column, doubt)
         if re.fullmatch(r"1\d{9}\.\d+", column.name):  # The start stands in place of a name.
             self.start_ns = round(Fraction(column.name) * NS_PER_S)
-        self.periods_ns = [2**bits * self._unit.scale_ns for bits in _COUNTER_BITS] + [DAY_NS, 7 * DAY_NS]
-        return f"in {self._unit.description}" + (f" ({self._find_zone()})" if self._unit.zero else "")
+        self._units = {column: unit} | self._units
+        self.periods_ns = [2**bits * unit.scale_ns for bits in _COUNTER_BITS] + [DAY_NS, 7 * DAY_NS]
+        described = " and ".join(each.description for each in self._units.values())
+        return f"in {described}" + (f" ({self._find_zone()})" if unit.zero else "")
 
     def _unit_from_rate(self, column: Column, doubt: UnclearTime) -> TimeUnit:
         """The unit in which the numbers fit the header's rate, if there is one."""
@@ -199,19 +212,21 @@ class TableClock:
         return "as minutes and seconds" if is_stopwatch else "as time of day"
 
     def _find_dates(self, head: pl.DataFrame) -> str:
-        order = "ymd" if "year" in self.axis.parts else self._settings.date_order or self._find_order(head)
+        order = "ymd" if "year" in self.axis.parts else self._find_order(head)
         self._order = order
         written = dates.distinct_dates(self._date_cells(head))
-        days = [each.days[order] for each in written if each.days and order in each.days]
+        days = [each.days[order] for each in written if order in each.days]
         self._shift_days = days_from_the_present(min(days, default=0))
         moved = f"; moved {self._shift_days:,} days back, to fit the clock" if self._shift_days else ""
         return f"as dates ({order}; {self._find_zone()}{moved})"
 
     def _find_order(self, head: pl.DataFrame) -> str:
-        """Reads on until one order makes more real days than the others."""
+        """The user's, unless the dates cannot be in it. Or else reads on until one order makes the most real days."""
+        if self._settings.date_order in moments.days_of(self.axis.lead.filled[0]):
+            return str(self._settings.date_order)
         seen: dict[object, moments.Written] = {}
         for frame in chain([head], (frame for frame, _ in self._table.frames())):
-            seen |= {tuple((each.days or {}).items()): each for each in dates.distinct_dates(self._date_cells(frame))}
+            seen |= {tuple(each.days.items()): each for each in dates.distinct_dates(self._date_cells(frame))}
             orders = moments.orders_of(seen.values())
             if len(orders) == 1:
                 return orders[0]
@@ -229,23 +244,23 @@ class TableClock:
             "from the header": header.zone_in(self._table.statements),
             "as given": self._settings.time_zone,
             "guessed from its name": header.zone_guessed_from(names),
+            "assumed": "UTC",
         }
-        whose, name = next(((whose, name) for whose, name in sources.items() if name), ("assumed", None))
-        self._zone = moments.zone_named(name) if name else None
-        self.is_local = not name and not self._zone_column
-        return f"{name or 'UTC'}, {whose}, unless a row gives its zone"
+        whose, name = next((whose, name) for whose, name in sources.items() if name)
+        self._zone = cast("tzinfo", moments.zone_named(name))
+        self._is_zone_assumed = whose == "assumed"
+        self.is_local = self._is_zone_assumed and not self._zone_column
+        return f"{name}, {whose}, unless a row gives its zone"
 
     def _find_start(self) -> str:
         start = header.start_in(self._table.statements)
         seconds = numbers.plain(start)
-        written = None if seconds else moments.read(start)
         if seconds:
             self.start_ns = round(Fraction(seconds) * NS_PER_S) if abs(float(seconds)) < 4e9 else 0
-        elif written:
+        elif moments.read(start):
             column = Column(0, "start", [start])
-            alone = self._table.of_column(column, self._table.lines[:1])
-            clock = TableClock(alone, Axis({"clock" if written.days is None else "date": column}), self._settings)
-            self.start_ns = clock.stamps(alone.head([column]))[0][0] or 0
+            clock, t_ns = read_alone(self._table, column, kind_of(column), self._table.lines[:1], self._settings)
+            self.start_ns = t_ns.fill_null(0)[0]
             self.is_local = clock.is_local
         return f", from its start {start}" if self.start_ns else ""
 
@@ -256,3 +271,12 @@ class TableClock:
             f"{self._table.place}: no column holds rising numbers or dates to be the time; {cause}. "
             "Name it with --time-column NAME, or take time from the row number with --rate HZ."
         )
+
+
+def read_alone(
+    table: Table, column: Column, kind: str, lines: Sequence[int], settings: SensorConfig
+) -> tuple[TableClock, pl.Series]:
+    """The clock and the stamps of some cells that are none of the table's columns, but stand under its header."""
+    alone = replace(table, columns=[column], lines=lines, frames=lambda: iter(()))
+    clock = TableClock(alone, Axis({kind: column}), settings)
+    return clock, clock.stamps(alone.head([column]))[0]

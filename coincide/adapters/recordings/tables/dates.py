@@ -1,7 +1,8 @@
 """Turns a column of dates or times of day into nanoseconds, as `moments` reads them, but many rows at a time."""
 
+import math
 import re
-from datetime import tzinfo
+from datetime import datetime, tzinfo
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
@@ -15,7 +16,7 @@ _WITHIN_THE_HOUR = (
     r"^(?P<before>(?:.*?[ T_])?[0-9]{1,3}):(?P<minute>[0-5][0-9])"
     r"(?::(?P<second>[0-5][0-9])(?:[.,:](?P<fraction>[0-9]{1,12}))?)?(?P<after>[^0-9.,:].*)?$"
 )
-_ISO = re.compile(r"20\d\d-\d\d-\d\d([T ])\d\d:\d\d:\d\d(?:\.(\d+))?(Z?)")
+_ISO = re.compile(r"20\d\d-\d\d-\d\d([T ])\d\d:\d\d:\d\d\.?(\d*)(Z?)")
 _FIXED_FRACTIONS = {0: "", 3: ".%3f", 6: ".%6f", 9: ".%9f"}
 """By their digits. They are six times as quick to parse as a fraction of any length."""
 
@@ -49,8 +50,7 @@ def distinct_dates(cells: pl.Series) -> list[moments.Written]:
 def in_utc(local_ns: pl.Series, zone: tzinfo) -> tuple[pl.Series, pl.Series]:
     """The earlier and the later moment that each local time may be. They differ in the repeated hour of autumn."""
     if not isinstance(zone, ZoneInfo):
-        ahead = zone.utcoffset(None)
-        utc_ns = local_ns - (round(ahead.total_seconds()) * NS_PER_S if ahead else 0)
+        utc_ns = local_ns + moments.from_datetime(datetime(1970, 1, 1, tzinfo=zone))
         return utc_ns, utc_ns
     local = local_ns.cast(pl.Datetime("ns")).dt
     early = local.replace_time_zone(zone.key, ambiguous="earliest", non_existent="null")
@@ -62,7 +62,7 @@ def _typed_if_iso(cells: pl.Series) -> pl.Series:
     """Most long tables are in ISO 8601 throughout, which polars reads many times as fast."""
     iso = _ISO.fullmatch(cells[0] or "")
     if iso:
-        for fraction in dict.fromkeys([_FIXED_FRACTIONS.get(len(iso[2] or ""), "%.f"), "%.f"]):
+        for fraction in dict.fromkeys([_FIXED_FRACTIONS.get(len(iso[2]), "%.f"), "%.f"]):
             form = f"%Y-%m-%d{iso[1]}%H:%M:%S{fraction}{iso[3]}"
             typed = cells.str.to_datetime(form, time_unit="ns", strict=False, cache=False)
             if not typed.has_nulls():
@@ -91,10 +91,9 @@ def _by_the_hour(cells: pl.Series) -> pl.DataFrame:
 
 def _reading(text: str, order: str | None, shift_days: int) -> tuple[int | None, int | None]:
     written = moments.read(text)
-    if written and not order and written.days is None:
-        return written.clock_ns, written.offset_ns
-    if written and written.days and order and order in written.days:
-        local_ns = (written.days[order] - shift_days) * DAY_NS + written.clock_ns
-        if abs(local_ns) < MAX_STAMP_NS - 50 * DAY_NS:  # Other columns may yet add to it.
-            return local_ns, written.offset_ns
-    return None, None
+    if not written or written.is_dated != bool(order):
+        return None, None
+    day = written.days.get(order, math.inf) if order else 0
+    local_ns = (day - shift_days) * DAY_NS + written.clock_ns
+    fits = abs(local_ns) < MAX_STAMP_NS - 50 * DAY_NS  # Other columns may yet add to it.
+    return int(local_ns) if fits else None, written.offset_ns

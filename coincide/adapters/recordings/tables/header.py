@@ -1,7 +1,7 @@
 """What the lines above the data say: the columns' names and units, and the rate, start and zone of the samples."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import pairwise
 
 import numpy as np
@@ -10,7 +10,7 @@ from coincide.adapters import moments
 from coincide.adapters.recordings.names import HEADER_ROW_JOINER
 from coincide.adapters.recordings.tables import numbers
 from coincide.adapters.recordings.tables.lines import COMMENT, SPACES, cells_of
-from coincide.adapters.recordings.time_words import SCALES_NS, unit_named, words_of
+from coincide.adapters.recordings.time_words import SCALES_NS, median_step, unit_named, words_of
 from coincide.fusion.values import NS_PER_S, Array
 
 MAX_HEADER_ROWS = 6
@@ -31,6 +31,11 @@ _STATEMENT = re.compile(
     rf"(?P<numbers>{_NUMBER}(?:\t+{_NUMBER})*) ?(?P<after>[^\W\d]*)",
     re.IGNORECASE,
 )
+_RATES_HZ = {
+    prefix + name: scale
+    for prefix, scale in {"": 1, "k": 1e3, "K": 1e3, "M": 1e6, "G": 1e9}.items()
+    for name in ("Hz", "hz", "HZ", "S", "Sa", "sps", "fps")
+}
 _ZONE_KEY = re.compile(r"(?:(?:time|zeit).?zone|utc.?offset|\btz\b|times? (?:are )?in\b)[ :=]*\t?([^\t\n]*)", re.I)
 _ZONE_WORD = re.compile(r"(?:UTC|GMT) ?[+-][\d:]+|^[+-]?[\d:]+(?=$| ?h|\.0\b)|[A-Za-z][\w/-]+")
 
@@ -50,7 +55,7 @@ def names_in(above: Sequence[str], delimiter: str, width: int) -> list[str]:
             cell = own.strip("'") or (cell if is_spanned else "")
             has_own_name[index] |= bool(own)
             if cell and names[index]:
-                names[index] += f" [{cell.strip('[]()')}]" if are_units else HEADER_ROW_JOINER + cell
+                names[index] += f" [{_unbracketed(cell)}]" if are_units else HEADER_ROW_JOINER + cell
             elif cell:
                 names[index] = cell
         if is_complete and are_units:
@@ -69,29 +74,31 @@ def rate_in(statements: str) -> float | None:
     """In Hz, if exactly one is stated."""
     rates_hz = set()
     for found in _STATEMENT.finditer(statements):
-        unit = found["after"] or found["before"] or ""
-        per_second = re.fullmatch(r"([kKMG]?)(?:[hH][zZ]|Sa?|sps|fps)", unit)
-        for cell in found["numbers"].split():
-            value = float(numbers.plain(cell) or 0)
-            if not value or not (unit or found["gap"].strip(" ")):
-                continue  # FS1 and DT 2 are names.
-            if per_second or (found["rate"] and not unit):
-                rates_hz.add(value * {"K": 1e3, "M": 1e6, "G": 1e9}.get(per_second[1].upper() if per_second else "", 1))
-                continue
-            named = unit_named(unit.lower()) or (not unit and value <= 1 and "s")
-            if named:
-                rates_hz.add(NS_PER_S / SCALES_NS[named] / value)
+        unit = found["after"] or found["before"]
+        if unit or found["gap"].strip(" "):  # FS1 and DT 2 are names.
+            values = numbers.array_of(found["numbers"].split())
+            rates_hz.update(_in_hz(values[values > 0], unit or ("Hz" if found["rate"] else "")).tolist())
     return max(rates_hz) if rates_hz and max(rates_hz) < 1.000001 * min(rates_hz) else None
 
 
-def fits_rate(t_ns: Array, rate_hz: float, max_ratio: float = MAX_RATE_RATIO) -> bool:
+def _in_hz(values: Array, unit: str) -> Array:
+    """Those that are rates or steps in that unit. A step without one is in seconds, unless it is over 1."""
+    if unit in _RATES_HZ:
+        return values * _RATES_HZ[unit]
+    step_unit = unit_named(unit.lower())
+    if step_unit:
+        return NS_PER_S / SCALES_NS[step_unit] / values
+    return np.empty(0) if unit else 1 / values[values <= 1]
+
+
+def fits_rate(t_ns: Array, rate_hz: float) -> bool:
     """Whether the stamps can be of samples at that rate. Rows that share a stamp may be one sample or several."""
     steps_ns = np.abs(np.diff(t_ns[~np.isnan(t_ns)]))
     if not steps_ns.any():
         return True
-    longest_ns = np.median(steps_ns[steps_ns > 0])
+    longest_ns = median_step(steps_ns)
     shortest_ns = longest_ns * (steps_ns > 0).mean()
-    return bool(shortest_ns / max_ratio <= NS_PER_S / rate_hz <= longest_ns * max_ratio)
+    return bool(shortest_ns / MAX_RATE_RATIO <= NS_PER_S / rate_hz <= longest_ns * MAX_RATE_RATIO)
 
 
 def start_in(statements: str) -> str:
@@ -103,19 +110,22 @@ def start_in(statements: str) -> str:
 def zone_in(statements: str) -> str | None:
     """The zone in a line like `Time zone: Europe/Berlin`."""
     words = (word for value in _ZONE_KEY.findall(statements) for word in _ZONE_WORD.findall(value))
-    return next(filter(moments.zone_named, words), None)
+    return _first_zone(words)
 
 
 def zone_stated_in(name: str) -> str | None:
     """A zone that a column's name gives beyond doubt: UTC, an offset from it, or a name like Europe/Berlin."""
     stated = re.findall(r"(?:UTC|GMT) ?[+-][\d:]+|[A-Z]\w+/[\w/-]+", name)
-    letters = [word.upper() for word in words_of(name) if word in ("utc", "gmt")]
-    return next(filter(moments.zone_named, stated + letters), None)
+    return _first_zone([*stated, *sorted({"UTC", "GMT"}.intersection(map(str.upper, words_of(name))))])
 
 
 def zone_guessed_from(name: str) -> str | None:
     """Letters like `est` may name a zone, or an estimate."""
-    return next(filter(moments.zone_named, (word.upper() for word in words_of(name))), None)
+    return _first_zone(map(str.upper, words_of(name)))
+
+
+def _first_zone(words: Iterable[str]) -> str | None:
+    return next(filter(moments.zone_named, words), None)
 
 
 def _header_rows(above: Sequence[str], delimiter: str, width: int) -> list[list[str]]:
@@ -132,20 +142,21 @@ def _header_rows(above: Sequence[str], delimiter: str, width: int) -> list[list[
             continue  # These are serial numbers, under names that are still needed.
         is_comment = re.match(COMMENT, line)
         named = sum(map(bool, cells))
-        may_be_short = (named > 1 and not rows) or not all(cells[:-1])
-        fits = len(cells) >= width or (may_be_short and not (is_comment and all(cells)))
+        fits = len(cells) >= width or not all(cells[:-1]) or (named > 1 and not rows and not is_comment)
         is_names = named >= min(2, width) or _are_units(cells) or not cells[0]
         if fits and is_names and not (is_comment and names):
             rows.insert(0, cells + [""] * (width - len(cells)))
         elif rows:
             break
-        if len(rows) == min(max(width, 3), MAX_HEADER_ROWS):
-            break
-    return rows
+    return rows[-min(max(width, 3), MAX_HEADER_ROWS) :]
 
 
 def _tell_columns_apart(names: Sequence[str]) -> bool:
     return all(names[1:]) and any(names) and len(set(names)) == len(names)
+
+
+def _unbracketed(unit: str) -> str:
+    return re.sub(r"^[\[(](.*)[])]$", r"\1", unit)
 
 
 def _uncommented(line: str) -> str:

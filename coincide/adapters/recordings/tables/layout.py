@@ -2,11 +2,12 @@
 
 - The delimiter is the one that leaves the most text inside numbers and dates.
 - A column holds values if most of its cells in the later lines do.
-- The data begin at the first row with values in those columns that has no header just below it, and that does not
-  tell about the others: their number, or their start and rate.
+- The data begin at the first row with values in those columns, unless another header soon follows, or the row tells
+  about the others: their number, or their start and rate.
 """
 
 import re
+from bisect import bisect
 from collections import Counter
 from collections.abc import Sequence
 from functools import partial
@@ -18,7 +19,7 @@ import polars as pl
 from coincide.adapters import moments
 from coincide.adapters.recordings.tables import header, numbers
 from coincide.adapters.recordings.tables.lines import COMMENT, SPACES, Text, cells_of
-from coincide.adapters.recordings.tables.table import Column, Frames, Table, is_value
+from coincide.adapters.recordings.tables.table import HEAD_ROWS, Column, Frames, Table, is_value
 from coincide.adapters.recordings.time_words import TIME_WORDS, is_time_name, is_unix_time, words_of
 from coincide.errors import UserError
 
@@ -26,6 +27,7 @@ MIN_ROWS = 5
 """Fewer rows above a header are settings, and not a table of their own."""
 
 _DELIMITERS = (",", "\t", ";", "|", SPACES)
+_BLANK = COMMENT + r'|^[\s,;|"]*$'
 
 Lines = Sequence[tuple[int, str]]
 """Each with its number."""
@@ -36,14 +38,13 @@ class Row(NamedTuple):
     cells: list[str]
 
 
-def table_of(text: Text, lines: Lines, last_line: int, decimal: str | None) -> Table | None:
-    """`lines` are the first ones. None if they hold no numbers or dates."""
+def table_of(text: Text, lines: Lines, last_line: int, decimal: str | None) -> Table:
+    """`lines` are the first ones."""
     delimiter = delimiter_of(text, lines, decimal)
-    rows = [Row(number, cells_of(line, delimiter)) for number, line in lines if not re.match(COMMENT, line)]
-    rows = [row for row in rows if any(row.cells)]
+    rows = rows_of(lines, delimiter)
     valued = [row for row in rows if any(map(is_value, row.cells))]
     if not valued:
-        return None
+        raise UserError(f"{text.name}: no numbers or dates in its first {HEAD_ROWS} lines. A table has a row a sample.")
     later = valued[len(valued) // 3 :]
     width = Counter(len(row.cells) for row in later).most_common(1)[0][0]
     first = _Preamble(rows, [_holds_values(later, index) for index in range(width)]).end()
@@ -68,14 +69,22 @@ def table_of(text: Text, lines: Lines, last_line: int, decimal: str | None) -> T
     return Table(text.name, columns, [row.line for row in head], last_line, frames, statements, not is_counted)
 
 
+def rows_of(lines: Lines, delimiter: str) -> list[Row]:
+    return [Row(number, cells_of(line, delimiter)) for number, line in _filled(lines)]
+
+
+def _filled(lines: Lines) -> Lines:
+    return [(number, line) for number, line in lines if not re.match(_BLANK, line)]
+
+
 def delimiter_of(text: Text, lines: Lines, decimal: str | None) -> str:
-    data = [line for _, line in lines if line.strip() and not re.match(COMMENT, line)]
-    sample = [*data[:10], *data[10:][:: len(data) // 30 + 1]]
+    data = [line for _, line in _filled(lines)]
+    sample = [*data[:10], *data[10:][:: len(data) // 30 + 1]] or [""]
 
     def merit(delimiter: str) -> tuple[int, ...]:
         rows = [cells_of(line, delimiter) for line in sample]
         covered = sum(len(cell.rstrip(",")) + 1 for cells in rows for cell in cells if is_value(cell))
-        widths = [len(cells) for cells in rows] or [0]
+        widths = [len(cells) for cells in rows]
         is_tabbed = delimiter == "\t" and len(set(widths[len(widths) // 2 :])) == 1 and widths[-1] > 1
         # A header of one name over "0,008" tells that the comma is no delimiter.
         width, count = Counter(widths).most_common(1)[0]
@@ -88,10 +97,9 @@ def _frames(text: Text, delimiter: str, columns: list[Column], above: list[str],
     """A logger that starts again may write its header again, with other settings under the same keys."""
     header_lines = [line for line in above if re.search("[A-z]", line)]
     keys = [cell for line in above for cell in cells_of(line, delimiter)[:1] if not is_value(cell)]
-    is_blank = pl.col("text").str.contains(COMMENT + r'|^[\s,;|"]*$')
     for chunk in text.chunks():
         lines = chunk.filter(pl.col("line").is_between(*span))
-        kept = lines.filter(~is_blank, ~pl.col("text").is_in(header_lines))
+        kept = lines.filter(~pl.col("text").str.contains(_BLANK), ~pl.col("text").is_in(header_lines))
         if kept.is_empty():
             continue
         frame = text.split(kept, delimiter, columns)
@@ -103,7 +111,7 @@ def _frames(text: Text, delimiter: str, columns: list[Column], above: list[str],
 
 def _names(above: Sequence[str], later: Sequence[Row], delimiter: str, width: int) -> list[str]:
     """A delimiter at the end of each line makes a column with neither a name nor a value, which is left out."""
-    while width > 1 and not any(any(row.cells[width - 1 :]) for row in later):
+    while not any(any(row.cells[width - 1 :]) for row in later):
         width -= 1
     names = header.names_in(above, delimiter, width)
     while len(names) > width and not names[-1]:
@@ -178,14 +186,20 @@ class _Preamble:
 
     def end(self) -> int:
         """The index of the first row of data, even if that row is spoiled."""
-        starts = [index for index, row in enumerate(self._rows) if self._is_data(row)]
-        for index in starts:
-            if not self._is_setting(index):
-                while index and self._is_spoiled_data(index - 1):
-                    index -= 1
-                return index
-        valued = (index for index, row in enumerate(self._rows) if any(map(is_value, row.cells)))
-        return starts[0] if starts else next(valued)
+        rows = self._rows
+        data = [index for index, row in enumerate(rows) if self._is_data(row)]
+        if not data:
+            return next(index for index, row in enumerate(rows) if any(map(is_value, row.cells)))
+        headers: list[list[str]] = []
+        for index, row in enumerate(rows[: data[-1]]):
+            rows_above = bisect(data, index)
+            if rows_above <= MIN_ROWS and self._is_header(row) and _outranks(row.cells, headers):
+                headers.append(row.cells)
+                del data[:rows_above]  # They were settings.
+        first = data[0]
+        while first and self._is_spoiled_data(first - 1):
+            first -= 1
+        return first
 
     def _values(self, row: Row) -> list[bool]:
         """For each filled cell that should be a value, whether it is one."""
@@ -205,22 +219,20 @@ class _Preamble:
 
     def _is_spoiled_data(self, index: int) -> bool:
         """Unlike a header that numbers its columns, it has a header above it, or fractions."""
-        cells = self._rows[index].cells
-        values = self._values(self._rows[index])
-        headers = [self._is_header(row) for row in self._rows[:index] if not is_value(row.cells[0])]
-        is_reading = any(headers) or any(re.fullmatch(r"-?\d+[.,]\d+", cell) for cell in cells)
-        has_enough = 2 * sum(values) > len(values) or (any(headers[-1:]) and any(values))
-        return len(cells) == len(self._holds_values) and is_reading and has_enough
-
-    def _is_setting(self, index: int) -> bool:
-        """A new header that names time soon follows it, or any header does at once, unless this row has its own."""
-        above = [row.cells for row in self._rows[:index][-1:] if self._is_header(row)]
-        below = [row for row in self._rows[index + 1 : index + 1 + MIN_ROWS] if self._is_header(row)]
-        if any(row.cells not in above and any(map(_names_time, row.cells)) for row in below):
-            return True
-        is_followed = any(map(self._is_header, self._rows[index + 1 : index + 3]))
-        return is_followed and not (above and all(self._values(self._rows[index])))
+        row = self._rows[index]
+        values = self._values(row)
+        titles = [above for above in self._rows[:index] if not is_value(above.cells[0])]
+        is_headed = any(map(self._is_header, titles[-1:]))
+        has_fractions = any(re.fullmatch(r"-?\d+[.,]\d+", cell) for cell in row.cells)
+        is_reading = any(values) if is_headed else has_fractions and 2 * sum(values) > len(values)
+        return is_reading and len(row.cells) == len(self._holds_values)
 
 
-def _names_time(cell: str) -> bool:
-    return is_time_name(cell) or cell.lower() == "year"
+def _outranks(header: list[str], earlier: Sequence[list[str]]) -> bool:
+    """A new header does, unless only an earlier one names the time. Then it is a note among the data."""
+    is_new = header not in earlier and len(set(header)) > 1  # ERR in every cell is no header.
+    return is_new and _names_time(header) >= any(map(_names_time, earlier))
+
+
+def _names_time(header: list[str]) -> bool:
+    return any(is_time_name(cell) or cell.lower() == "year" for cell in header)

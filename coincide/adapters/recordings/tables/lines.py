@@ -43,8 +43,7 @@ class Text:
         held = pl.DataFrame()
         for lines in self.lines():
             rows, held = _joined(pl.concat([held, lines], how="diagonal"), is_last=False)
-            if len(rows):
-                yield rows
+            yield rows
         if len(held):
             yield _joined(held, is_last=True)[0]
 
@@ -74,9 +73,9 @@ class Text:
 
 
 def cleaned(text: str) -> str:
-    for invisible in filter(text.__contains__, "\0\x1a\u200b\ufeff"):
+    for invisible in "\0\x1a\u200b\ufeff":
         text = text.replace(invisible, "")
-    return unicodedata.normalize("NFC", _SPREADSHEET_ERROR.sub("", text) if "#" in text else text)
+    return unicodedata.normalize("NFC", _SPREADSHEET_ERROR.sub("", text))
 
 
 def _joined(lines: pl.DataFrame, *, is_last: bool) -> tuple[pl.DataFrame, pl.DataFrame]:
@@ -135,6 +134,6 @@ def _split(lines: pl.Series, delimiter: str, width: int, ends_in_text: bool) -> 
     header = delimiter.join([*map(str, range(width)), *spare])
     content = f"{header}\n{lines.str.join(chr(10)).item()}\n".encode()
     frame = pl.read_csv(content, separator=delimiter, infer_schema=False, truncate_ragged_lines=True)
-    if b" " in content or b'"' in content or (delimiter != "\t" and b"\t" in content):
+    if any(padding in content for padding in ' "\t'.replace(delimiter, "").encode()):
         frame = frame.select(pl.all().str.strip_chars().replace("", None))
     return frame.with_columns(slipped=pl.any_horizontal(pl.col(spare).is_not_null())).drop(spare)

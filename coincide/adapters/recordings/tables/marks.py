@@ -1,18 +1,18 @@
 """The rows and times of a file of marks, by the same rules as any table's."""
 
 import re
+from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
 from coincide.adapters import moments
 from coincide.adapters.recordings.tables import numbers
-from coincide.adapters.recordings.tables.axis import Axis
-from coincide.adapters.recordings.tables.clock import TableClock
-from coincide.adapters.recordings.tables.layout import Row, delimiter_of
-from coincide.adapters.recordings.tables.lines import COMMENT, SPACES, Text, cells_of
+from coincide.adapters.recordings.tables.clock import read_alone
+from coincide.adapters.recordings.tables.layout import Row, delimiter_of, rows_of
+from coincide.adapters.recordings.tables.lines import SPACES, Text
 from coincide.adapters.recordings.tables.sections import tables_in
 from coincide.adapters.recordings.tables.table import HEAD_ROWS, Column, Table
-from coincide.adapters.recordings.time_words import is_time_name, unit_named, words_of
+from coincide.adapters.recordings.time_words import is_time_name, unit_in
 from coincide.config import SensorConfig
 from coincide.errors import UserError
 
@@ -35,53 +35,41 @@ def marks_in(path: Path, given: dict[str, Any]) -> tuple[str, list[tuple[Row, tu
 
 def _rows(table: Table, lines: list[tuple[int, str]], delimiter: str) -> list[Row]:
     """Unlike a sample, a mark is somebody's work, so a spoiled one is refused and not skipped."""
-    rows = []
-    is_headed = False
-    for number, line in lines:
-        cells = [cell for cell in cells_of(line, delimiter) if cell]
-        if not cells or re.match(COMMENT, line):
-            continue
-        # Above the first sound mark, a row is a spoiled one if it follows the heading or begins like a time.
-        is_spoiled = is_headed or (len(cells) > 1 and re.match(r"\W*\w?\d", cells[0]))
-        if number < table.lines[0] and (not is_spoiled or unit_named(cells[0].strip("[]()"))):
-            is_headed = is_headed or (len(cells) > 1 and is_time_name(cells[0]))
-            continue
-        place = f"{table.name}, line {number}"
-        if delimiter == SPACES and re.search(r"[,;]\D", line):
-            raise UserError(f"{place}: {line[:80]!r} does not begin with a bare time. Leave out its unit.")
-        if len(cells) != 2 + (len(cells) > 1 and cells[1].lower() in ("alike", "unlike")):
+    rows = [Row(line, list(filter(None, cells))) for line, cells in rows_of(lines, delimiter)]
+    above = [row for row in rows if row.line < table.lines[0]]
+    # Above the first sound mark, a row is a spoiled one if it follows the heading or begins like a time.
+    like_times = {line for line, cells in above if len(cells) > 1 and re.match(r"\W*\w?\d", cells[0])}
+    headings = {line for line, cells in above if is_time_name(cells[0].strip("[]()"))} - like_times
+    first_line = max(headings) + 1 if headings else min(like_times, default=table.lines[0])
+    marks = [row for row in rows if row.line >= first_line]
+    for line, cells in marks:
+        place = f"{table.name}, line {line}"
+        if delimiter == SPACES and re.search(r"[,;]\D", " ".join(cells)):
+            raise UserError(f"{place}: {' '.join(cells)[:80]!r} does not begin with a bare time. Leave out its unit.")
+        if len(cells) != (3 if "".join(cells[1:2]).lower() in ("alike", "unlike") else 2):
             raise UserError(f"{place}: {cells} is no mark. Write TIME,NAME or TIME,alike,TIME or TIME,unlike,TIME.")
-        rows.append(Row(number, cells))
-    return rows
+    return marks
 
 
 def _times_ns(table: Table, times: list[Row], delimiter: str, given: dict[str, Any]) -> list[int]:
     cells = [row.cells[0] for row in times]
     heading = table.names[0]
     mark = given.get("decimal") or numbers.decimal_mark(cells)
-    if not mark:
-        doubtful = [row for row in times if re.match(numbers.COMMA_EITHER_WAY, row.cells[0].replace(".", ","))]
-        is_one_style = delimiter == "," and 1 < len(doubtful) == len(times)  # All are to the millisecond.
-        if doubtful and not is_one_style:
-            raise numbers.doubt(f"{table.name}, line {doubtful[0].line}: {doubtful[0].cells[0]!r}")
-    settings = SensorConfig(**given, time_unit=None if any(map(unit_named, words_of(heading))) else "s")
-    t_ns: dict[str, int | None] = {}
-    for kind in ("number", "date"):
-        rows = [row for row in times if _kind_of(row.cells[0]) == kind]
-        if rows:
-            column = Column(0, heading, [row.cells[0] for row in rows], mark=mark)
-            alone = table.of_column(column, [row.line for row in rows])
-            stamps = TableClock(alone, Axis({kind: column}), settings).stamps(alone.head([column]))[0]
-            t_ns |= zip(column.cells, stamps, strict=True)
+    doubtful = [row for row in times if re.match(numbers.COMMA_EITHER_WAY, row.cells[0].replace(".", ","))]
+    is_one_style = delimiter == "," and 1 < len(doubtful) == len(times)  # All are to the millisecond.
+    if doubtful and not mark and not is_one_style:
+        raise numbers.doubt(f"{table.name}, line {doubtful[0].line}: {doubtful[0].cells[0]!r}")
+    settings = SensorConfig(**given, time_unit=None if unit_in(heading) else "s")
+    by_kind = defaultdict(list)
+    for row in times:
+        by_kind["date" if moments.days_of(row.cells[0]) and not numbers.plain(row.cells[0]) else "number"].append(row)
+    t_ns: dict[str, Any] = {}
+    for kind, rows in by_kind.items():
+        column = Column(0, heading, [row.cells[0] for row in rows], mark=mark)
+        _, stamps = read_alone(table, column, kind, [row.line for row in rows], settings)
+        t_ns.update(zip(column.cells, stamps, strict=True))
     for line, (cell,) in times:
-        if t_ns.get(cell) is None:
+        if t_ns[cell] is None:
             place = f"{table.name}, line {line}"
             raise UserError(f"{place}: {cell!r} is no time. Write seconds, or a date like 2024-03-01 12:00:05.")
-    return [t_ns[cell] or 0 for cell in cells]
-
-
-def _kind_of(cell: str) -> str | None:
-    if numbers.plain(cell):
-        return "number"
-    written = moments.read(cell)
-    return "date" if written and written.days else None
+    return [t_ns[cell] for cell in cells]

@@ -6,6 +6,7 @@ import numpy as np
 
 from coincide.adapters.moments import DAY_NS, HOUR_NS, MAX_STAMP_NS
 from coincide.adapters.recordings.tables.clock import TableClock
+from coincide.adapters.recordings.time_words import median_step
 from coincide.errors import UserError
 from coincide.fusion.values import NS_PER_S, Array, Stamps
 
@@ -35,7 +36,7 @@ class Unwrapper:
         if (steps_ns > 0).all() and (late_ns == t_ns).all():
             self._is_second_time = False
             return t_ns + self._added_ns
-        usual_ns = float(np.median(all_steps_ns[all_steps_ns > 0])) if (all_steps_ns > 0).any() else 0
+        usual_ns = median_step(all_steps_ns)
         goes_back = (steps_ns < 0) | ((steps_ns == 0) & (usual_ns == HOUR_NS))
         goes_back[0] &= has_past
         is_hour_back = goes_back & (np.abs(steps_ns + HOUR_NS - usual_ns) <= max(usual_ns / 2, 60 * NS_PER_S))

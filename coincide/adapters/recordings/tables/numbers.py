@@ -20,7 +20,7 @@ _PLAIN = str.maketrans("\u2212\u2013\u00a0\u202f\u2009\u2019Dd", "--   'ee")
 _PLAIN |= {ord(char) + 0xFEE0: ord(char) for char in "0123456789+-.,"}  # the full-width forms
 _USUAL = re.compile(r"-?[0-9]+(?:\.[0-9]+)?")
 _TRUTH = {"true": "1", "false": "0"}
-_LEDGER_NEGATIVE = re.compile(r"\(([\d., ]+)\)|([\d., ]+)-")
+_LEDGER_NEGATIVE = re.compile(r"^\(([\d., ]+)\)$|^([\d., ]+)-$")
 _SPELLINGS = {
     mark: re.compile(
         rf"[+-]?(([1-9]\d{{0,2}}([{group} ']\d{{3}})+|\d+)([{mark}]\d*)?|[{mark}]\d+)(e[+-]?\d{{1,3}})?",
@@ -40,10 +40,7 @@ def plain(cell: str, mark: str | None = None) -> str | None:
     """The cell as Python writes numbers, or None if it holds none. `mark` settles what can be read both ways."""
     if mark != "," and _USUAL.fullmatch(cell):
         return cell
-    text = cell.strip().translate(_PLAIN)
-    negative = text.endswith((")", "-")) and _LEDGER_NEGATIVE.fullmatch(text)
-    if negative:
-        text = f"-{negative[1] or negative[2]}"
+    text = _LEDGER_NEGATIVE.sub(r"-\1\2", cell.strip().translate(_PLAIN))
     for candidate in ",." if mark == "," else ".,":
         if _SPELLINGS[candidate].fullmatch(text):
             return text.translate(_WITHOUT_GROUPS[candidate])
@@ -71,7 +68,7 @@ def respelled(cells: pl.Series, mark: str | None) -> pl.Series:
     text = cells.str.replace_many([",", "."], [".", ","]) if mark == "," else cells
     odd = cells.filter(text.cast(pl.Float64, strict=False).is_null()).drop_nulls().unique()
     spelled = pl.Series([plain(cell, mark) for cell in odd], dtype=pl.String)
-    return cells.replace_strict(odd, spelled, default=text) if len(odd) else text
+    return cells.replace_strict(odd, spelled, default=text)
 
 
 def floats(cells: pl.Series, mark: str | None) -> pl.Series:

@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 
 from coincide.adapters.moments import MINUTE_NS
-from coincide.adapters.recordings.stream import Request, block_length, counted_stamps
+from coincide.adapters.recordings.stream import NO_VALUE, Request, block_length, counted_stamps
 from coincide.adapters.recordings.tables import numbers
 from coincide.adapters.recordings.tables.batches import BAD_TIME, NO_TIME, Batch, Fault
 from coincide.adapters.recordings.tables.clock import TableClock
@@ -102,7 +102,7 @@ class Reading:
         data, is_filled = self._values(batch, rows, columns, is_timed)
         is_unreadable = (t_ns == BAD_TIME) | ((t_ns == NO_TIME) & is_filled)
         self._skip_unreadable(lines[is_unreadable])
-        self._skip("without a value for this sensor", int((~is_filled & ~is_unreadable).sum()))
+        self._skip(NO_VALUE, int((~is_filled & ~is_unreadable).sum()))
         t_ns = self._stamps(t_ns[is_timed], late_ns[is_timed], lines[is_timed])
         return t_ns[is_filled[is_timed]], data.compress(is_timed & is_filled, axis=0)
 
@@ -139,8 +139,7 @@ class Reading:
         return t_ns
 
     def _skip(self, reason: str, count: int) -> None:
-        if count:
-            self._notes.skipped[reason] += count
+        self._notes.skipped += Counter({reason: count})  # Adding counters leaves out a count of 0.
 
     def _skip_unreadable(self, lines: Array) -> None:
         self._unreadable += len(lines)

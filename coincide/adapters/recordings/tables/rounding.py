@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from coincide.adapters.recordings.time_words import median_step
 from coincide.fusion.values import NS_PER_S, Stamps
 
 _MIN_REPEATS = 4
@@ -49,9 +50,9 @@ class Unrounder:
         repeats = int((steps_ns == 0).sum())
         grid = self._grid
         self._grid = None
-        if not count or (steps_ns < 0).any() or int(t_ns[-1]) - int(t_ns[0]) > 2**53:
+        if (steps_ns < 0).any() or int(t_ns[-1]) - int(t_ns[0]) > 2**53:
             return self._leave(t_ns, repeats)
-        step_ns = int(np.median(steps_ns[steps_ns > 0])) if steps_ns.any() else 0
+        step_ns = int(median_step(steps_ns))
         is_rounded = repeats >= max(_MIN_REPEATS, count // 200) and 0 < step_ns <= self._max_step_ns
         if is_rounded:
             self._rounding_ns = step_ns
@@ -63,7 +64,7 @@ class Unrounder:
             return self._put_on(fitted, count)
         if self._rounding_ns and (repeats >= _SPREAD_FROM_SHARE * count or (is_rounded and _is_even(t_ns, step_ns))):
             return self._spread_out(t_ns, repeats)
-        if count > 1 and not repeats and np.ptp(steps_ns) <= 1:  # It is exact so far, but digits may be lost later.
+        if step_ns > 1 and np.ptp(steps_ns) <= 1:  # It is exact so far, but digits may be lost later.
             self._grid = _Grid(int(t_ns[0]), float(t_ns[-1] - t_ns[0]) / (count - 1)).after(count)
         return self._leave(t_ns, repeats)
 

@@ -32,18 +32,14 @@ def tables_in(text: Text, decimal: str | None = None) -> list[Table]:
     current, *others = _sections(text)
     tables: list[Table] = []
     for section in others:
-        upper = lower = None
-        with suppress(UserError):  # what is wrong with a table is told once its extent is known
+        with suppress(UserError):  # What is wrong with a table is told once its extent is known.
             upper, lower = (table_of(text, *each, decimal) for each in (current, section))
-        if upper and lower and _are_apart(upper, lower, section.head[0][0]):
-            tables.append(upper)
-            current = section
-        else:
-            current = current.joined(section)
-    last = table_of(text, *current, decimal)
-    if last:
-        return [*tables, last]
-    raise UserError(f"{text.name}: no numbers or dates in its first {HEAD_ROWS} lines. A table has a row a sample.")
+            if _are_apart(upper, lower, section.head[0][0]):
+                tables.append(upper)
+                current = section
+                continue
+        current = current.joined(section)
+    return [*tables, table_of(text, *current, decimal)]
 
 
 def _sections(text: Text) -> list[_Section]:

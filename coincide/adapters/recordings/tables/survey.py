@@ -3,7 +3,6 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
-from functools import partial
 
 import numpy as np
 import polars as pl
@@ -13,7 +12,8 @@ from coincide.adapters.recordings.tables import numbers
 from coincide.adapters.recordings.tables.mending import CODES, HUGE
 from coincide.adapters.recordings.tables.table import HEAD_ROWS, Column, Table
 from coincide.adapters.recordings.tables.time_columns import CALENDAR_NAMES, TimeColumns
-from coincide.adapters.recordings.time_words import TIME_WORDS, is_time_name
+from coincide.adapters.recordings.time_words import TIME_WORDS, unit_named, words_of
+from coincide.fusion.values import Array
 
 BAD_QUALITY = r"(?i)^(?:bad|uncertain|invalid|questionable|no ?data|comm\w* ?(?:fail|err))"
 MIN_GOOD_QUALITY = 192
@@ -31,14 +31,13 @@ class Survey:
 
     def __init__(self, table: Table, times: TimeColumns, missing: Sequence[float] | None) -> None:
         self._table = table
-        self._codes = [float(code) for code in CODES if code < 0] if missing is None else list(missing)
-        self._huge = HUGE if missing is None else np.inf
-        likeliest = times.with_twins(times.proposals[0]) if times.proposals else []
-        self.has_several_clocks = len(likeliest) > 1
-        self.time = [column for axis in likeliest for column in axis.columns]
+        self._missing = missing
+        self._counts: dict[Column, Counter[str]] = {}
+        self.has_several_clocks = len(times.likeliest) > 1
+        self.time = [column for axis in times.likeliest for column in axis.columns]
         """The columns of the likeliest time axes."""
         stamps = {column for axis in times.proposals if axis.is_dated or len(axis.parts) > 1 for column in axis.columns}
-        undated = [each for each in table.columns if times.kinds.get(each, "number") == "number" or len(each.values)]
+        undated = [column for column in table.columns if not column.holds_dates]
         early = {column: self._early_readings(column) * column.holds_values for column in undated}
         counts = self.count([column for column in undated if not early[column]])
         self.numeric = [column for column in undated if early[column] or _holds_readings(counts[column])]
@@ -58,21 +57,27 @@ class Survey:
 
     def count(self, columns: Sequence[Column]) -> dict[Column, Counter[str]]:
         """How many cells of each column are `filled`, and how many of those are `numbers`, or `limits` like <0.5."""
-        counts: dict[Column, Counter[str]] = {column: Counter() for column in columns}
-        for frame, _ in self._table.frames() if columns else ():
-            for column in columns:
+        new: dict[Column, Counter[str]] = {column: Counter() for column in set(columns) - self._counts.keys()}
+        for frame, _ in self._table.frames() if new else ():
+            for column, count in new.items():
                 cells = frame[column.key].drop_nulls().cast(pl.String)
                 rough = cells.str.replace(",", ".").cast(pl.Float64, strict=False)
-                is_code = (rough.is_in(self._codes) | (rough.abs() >= self._huge)).fill_null(False)
-                cells = cells.filter(~is_code & ~cells.str.to_lowercase().is_in(numbers.MISSING))
-                matching = partial(_matching, cells)
-                counts[column].update(
-                    filled=len(cells), numbers=matching(numbers.NUMERIC), limits=matching(numbers.LIMIT)
-                )
-        return counts
+                cells = cells.filter(~self._is_code(rough.to_numpy()))
+                cells = cells.filter(~cells.str.to_lowercase().is_in(numbers.MISSING))
+                count["filled"] += len(cells)
+                count["numbers"] += int(cells.str.contains(numbers.NUMERIC).sum())
+                count["limits"] += int(cells.str.contains(numbers.LIMIT).sum())
+        self._counts |= new
+        return {column: self._counts[column] for column in columns}
 
     def _early_readings(self, column: Column) -> int:
-        return int((~np.isin(column.values, self._codes) & (np.abs(column.values) < self._huge)).sum())
+        return int((~self._is_code(column.values)).sum())
+
+    def _is_code(self, values: Array) -> Array:
+        """Beyond doubt. A column of nothing but 999 may well hold readings."""
+        if self._missing is not None:
+            return np.isin(values, self._missing)
+        return np.isin(values, CODES) & (values < 0) | (np.abs(values) >= HUGE)
 
     def _judged_by(self, quality: Column) -> list[Column]:
         """The columns that it is named after, or else those back to the quality before it, or else all."""
@@ -90,10 +95,6 @@ def _is_quality(column: Column, *, is_numeric: bool) -> bool:
     return bool(_QUALITY.search(column.name)) or "good" in map(str.lower, column.cells)
 
 
-def _matching(cells: pl.Series, pattern: str) -> int:
-    return int(cells.str.contains(pattern).sum())
-
-
 def _holds_readings(count: Counter[str]) -> bool:
     """An instrument that is down may write status words for most of a file."""
     return 10 * (count["numbers"] + count["limits"]) > min(count["filled"], HEAD_ROWS)
@@ -101,23 +102,19 @@ def _holds_readings(count: Counter[str]) -> bool:
 
 def _echoes_time(column: Column) -> bool:
     """A name only raises the suspicion. A clock must also run one way, and a counter must count."""
-    steps = column.steps * (-1 if (column.steps < 0).sum() > (column.steps > 0).sum() else 1)
+    steps = -column.steps if np.sign(column.steps).sum() < 0 else column.steps
     if not len(steps):
         return False
     wraps = steps <= -np.ptp(column.values) * 0.8
-    if column.index == 0 and len(steps) > 1 and (column.steps == 1).all():
-        return column.values[0] in (0, 1) or not column.words or _is_called_counter(column) or _is_called_clock(column)
     if _is_called_clock(column):
         return bool(((steps >= 0) | wraps).mean() > 0.95) and bool(steps.any() or column.is_whole)
-    usual = np.median(steps[steps > 0]) if (steps > 0).any() else 0
-    return _is_called_counter(column) and column.is_whole and bool((np.isin(steps, (0, usual)) | wraps).mean() > 0.9)
+    if not _COUNTER_WORDS.isdisjoint(column.words):
+        return column.is_whole and bool((np.isin(steps, (0, column.usual_step)) | wraps).mean() > 0.9)
+    counts_rows = column.index == 0 and len(steps) > 1 and bool((column.steps == 1).all())
+    return counts_rows and (column.values[0] in (0, 1) or not column.words)
 
 
 def _is_called_clock(column: Column) -> bool:
-    if len(column.words) == 1:
-        return column.words != ["t"] and (is_time_name(column.name) or bool(_CALENDAR_NAME.fullmatch(column.words[0])))
-    return not (TIME_WORDS - {"t"}).isdisjoint(column.words)
-
-
-def _is_called_counter(column: Column) -> bool:
-    return not _COUNTER_WORDS.isdisjoint(column.words)
+    """`Hour` and `millis` are, but `h [m]` and `T` are not."""
+    name = " ".join(dict.fromkeys(words_of(column.name)))
+    return bool((TIME_WORDS - {"t"}) & set(column.words) or _CALENDAR_NAME.fullmatch(name) or unit_named(name))

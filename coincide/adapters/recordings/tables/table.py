@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
 import numpy as np
@@ -11,7 +11,7 @@ import polars as pl
 from coincide.adapters import moments
 from coincide.adapters.recordings.names import loose, without_unit
 from coincide.adapters.recordings.tables import numbers
-from coincide.adapters.recordings.time_words import TIME_WORDS, unit_named, words_of
+from coincide.adapters.recordings.time_words import TIME_WORDS, unit_in, words_of
 from coincide.fusion.values import Array
 
 HEAD_ROWS = 500
@@ -67,12 +67,17 @@ class Column:
     @cached_property
     def unit(self) -> str | None:
         """The last unit of time that its name holds."""
-        return next(filter(None, map(unit_named, reversed(words_of(self.name)))), None)
+        return unit_in(self.name)
 
     @cached_property
     def filled(self) -> list[str]:
         """The cells that hold a number or a date."""
         return list(filter(is_value, self.cells))
+
+    @cached_property
+    def holds_dates(self) -> bool:
+        """Or times of day, written so that they are no numbers."""
+        return self.holds_values and bool(self.filled) and not len(self.values)
 
     @cached_property
     def by_row(self) -> Array:
@@ -89,6 +94,12 @@ class Column:
         if all(re.fullmatch(r"[0-9]{16,19}", cell) for cell in self.filled):
             return np.diff(np.array(list(map(int, self.filled)), object)).astype(float)
         return np.diff(self.values)
+
+    @cached_property
+    def usual_step(self) -> float:
+        """The size of the steps that are not 0, leaving aside gaps and wraps. NaN if the number never changes."""
+        sizes = np.abs(self.steps[self.steps != 0])
+        return float(np.quantile(sizes, 0.25, method="lower")) if len(sizes) else np.nan
 
     @cached_property
     def is_whole(self) -> bool:
@@ -119,10 +130,6 @@ class Table:
     @property
     def length(self) -> int:
         return self.last_line - self.lines[0] + 1
-
-    def of_column(self, column: Column, lines: Sequence[int]) -> "Table":
-        """A table of just those cells, under the same header."""
-        return replace(self, columns=[column], lines=lines, frames=lambda: iter(()))
 
     def head(self, columns: Sequence[Column]) -> pl.DataFrame:
         """The first rows of those columns, as a frame."""

@@ -31,6 +31,8 @@ class Tag(NamedTuple):
 
 
 class Tags(NamedTuple):
+    """A wide table has none, and any of its numbers may be a value."""
+
     columns: list[Column]
     """Those that together name a row's tag."""
     values: list[Column]
@@ -40,19 +42,22 @@ class Tags(NamedTuple):
         return pl.concat_str([column.key for column in self.columns], separator=HEADER_ROW_JOINER).alias("tag")
 
 
-def tags_in(table: Table, survey: Survey, wanted: str | None) -> Tags | None:
-    """None if the table is a wide one. `wanted` is the user's `tag_column`."""
+def tags_in(table: Table, survey: Survey, wanted: str | None) -> Tags:
+    """`wanted` is the user's `tag_column`."""
+    none = Tags([], survey.numeric, {})
     called_value = [column for column in (*survey.readings, *survey.text) if _VALUE.fullmatch(column.loose_name)]
     columns = _guessed_columns(survey, called_value) if wanted is None else _named_columns(table, survey, wanted)
     if not columns or survey.has_several_clocks:
-        return None
+        return none
     values = called_value[:1] or [column for column in survey.readings if column not in columns]
     units = [column for column in survey.text if _UNIT.fullmatch(column.loose_name)]
     tally = _tally(table, columns, values, units)
     if len(tally) > MAX_TAGS and (called_value or wanted):
         raise UserError(f"{table.place} on: over {MAX_TAGS:,} tags. Export fewer, or set tag_column.")
-    if tally.is_empty() or len(tally) > MAX_TAGS or (not wanted and len(tally) > max(tally["rows"].sum() // 2, 1)):
-        return None
+    # What is new in most rows is an id or a remark, and no tag.
+    most_tags = MAX_TAGS if wanted else max(int(tally["rows"].sum()) // 2, 1)
+    if not 0 < len(tally) <= min(most_tags, MAX_TAGS):
+        return none
     # Columns that are the same throughout, or that say the same as another, add nothing to a tag's name.
     enough = [column for column in columns if tally[column.key].is_unique().all()]
     tags = Tags(enough[:1] or [column for column in columns if tally[column.key].n_unique() > 1], values, {})
@@ -62,7 +67,7 @@ def tags_in(table: Table, survey: Survey, wanted: str | None) -> Tags | None:
 
 
 def _named_columns(table: Table, survey: Survey, wanted: str) -> list[Column]:
-    """The setting holds for every file, so a wide table need not have that column."""
+    """The setting holds for every file, so a wide table need not have that column. An empty name asks for none."""
     found = closest_matches(wanted, table.names)[1] if wanted else []
     if wanted and not found and len(survey.readings) < 3 and survey.text:
         raise UserError(f"{table.name} has no tag column {wanted!r}. {suggestion(wanted, table.names)}")
@@ -73,7 +78,8 @@ def _guessed_columns(survey: Survey, called_value: list[Column]) -> list[Column]
     """A tag stands before the readings, or anywhere if one is called the value. Only then may it be a number."""
     readings = survey.readings
     words = [each for each in survey.text if each not in survey.quality and not pictures.is_picture(each.cells[0])]
-    leading = [column for column in words if readings and column.index < readings[-1].index]
+    last_reading = max((column.index for column in readings), default=0)
+    leading = [column for column in words if column.index < last_reading]
     eligible = [*words, *(column for column in survey.numeric if column.is_whole)] if called_value else leading
     named = [column for column in eligible if _TAG.fullmatch(column.loose_name)]
     if named:

@@ -53,10 +53,8 @@ class TimeChoice:
 def chosen_time(table: Table, columns: TimeColumns, settings: SensorConfig) -> TimeChoice:
     if settings.time_column is not None:
         return TimeChoice([_named_axis(table, columns, settings.time_column)])
-    most_stamps = max((axis.stamp_count for axis in columns.proposals), default=0)
-    proposals = sorted(columns.proposals, key=lambda axis: _is_outdone(axis, most_stamps))
     doubts = []
-    for axis in proposals:
+    for axis in columns.proposals:
         try:
             _check(table, axis, columns, settings)
         except UnclearTime as doubt:
@@ -65,21 +63,17 @@ def chosen_time(table: Table, columns: TimeColumns, settings: SensorConfig) -> T
         except UserError:
             pass  # Any other mistake is about the right column, and is told when the table is read.
         return TimeChoice(columns.with_twins(axis), "".join(doubts[:1]))
-    return TimeChoice(columns.with_twins(proposals[0]), doubts[0], is_refused=True) if proposals else TimeChoice([])
+    return TimeChoice(columns.likeliest, "".join(doubts[:1]), is_refused=bool(doubts))
 
 
 def _named_axis(table: Table, columns: TimeColumns, wanted: str) -> Axis:
     found = closest_matches(wanted, table.names)[1] or channels_named(wanted, table.names)
-    if len(found) == 1 and table.columns[found[0]] in columns.kinds:
-        return columns.axis_with(table.columns[found[0]])
-    problem = "holds no numbers or dates" if len(found) == 1 else f"fits {len(found)} columns"
-    offer = suggestion(wanted, [column.name for column in columns.kinds])
-    raise UserError(f"{table.name}: the time column {wanted!r} {problem}. {offer}")
-
-
-def _is_outdone(axis: Axis, most_stamps: int) -> bool:
-    """Another axis tells twice as many rows apart, while this one stands still or has no seconds."""
-    return most_stamps >= 2 * axis.stamp_count and (axis.stamp_count == 1 or axis.step_ns > NS_PER_S)
+    fitting = columns.kinds.keys() & {table.columns[index] for index in found}
+    if len(fitting) != 1:
+        offer = suggestion(wanted, [column.name for column in columns.kinds])
+        problem = f"fits {len(fitting)} columns of numbers or dates"
+        raise UserError(f"{table.name}: the time column {wanted!r} {problem}. {offer}")
+    return columns.axis_with(fitting.pop())
 
 
 def _check(table: Table, axis: Axis, columns: TimeColumns, settings: SensorConfig) -> None:

@@ -21,7 +21,7 @@ CALENDAR_NAMES = {
     "year": "y(ea)?r|yy(yy)?|jahr",
     "month": "mo(n|nth|nat)?|mm",
     "day": "da?y|dd|tag",
-    "doy": "doy|j?y?day|jd|julian",
+    "doy": "doy|[jy]day|jd|julian",
     "h": "h|hrs?|hours?|hh|stunde",
     "min": "mins?|minutes?|mm|mn",
     "s": "s|secs?|seconds?|ss|sekunde",
@@ -32,8 +32,10 @@ _TIME_OF_DAY = re.compile(r"h+r?m+n?(ss)?|hour|time|utc|[a-z]{1,2}[sd]t")
 """A word in the name of a column of hours or of times like 930. It may be the letters of a zone."""
 _HHMM_OR_HHMMSS = re.compile(r"(?:(?:(?:[01]?\d|2[0-4])?[0-5])?\d)?[0-5]?\d")
 _FINER_PARTS = {DAY_NS: ("h", "clock"), HOUR_NS: ("min",), MINUTE_NS: ("s",), NS_PER_S: ("ms", "us", "ns")}
-_UNNAMED_CALENDARS = (("year", "doy", "month", "day"), ("year", "month", "day"), ("year", "doy"))
+_DATE_FIELDS = ("year", "month", "day", "doy")
+_UNNAMED_CALENDARS = (("year", "spare", "month", "day"), ("year", "month", "day"), ("year", "doy"))
 _RANGES = {"year": range(1950, 2101), "month": range(1, 13), "day": range(1, 32), "doy": range(1, 367)}
+_RANGES["spare"] = _RANGES["doy"]
 _MONTH_DAYS = 365.25 / 12
 
 
@@ -45,11 +47,12 @@ class TimeColumns:
         self._zone = next(filter(_holds_zones, table.columns), None)
         self.proposals = self._proposals() if table.may_hold_time else []
         """The likeliest first."""
+        self.likeliest = [twin for axis in self.proposals[:1] for twin in self.with_twins(axis)]
 
     def axis_with(self, column: Column) -> Axis:
         """For a column that the user has named."""
-        dated = (axis for axis in self.proposals if axis.is_dated and column in axis.columns)
-        return next(dated, None) or self._from(column)
+        proposed = (axis for axis in self.proposals if column in axis.columns)
+        return next(proposed, None) or self._from(column)
 
     def with_twins(self, axis: Axis) -> list[Axis]:
         """The axis, and those like it further right, if each has channels of its own after it."""
@@ -59,24 +62,25 @@ class TimeColumns:
 
     def _proposals(self) -> list[Axis]:
         """A leading column that merely rises is proposed only where nothing is called time or written like it."""
-        orderly = [column for column, kind in self.kinds.items() if kind != "number" or _is_one_way(column.steps)]
+        orderly = [column for column in self.kinds if _is_one_way(column.steps)]
         leads = [column for column in orderly if self.kinds[column] != "number" or _is_called_time(column)]
         axes = [*map(self._from, leads), *self._calendars()]
         if not axes:
             axes = [self._from(column) for column in orderly if column.index < 2]
             return [axis for axis in axes if len(axis.parts) > 1 or (axis.lead.index == 0 and _rises(axis.lead))]
         followers = {column for axis in axes for column in axis.columns[1:]}
-        return sorted((axis for axis in axes if axis.lead not in followers), key=_rank)
+        axes = [axis for axis in axes if axis.lead not in followers]
+        most_stamps = max((axis.stamp_count for axis in axes), default=0)
+        return sorted(axes, key=lambda axis: (_is_outdone(axis, most_stamps), _rank(axis)))
 
     def _calendars(self) -> Iterator[Axis]:
-        named: dict[str, Column] = {}
-        for column in self.kinds:
-            for part in [part for part in _RANGES if part not in named and _is_named_for(column, part)][:1]:
-                named[part] = column
-        if "month" not in named and "day" in named:
+        named = {part: column for column in reversed(self.kinds) for part in _DATE_FIELDS if _is_called(column, part)}
+        if "month" in named:
+            named.pop("doy", None)
+        elif "day" in named:
             named.setdefault("doy", named.pop("day"))
         if "year" in named and len(named) > 1:
-            yield self._refined({part: named[part] for part in _RANGES if part in named})
+            yield self._refined({part: named[part] for part in _DATE_FIELDS if part in named})
         unnamed = [column for column in self.kinds if not column.is_named]
         runs = (dict(zip(parts, unnamed[at:], strict=False)) for at in range(3) for parts in _UNNAMED_CALENDARS)
         # A year and one more number could as well be a month as a day, unless a time of day follows.
@@ -89,33 +93,29 @@ class TimeColumns:
         axis = Axis(parts)
         while finer := next(self._finer(axis), None):
             axis = Axis(axis.parts | finer)
-        axis.zone = self._zone if axis.is_dated else None
-        return axis
+        return Axis(axis.parts, self._zone) if axis.is_dated else axis
 
     def _finer(self, axis: Axis) -> Iterator[dict[str, Column]]:
         """The columns that could be the next part: written times of day first, and then the nearest."""
         end = max(column.index for column in axis.columns)
         free = sorted(self.kinds.keys() - axis.columns, key=lambda column: abs(column.index - end - 0.6))
-        if axis.step_ns == DAY_NS:
-            yield from ({"clock": column} for column in free if self.kinds[column] == "clock")
+        parts = _FINER_PARTS.get(axis.step_ns, ())
+        yield from ({self.kinds[column]: column} for column in free if self.kinds[column] in parts)
         for column in free:
             if self.kinds[column] == "number" and (column.is_named or column.index == end + 1):
-                parts = _FINER_PARTS.get(axis.step_ns, ())
                 yield from ({part: column} for part in parts if self._continues(axis, column, part))
 
     def _continues(self, axis: Axis, column: Column, part: str) -> bool:
         if part == "clock":
-            is_called_so = _is_time_of_day(column)
-            is_hinted = is_called_so or not column.is_named or carries_at_sixty(column)
-            fits = is_hinted and all(map(_HHMM_OR_HHMMSS.fullmatch, column.filled))
-            return fits and (is_called_so or axis.is_counted_within_by(column))
+            is_hinted = not column.is_named or carries_at_sixty(column)
+            is_likely = _is_time_of_day(column) or (is_hinted and axis.is_counted_within_by(column))
+            return is_likely and all(map(_HHMM_OR_HHMMSS.fullmatch, column.filled))
         room = axis.step_ns // SCALES_NS[part]
-        is_called_so = _is_named_for(column, part, axis.lead) or (part == "h" and _is_time_of_day(column))
-        if (column.is_named and not is_called_so) or not 0 <= column.values.min() <= column.values.max() <= room:
+        if not 0 <= column.values.min() <= column.values.max() <= room:
             return False
         if column.is_named:  # Beside a lone date, `Hours` may be a reading. Among a calendar's fields it is not.
             is_expected = column.is_whole and (len(axis.parts) > 1 or SCALES_NS[part] < NS_PER_S)
-            return is_expected or axis.is_counted_within_by(column)
+            return _is_named_for(column, part, axis.lead) and (is_expected or axis.is_counted_within_by(column))
         following = self._table.columns[column.index + 1 :][:1]
         if part == "ns" and np.median(column.values) > 1e7 and not all(each.holds_values for each in following):
             return True  # ROS writes a frame's name after the two halves of a stamp, which need not repeat.
@@ -132,6 +132,11 @@ class TimeColumns:
         is_alike = mine == theirs and is_time_name(lead.name) == is_time_name(other.name)
         moves = bool(mine) and _rises(other) if self.kinds[other] == "number" else len(set(other.filled)) > 1
         return lead.name == other.name or (is_alike and moves)
+
+
+def _is_outdone(axis: Axis, most_stamps: int) -> bool:
+    """Another axis tells twice as many rows apart, while this one stands still or has no seconds."""
+    return most_stamps >= 2 * axis.stamp_count and (axis.stamp_count == 1 or axis.step_ns > NS_PER_S)
 
 
 def _rank(axis: Axis) -> tuple[bool, bool, bool, int]:
@@ -152,12 +157,15 @@ def _is_time_of_day(column: Column) -> bool:
     return is_called_so and column.unit in (None, "h") and column.is_whole
 
 
-def _is_named_for(column: Column, part: str, lead: Column | None = None) -> bool:
+def _is_called(column: Column, field: str) -> bool:
+    return bool(re.fullmatch(CALENDAR_NAMES[field], "".join(column.words[:1])))
+
+
+def _is_named_for(column: Column, part: str, lead: Column) -> bool:
     """A fraction of a second has just its unit for a name, or that after the same words as its seconds."""
     if part in CALENDAR_NAMES:
-        return bool(re.fullmatch(CALENDAR_NAMES[part], "".join(column.words[:1])))
-    stems = [[], lead.words[:-1] if lead else []]
-    return column.unit == part and column.words[:-1] in stems and column.words == words_of(column.name)
+        return _is_called(column, part) or (part == "h" and _is_time_of_day(column))
+    return column.unit == part and words_of(column.name)[:-1] in ([], [part], lead.words[:-1])
 
 
 def _is_calendar(parts: dict[str, Column]) -> bool:
@@ -167,7 +175,7 @@ def _is_calendar(parts: dict[str, Column]) -> bool:
         return False
     fields = {part: column.by_row for part, column in parts.items()}
     by_month = (fields.get("month", 1) - 1) * _MONTH_DAYS + fields.get("day", fields.get("doy", 1))
-    disagrees = np.abs(fields.get("doy", by_month) - by_month) > 3
+    disagrees = np.abs(fields.get("spare", by_month) - by_month) > 3
     return not disagrees.any() and _is_one_way(np.diff(366 * fields["year"] + by_month))
 
 
