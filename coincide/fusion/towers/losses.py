@@ -8,6 +8,11 @@ from torch import Tensor
 from coincide.config.learning import Loss
 from coincide.fusion.towers.batches import TrainingBatch
 
+RANKING_WEIGHT = 0.15
+CCA_WEIGHT = 0.003
+TAIL_POWER = 3
+"""In ranking, a pair's pull falls with this power of its squared distance."""
+
 
 class Pairs:
     """The true and false pairs in a batch of estimates.
@@ -74,7 +79,7 @@ def ranking(pairs: Pairs) -> Tensor:
     Unlike the sigmoid it never saturates, so it goes on to weaker common variables once the strongest is learned.
     The heavy tail keeps a few spoiled pairs from ruling the gradient.
     """
-    remoteness = 3 * pairs.distances.log1p()
+    remoteness = TAIL_POWER * pairs.distances.log1p()
     pull = (-remoteness).exp() * (pairs.is_true | pairs.is_false)
     rivals = (pull.sum(-1, keepdim=True) * pull.sum(-2, keepdim=True) + 1e-24).log()
     return (remoteness.add(rivals, alpha=0.5) * pairs.true_weights).sum()
@@ -82,7 +87,7 @@ def ranking(pairs: Pairs) -> Tensor:
 
 def default(pairs: Pairs) -> Tensor:
     """The sigmoid tells true pairs from false, ranking finds weaker variables, and a trace of CCA keeps z linear."""
-    return siamese(pairs) + 0.15 * ranking(pairs) + 0.003 * cca(pairs)
+    return siamese(pairs) + RANKING_WEIGHT * ranking(pairs) + CCA_WEIGHT * cca(pairs)
 
 
 OBJECTIVES: dict[Loss, Objective] = {"default": default, "siamese": siamese, "cca": cca}

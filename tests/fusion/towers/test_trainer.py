@@ -6,7 +6,7 @@ from coincide.config.learning import LearningSettings, TowerSettings
 from coincide.fusion.towers.anchors import Anchors
 from coincide.fusion.towers.batches import TrainingBatch
 from coincide.fusion.towers.devices import generator_on
-from coincide.fusion.towers.losses import OBJECTIVES, Pairs, siamese
+from coincide.fusion.towers.losses import OBJECTIVES, Pairs, default, siamese
 from coincide.fusion.towers.towers import Tower, Towers
 from coincide.fusion.towers.training.continual import ContinualTraining, anchors_of
 from coincide.fusion.towers.training.device_buffer import DeviceReplayBuffer
@@ -96,6 +96,29 @@ def test_steps_stay_on_their_device_and_never_read_from_it():
     trainer = Bench("meta").train(2)
     assert trainer.steps == 2
     assert {weight.device.type for weight in (trainer.loss, *trainer.averaged.parameters())} == {"meta"}
+
+
+@pytest.mark.parametrize("sensors", [2, 3, 5])
+def test_the_gradients_by_hand_are_those_of_autograd(sensors):
+    source = torch.Generator().manual_seed(sensors)
+    specs = {f"s{place}": InputSpec((3 + place,)) for place in range(sensors)}
+    inputs = tuple(torch.randn(32, *spec.shape, generator=source) for spec in specs.values())
+    present, together, apart = (
+        torch.rand(shape, generator=source) < 0.8 for shape in [(sensors, 4, 8), (4, 8), (4, 8, 8)]
+    )
+    batch = TrainingBatch(inputs, present, together, apart & ~torch.eye(8, dtype=torch.bool))
+    anchors = Anchors(inputs, present.flatten(1), torch.randn(sensors, 32, 4, generator=source))
+
+    def gradients(objective):
+        towers = {name: Tower.seeded(spec, TowerSettings(hidden=[8, 6]), 4) for name, spec in specs.items()}
+        generator = torch.Generator().manual_seed(0)
+        trainer = Trainer(Towers(towers), LearningSettings(), generator, objective=objective, stack=True)
+        trainer.hold(anchors, 0.3)
+        trainer.step(batch)
+        assert (trainer._backpropagation is None) == (objective is not None)
+        return [trainer.loss, *(weight.grad for weight in trainer.network.weights)]
+
+    torch.testing.assert_close(gradients(None), gradients(lambda pairs: default(pairs)), atol=1e-5, rtol=1e-3)
 
 
 def test_frozen_towers_do_not_move():

@@ -15,7 +15,7 @@ class StackedTowers(nn.Module):
 
     def __init__(self, towers: Towers) -> None:
         super().__init__()
-        self._towers = list(towers)
+        self.towers = list(towers)
         self._firsts = [next(tower.body.children()) for tower in towers]
         self._stacks: list[Tensor] = []
         for alike in zip(*map(_later_weights, towers), strict=True):
@@ -26,7 +26,7 @@ class StackedTowers(nn.Module):
         """What an optimiser updates."""
 
     def forward(self, inputs: tuple[Tensor, ...], generator: torch.Generator | None = None) -> Tensor:
-        each = zip(self._firsts, self._towers, inputs, strict=True)
+        each = zip(self._firsts, self.towers, inputs, strict=True)
         firsts = [first(tower.prepare(x, generator)) for first, tower, x in each]
         x = torch.stack(firsts).mT  # features down the rows, so that each half of a gate is contiguous
         *blocks, head = zip(self._stacks[::2], self._stacks[1::2], strict=True)
@@ -37,7 +37,7 @@ class StackedTowers(nn.Module):
 
     def unstacked(self, tensors: list[Tensor]) -> list[Tensor]:
         """Given a tensor for each of `weights`, a view for each of the towers' own weights. A scalar is shared."""
-        count = len(self._towers)
+        count = len(self.towers)
         firsts = tensors[: 2 * count]
         stacks = tensors[2 * count :]
         each = [[*firsts[2 * i : 2 * i + 2], *(x[i] if x.ndim else x for x in stacks)] for i in range(count)]

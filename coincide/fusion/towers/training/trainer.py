@@ -6,6 +6,7 @@ from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from typing import Protocol
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -16,7 +17,9 @@ from coincide.fusion.towers.batches import TrainingBatch
 from coincide.fusion.towers.losses import OBJECTIVES, Objective, Pairs
 from coincide.fusion.towers.towers import Towers, to_array
 from coincide.fusion.towers.training.adamw import AdamW
+from coincide.fusion.towers.training.backpropagation import Backpropagation
 from coincide.fusion.towers.training.graphs import GraphedStep
+from coincide.fusion.towers.training.loss_gradient import anchors_descent, default_descent
 from coincide.fusion.towers.training.stacked import StackedTowers
 
 _WEIGHT_DECAY = 0.3
@@ -67,12 +70,15 @@ class Trainer:
         self._averages = _weights_of(self.averaged, self.free)
         decayed = [weight.ndim > 1 for weight in self._weights]  # biases are spared
         self._unstacked: Callable[[list[Tensor]], list[Tensor]] = list
+        self._backpropagation: Backpropagation | None = None
         if stack and len(self.free) == len(towers.by_name) and StackedTowers.suit(towers):
             self.network = stacked = StackedTowers(self.live)
             self._weights = stacked.weights
             self._averages = StackedTowers(self.averaged).weights
             self._unstacked = stacked.unstacked
             decayed = [True, False] * (len(self._weights) // 2)
+            if self._weights[0].is_cpu and self._objective is OBJECTIVES["default"] and not settings.mixed_precision:
+                self._backpropagation = Backpropagation(stacked)
         self.device = self._weights[0].device
         self.loss = torch.zeros((), device=self.device)
         """A moving average, left on the device so that no step waits for it."""
@@ -109,19 +115,41 @@ class Trainer:
         self._descend(batch, Anchors(tuple(rest[:count]), *rest[count:]) if rest else None, offset)
 
     def _descend(self, batch: TrainingBatch, anchors: Anchors | None, offset: int) -> None:
-        self.optimiser.zero_grad()
         inputs = batch.inputs
-        rows = batch.together.numel()
         if anchors:
             inputs = tuple(torch.cat(both) for both in zip(inputs, anchors.inputs, strict=True))
+        differentiate = self._by_hand if self._backpropagation else self._by_autograd
+        loss = differentiate(inputs, batch, anchors, offset)
+        self.optimiser.step()
+        self.loss.lerp_(loss, 0.02)
+
+    def _by_autograd(
+        self, inputs: tuple[Tensor, ...], batch: TrainingBatch, anchors: Anchors | None, offset: int
+    ) -> Tensor:
+        """Sets the weights' gradients, and returns the loss."""
+        self.optimiser.zero_grad()
+        rows = batch.together.numel()
         with self._precision():
             estimates = self.network(inputs, self._generator).float()
         loss = self._objective(Pairs(estimates[:, :rows], batch, offset))
         if anchors:
             loss = loss + self._anchor_weight * anchors.straying(estimates[:, rows:])
         loss.backward()
-        self.optimiser.step()
-        self.loss.lerp_(loss.detach(), 0.02)
+        return loss.detach()
+
+    @np.errstate(all="ignore")
+    def _by_hand(
+        self, inputs: tuple[Tensor, ...], batch: TrainingBatch, anchors: Anchors | None, offset: int
+    ) -> Tensor:
+        """The same. Weights that overflow are found at the end of the round, as they are under autograd."""
+        assert self._backpropagation
+        rows = batch.together.numel()
+        estimates = self._backpropagation.forward(inputs, self._generator)
+        terms = [default_descent(estimates[:, :rows], batch, offset)]
+        if anchors:
+            terms.append(anchors_descent(estimates[:, rows:], anchors, float(self._anchor_weight)))
+        self._backpropagation.backward(np.concatenate([term.gradient for term in terms], axis=1))
+        return torch.tensor(sum(term.loss for term in terms))
 
     def _precision(self) -> AbstractContextManager[object]:
         if self._settings.mixed_precision:
