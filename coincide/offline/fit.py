@@ -23,7 +23,7 @@ from coincide.fusion.rig.edits import first_schema
 from coincide.fusion.stored.checkpoint import Checkpoint
 from coincide.fusion.stored.timeline import TimelineState
 from coincide.fusion.stored.towers import ModelSnapshot, TrainingState, VersionsState
-from coincide.fusion.towers.budget import SETTLING_STEPS
+from coincide.fusion.towers.budget import LONG_YOUTH
 from coincide.fusion.towers.devices import resolve_device, working_device
 from coincide.fusion.towers.messages import Proposal
 from coincide.fusion.towers.versions import ModelVersions
@@ -84,7 +84,8 @@ def fit(recording: Recording, rank: Rank, seed: int, tell: Callable[[str], None]
     unbundled = {name: sensor.model_copy(update={"bundle": False}) for name, sensor in config.sensors.items()}
     schema = first_schema(config.model_copy(update={"sensors": unbundled}), towers.specs)
     versions = ModelVersions(config, schema, VersionsState())
-    versions.promote(Proposal(snapshot, TrainingState(SETTLING_STEPS, _ROUNDS, pair_auc), distance=0.0))
+    settled = TrainingState(LONG_YOUTH.settling_steps, _ROUNDS, pair_auc)
+    versions.promote(Proposal(snapshot, settled, distance=0.0))
     return FitResult(
         Checkpoint(
             schema=schema.state, settings=config.of_the_rows(), timeline=timeline.state(), versions=versions.state()

@@ -7,6 +7,7 @@ from sklearn.neighbors import KNeighborsRegressor
 
 from coincide.fusion.lockstep import Lockstep
 from coincide.fusion.time_scale import TimeScale
+from coincide.fusion.towers import budget
 from coincide.fusion.values import InputSpec, SensorBatch, Tuples
 from coincide.simulation import vector_rig
 
@@ -22,6 +23,13 @@ def cheap(rig, sensors=None, **tables):
     learning = {"steps_per_s": 4, "batch_size": 64, "dims": 4, "rate": 0.01} | tables.pop("learning", {})
     sensors = {name: {"hidden": [16]} | (sensors or {}).get(name, {}) for name in rig.streams}
     return rig.config(learning=learning, sensors=sensors, **tables)
+
+
+def settle_after(monkeypatch, steps):
+    """For a learner that takes far fewer steps than usual."""
+    youth = budget.LONG_YOUTH._replace(settling_steps=steps)
+    monkeypatch.setattr(budget, "LONG_YOUTH", youth)
+    monkeypatch.setattr(budget, "_FOR_VECTORS", budget._FOR_VECTORS._replace(youth=youth))
 
 
 class Run:

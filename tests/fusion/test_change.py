@@ -5,10 +5,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from coincide.fusion.towers.training import continual
 from coincide.fusion.values import Block
 from coincide.simulation import Fault
-from tests.fusion.rigs import Run, cheap, r2, small_rig
+from tests.fusion.rigs import Run, cheap, r2, settle_after, small_rig
 
 SOON = {"relearn_after_s": 45}
 
@@ -39,7 +38,7 @@ def assert_consumers_carry_on(rig, run, sensor, start_s, stop_s):
 )
 def test_a_changed_sensor_is_relearned_into_the_old_coordinates(rig, monkeypatch):
     # Only a settled space promises consumers anything, and these few steps would not settle it.
-    monkeypatch.setattr("coincide.fusion.towers.training.continual.SETTLING_STEPS", 800)
+    settle_after(monkeypatch, 800)
     run = play(rig)
     assert [event.sensor for event in run.told("relearned")] == ["b"]
     assert run.core.status().as_tree()["alarm"] is None
@@ -118,7 +117,7 @@ def test_an_idle_night_raises_no_alarm_and_washes_nothing_out():
 
 @pytest.mark.slow
 def test_a_regime_works_at_once_after_being_away_ten_times_as_long(monkeypatch):
-    monkeypatch.setattr(continual, "SETTLING_STEPS", 450)  # this learner takes a quarter of the usual steps
+    settle_after(monkeypatch, 450)
     rig = small_rig(1115, rates_hz=(10,), channels=(96,), regimes=[(100, 1), (1100, 0)])
     config = cheap(rig, learning=SOON | {"steps_per_s": 3}, memory={"budget_mib": 16})
     run = Run(config).play(rig)

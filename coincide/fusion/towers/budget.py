@@ -10,22 +10,34 @@ from coincide.fusion.values import NS_PER_S, InputSpec
 
 SLICE_STEPS = 25
 """The learner reads its messages between slices of this many steps."""
-SETTLING_STEPS = 2500
-"""Until then the space is still taking shape, and each version is only rotated to face the one before."""
+MIN_ROUND_STEPS = 2 * SLICE_STEPS
+"""Validating and loading a model costs as much as some 20 steps."""
 VALIDATION_ROWS = 256
 
 FIRST_STEPS = 150
 FINAL_PASSES = 64
 MAX_FINAL_STEPS = 1000
 
-EAGER_STEPS = 2000
-"""Until then a model gets twice the steps, to be of use early and settle soon."""
-_MATURING_STEPS = 600
-
 _MAX_DRAWS = 32  # Each tuple is drawn so often on average, since slow data holds no more for having taken long.
 _MAX_TAG_DRAWS = 8  # A tower that reads only tags has little to find, and finds it early.
 _MIN_RETRAINING_STEPS = 200
 _MAX_RETRAINING_STEPS = 1000
+
+
+class Youth(NamedTuple):
+    """A model's first steps."""
+
+    eager_steps: int
+    """Until then it gets twice the steps, to be of use early and settle soon."""
+    maturing_steps: int
+    """After that, the share of its budget that it is sure of fades with this time constant."""
+    settling_steps: int
+    """Until then the space is still taking shape, and each version is only rotated to face the one before."""
+
+
+# Towers that read vectors are soon held back by a lack of data, and no longer by a lack of steps.
+_BRIEF_YOUTH = Youth(600, 900, 1500)
+LONG_YOUTH = Youth(2000, 600, 2500)
 
 
 class TrainingBudget(NamedTuple):
@@ -34,18 +46,21 @@ class TrainingBudget(NamedTuple):
     most_group_rows: int
     full_gain: float
     """The share of its pair error that a model must lose at each step to earn all of its steps."""
+    youth: Youth
 
 
 # False pairs are made within a group. A large one holds some that match in the strongest variable, and that only a
 # weaker one tells apart. Vectors gain more from many small groups, each from another stretch of time.
-_FOR_VECTORS = TrainingBudget(12, 128, 16, 1.5e-3)
-_FOR_WINDOWS = TrainingBudget(6, 128, 64, 3e-4)
-_FOR_IMAGES = TrainingBudget(6, 64, 32, 3e-4)
+_FOR_VECTORS = TrainingBudget(12, 128, 16, 3e-3, _BRIEF_YOUTH)
+_FOR_WINDOWS = TrainingBudget(6, 128, 64, 3e-4, LONG_YOUTH)
+_FOR_IMAGES = TrainingBudget(6, 64, 32, 3e-4, LONG_YOUTH)
 
 
 def training_budget(settings: LearningSettings, specs: Collection[InputSpec]) -> TrainingBudget:
     """What suits sensors of these specs, unless the settings say otherwise."""
-    return _usual_budget(specs)._replace(**settings.model_dump(include=set(TrainingBudget._fields), exclude_none=True))
+    usual = _usual_budget(specs)
+    chosen = settings.model_dump(include=set(TrainingBudget._fields), exclude_none=True)
+    return usual._replace(**chosen, youth=LONG_YOUTH if settings.steps_per_s else usual.youth)
 
 
 def group_rows(specs: Collection[InputSpec], batch_size: int) -> int:
@@ -63,21 +78,21 @@ def earned_steps(budget: TrainingBudget, tuples: int, span_ns: int, steps: int, 
     """The most that these tuples earn a model that has taken so many steps."""
     most = tuples * (_MAX_TAG_DRAWS if are_tags else _MAX_DRAWS) / budget.batch_size
     earned = min(budget.steps_per_s * span_ns / NS_PER_S, most)
-    return 2 * earned if steps < EAGER_STEPS and not are_tags else earned
+    return 2 * earned if steps < budget.youth.eager_steps and not are_tags else earned
 
 
-def fixed_steps(steps_per_s: float, tuples: int, span_ns: int, steps: int) -> int:
+def fixed_steps(budget: TrainingBudget, tuples: int, span_ns: int, steps: int) -> int:
     """The same at a rate that the user has set."""
-    earned = min(steps_per_s * span_ns / NS_PER_S, tuples)
-    return math.ceil(2 * earned if steps < EAGER_STEPS else earned)
+    earned = min(budget.steps_per_s * span_ns / NS_PER_S, tuples)
+    return math.ceil(2 * earned if steps < budget.youth.eager_steps else earned)
 
 
-def youth_share(steps: int) -> float:
+def youth_share(youth: Youth, steps: int) -> float:
     """The least share of its budget that a model gets, whatever it seems to gain.
 
     A weak variable is learned slowly, and the gain of one round is lost in the noise of a few hundred unseen tuples.
     """
-    return math.exp(min(0, EAGER_STEPS - steps) / _MATURING_STEPS)
+    return math.exp(min(0, youth.eager_steps - steps) / youth.maturing_steps)
 
 
 def final_steps(budget: TrainingBudget, tuples: int) -> int:

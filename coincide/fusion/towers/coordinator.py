@@ -99,6 +99,10 @@ class TrainingCoordinator:
         return model is not None and model.specs.keys() <= self._unreadable
 
     @property
+    def _budget(self) -> budget.TrainingBudget:
+        return budget.training_budget(self._config.learning, self._schema.tower_specs.values())
+
+    @property
     def _unreadable(self) -> frozenset[str]:
         model = self._versions.model
         specs = self._schema.tower_specs
@@ -126,11 +130,10 @@ class TrainingCoordinator:
         """Stores what is held, and brings the training up to what a finished recording of this size deserves."""
         self._request_training(self._quarantine.release(0), time_scale)
         chunks = list(self.buffer.chunks.values())
-        settings = self._config.learning
-        if not chunks or settings.steps_per_s:
+        if not chunks or self._config.learning.steps_per_s:
             return
-        full = budget.training_budget(settings, self._schema.tower_specs.values())
-        steps = budget.final_steps(full, sum(len(chunk.t_ns) for chunk in chunks)) - self._versions.training.steps
+        tuples = sum(len(chunk.t_ns) for chunk in chunks)
+        steps = budget.final_steps(self._budget, tuples) - self._versions.training.steps
         if steps > 0:
             self.requests.append(Train(steps, time_scale, None, int(chunks[-1].t_ns[-1])))
 
@@ -211,7 +214,7 @@ class TrainingCoordinator:
         report = self._report or RoundReport(self._versions.training.steps)
         return LearningStatus(
             **asdict(report),
-            settled=report.steps >= budget.SETTLING_STEPS,
+            settled=report.steps >= self._budget.youth.settling_steps,
             candidates=dict(self._candidates),
             buffer_bytes=self.buffer.size_bytes,
             buffer_limit_bytes=self.buffer.limit_bytes,
@@ -271,19 +274,19 @@ class TrainingCoordinator:
 
     def _steps_for(self, stored: list[Tuples]) -> int:
         """A rate that the user has set is kept to, whatever it gains."""
-        settings = self._config.learning
         steps_so_far = self._versions.training.steps
-        full = budget.training_budget(settings, self._schema.tower_specs.values())
+        full = self._budget
         count = sum(len(run.t_ns) for run in stored)
         span_ns = sum(map(runs.span_ns, stored))
-        if settings.steps_per_s:
-            steps = budget.fixed_steps(settings.steps_per_s, count, span_ns, steps_so_far)
+        if self._config.learning.steps_per_s:
+            steps = budget.fixed_steps(full, count, span_ns, steps_so_far)
             return steps if steps_so_far else max(steps, budget.FIRST_STEPS)
         are_tags = self._schema.has_only_tags
         earned = budget.earned_steps(full, count, span_ns, steps_so_far, are_tags=are_tags)
         if not steps_so_far:
             return max(math.ceil(earned), budget.FIRST_STEPS)
-        share = max(self._effort.share(full.full_gain), 0 if are_tags else budget.youth_share(steps_so_far))
+        least_share = 0 if are_tags else budget.youth_share(full.youth, steps_so_far)
+        share = max(self._effort.share(full.full_gain), least_share)
         return self._effort.earn(earned * share)
 
     def _store(self, tuples: Tuples, time_scale: TimeScale) -> None:

@@ -2,7 +2,7 @@
 
 import math
 
-from coincide.fusion.towers.budget import SLICE_STEPS
+from coincide.fusion.towers.budget import MIN_ROUND_STEPS
 
 MIN_SHARE = 1 / 32
 """A resting learner still follows slow drift, and would notice that there is more to gain."""
@@ -35,7 +35,7 @@ class Effort:
     def earn(self, steps: float) -> int:
         """The steps to take now: none until they are worth the overhead of a round."""
         self._earned_steps += steps
-        if self._earned_steps < SLICE_STEPS:
+        if self._earned_steps < MIN_ROUND_STEPS:
             return 0
         steps, self._earned_steps = divmod(self._earned_steps, 1)
         return int(steps)

@@ -3,6 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from coincide.fusion.towers import budget
 from coincide.fusion.towers.effort import MIN_SHARE, Effort
 from coincide.fusion.values import Block
 from tests.fusion.rigs import Run, cheap, r2, small_rig
@@ -34,13 +35,12 @@ def test_estimates_that_part_wake_it_at_once():
 def test_steps_are_saved_up_for_a_round_and_none_is_lost():
     effort = Effort()
     rounds = [steps for _ in range(100) if (steps := effort.earn(2.5))]
-    assert rounds == [25] * 10
+    assert rounds == [50] * 5
 
 
 @pytest.mark.slow
 def test_a_learner_rests_once_it_has_learned_and_wakes_when_a_sensor_changes(monkeypatch):
-    monkeypatch.setattr("coincide.fusion.towers.budget.EAGER_STEPS", 400)
-    monkeypatch.setattr("coincide.fusion.towers.budget._MATURING_STEPS", 100)
+    monkeypatch.setattr(budget, "_FOR_VECTORS", budget._FOR_VECTORS._replace(youth=budget.Youth(400, 100, 1500)))
     rig = small_rig(330)
     t_ns, x, _ = rig.streams["b"]
     shifted = x + 0.5 * x.std(0) * np.random.default_rng(0).normal(size=x.shape[1]) * (t_ns > 300e9)[:, None]

@@ -13,7 +13,7 @@ from coincide.fusion.towers.training.device_buffer import DeviceReplayBuffer
 from coincide.fusion.towers.training.trainer import Trainer
 from coincide.fusion.towers.training.validation import ValidationSet
 from coincide.fusion.values import InputSpec, SensorBatch, Tuples
-from tests.fusion.rigs import LAGS, PERIOD_NS
+from tests.fusion.rigs import LAGS, PERIOD_NS, settle_after
 
 SPECS = {"a": InputSpec((4,)), "b": InputSpec((4,))}
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
@@ -162,7 +162,7 @@ def test_a_spoiled_candidate_is_not_served(reason, spoil):
 
 @pytest.mark.slow
 def test_a_drifted_space_is_pulled_back_before_it_has_to_change(monkeypatch):
-    monkeypatch.setattr("coincide.fusion.towers.training.continual.SETTLING_STEPS", 100)
+    settle_after(monkeypatch, 100)
     bench = Bench(rate=0.005)
     training = bench.training()
     # The sensors now agree in another channel, so the loss alone would give the old coordinates up.

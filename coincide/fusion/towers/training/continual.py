@@ -12,7 +12,7 @@ from coincide.config.learning import LearningSettings
 from coincide.fusion.stored.towers import TrainingState
 from coincide.fusion.towers.anchors import Anchors
 from coincide.fusion.towers.batches import SIZE_STEP, TrainingBatch
-from coincide.fusion.towers.budget import SETTLING_STEPS
+from coincide.fusion.towers.budget import training_budget
 from coincide.fusion.towers.messages import Refusal, RoundReport
 from coincide.fusion.towers.towers import Towers
 from coincide.fusion.towers.training.trainer import Trainer
@@ -74,7 +74,8 @@ class ContinualTraining:
             self._fine_tuned = self._anchors = None
             self._start_trainer()
         sample = next(draw(1, sample_size(self.served)))
-        is_settled = self.steps >= SETTLING_STEPS
+        youth = training_budget(self._settings, self.served.specs.values()).youth
+        is_settled = self.steps >= youth.settling_steps
         if not self._anchors or not is_settled:
             self._anchors = anchors_of(self.served, sample)
         anchor_weight = min(LIGHT_ANCHOR_WEIGHT * max(1.0, self.drift / _FREE_DRIFT) ** 6, FIRM_ANCHOR_WEIGHT)

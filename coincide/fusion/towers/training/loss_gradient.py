@@ -88,4 +88,4 @@ def _whiteness(estimates: Array, is_counted: Array) -> Descent:
 
 def _weights(mask: Array) -> Array:
     """Those of a mean over the mask."""
-    return mask * np.float32(1 / max(np.count_nonzero(mask), 1))
+    return mask.astype(np.float32) / max(int(np.count_nonzero(mask)), 1)
