@@ -64,13 +64,12 @@ class Run:
         """Long blocks are cheaper, and only make events later."""
         sensors = dict.fromkeys(simulation.streams, SMALL_TOWER)
         lockstep = Lockstep(simulation.config(sensors=sensors, learning=SMALL_LEARNING, **tables), seed=seed)
-        events = []
         for now_ns, blocks in simulation.arrivals(block_s):
             for name, block in blocks.items():
                 lockstep.core.timeline.push(name, block, now_ns)
             lockstep.step(now_ns)
-            events += [to_builtins(event) for event in lockstep.take_events()]
-        return cls(lockstep.core.status().as_tree(), events)
+        lockstep.flush()
+        return cls(lockstep.core.status().as_tree(), to_builtins(lockstep.take_events()))
 
     def times(self, kind, about=...):
         return np.array([t_s for k, what, t_s in self.events if k == kind and about in (..., what)])

@@ -17,8 +17,11 @@ from coincide.fusion.stored.checkpoint import Checkpoint
 from coincide.fusion.towers.training.learner import Learner
 from coincide.fusion.values import Block, Rows, Tuples
 
-MAX_ROWS_AT_ONCE = 256
-"""The Analyzer looks no further ahead than this, so that a long run costs no more for each row than a short one."""
+MAX_ROWS_AT_ONCE = 500
+"""The Analyzer looks no further ahead than this, so that a long run costs no more for each row than a short one.
+So many tuples are gathered first, since looking far ahead costs little more than looking near."""
+MAX_GATHERED_BYTES = 1 << 20
+"""Of wide tuples, fewer are gathered."""
 
 
 class Lockstep:
@@ -42,6 +45,8 @@ class Lockstep:
         self.playback = Playback(self.core.timeline, self.step)
         self._learner = Learner(config, seed)
         self._gathered: list[Tuples] = []
+        self._fullness = 0.0
+        """What has been gathered since the last scoring, as a share of its limit."""
         self._batch_end_ns = 0
         self._events: list[Event] = []
         self.core.analyzer.learning.coordinator.resend()
@@ -56,7 +61,7 @@ class Lockstep:
         return [rows for step in self.playback.play_all(streams) for rows in step] + self.flush()
 
     def step(self, now_ns: int) -> list[Rows]:
-        """The rows up to the end of the latest whole batch. `flush` gives the others."""
+        """The rows of whole batches, once enough have gathered. `flush` gives the others."""
         return self._take(self.core.timeline.step(now_ns))
 
     def flush(self) -> list[Rows]:
@@ -88,7 +93,8 @@ class Lockstep:
             if has_strangers or (tuples.segment, tuples.period_ns) != (latest.segment, latest.period_ns):
                 rows += self.flush()
             self._gathered.append(tuples)
-            if has_strangers or len(self._gathered) == 1 or tuples.t_ns[-1] >= self._batch_end_ns:
+            self._fullness += max(len(tuples.t_ns) / self._max_rows, runs.size_bytes(tuples) / MAX_GATHERED_BYTES)
+            if has_strangers or (self._fullness >= 1 and tuples.t_ns[-1] >= self._batch_end_ns):
                 rows += self._score(has_time=not has_strangers)
         events, notes = core.take_news()
         if events or notes:
@@ -105,6 +111,7 @@ class Lockstep:
             return []
         tuples = runs.join(self._gathered)
         self._gathered = []
+        self._fullness = 0.0
         core = self.core
         analyzer = self.core.analyzer
         strangers = analyzer.schema.strangers(tuples)

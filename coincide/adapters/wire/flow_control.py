@@ -12,7 +12,7 @@
 import math
 from collections.abc import Sequence
 
-MAX_MESSAGES = 1024
+MAX_MESSAGES = 4096
 MIN_BYTES = 1 << 12
 FIRST_BYTES = 1 << 18
 MAX_BYTES = 1 << 22

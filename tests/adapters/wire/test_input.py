@@ -116,8 +116,9 @@ async def test_a_silent_socket_is_rebuilt_and_keepalive_is_on(xpub, ipc, monkeyp
         assert (socket.tcp_keepalive, socket.heartbeat_ivl, socket.linger) == (1, 0, 0)
 
 
-async def test_a_backlog_comes_through_whole_and_in_step(xpub, ipc):
+async def test_a_backlog_comes_through_whole_and_in_step(xpub, ipc, monkeypatch):
     """Ten seconds of 1 kHz, 1 kHz and 10 Hz wait in the senders while the loop is held."""
+    monkeypatch.setattr("coincide.adapters.wire.flow_control.MAX_MESSAGES", 1024)  # It must take several drains.
     periods = {"a": MS, "b": MS, "slow": 100 * MS}
     senders = {name: xpub(ipc(name)) for name in periods}
     with listening({name: {"connect": ipc(name)} for name in periods}) as kept:

@@ -44,12 +44,12 @@ def test_the_log_stays_within_its_limit_and_the_rows_that_fell_out_are_counted(l
 
 @pytest.mark.slow
 def test_a_fault_is_named_in_a_backlog_that_is_several_times_too_long_for_the_log(monkeypatch):
-    rig = small_rig(160, rates_hz=(400,), sensors=3)
-    core = Core(cheap(rig), Run(cheap(rig)).play(rig, 0, 80).core.checkpoint())
+    rig = small_rig(120, rates_hz=(400,), sensors=3)
+    core = Core(cheap(rig), Run(cheap(rig)).play(rig, 0, 50).core.checkpoint())
     monkeypatch.setattr(core.log, "_limit_bytes", 3_000_000)
     name, (t_ns, samples, _) = next(iter(rig.streams.items()))
     samples[t_ns > 100e9] = samples[t_ns <= 100e9][-1]
-    count = len(joined(serve(core, rig, 80, 160), "t_ns"))
+    count = len(joined(serve(core, rig, 50, 120, pace_s=1), "t_ns"))
     assert core.log.size_bytes <= 3_000_000
 
     core.analyzer.read(everything=True)
