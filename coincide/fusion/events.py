@@ -27,7 +27,7 @@ class EventKind(Term):
     UNJUDGED = "unjudged", "`value` rows were sent but not judged, because judging fell behind or failed."
     VERDICT = "verdict", "The verdict is now `value`."
     DISAGREES = "disagrees", "The alarm is raised, against `sensor` if one stands out. `value` is its error, if known."
-    AGREES = "agrees", "The alarm is cleared, for `sensor` or for the whole rig."
+    AGREES = "agrees", "The alarm against `sensor`, or the rig, is over. Only with `until_ns` is the fault over."
     CHANGED = "changed", "`sensor` has disagreed for so long that it is flagged until it changes back or is accepted."
     ACCEPTED = "accepted", "The behaviour of `sensor` was taken as its new normal."
     NOVEL = "novel", "The whole rig is unlike its usual self. `value` is the novelty, and `sensor` contributes most."

@@ -136,5 +136,7 @@ def _line(episode: EpisodeRecord) -> str:
         start = f"{datetime.fromtimestamp(episode.start_ns // NS_PER_S, UTC):%Y-%m-%d %H:%M:%S} UTC"
     else:
         start = f"{episode.start_ns / NS_PER_S:,.1f} s"
-    outcome = "" if episode.cleared_ns is None else ", and has cleared"
+    outcome = ""
+    if episode.cleared_ns is not None:
+        outcome = ", and was not seen to end" if episode.end_ns is None else ", and has cleared"
     return f"{episode.message} Episode {episode.id} began at {start}{outcome}."

@@ -54,7 +54,7 @@ def sensor_checks(watch: Watch, schema: Schema) -> dict[str, SensorCheck]:
         is_close = errors_by_other_sensors(watch.baseline, layout, watch.accused) < bar
         is_vouched = watch.baseline.predicted & is_close & (detectable < MAX_VOUCHED_BIAS_SPREADS * bar)
     sizes = [None if np.isnan(size) else float(f"{size:.3g}") for size in detectable / np.abs(gains)]
-    findings = by_sensor((each for each in watch.findings.values() if each.rival is None), layout)
+    findings = by_sensor((each for each in watch.cases.open.values() if each.rival is None), layout)
     checks = {}
     for name in schema.active:
         columns = layout.columns.get(name, slice(0, 0))

@@ -75,7 +75,7 @@ class FaultDetector:
 
     @property
     def accusations(self) -> Accusations:
-        return accusations_of(self._watch.findings.values(), self._schema, self._channels)
+        return accusations_of(self._watch.cases.open.values(), self._schema, self._channels)
 
     @property
     def is_novel(self) -> bool:
@@ -215,7 +215,7 @@ class FaultDetector:
         """A sensor's recent fault, or a plant that is stopped, explains what would otherwise be novel."""
         t_ns = points["t_ns"]
         recent_ns = t_ns.item(0) - conditions.time_scale.relearn_ns
-        is_faulty = conditions.is_alarmed or any(each.since_ns > recent_ns for each in self._watch.findings.values())
+        is_faulty = conditions.is_alarmed or any(each.since_ns > recent_ns for each in self._watch.cases.open.values())
         is_running = ~self.calendar.is_stopped(points["readings"])
         if not is_running.any():
             return
@@ -229,13 +229,14 @@ class FaultDetector:
             reports.novelty.append((t_ns[is_running].item(point), finding))
 
     def _endings(self, changes: list[Change]) -> dict[str, Ending]:
-        closed = [change.finding for change in changes if not change.is_open]
-        return {
-            self._schema.readings.locate(finding.channel)[0]: Ending(
-                finding.since_ns, None if finding.has_lapsed else finding.sound_since_ns
-            )
-            for finding in closed
-        }
+        """A sensor's fault has no end for as long as a finding against any of its channels has only lapsed."""
+        layout = self._schema.readings
+        lapsed = {layout.locate(channel)[0] for channel in self._watch.cases.lapsed}
+        endings = {}
+        for finding in (change.finding for change in changes if not change.is_open):
+            sensor = layout.locate(finding.channel)[0]
+            endings[sensor] = Ending(finding.since_ns, None if sensor in lapsed else finding.sound_since_ns)
+        return endings
 
     def _learn_from_baseline(self) -> None:
         baseline = self._watch.baseline

@@ -24,7 +24,7 @@ def calibrations_of(watch: Watch, columns: Array) -> list[Calibration] | None:
     points = older.joined(watch.recent)
     calibrations = []
     for channel, column in enumerate(columns.tolist()):
-        finding = watch.findings.get(column)
+        finding = watch.cases.open.get(column)
         if not finding:
             continue
         since = points.rows(points.t_ns >= finding.since_ns).rows(slice(-MAX_POINTS, None))

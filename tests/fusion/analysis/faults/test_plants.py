@@ -84,6 +84,56 @@ def test_a_jump_that_cannot_be_followed_stays_flagged_until_it_is_undone():
     assert not plant.alarm.status().sensors["t03"].changed
 
 
+def test_a_jump_is_followed_for_as_long_as_loose_witnesses_show_it():
+    readings = one_load(24, 800, 4)
+    readings[:, 3] += 0.8 * smooth(np.random.default_rng(1), 800, 20)
+    readings[300:760, 3] += 3
+    assert played(readings).alarms == [("disagrees", "t03", 302), ("agrees", "t03", 765)]
+
+
+def test_a_step_in_a_witness_does_not_clear_a_jump():
+    rng = np.random.default_rng(25)
+    slow = smooth(rng, 340, 120)
+    readings = np.column_stack([slow, slow + 0.8 * smooth(rng, 340, 120)]) + rng.normal(0, 0.003, (340, 2))
+    readings[300:, 1] += 0.6
+    readings[320:, 0] += 0.6 / np.polyfit(*readings[:300].T, 1)[0]
+    plant = played(readings, sensors={"t00": {"explains_only": True}, "t01": {}})
+    assert plant.alarms[-1] == ("disagrees", "t01", 302)
+
+
+def test_two_tags_that_disagree_are_not_cleared_while_they_do():
+    readings = one_load(26, 900, 2)
+    readings[300:, 0] += np.minimum(np.arange(600) / 60, 0.5)
+    assert [alarm[:2] for alarm in played(readings).alarms] == [("disagrees", None)]
+
+
+def test_a_sensor_is_not_cleared_while_one_of_its_channels_cannot_be_followed():
+    readings = np.column_stack([smooth(np.random.default_rng(60), 520, 60), one_load(6, 520, 4)])
+    readings[300:, 0] += 0.8
+    readings[330:500, 1] += 2
+    plant = Plant({"a": 2, "b": 1, "c": 1, "d": 1}).play(readings)
+    assert episodes(plant) == [("a", "jump", 300, None)]
+    assert plant.alarm.status().sensors["a"].changed
+
+
+def test_a_tag_has_an_expected_value_after_an_episode_longer_than_the_history():
+    true = one_load(27, 1420, 3)
+    readings = true.copy()
+    readings[150:1330, 1] += 2
+    plant = played(readings, expected=True)
+    assert episodes(plant) == [("t01", "bias", 150, 1330)]
+    assert np.abs(plant.column("expected.t01") - true[:, 1])[150:].max() < 0.3
+
+
+def test_a_wild_tag_does_not_hide_a_step_in_another():
+    rng = np.random.default_rng(28)
+    readings = np.column_stack([one_load(28, 310, 3), smooth(rng, 310, 60), rng.normal(0, 0.1, 310)])
+    readings[297:303, 4] += [3, 1.2, 5, 2, 0.9, 3.5]
+    readings[300:, 3] += 0.8
+    plant = played(readings, sensors={name: {} for name in tags(4)} | {"t04": {"explains_only": True}})
+    assert episodes(plant) == [("t03", "jump", 300, None)]
+
+
 def test_an_inverter_that_reads_low_is_not_cleared_at_night():
     rng = np.random.default_rng(7)
     sun = np.sin(np.arange(480) * np.pi / 24).clip(0) * (0.8 + 0.1 * smooth(rng, 480))
@@ -93,9 +143,11 @@ def test_an_inverter_that_reads_low_is_not_cleared_at_night():
 
 
 def test_a_slow_drift_is_named_in_a_young_rig():
-    readings = one_load(8, 1000)
-    readings[150:, 4] += np.linspace(0, 1, 850)
-    assert episodes(played(readings)) == [("t04", "drift", pytest.approx(200, abs=80), None)]
+    readings = one_load(8, 1500)
+    readings[150:, 4] += np.linspace(0, 1.6, 1350) * readings[:, 4].std()
+    plant = played(readings)
+    assert episodes(plant) == [("t04", "drift", pytest.approx(200, abs=80), None)]
+    assert plant.alarms == [("disagrees", "t04", pytest.approx(650, abs=100))]
 
 
 def test_vanes_pass_north_in_peace_and_one_that_is_turned_is_named():

@@ -27,7 +27,7 @@ RIDGE_PER_CHANNEL = 0.03
 WILD_RANGES = 3
 """The rarest readings are not learned if they lie so many times the range of the rest outside it."""
 TOLERANCE_SPREADS = 0.2
-UNPREDICTED_TOLERANCE_SPREADS = 0.3
+UNPREDICTED_TOLERANCE_SPREADS = 0.4
 """The default tolerances. A smaller error is not worth a work order, least of all where nothing can confirm it."""
 SWING_POINTS = 64
 MAX_SPREAD_SWINGS = 3

@@ -118,6 +118,8 @@ class Detectors(NamedTuple):
                 found = level_test.suspicions(witnesses[past])
             if is_step[point] and (is_plain[point] or not found or found[0].rival is not None):
                 stepped = step_test.suspicions(witnesses[past], residuals[past], scores.at(point - start))
+                stepped = stepped or self._steps_beside_wild_channel(step_test, witnesses[past], residuals[past])
+                stepped = [each for each in stepped if not _has_hardly_moved(witnesses[past], each)]
                 # A channel's own past may tell which of two rivals has moved.
                 kept = [each for each in found if each.rival is None or not stepped]
                 found = list({each.channel: each for each in stepped + kept}.values())
@@ -126,6 +128,20 @@ class Detectors(NamedTuple):
                 suspicions = [each._replace(onset=past.start + each.onset) for each in found]
                 return nothing._replace(point=point, suspicions=suspicions)
         return nothing
+
+    def _steps_beside_wild_channel(self, step_test: StepTest, past: Array, residuals: Array) -> list[Suspicion]:
+        """A channel that was wild before a step began shows no upset of the plant, and must not hide that step."""
+        window = min(steps.WINDOWS)
+        wildness = np.nan_to_num(np.abs(residuals[-2 * window : -window]) / self.baseline.errors).min(0)
+        if wildness.max() < levels.LIMIT:
+            return []
+        calm = past.copy()
+        calm[:, wildness.argmax()] = np.nan
+        prediction = self.baseline.regression.predict(calm)
+        scores = step_test.scores(calm, prediction.distances[-1:])
+        if not step_test.screened(scores).any():
+            return []
+        return step_test.suspicions(calm, calm - prediction.expected, scores.at(0))
 
     def _with_whole_sensors(self, found: list[Suspicion], latest: Array) -> list[Suspicion]:
         """If many other channels of a suspect's sensor have left their ranges too, all of those are suspects."""
@@ -183,3 +199,8 @@ class Detectors(NamedTuple):
                 yield Suspicion(channel, Symptom.BIAS, onset, size)
             else:
                 yield Suspicion(channel, Symptom.JUMP, onset, float(np.median(own[onset:]) - own[onset - 1]))
+
+
+def _has_hardly_moved(past: Array, suspicion: Suspicion) -> bool:
+    """Then its expected value has run away from the reading, as where their relation is not a straight one."""
+    return bool(np.ptp(past[max(suspicion.onset - 1, 0) :, suspicion.channel]) < abs(suspicion.size) / 2)

@@ -49,3 +49,19 @@ class Outlook(NamedTuple):
         """What is left once so many points have been learned."""
         courses = tuple(Course(*(each[count:] for each in course)) for course in self.courses)
         return self._replace(length=self.length - count, scan=self.scan and self.scan.after(count), courses=courses)
+
+
+class Foresight(NamedTuple):
+    """An outlook, with the points that gave it. It holds for as long as the points that come are those."""
+
+    points: Points
+    outlook: Outlook
+
+    def covers(self, coming: Points, needed: int) -> bool:
+        is_enough = self.outlook.length >= needed or self.outlook.is_eventful
+        return is_enough and coming.begins_like(self.points, min(self.outlook.length, needed))
+
+    def after(self, count: int) -> "Foresight | None":
+        if count >= self.outlook.length:
+            return None
+        return Foresight(self.points.rows(slice(count, None)), self.outlook.after(count))

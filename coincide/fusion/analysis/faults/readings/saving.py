@@ -27,9 +27,9 @@ def state_of(watch: Watch) -> stored.WatchState:
         angles=[stored.AngleState(channel, *each.circle, each.centre) for channel, each in watch.coding.angles.items()],
         habits=stored.HabitsState(**watch.habits._asdict()) if watch.habits else None,
         flat=watch.flat,
-        findings=[_stored_finding(finding) for finding in watch.findings.values()],
-        lapsed=[_stored_finding(finding) for finding in watch.lapsed.values()],
-        silent=[_stored(relation) for relation in watch.silent.values()],
+        findings=[_stored_finding(finding) for finding in watch.cases.open.values()],
+        lapsed=[_stored_finding(finding) for finding in watch.cases.lapsed.values()],
+        silent=[_stored(relation) for relation in watch.cases.silent.values()],
         anchors=[
             stored.AnchorState(stored.RegressionState(*each.regression), each.errors, each.known, each.points)
             for each in watch.anchors
@@ -48,9 +48,9 @@ def restored(saved: stored.WatchState, declared: Declared, strictness: float) ->
     watch.coding = Coding(tuple(map(Kind, saved.kinds)), angles)
     watch.habits = Habits(**asdict(saved.habits)) if saved.habits else None
     watch.flat = saved.flat
-    watch.findings = {each.channel: _finding(each) for each in saved.findings}
-    watch.lapsed = {each.channel: _finding(each) for each in saved.lapsed}
-    watch.silent = {int(each.columns[0]): _relation(each) for each in saved.silent}
+    watch.cases.open = {each.channel: _finding(each) for each in saved.findings}
+    watch.cases.lapsed = {each.channel: _finding(each) for each in saved.lapsed}
+    watch.cases.silent = {int(each.columns[0]): _relation(each) for each in saved.silent}
     watch.anchors = [
         Anchor(Regression(**asdict(each.regression)), each.errors, each.known, each.points) for each in saved.anchors
     ]

@@ -13,20 +13,14 @@ import numpy as np
 
 from coincide.fusion.analysis.faults.readings import drift
 from coincide.fusion.analysis.faults.readings.baseline import MIN_FITTED_POINTS, Baseline
+from coincide.fusion.analysis.faults.readings.casebook import Casebook
 from coincide.fusion.analysis.faults.readings.channels import Coding, Declared
+from coincide.fusion.analysis.faults.readings.clearing import course_of
 from coincide.fusion.analysis.faults.readings.detectors import Detectors
-from coincide.fusion.analysis.faults.readings.findings import (
-    CLEARING_POINTS,
-    Course,
-    Finding,
-    Suspicion,
-    Symptom,
-    course_of,
-    onset_of,
-)
+from coincide.fusion.analysis.faults.readings.findings import Course, Finding, Suspicion, Symptom, onset_of
 from coincide.fusion.analysis.faults.readings.habits import Habits
 from coincide.fusion.analysis.faults.readings.history import History
-from coincide.fusion.analysis.faults.readings.outlook import Outlook, Points
+from coincide.fusion.analysis.faults.readings.outlook import Foresight, Outlook, Points
 from coincide.fusion.analysis.faults.readings.regression import Relation
 from coincide.fusion.analysis.faults.readings.review import early_faults
 from coincide.fusion.stats.places import rearranged
@@ -62,11 +56,7 @@ class Watch:
         self.strictness = strictness
         self.coding = Coding.plain(channels)
         self.baseline: Baseline | None = None
-        self.findings: dict[int, Finding] = {}
-        self.lapsed: dict[int, Finding] = {}
-        """The findings that could no longer be followed, until their channels step back or are accepted."""
-        self.silent: dict[int, Relation] = {}
-        """Of the channels that have stopped reading, so that they still have expected values."""
+        self.cases = Casebook()
         self.anchors: list[drift.Anchor] = []
         self.history = History.blank(0, channels)
         """The points that are learned."""
@@ -78,44 +68,33 @@ class Watch:
         """The baseline rests on those earlier habits, and on so many of the history's first points."""
         self.learned = 0
         self.until_fit = MIN_FIT_SPACING
-        self._seen: tuple[Points, Outlook] | None = None
+        self._foresight: Foresight | None = None
         self._detectable: tuple[Baseline | None, Array] = None, np.empty(0)
 
     @property
     def accused(self) -> Array:
         mask = np.zeros(len(self.flat), bool)
-        mask[list(self.findings)] = True
+        mask[list(self.cases.open)] = True
         return mask
+
+    @property
+    def _is_silent(self) -> Array:
+        return np.all(np.isnan(self.recent.readings), axis=0)
 
     @property
     def detectors(self) -> Detectors | None:
         return self.baseline and Detectors(self.baseline, self.coding, self.declared, self.strictness)
-
-    def learn(self, points: Points) -> list[Change]:
-        changes = []
-        while len(points.t_ns):
-            outlook = self.look_ahead(points)
-            changes += self.advance(points, outlook)
-            points = points.rows(slice(outlook.length, None))
-        return changes
 
     def declare(self, declared: Declared) -> None:
         self.declared = declared
         self.restore_baseline()
 
     def look_ahead(self, points: Points, needed: int | None = None) -> Outlook:
-        """The outlook ends with the first point after which a fit is due or a finding changes, or after those `needed`.
-
-        All the points are judged, and the result is kept for as long as the points that come are those that were seen.
-        """
+        """It ends with the first point after which a fit is due or a finding changes, or with those `needed`."""
         needed = needed or len(points.t_ns)
-        if self._seen:
-            seen, outlook = self._seen
-            is_enough = outlook.length >= needed or outlook.is_eventful
-            if is_enough and points.begins_like(seen, min(outlook.length, needed)):
-                return outlook.first(needed)
-        self._seen = points, self._outlook(points)
-        return self._seen[1].first(needed)
+        if not (self._foresight and self._foresight.covers(points, needed)):
+            self._foresight = Foresight(points, self._outlook(points))
+        return self._foresight.outlook.first(needed)
 
     def _outlook(self, points: Points) -> Outlook:
         until_fit = int(np.searchsorted(np.cumsum(points.is_learnable), self.until_fit)) + 1
@@ -127,7 +106,7 @@ class Watch:
         wrap = self.coding.first_wrap(self.history.readings, table, self.declared, CONTEXT_POINTS)
         sound = np.vstack([self.recent.sound, np.where(self.accused, np.nan, readings)])
         scan = detectors.scan(sound, CONTEXT_POINTS, self.flat)
-        courses = tuple(self._course(finding, table, sound) for finding in self.findings.values())
+        courses = tuple(self._course(finding, table, sound) for finding in self.cases.open.values())
         ends = [len(table) - 1, scan.point, wrap and wrap[0]]
         ends += [CONTEXT_POINTS + int(course.is_over.argmax()) for course in courses if course.is_over.any()]
         last = min(end for end in ends if end is not None)
@@ -141,7 +120,7 @@ class Watch:
         """Takes the first `outlook.length` of the points that gave the outlook."""
         count = outlook.length
         scan = outlook.scan
-        self._pass_over_seen(count)
+        self._foresight = self._foresight and self._foresight.after(count)
         t_ns, readings, is_learnable = points.rows(slice(count))
         taken = History.blank(count, len(self.flat))._replace(t_ns=t_ns, readings=readings)
         taken.faulty[:] = self.accused
@@ -155,14 +134,17 @@ class Watch:
         self.learned += int(is_learnable.sum())
         self.until_fit -= int(is_learnable.sum())
 
-        followed = [
-            each.after(course, t_ns) for each, course in zip(self.findings.values(), outlook.courses, strict=True)
-        ]
-        self.findings = {finding.channel: finding for finding in followed}
-        closed = [self._close(finding) for finding in followed if finding.is_over]
-        suspicions = scan.suspicions if scan else []
-        news = [each for each in suspicions if not self._is_mended(each)]
-        closed += [self._mend(each, judged.t_ns) for each in suspicions if self._is_mended(each)]
+        closed = self.cases.follow(outlook.courses, t_ns)
+        for finding in closed:
+            self._learn_again(finding)
+        news = []
+        for suspicion in scan.suspicions if scan else []:
+            mended = self.cases.mend(suspicion, int(judged.t_ns[suspicion.onset]))
+            if mended:
+                self._unlearn(mended)
+                closed.append(mended)
+            else:
+                news.append(suspicion)
         opened = self._open(news, judged.t_ns) if news else []
         if outlook.new_angle is not None:
             self.coding = self.coding.with_angle(outlook.new_angle, self.history.joined(taken).readings, self.declared)
@@ -173,36 +155,20 @@ class Watch:
         now_ns = int(t_ns[-1])
         return [Change(now_ns, each, False) for each in closed] + [Change(now_ns, each, True) for each in opened]
 
-    def _pass_over_seen(self, count: int) -> None:
-        assert self._seen
-        seen, outlook = self._seen
-        self._seen = (seen.rows(slice(count, None)), outlook.after(count)) if count < outlook.length else None
+    def _learn_again(self, over: Finding) -> None:
+        """From when the channel was sound again. If its finding has lapsed, it is learned as it now is."""
+        since_ns = over.since_ns if over.has_lapsed else over.sound_since_ns
+        self.history = self.history.marked(over.channel, since_ns, is_faulty=False)
+        if over.has_lapsed:
+            self._measure_anew(over.channel)
 
-    def _close(self, finding: Finding) -> Finding:
-        """If it has lapsed, the channel is learned as it now is."""
-        del self.findings[finding.channel]
-        if finding.has_lapsed:
-            self.history = self.history.marked(finding.channel, finding.since_ns, is_faulty=False)
-            self._measure_anew(finding.channel)
-            self.lapsed[finding.channel] = finding
-        return finding
-
-    def _is_mended(self, suspicion: Suspicion) -> bool:
-        lapsed = self.lapsed.get(suspicion.channel)
-        return bool(
-            lapsed and suspicion.symptom in (Symptom.BIAS, Symptom.JUMP) and lapsed.is_undone_by(suspicion.size)
-        )
-
-    def _mend(self, suspicion: Suspicion, t_ns: Array) -> Finding:
-        """What was learned of the channel while it was off is taken back."""
-        finding = self.lapsed.pop(suspicion.channel)
-        mended_ns = int(t_ns[suspicion.onset])
-        self.history = self.history.marked(finding.channel, finding.since_ns, is_faulty=True)
-        self.history = self.history.marked(finding.channel, mended_ns, is_faulty=False)
-        self.recent = self.recent.marked(finding.channel, EVER_NS, is_faulty=True)
-        self._measure_anew(finding.channel)
+    def _unlearn(self, mended: Finding) -> None:
+        """A lapsed finding has proved true, so what was learned of its channel meanwhile is taken back."""
+        self.history = self.history.marked(mended.channel, mended.since_ns, is_faulty=True)
+        self.history = self.history.marked(mended.channel, mended.sound_since_ns, is_faulty=False)
+        self.recent = self.recent.marked(mended.channel, EVER_NS, is_faulty=True)
+        self._measure_anew(mended.channel)
         self.until_fit = 0
-        return finding._replace(evidence=CLEARING_POINTS, sound_since_ns=mended_ns)
 
     def _measure_anew(self, channel: int) -> None:
         """The channel's relation to the others has changed, so its usual error is no longer known."""
@@ -239,32 +205,17 @@ class Watch:
         if shift_ns > 0:
             self.history = self.history._replace(t_ns=self.history.t_ns - shift_ns)
             self.recent = self.recent._replace(t_ns=self.recent.t_ns - shift_ns)
-            for findings in (self.findings, self.lapsed):
-                findings.update(
-                    {each: old._replace(since_ns=old.since_ns - shift_ns) for each, old in findings.items()}
-                )
+            self.cases.redate(-shift_ns)
 
     def acquit(self, channels: Array) -> None:
-        """Ends their findings without a word."""
-        self._seen = None
-        self.findings = {
-            each: finding
-            for each, finding in self.findings.items()
-            if each not in channels and finding.rival not in channels
-        }
-        self.lapsed = {each: finding for each, finding in self.lapsed.items() if each not in channels}
+        self.cases.acquit(channels)
+        self._foresight = None
 
     def remap(self, places: Array, declared: Declared, retired: Array) -> None:
-        """`places` has the old column of each new one, or -1. A `retired` channel is no longer accused."""
+        """`places` has the old column of each new one, or -1."""
         new_places = np.full(len(self.flat), -1)
         new_places[places[places >= 0]] = np.flatnonzero(places >= 0)
-        findings = [each.remapped(new_places) for each in self.findings.values() if new_places[each.channel] >= 0]
-        relations = [each.remapped(new_places) for channel, each in self.silent.items() if new_places[channel] >= 0]
-        relations += [finding.relation for finding in findings if retired[finding.channel]]
-        self.findings = {finding.channel: finding for finding in findings if not retired[finding.channel]}
-        lapsed = [each.remapped(new_places) for each in self.lapsed.values() if new_places[each.channel] >= 0]
-        self.lapsed = {finding.channel: finding for finding in lapsed if not retired[finding.channel]}
-        self.silent = {int(relation.columns[0]): relation for relation in relations}
+        self.cases.remap(new_places, retired)
         self.declared = declared
         self.coding = self.coding.remapped(places)
         self.anchors = [anchor.remapped(places) for anchor in self.anchors]
@@ -277,11 +228,10 @@ class Watch:
     def restore_baseline(self) -> None:
         """Fits it from what the last fit was given, so it need never be stored or rearranged."""
         self.baseline = None
-        self._seen = None
+        self._foresight = None
         if self.fitted >= MIN_FITTED_POINTS and len(self.flat):
-            held = self.silent | {channel: finding.relation for channel, finding in self.findings.items()}
             points = self.history.rows(slice(self.fitted))
-            self.baseline = Baseline.fit(points, held, self.coding, self.declared, self.habits)
+            self.baseline = Baseline.fit(points, self.cases.relations, self.coding, self.declared, self.habits)
 
     def _fit(self) -> None:
         self.until_fit = int(np.clip(self.learned // 8, MIN_FIT_SPACING, max(USUAL_FIT_SPACING, len(self.flat) // 2)))
@@ -291,7 +241,7 @@ class Watch:
         self.coding = self.coding.revised(self.history.sound, self.declared, np.flatnonzero(~self.accused))
         if self.baseline:
             self.habits = self.baseline.habits
-            self._hold_silent_channels(self.baseline)
+            self.cases.note_silence(self._is_silent, self.accused, self.baseline)
             if self.learned <= REVIEWED_POINTS:
                 self.history = self.history.without(early_faults(self.coding.levels(self.history.sound), self.baseline))
         self.restore_baseline()
@@ -310,7 +260,7 @@ class Watch:
     def _open(self, suspicions: list[Suspicion], t_ns: Array) -> list[Finding]:
         baseline = self.baseline
         assert baseline
-        left_out = self.accused | ~baseline.armed | np.isnan(self.recent.readings).all(0)
+        left_out = self.accused | ~baseline.armed | self._is_silent
         left_out[[suspicion.channel for suspicion in suspicions]] = True
         regression = baseline.regression._replace(mean=baseline.centre)
         findings = []
@@ -340,7 +290,7 @@ class Watch:
         assert self.baseline
         channel = suspicion.channel
         bounds = self.declared if suspicion.symptom == Symptom.RANGE else self.baseline.habits
-        self.findings[channel] = Finding(
+        self.cases.open[channel] = Finding(
             channel=channel,
             symptom=suspicion.symptom,
             since_ns=since_ns,
@@ -360,13 +310,4 @@ class Watch:
         self.history = self.history.with_residuals(relation.columns, since_ns, np.nan)
         if suspicion.symptom != Symptom.JUMP:
             self.history = self.history.without_steps(channel, since_ns)
-        return self.findings[channel]
-
-    def _hold_silent_channels(self, baseline: Baseline) -> None:
-        """A relation is kept from when a channel falls silent until it has enough readings of its own again."""
-        is_silent = np.all(np.isnan(self.recent.readings), axis=0)
-        self.silent = {each: kept for each, kept in self.silent.items() if is_silent[each] or not baseline.armed[each]}
-        is_fading = is_silent & baseline.armed & ~self.accused
-        for channel in np.flatnonzero(is_fading).tolist():
-            if channel not in self.silent:
-                self.silent[channel] = baseline.regression.relation(channel, is_silent | self.accused | ~baseline.armed)
+        return self.cases.open[channel]

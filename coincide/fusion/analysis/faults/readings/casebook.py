@@ -1,0 +1,75 @@
+"""The findings that stand against channels, and the relations that are kept for channels which cannot be learned."""
+
+import numpy as np
+
+from coincide.fusion.analysis.faults.readings.baseline import Baseline
+from coincide.fusion.analysis.faults.readings.findings import CLEARING_POINTS, Course, Finding, Suspicion, Symptom
+from coincide.fusion.analysis.faults.readings.regression import Relation
+from coincide.fusion.values import Array
+
+
+class Casebook:
+    """Each dictionary is by channel."""
+
+    def __init__(self) -> None:
+        self.open: dict[int, Finding] = {}
+        self.lapsed: dict[int, Finding] = {}
+        """The findings that could no longer be followed, until their channels step back or are accepted."""
+        self.silent: dict[int, Relation] = {}
+        """Of the channels that lack sound readings of late, so that they still have expected values."""
+
+    @property
+    def relations(self) -> dict[int, Relation]:
+        return self.silent | {channel: finding.relation for channel, finding in self.open.items()}
+
+    def follow(self, courses: tuple[Course, ...], t_ns: Array) -> list[Finding]:
+        """Takes each open finding along its course to the last of those points. Returns those that are over by then."""
+        findings = [finding.after(course, t_ns) for finding, course in zip(self.open.values(), courses, strict=True)]
+        over = [finding for finding in findings if finding.is_over]
+        self.open = {finding.channel: finding for finding in findings if not finding.is_over}
+        self.lapsed |= {finding.channel: finding for finding in over if finding.has_lapsed}
+        self.silent |= {finding.channel: finding.relation for finding in over}
+        return over
+
+    def mend(self, suspicion: Suspicion, onset_ns: int) -> Finding | None:
+        """If the suspected step only undoes a lapsed finding, ends that and returns it."""
+        lapsed = self.lapsed.get(suspicion.channel)
+        if not (lapsed and suspicion.symptom in (Symptom.BIAS, Symptom.JUMP) and lapsed.is_undone_by(suspicion.size)):
+            return None
+        del self.lapsed[suspicion.channel]
+        return lapsed._replace(evidence=CLEARING_POINTS, sound_since_ns=onset_ns)
+
+    def acquit(self, channels: Array) -> None:
+        """Ends their findings without a word."""
+        self.open = {
+            channel: finding
+            for channel, finding in self.open.items()
+            if channel not in channels and finding.rival not in channels
+        }
+        self.lapsed = {channel: finding for channel, finding in self.lapsed.items() if channel not in channels}
+
+    def note_silence(self, is_silent: Array, accused: Array, baseline: Baseline) -> None:
+        """A relation is kept from when a channel falls silent until it has enough readings of its own again."""
+        is_kept = is_silent | ~baseline.armed
+        self.silent = {channel: relation for channel, relation in self.silent.items() if is_kept[channel]}
+        for channel in np.flatnonzero(~accused & is_silent & baseline.armed).tolist():
+            if channel not in self.silent:
+                self.silent[channel] = baseline.regression.relation(channel, is_kept | accused)
+
+    def redate(self, shift_ns: int) -> None:
+        for findings in (self.open, self.lapsed):
+            for channel, finding in findings.items():
+                findings[channel] = finding._replace(since_ns=finding.since_ns + shift_ns)
+
+    def remap(self, new_places: Array, retired: Array) -> None:
+        """`new_places` has the new column of each old one, or -1. A `retired` channel is no longer accused."""
+
+        def remapped(findings: dict[int, Finding]) -> list[Finding]:
+            return [finding.remapped(new_places) for channel, finding in findings.items() if new_places[channel] >= 0]
+
+        findings = remapped(self.open)
+        relations = [each.remapped(new_places) for channel, each in self.silent.items() if new_places[channel] >= 0]
+        relations += [finding.relation for finding in findings if retired[finding.channel]]
+        self.silent = {int(relation.columns[0]): relation for relation in relations}
+        self.open = {finding.channel: finding for finding in findings if not retired[finding.channel]}
+        self.lapsed = {finding.channel: finding for finding in remapped(self.lapsed) if not retired[finding.channel]}
