@@ -154,6 +154,7 @@ def test_a_counter_that_restarts_has_not_wrapped(tmp_path):
 
 LONG = {
     "in turns": table("Time,Tag,Value,Unit", "{d:%F %T},a,{x},V\n{d:%F %T},b,{y},bar"),
+    "under groups": table("Key,,Values\nTime,Tag,Value", "{d:%F %T},a,{x}\n{d:%F %T},b,{y}"),
     "without names": table("", "{u};a;{x}\n{u};b;{y}"),
     "under odd names": table("When,Messstelle,Value", "{u},a,{x}\n{u},b,{y}"),
     "newest first": table("time,sensor,temp", "{u},a,{x}\n{u},b,{y}", rows=range(COUNT)[::-1]),

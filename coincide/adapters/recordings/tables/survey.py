@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
-from coincide.adapters.recordings.names import loose
+from coincide.adapters.recordings.names import loose, without_unit
 from coincide.adapters.recordings.tables import numbers
 from coincide.adapters.recordings.tables.mending import CODES, HUGE
 from coincide.adapters.recordings.tables.table import HEAD_ROWS, Column, Table
@@ -85,7 +85,7 @@ class Survey:
         others = [column for column in self.numeric if column not in excluded]
         stem = loose(_QUALITY.sub("", quality.name))
         before = max((column.index for column in self._qualities if column.index < quality.index), default=-1)
-        named = [column for column in others if column.loose_name == stem]
+        named = [column for column in others if loose(without_unit(column.name)) == stem]
         return named or [column for column in others if before < column.index < quality.index] or others
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from coincide.adapters import moments
-from coincide.adapters.recordings.names import loose, without_unit
+from coincide.adapters.recordings.names import HEADER_ROW_JOINER, loose, without_unit
 from coincide.adapters.recordings.tables import numbers
 from coincide.adapters.recordings.time_words import TIME_WORDS, unit_in, words_of
 from coincide.fusion.values import Array
@@ -58,7 +58,8 @@ class Column:
 
     @cached_property
     def loose_name(self) -> str:
-        return loose(without_unit(self.name))
+        """Without the names of the groups above it."""
+        return loose(without_unit(self.name).rpartition(HEADER_ROW_JOINER)[2])
 
     @cached_property
     def has_time_word(self) -> bool:
