@@ -53,8 +53,9 @@ def _extent_ns(recording: Recording, name: str, enough_ns: int) -> tuple[int, in
 
 def judge_whole(recording: Recording, core: Core, timeline: TimelineState) -> None:
     """Scores the recording again with the last model, and lets the variables learn from all of it at once."""
-    snapshot = core.analyzer.snapshot._replace(withheld={}, read_outs=())
+    snapshot = core.analyzer.snapshot._replace(withheld={})
     scorer = Scorer(recording.config, snapshot.schema, ScorerState())
+    scorer.makes_rows = False
     calendar = Calendar.of(recording.config, snapshot.schema)
     survey = core.analyzer.survey()
     for tuples in _long_runs(recording, Timeline(recording.config, timeline)):

@@ -64,6 +64,7 @@ def replay(
     max_rows = min(max(1, samples // LOOKS), MAX_ROWS_AT_ONCE) if onlooker or marks else MAX_ROWS_AT_ONCE
     lockstep = Lockstep(config, start, seed=seed, frozen=frozen, max_rows=max_rows)
     core = lockstep.core
+    core.scorer.makes_rows = not final or bool(onlooker or marks)
     marker = Marker(marks, core)
     lockstep.onlookers += [marker.observe, partial(onlooker, core)] if onlooker else [marker.observe]
     learned_until_ns = core.model.trained_until_ns if core.model else None

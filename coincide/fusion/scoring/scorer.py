@@ -25,6 +25,8 @@ from coincide.fusion.values import Array, Rows, Tuples
 class Scorer:
     def __init__(self, config: RigConfig, schema: Schema, saved: ScorerState) -> None:
         """`saved` is laid out by that `schema`."""
+        self.makes_rows = True
+        """Without rows it still makes frames, which is all that learning needs."""
         self._config = config
         self._schema = schema
         self._features = FeatureBank(schema.features, saved.features)
@@ -48,7 +50,7 @@ class Scorer:
         estimates, z, agreement = snapshot.embedding(inputs)
         novelty, points = self._score_points(tuples, due, readings, snapshot)
         frames = Frames(inputs, estimates, z, self._features.add(tuples, self._withheld), points)
-        if snapshot.embedding.model is None:
+        if snapshot.embedding.model is None or not self.makes_rows:
             return None, frames
 
         columns = {"novelty": novelty}
