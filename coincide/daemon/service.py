@@ -57,9 +57,9 @@ STATUS_PATIENCE_S = 0.5
 DISK_PATIENCE_S = 2.0
 OFFSET_JOBS_EVERY_S = 0.1
 CHECKPOINT_EVERY_S = 60.0
-SLOW_RIG_BYTES_PER_S = 0.5 * 2**30 / 86_400
-"""What scheduled checkpoints may write, if tuples come at 1 Hz or slower. With the journal's share it stays under
-1 GiB a day. More would wear a flash card out."""
+SLOW_RIG_BYTES_PER_S = 0.3 * 2**30 / 86_400
+"""What scheduled checkpoints may write, if tuples come at 1 Hz or slower. With the most that the journal writes, it
+stays under 1 GiB a day. More would wear a flash card out."""
 SWITCH_INTERVAL_S = 0.0002
 """The longest that a row waits for a thread of ours to give up the interpreter."""
 
