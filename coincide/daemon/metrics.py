@@ -102,6 +102,10 @@ def _judging(status: Tree) -> Iterator[Family]:
     )
     yield "novelty", "How unlike its usual self the rig is; 1 is the threshold.", status["novelty"]
     yield "novel", "1 from a novel event until the next usual one.", status["novel"]
+    judging = status["judging"]
+    yield "rows_waiting", "Rows that have been sent, and are still to be judged.", judging["waiting"]
+    yield "rows_skimmed_total", "Rows of a backlog that the alarm covers, but nothing learned from.", judging["skimmed"]
+    yield "rows_unjudged_total", "Rows that no alarm covers, as judging fell behind or failed.", judging["unjudged"]
 
 
 def _read_outs(status: Tree) -> Iterator[Family]:

@@ -95,6 +95,12 @@ groups:
         annotations:
           summary: "Serving takes a whole core, and has little room left."
 
+      - alert: CoincideRowsUnjudged
+        expr: increase(coincide_rows_unjudged_total[15m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "Rows were sent that no alarm covers."
+
       - alert: CoincideLearnerFailing
         expr: sum without (reason) (increase(coincide_learner_restarts_total[30m])) >= 3
         labels: {severity: warning}

@@ -134,6 +134,18 @@ tests:
 
   - interval: 1m
     input_series:
+      - {series: 'coincide_rows_unjudged_total{instance="rig"}', values: 0x10 500x30}
+    alert_rule_test:
+      - {alertname: CoincideRowsUnjudged, eval_time: 9m}
+      - alertname: CoincideRowsUnjudged
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {instance: rig, severity: warning}
+            exp_annotations: {summary: "Rows were sent that no alarm covers."}
+      - {alertname: CoincideRowsUnjudged, eval_time: 35m}
+
+  - interval: 1m
+    input_series:
       - {series: 'coincide_learner_restarts_total{reason="killed"}', values: 0x30 1x10 2x10}
       - {series: 'coincide_learner_restarts_total{reason="hung"}', values: 0x45 1x10}
     alert_rule_test:
