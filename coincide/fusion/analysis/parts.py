@@ -83,7 +83,7 @@ class Parts:
             self.events += self.alarm.hear_novelty(t_ns, finding)
         self.read_outs.follow_kinds(self.faults.kinds)
         if not is_thinned:
-            self.events += self.read_outs.watch(frames, self.alarm.faulty, self.alarm.jumped)
+            self.events += self.read_outs.watch(frames, self.alarm.faulty)
 
     def judge(self, page: Page) -> None:
         """For the parts that take a batch at a time. Of a thinned page the alarm hears all, but nothing is learned."""
@@ -159,8 +159,7 @@ class Parts:
         named = self.alarm.named
         culprits = np.array([tower in named for tower in self.schema.towers], bool)
         expected, novelty = self.faults.snapshot(~culprits, self.alarm.accused)
-        unusable = self.schema.active.keys() - self.read_outs.doubtful
-        withheld = {name: t_ns for name, t_ns in faulty.items() if name in unusable}
+        withheld = {name: t_ns for name, t_ns in faulty.items() if name in self.schema.active}
         return Snapshot(
             schema=self.schema,
             embedding=Embedding(versions.model, self.schema.dims, *self.monitor.snapshot(culprits)),

@@ -29,8 +29,6 @@ class PastState(Struct, frozen=True, kw_only=True):
     """For each scale, its latest few values, and which sensors were known in them."""
     withheld: list[str] = []
     """The sensors whose readings are left out as faulty."""
-    doubtful: list[str] = []
-    """Those that are accused, but still read."""
     tuples: int = 0
     period_ns: int = 0
 

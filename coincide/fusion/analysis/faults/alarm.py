@@ -20,7 +20,6 @@ from coincide.fusion.analysis.faults.findings import (
     OpenAlarm,
     SensorAlarm,
 )
-from coincide.fusion.analysis.faults.readings.findings import Symptom
 from coincide.fusion.events import Event, EventKind
 from coincide.fusion.rig.change import RigChange
 from coincide.fusion.rig.schema import Schema
@@ -83,12 +82,6 @@ class Alarm:
         if None in self._suspects:
             return dict.fromkeys([*self._schema.active, *self._schema.towers], min(self._episodes.values()))
         return self.by_readings | self.named
-
-    @property
-    def jumped(self) -> frozenset[str]:
-        """The faulty sensors against which there is only a step that no other sensor can check."""
-        checked = {name for each in self._findings.values() if each.symptom != Symptom.JUMP for name in each.sensors}
-        return frozenset(() if None in self._suspects else self.by_readings.keys() - checked - self._suspects.keys())
 
     def doubts(self, sensor: str) -> bool:
         """Whether the sensor is flagged in a way that the other parts have yet to take in."""

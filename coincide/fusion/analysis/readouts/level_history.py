@@ -25,8 +25,6 @@ MAX_THINNING_LOSS = 0.02
 """The share of a channel's variance, beyond its noise, that interpolation may miss."""
 MAX_NOISE_SHARE = 0.3
 """A channel that changes more than this from row to row is a waveform, which thinning would destroy."""
-FAMILIAR_MARGIN = 0.1
-"""By which share of its range a channel may pass the ends of it."""
 _JUDGED_QUANTILE = 0.75
 _JUDGED_ROWS = 1024
 
@@ -109,14 +107,6 @@ class LevelHistory:
     def numbers_since(self, since_ns: int) -> Array:
         """Of the rows from then on, since the clock last began."""
         return self.rows["number"][self._first_since(since_ns) :]
-
-    def is_familiar(self, channels: Array, since_ns: int) -> bool:
-        """Whether those channels' readings from then on all lie in the range of their earlier ones, or nearly."""
-        before, after = np.split(self.rows["levels"][:, channels], [self._first_since(since_ns)])
-        low = np.fmin.reduce(before, axis=0, initial=np.nan)
-        high = np.fmax.reduce(before, axis=0, initial=np.nan)
-        margin = FAMILIAR_MARGIN * (high - low)
-        return bool((np.isnan(after) | ((low - margin <= after) & (after <= high + margin))).all())
 
     def withdraw(self, channels: Array, since_ns: int) -> None:
         """Takes back those channels' readings from then on, which have turned out to be faulty."""

@@ -38,7 +38,6 @@ class Past:
         self._inputs = InputHistory(saved.tower_inputs, INPUTS_PERCENT * self._percent_bytes)
         self.background = Background(saved.background, saved.background_tails, BACKGROUND_PERCENT * self._percent_bytes)
         self._withheld = frozenset(saved.withheld)
-        self.doubtful = frozenset(saved.doubtful)
         self.kinds = ChannelKinds.plain(sum(schema.features.channels))
         self._kinds_of_readings: ChannelKinds | None = None
 
@@ -65,20 +64,12 @@ class Past:
         self.tuples += len(numbers)
         self.period_ns = tuples.period_ns
 
-    def withhold(self, faulty: Mapping[str, int], jumped: frozenset[str]) -> dict[str, int]:
-        """Those sensors count as absent from the time at which each went wrong. Returns those that are new.
-
-        One that has only `jumped`, and to readings that it has had before, is merely *doubtful* and is still read. In
-        real plants such a step is nearly always the process's own, and no other sensor could stand in for it.
-        """
-        new = {}
-        for sensor in faulty.keys() - self._withheld - (self.doubtful & jumped):
-            channels = channels_of(self.schema.features, frozenset([sensor]))
-            if not (sensor in jumped and self.levels.is_familiar(channels, faulty[sensor])):
-                self.levels.withdraw(channels, faulty[sensor])
-                new[sensor] = faulty[sensor]
-        self._withheld = frozenset(faulty.keys() & {*self._withheld, *new})
-        self.doubtful = frozenset(faulty) - self._withheld
+    def withhold(self, faulty: Mapping[str, int]) -> dict[str, int]:
+        """Those sensors count as absent from the time at which each went wrong. Returns those that are new."""
+        new = {sensor: since_ns for sensor, since_ns in faulty.items() if sensor not in self._withheld}
+        for sensor, since_ns in new.items():
+            self.levels.withdraw(channels_of(self.schema.features, frozenset([sensor])), since_ns)
+        self._withheld = frozenset(faulty)
         return new
 
     def follow_kinds(self, of_readings: ChannelKinds) -> None:
@@ -102,7 +93,6 @@ class Past:
     def remap(self, change: RigChange) -> None:
         self.schema = change.new
         self._withheld = frozenset(change.by_sensor(dict.fromkeys(self._withheld)))
-        self.doubtful = frozenset(change.by_sensor(dict.fromkeys(self.doubtful)))
         if change.has_other_features:
             self.levels.remap(change.channel_places)
             self.kinds = ChannelKinds.plain(len(change.channel_places))
@@ -123,7 +113,6 @@ class Past:
             background=self.background.rows,
             background_tails=list(self.background.tails),
             withheld=sorted(self._withheld),
-            doubtful=sorted(self.doubtful),
             tuples=self.tuples,
             period_ns=self.period_ns,
         )

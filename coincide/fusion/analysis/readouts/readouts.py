@@ -25,20 +25,15 @@ class ReadOuts:
         self.marks = Marks(saved.marks, self._past, seed=seed)
         self.references = References(config, saved.references, self._past, again=again, is_live=is_live)
 
-    @property
-    def doubtful(self) -> frozenset[str]:
-        """The accused sensors that are still read."""
-        return self._past.doubtful if self.references else frozenset()
-
-    def watch(self, frames: Frames, faulty: Mapping[str, int], jumped: frozenset[str]) -> list[Event]:
+    def watch(self, frames: Frames, faulty: Mapping[str, int]) -> list[Event]:
         """Takes frames as soon as they are logged, since a value must not wait for a batch.
 
-        `faulty` has the time at which each accused sensor went wrong. Some are only known to have `jumped`.
+        `faulty` has the time at which each accused sensor went wrong.
         """
         if not self.references:
             return []
         self._past.add(frames)
-        withdrawn = self._past.withhold(faulty if faulty.keys() < self._past.schema.active.keys() else {}, jumped)
+        withdrawn = self._past.withhold(faulty if faulty.keys() < self._past.schema.active.keys() else {})
         return self.references.reconsider(withdrawn) + self.references.learn()
 
     def learn(self, frames: Frames, conditions: Conditions) -> list[Event]:

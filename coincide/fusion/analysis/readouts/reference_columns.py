@@ -15,7 +15,6 @@ from coincide.fusion.scoring.frames import Frames
 from coincide.fusion.values import Array
 
 _ROWS_AT_ONCE = 512
-_LESS_SURE = {"low": np.fmin, "high": np.fmax, "confidence": np.fmin}
 
 
 class ReferenceColumns(NamedTuple):
@@ -24,23 +23,13 @@ class ReferenceColumns(NamedTuple):
     kinds: ChannelKinds
     faulty: frozenset[str]
     """They count as absent."""
-    doubtful: frozenset[str]
-    """They are read, but the intervals also cover what the others say without them."""
-
-    def columns(self, frames: Frames) -> dict[str, Array]:
-        columns = self._without(frozenset() if self._is_suspect else self.faulty, frames)
-        if self.doubtful:
-            for name, other in self._without(self.faulty | self.doubtful, frames).items():
-                less_sure = _LESS_SURE.get(name.partition(".")[0])
-                if less_sure:
-                    columns[name] = less_sure(columns[name], other)
-        return columns
 
     @property
     def _is_suspect(self) -> bool:
         return self.faulty >= self.schema.active.keys()
 
-    def _without(self, absent: frozenset[str], frames: Frames) -> dict[str, Array]:
+    def columns(self, frames: Frames) -> dict[str, Array]:
+        absent = frozenset() if self._is_suspect else self.faulty
         count = len(frames.z)
         read = [target.channels for target in self.targets if target.channels is not None]
         if not read:

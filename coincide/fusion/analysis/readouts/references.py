@@ -119,8 +119,7 @@ class References:
 
     def snapshot(self, faulty: frozenset[str]) -> ReferenceColumns:
         targets = [target.snapshot() for target in self._targets.values()]
-        doubtful = faulty & self._past.doubtful
-        return ReferenceColumns(targets, self._past.schema, self._past.kinds, faulty - doubtful, doubtful)
+        return ReferenceColumns(targets, self._past.schema, self._past.kinds, faulty)
 
     def follow(self, embedding: Embedding, space: str) -> None:
         self._data.embedding = embedding

@@ -134,6 +134,14 @@ def test_a_wild_tag_does_not_hide_a_step_in_another():
     assert episodes(plant) == [("t03", "jump", 300, None)]
 
 
+def test_a_step_in_most_tags_is_the_plant_changing_though_nothing_relates_them():
+    rng = np.random.default_rng(29)
+    readings = np.column_stack([smooth(rng, 330, 60) for _ in range(3)])
+    readings[300:, :2] += [0.9, -0.9]
+    assert not played(readings).alarms
+    assert len(played(np.column_stack([readings, one_load(29, 330, 3)])).alarms) == 2
+
+
 def test_an_inverter_that_reads_low_is_not_cleared_at_night():
     rng = np.random.default_rng(7)
     sun = np.sin(np.arange(480) * np.pi / 24).clip(0) * (0.8 + 0.1 * smooth(rng, 480))

@@ -81,7 +81,7 @@ class Feed:
     def give(self, name, rows, values):
         self.events += self.read_out.take({name: Block(np.asarray(rows) * STEP_NS, np.asarray(values))})
 
-    def play(self, start, stop, signals=SIGNALS, faulty=None, segment=0, run_rows=200, jumped=()):
+    def play(self, start, stop, signals=SIGNALS, faulty=None, segment=0, run_rows=200):
         """Returns the columns. `faulty` has the row at which each accused sensor went wrong."""
         faulty = {name: row * STEP_NS for name, row in (faulty or {}).items()}
         own = {name: signals[name] for name in self.sensors}
@@ -95,7 +95,7 @@ class Feed:
             tuples = tuples_of(own, np.arange(start, start + count), segment)
             self.frames = Frames(tuples, *self.embed(tuples)[:2], self._bank.add(tuples))
             parts.append(self.read_out.snapshot(frozenset(faulty)).columns(self.frames))
-            self.events += self._read_outs.watch(self.frames, faulty, frozenset(jumped))
+            self.events += self._read_outs.watch(self.frames, faulty)
             self.events += self._read_outs.learn(self.frames, Conditions(TimeScale(1, 2), learning=False))
             start += count
         return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}

@@ -109,17 +109,16 @@ def test_what_a_faulty_driver_taught_is_unlearned_once_it_is_named():
     assert feed.status("lab").wild == 0
 
 
-def test_a_driver_that_jumps_within_its_range_is_still_read_but_not_one_that_leaves_it():
+def test_a_named_driver_is_not_read_from_the_next_row_on():
     def played(jump):
         signals = SIGNALS | {"a": SIGNALS["a"] + jump}
         feed = resumed()
-        feed.play(1000, 1003, signals, {"a": 1000}, jumped="a")
-        return feed.play(1003, 1100, signals, {"a": 1000}, jumped="a")
+        feed.play(1000, 1003, signals, {"a": 1000})
+        return feed.play(1003, 1100, signals, {"a": 1000})
 
-    rows = slice(1003, 1100)
-    assert error(played(0), rows) < 0.9
-    assert covered(played(1), rows) > 0.8
-    assert error(played(20), rows) < 3
+    within_range = played(0.5)
+    assert within_range["readout.lab"] == pytest.approx(played(20)["readout.lab"])
+    assert covered(within_range, slice(1003, 1100)) > 0.8
 
 
 @pytest.mark.slow

@@ -11,6 +11,7 @@ from coincide.fusion.analysis.faults.readings.channels import Coding, Declared
 from coincide.fusion.analysis.faults.readings.columns import quantiles
 from coincide.fusion.analysis.faults.readings.findings import Suspicion, Symptom, onset_of
 from coincide.fusion.analysis.faults.readings.levels import LevelTest
+from coincide.fusion.analysis.faults.readings.regression import Prediction
 from coincide.fusion.analysis.faults.readings.step_test import STEP_LIMIT, StepTest
 from coincide.fusion.values import Array
 
@@ -89,12 +90,7 @@ class Detectors(NamedTuple):
         table = self.coding.levels(readings)
         flat = np.zeros(table.shape, int)
         flat[start - 1 :] = alone.flat_points(table[start - 1 :], flat_before, baseline)
-        witnesses = np.where(alone.suspiciously_flat(flat, baseline) | ~baseline.known, np.nan, table)
-        prediction = baseline.regression.predict(witnesses)
-        is_saturated = alone.saturated(witnesses, prediction.expected, baseline)
-        if is_saturated.any():
-            witnesses[is_saturated] = np.nan
-            prediction = baseline.regression.predict(witnesses)
+        witnesses, prediction = self._witnesses(table, flat)
         residuals = witnesses - prediction.expected
         is_fair = (prediction.distances < MAX_CALIBRATING_DISTANCE) & (baseline.habits.counts >= MIN_CALIBRATING_POINTS)
         nothing = Scan(None, [], np.where(is_fair, residuals, np.nan), flat, np.zeros(table[start:].shape))
@@ -117,9 +113,7 @@ class Detectors(NamedTuple):
             if is_stray[point] and not found:
                 found = level_test.suspicions(witnesses[past])
             if is_step[point] and (is_plain[point] or not found or found[0].rival is not None):
-                stepped = step_test.suspicions(witnesses[past], residuals[past], scores.at(point - start))
-                stepped = stepped or self._steps_beside_wild_channel(step_test, witnesses[past], residuals[past])
-                stepped = [each for each in stepped if not _has_hardly_moved(witnesses[past], each)]
+                stepped = self._steps(step_test, witnesses[past], residuals[past], scores.at(point - start))
                 # A channel's own past may tell which of two rivals has moved.
                 kept = [each for each in found if each.rival is None or not stepped]
                 found = list({each.channel: each for each in stepped + kept}.values())
@@ -128,6 +122,24 @@ class Detectors(NamedTuple):
                 suspicions = [each._replace(onset=past.start + each.onset) for each in found]
                 return nothing._replace(point=point, suspicions=suspicions)
         return nothing
+
+    def _witnesses(self, table: Array, flat: Array) -> tuple[Array, Prediction]:
+        """The levels without those that may be stuck or stand at a stop, and what they say of each channel."""
+        baseline = self.baseline
+        witnesses = np.where(alone.suspiciously_flat(flat, baseline) | ~baseline.known, np.nan, table)
+        prediction = baseline.regression.predict(witnesses)
+        is_saturated = alone.saturated(witnesses, prediction.expected, baseline)
+        if not is_saturated.any():
+            return witnesses, prediction
+        witnesses[is_saturated] = np.nan
+        return witnesses, baseline.regression.predict(witnesses)
+
+    def _steps(self, step_test: StepTest, past: Array, residuals: Array, scores: steps.Steps) -> list[Suspicion]:
+        """What the step test has found at the last point of `past`, as far as it can be a fault."""
+        found = step_test.suspicions(past, residuals, scores)
+        found = found or self._steps_beside_wild_channel(step_test, past, residuals)
+        found = [each for each in found if not _has_hardly_moved(past, each)]
+        return [] if found and _is_most_of_rig(past, found) else found
 
     def _steps_beside_wild_channel(self, step_test: StepTest, past: Array, residuals: Array) -> list[Suspicion]:
         """A channel that was wild before a step began shows no upset of the plant, and must not hide that step."""
@@ -204,3 +216,10 @@ class Detectors(NamedTuple):
 def _has_hardly_moved(past: Array, suspicion: Suspicion) -> bool:
     """Then its expected value has run away from the reading, as where their relation is not a straight one."""
     return bool(np.ptp(past[max(suspicion.onset - 1, 0) :, suspicion.channel]) < abs(suspicion.size) / 2)
+
+
+def _is_most_of_rig(past: Array, stepped: list[Suspicion]) -> bool:
+    """Whether they, with the channels that were accused since their onset, are most. Then the plant has changed."""
+    were_present = ~np.isnan(past[max(stepped[0].onset - 1, 0)])
+    have_gone = were_present & np.isnan(past[-1])
+    return bool(2 * (len(stepped) + have_gone.sum()) > max(were_present.sum(), 2))
