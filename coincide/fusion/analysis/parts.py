@@ -258,7 +258,7 @@ class Parts:
 
     @property
     def _may_learn_readings(self) -> bool:
-        """A plant at steady load looks idle to the towers, and its relations go on changing with the weather."""
+        """A standstill is learned only in part, so that the running machine is still known after it."""
         is_stopped = self.monitor.idle_lags >= MAX_LEARNED_IDLE_LAGS
         return not (self.learning.frozen or is_stopped or self.alarm.suspects)
 

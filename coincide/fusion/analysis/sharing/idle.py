@@ -3,6 +3,9 @@
 Estimates are watched, not readings: what goes on in front of one sensor alone does not make a machine busy. A sensor
 is *quiet* when it moves much less than usual, and what is left is noise that the others do not follow. So a machine
 at low load is not idle. Nor is one at a new operating point, beyond what the towers can read.
+
+A plant's slow tags are as quiet at steady load as at rest. So such a rig is idle only where some tag has also fallen to
+zero, or has left its usual range.
 """
 
 import numpy as np
@@ -24,6 +27,8 @@ MAX_PATIENCE = 25
 WAKING_SPEED = 3
 """A moment of motion undoes this many of quiet."""
 MEMORY_LAGS = 300
+MAX_SLOW_POINTS = 5
+"""A slow rig has no more in a least lag."""
 
 
 class IdleDetector:
@@ -40,6 +45,7 @@ class IdleDetector:
         self.levels = Levels(sensors)
         self.all_shared = np.zeros(sensors, bool)
         """The sensors that see little of their own, so that the machine is busy whenever their readings are."""
+        self.has_only_tags = False
         self._stopped_lags = np.zeros(sensors)
         """For how long each has been quiet."""
 
@@ -74,7 +80,9 @@ class IdleDetector:
         watched = seen & trusted
         if watched.any():
             patience = 1 if self.idle else min((self.pace[watched].min() + 1e-12) ** -0.5, MAX_PATIENCE)
-            speed = 1 if self.quiet[watched].all() else -WAKING_SPEED
+            is_plant = self.has_only_tags and points.lags_each * MAX_SLOW_POINTS >= 1
+            is_running = is_plant and not (self.levels.far | self.levels.near_zero)[watched].any()
+            speed = 1 if self.quiet[watched].all() and not is_running else -WAKING_SPEED
             self._add_idle_time(lags / (patience * IDLE_AFTER_LAGS) * speed)
         elif not trusted.any():
             self._add_idle_time(-1)

@@ -11,6 +11,8 @@ VALUES = 16
 MEMORY_LAGS = 300
 GLANCE_POINTS = 16
 FAR_SPREADS = 4
+ZERO_SHARE = 0.1
+"""Of a value's usual root mean square."""
 LIVELY_SHARE = 0.1
 JUMP_SPREADS = 0.5
 MIN_VALUE_SHARE = 0.25
@@ -44,6 +46,7 @@ class Levels:
         """Its readings move about as much as usual."""
         self.far = np.zeros(sensors, bool)
         """They are so far from their usual level that a tower may see only its limits."""
+        self.near_zero = np.zeros(sensors, bool)
 
     @property
     def dropped_out(self) -> Array:
@@ -66,6 +69,8 @@ class Levels:
         offsets = values - self._mean.mean[:, None]
         squares, count = mean_and_count(offsets**2, axis=1)
         self.far = (squares > FAR_SPREADS**2 * variance).mean(1) > MIN_VALUE_SHARE
+        is_small = mean_and_count(values**2, axis=1)[0] < ZERO_SHARE**2 * (self._mean.mean**2 + variance)
+        self.near_zero = (is_small & (count > 0)).mean(1) > MIN_VALUE_SHARE
         median_steps = np.sort(steps, axis=1)[:, steps.shape[1] // 2]
         self.lively = (median_steps > LIVELY_SHARE * self._steps.mean / 2).mean(1) > MIN_VALUE_SHARE
 

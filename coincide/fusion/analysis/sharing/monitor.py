@@ -241,6 +241,7 @@ class Monitor:
         self._proven = self._mask(standing.proven)
         self._named = self._proven | self._mask(standing.suspects)
         self._idle.all_shared = self._mask(standing.coverage.settled.union(self._schema.bundles))
+        self._idle.has_only_tags = self._schema.has_only_tags
         deferring = self._idle.all_shared | self._mask(self._schema.tag_towers)
         self._vetoed = deferring[:, None] & deferring
 
@@ -273,10 +274,12 @@ class Monitor:
     def _note_activity(self, now_ns: int) -> Event:
         self._verdicts.drop_tests()
         if not self.idle:
-            return Event(now_ns, EventKind.ACTIVE, message="The signals move again, so learning and the alarm resume.")
+            return Event(
+                now_ns, EventKind.ACTIVE, message="The signals move again, so the towers learn and judge again."
+            )
         self._cusum.relax(self._cusum.raised_lags < STOPPING_LAGS)
         return Event(
-            now_ns, EventKind.IDLE, message="The signals have all gone quiet, so learning and the alarm pause."
+            now_ns, EventKind.IDLE, message="The signals have all gone quiet, so the towers neither learn nor judge."
         )
 
     def _judge(self, tuples: Tuples, points: Points, time_scale: TimeScale) -> list[Event]:

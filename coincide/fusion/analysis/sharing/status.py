@@ -25,7 +25,7 @@ class MonitorStatus(Struct, frozen=True, kw_only=True):
     armed: bool
     """Whether the alarm has learned what is normal, and is watching."""
     idle: bool
-    """Whether all sensors have gone quiet, so that learning and the alarm pause."""
+    """Whether all sensors have gone quiet, so that the towers neither learn nor judge."""
     pair_auc: float | None
     """The mean `agreement` of about the last two minutes. 0.5 is chance."""
     pair_accuracy: float | None

@@ -21,6 +21,18 @@ def said(pipeline):
 
 
 @pytest.mark.slow
+def test_a_plant_at_steady_load_is_not_idle_but_one_that_has_stopped_is():
+    rng = np.random.default_rng(0)
+    load = np.concatenate([rng.normal(100, 10, 150).repeat(2), np.full(120, 105), np.zeros(100)])
+    readings = load[:, None] * [1, 2, 3] + rng.normal(0, 0.2, (520, 3))
+    pipeline = Pipeline({"learning": {"dims": 2, "batch_size": 32}}, random_state=0)
+    feed(pipeline, readings, 0, 420)
+    assert "idle" not in [event["kind"] for event in pipeline.status()["events"]]
+    feed(pipeline, readings, 420, 520)
+    assert pipeline.status()["idle"]
+
+
+@pytest.mark.slow
 def test_a_bias_in_a_bundle_is_latched_over_a_restart_until_it_is_accepted(tmp_path):
     true = plant_readings(0, 340, 6)
     readings = true + np.outer(np.arange(340) >= 170, np.arange(6) == 4) * true.std(0)

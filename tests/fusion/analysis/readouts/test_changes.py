@@ -2,12 +2,13 @@
 
 import numpy as np
 import pytest
+from msgspec import convert
 from msgspec.structs import replace
 
 from coincide.adapters.state_files import Format
 from coincide.config.memory import MemorySettings
 from coincide.fusion.analysis.readouts import target
-from coincide.fusion.stored.readouts import ReadOutsState, ReferencesState, TargetState
+from coincide.fusion.stored.readouts import PastState, ReadOutsState, ReferencesState, TargetState
 from coincide.simulation.tags import plant_readings
 from tests.fusion.analysis.readouts.feed import HIDDEN, LAB, ROWS, SIGNALS, Feed
 from tests.fusion.analysis.readouts.test_references import covered, error, resumed, usual, wandering
@@ -119,6 +120,10 @@ def test_a_named_driver_is_not_read_from_the_next_row_on():
     within_range = played(0.5)
     assert within_range["readout.lab"] == pytest.approx(played(20)["readout.lab"])
     assert covered(within_range, slice(1003, 1100)) > 0.8
+
+
+def test_a_checkpoint_that_lists_doubtful_sensors_opens():
+    assert convert({"withheld": ["a"], "doubtful": ["b"]}, PastState) == PastState(withheld=["a"])
 
 
 @pytest.mark.slow
