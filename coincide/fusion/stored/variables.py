@@ -61,6 +61,10 @@ class InterimState(Struct, frozen=True):
     looks: int = 0
     p_value: float = 1.0
     """At the latest look."""
+    t_ns: Array | None = None
+    """The times of the points."""
+    shows_timing: Array | None = None
+    """For each sensor, whether uneven timing shows in these points."""
 
 
 class SpanTerms(Struct, frozen=True):
@@ -86,6 +90,8 @@ class ScaleState(Struct, frozen=True):
     """Points that wait for their batch."""
     terms: SpanTerms | None = None
     interim: InterimState = InterimState()
+    pending_ns: Array | None = None
+    """The times of the points that wait."""
 
 
 class QuantitiesState(Struct, frozen=True):

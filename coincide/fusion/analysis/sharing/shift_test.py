@@ -17,7 +17,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from coincide.fusion.runs import select
 from coincide.fusion.stats.decimation import first_in_slots
-from coincide.fusion.stats.innovations import innovations
+from coincide.fusion.stats.innovations import prediction_errors
 from coincide.fusion.values import Array, Tuples
 
 ORDER = 6
@@ -99,7 +99,7 @@ def _innovation_directions(path: Array) -> tuple[Array, Array]:
     steps = np.diff(path.astype(np.float64), axis=1)
     known = np.isfinite(steps.sum(-1))
     runs = sliding_window_view(np.where(known[..., None], steps, 0), ORDER + 1, axis=1)
-    errors = innovations(runs.reshape(len(path), -1, ORDER + 1), RIDGE).reshape(runs.shape[:-1])
+    errors = prediction_errors(runs.reshape(len(path), -1, ORDER + 1), RIDGE).reshape(runs.shape[:-1])
     errors *= known[:, ORDER:, None]
     directions = errors / (np.linalg.norm(errors, axis=-1, keepdims=True) + 1e-30)
     return directions.astype(np.float32), known[:, ORDER:]

@@ -194,3 +194,17 @@ def test_uneven_timing_that_both_sensors_have_proves_nothing():
     rows = np.arange(0, 8000, 8) + rng.integers(0, 3, 1000)
     smooth = lfilter([1], np.poly([0.985] * 3), rng.normal(size=(8003, 16)), axis=0)
     assert min(p_values_of_levels(two_sensors(smooth[rows]), span=4)) > 0.01
+
+
+@pytest.mark.parametrize("judge", [Rig.feed, Rig.survey])
+@pytest.mark.parametrize("lost_share", [0.01, 0.05])
+@pytest.mark.parametrize("are_related", [False, True])
+def test_meters_that_lose_the_same_rows_are_shared_only_if_they_count_the_same_load(judge, lost_share, are_related):
+    rng = np.random.default_rng(0)
+    ticks = np.flatnonzero(rng.random(1200) > lost_share)
+    loads = slow(rng, 1200, 30, 2)
+    rates = 1 + 0.3 * (loads[:, :1] if are_related else loads) + 0.1 * slow(rng, 1200, 30, 2)
+    totals = rates.cumsum(axis=0)[ticks]
+    rig = Rig(ticks=ticks)
+    judge(rig, a=totals[:, :1], b=totals[:, 1:])
+    assert ("shared" in [*rig.verdicts, rig.verdict]) == are_related

@@ -31,7 +31,9 @@ def follows(column, truth):
 class Rig:
     """A sensor is absent where it reads NaN."""
 
-    def __init__(self, sensors="ab", saved=None, rate_hz=1, run_rows=RUN_ROWS):
+    def __init__(self, sensors="ab", saved=None, rate_hz=1, run_rows=RUN_ROWS, ticks=None):
+        """`ticks` numbers the rows that were not lost."""
+        self.ticks = ticks
         self.run_rows = run_rows
         self.config = RigConfig(sensors={name: {} for name in sensors}, learning={"dims": DIMS})
         self.schema = first_schema(self.config)
@@ -86,7 +88,7 @@ class Rig:
 
     def _runs(self, sensors, estimates, segment):
         count = len(next(iter(sensors.values())))
-        t_ns = (self.rows + np.arange(count)) * self.period_ns
+        t_ns = (self.rows + (np.arange(count) if self.ticks is None else self.ticks[:count])) * self.period_ns
         self.rows += count
         batches = {
             name: SensorBatch(InputSpec(x.shape[1:]), x, np.where(np.isnan(x[:, 0]), -1, np.arange(count)), t_ns)

@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 from msgspec.structs import asdict, replace
 
+from coincide.fusion.analysis.sharing.variables.independence import Series
 from coincide.fusion.analysis.sharing.variables.interim import Interim
 from coincide.fusion.analysis.sharing.variables.model import TESTED_POINTS, Model, Points
 from coincide.fusion.analysis.sharing.variables.proof import Proof
@@ -128,11 +129,12 @@ class FeatureScale(VariableScale):
         return Interim(**asdict(self.state.interim))
 
     def _learned(self, batch: list[Array], rig: RigStanding) -> ScaleState:
-        values, known = batch
+        values, known, t_ns = batch
         interim = self._interim.emptied()
         if not rig.is_shared:
             levels = values[OVERLAP:, :: self.layout.terms(self.span).count]
-            interim = self._interim.advanced(levels, known[OVERLAP:], self.layout.channels, self.span, self._spacing_ns)
+            new = Series(t_ns[OVERLAP:], levels, known[OVERLAP:], self.layout.channels)
+            interim = self._interim.advanced(new, self.span, rig.shows_timing)
         model = self._advanced(Points(values, known), MEMORY_POINTS)
-        proof = self.proof.revised(model, rig.is_proven or interim.proves, interim.p_value)
+        proof = self.proof.revised(model, rig.is_proven or interim.proves, interim.p_value, may_prove=rig.may_prove)
         return ScaleState(model, proof, model.loadings, model.common_shares, interim=interim)

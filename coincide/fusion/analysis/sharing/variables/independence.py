@@ -4,7 +4,7 @@ Input: evenly spaced points of each sensor's features at one time scale, with th
 
 1. Each sensor is reduced to its principal components, and each of those to its innovations: what its own past does not
    predict. Slow signals then count for as many independent samples as they really have. The times at which it
-   changes by the clock are left out.
+   changes by the clock are left out, as are the steps across gaps and the components that show uneven timing.
 2. The innovations are replaced by their ranks, so that no few events decide.
 3. The statistic is the sum of the squared correlations between two sensors' components. It is computed at every shift
    in time, and the shifted ones show what chance gives. Chance is never taken to give less than in theory, nor
@@ -23,11 +23,11 @@ from itertools import pairwise
 from typing import Literal, NamedTuple, Self
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 from scipy import fft, ndimage, special
 
-from coincide.fusion.analysis.sharing.variables.timetable import without_timetable
-from coincide.fusion.stats.innovations import innovations
+from coincide.fusion.analysis.sharing.variables.timetable import is_scheduled
+from coincide.fusion.analysis.sharing.variables.timing import is_after_gap, shows_timing
+from coincide.fusion.stats.innovations import MAX_ORDER, innovations
 from coincide.fusion.values import Array, Stamps
 
 MIN_POINTS = 32
@@ -37,8 +37,6 @@ COMPONENT_COUNTS = (2, 6, 16, 32)
 MIN_POINTS_PER_COMPONENT = 6
 MAX_SHIFTED_PAIRS = 4
 """Only the pairs that correlate most are shifted. The risk is still shared among all."""
-AUTOREGRESSION_ORDER = 6
-AUTOREGRESSION_RIDGE = 1e-12
 MAX_SPAN_WITHOUT_CYCLES = 4
 MAX_CYCLE_LAGS = 8
 CYCLE_ERRORS = 3.0
@@ -109,21 +107,23 @@ def _ranked_innovations(t_ns: Stamps, x: Array, known: Array, rng: np.random.Gen
     if count < MIN_POINTS or not np.ptp(x, axis=0).any():
         return np.zeros((len(known), 0))
     components = _principal_components(x, min(COMPONENT_COUNTS[-1], count // MIN_POINTS_PER_COMPONENT))
-    is_kept, components = without_timetable(components, t_ns[known])
-    components = components[:, : len(components) // MIN_POINTS_PER_COMPONENT]
-    if len(components) < MIN_POINTS or not components.size:
+    steps = np.diff(components, axis=0, prepend=components[:1])
+    is_kept = ~(is_scheduled(steps, t_ns[known]) | is_after_gap(t_ns[known]))
+    steps = steps[is_kept][1:]
+    is_usable = steps.any(axis=0) & ~shows_timing(steps, np.diff(t_ns[known], prepend=0)[is_kept][1:])
+    steps = steps[:, is_usable][:, : len(steps) // MIN_POINTS_PER_COMPONENT]
+    if len(steps) < MIN_POINTS - 1 or not steps.size:
         return np.zeros((len(known), 0))
 
-    order = min(AUTOREGRESSION_ORDER, len(components) // 16)
-    runs = np.ascontiguousarray(sliding_window_view(components.T, order + 1, axis=1))
-    errors = innovations(runs, AUTOREGRESSION_RIDGE).T
+    joined = np.pad(steps, ((1, 0), (0, 0))).cumsum(axis=0)
+    errors = innovations(joined - joined.mean(axis=0))
     if variant == "without cycles":
         errors = np.column_stack([_without_cycles(series) for series in errors.T])
     # Ties are broken at random, since one step in a flat line would otherwise be all of its variance.
     errors += rng.normal(0, 1e-3, errors.shape) * errors.std(axis=0)
     ranks = errors.argsort(axis=0).argsort(axis=0) - (len(errors) - 1) / 2
     white = np.zeros((len(known), ranks.shape[1]))
-    white[np.flatnonzero(known)[is_kept][order:]] = np.linalg.qr(ranks)[0] * np.sqrt(len(ranks))
+    white[np.flatnonzero(known)[is_kept][-len(ranks) :]] = np.linalg.qr(ranks)[0] * np.sqrt(len(ranks))
     return white
 
 
@@ -189,7 +189,7 @@ def _pair_p_value(x: Array, y: Array, variant: Variant) -> float:
 
     overlaps = products(x[:, :1] != 0, y[:, :1] != 0)[0, 0].round()
     is_far = (np.abs(shifts) > near_points) & (overlaps >= overlaps[reach] / 4)
-    if overlaps[reach] < MIN_POINTS - AUTOREGRESSION_ORDER or not is_far.any():
+    if overlaps[reach] < MIN_POINTS - MAX_ORDER or not is_far.any():
         return 1.0
     squares = np.square(products(x, y))
     scatter = _scatter(x, y) / overlaps[reach]

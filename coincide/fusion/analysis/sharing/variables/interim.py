@@ -7,7 +7,6 @@ is weak. This test learns nothing, so it is often the first to show sleep stages
 over the looks in shares that sum to one.
 """
 
-from collections.abc import Sequence
 from typing import Self
 
 import numpy as np
@@ -16,6 +15,7 @@ from msgspec.structs import replace
 from coincide.fusion.analysis.sharing.risks import INTERIM_RISK
 from coincide.fusion.analysis.sharing.variables.independence import Series, p_values_of_levels
 from coincide.fusion.analysis.sharing.variables.proof import SCALE_COUNT
+from coincide.fusion.analysis.sharing.variables.timing import sensors_showing_timing
 from coincide.fusion.stored.variables import InterimState
 from coincide.fusion.values import Array
 
@@ -35,14 +35,19 @@ class Interim(InterimState, frozen=True):
     def emptied(self) -> Self:
         return type(self)(looks=self.looks)
 
-    def advanced(self, levels: Array, known: Array, channels: Sequence[int], span: int, spacing_ns: int) -> Self:
-        """`levels` is (points, channels) and `known` is (points, sensors). It looks once a third of them are new."""
-        untested = self.untested + len(levels)
-        if self.points:
+    def advanced(self, new: Series, span: int, is_left_out: Array) -> Self:
+        """It looks once a third of its points are new. `is_left_out` marks the sensors that show uneven timing."""
+        untested = self.untested + len(new.t_ns)
+        t_ns, levels, known, channels = new
+        if self.points and self.t_ns is not None:
+            t_ns = np.concatenate([self.t_ns, t_ns])[-MAX_POINTS:]
             levels = np.concatenate([self.points[0], levels])[-MAX_POINTS:]
             known = np.concatenate([self.points[1], known])[-MAX_POINTS:]
+        shows_timing = sensors_showing_timing(levels, t_ns, channels)
+        latest = replace(self, points=[levels, known], t_ns=t_ns, shows_timing=shows_timing)
         if untested < (MAX_POINTS if len(levels) == MAX_POINTS else max(MIN_NEW_POINTS, len(levels) // 3)):
-            return replace(self, points=[levels, known], untested=untested)
-        t_ns = np.arange(len(levels)) * spacing_ns
+            return replace(latest, untested=untested)
+        if span > 1:
+            known = known & ~(is_left_out | shows_timing)
         p_values = p_values_of_levels(Series(t_ns, levels, known, channels), span)
-        return type(self)([levels, known], 0, self.looks + 1, min(1.0, len(p_values) * min(p_values)))
+        return replace(latest, untested=0, looks=self.looks + 1, p_value=min(1.0, len(p_values) * min(p_values)))

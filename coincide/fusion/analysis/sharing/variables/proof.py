@@ -66,7 +66,7 @@ class Proof(ProofState, frozen=True):
         numbers = np.where(first & (self.numbers == 0), self.issued + 1, self.numbers)
         return replace(self, numbers=numbers, passed=self.passed | first, issued=self.issued + 1, verdict="shared")
 
-    def revised(self, model: Model, is_proven: bool, p_value: float = 1.0) -> Self:
+    def revised(self, model: Model, is_proven: bool, p_value: float = 1.0, *, may_prove: bool = True) -> Self:
         """`is_proven` is what is known of the rig so far, and `p_value` is that of the test of all points at once."""
         if len(model.unseen_steps) < _MIN_POINTS or not len(self.numbers):
             return replace(self, proven=self.proven or is_proven)
@@ -81,7 +81,7 @@ class Proof(ProofState, frozen=True):
 
         proven = self.proven or is_proven
         beat_shifts = False
-        if not proven and len(model.unseen_steps) >= _MIN_PROVING_POINTS:
+        if may_prove and not proven and len(model.unseen_steps) >= _MIN_PROVING_POINTS:
             passing = np.concatenate([steps.score, steps.pooled]) >= strict
             beat_shifts = bool(passing.any() and beats_its_shifts(model.unseen_steps[..., order])[passing].any())
             proven = beat_shifts and self.beat_shifts

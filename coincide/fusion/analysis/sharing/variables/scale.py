@@ -46,6 +46,13 @@ class RigStanding(NamedTuple):
     """Whether any test has ever shown that the sensors are related."""
     is_shared: bool
     """Whether that is the verdict now."""
+    shows_timing: Array
+    """For each sensor, whether uneven timing shows in it at some scale."""
+
+    @property
+    def may_prove(self) -> bool:
+        """A direction mixes all sensors, so it proves nothing if two of them show the timing."""
+        return bool(self.shows_timing.sum() < 2)
 
 
 class VariableScale(ABC):
@@ -55,12 +62,14 @@ class VariableScale(ABC):
         self.span = span
         self.layout = layout
         self.sets = sets
-        self._pending = [state.pending] if state.pending else []
         self._pending_count = len(state.pending[0]) if state.pending else 0
+        pending_ns = np.arange(self._pending_count) if state.pending_ns is None else state.pending_ns
+        self._pending = [[*state.pending, pending_ns]] if state.pending else []
+        """Samples, each followed by its times."""
         self._decimator = Decimator()
         self._row_count = self._spacing_ns = self._period_ns = 0
         self._whole_spacing_rows: int | None = None
-        self._adopt(replace(state, pending=[]))
+        self._adopt(replace(state, pending=[], pending_ns=None))
 
     @abstractmethod
     def projection(self, left_out: frozenset[str]) -> Projection:
@@ -109,7 +118,7 @@ class VariableScale(ABC):
         rows = self.updates(frames)
         rows = rows[self._decimator.take(self._row_count + rows, spacing_rows)]
         self._row_count += frames.features.length
-        sample = self.paired(self.sample(frames, rows, left_out)) if len(rows) else []
+        sample = self.paired([*self.sample(frames, rows, left_out), frames.tuples.t_ns[rows]]) if len(rows) else []
         if sample and len(sample[0]):
             self._pending.append(sample)
             self._pending_count += len(sample[0])
@@ -149,7 +158,8 @@ class VariableScale(ABC):
         return True
 
     def stored(self) -> ScaleState:
-        return replace(self.state, pending=self._batch())
+        batch = self._batch()
+        return replace(self.state, pending=batch[:-1], pending_ns=batch[-1] if batch else None)
 
     def _adopt(self, state: ScaleState) -> None:
         self.state = state

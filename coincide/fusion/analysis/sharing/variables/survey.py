@@ -20,6 +20,7 @@ from coincide.fusion.analysis.sharing.variables.independence import (
 from coincide.fusion.analysis.sharing.variables.scale import VariableScale
 from coincide.fusion.analysis.sharing.variables.standstill import is_moving
 from coincide.fusion.analysis.sharing.variables.timetable import may_hide_timetable
+from coincide.fusion.analysis.sharing.variables.timing import sensors_showing_timing
 from coincide.fusion.scoring.frames import Frames
 from coincide.fusion.stats.decimation import Decimator
 from coincide.fusion.stored.variables import QuantitiesState
@@ -79,7 +80,9 @@ class Survey:
         """`is_proven` is what the stream has shown. Returns the history from which to choose the quantities."""
         samples = [scale.paired(points.sample()) for scale, points in zip(self.scales, self._points, strict=True)]
         # The towers' scale comes first. They have seen the whole recording, so it can prove nothing.
-        tests = [[], *map(_p_values, self.scales[1:], samples[1:])]
+        linear = list(zip(self.scales, samples, strict=True))[1:]
+        shows_timing = np.any([_shows_timing(scale, sample) for scale, sample in linear], axis=0)
+        tests = [[], *(_p_values(scale, sample, shows_timing) for scale, sample in linear)]
         test_count = sum(map(len, tests))
         p_values = [test_count * min(each) if each else 1.0 for each in tests]
         is_proven = is_proven or min(p_values) < RECORDING_RISK
@@ -110,13 +113,22 @@ def _while_moving(scale: VariableScale, sample: list[Array]) -> list[Array]:
     return [values[is_kept], known[is_kept]]
 
 
-def _p_values(scale: VariableScale, sample: list[Array]) -> list[float]:
+def _shows_timing(scale: VariableScale, sample: list[Array]) -> Array:
+    if not sample:
+        return np.zeros(len(scale.sets), bool)
+    values, _, t_ns = sample
+    return sensors_showing_timing(values[:, :: scale.layout.terms(scale.span).count], t_ns, scale.layout.channels)
+
+
+def _p_values(scale: VariableScale, sample: list[Array], shows_timing: Array) -> list[float]:
     """Of all features, and of the levels alone, which the noise of trends and bands would otherwise drown."""
     if not sample or len(sample[0]) < MIN_POINTS:
         return []
     values, known, t_ns = sample
     if scale.span > 1 and may_hide_timetable(t_ns):
         return []
+    if scale.span > 1:
+        known = known & ~shows_timing
     terms = scale.layout.terms(scale.span).count
     of_levels = p_values_of_levels(Series(t_ns, values[:, ::terms], known, scale.layout.channels), scale.span)
     return [p_value(Series(t_ns, values, known, scale.model.sizes)), *of_levels] if terms > 1 else of_levels

@@ -1,6 +1,6 @@
 """Finds the times of day and of the week at which a sensor changes by the clock: analysis of variance on its steps.
 
-Input: one sensor's components, and their times. Output: the same without the steps that belong to a timetable.
+Input: the steps of one sensor's components, and their times. Output: which steps belong to a timetable.
 
 Unrelated machines start and stop together if they keep the same working hours. That is not quite a cycle, since
 weekends and holidays break it, so the true alignment beats every shift. A test of independence must therefore leave
@@ -31,16 +31,7 @@ def may_hide_timetable(t_ns: Stamps) -> bool:
     return bool(np.median(np.diff(t_ns)) > MAX_SHARP_SPACING_NS and np.ptp(t_ns) < MIN_BLURRED_NS)
 
 
-def without_timetable(components: Array, t_ns: Stamps) -> tuple[Array, Array]:
-    """Marks the points that are kept, and joins their steps up again. Components that then stand still are dropped."""
-    steps = np.diff(components, axis=0, prepend=components[:1])
-    is_kept = ~_is_scheduled(steps, t_ns)
-    steps = steps[is_kept]
-    joined = steps[:, steps[1:].any(axis=0)].cumsum(axis=0)
-    return is_kept, joined - joined.sum(axis=0) / max(1, len(joined))
-
-
-def _is_scheduled(steps: Array, t_ns: Stamps) -> Array:
+def is_scheduled(steps: Array, t_ns: Stamps) -> Array:
     """`steps` is (points, components), and `t_ns` is when each ends."""
     scheduled = np.zeros(len(steps), bool)
     for period_ns in PERIODS_NS:

@@ -133,14 +133,14 @@ class TowerScale(VariableScale):
 
     def _learned(self, batch: list[Array], rig: RigStanding) -> ScaleState:
         state = self.state
-        estimates, readings = batch
+        estimates, readings, _ = batch
         means, counts = self._halves(estimates)
         expanded = _expanded(means)
         # Young towers change fast, so the memory grows with their age.
         memory_points = min(max(state.model.points / 2, len(means)), _MEMORY_POINTS)
         points = Points(expanded.reshape(len(expanded), -1), counts > 0)
         model = self._advanced(points, memory_points)
-        proof = self.proof.revised(model, rig.is_proven)
+        proof = self.proof.revised(model, rig.is_proven, may_prove=rig.may_prove)
 
         weights, _ = _reader(model)
         thinned = slice(None, None, 1 + estimates[..., 0].size // _ATTRIBUTED_ESTIMATES)

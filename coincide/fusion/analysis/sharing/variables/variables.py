@@ -3,6 +3,8 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from coincide.fusion.analysis.conditions import Conditions
 from coincide.fusion.analysis.sharing.variables.catalogue import Catalogue
 from coincide.fusion.analysis.sharing.variables.feature_scale import FeatureScale
@@ -72,7 +74,8 @@ class Variables:
 
     def fit(self, conditions: Conditions, *, is_last: bool) -> None:
         """Each scale whose batch is full learns from it. At the end of the input, each learns from what it has."""
-        rig = RigStanding(self._is_proven(conditions), conditions.towers_share or self.sharing.verdict == "shared")
+        is_shared = conditions.towers_share or self.sharing.verdict == "shared"
+        rig = RigStanding(self._is_proven(conditions), is_shared, self._shows_timing())
         has_learned = [self._fit(scale, rig, is_last) for scale in self._scales]
         if not any(has_learned):
             return
@@ -162,6 +165,13 @@ class Variables:
 
     def _is_proven(self, conditions: Conditions) -> bool:
         return conditions.towers_share or any(scale.proof.proven for scale in self._scales)
+
+    def _shows_timing(self) -> Array:
+        shows_timing = np.zeros(len(self._schema.features.sensors), bool)
+        for scale in self._scales:
+            if scale.state.interim.shows_timing is not None:
+                shows_timing |= scale.state.interim.shows_timing
+        return shows_timing
 
     def _conclude(self, *, reviews: bool) -> None:
         self._snapshot = None
