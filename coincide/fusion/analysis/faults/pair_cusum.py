@@ -23,8 +23,9 @@ CLOSE_SHARE = 0.07
 """Of lagged points, which lie too close to count against a pair."""
 MIN_DEPTH = 0.6
 """That line lies at least so far under their mean, or a dead sensor whose estimate rests at the centre would pass."""
-MAX_DEPTH_SHARE = 0.6
-"""Of the way from the lagged points to the healthy ones, or a weak pair would always be past the line."""
+DEPTH_SHARES = (0.25, 0.6)
+"""The least and the most of the way from the lagged points to the healthy ones. Else a close pair would be credited
+with points that are fifty times worse than its usual ones, and a weak pair would always be past the line."""
 MIN_LIMIT_LAGS = 0.6
 MIN_LIMIT_POINTS = 8
 MENDING_LAGS = 2.0
@@ -78,7 +79,8 @@ class PairCusum:
         true = self._measured(points.true)
         contrast = self._lagged.mean - self._healthy.mean
         watched = (contrast >= MIN_CONTRAST) | self.broken
-        line = self._lagged.mean - np.minimum(np.maximum(self._depth.mean, MIN_DEPTH), MAX_DEPTH_SHARE * contrast)
+        depth = np.clip(np.maximum(self._depth.mean, MIN_DEPTH), *(share * contrast for share in DEPTH_SHARES))
+        line = self._lagged.mean - depth
         against, count = mean_and_count(np.sign(true - line[..., None]))
         lags = points.lags_each * count * ~resting
         self._absent_lags = (self._absent_lags + points.lags_each * len(points.t_ns)) * (count == 0)
