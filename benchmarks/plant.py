@@ -1,6 +1,6 @@
 """The plant alarm beside ridge regression and PCA: python -m benchmarks.plant PART.
 
-`plants`, `transmitters`, `walks` and `process` judge the readings alone, without towers. `size` is a whole replay.
+All but `size` judge the readings alone, without towers. That is a whole replay.
 """
 
 import resource
@@ -13,7 +13,9 @@ import click
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from benchmarks.plant_rig import Plant
+from benchmarks.plant_rig import HOUR_NS, Plant
+from benchmarks.plant_rig import tags as one_each
+from coincide.fusion.analysis.faults.episodes import episodes_of
 from coincide.simulation import vector_rig
 from coincide.simulation.tags import plant_readings
 
@@ -24,6 +26,9 @@ RECOVERY = 20
 WARMING = 1000
 BIAS_ROWS = 60
 BIAS_SPREADS = (1, 0.5) * 3
+LASTING_ROWS = 600
+DRIFT_ROWS = 1350
+DRIFT_SPREADS = 1.6
 TIED = ("GTEP", "TIT", "TEY", "CDP")
 FAULTS = {
     "bias of half a spread": lambda x, spread, rng: x + spread / 2,
@@ -179,6 +184,49 @@ def plants(folder, draws):
                 f"  {name}: {c['named']} of {c['biases']} biases, {c['found']} of {c['gross']} gross faults, ", end=""
             )
             print(f"{1000 * c['false'] / c['rows']:.2f} false in 1,000 rows, open {c['open'] / c['rows']:.1%}")
+
+
+def trials(folder, rows, count):
+    """Each plant as it stands at `count` moments, with its next `rows` readings, its sound tags and all spreads."""
+    for path in sorted(folder.glob("*.npz")):
+        recording = np.load(path)
+        readings = recording["x"].astype(float)
+        excused = np.zeros(readings.shape, bool) | recording.get("faulty", False) | recording.get("doubtful", False)
+        spreads = np.nanstd(np.where(excused, np.nan, readings), axis=0)
+        plant = Plant(one_each(readings.shape[1]))
+        for start in np.linspace(WARMING, len(readings) - rows, count, dtype=int):
+            plant.play(readings[plant.row : start])
+            is_sound = ~excused[start : start + rows].any(0)
+            is_sound &= [not tag.faulty_channels for tag in plant.status.sensors.values()]
+            yield plant, readings[start : start + rows], np.flatnonzero(is_sound), spreads
+
+
+def spoiled(plant, readings, tag, errors):
+    """The episodes of that tag in a copy of the plant, which is given the readings with those errors."""
+    readings = readings.copy()
+    readings[:, tag] += errors
+    events = Plant(plant.widths, plant.detector.state(), plant.row).play(readings).events
+    return [each for each in episodes_of(events) if each.kind == "disagrees" and each.sensor == [*plant.widths][tag]]
+
+
+@main.command()
+@folder_argument
+def lasting(folder):
+    """What becomes of the episodes of biases that never end, and whether slow drifts in `vouched` tags are named."""
+    rng = np.random.default_rng(0)
+    outcomes = Counter()
+    for plant, readings, sound, spreads in trials(folder, DRIFT_ROWS, 6):
+        for size, tag in zip(BIAS_SPREADS[:2], rng.permutation(sound), strict=False):
+            for episode in spoiled(plant, readings[:LASTING_ROWS], tag, rng.choice([-1, 1]) * size * spreads[tag])[:1]:
+                if episode.raised_ns < (plant.row + BIAS_ROWS) * HOUR_NS:
+                    outcomes[
+                        "bias cleared" if episode.end_ns else "bias lapsed" if episode.cleared_ns else "bias open"
+                    ] += 1
+        is_vouched = np.array([tag.vouched for tag in plant.status.sensors.values()])
+        for tag in rng.permutation(sound[is_vouched[sound]])[:1]:
+            drift = np.linspace(0, rng.choice([-1, 1]) * DRIFT_SPREADS * spreads[tag], DRIFT_ROWS)
+            outcomes["drift named" if spoiled(plant, readings, tag, drift) else "drift missed"] += 1
+    print(dict(sorted(outcomes.items())))
 
 
 @main.command()

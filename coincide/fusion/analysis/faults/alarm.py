@@ -44,7 +44,7 @@ class Alarm:
         """Their towers suit them as they now are, so what their readings show is not held against the towers."""
         self._forgiven = set(saved.forgiven)
         """Accepted or changed back, while their towers have yet to catch up."""
-        self._unverified = set(saved.unverified)
+        self._lapsed = set(saved.unverified)
         """Their episodes have lapsed, and their readings have been learned as they are."""
         self._is_novel = saved.is_novel
 
@@ -85,7 +85,7 @@ class Alarm:
 
     def doubts(self, sensor: str) -> bool:
         """Whether the sensor is flagged in a way that the other parts have yet to take in."""
-        return sensor in self._changed - self._unverified or sensor in self.by_readings or sensor in self._episodes
+        return sensor in self._changed - self._lapsed or sensor in self.by_readings or sensor in self._episodes
 
     def has_new_tower(self, sensor: str) -> bool:
         return sensor in self._relearned
@@ -98,18 +98,21 @@ class Alarm:
 
     def hear_readings(self, now_ns: int, findings: Accusations, endings: Mapping[str, Ending] = {}) -> list[Event]:
         """`endings` are those of the findings that have just closed."""
-        mended = {name for name, ending in endings.items() if ending.until_ns is not None}
-        returned = self._relearned & (self._findings.keys() - findings.keys())
-        returned |= {name for name in mended & self._unverified if name not in self._findings}
-        lapsed = sorted(name for name in endings.keys() - mended if name in self._findings and name not in findings)
+        acquitted = self._findings.keys() - findings.keys()
+        lapsed = sorted(name for name, ending in endings.items() if name in acquitted and ending.until_ns is None)
+        # A sensor that has changed comes back when its finding closes, or when it undoes the step that had lapsed.
+        undone = {
+            name for name, ending in endings.items() if ending.until_ns is not None and name not in self._findings
+        }
+        returned = (self._relearned & acquitted) | (self._lapsed & undone)
+        without_episode = sorted((self._changed & returned) - self._episodes.keys())
         self._findings = findings
-        quietly = sorted(name for name in returned if name and name not in self._episodes and name in self._changed)
         for name in returned:
             self._forgive(name)
-        self._unverified.update(lapsed)
+        self._lapsed.update(lapsed)
         events = [event for name in lapsed for event in self._latch(now_ns, name)]
         events += self._merge(now_ns, endings)
-        return events + [self._agrees(now_ns, name, None, endings.get(name)) for name in quietly]
+        return events + [self._agrees(now_ns, name, None, endings.get(name)) for name in without_episode]
 
     def hear_novelty(self, now_ns: int, finding: NoveltyFinding | None) -> list[Event]:
         self._is_novel = finding is not None
@@ -161,7 +164,7 @@ class Alarm:
         self._changed = {new for old, new in names.items() if new and old in self._changed}
         self._relearned = {new for old, new in names.items() if old in self._relearned}
         self._forgiven = {new for old, new in names.items() if new and old in self._forgiven}
-        self._unverified = {new for old, new in names.items() if new and old in self._unverified}
+        self._lapsed = {new for old, new in names.items() if new and old in self._lapsed}
         self._findings = findings
         gone = [name for name in self._episodes if name and names.get(name) != name]
         return self._close(now_ns, gone, "it has been renamed, removed or renewed") + self._merge(now_ns)
@@ -180,7 +183,7 @@ class Alarm:
             events += self.hear_novelty(now_ns, None)
         self._suspects = {}
         self._findings = {}
-        for flags in (self._changed, self._relearned, self._forgiven, self._unverified):
+        for flags in (self._changed, self._relearned, self._forgiven, self._lapsed):
             flags.clear()
         return events
 
@@ -203,14 +206,14 @@ class Alarm:
             list(self._relearned),
             sorted(self._forgiven),
             self._is_novel,
-            sorted(self._unverified),
+            sorted(self._lapsed),
         )
 
     def _forgive(self, sensor: str | None) -> None:
         self._relearned.discard(sensor)
         if sensor:
             self._changed.discard(sensor)
-            self._unverified.discard(sensor)
+            self._lapsed.discard(sensor)
             if self._suspects.keys() & {sensor, None}:
                 self._forgiven.add(sensor)
 
@@ -238,7 +241,7 @@ class Alarm:
         }
         begun = [name for name in found if name not in self._episodes]
         ended = {name: t_ns for name, t_ns in self._episodes.items() if name not in found}
-        self._changed -= ended.keys() - self._relearned - self._unverified
+        self._changed -= ended.keys() - self._relearned - self._lapsed
         self._forgiven = {name for name in self._forgiven if self._suspects.keys() & {name, None}}
         self._episodes = {name: self._episodes.get(name, t_ns) for name, t_ns in found.items()}
         # The rig's episode goes on as a sensor's once that sensor is singled out, so it needs no all-clear then.
@@ -262,15 +265,16 @@ class Alarm:
         return replace(event, message=f"{sensor} disagrees with the others, so z leaves it out.", symptom="unrelated")
 
     def _agrees(self, now_ns: int, sensor: str | None, since_ns: int | None, ending: Ending | None) -> Event:
-        event = Event(
-            now_ns, EventKind.AGREES, sensor, since_ns=ending.since_ns if since_ns is None and ending else since_ns
-        )
-        if ending and ending.until_ns is None:
+        if since_ns is None and ending:
+            since_ns = ending.since_ns
+        until_ns = ending.until_ns if ending else now_ns
+        if until_ns is None:
             message = f"Nothing can tell any longer whether {sensor} is still off. It stays `changed`."
-            return replace(event, message=message)
-        if sensor in self._changed - self._unverified:
-            return replace(
-                event, message=f"{sensor} agrees through its new tower. It stays `changed` until it is accepted."
-            )
-        message = f"{sensor} agrees with the others again." if sensor else "The sensors agree again."
-        return replace(event, message=message, until_ns=ending.until_ns if ending else now_ns)
+        elif sensor in self._lapsed:
+            message = f"This fault of {sensor} is over. It stays `changed`, since an earlier one was not seen to end."
+        elif sensor in self._changed:
+            message = f"{sensor} agrees through its new tower. It stays `changed` until it is accepted."
+            until_ns = None
+        else:
+            message = f"{sensor} agrees with the others again." if sensor else "The sensors agree again."
+        return Event(now_ns, EventKind.AGREES, sensor, message=message, since_ns=since_ns, until_ns=until_ns)

@@ -25,9 +25,10 @@ from coincide.fusion.analysis.faults.findings import (
 from coincide.fusion.analysis.faults.knowledge import Calendar, declared_channels
 from coincide.fusion.analysis.faults.novelty import Novelty, NoveltyModel, Scored
 from coincide.fusion.analysis.faults.readings.expectation import Expectation
+from coincide.fusion.analysis.faults.readings.findings import Finding
 from coincide.fusion.analysis.faults.readings.outlook import Points
 from coincide.fusion.analysis.faults.readings.saving import restored, state_of
-from coincide.fusion.analysis.faults.readings.watch import MEMORY_POINTS, Change, Watch
+from coincide.fusion.analysis.faults.readings.watch import MEMORY_POINTS, Watch
 from coincide.fusion.analysis.faults.recalibration import calibrations_of
 from coincide.fusion.analysis.faults.spans import WATCHED_POINTS_PER_LAG, Spans
 from coincide.fusion.analysis.faults.wording import accusations_of, novelty_finding
@@ -202,9 +203,10 @@ class FaultDetector:
             self._curvature.add(residuals, stride["estimates"], lines.sound)
         self._judge_novelty(stride, conditions, reports)
         if outlook:
-            changes = self._watch.advance(watched, outlook)
-            if changes:
-                reports.accusations.append((changes[0].t_ns, self.accusations, self._endings(changes)))
+            opened, closed = self._watch.advance(watched, outlook)
+            if opened or closed:
+                now_ns = watched.t_ns.item(outlook.length - 1)
+                reports.accusations.append((now_ns, self.accusations, self._endings(closed)))
             if outlook.is_fit_due:
                 self._learn_from_baseline()
             if outlook.is_eventful:
@@ -228,14 +230,15 @@ class FaultDetector:
                 finding = novelty_finding(novelty, self._novelty.contributions, self._schema.readings, self._channels)
             reports.novelty.append((t_ns[is_running].item(point), finding))
 
-    def _endings(self, changes: list[Change]) -> dict[str, Ending]:
-        """A sensor's fault has no end for as long as a finding against any of its channels has only lapsed."""
+    def _endings(self, closed: list[Finding]) -> dict[str, Ending]:
+        """A sensor's fault has no end while a finding against another of its channels has only lapsed."""
         layout = self._schema.readings
-        lapsed = {layout.locate(channel)[0] for channel in self._watch.cases.lapsed}
         endings = {}
-        for finding in (change.finding for change in changes if not change.is_open):
+        for finding in closed:
             sensor = layout.locate(finding.channel)[0]
-            endings[sensor] = Ending(finding.since_ns, None if sensor in lapsed else finding.sound_since_ns)
+            others = self._watch.cases.lapsed.keys() - {finding.channel}
+            has_lapsed = finding.has_lapsed or any(layout.locate(channel)[0] == sensor for channel in others)
+            endings[sensor] = Ending(finding.since_ns, None if has_lapsed else finding.sound_since_ns)
         return endings
 
     def _learn_from_baseline(self) -> None:

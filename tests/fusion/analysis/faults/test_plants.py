@@ -84,6 +84,16 @@ def test_a_jump_that_cannot_be_followed_stays_flagged_until_it_is_undone():
     assert not plant.alarm.status().sensors["t03"].changed
 
 
+@pytest.mark.parametrize(("size", "stop", "seen_stop"), [(2, 510, 510), (0.8, 640, None)])
+def test_undoing_a_later_fault_does_not_clear_an_earlier_one(size, stop, seen_stop):
+    readings = np.column_stack([one_load(6, 660, 3), smooth(np.random.default_rng(60), 660, 60)])
+    readings[300:, 3] += 0.8
+    readings[500:stop, 3] += size
+    plant = played(readings)
+    assert episodes(plant)[:2] == [("t03", "jump", 300, None), ("t03", "jump", 500, seen_stop)]
+    assert plant.alarm.status().sensors["t03"].changed
+
+
 def test_a_jump_is_followed_for_as_long_as_loose_witnesses_show_it():
     readings = one_load(24, 800, 4)
     readings[:, 3] += 0.8 * smooth(np.random.default_rng(1), 800, 20)

@@ -9,7 +9,7 @@ import numpy as np
 
 from coincide.fusion.analysis.faults.readings.autoregression import Autoregression
 from coincide.fusion.analysis.faults.readings.channels import Coding, Declared
-from coincide.fusion.analysis.faults.readings.columns import as_scale, medians, quantiles
+from coincide.fusion.analysis.faults.readings.columns import as_scale, medians, quantiles, robust_deviations
 from coincide.fusion.analysis.faults.readings.gaps import filled
 from coincide.fusion.analysis.faults.readings.habits import ARMING_POINTS, Habits
 from coincide.fusion.analysis.faults.readings.history import History
@@ -159,7 +159,7 @@ def _tail_deviation(residuals: Array) -> Array:
     later = np.abs(residuals[len(residuals) // 3 :])
     # Only what lasts is accused, so lone spikes need not count.
     lasting = np.minimum(later[1:], later[:-1])
-    return np.fmax(medians(later) / 0.67, quantiles(lasting, [0.98])[0] / 2.3)
+    return np.fmax(robust_deviations(later), quantiles(lasting, [0.98])[0] / 2.3)
 
 
 def _second_peaks(scores: Array) -> Array:

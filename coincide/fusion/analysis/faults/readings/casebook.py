@@ -27,9 +27,16 @@ class Casebook:
         findings = [finding.after(course, t_ns) for finding, course in zip(self.open.values(), courses, strict=True)]
         over = [finding for finding in findings if finding.is_over]
         self.open = {finding.channel: finding for finding in findings if not finding.is_over}
-        self.lapsed |= {finding.channel: finding for finding in over if finding.has_lapsed}
         self.silent |= {finding.channel: finding.relation for finding in over}
+        for finding in over:
+            if finding.has_lapsed:
+                self._note_lapse(finding)
         return over
+
+    def _note_lapse(self, finding: Finding) -> None:
+        """Steps that lapse one after another add up, so undoing the last of them clears nothing."""
+        earlier = self.lapsed.get(finding.channel)
+        self.lapsed[finding.channel] = earlier._replace(size=earlier.size + finding.size) if earlier else finding
 
     def mend(self, suspicion: Suspicion, onset_ns: int) -> Finding | None:
         """If the suspected step only undoes a lapsed finding, ends that and returns it."""

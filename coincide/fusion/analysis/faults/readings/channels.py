@@ -29,12 +29,6 @@ class Declared(NamedTuple):
     needs_witness: Array
     """True for a waveform or a fast signal, which may step by itself."""
 
-    @classmethod
-    def nothing(cls, owners: Array) -> Self:
-        unsaid = np.full(len(owners), np.nan)
-        everyone = np.ones(len(owners), bool)
-        return cls(owners, (None,) * len(owners), unsaid, unsaid, unsaid, everyone, ~everyone)
-
 
 class Angle(NamedTuple):
     circle: Circle

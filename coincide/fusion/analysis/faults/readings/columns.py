@@ -19,6 +19,11 @@ def medians(table: Array) -> Array:
     return quantiles(table, [0.5])[0]
 
 
+def robust_deviations(table: Array) -> Array:
+    """About zero. For a Gaussian column, its standard deviation."""
+    return medians(np.abs(table)) / 0.67
+
+
 def as_scale(size: Array, value: Array) -> Array:
     """`size`, but a channel that is constant at `value` gets a scale that rounding cannot reach."""
     return np.maximum(size, 1e-9 * np.abs(value) + 1e-30)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from coincide.fusion.analysis.faults.readings.baseline import Baseline
-from coincide.fusion.analysis.faults.readings.columns import medians
+from coincide.fusion.analysis.faults.readings.columns import medians, robust_deviations
 from coincide.fusion.analysis.faults.readings.regression import Regression, Relation
 from coincide.fusion.stats.places import rearranged
 from coincide.fusion.values import Array
@@ -26,6 +26,7 @@ LIMIT = 8.0
 AGREEING_ERRORS = 1.5
 """A season moves every relation a little, and a drift only one. So the others must have kept this close."""
 SECOND_LIMIT = 3
+"""In standard deviations, for the suspect's departure from its witnesses without the chief of them."""
 MIN_DRIFT_SPREADS = 0.5
 """Sound tags of real plants creep by less against each other, with seasons and fouling."""
 MAX_DISTANCE = 2
@@ -85,7 +86,7 @@ def find_drift(anchors: list[Anchor], history: Array, baseline: Baseline, strict
             continue
         relation = anchor.regression.relation(channel, absent)
         is_familiar = np.median(relation.predict(window).distances) < MAX_DISTANCE
-        is_even = medians(np.abs(residuals - size)).item() / 0.67 < MAX_SCATTER_ERRORS * error
+        is_even = robust_deviations(residuals - size).item() < MAX_SCATTER_ERRORS * error
         if is_familiar and is_even and _has_two_witnesses(anchor, window, absent, channel, baseline):
             return Drift(channel, relation, float(error), size)
     return None

@@ -7,7 +7,7 @@ and the output a mask of its readings.
 import numpy as np
 
 from coincide.fusion.analysis.faults.readings.baseline import RIDGE, Baseline
-from coincide.fusion.analysis.faults.readings.columns import as_scale, medians, streaks
+from coincide.fusion.analysis.faults.readings.columns import as_scale, medians, robust_deviations, streaks
 from coincide.fusion.analysis.faults.readings.gaps import filled
 from coincide.fusion.analysis.faults.readings.regression import Regression
 from coincide.fusion.values import Array
@@ -34,7 +34,7 @@ def early_faults(levels: Array, baseline: Baseline) -> Array:
     for _ in range(ROUNDS):
         prediction = Regression.fit(table[kept], scale, RIDGE).predict(table)
         departures = np.abs(prediction.scores - medians(prediction.scores))
-        departures /= np.maximum(medians(departures) / 0.67, 0.1)
+        departures /= np.maximum(robust_deviations(departures), 0.1)
         kept = ~(is_early & (departures > TRIMMING_LIMIT)).any(1)
         if 2 * kept.sum() < len(kept):
             return faults

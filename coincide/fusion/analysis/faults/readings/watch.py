@@ -16,7 +16,7 @@ from coincide.fusion.analysis.faults.readings.baseline import MIN_FITTED_POINTS,
 from coincide.fusion.analysis.faults.readings.casebook import Casebook
 from coincide.fusion.analysis.faults.readings.channels import Coding, Declared
 from coincide.fusion.analysis.faults.readings.clearing import course_of
-from coincide.fusion.analysis.faults.readings.detectors import Detectors
+from coincide.fusion.analysis.faults.readings.detectors import Detectors, Scan
 from coincide.fusion.analysis.faults.readings.findings import Course, Finding, Suspicion, Symptom, onset_of
 from coincide.fusion.analysis.faults.readings.habits import Habits
 from coincide.fusion.analysis.faults.readings.history import History
@@ -41,12 +41,11 @@ REVIEWED_POINTS = 512
 """Until so many are learned, each fit looks for faults that came before anything could be named."""
 
 
-class Change(NamedTuple):
-    """A finding has opened or closed at the point `t_ns`."""
+class Changes(NamedTuple):
+    """The findings that have opened and closed with one point."""
 
-    t_ns: int
-    finding: Finding
-    is_open: bool
+    opened: list[Finding]
+    closed: list[Finding]
 
 
 class Watch:
@@ -116,44 +115,51 @@ class Watch:
             scan = scan._replace(suspicions=[])
         return Outlook(count, count == until_fit, scan, courses, new_angle)
 
-    def advance(self, points: Points, outlook: Outlook) -> list[Change]:
-        """Takes the first `outlook.length` of the points that gave the outlook."""
-        count = outlook.length
-        scan = outlook.scan
-        self._foresight = self._foresight and self._foresight.after(count)
-        t_ns, readings, is_learnable = points.rows(slice(count))
-        taken = History.blank(count, len(self.flat))._replace(t_ns=t_ns, readings=readings)
-        taken.faulty[:] = self.accused
-        if scan:
-            taken.residuals[:] = scan.residuals[CONTEXT_POINTS:][:count]
-            taken.step_scores[:] = scan.step_scores[:count]
-            self.flat = scan.flat[CONTEXT_POINTS + count - 1]
+    def advance(self, points: Points, outlook: Outlook) -> Changes:
+        """Takes the first `outlook.length` of the points that gave the outlook. The changes come with the last."""
+        self._foresight = self._foresight and self._foresight.after(outlook.length)
+        points = points.rows(slice(outlook.length))
+        taken = self._as_history(points, outlook.scan)
         judged = self.recent.joined(taken)
-        self.recent = judged.rows(slice(count, None))
-        self.history = self.history.joined(taken.rows(is_learnable))
-        self.learned += int(is_learnable.sum())
-        self.until_fit -= int(is_learnable.sum())
+        self.recent = judged.rows(slice(outlook.length, None))
+        self.history = self.history.joined(taken.rows(points.is_learnable))
+        self.learned += int(points.is_learnable.sum())
+        self.until_fit -= int(points.is_learnable.sum())
+        if outlook.scan:
+            self.flat = outlook.scan.flat[CONTEXT_POINTS + outlook.length - 1]
 
-        closed = self.cases.follow(outlook.courses, t_ns)
-        for finding in closed:
-            self._learn_again(finding)
-        news = []
-        for suspicion in scan.suspicions if scan else []:
-            mended = self.cases.mend(suspicion, int(judged.t_ns[suspicion.onset]))
-            if mended:
-                self._unlearn(mended)
-                closed.append(mended)
-            else:
-                news.append(suspicion)
-        opened = self._open(news, judged.t_ns) if news else []
+        opened, closed = self._review_findings(outlook, judged.t_ns)
         if outlook.new_angle is not None:
             self.coding = self.coding.with_angle(outlook.new_angle, self.history.joined(taken).readings, self.declared)
         if self.until_fit <= 0:
             opened += self._open_drift()
         if self.until_fit <= 0 or outlook.new_angle is not None:
             self._fit()
-        now_ns = int(t_ns[-1])
-        return [Change(now_ns, each, False) for each in closed] + [Change(now_ns, each, True) for each in opened]
+        return Changes(opened, closed)
+
+    def _as_history(self, points: Points, scan: Scan | None) -> History:
+        count = len(points.t_ns)
+        taken = History.blank(count, len(self.flat))._replace(t_ns=points.t_ns, readings=points.readings)
+        taken.faulty[:] = self.accused
+        if scan:
+            taken.residuals[:] = scan.residuals[CONTEXT_POINTS:][:count]
+            taken.step_scores[:] = scan.step_scores[:count]
+        return taken
+
+    def _review_findings(self, outlook: Outlook, t_ns: Array) -> Changes:
+        """`t_ns` begins with the stamps of the context, as the outlook's scan does."""
+        closed = self.cases.follow(outlook.courses, t_ns[CONTEXT_POINTS:])
+        for finding in closed:
+            self._learn_again(finding)
+        new = []
+        for suspicion in outlook.scan.suspicions if outlook.scan else []:
+            mended = self.cases.mend(suspicion, int(t_ns[suspicion.onset]))
+            if mended:
+                self._unlearn(mended)
+                closed.append(mended)
+            else:
+                new.append(suspicion)
+        return Changes(self._open(new, t_ns) if new else [], closed)
 
     def _learn_again(self, over: Finding) -> None:
         """From when the channel was sound again. If its finding has lapsed, it is learned as it now is."""
