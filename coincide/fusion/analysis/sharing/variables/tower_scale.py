@@ -150,7 +150,9 @@ class TowerScale(VariableScale):
         pace = len(expanded) / (len(expanded) + min(state.model.points, _ATTRIBUTION_POINTS))
         loadings = state.loadings + pace * (_unit(readings).T @ variables - state.loadings)
         shares = state.shares + pace * (shares / (shares.sum(0) + 1e-9) - state.shares)
-        stride = _stride(model, state.stride, len(expanded)) if proof.verdict == "shared" else 1
+        # Dense points hasten a proof. Where none can come of them, they would only mix the harmonics in.
+        is_straightening = proof.verdict == "shared" or (not rig.may_prove and proof.passed.any())
+        stride = _stride(model, state.stride, len(expanded)) if is_straightening else 1
         latest = means[OVERLAP:][counts[OVERLAP:].all(1)]
         latest = (latest if state.latest is None else np.concatenate([state.latest, latest]))[-_COUNTED_POINTS:]
         return ScaleState(model, proof, loadings, shares, stride, latest)
