@@ -122,6 +122,20 @@ def test_many_weak_relations_beat_their_shifts_together():
     assert beats[:8].mean() < 0.5
 
 
+def test_the_towers_points_spread_out_while_uneven_timing_holds_the_proof_back():
+    """Points that lay close together until the proof came would leave an angle mixed with its harmonics."""
+    rng = np.random.default_rng(0)
+    ticks = np.flatnonzero(rng.random(700) > 0.05)
+    angle = np.cumsum(0.05 + 0.02 * rng.normal(size=700))[ticks, None]
+    circle = np.hstack([np.cos(angle), np.sin(angle), np.zeros((len(ticks), DIMS - 2))])
+    estimates = 2 * circle + 0.02 * rng.normal(size=(2, *circle.shape))
+    meters = (1 + 0.1 * slow(rng, 700, 30, 2)).cumsum(axis=0)[ticks]
+    rig = Rig(ticks=ticks, run_rows=50)
+    rig.feed(estimates, a=meters[:, :1], b=meters[:, 1:])
+    assert rig.verdict != "shared"
+    assert rig.variables.state().scales[0].stride > 1
+
+
 def test_harmonics_and_noise_are_not_counted():
     rng = np.random.default_rng(9)
     x, y = rng.normal(size=(2, 384))
