@@ -10,8 +10,6 @@ from coincide.fusion.values import NS_PER_S, InputSpec
 
 SLICE_STEPS = 25
 """The learner reads its messages between slices of this many steps."""
-MIN_ROUND_STEPS = 2 * SLICE_STEPS
-"""Validating and loading a model costs as much as some 20 steps."""
 VALIDATION_ROWS = 256
 
 FIRST_STEPS = 150
@@ -20,6 +18,7 @@ MAX_FINAL_STEPS = 1000
 
 _MAX_DRAWS = 32  # Each tuple is drawn so often on average, since slow data holds no more for having taken long.
 _MAX_TAG_DRAWS = 8  # A tower that reads only tags has little to find, and finds it early.
+_AGE_PER_ROUND_STEP = 25
 _MIN_RETRAINING_STEPS = 200
 _MAX_RETRAINING_STEPS = 1000
 
@@ -85,6 +84,14 @@ def fixed_steps(budget: TrainingBudget, tuples: int, span_ns: int, steps: int) -
     """The same at a rate that the user has set."""
     earned = min(budget.steps_per_s * span_ns / NS_PER_S, tuples)
     return math.ceil(2 * earned if steps < budget.youth.eager_steps else earned)
+
+
+def round_steps(steps: int) -> int:
+    """The fewest that are worth a round, since validating and loading a model cost as much as some 20 steps.
+
+    A young model's rounds are shorter, or a single one could move `z` so far that it began a new space.
+    """
+    return min(max(steps // _AGE_PER_ROUND_STEP, SLICE_STEPS), 2 * SLICE_STEPS)
 
 
 def youth_share(youth: Youth, steps: int) -> float:

@@ -287,7 +287,7 @@ class TrainingCoordinator:
             return max(math.ceil(earned), budget.FIRST_STEPS)
         least_share = 0 if are_tags else budget.youth_share(full.youth, steps_so_far)
         share = max(self._effort.share(full.full_gain), least_share)
-        return self._effort.earn(earned * share)
+        return self._effort.earn(earned * share, budget.round_steps(steps_so_far))
 
     def _store(self, tuples: Tuples, time_scale: TimeScale) -> None:
         self.requests.append(Store(self.buffer.add(tuples, time_scale), tuples))

@@ -2,8 +2,6 @@
 
 import math
 
-from coincide.fusion.towers.budget import MIN_ROUND_STEPS
-
 MIN_SHARE = 1 / 32
 """A resting learner still follows slow drift, and would notice that there is more to gain."""
 
@@ -32,10 +30,10 @@ class Effort:
         sure_gain = self._gain - math.sqrt(self._variance)
         return min(max((self._fresh_steps + max(sure_gain, 0) / full_gain) / self._steps, MIN_SHARE), 1)
 
-    def earn(self, steps: float) -> int:
-        """The steps to take now: none until they are worth the overhead of a round."""
+    def earn(self, steps: float, round_steps: int) -> int:
+        """The steps to take now: none until they fill a round."""
         self._earned_steps += steps
-        if self._earned_steps < MIN_ROUND_STEPS:
+        if self._earned_steps < round_steps:
             return 0
         steps, self._earned_steps = divmod(self._earned_steps, 1)
         return int(steps)

@@ -34,8 +34,8 @@ def test_estimates_that_part_wake_it_at_once():
 
 def test_steps_are_saved_up_for_a_round_and_none_is_lost():
     effort = Effort()
-    rounds = [steps for _ in range(100) if (steps := effort.earn(2.5))]
-    assert rounds == [50] * 5
+    rounds = [steps for _ in range(100) if (steps := effort.earn(2.5, 25))]
+    assert rounds == [25] * 10
 
 
 @pytest.mark.slow

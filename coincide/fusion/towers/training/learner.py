@@ -35,6 +35,7 @@ from coincide.fusion.towers.training.retraining import Retraining
 from coincide.fusion.towers.training.validation import ValidationSet
 
 _MIN_BATCH_SIZE = 2 * SIZE_STEP
+_MIN_ROUND_STEPS = 2 * budget.SLICE_STEPS
 _UNLIMITED = 1 << 62
 _FIRST_PATIENCE_ROUNDS = 4
 
@@ -167,7 +168,7 @@ class Learner:
         draw = partial(self._draw, training.served)
         training.begin_round(draw)
         for done in range(0, steps, budget.SLICE_STEPS):
-            if self._train is not begun_for and done >= budget.MIN_ROUND_STEPS and not training.is_first:
+            if self._train is not begun_for and done >= _MIN_ROUND_STEPS and not training.is_first:
                 break  # a learner that lags still hands over what it has, instead of serving ever staler weights
             if self._buffer.sizes:  # a request between slices may have emptied it
                 training.train(draw(min(budget.SLICE_STEPS, steps - done), self._batch_size))
