@@ -4,16 +4,19 @@ BIN := .venv/bin
 # Packages are installed uncompiled, which is quick. Without a cache, every start would compile torch again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test quick lint docs install test-windows
+.PHONY: demo test test-long quick lint docs install test-windows
 
 demo: $(BIN)/.product
 	$(BIN)/coincide demo
 
 test: $(BIN)/.everything
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 -m "not long"
+
+test-long: $(BIN)/.everything
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 -m long
 
 quick: $(BIN)/.everything
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 -m "not slow"
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 -m "not slow and not long"
 
 # The demo and the tests of the live commands and the fleet, with Windows' own Python under Wine.
 test-windows:

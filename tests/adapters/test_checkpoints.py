@@ -120,6 +120,7 @@ for life_s in sys.stdin:
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_a_hundred_kills_at_random_moments_lose_nothing_that_was_saved(tmp_path, caplog):
     caught_writing = 0
     command = [sys.executable, "-c", NURSERY, tmp_path]

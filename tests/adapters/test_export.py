@@ -46,6 +46,7 @@ def exported(tmp_path_factory):
 @pytest.mark.slow
 @pytest.mark.parametrize("name", SENSORS)
 @pytest.mark.parametrize("count", [1, 7])
+@pytest.mark.long
 def test_onnxruntime_gives_the_towers_estimates_from_raw_readings(exported, name, count):
     towers, folder, _ = exported
     x = readings(name, count)
@@ -54,6 +55,7 @@ def test_onnxruntime_gives_the_towers_estimates_from_raw_readings(exported, name
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_what_must_be_done_before_a_tower_is_stated(exported):
     _, folder, words = exported
     notes = onnxruntime.InferenceSession(folder / "window.onnx").get_modelmeta().custom_metadata_map["coincide"]

@@ -83,5 +83,6 @@ async def test_a_scheduler_beyond_loopback_without_tls_stops_the_daemon_at_its_s
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs network namespaces")
+@pytest.mark.long
 def test_a_daemon_serves_on_and_resumes_in_its_space_after_a_lost_link_worker_or_scheduler():
     run_confined(sys.executable, "-m", "tests.daemon.cut_link")

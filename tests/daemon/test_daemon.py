@@ -137,6 +137,7 @@ def test_a_config_that_cannot_run_is_explained(tmp_path, config, complaint):
 
 @pytest.mark.slow
 @linux_only
+@pytest.mark.long
 def test_a_life_of_stops_crashes_and_damage():
     with Plant('log.format = "json"') as plant, socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd:
         systemd.bind(str(plant.folder / "notify"))

@@ -8,6 +8,7 @@ from tests.docs.references import DOCS
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_the_examples_do_what_they_say(tmp_path, monkeypatch):
     common, paper, similarity, frames = blocks(DOCS / "python.md", "python")
     exec(common + paper, names := {})

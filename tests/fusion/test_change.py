@@ -116,6 +116,7 @@ def test_an_idle_night_raises_no_alarm_and_washes_nothing_out():
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_a_regime_works_at_once_after_being_away_ten_times_as_long(monkeypatch):
     settle_after(monkeypatch, 450)
     rig = small_rig(1115, rates_hz=(10,), channels=(96,), regimes=[(100, 1), (1100, 0)])

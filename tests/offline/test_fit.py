@@ -106,6 +106,7 @@ def test_live_learning_goes_on_in_the_fitted_space(one_rank):
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_two_ranks_share_the_recording_and_reach_the_quality_of_one(one_rank, two_ranks):
     model, words = two_ranks
     shares = [int(count.replace(",", "")) for count in re.findall(r"Rank \d: Aligned ([\d,]+)", words)]
@@ -114,6 +115,7 @@ def test_two_ranks_share_the_recording_and_reach_the_quality_of_one(one_rank, tw
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_a_daemon_serves_what_two_ranks_fitted(two_ranks):
     with LiveRig("ab") as rig:
         rig.start("--model", two_ranks[0], "--frozen")

@@ -11,6 +11,7 @@ from tests.docs.references import DOCS
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_in_a_network_namespace(tmp_path):
     (tmp_path / "lsl.cfg").write_text(blocks(DOCS / "lsl.md", "ini")[0])
     cases = Path(__file__).with_name("lsl_cases.py")

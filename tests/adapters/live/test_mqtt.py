@@ -216,6 +216,7 @@ def test_init_lists_a_sparkplug_nodes_metrics(port, tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_the_manual(port, tmp_path):
     def send(count):
         client.publish("plant/pump", json.dumps({"ts": time.time_ns() // 10**6, "motor": {"amps": count, "rpm": 2}}))

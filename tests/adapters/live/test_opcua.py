@@ -185,6 +185,7 @@ async def test_a_user_and_certificates_as_in_the_manual(plant, tmp_path, monkeyp
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_the_manual_and_that_nothing_is_written(plant, tmp_path, monkeypatch):
     from asyncua.client.ua_client import UASocketProtocol
 

@@ -14,6 +14,7 @@ from tests.released import plants
 pytestmark = pytest.mark.slow
 
 
+@pytest.mark.long
 def test_nothing_that_was_acknowledged_is_lost_in_a_kill():
     promises, broken = kills(1)
     assert sum(promises.values()) > 0

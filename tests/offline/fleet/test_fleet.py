@@ -136,6 +136,7 @@ def test_two_fleets_do_not_write_to_one_folder():
         assert "Another fleet is writing" in fleet().stderr
 
 
+@pytest.mark.long
 def test_a_cluster_gives_the_same_results_though_a_worker_is_killed_in_a_rig(first):
     distributed = pytest.importorskip("distributed")
     shutil.rmtree("results/rigs/pump2")
