@@ -34,7 +34,7 @@ from coincide.fusion.towers.messages import Candidate, Notice, Reply, Retrained
 from coincide.fusion.towers.model import Model
 from coincide.fusion.values import InputSpec, Tuples
 
-MAX_TAG_BATCH_ROWS = 32
+MAX_TAG_BATCH_ROWS = 64
 """Towers raise no alarm among tags, so a rig of nothing else is judged in longer batches as it grows older."""
 YOUTH_PER_BATCH = 8
 

@@ -17,7 +17,7 @@ FINAL_PASSES = 64
 MAX_FINAL_STEPS = 1000
 
 _MAX_DRAWS = 32  # Each tuple is drawn so often on average, since slow data holds no more for having taken long.
-_MAX_TAG_DRAWS = 8  # A tower that reads only tags has little to find, and finds it early.
+_MAX_TAG_DRAWS = 4  # A tower that reads only tags has little to find, and finds it early.
 _AGE_PER_ROUND_STEP = 25
 _MIN_RETRAINING_STEPS = 200
 _MAX_RETRAINING_STEPS = 1000
