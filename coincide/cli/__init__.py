@@ -3,6 +3,8 @@
 A subcommand imports its machinery inside its function, so that `--help` answers at once.
 """
 
+import atexit
+import gc
 import io
 import pkgutil
 import sys
@@ -11,6 +13,9 @@ from importlib import import_module
 import click
 
 from coincide.errors import UserError
+
+GC_THRESHOLD = 20_000
+"""New objects between collections. Those of torch's import all stay, and those of a drain all die by themselves."""
 
 
 class _Mistake(click.ClickException):
@@ -37,3 +42,5 @@ def main() -> None:
     """Align sensor streams, and learn the hidden variable that they share."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a pipe on Windows cannot hold every channel's name
+    gc.set_threshold(GC_THRESHOLD)
+    atexit.register(gc.freeze)  # Collecting torch's objects at the end would only cost a second.

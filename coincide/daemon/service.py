@@ -93,7 +93,6 @@ def serve(config: RigConfig, invocation: Invocation, *, frozen: bool = False) ->
         # A full collection would otherwise walk all of torch's objects, with samples waiting.
         gc.collect()
         gc.freeze()
-        gc.set_threshold(20_000)  # a drain makes thousands of lists, which all die at its end
         return event_loop.run(_serve(config, core, checkpointer, invocation))
 
 
