@@ -23,10 +23,8 @@ class ExpectedValues(NamedTuple):
 
     def columns(self, readings: Array, estimates: Array) -> dict[str, Array]:
         expected = self.straight(readings)
-        if self.corrections:
-            others = dict(zip(self.schema.towers, of_the_others(estimates, self.sound), strict=True))
-            for tower, correction in self.corrections.items():
-                expected[:, self.schema.readings.places_of(self.schema.towers[tower])] += correction.of(others[tower])
+        if self.expectation and self.corrections:
+            expected = self.expectation.corrected(expected, self._curves(estimates, expected.shape))
         expected = self.schema.as_read(expected)
         own_columns = {name: own for name, own in self.schema.readings.columns.items() if name in self.schema.active}
         columns = {f"expected.{name}": expected[:, own] for name, own in own_columns.items()}
@@ -47,3 +45,11 @@ class ExpectedValues(NamedTuple):
     def completed(self, readings: Array) -> Array:
         """The readings, with expected values in place of those that are missing or at fault."""
         return self.expectation.completed(readings) if self.expectation else readings
+
+    def _curves(self, estimates: Array, shape: tuple[int, ...]) -> Array:
+        """What the other towers add to the straight lines."""
+        curves = np.zeros(shape)
+        others = dict(zip(self.schema.towers, of_the_others(estimates, self.sound), strict=True))
+        for tower, correction in self.corrections.items():
+            curves[:, self.schema.readings.places_of(self.schema.towers[tower])] = correction.of(others[tower])
+        return curves

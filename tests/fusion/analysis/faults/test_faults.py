@@ -127,3 +127,11 @@ def test_towers_supply_what_is_not_linear():
     estimates = np.stack([np.column_stack([x**2, np.cos(x)])] * 2)
     plant = Plant(tags(2), expected=True).play(np.column_stack([x, x**2]), estimates=estimates)
     assert np.abs(plant.column("expected.t01") - x**2)[-200:].mean() < 0.2
+
+
+def test_towers_that_run_astray_take_no_expected_value_out_of_its_bounds():
+    x = np.random.default_rng(0).standard_normal(900)
+    estimates = np.stack([np.column_stack([x**2, np.cos(x)])] * 2)
+    estimates[:, -5:] = 1000
+    plant = Plant(tags(2), expected=True).play(np.column_stack([x, x**2]), estimates=estimates)
+    assert np.nanmax(np.abs(plant.column("expected.t01"))) <= 3 * np.max(x**2)

@@ -81,6 +81,10 @@ class Expectation(NamedTuple):
             prediction = self.regression.predict(levels[rows], absent[rows])
         return self._as_readings(expected, levels)
 
+    def corrected(self, expected: Array, corrections: Array) -> Array:
+        """No correction takes a value out of its bounds, since towers run far astray in a state that is new to them."""
+        return np.clip(expected + corrections, np.fmin(self.low, expected), np.fmax(self.high, expected))
+
     def completed(self, readings: Array) -> Array:
         """The readings, with expected values in place of those that are missing or at fault."""
         is_lacking = (np.isnan(readings) | self.accused) & ~self.unknown
