@@ -4,6 +4,7 @@
 2. A *note* is anything else that the Analyzer must take in order with them, such as a lab value.
 3. Writing never waits for reading. Beyond the limit in bytes the oldest unread pages are *thinned* to what the alarm
    needs. Only when that is not enough is the oldest page dropped, and the reader finds a gap.
+4. A page that the reader has begun is neither thinned nor dropped, since it is judged only at the end of its batch.
 """
 
 from collections import deque
@@ -58,6 +59,7 @@ class _Page:
     length: int = 0
     size_bytes: int = 0
     unread_bytes: int = 0
+    is_begun: bool = False
     is_closed: bool = False
     is_thinned: bool = False
 
@@ -129,7 +131,9 @@ class FrameLog:
                 return None
             page = self._pages[0]
             page.unread_bytes = 0
-            self._spare(page)
+            page.is_begun = True
+            if self._thinnable and self._thinnable[0] is page:
+                self._thinnable.popleft()
             frames = page.buffer.frames()
             return Page(page.start, page.length, page.schema, page.model, frames, page.is_closed, page.is_thinned)
 
@@ -166,9 +170,7 @@ class FrameLog:
             self.size_bytes -= page.size_bytes
             page.size_bytes = size_bytes(frames)
             self.size_bytes += page.size_bytes
-        while self.size_bytes > self._limit_bytes and len(self._pages) > 1:
-            self.size_bytes -= self._pages.popleft().size_bytes
-
-    def _spare(self, oldest: _Page) -> None:
-        if self._thinnable and self._thinnable[0] is oldest:
-            self._thinnable.popleft()
+        oldest_unread = 1 if self._pages[0].is_begun else 0
+        while self.size_bytes > self._limit_bytes and oldest_unread < len(self._pages) - 1:
+            self.size_bytes -= self._pages[oldest_unread].size_bytes
+            del self._pages[oldest_unread]

@@ -43,6 +43,22 @@ def test_the_log_stays_within_its_limit_and_the_rows_that_fell_out_are_counted(l
 
 
 @pytest.mark.slow
+def test_every_row_is_judged_or_counted_if_the_log_fills_in_the_middle_of_a_batch(learned, monkeypatch):
+    rig, saved = learned
+    core = Core(cheap(rig), saved)
+    monkeypatch.setattr(core.log, "_limit_bytes", 100_000)
+    serve(core, rig, 40, 60)
+    core.analyzer.read(everything=True)
+    serve(core, rig, 60, 60.3)
+    core.analyzer.read()
+    serve(core, rig, 60.3, 140)
+
+    core.analyzer.read(everything=True)
+
+    assert core.checkpoint().judged - saved.judged + core.analyzer.judging.unjudged == core.log.length
+
+
+@pytest.mark.slow
 def test_a_fault_is_named_in_a_backlog_that_is_several_times_too_long_for_the_log(monkeypatch):
     rig = small_rig(120, rates_hz=(400,), sensors=3)
     core = Core(cheap(rig), Run(cheap(rig)).play(rig, 0, 50).core.checkpoint())
