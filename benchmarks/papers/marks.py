@@ -6,13 +6,15 @@ from itertools import chain, product
 
 import click
 import numpy as np
-from coincide.fusion.analysis.readouts.protocol import Embedded
 from scipy.spatial.distance import cdist
 
 from coincide.adapters.recordings import Recording
 from coincide.fusion import runs
 from coincide.fusion.alignment.timeline import Timeline
-from coincide.fusion.analysis.readouts.marks import Marks, MarksState
+from coincide.fusion.analysis.readouts.marks import Marks
+from coincide.fusion.analysis.readouts.past import Past
+from coincide.fusion.stored.marks import MarksState
+from coincide.fusion.stored.readouts import PastState
 from coincide.fusion.values import Block, to_ns
 from coincide.offline.replay import replay
 from coincide.simulation import vector_rig
@@ -44,33 +46,34 @@ def shifted(seed):
 
 
 def learned(simulation):
-    """The embedding after live learning on the first part, and the complete tuples of the whole."""
+    """The snapshot after live learning on the first part, and the complete tuples of the whole."""
     config = simulation.config()
     early = {}
     for name, (t_ns, data, _) in simulation.streams.items():
         early[name] = Block(t_ns[t_ns < LEARNED_NS], data[t_ns < LEARNED_NS])
-    model = replay(Recording.of(config, early)).core.model
+    snapshot = replay(Recording.of(config, early)).core.analyzer.snapshot
     timeline = Timeline(config)
     batches = Recording.of(config, simulation.streams).drive(timeline, timeline.advance)
     tuples = runs.join([*chain.from_iterable(batches)])
-    return lambda some: model.embed(some).mean(0), runs.select(tuples, runs.presence(tuples, model.sensors).all(0))
+    return snapshot, runs.select(tuples, runs.presence(tuples, list(simulation.streams)).all(0))
 
 
-def trial(embed, tuples, regime, count, rng):
+def trial(simulation, snapshot, tuples, count, rng):
     """The share of later rows whose regime each method finds, from one draw of the marks; and a refit's time."""
-    z = embed(tuples)
+    z = snapshot.embedding(tuples).z
+    regime = simulation.regime(tuples.t_ns)
     later = tuples.t_ns >= LEARNED_NS
     labels = np.arange(count) % REGIMES
     rows = [rng.choice(np.flatnonzero(~later & (regime == label))) for label in labels]
-    marks = Marks(MarksState())
+    marks = Marks(MarksState(), Past(simulation.config(), snapshot.schema, PastState(), has_values=False))
     for label, row in zip(labels, rows, strict=True):
         marks.name(str(label), runs.select(tuples, slice(row, row + 1)))
     began = time.process_time()
-    marks.follow(lambda some: Embedded(some, None, embed(some)), "")
+    marks.follow(snapshot.embedding)
     refit_ms = 1e3 * (time.process_time() - began)
     centres = [z[rows][labels == label].mean(0) for label in range(REGIMES)]
     guesses = {
-        "similarity network": np.argmax(list(marks.columns(Embedded(None, None, z[later])).values()), axis=0),
+        "similarity network": marks.snapshot().detector(z[later]).argmax(0),
         "nearest mark": labels[cdist(z[later], z[rows]).argmin(1)],
         "nearest mean of marks": cdist(z[later], centres).argmin(1),
     }
@@ -85,8 +88,8 @@ def main(rigs, draws, count):
     for rig, seed in product((shifted, remapped), range(rigs)):
         simulation = rig(seed)
         rng = np.random.default_rng(seed)
-        embed, tuples = learned(simulation)
-        trials = [trial(embed, tuples, simulation.regime(tuples.t_ns), count, rng) for _ in range(draws)]
+        snapshot, tuples = learned(simulation)
+        trials = [trial(simulation, snapshot, tuples, count, rng) for _ in range(draws)]
         means = (f"{key} {np.mean([each[key] for each in trials]):.1f}" for key in trials[0])
         print(f"{rig.__name__} {seed}:", "; ".join(means))
 

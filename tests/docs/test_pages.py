@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from importlib import import_module
 
 import click
 import pytest
@@ -64,6 +65,14 @@ def test_command_examples_use_real_commands_and_flags(page):
         family = [command, *getattr(command, "commands", {}).values()]
         flags = {flag for each in family for option in each.params for flag in option.opts + option.secondary_opts}
         assert {word.partition("=")[0] for word in words if word.startswith("--")} <= flags | {"--help"}, line
+
+
+@pytest.mark.slow
+def test_the_benchmarks_that_the_manual_names_can_be_imported():
+    names = {name for page in PAGES for name in re.findall(r"python -m (benchmarks[\w.]+)", page.read_text())}
+    assert len(names) > 10
+    for name in sorted(names):
+        import_module(name)
 
 
 def test_the_example_of_a_users_own_tower_works(monkeypatch):
