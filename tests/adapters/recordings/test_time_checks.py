@@ -195,3 +195,33 @@ def test_a_references_limits_are_passed_on_as_text(tmp_path, delimiter, mark):
     t_ns, data = sensors_of(path, "sensors.lab.role=reference")["lab"]
     assert (data.tolist(), (t_ns / 5e8).tolist()) == (["<0.5", "0.75", ">90.0", "<0.5", "<0.5"], [0, 1, 3, 6, 7])
     assert read(path, "lab")[1].tolist() == [0.75]
+
+
+def test_rows_of_several_sites_that_share_a_stamp_are_not_spread_out(tmp_path):
+    rows = "{d:%F %T},north,T,{x}\n{d:%F %T},north,RH,1\n{d:%F %T},south,T,{y}\n{d:%F %T},south,RH,2"
+    path = logged(tmp_path, "time,site,variable,value", rows)
+    for settings in ((), ("sensors.*.tag_column=site",)):
+        found = sensors_of(path, *settings)
+        assert len(found) == 4
+        assert (found["north___T"][1].tolist(), found["south___T"][1].tolist()) == (X.tolist(), Y.tolist())
+        assert set(np.diff(found["south___T"][0])) == {MINUTE * 10**9}
+
+
+def test_words_that_tell_the_rows_of_a_stamp_apart_are_tags_whatever_their_name(tmp_path):
+    found = sensors_of(logged(tmp_path, "time,cage,x,y", "{d:%F %T},left,{x},{y}\n{d:%F %T},right,{y},{x}"))
+    assert {name: data[:, 0].tolist() for name, (_, data) in found.items()} == {"left": X.tolist(), "right": Y.tolist()}
+
+
+def test_a_number_that_tells_the_rows_of_a_stamp_apart_is_a_doubt(tmp_path):
+    path = logged(tmp_path, "time,mouse,x,y", "{d:%F %T},1,{x},{y}\n{d:%F %T},2,{y},{x}")
+    with pytest.raises(UserError, match="tag_column=mouse"):
+        read(path)
+    mice = sensors_of(path, "sensors.*.tag_column=mouse")
+    assert [data[:, 0].tolist() for _, data in mice.values()] == [X.tolist(), Y.tolist()]
+    [(t_ns, _)] = sensors_of(path, "sensors.*.tag_column=").values()
+    assert set(np.diff(t_ns)) == {30 * 10**9}
+
+
+def test_a_switch_among_samples_that_share_a_stamp_is_no_tag(tmp_path):
+    path = logged(tmp_path, "time,valve,x", lambda i, d: f"{d:%F %T},{int(Y[i]) % 2},{X[i]}", 0.1)
+    assert read(path)[1][:, 1].tolist() == X.tolist()

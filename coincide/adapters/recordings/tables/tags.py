@@ -15,6 +15,9 @@ from coincide.config.text import suggestion
 from coincide.errors import UserError
 
 MAX_TAGS = 10_000
+MIN_STAMPS = 3
+MIN_KEY_SHARE = 0.9
+"""A key must hold for this share of the first rows, since a log may miss a reading or have one twice."""
 
 _TAG = re.compile(
     r"(tag|entity|sensor|channel|variable|var|param|parameter|metric|signal|point|item|node|device|series|topic|key|"
@@ -47,6 +50,9 @@ def tags_in(table: Table, survey: Survey, wanted: str | None) -> Tags:
     none = Tags([], survey.numeric, {})
     called_value = [column for column in (*survey.readings, *survey.text) if _VALUE.fullmatch(column.loose_name)]
     columns = _guessed_columns(survey, called_value) if wanted is None else _named_columns(table, survey, wanted)
+    if wanted != "" and not survey.has_several_clocks:
+        keys = _further_keys(table, survey, columns, called_value)
+        columns = sorted([*columns, *keys], key=lambda column: column.index)
     if not columns or survey.has_several_clocks:
         return none
     values = called_value[:1] or [column for column in survey.readings if column not in columns]
@@ -86,6 +92,44 @@ def _guessed_columns(survey: Survey, called_value: list[Column]) -> list[Column]
         return named if called_value or len(readings) == 1 or _is_mixed(named[0], survey) else []
     is_plain = len(readings) == 1 and (readings == called_value or not readings[0].is_named)
     return [column for column in leading if is_plain and _is_mixed(column, survey)][:1]
+
+
+def _further_keys(table: Table, survey: Survey, tags: list[Column], values: list[Column]) -> list[Column]:
+    """The columns that tell apart the rows of one stamp and tag, with the same few values at every stamp.
+
+    Such rows come from different sources. They would otherwise pass for one sensor's samples with rounded stamps.
+    """
+    if not survey.time:
+        return []
+    stamps = table.head(survey.time).drop("line").to_struct().rle_id().to_list()
+    stamp_count = len(set(stamps))
+
+    def distinct_rows(columns: list[Column]) -> int:
+        return len(set(zip(stamps, *(column.cells for column in columns), strict=True)))
+
+    def is_key(columns: list[Column]) -> bool:
+        return distinct_rows([*tags, *columns]) >= MIN_KEY_SHARE * len(stamps)
+
+    def recurs(column: Column) -> bool:
+        count = len(set(column.cells))
+        return count > 1 and distinct_rows([column]) >= MIN_KEY_SHARE * count * stamp_count
+
+    if stamp_count < MIN_STAMPS or is_key([]):
+        return []
+    taken = {*survey.time, *survey.quality, *tags, *values}
+    words = [column for column in survey.text if column not in taken and not _UNIT.fullmatch(column.loose_name)]
+    words = list(filter(recurs, words))
+    if is_key(words):
+        return words
+    wholes = (column for column in survey.numeric if column not in taken and column.is_whole)
+    number = next((column for column in wholes if recurs(column) and is_key([*words, column])), None)
+    if number and not tags and not words:
+        raise UserError(
+            f"{table.place}: rows share their stamps, and {number.name!r} tells them apart. If it says which sensor a "
+            f"row is from, give --set 'sensors.*.tag_column={number.name}'. If it counts one sensor's samples, give "
+            "--set 'sensors.*.tag_column='."
+        )
+    return [*words, number] if number else []
 
 
 def _is_mixed(column: Column, survey: Survey) -> bool:
