@@ -27,6 +27,9 @@ _UNIT_WORDS = {
     "h": r"h|hrs?|hours?",
     "days": r"days",
 }
+_JULIAN_DAY = re.compile(r"\b([bhm]?jd|julian)\b")
+_LONG_UNIT = re.compile(rf"(?<!of )\b(d$|day|doy|(week|month|year|yr)s?)\b|{_JULIAN_DAY.pattern}")
+"""Such a word rules out seconds, but settles no unit: `time_day2` and `time of week` are not in days or weeks."""
 _UNIX_NS = (6e17, 4e18)  # 1989 to 2096
 _DAY_COUNTS = {"a spreadsheet's": 25_569, "MATLAB's": 719_529}
 """The number that each gives to 1 January 1970."""
@@ -89,9 +92,10 @@ def time_unit(name: str, values: Array, settings: SensorConfig, place: str) -> T
     typical = np.median(values) if len(values) else 0
     step = median_step(np.abs(np.diff(values))) or 1
     named = unit_in(name)
+    words = " ".join(words_of(name))
     decimals = next((digits for digits in range(8) if (values.round(digits) == values).all()), 8)
     for whose, zero in _DAY_COUNTS.items():
-        if named in (None, "days") and 4400 < typical - zero < 44_400:
+        if named in (None, "days") and 4400 < typical - zero < 44_400 and not _JULIAN_DAY.search(words):
             # Seconds of this size come in steps like 0.01, and days in steps like 0.000694.
             is_usual = decimals > 3 and np.isclose(step * 86_400, _USUAL_STEPS_S, rtol=0.02).any()
             is_whole = decimals > 6 and np.allclose(values * 86_400, np.rint(values * 86_400), 0, 0.005)
@@ -104,6 +108,11 @@ def time_unit(name: str, values: Array, settings: SensorConfig, place: str) -> T
         if is_unix_time(typical, scale_ns):
             return TimeUnit(scale_ns, f"{unit}, from its size as Unix time")
     examples = f"{place} ({', '.join(f'{value:.15g}' for value in values[:3])}, ...)"
+    if _LONG_UNIT.search(words):
+        raise UnclearTime(
+            f"{examples} seems by its name to count days or longer. Give it in days and name it Time [days], "
+            "or give --rate HZ. If it does count seconds, give --time-unit s."
+        )
     if 40_000 < typical < 50_000 and (step in (0.25, 0.5) or (step < 0.001 and decimals > 6)):
         raise UnclearTime(f"{examples} may be seconds or a spreadsheet's days. Give --time-unit s, or name it Date.")
     if step < 0.999:

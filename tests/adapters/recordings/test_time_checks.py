@@ -225,3 +225,25 @@ def test_a_number_that_tells_the_rows_of_a_stamp_apart_is_a_doubt(tmp_path):
 def test_a_switch_among_samples_that_share_a_stamp_is_no_tag(tmp_path):
     path = logged(tmp_path, "time,valve,x", lambda i, d: f"{d:%F %T},{int(Y[i]) % 2},{X[i]}", 0.1)
     assert read(path)[1][:, 1].tolist() == X.tolist()
+
+
+@pytest.mark.parametrize(
+    ("name", "first", "step"),
+    [
+        ("Day", 0, 0.25),
+        ("Time (d)", 0, 0.25),
+        ("Day of year", 100, 1 / 48),
+        ("Time (weeks)", 0, 0.5),
+        ("decimal_year", 1990, 1 / 12),
+        ("Time (MJD)", 60_000, 1 / 1440),
+        ("JD", 2_460_000, 1 / 24),
+    ],
+)
+def test_fractions_are_no_seconds_if_the_name_speaks_of_a_longer_unit(tmp_path, name, first, step):
+    with pytest.raises(UserError, match=r"Time \[days\]"):
+        read(logged(tmp_path, f"{name},x", lambda i, _: f"{first + i * step:.6f},{X[i]}"))
+
+
+@pytest.mark.parametrize(("name", "step_s"), [("Time [days]", DAY / 4), ("time of week", 0.25), ("Time of day", 0.25)])
+def test_the_time_within_a_longer_unit_is_still_read(tmp_path, name, step_s):
+    assert read(logged(tmp_path, f"{name},x", lambda i, _: f"{i / 4},{X[i]}"))[0][1] == step_s * 10**9
