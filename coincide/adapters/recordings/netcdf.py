@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from coincide.adapters.moments import stamp_of
 from coincide.adapters.recordings.stream import NO_VALUE, Request, Stream
 from coincide.adapters.recordings.variables import Variable, streams_of_variables
 from coincide.config import SensorConfig
@@ -20,6 +21,8 @@ from coincide.errors import UserError, import_extra
 from coincide.fusion.values import Array, Block
 
 _SINCE = re.compile(r"\s*(\w+)\s+since\s+(\S.*)", re.IGNORECASE)
+_CF_EPOCH = re.compile(r"(?i)-?\d+(-\d+){0,2}([ T]\d+:\d+(:[\d.]+)?( ?[+-]\d\d?(:?\d\d)?)?)?([\W0TZ]|UTC|GMT)*")
+"""The part of an epoch that cftime reads, followed by nothing that could change it."""
 
 
 def streams(path: Path, _settings: SensorConfig) -> list[Stream]:
@@ -57,12 +60,13 @@ def _dates(place: str, since: re.Match[str], calendar: str, counts: Array) -> Ar
     if not np.isfinite(counts).all():
         raise UserError(f"{place} has a missing time. Mend it, or give --rate HZ.")
     unit = since[1].lower()
+    epoch = _whole_epoch(place, since[2])
     rest_ns = np.zeros(counts.shape, np.int64)
     if unit == "nanoseconds":  # xarray writes these, and cftime ends at microseconds.
         unit = "microseconds"
         counts, rest_ns = np.divmod(counts.astype(np.int64), 1000)
     try:
-        moments = cftime.num2date(counts.ravel(), f"{unit} since {since[2]}", calendar)
+        moments = cftime.num2date(counts.ravel(), f"{unit} since {epoch}", calendar)
         if calendar.lower() == "julian":
             moments = [moment.change_calendar("proleptic_gregorian") for moment in moments]
         dates = [datetime.fromisoformat(moment.isoformat()) for moment in moments]
@@ -72,6 +76,17 @@ def _dates(place: str, since: re.Match[str], calendar: str, counts: Array) -> Ar
     if not all(1678 < date.year < 2262 for date in dates):
         raise UserError(f"{place} has dates over 292 years from 1970. Check its units, or give --rate HZ.")
     return np.array(dates, "datetime64[ns]").reshape(counts.shape) + rest_ns.astype("timedelta64[ns]")
+
+
+def _whole_epoch(place: str, text: str) -> str:
+    """In a form of which cftime reads all. It passes over what it does not know, such as `CET`, `PM` or a lone hour."""
+    if _CF_EPOCH.fullmatch(text):
+        return text
+    try:
+        return str(np.datetime64(stamp_of(text.strip()) // 1000, "us"))
+    except UserError as error:
+        remedy = "Write it like 2031-05-04 14:30:00 +02:00, or give --rate HZ."
+        raise UserError(f"{place} counts from {text[:80]!r}, which is no clear date. {remedy}") from error
 
 
 def _arrays_in(group: Any) -> Iterator[Any]:

@@ -91,6 +91,13 @@ def write_netcdf(path, units, counts, kind="NETCDF4", calendar="standard"):
         ("seconds since 2023-11-14 23:13:20 +01:00", np.arange(4) * 3600.0, "NETCDF3_CLASSIC"),
         ("hours since 1900-1-1 0:13:20", 1_085_830.0 + np.arange(4), "NETCDF4"),
         ("nanoseconds since 2023-11-14T22:13:20", np.arange(4) * 3600 * 10**9, "NETCDF4"),
+        ("hours since 2023-11-14 23:13:20 CET", np.arange(4.0), "NETCDF4"),
+        ("hours since 2023-11-14 10:13:20 PM", np.arange(4.0), "NETCDF4"),
+        ("hours since 2023-11-14  22:13:20", np.arange(4.0), "NETCDF4"),
+        ("hours since 2023-11-14 22:13:20 0:00", np.arange(4.0), "NETCDF4"),
+        ("hours since 2023-11-14 16:13:20.0 -6:00", np.arange(4.0), "NETCDF4"),
+        ("seconds since 2023-11-14 22", 800 + np.arange(4) * 3600.0, "NETCDF4"),
+        ("seconds since 1970-1-1 0:0:0 (UTC+0)", 1.7e9 + np.arange(4) * 3600.0, "NETCDF4"),
     ],
 )
 def test_netcdf_has_its_own_epoch_and_missing_values(tmp_path, units, counts, kind):
@@ -105,6 +112,11 @@ def test_netcdf_calendars_give_real_dates_or_are_refused(tmp_path):
     assert read(path)[0].astype("datetime64[ns]")[1] == np.datetime64("2020-03-01")
     with pytest.raises(UserError, match="360_day calendar"):
         read(write_netcdf(tmp_path / "air.nc", "days since 2020-02-28", np.arange(4.0), calendar="360_day"))
+
+
+def test_a_netcdf_epoch_is_read_whole_or_refused(tmp_path):
+    with pytest.raises(UserError, match="Write it like"):
+        read(write_netcdf(tmp_path / "sea.nc", "hours since 2023-11-14 16:00:00 CST", np.arange(4.0)))
 
 
 def test_netcdf_follows_no_link(tmp_path):
