@@ -5,13 +5,20 @@ from pathlib import Path
 
 from coincide.adapters.recordings.stream import Request, Stream, block_length, counted_stamps, numbered, picked
 from coincide.config import SensorConfig
-from coincide.errors import import_extra
+from coincide.errors import UserError, import_extra
 from coincide.fusion.values import Block
+
+MAX_HEADER_BYTES = 1 << 16
 
 
 def streams(path: Path, _settings: SensorConfig) -> list[Stream]:
     soundfile = import_extra("soundfile", "wav", "Reading sound")
     info = soundfile.info(path)
+    if not info.frames and path.stat().st_size > MAX_HEADER_BYTES:
+        raise UserError(
+            f"{path} holds {path.stat().st_size:,} bytes, but its header counts no samples, as when a recorder loses "
+            "power. Mend it, as with: sox --ignore-length IN.wav OUT.wav"
+        )
 
     def read(request: Request) -> Iterator[Block]:
         request.notes.remarks["time"] = f"from 0, at {info.samplerate} Hz"

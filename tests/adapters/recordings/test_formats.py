@@ -55,6 +55,15 @@ def test_plain_arrays_take_time_from_a_rate(tmp_path):
     assert read(tmp_path / "rig.npz", time_source="counter", rate_hz=100)[0].tolist() == [*range(0, 50 * 10**9, 10**7)]
 
 
+def test_a_wav_that_was_never_closed_is_not_taken_for_an_empty_one(tmp_path):
+    soundfile.write(path := tmp_path / "mic.wav", noise(90_000, 1), 8000, "PCM_16")
+    content = bytearray(path.read_bytes())
+    content[4:8] = content[40:44] = bytes(4)
+    path.write_bytes(content)
+    with pytest.raises(UserError, match="header counts no samples"):
+        read(path)
+
+
 def test_wav(tmp_path):
     soundfile.write(tmp_path / "mic.wav", noise(9000, 2), 8000, "PCM_24")
     t_ns, data, _ = read(tmp_path / "mic.wav", "2")
