@@ -1,7 +1,7 @@
 """`coincide.replay`: the command of that name, for a script or a notebook."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import nullcontext
 from dataclasses import replace
 from datetime import datetime, timedelta, tzinfo
@@ -12,6 +12,8 @@ from typing import Any
 
 from coincide.adapters.moments import lacks_zone, stamp_of
 from coincide.adapters.recordings import Recording, open_recording
+from coincide.adapters.recordings.defaults import channel_name
+from coincide.adapters.recordings.names import sensor_name, unused
 from coincide.adapters.recordings.stream import Notes
 from coincide.adapters.results import concatenated
 from coincide.errors import UserError, import_extra
@@ -67,12 +69,14 @@ def replay(
         recording = _of_files([Path(path) for path in paths], config, each)
         index = TimeIndex.of_stamps(recording.start_ns())
         zone = None
+        names = {}
     elif each and isinstance(source, Mapping):
         raise UserError("each=True is for files. To make a sensor of each column, give one DataFrame with them all.")
     else:
         recording = _of_samples(source, config)
         index = TimeIndex.of_samples(source[next(iter(source))])
         zone = index.zone
+        names = _sensor_names(list(source))
     recording = excerpt(with_measured_offsets(recording), _as_text(start, zone), _as_text(stop, zone))
 
     parts: list[Mapping[str, Array]] = []
@@ -81,7 +85,7 @@ def replay(
         status = replay_recording(recording, observers, final=final, seed=seed).summary
     if not parts:
         raise UserError(why_no_rows(status, None if final else "final=True"))
-    return ReplayResult(concatenated(parts), status, recording, index, final=final, seed=seed)
+    return ReplayResult(concatenated(parts), status, recording, index, names, final=final, seed=seed)
 
 
 def _as_text(moment: Moment, zone: tzinfo | None) -> str | None:
@@ -117,6 +121,8 @@ def _of_samples(samples: Any, config: Config) -> Recording:
     blocks = as_blocks(samples)
     if len(blocks) < 2:
         raise UserError(f"It takes two sensors, and the source has {len(blocks)}. Give each a key, or a column.")
+    labels = {name: label for label, name in _sensor_names(blocks).items()}
+    blocks = {name: blocks[label] for name, label in labels.items()}
     settings = with_sensors(as_config(config), blocks)
     missing = [name for name in settings.sensors if name not in blocks]
     if missing:
@@ -124,6 +130,16 @@ def _of_samples(samples: Any, config: Config) -> Recording:
     blocks = {name: as_numbers(name, block, settings.sensors[name].role) for name, block in blocks.items()}
     recording = Recording.of(settings, blocks)
     for name, source in recording.sources.items():
-        channels = tuple(map(str, getattr(samples[name], "columns", ())))
+        label = labels[name]
+        channels = tuple(map(str, getattr(samples[label], "columns", [label] if label != name else ())))
         recording.sources[name] = replace(source, notes=Notes(channels=channels))
     return recording
+
+
+def _sensor_names(labels: Collection[str]) -> dict[str, str]:
+    """A label that cannot be a sensor's name is mended as a file's column would be."""
+    names = {label: label for label in labels if sensor_name(label) == label}
+    for label in labels:
+        if label not in names:
+            names[label] = unused(channel_name(label), names.values())
+    return {label: names[label] for label in labels}

@@ -1,6 +1,6 @@
 """What `coincide.replay` returns: it prints, plots and tabulates itself, and writes the report."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import UTC, tzinfo
 from html import escape
 from os import PathLike
@@ -58,12 +58,21 @@ class ReplayResult:
     """
 
     def __init__(
-        self, rows: dict[str, Array], status: Tree, recording: Recording, index: TimeIndex, *, final: bool, seed: int
+        self,
+        rows: dict[str, Array],
+        status: Tree,
+        recording: Recording,
+        index: TimeIndex,
+        sensor_names: Mapping[str, str],
+        *,
+        final: bool,
+        seed: int,
     ) -> None:
         self.rows = rows
         self.status = status
         self._recording = recording
         self._index = index
+        self._sensor_names = sensor_names
         self._final = final
         self._seed = seed
 
@@ -79,7 +88,10 @@ class ReplayResult:
 
     def residual(self, sensor: str, given: str | Sequence[str] | None = None) -> Any:
         """A DataFrame of the sensor's channels, less what the `given` sensors predict: by default, all others."""
-        block = residual(self._recording, sensor, [given] if isinstance(given, str) else given)
+        sensor = self._sensor_names.get(sensor, sensor)
+        labels = [given] if isinstance(given, str) else given
+        others = None if labels is None else [self._sensor_names.get(label, label) for label in labels]
+        block = residual(self._recording, sensor, others)
         names = self._recording.sources[sensor].channels or (sensor,)
         if len(set(names)) != block.data.shape[1]:
             return self._index.frame(block.t_ns, flat({sensor: block.data}))

@@ -86,6 +86,21 @@ def test_files_give_the_commands_columns_and_the_report_agrees(tmp_path):
     assert report["status"]["quantities"] == [quantity]
 
 
+def test_columns_may_have_any_names():
+    frame = tags().set_axis(["a (%)", "b [°C]"], axis=1)
+    result = coincide.replay(frame, CHEAP)
+    assert list(result.status["sensors"]) == ["a", "b"]
+    left_over = result.residual("a (%)", given="b [°C]")
+    assert list(left_over) == ["a (%)"]
+    assert left_over.equals(result.residual("a"))
+
+
+def test_a_name_that_is_valid_is_kept_when_another_is_mended():
+    frame = tags(60).assign(**{"a (raw)": lambda frame: frame["a"] ** 2})[["a (raw)", "a", "b"]]
+    result = coincide.replay(frame, CHEAP)
+    assert (list(result.residual("a (raw)", "b")), list(result.residual("a", "b"))) == (["a (raw)"], ["a"])
+
+
 def test_a_date_without_a_zone_is_in_the_frames_own():
     index = coincide.replay(tags(), CHEAP, start="2026-03-29 04:00", stop="2026-03-29T09:00Z").to_frame().index
     assert [str(index[0]), str(index[-1])] == ["2026-03-29 04:00:00+02:00", "2026-03-29 10:50:00+02:00"]

@@ -17,7 +17,7 @@ def whole_streams(streams: Sequence[Stream], draft: Draft) -> dict[str, Part]:
     found: dict[str, Part] = {}
     for outer, stream in named_streams(streams).items():
         for name, part in groups_of(outer, stream, draft.for_sensor(outer)):
-            name = _channel_name(name) if part.channels else name
+            name = channel_name(name) if part.channels else name
             found[unused(name, found)] = part
     return found
 
@@ -28,7 +28,7 @@ def groups_of(name: str, stream: Stream, settings: SensorConfig) -> list[tuple[s
     return [(stream.channels[x[0]], Part(stream, x)) for x in groups] if len(groups) > 1 else [(name, Part(stream))]
 
 
-def _channel_name(channel: str) -> str:
+def channel_name(channel: str) -> str:
     return sensor_name(without_unit(re.sub(r"\[(\d+)]", r"_\1", channel)).replace(HEADER_ROW_JOINER, "_"))
 
 
@@ -54,7 +54,7 @@ def each_channel(wholes: Mapping[str, Part | None], draft: Draft) -> dict[str, P
         if whole and whole.stream.channels:
             stream = whole.stream
             for index in _signals(whole, draft.for_sensor(outer), each=True):
-                found.append((outer, _channel_name(stream.channels[index]), Part(stream, (index,))))
+                found.append((outer, channel_name(stream.channels[index]), Part(stream, (index,))))
         elif whole:
             found.append(("", outer, whole))
     counts = Counter(name for _, name, _ in found)
