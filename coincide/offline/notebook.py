@@ -10,16 +10,20 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from coincide.adapters.moments import lacks_zone, stamp_of
 from coincide.adapters.recordings import Recording, open_recording
 from coincide.adapters.recordings.defaults import channel_name
 from coincide.adapters.recordings.names import sensor_name, unused
 from coincide.adapters.recordings.stream import Notes
+from coincide.adapters.recordings.time_words import is_time_name
 from coincide.adapters.results import concatenated
 from coincide.errors import UserError, import_extra
 from coincide.estimators.arrivals import as_blocks, as_numbers
+from coincide.estimators.frames import is_pandas
 from coincide.estimators.pipeline import Config, as_config, as_seed, with_sensors
-from coincide.fusion.values import Array
+from coincide.fusion.values import Array, Stamps
 from coincide.offline.excerpt import excerpt
 from coincide.offline.replay import replay as replay_recording
 from coincide.offline.result import ReplayResult, TimeIndex
@@ -118,6 +122,8 @@ def _overrides(table: Mapping[str, Any], prefix: str = "") -> Iterator[str]:
 
 
 def _of_samples(samples: Any, config: Config) -> Recording:
+    for frame in samples.values() if isinstance(samples, Mapping) else [samples]:
+        _require_time_in_index(frame)
     blocks = as_blocks(samples)
     if len(blocks) < 2:
         raise UserError(f"It takes two sensors, and the source has {len(blocks)}. Give each a key, or a column.")
@@ -128,12 +134,33 @@ def _of_samples(samples: Any, config: Config) -> Recording:
     if missing:
         raise UserError(f"The config names {', '.join(missing)}, but the source has only {', '.join(blocks)}.")
     blocks = {name: as_numbers(name, block, settings.sensors[name].role) for name, block in blocks.items()}
+    for name in settings.inputs:
+        _require_order(name, blocks[name].t_ns)
     recording = Recording.of(settings, blocks)
     for name, source in recording.sources.items():
         label = labels[name]
         channels = tuple(map(str, getattr(samples[label], "columns", [label] if label != name else ())))
         recording.sources[name] = replace(source, notes=Notes(channels=channels))
     return recording
+
+
+def _require_time_in_index(frame: Any) -> None:
+    """Row numbers would pass for seconds, and the real time for one more sensor."""
+    if not is_pandas(frame) or frame.ndim != 2 or frame.index.name or frame.index.dtype.kind not in "iu":
+        return
+    for label, column in frame.items():
+        if column.dtype.kind in "Mm" or (is_time_name(str(label)) and column.is_monotonic_increasing):
+            raise UserError(
+                f"The DataFrame is indexed by row number, and its time is in the column {label!r}. Index it by dates "
+                f'or seconds, as in frame.set_index("{label}").'
+            )
+
+
+def _require_order(name: str, t_ns: Stamps) -> None:
+    """As in a file, the newest may come first, and a clock may be reset now and then."""
+    steps_ns = np.diff(t_ns)
+    if min((steps_ns < 0).sum(), (steps_ns > 0).sum()) > max(len(t_ns) // 4, 2):
+        raise UserError(f"The times of {name} are out of order. Sort them, as in frame.sort_index().")
 
 
 def _sensor_names(labels: Collection[str]) -> dict[str, str]:
