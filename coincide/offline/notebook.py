@@ -140,7 +140,10 @@ def _of_samples(samples: Any, config: Config) -> Recording:
     for name, source in recording.sources.items():
         label = labels[name]
         channels = tuple(map(str, getattr(samples[label], "columns", [label] if label != name else ())))
-        recording.sources[name] = replace(source, notes=Notes(channels=channels))
+        index = TimeIndex.of_samples(samples[label])
+        is_local = index.kind == "M" and not index.zone
+        notes = Notes(channels=channels, is_local=is_local, utc_offsets_ns=index.utc_offsets_ns(blocks[name].t_ns))
+        recording.sources[name] = replace(source, notes=notes)
     return recording
 
 

@@ -43,6 +43,15 @@ class TimeIndex(NamedTuple):
     def as_array(self, t_ns: Stamps) -> Array:
         return t_ns.astype(f"{self.kind}8[ns]") if self.kind in "Mm" else t_ns / NS_PER_S
 
+    def utc_offsets_ns(self, t_ns: Stamps) -> dict[int, int]:
+        """How far the zone is ahead of UTC, from the first stamp on and from each at which that changes."""
+        if not self.zone:
+            return {}
+        t_ns = np.sort(t_ns)
+        offsets_ns = self.frame(t_ns, {}).index.tz_localize(None).asi8 - t_ns
+        changes = np.flatnonzero(np.diff(offsets_ns, prepend=offsets_ns[:1] - 1))
+        return dict(zip(t_ns[changes].tolist(), offsets_ns[changes].tolist(), strict=True))
+
     def frame(self, t_ns: Stamps, columns: dict[str, Array]) -> Any:
         pandas = import_extra("pandas", "notebook", "A DataFrame")
         index = pandas.Index(self.as_array(t_ns), name="time")

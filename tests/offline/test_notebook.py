@@ -101,6 +101,16 @@ def test_a_name_that_is_valid_is_kept_when_another_is_mended():
     assert (list(result.residual("a (raw)", "b")), list(result.residual("a", "b"))) == (["a (raw)"], ["a"])
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(("zone", "offsets_s"), [("Europe/Berlin", [3600, 7200]), (None, [])])
+def test_the_report_shows_the_frames_own_times(tmp_path, zone, offsets_s):
+    coincide.replay(tags(60).tz_convert(zone), CHEAP).write_report(tmp_path / "report.html")
+    report = json.loads(re.search(r'id="data">(.*?)</script>', (tmp_path / "report.html").read_text("utf-8"))[1])
+    assert [offset_s for _, offset_s in report["utc_offsets"]] == offsets_s
+    assert [since_s for since_s, _ in report["utc_offsets"][1:]] == ([tags().index[12].timestamp()] if zone else [])
+    assert report["is_zone_assumed"] == (zone is None)
+
+
 def test_a_date_without_a_zone_is_in_the_frames_own():
     index = coincide.replay(tags(), CHEAP, start="2026-03-29 04:00", stop="2026-03-29T09:00Z").to_frame().index
     assert [str(index[0]), str(index[-1])] == ["2026-03-29 04:00:00+02:00", "2026-03-29 10:50:00+02:00"]
