@@ -23,7 +23,7 @@ from coincide.errors import UserError, import_extra
 from coincide.estimators.arrivals import as_blocks, as_numbers
 from coincide.estimators.frames import is_pandas
 from coincide.estimators.pipeline import Config, as_config, as_seed, with_sensors
-from coincide.fusion.values import Array, Stamps
+from coincide.fusion.values import Array, Block
 from coincide.offline.excerpt import excerpt
 from coincide.offline.replay import replay as replay_recording
 from coincide.offline.result import ReplayResult, TimeIndex
@@ -135,7 +135,7 @@ def _of_samples(samples: Any, config: Config) -> Recording:
         raise UserError(f"The config names {', '.join(missing)}, but the source has only {', '.join(blocks)}.")
     blocks = {name: as_numbers(name, block, settings.sensors[name].role) for name, block in blocks.items()}
     for name in settings.inputs:
-        _require_order(name, blocks[name].t_ns)
+        blocks[name] = _oldest_first(name, blocks[name])
     recording = Recording.of(settings, blocks)
     for name, source in recording.sources.items():
         label = labels[name]
@@ -159,11 +159,14 @@ def _require_time_in_index(frame: Any) -> None:
             )
 
 
-def _require_order(name: str, t_ns: Stamps) -> None:
+def _oldest_first(name: str, block: Block) -> Block:
     """As in a file, the newest may come first, and a clock may be reset now and then."""
-    steps_ns = np.diff(t_ns)
-    if min((steps_ns < 0).sum(), (steps_ns > 0).sum()) > max(len(t_ns) // 4, 2):
+    steps_ns = np.diff(block.t_ns)
+    backs = (steps_ns < 0).sum()
+    forwards = (steps_ns > 0).sum()
+    if min(backs, forwards) > max(len(steps_ns) // 4, 2):
         raise UserError(f"The times of {name} are out of order. Sort them, as in frame.sort_index().")
+    return Block(block.t_ns[::-1].copy(), block.data[::-1].copy()) if backs > forwards else block
 
 
 def _sensor_names(labels: Collection[str]) -> dict[str, str]:

@@ -111,6 +111,11 @@ def test_the_report_shows_the_frames_own_times(tmp_path, zone, offsets_s):
     assert report["is_zone_assumed"] == (zone is None)
 
 
+def test_a_frame_may_have_its_newest_row_first():
+    result = coincide.replay(tags(70)[::-1], CHEAP, start=3600)
+    assert result.residual("a").index.equals(tags(70).index[6:])
+
+
 def test_a_date_without_a_zone_is_in_the_frames_own():
     index = coincide.replay(tags(), CHEAP, start="2026-03-29 04:00", stop="2026-03-29T09:00Z").to_frame().index
     assert [str(index[0]), str(index[-1])] == ["2026-03-29 04:00:00+02:00", "2026-03-29 10:50:00+02:00"]
