@@ -50,7 +50,11 @@ def test_replay_repeats_itself_and_cutting_off_the_future_changes_nothing(tmp_pa
     out, summary, said = finish("replay", write_npz(tmp_path / "cut.npz", **samples(26.03)), "--seed", 3, *SMALL)
     assert set(out) == {"t_ns", "z", "agreement", "model", "space", "segment", "verdict", "novelty", "z.a", "z.b"}
     assert len(out["z"]) > 100
-    np.testing.assert_array_equal(out["z"][:-4], learned[0][: len(out["z"]) - 4])
+    uncut = learned[0][: len(out["z"])]
+    # The cut shortens the last batch, and some CPUs round a matrix product by its width.
+    is_earlier = out["t_ns"] < out["t_ns"][-1] - NS_PER_S
+    np.testing.assert_array_equal(out["z"][is_earlier], uncut[is_earlier])
+    np.testing.assert_allclose(out["z"][:-4], uncut[:-4], rtol=0, atol=1e-6)
     assert summary["sensors"]["b"]["received"] == len(samples(26.03)["b"][0])
     assert f"{len(out['z'])} rows written" in said
     assert f"Verdict: {summary['verdict']}" in said
