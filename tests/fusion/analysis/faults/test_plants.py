@@ -318,3 +318,19 @@ def test_points_that_the_towers_have_found_faulty_are_taken_back():
     plant = played(one_load(21, 300))
     plant.detector.take_back(296 * HOUR_NS)
     assert plant.detector.state().watch.history.t_ns[-1] == 295 * HOUR_NS
+
+
+@pytest.mark.parametrize(
+    ("kind", "wrong", "words"),
+    [
+        ("total", -500.0, "t04 reads -500, which is 500 below its range."),
+        ("angle", 9999.0, "t04 reads 9999, which is 9.64e+03 above its range."),
+    ],
+)
+def test_a_total_or_an_angle_outside_its_range_is_quoted_as_it_was_read(kind, wrong, words):
+    readings = one_load(20, 210)
+    readings[:, 4] = np.cumsum(readings[:, 4]) / 20 if kind == "total" else readings[:, 4]
+    readings[200:, 4] = wrong
+    sensors = {name: {} for name in tags(4)} | {"t04": {"kind": kind, "range": [0, 360]}}
+    (alarm,) = [event for event in played(readings, sensors=sensors).events if event.kind == "disagrees"]
+    assert alarm.message == words

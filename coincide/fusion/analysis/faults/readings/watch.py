@@ -295,13 +295,17 @@ class Watch:
         """Opens the finding, and takes back what was learned of the channel since its onset."""
         assert self.baseline
         channel = suspicion.channel
-        bounds = self.declared if suspicion.symptom == Symptom.RANGE else self.baseline.habits
+        is_outside = suspicion.symptom == Symptom.RANGE
+        bounds = self.declared if is_outside else self.baseline.habits
+        # A range is given for the readings themselves, and not for a total's increments or an unwrapped angle.
+        readings = self.recent.readings[-2:]
+        judged = readings if is_outside else self.coding.levels(readings, compared=False)
         self.cases.open[channel] = Finding(
             channel=channel,
             symptom=suspicion.symptom,
             since_ns=since_ns,
             size=suspicion.size,
-            reading=float(self.coding.levels(self.recent.readings[-2:], compared=False)[-1, channel]),
+            reading=float(judged[-1, channel]),
             relation=relation,
             error=error,
             low=float(bounds.low[channel]),
