@@ -76,7 +76,7 @@ class FaultDetector:
 
     @property
     def accusations(self) -> Accusations:
-        return accusations_of(self._watch.cases.open.values(), self._schema, self._channels)
+        return accusations_of(self._watch.cases.open.values(), self._watch.coding.kinds, self._schema, self._channels)
 
     @property
     def is_novel(self) -> bool:

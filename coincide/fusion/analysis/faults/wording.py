@@ -1,12 +1,13 @@
 """From the findings against channels to what the alarm says of sensors, in the units that they now send."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
 from coincide.fusion.analysis.faults.findings import Accusation, Accusations, NoveltyFinding
 from coincide.fusion.analysis.faults.readings.findings import Finding, Symptom
 from coincide.fusion.analysis.faults.readings.levels import MAX_PICKS_IN_SENSOR
+from coincide.fusion.analysis.kinds import Kind
 from coincide.fusion.rig.layout import ChannelLayout
 from coincide.fusion.rig.names import Channels
 from coincide.fusion.rig.schema import Schema
@@ -31,7 +32,9 @@ def by_sensor(findings: Iterable[Finding], layout: ChannelLayout) -> dict[str, l
     return grouped
 
 
-def accusations_of(findings: Iterable[Finding], schema: Schema, channels: Channels) -> Accusations:
+def accusations_of(
+    findings: Iterable[Finding], kinds: Sequence[Kind], schema: Schema, channels: Channels
+) -> Accusations:
     accusations: Accusations = {}
     for name, own in by_sensor(findings, schema.readings).items():
         certain = [finding for finding in own if finding.rival is None]
@@ -40,7 +43,7 @@ def accusations_of(findings: Iterable[Finding], schema: Schema, channels: Channe
             message = f"{name} disagrees with the others in many channels."
             accusations[name] = Accusation((name,), since_ns, message, Symptom.UNRELATED)
         elif certain:
-            accusations[name] = _of_one_channel(certain[0], since_ns, schema, channels)
+            accusations[name] = _of_one_channel(certain[0], kinds[certain[0].channel], since_ns, schema, channels)
         elif own[0].rival is not None:
             first, second = sorted([name, schema.readings.locate(own[0].rival)[0]])
             message = f"{first} and {second} disagree, and the other sensors cannot tell which is right."
@@ -55,7 +58,7 @@ def novelty_finding(novelty: float, causes: Array, layout: ChannelLayout, channe
     return NoveltyFinding(round(novelty, 2), *leading[0], f"The rig is unlike its usual self, most of all in {names}.")
 
 
-def _of_one_channel(finding: Finding, since_ns: int, schema: Schema, channels: Channels) -> Accusation:
+def _of_one_channel(finding: Finding, kind: Kind, since_ns: int, schema: Schema, channels: Channels) -> Accusation:
     name, channel = schema.readings.locate(finding.channel)
     gain, offset = (float(each[finding.channel]) for each in schema.gains_and_offsets)
     size = finding.size / (abs(gain) if finding.symptom == Symptom.NOISE else gain)
@@ -65,7 +68,10 @@ def _of_one_channel(finding: Finding, since_ns: int, schema: Schema, channels: C
         side="above" if size > 0 else "below",
         reading=f"{(finding.reading - offset) / gain:.6g} {unit}".strip(),
     )
-    message = f"{_channel_name(name, channel, channels)} {symptom}."
+    subject = _channel_name(name, channel, channels)
+    if kind == Kind.TOTAL and finding.symptom != Symptom.RANGE:
+        subject += "'s rise per row"
+    message = f"{subject} {symptom}."
     return Accusation((name,), since_ns, message, finding.symptom, size, channel)
 
 

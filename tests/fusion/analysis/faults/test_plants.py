@@ -334,3 +334,12 @@ def test_a_total_or_an_angle_outside_its_range_is_quoted_as_it_was_read(kind, wr
     sensors = {name: {} for name in tags(4)} | {"t04": {"kind": kind, "range": [0, 360]}}
     (alarm,) = [event for event in played(readings, sensors=sensors).events if event.kind == "disagrees"]
     assert alarm.message == words
+
+
+def test_an_alarm_on_a_total_says_that_its_size_is_of_the_rise_in_each_row():
+    readings = one_load(21, 310)
+    readings[300:, 4] -= 5
+    readings[:, 4] = 1e6 + np.cumsum(readings[:, 4])
+    (alarm,) = [event for event in played(readings).events if event.kind == "disagrees"]
+    assert alarm.value == pytest.approx(-5, abs=0.2)
+    assert alarm.message == f"t04's rise per row reads {-alarm.value:.3g} below what the others expect."
