@@ -50,7 +50,7 @@ def alarm_lines(summary: Tree, moment: Callable[[int], str]) -> list[str]:
 
 def watch_lines(summary: Tree) -> list[str]:
     """What the silence of the alarm does not cover."""
-    return changed_lines(summary) + unwatched_lines(summary)
+    return changed_lines(summary) + _silent_lines(summary) + unwatched_lines(summary)
 
 
 def judged_sensors(summary: Tree) -> dict[str, Tree]:
@@ -61,6 +61,12 @@ def changed_lines(summary: Tree) -> list[str]:
     sensors = judged_sensors(summary)
     changed = [name for name, sensor in sensors.items() if sensor["changed"] and not sensor["disagrees"]]
     return [f"Changed, and not seen to come back: {listed(changed)}."] if changed else []
+
+
+def _silent_lines(summary: Tree) -> list[str]:
+    """An absent sensor raises no alarm, and its one event may be among those that are only counted."""
+    silent = [name for name, sensor in judged_sensors(summary).items() if sensor["state"] == "stale"]
+    return [f"Silent at the end, and so not watched: {listed(silent)}."] if silent else []
 
 
 def unwatched_lines(summary: Tree) -> list[str]:

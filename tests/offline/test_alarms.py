@@ -18,10 +18,16 @@ def test_alarms_are_listed_however_many_events_came_before():
 
 
 def test_what_is_not_watched_for_bias_is_said():
-    sound = {"changed": False, "disagrees": False}
+    sound = {"changed": False, "disagrees": False, "state": "live"}
     sensors = {
         "flow": sound | {"detectable": [0.5]},
         "pump_on": sound | {"detectable": [None]},
         "imu": sound | {"detectable": [1.0, None, None]},
     }
     assert watch_lines({"sensors": sensors}) == ["Not watched for bias: pump_on, 2 of imu's 3 channels."]
+
+
+def test_a_sensor_that_has_fallen_silent_is_named_beside_the_alarms():
+    sound = {"changed": False, "disagrees": False, "detectable": [0.5]}
+    sensors = {"flow": sound | {"state": "live"}, "air": sound | {"state": "stale"}, "lab": {"state": "stale"}}
+    assert watch_lines({"sensors": sensors}) == ["Silent at the end, and so not watched: air."]
