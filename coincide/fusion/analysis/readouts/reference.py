@@ -261,12 +261,16 @@ class Reference(Target):
         expert_errors = np.full((1, LAG_EXPERTS + 1), np.nan)
         relative_errors = error_of(prediction.guesses) / sensor.state.deviation
         expert_errors[0, : len(relative_errors)] = relative_errors.mean((1, 2))
+        # The published estimate stops at the end of the range, and no width of interval would reach a value beyond it.
+        is_beyond = self._is_impossible(example.values)
+        published = prediction.estimate.guess.clip(*self._possible())
+        doubt = np.where(residual > 0, prediction.estimate.above, prediction.estimate.below)
         return Tests(
             t_ns=example.inputs.t_ns,
-            error=np.abs(residual),
+            error=np.where(is_beyond, error_of(published), np.abs(residual)),
             mean_error=error_of(np.array([sensor.circle.mean(known)]) if sensor.circle else known.mean(0)),
             hold_error=error_of(known[last]),
-            doubt=np.where(residual > 0, prediction.estimate.above, prediction.estimate.below),
+            doubt=np.where(is_beyond, np.nan, doubt),
             expert_errors=expert_errors,
         )
 
@@ -329,8 +333,28 @@ class Reference(Target):
 
     def _make_columns(self) -> QuantityColumns:
         limits = self.settings.lower_limit, self.settings.upper_limit
-        possible = self.settings.range if self.settings.range and not self._is_angle() else (-np.inf, np.inf)
-        return QuantityColumns(self.name, self._sensor, self._calibration(), *limits, possible)
+        return QuantityColumns(self.name, self._sensor, self._calibration(), *limits, self._possible())
+
+    def _possible(self) -> tuple[float, float]:
+        """An angle's range gives only its turn."""
+        return self.settings.range if self.settings.range and not self._is_angle() else (-np.inf, np.inf)
+
+    def _is_impossible(self, values: Array) -> Array:
+        low, high = self._possible()
+        return (values < low) | (values > high)
+
+    def _values_problem(self) -> str | None:
+        if not len(self.values.entered):
+            return None
+        rows = self.values.entered.rows
+        is_wild = np.isin(rows["t_ns"], self._wild_ns)
+        outside = np.count_nonzero(self._is_impossible(rows["value"]).any(1) & ~is_wild)
+        if not outside:
+            return None
+        return (
+            f"sensors.{self.name}.range: {outside:,} of its values lie outside it, where the estimate cannot follow. "
+            "If they are right, widen it."
+        )
 
     def _drivers(self) -> list[Driver]:
         if self._sensor is None:

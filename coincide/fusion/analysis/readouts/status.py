@@ -51,7 +51,7 @@ class TargetStatus(Struct, frozen=True, kw_only=True):
     refused: dict[Refusal, int]
     """How many values could not be used, by reason."""
     last_problem: str | None
-    """Why the latest refused value was refused, or which of its `inputs` matches no sensor."""
+    """Which of its `inputs` matches no sensor, what is amiss with its values, and why one was last refused."""
     tested: int
     """How many of the latest values, up to 200, were predicted before they were learned from."""
     error: float | None

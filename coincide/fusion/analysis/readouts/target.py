@@ -167,6 +167,7 @@ class Target(ABC):
         past = self._data.past
         tests = self._counted_tests()
         ensemble = self._ensemble()
+        problems = [self._inputs_problem(), self._values_problem(), values.last_problem]
         return TargetStatus(
             role=self.role,
             quality=self._quality(),
@@ -178,7 +179,7 @@ class Target(ABC):
             repeated=values.sieve.repeated,
             wild=len(self._wild_ns),
             refused=dict(values.refused),
-            last_problem=self._inputs_problem() or values.last_problem,
+            last_problem=" ".join(filter(None, problems)) or None,
             tested=len(tests.t_ns) if tests else 0,
             error=float(tests.error.mean()) if tests else None,
             baseline_error=float(tests.mean_error.mean()) if tests else None,
@@ -231,6 +232,9 @@ class Target(ABC):
 
     def _may_refit(self) -> bool:
         return True
+
+    def _values_problem(self) -> str | None:
+        return None
 
     def _inputs_problem(self) -> str | None:
         names = self._data.schema.active

@@ -206,3 +206,11 @@ def test_memory_is_bounded_and_rare_values_are_the_last_to_go(monkeypatch):
     assert {3, 100, 200, 350} <= set(used)
     feed.give("state", 10_000 + np.arange(entered_values.MAX_WAITING + 1), np.zeros(entered_values.MAX_WAITING + 1))
     assert feed.status("state").waiting <= entered_values.MAX_WAITING
+
+
+def test_values_outside_the_declared_range_count_against_the_estimate_that_is_published():
+    feed = fitted(role={"role": "reference", "range": [0, 45]})
+    published = error(feed.play(1000, 1300), slice(1000, 1300))
+    status = feed.status("lab")
+    assert status.error == pytest.approx(published, rel=0.5)
+    assert status.last_problem.startswith(f"sensors.lab.range: {(LAB[EARLY] > 45).sum()} of its values lie outside")
