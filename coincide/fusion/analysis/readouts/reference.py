@@ -122,6 +122,9 @@ class Reference(Target):
 
     def _fit_model(self, places: Array) -> list[Event]:
         examples = self._examples(self.values.spread(places, MAX_FITTED_VALUES))
+        if examples.sides.all():
+            # Bounds alone give no scale, so the estimate would be the limit itself, with no doubt at all.
+            return []
         t_ns = examples.inputs.t_ns
         is_wild = np.isin(t_ns, self._wild_ns) | outliers.beyond_fence(examples)
         if np.count_nonzero(~is_wild) < MIN_VALUES:
@@ -347,6 +350,8 @@ class Reference(Target):
         if not len(self.values.entered):
             return None
         rows = self.values.entered.rows
+        if rows["side"].all():
+            return f"{self.name} has had only bounds, such as <0.5. An estimate needs at least one plain value."
         is_wild = np.isin(rows["t_ns"], self._wild_ns)
         outside = np.count_nonzero(self._is_impossible(rows["value"]).any(1) & ~is_wild)
         if not outside:

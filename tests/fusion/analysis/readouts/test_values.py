@@ -214,3 +214,15 @@ def test_values_outside_the_declared_range_count_against_the_estimate_that_is_pu
     status = feed.status("lab")
     assert status.error == pytest.approx(published, rel=0.5)
     assert status.last_problem.startswith(f"sensors.lab.range: {(LAB[EARLY] > 45).sum()} of its values lie outside")
+
+
+def test_bounds_alone_give_no_estimate_until_a_plain_value_comes():
+    feed = fitted(["<0.5"] * len(EARLY), role={"role": "reference", "upper_limit": 0.3})
+    columns = feed.play(1000, 1010)
+    assert np.isnan([columns[f"{kind}.lab"] for kind in ("readout", "low", "high", "beyond")]).all()
+    assert "only bounds" in feed.status("lab").last_problem
+    feed.give("lab", [1005], ["0.8"])
+    feed.play(1010, 1020)
+    columns = feed.play(1020, 1100)
+    assert (columns["low.lab"] < columns["high.lab"]).all()
+    assert feed.status("lab").last_problem is None
