@@ -243,8 +243,9 @@ class Reference(Target):
             prediction = sensor.predict(example.inputs, self._calibration([*stamps, *example.inputs.t_ns]), added)
         guess, below, above = prediction.estimate
         residual = residuals(example.values, example.sides, guess, sensor.circle)
-        widths = np.abs(residual) / (prediction.factor * np.where(residual > 0, above, below))
-        return Surprise(example.inputs.t_ns.item(), residual[0]) if widths.max() > SURPRISING_WIDTHS else None
+        half_widths = prediction.factor * np.where(residual > 0, above, below)
+        is_surprise = (np.abs(residual) > SURPRISING_WIDTHS * half_widths).any()
+        return Surprise(example.inputs.t_ns.item(), residual[0]) if is_surprise else None
 
     def _may_wrap(self, known: Array, example: Examples) -> bool:
         """Whether this is the first value to suggest that the quantity is an angle."""

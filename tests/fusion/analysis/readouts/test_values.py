@@ -226,3 +226,9 @@ def test_bounds_alone_give_no_estimate_until_a_plain_value_comes():
     columns = feed.play(1020, 1100)
     assert (columns["low.lab"] < columns["high.lab"]).all()
     assert feed.status("lab").last_problem is None
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_value_that_never_changes_is_read_without_a_warning():
+    feed = fitted(np.full(16, 7.0), rows=EARLY[:16])
+    assert feed.play(1000, 1010)["readout.lab"] == pytest.approx(7)
