@@ -1,5 +1,6 @@
 """What a person sees of a replay: a progress bar, and a summary in words."""
 
+import re
 import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
@@ -26,6 +27,7 @@ _VERDICTS = {
     "cannot-tell": "the signals are too slow, too regular or too weakly related to tell",
 }
 _YEAR_2000_NS = 946_684_800 * NS_PER_S
+_STAMP = re.compile(r"t_ns = (-?\d+)")
 
 
 @contextmanager
@@ -76,7 +78,12 @@ def _course_lines(summary: Tree, output: str) -> list[str]:
     lines += [f"Problem: {name}: {warning}" for warning, name in warned.items() if warning]
     lead = f", led by {summary['lead']}" if summary["lead"] else ""
     lines.append(f"{summary['tuples']:,} tuples{lead}; {output}.")
-    return lines
+    return [_with_moments(line) for line in lines]
+
+
+def _with_moments(line: str) -> str:
+    """Messages give a stamp as `ctl` takes it. The reader of a replay needs the time to look for in the file."""
+    return _STAMP.sub(lambda stamp: moment(int(stamp[1])), line)
 
 
 def _answer_lines(summary: Tree) -> list[str]:
@@ -120,7 +127,8 @@ def _event_lines(events: list[Tree]) -> list[str]:
     # The alarms have a table of their own.
     events = [event for event in events if event["kind"] not in ("mark-refused", "diagnosis", "disagrees", "agrees")]
     for event in events[:MAX_EVENTS_SHOWN]:
-        what = " ".join(str(event[key]) for key in ("kind", "sensor", "value") if key in event)
+        parts = [event[key] for key in ("kind", "sensor", "value") if key in event]
+        what = " ".join(f"{part:g}" if isinstance(part, float) else str(part) for part in parts)
         lines.append(f"At {moment(event['t_ns'])}: {what}" + (f". {event['message']}" if "message" in event else ""))
     rest = Counter(event["kind"] for event in events[MAX_EVENTS_SHOWN:])
     if rest:

@@ -1,6 +1,7 @@
 """The closing words on alarms, from a summary."""
 
 from coincide.offline.alarms import MAX_ALARMS_SHOWN, alarm_lines, watch_lines
+from coincide.offline.summary import closing_words
 
 
 def test_alarms_are_listed_however_many_events_came_before():
@@ -31,3 +32,11 @@ def test_a_sensor_that_has_fallen_silent_is_named_beside_the_alarms():
     sound = {"changed": False, "disagrees": False, "detectable": [0.5]}
     sensors = {"flow": sound | {"state": "live"}, "air": sound | {"state": "stale"}, "lab": {"state": "stale"}}
     assert watch_lines({"sensors": sensors}) == ["Silent at the end, and so not watched: air."]
+
+
+def test_the_closing_words_give_dates_and_round_numbers():
+    message = "Since t_ns = 1742403600000000000, the values of lab lie 9.17 above what the sensors imply."
+    shift = {"kind": "readout-shifted", "sensor": "lab", "value": 9.166164453303523, "message": message}
+    events = [shift | {"t_ns": 1742490000000000000}]
+    words = closing_words({"sensors": {}, "events": events, "diagnosis": [], "lead": None, "tuples": 0}, "")
+    assert "readout-shifted lab 9.16616. Since 2025-03-19 17:00:00.000, the values" in words
