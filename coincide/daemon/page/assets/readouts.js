@@ -1,6 +1,7 @@
 // Each read-out in its unit, with its interval, the values that were entered, and its error.
 
 const ENOUGH_ENTRIES = 3;
+const MIN_VALUES = 3;
 const MAX_WILD = 3;
 const MAX_DRIVERS = 4;
 
@@ -14,6 +15,7 @@ function qualityOf(status, name) {
       ? [(value) => `wrong in ${percent(value)} of cases`, "the label nearest in time", "the commonest class"]
       : [(value) => `off by ${size(value)} on average`, "the last value", "the mean"];
   if (quality === "no-reader") {
+    if (role === "reference" && values >= MIN_VALUES) return ["doubt", "There is no estimate yet."];
     return [
       "calm",
       `There is no estimate yet. It takes three values${role === "label" ? " of two classes" : ""}, and has ${values}.`,

@@ -29,8 +29,8 @@ from coincide.fusion.analysis.readouts.soft_sensor import (
     held_out_log_weights,
 )
 from coincide.fusion.analysis.readouts.soft_sensor_fit import Fit, fit_soft_sensor
-from coincide.fusion.analysis.readouts.status import Driver
-from coincide.fusion.analysis.readouts.target import MAX_FITTED_VALUES, MIN_VALUES, Target
+from coincide.fusion.analysis.readouts.status import MIN_VALUES, Driver
+from coincide.fusion.analysis.readouts.target import MAX_FITTED_VALUES, Target
 from coincide.fusion.analysis.readouts.training_data import TrainingData
 from coincide.fusion.analysis.readouts.warps import residuals
 from coincide.fusion.events import Event, EventKind

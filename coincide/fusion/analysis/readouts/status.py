@@ -7,6 +7,7 @@ from msgspec import Struct
 from coincide.fusion.analysis.readouts.parsing import Refusal
 from coincide.fusion.values import Term, Tree
 
+MIN_VALUES = 3
 _TOLD_DRIVERS = 3
 _DURATION_UNITS = (("days", 86_400), ("h", 3600), ("min", 60))
 
@@ -97,6 +98,8 @@ def describe(name: str, status: Tree) -> list[str]:
 
 
 def _verdict(quality: Quality, status: Tree) -> str:
+    if quality == Quality.NO_READER and status["role"] == "reference" and status["values"] >= MIN_VALUES:
+        return "There is no estimate yet."
     if quality not in (Quality.USEFUL, Quality.NO_BETTER):
         return quality.meaning
     errors = [status[key] for key in ("error", "hold_error", "baseline_error")]

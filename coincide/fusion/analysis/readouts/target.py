@@ -18,7 +18,7 @@ from coincide.fusion.analysis.readouts import calibration, moments
 from coincide.fusion.analysis.readouts.calibration import MIN_TESTS
 from coincide.fusion.analysis.readouts.entered_values import EnteredValues
 from coincide.fusion.analysis.readouts.examples import Examples, Inputs
-from coincide.fusion.analysis.readouts.status import Driver, Entry, Quality, TargetStatus
+from coincide.fusion.analysis.readouts.status import MIN_VALUES, Driver, Entry, Quality, TargetStatus
 from coincide.fusion.analysis.readouts.training_data import TrainingData
 from coincide.fusion.analysis.readouts.views import name_of
 from coincide.fusion.events import Event, EventKind
@@ -28,7 +28,6 @@ from coincide.fusion.stored.soft_sensors import Tests
 from coincide.fusion.stored.views import Ensemble
 from coincide.fusion.values import NS_PER_S, Array
 
-MIN_VALUES = 3
 MAX_FITTED_VALUES = 1536
 REFIT_GROWTH = 0.25
 VALUES_BETWEEN_FITS = (2, 512)

@@ -218,3 +218,10 @@ def test_a_value_that_is_thousands_of_rows_late_is_matched_as_well_as_a_fresh_on
     feed.give("lab", EARLY, LAB[EARLY])
     assert error(feed.play(2 * ROWS, 2 * ROWS + 500, signals), slice(500)) < 0.9
     assert [entry.t_ns for entry in feed.read_out.entries("lab")] == list(EARLY * NS_PER_S)
+
+
+def test_a_read_out_without_an_input_does_not_ask_for_values_that_it_has():
+    feed = fitted(role={"role": "reference", "inputs": ["flow"]})
+    verdict, problem = describe("lab", to_builtins(feed.status("lab")))
+    assert verdict == f"Read-out lab, from {len(EARLY)} values: no-reader. There is no estimate yet."
+    assert "no sensor matches 'flow'" in problem
