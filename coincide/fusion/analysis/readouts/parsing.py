@@ -30,7 +30,13 @@ class Refusal(Term):
         "too-many-classes",
         f"A label has at most {MAX_CLASSES} classes. Remove some, or set role = 'reference' for a quantity.",
     )
-    TOO_OLD = "too-old", "It is older than `reach_s`. Check its clock, send values sooner, or raise memory.budget_mib."
+    TOO_OLD = (
+        "too-old",
+        (
+            "It is from before the first readings, or older than `reach_s`. "
+            "Check its date, send values sooner, or raise memory.budget_mib."
+        ),
+    )
     NO_TUPLE = "no-tuple", "The sensors made no tuple at its time. Check that it is stamped by their clock."
     NO_TIME = "no-time", "Its last channel is not the time at which it became known. Check `known_at_last`."
     TOO_EARLY = "too-early", "Too many values are stamped later than the latest tuple. Check their clock."

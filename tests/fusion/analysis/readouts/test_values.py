@@ -151,7 +151,7 @@ def test_a_value_that_a_source_sends_again_counts_once():
         ("lab", "inf", 900, "not-finite"),
         ("lab", "1, 2", 900, "shape"),
         ("lab", "31,4", 900, "decimal mark. Write 31.4"),
-        ("lab", "1", -50, "too-old"),
+        ("lab", "1", -50, "too-old.*before the first readings"),
         ("a", "1", 900, "'a' is no reference or label. These are: lab"),
     ],
 )
