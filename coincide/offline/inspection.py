@@ -9,7 +9,8 @@ from coincide.adapters.recordings import Source
 from coincide.errors import UserError
 from coincide.fusion.alignment.durations import span
 from coincide.fusion.values import NS_PER_S, Stamps
-from coincide.offline.summary import moment, reading_lines
+from coincide.offline.summary import reading_lines
+from coincide.offline.times import UtcOffsets, moment
 
 GAP_PERIODS = 1.75
 """A longer step has lost a sample, with room for jitter."""
@@ -28,7 +29,7 @@ def description(name: str, channels: tuple[str, ...], source: Source) -> list[st
     remarks.pop("fields", None)
     return [
         f"{name}: {timing.count:,} samples" + (f", {contents}" if timing.count else ""),
-        *timing.lines(),
+        *timing.lines(source.notes.utc_offsets),
         *([f"  parts: {', '.join(channels[:MAX_CHANNELS_SHOWN])}{more}"] if channels else []),
         *reading_lines(remarks, source.notes.skipped),
     ]
@@ -84,13 +85,14 @@ class _Timing:
         if gaps.any():
             self._longest_gap = max(self._longest_gap, (int(steps_ns.max()), int(joined[steps_ns.argmax()])))
 
-    def lines(self) -> list[str]:
+    def lines(self, utc_offsets: UtcOffsets) -> list[str]:
         if not self.count:
             return []
         rate = f"{NS_PER_S * self._steady_steps / self._steady_ns:.5g} Hz, " if self._steady_ns else ""
-        extent = f"{span(self._last_ns - self._first_ns)}, from {moment(self._first_ns)} to {moment(self._last_ns)}"
         length_ns, at_ns = self._longest_gap
-        longest = f", the longest {span(length_ns)} at {moment(at_ns)}" if self._gaps else ""
+        first, last, at = (moment(t_ns, utc_offsets) for t_ns in (self._first_ns, self._last_ns, at_ns))
+        extent = f"{span(self._last_ns - self._first_ns)}, from {first} to {last}"
+        longest = f", the longest {span(length_ns)} at {at}" if self._gaps else ""
         faults = {"repeated stamps": self._repeats, "steps back": self._reversals}
         odd = "".join(f"; {what}: {count:,}" for what, count in faults.items() if count)
         return [f"  {rate}{extent}", f"  gaps: {self._gaps:,}{longest}{odd}"]

@@ -130,6 +130,7 @@ def _summary(status: Tree, events: Iterable[Event], recording: Recording) -> Tre
     for name, source in recording.sources.items():
         status["sensors"][name] |= {"reading": source.notes.remarks, "skipped_rows": dict(source.notes.skipped)}
         status["sensors"][name] |= {"channels": list(source.channels), "units": list(source.units)}
+    status["utc_offsets"] = to_builtins(recording.first_notes.utc_offsets)
     status["events"] = [to_builtins(event) for event in events]
     if isinstance(recording, MeasuredRecording):
         recording.amend(status)

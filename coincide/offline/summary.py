@@ -3,9 +3,9 @@
 import re
 import sys
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from datetime import UTC, datetime
+from functools import partial
 
 from rich.console import Console
 from rich.progress import Progress, TaskID
@@ -14,8 +14,9 @@ from rich.table import Table
 from coincide.adapters.recordings import Recording
 from coincide.fusion.analysis.readouts.status import describe
 from coincide.fusion.analysis.sharing.variables.words import in_words
-from coincide.fusion.values import NS_PER_S, Tree
+from coincide.fusion.values import Tree
 from coincide.offline.alarms import alarm_lines, watch_lines
+from coincide.offline.times import moment
 from coincide.text import printable
 
 MAX_EVENTS_SHOWN = 12
@@ -26,7 +27,6 @@ _VERDICTS = {
     "nothing-shared": "there was enough data to find a common variable, and there is none",
     "cannot-tell": "the signals are too slow, too regular or too weakly related to tell",
 }
-_YEAR_2000_NS = 946_684_800 * NS_PER_S
 _STAMP = re.compile(r"t_ns = (-?\d+)")
 
 
@@ -48,13 +48,6 @@ def progress_bar(recording: Recording, verb: str) -> Iterator[None]:
         yield
 
 
-def moment(t_ns: int) -> str:
-    """A date if the clock looks like Unix time, else seconds."""
-    if t_ns < _YEAR_2000_NS // 2:
-        return f"{t_ns / NS_PER_S:.3f} s"
-    return f"{datetime.fromtimestamp(t_ns / NS_PER_S, UTC):%Y-%m-%d %H:%M:%S.%f}"[:-3]
-
-
 def reading_lines(remarks: Mapping[str, str], skipped: Mapping[str, int]) -> list[str]:
     lines = [f"  {topic}: {remark if len(remark) < 200 else remark[:200] + '...'}" for topic, remark in remarks.items()]
     return lines + [f"  rows skipped: {count:,} {reason}" for reason, count in skipped.items()]
@@ -68,22 +61,24 @@ def closing_words(summary: Tree, output: str, *, answer_first: bool = False) -> 
 
 
 def _course_lines(summary: Tree, output: str) -> list[str]:
+    as_in_file = partial(moment, utc_offsets=summary["utc_offsets"])
     lines = []
     for name, sensor in summary["sensors"].items():
         lines += [_sensor_line(name, sensor), *reading_lines(sensor["reading"], sensor["skipped_rows"])]
-    lines += ["", *alarm_lines(summary, moment), *watch_lines(summary), *_event_lines(summary["events"])]
+    lines += [
+        "",
+        *alarm_lines(summary, as_in_file),
+        *watch_lines(summary),
+        *_event_lines(summary["events"], as_in_file),
+    ]
     lines += [line for name, read_out in summary.get("readouts", {}).items() for line in describe(name, read_out)]
     lines += [f"Problem: {finding['message']}" for finding in summary["diagnosis"]]
     warned = {sensor["reading"].get("warning"): name for name, sensor in summary["sensors"].items()}
     lines += [f"Problem: {name}: {warning}" for warning, name in warned.items() if warning]
     lead = f", led by {summary['lead']}" if summary["lead"] else ""
     lines.append(f"{summary['tuples']:,} tuples{lead}; {output}.")
-    return [_with_moments(line) for line in lines]
-
-
-def _with_moments(line: str) -> str:
-    """Messages give a stamp as `ctl` takes it. The reader of a replay needs the time to look for in the file."""
-    return _STAMP.sub(lambda stamp: moment(int(stamp[1])), line)
+    # Messages give a stamp as `ctl` takes it. The reader of a replay needs the time to look for in the file.
+    return [_STAMP.sub(lambda stamp: as_in_file(int(stamp[1])), line) for line in lines]
 
 
 def _answer_lines(summary: Tree) -> list[str]:
@@ -121,7 +116,7 @@ def _sensor_line(name: str, sensor: Tree) -> str:
     return line
 
 
-def _event_lines(events: list[Tree]) -> list[str]:
+def _event_lines(events: list[Tree], as_in_file: Callable[[int], str]) -> list[str]:
     lines = [f"Refused: {event['message']}" for event in events if event["kind"] == "mark-refused"]
     # The closing diagnosis covers the whole recording, and replaces those made on the way.
     # The alarms have a table of their own.
@@ -129,7 +124,8 @@ def _event_lines(events: list[Tree]) -> list[str]:
     for event in events[:MAX_EVENTS_SHOWN]:
         parts = [event[key] for key in ("kind", "sensor", "value") if key in event]
         what = " ".join(f"{part:g}" if isinstance(part, float) else str(part) for part in parts)
-        lines.append(f"At {moment(event['t_ns'])}: {what}" + (f". {event['message']}" if "message" in event else ""))
+        message = f". {event['message']}" if "message" in event else ""
+        lines.append(f"At {as_in_file(event['t_ns'])}: {what}{message}")
     rest = Counter(event["kind"] for event in events[MAX_EVENTS_SHOWN:])
     if rest:
         lines.append(f"Later events, which --summary lists: {', '.join(f'{n:,} {kind}' for kind, n in rest.items())}.")

@@ -1,6 +1,10 @@
 """The closing words on alarms, from a summary."""
 
+import pandas as pd
+
+from coincide.adapters.recordings import open_recording
 from coincide.offline.alarms import MAX_ALARMS_SHOWN, alarm_lines, watch_lines
+from coincide.offline.replay import align
 from coincide.offline.summary import closing_words
 
 
@@ -38,5 +42,17 @@ def test_the_closing_words_give_dates_and_round_numbers():
     message = "Since t_ns = 1742403600000000000, the values of lab lie 9.17 above what the sensors imply."
     shift = {"kind": "readout-shifted", "sensor": "lab", "value": 9.166164453303523, "message": message}
     events = [shift | {"t_ns": 1742490000000000000}]
-    words = closing_words({"sensors": {}, "events": events, "diagnosis": [], "lead": None, "tuples": 0}, "")
+    summary = {"sensors": {}, "events": events, "diagnosis": [], "lead": None, "tuples": 0, "utc_offsets": []}
+    words = closing_words(summary, "")
     assert "readout-shifted lab 9.16616. Since 2025-03-19 17:00:00.000, the values" in words
+
+
+def test_the_closing_words_give_the_files_own_times_on_both_sides_of_a_change_to_summer_time(tmp_path):
+    hours = pd.date_range("2026-03-28", periods=48, freq="h", tz="Europe/Berlin")
+    pd.DataFrame({"a": range(48), "b": range(48)}, hours.rename("time")).to_csv(tmp_path / "plant.csv")
+    summary = align(open_recording([tmp_path / "plant.csv"], None, (), ["a=a", "b=b"]))
+    events = [{"t_ns": hour.value, "kind": "idle"} for hour in hours[[12, 40]]]
+
+    words = closing_words(summary | {"events": events}, "")
+
+    assert "At 2026-03-28 12:00:00.000+01:00: idle\nAt 2026-03-29 17:00:00.000+02:00: idle" in words

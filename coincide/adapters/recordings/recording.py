@@ -7,6 +7,7 @@ from typing import Protocol, Self
 
 from coincide.adapters.recordings.pacing import Pacing, paced
 from coincide.adapters.recordings.source import Source
+from coincide.adapters.recordings.stream import Notes
 from coincide.config import RigConfig
 from coincide.fusion.alignment import playback
 from coincide.fusion.alignment.playback import Playback, Result, slice_length_ns
@@ -53,6 +54,11 @@ class Recording:
         recording = Recording(self.config, self.sources | {name: changed}, self.paths)
         recording.timeline_state = self.timeline_state
         return recording
+
+    @property
+    def first_notes(self) -> Notes:
+        """Of the first input, in whose file's zone times are shown."""
+        return self.sources[min(self.config.inputs)].notes
 
     def offset_ns(self, name: str) -> int:
         """The sensor's fixed offset; 0 if it is to be found."""

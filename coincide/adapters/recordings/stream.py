@@ -46,6 +46,11 @@ class Notes:
     has_limits: bool = False
     """Some of a reference's values are limits like `<0.5`, so all of them are given as text."""
 
+    @property
+    def utc_offsets(self) -> list[tuple[int, int]]:
+        """In order of time. Dates without a zone have none."""
+        return [] if self.is_local else sorted(self.utc_offsets_ns.items())
+
 
 class Request(NamedTuple):
     """What one sensor wants of a stream."""

@@ -12,7 +12,7 @@ import numpy as np
 from coincide.adapters.results import Columns
 from coincide.daemon.page.document import page_style
 from coincide.offline.fleet.attention import STRIP_CELLS, Need, Standing
-from coincide.offline.summary import moment
+from coincide.offline.times import moment
 from coincide.text import printable
 
 MAX_RIGS_ON_THE_PAGE = 1000

@@ -133,11 +133,10 @@ class Report:
 
 def _zone_of(recording: Recording) -> Tree:
     """The times of a report are those of its first sensor's file, wherever it is opened."""
-    notes = recording.sources[min(recording.config.inputs)].notes
-    offsets = sorted(notes.utc_offsets_ns.items())
+    notes = recording.first_notes
     return {
         "start_s": recording.start_ns() / NS_PER_S,
-        "utc_offsets": [(t_ns / NS_PER_S, offset_ns / NS_PER_S) for t_ns, offset_ns in offsets],
+        "utc_offsets": [(t_ns / NS_PER_S, offset_ns / NS_PER_S) for t_ns, offset_ns in notes.utc_offsets],
         "is_zone_assumed": notes.is_local,
     }
 

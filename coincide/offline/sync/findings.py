@@ -12,8 +12,8 @@ from coincide.fusion.sync.clock_map import ClockMap
 from coincide.fusion.sync.pair import Outcome
 from coincide.fusion.sync.tracking import LIKELY_DRIFT, Track
 from coincide.fusion.values import NS_PER_S, Tree
-from coincide.offline.summary import moment
 from coincide.offline.sync.devices import Device, Link, Solution
+from coincide.offline.times import IN_UTC, moment
 
 SUMMARY_VERSION = 1
 CLEAR_SIGMAS = 3.0
@@ -76,7 +76,9 @@ def offset_words(clock: ClockMap) -> str:
 
 
 def step_words(clock: ClockMap) -> list[str]:
-    lines = [f"step of {_measured(step.size_ns, step.error_ns)} near {moment(step.t_ns)}" for step in clock.steps]
+    lines = [
+        f"step of {_measured(step.size_ns, step.error_ns)} near {moment(step.t_ns, IN_UTC)}" for step in clock.steps
+    ]
     rest = len(lines) - MAX_STEPS_SHOWN
     return lines[:MAX_STEPS_SHOWN] + ([f"and {rest} more steps"] if rest > 0 else [])
 
@@ -110,10 +112,10 @@ def device_lines(solution: Solution, device: Device) -> list[str]:
     names = ", ".join(device)
     if not link.clock or not link.match.track:
         return [f"{names}: {refusal(link)}"]
-    first_ns, last_ns = matched_ns(link.match.track)
+    first, last = (moment(t_ns, IN_UTC) for t_ns in matched_ns(link.match.track))
     lines = [f"{names}: {offset_words(link.clock)}", *step_words(link.clock)]
     lines += _rate_words(link.sensor, link.clock, solution.signals[link.sensor].period_ns)
-    lines.append(f"{link.sensor} matches {link.via} from {moment(first_ns)} to {moment(last_ns)} of its own clock")
+    lines.append(f"{link.sensor} matches {link.via} from {first} to {last} of its own clock")
     return lines + [
         f"warning: {other.sensor} against {other.via} gives an offset that differs by {excess_ns / 1e6:+.1f} ms"
         for other, excess_ns in solution.conflicts(device)

@@ -1,0 +1,27 @@
+"""Puts a stamp into words, as the recording's own file has it, so that a reader can look it up there."""
+
+from bisect import bisect_right
+from collections.abc import Sequence
+from datetime import UTC, datetime, timedelta, timezone
+
+from coincide.fusion.values import NS_PER_S
+
+UtcOffsets = Sequence[Sequence[int]]
+"""Pairs, in order: a stamp, and how far the file's dates are ahead of UTC from then on, both in nanoseconds."""
+
+IN_UTC: UtcOffsets = [(0, 0)]
+
+_YEAR_2000_NS = 946_684_800 * NS_PER_S
+
+
+def moment(t_ns: int, utc_offsets: UtcOffsets = ()) -> str:
+    """A date if the clock looks like Unix time, else seconds. Without offsets the date names no zone."""
+    if t_ns < _YEAR_2000_NS // 2:
+        return f"{t_ns / NS_PER_S:.3f} s"
+    date = datetime.fromtimestamp(t_ns / NS_PER_S, UTC)
+    if not utc_offsets:
+        return date.replace(tzinfo=None).isoformat(" ", "milliseconds")
+    begun = bisect_right(utc_offsets, t_ns, key=lambda pair: pair[0])
+    _, offset_ns = utc_offsets[max(begun - 1, 0)]
+    zone = timezone(timedelta(seconds=offset_ns / NS_PER_S))
+    return date.astimezone(zone).isoformat(" ", "milliseconds")
