@@ -8,7 +8,7 @@ import numpy as np
 from coincide.config import RigConfig
 from coincide.errors import UserError
 from coincide.fusion.alignment.slices import SLICE_NS, Paced
-from coincide.fusion.values import NS_PER_S, Block, Stamps, to_ns
+from coincide.fusion.values import NS_PER_S, Array, Block, Stamps, to_ns
 
 _MAX_S = 4.6e9  # so that the difference of any two stamps fits in int64 nanoseconds
 _END_OF_TIME_NS = np.iinfo(np.int64).max
@@ -40,7 +40,7 @@ def as_numbers(sensor: str, block: Block, role: str = "input") -> Block:
 def as_block(sensor: str, samples: Any) -> Block:
     """Of `(times, values)`, or of a DataFrame or Series that is indexed by time."""
     if hasattr(samples, "to_numpy") and hasattr(samples, "index"):
-        samples = samples.index, samples.to_numpy()
+        samples = samples.index, _values_of(samples)
     if not (isinstance(samples, tuple | list) and len(samples) == 2):
         raise UserError(
             f"{sensor} is a {type(samples).__name__}. Give (seconds, samples), or a DataFrame indexed by time."
@@ -58,16 +58,31 @@ def as_block(sensor: str, samples: Any) -> Block:
     return Block(t_ns, data)
 
 
+def _values_of(frame: Any) -> Array:
+    """The holes of pandas' nullable types become NaN, like any other."""
+    values = frame.to_numpy()
+    return np.where(frame.isna(), np.nan, values) if values.dtype == object else values
+
+
 def as_stamps(sensor: str, times: Any) -> Stamps:
     is_zoned = getattr(getattr(times, "dtype", None), "tz", None) is not None
     times = times.to_numpy("datetime64[ns]") if is_zoned else np.asarray(times)
-    if times.dtype.kind in "Mm" and not np.isnat(times).any():
+    if times.dtype.kind in "Mm":
+        _require_times(sensor, times, ~np.isnat(times))
         return times.astype(f"{times.dtype.kind}8[ns]").astype(np.int64)
-    if times.dtype.kind not in "iuf" or not (np.abs(times) < _MAX_S).all():
-        shown = times.ravel()[:3]
-        raise UserError(f"The times of {sensor} are not all dates or seconds: {shown}. Give those, without holes.")
+    is_numeric = times.dtype.kind in "iuf"
+    _require_times(sensor, times, np.abs(times) < _MAX_S if is_numeric else np.zeros(times.shape, bool))
     whole, fraction = np.divmod(times.astype(np.float64), 1)
     return whole.astype(np.int64) * NS_PER_S + np.round(fraction * NS_PER_S).astype(np.int64)
+
+
+def _require_times(sensor: str, times: Array, is_sound: Array) -> None:
+    if not is_sound.all():
+        first = int(is_sound.argmin())
+        raise UserError(
+            f"The times of {sensor} are not all dates or seconds: number {first + 1:,} is {times.flat[first]}. Drop "
+            "the rows without a time. Convert text and days with pandas.to_datetime, and periods with to_timestamp()."
+        )
 
 
 class Arrivals:

@@ -6,6 +6,7 @@ from coincide import Pipeline
 from coincide.adapters.recordings import Recording
 from coincide.adapters.results import concatenated
 from coincide.errors import UserError
+from coincide.estimators.arrivals import as_block, as_numbers
 from coincide.offline.replay import replay
 from tests.fusion.rigs import cheap, small_rig
 
@@ -64,6 +65,11 @@ def test_the_first_feed_names_the_sensors_and_a_frame_its_channels():
     pipeline = Pipeline()
     assert pipeline.feed(frames(0, 1))["z.b"].shape == (0, 16)
     assert pipeline.status()["sensors"]["a"]["channels"][:2] == ["a0", "a1"]
+
+
+def test_the_holes_of_a_frame_with_nullable_types_are_missing_values():
+    frame = pd.DataFrame({"count": [1, None], "is_on": [None, True], "flow": [0.5, None]}).convert_dtypes()
+    np.testing.assert_array_equal(as_numbers("a", as_block("a", frame)).data, [[1, np.nan, 0.5], [np.nan, 1, np.nan]])
 
 
 @pytest.mark.slow

@@ -137,6 +137,8 @@ def test_progress_is_shown_to_someone_who_watches(capsys, monkeypatch):
         (np.zeros((9, 2)), {}, "The samples are a ndarray. Give a dict"),
         (tags().assign(note="fine"), {}, "note holds more than numbers"),
         (tags().set_axis(tags().index.astype(str)), {}, "not all dates or seconds"),
+        (tags().set_axis(tags().index.where(np.arange(160) != 70)), {}, "number 71 is NaT"),
+        (tags().tz_localize(None).to_period("min"), {}, r"to_timestamp\(\)"),
         (tags().reset_index(names="when"), {}, r'frame.set_index\("when"\)'),
         (tags().reset_index(drop=True).assign(time_s=600 * np.arange(160)), {}, r'frame.set_index\("time_s"\)'),
         ({"a": tags()["a"], "b": tags().reset_index(names="when")[::3]}, {}, r'frame.set_index\("when"\)'),
