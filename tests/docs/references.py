@@ -44,8 +44,8 @@ is not known yet is null. `events` has a daemon's latest 50 [events](events.md),
 
 A daemon adds `run`, and under `service` its `endpoints`, `recording`, `learner`, `checkpoints` and load, most of which
 are also [metrics](metrics.md), and its [alarms, journal and notices](journal.md#in-the-status).
-A replay adds [`unseen`](fitting.md), and each sensor's `reading`, `skipped_rows`, `channels` and `units`. Its `utc_offsets` are
-pairs of a stamp and how far the file's dates are ahead of UTC from then on, in nanoseconds.
+A replay adds [`unseen`](fitting.md), and each sensor's `reading`, `skipped_rows`, `channels` and `units`.
+Its `utc_offsets` are pairs of a stamp and how far the file's dates are ahead of UTC from then on, in nanoseconds.
 """
 DROPS = """## Dropped samples
 

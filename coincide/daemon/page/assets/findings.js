@@ -1,6 +1,7 @@
 // The report's headline and opening sentences. Everything here returns text.
 
 const MAX_TOLD = 3;
+const MIN_TELLING_AUC = 0.6;
 
 function reportVerdict({ status, clocks, control, is_control, episodes }) {
   const isShared = status.verdict === "shared";
@@ -103,7 +104,9 @@ function sharingSentences({ status, test, control, is_control }) {
   if (status.verdict !== "shared")
     return [`That cannot be settled with ${counted(status.tuples, "tuple")}. Record for longer, while the rig changes.`];
   const sentences = control?.fails ? [] : quantitySentences(status);
-  if (test.ours) {
+  if (test.ours?.auc < MIN_TELLING_AUC) {
+    sentences.push("The neural networks have learned little of it, so use the variables and not z.");
+  } else if (test.ours) {
     const shifted = Number.isFinite(control?.auc)
       ? `, against ${percent(control.auc)} with the sensors shifted apart`
       : "";

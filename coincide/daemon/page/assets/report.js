@@ -172,7 +172,8 @@ function stretchesOf({ episodes, was_rewound }, tag) {
 
 function showReport() {
   const { test, injected, traces, whole, origin_s } = report;
-  byId("source").textContent = `${report.is_control ? "Negative control" : "Replay"} of ${report.files.join(", ")}`;
+  const source = report.files.join(", ") || "data from Python";
+  byId("source").textContent = `${report.is_control ? "Negative control" : "Replay"} of ${source}`;
   if (origin_s >= UNIX_LIKE_S) {
     const assumed = report.is_zone_assumed ? ", which names no zone" : "";
     byId("source").append(`. Times are as in the file${assumed}. It begins ${datedMoment(report.start_s)}.`);
