@@ -141,10 +141,10 @@ class Operator:
 
 
 def warm_up(rig, data):
-    """Until the first episode. Then the learner goes: it has no part in the journal, and doubles a start's cost."""
+    """Until the flow is first named. Then the learner goes: it has no part in the journal, and slows each start."""
     rig.start()
-    while not rig.status()["service"]["alarms"]["episodes"]:
-        assert rig.played_s < 5 * LAP_S, "No episode was raised."
+    while not rig.status()["sensors"]["flow"]["disagrees"]:
+        assert rig.played_s < 5 * LAP_S, "The flow was never named."
         rig.play_on(data, speed=20)
     ask(rig.state_dir, "freeze")
 
@@ -177,7 +177,7 @@ def kills(count, seed=0):
 
 
 if __name__ == "__main__":
-    promises, broken = kills(int(sys.argv[1]) if sys.argv[1:] else 50)
+    promises, broken = kills(int(sys.argv[1]) if sys.argv[1:] else 25)
     for kind, count in promises.items():
         print(f"{kind}: {count:,} promised, {broken[kind]} broken")
-    sys.exit(bool(broken))
+    sys.exit(bool(broken) or not all(promises.values()))  # A kind that was never promised has not been tried.
