@@ -28,8 +28,10 @@ _UNIT_WORDS = {
     "days": r"days",
 }
 _JULIAN_DAY = re.compile(r"\b([bhm]?jd|julian)\b")
-_LONG_UNIT = re.compile(rf"(?<!of )\b(d$|day|doy|(week|month|year|yr)s?)\b|{_JULIAN_DAY.pattern}")
-"""Such a word rules out seconds, but settles no unit: `time_day2` and `time of week` are not in days or weeks."""
+_LONG_UNIT = re.compile(rf"\b(d$|day|doy|(week|month|year|yr)s?)\b|{_JULIAN_DAY.pattern}")
+"""Such a word rules out seconds, but settles no unit."""
+_OCCASION = re.compile(r"(?i)(of|since)[ _]?(day|week|month|year)|(day|week|month|year)[ _]?(\d|time)")
+"""In `time_day2` and `time of week`, the word says when the time was taken, and not in what unit."""
 _UNIX_NS = (6e17, 4e18)  # 1989 to 2096
 _DAY_COUNTS = {"a spreadsheet's": 25_569, "MATLAB's": 719_529}
 """The number that each gives to 1 January 1970."""
@@ -108,7 +110,7 @@ def time_unit(name: str, values: Array, settings: SensorConfig, place: str) -> T
         if is_unix_time(typical, scale_ns):
             return TimeUnit(scale_ns, f"{unit}, from its size as Unix time")
     examples = f"{place} ({', '.join(f'{value:.15g}' for value in values[:3])}, ...)"
-    if _LONG_UNIT.search(words):
+    if _LONG_UNIT.search(" ".join(words_of(_OCCASION.sub(" ", name)))):
         raise UnclearTime(
             f"{examples} seems by its name to count days or longer. Give it in days and name it Time [days], "
             "or give --rate HZ. If it does count seconds, give --time-unit s."

@@ -247,3 +247,8 @@ def test_fractions_are_no_seconds_if_the_name_speaks_of_a_longer_unit(tmp_path, 
 @pytest.mark.parametrize(("name", "step_s"), [("Time [days]", DAY / 4), ("time of week", 0.25), ("Time of day", 0.25)])
 def test_the_time_within_a_longer_unit_is_still_read(tmp_path, name, step_s):
     assert read(logged(tmp_path, f"{name},x", lambda i, _: f"{i / 4},{X[i]}"))[0][1] == step_s * 10**9
+
+
+@pytest.mark.parametrize("name", ["time_day2", "Day 1 time", "Time (week 3)", "Time since day start", "week_time"])
+def test_a_day_that_only_says_when_is_no_unit(tmp_path, name):
+    assert read(logged(tmp_path, f"{name},x", "{s},{x}", 0.25))[0][1] == 250_000_000
