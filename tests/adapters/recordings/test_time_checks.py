@@ -252,3 +252,16 @@ def test_the_time_within_a_longer_unit_is_still_read(tmp_path, name, step_s):
 @pytest.mark.parametrize("name", ["time_day2", "Day 1 time", "Time (week 3)", "Time since day start", "week_time"])
 def test_a_day_that_only_says_when_is_no_unit(tmp_path, name):
     assert read(logged(tmp_path, f"{name},x", "{s},{x}", 0.25))[0][1] == 250_000_000
+
+
+@pytest.mark.parametrize("name", ["id", "node_id", "Station ID", "device"])
+def test_numbered_devices_that_take_turns_are_tags(tmp_path, name):
+    path = logged(tmp_path, f"time,{name},x,y", lambda i, d: f"{d:%F %T},{100 + i % 2},{X[i] + i % 2 * 9000},{Y[i]}")
+    found = {tag: data[:, 1].tolist() for tag, (_, data) in sensors_of(path).items()}
+    assert found == {"100": Y[::2].tolist(), "101": Y[1::2].tolist()}
+
+
+@pytest.mark.parametrize("number", [lambda i: i, lambda i: i % 16, lambda i: i // 50, lambda _: 7])
+def test_an_id_that_counts_rows_or_trials_is_no_tag(tmp_path, number):
+    path = logged(tmp_path, "time,id,x,y", lambda i, d: f"{d:%F %T},{number(i)},{i // 50 + 0.5},{Y[i]}")
+    assert read(path)[1][:, -1].tolist() == Y.tolist()

@@ -4,6 +4,7 @@ import re
 from itertools import pairwise
 from typing import NamedTuple
 
+import numpy as np
 import polars as pl
 
 from coincide.adapters.recordings import pictures
@@ -18,11 +19,15 @@ MAX_TAGS = 10_000
 MIN_STAMPS = 3
 MIN_KEY_SHARE = 0.9
 """A key must hold for this share of the first rows, since a log may miss a reading or have one twice."""
+MIN_JUMP_RATIO = 3
+"""From one source to another, a reading must jump this many times as far as it does within a source."""
 
 _TAG = re.compile(
     r"(tag|entity|sensor|channel|variable|var|param|parameter|metric|signal|point|item|node|device|series|topic|key|"
     r"field|measurement|type|source)(name|id|path|key|index|type)?|name|id"
 )
+_DEVICE = re.compile(r"(.* |sensor|device|node|tag)?id|node|device|channel|address")
+"""Fits the words of a name that no reading has. A column of numbers called `sensor` or `signal` may well be one."""
 _VALUE = re.compile(r"(var|tag|raw|numeric|float)?(value|val|reading|state|wert|messwert|payload)")
 _UNIT = re.compile(r"units?(ofmeasure\w*)?|uom")
 
@@ -50,6 +55,8 @@ def tags_in(table: Table, survey: Survey, wanted: str | None) -> Tags:
     none = Tags([], survey.numeric, {})
     called_value = [column for column in (*survey.readings, *survey.text) if _VALUE.fullmatch(column.loose_name)]
     columns = _guessed_columns(survey, called_value) if wanted is None else _named_columns(table, survey, wanted)
+    if wanted is None:
+        columns += [column for column in survey.numeric if column not in columns and _numbers_devices(column, survey)]
     if wanted != "" and not survey.has_several_clocks:
         keys = _further_keys(table, survey, columns, called_value)
         columns = sorted([*columns, *keys], key=lambda column: column.index)
@@ -130,6 +137,25 @@ def _further_keys(table: Table, survey: Survey, tags: list[Column], values: list
             "--set 'sensors.*.tag_column='."
         )
     return [*words, number] if number else []
+
+
+def _numbers_devices(column: Column, survey: Survey) -> bool:
+    """An id may also count rows or trials, so the readings must show that it stands for different sources."""
+    is_called_so = _DEVICE.fullmatch(" ".join(column.words))
+    return bool(is_called_so) and column.is_whole and _is_mixed(column, survey) and _sets_apart(column, survey)
+
+
+def _sets_apart(key: Column, survey: Survey) -> bool:
+    """Whether some reading runs far more smoothly among the rows that share the key than from one row to the next."""
+    order = np.argsort(key.by_row, kind="stable")
+    is_same = np.diff(key.by_row[order]) == 0
+    for column in set(survey.readings) - {key}:
+        across = np.abs(column.steps)
+        within = np.abs(np.diff(column.by_row[order]))[is_same]
+        within = within[~np.isnan(within)]
+        if 2 * len(within) > len(across) and across.mean() > MIN_JUMP_RATIO * within.mean():
+            return True
+    return False
 
 
 def _is_mixed(column: Column, survey: Survey) -> bool:
