@@ -265,3 +265,12 @@ def test_numbered_devices_that_take_turns_are_tags(tmp_path, name):
 def test_an_id_that_counts_rows_or_trials_is_no_tag(tmp_path, number):
     path = logged(tmp_path, "time,id,x,y", lambda i, d: f"{d:%F %T},{number(i)},{i // 50 + 0.5},{Y[i]}")
     assert read(path)[1][:, -1].tolist() == Y.tolist()
+
+
+@pytest.mark.parametrize("name", ["sample", "packet_counter", "idx"])
+def test_a_counter_within_each_stamp_is_a_doubt_only_if_the_readings_jump_with_it(tmp_path, name):
+    header = f"time,{name},x,y"
+    t_ns, data, _ = read(logged(tmp_path, header, lambda i, d: f"{d:%F %T},{i % 5},{X[i]},{Y[i]}", 0.2))
+    assert (set(np.diff(t_ns)), data[:, -1].tolist()) == ({200_000_000}, Y.tolist())
+    with pytest.raises(UserError, match=f"tag_column={name}"):
+        read(logged(tmp_path, header, lambda i, d: f"{d:%F %T},{i % 5},{X[i] + i % 5 * 9000},{Y[i]}", 0.2))

@@ -28,6 +28,7 @@ _TAG = re.compile(
 )
 _DEVICE = re.compile(r"(.* |sensor|device|node|tag)?id|node|device|channel|address")
 """Fits the words of a name that no reading has. A column of numbers called `sensor` or `signal` may well be one."""
+_COUNTER = re.compile(r"sample|packet|frame|seq|count|cnt|index|idx")
 _VALUE = re.compile(r"(var|tag|raw|numeric|float)?(value|val|reading|state|wert|messwert|payload)")
 _UNIT = re.compile(r"units?(ofmeasure\w*)?|uom")
 
@@ -131,12 +132,20 @@ def _further_keys(table: Table, survey: Survey, tags: list[Column], values: list
     wholes = (column for column in survey.numeric if column not in taken and column.is_whole)
     number = next((column for column in wholes if recurs(column) and is_key([*words, column])), None)
     if number and not tags and not words:
+        if _counts_samples(number, survey):
+            return []
         raise UserError(
             f"{table.place}: rows share their stamps, and {number.name!r} tells them apart. If it says which sensor a "
             f"row is from, give --set 'sensors.*.tag_column={number.name}'. If it counts one sensor's samples, give "
             "--set 'sensors.*.tag_column='."
         )
     return [*words, number] if number else []
+
+
+def _counts_samples(column: Column, survey: Survey) -> bool:
+    """A laboratory numbers its specimens under such names too, but from 1, and their readings differ."""
+    is_called_so = _COUNTER.search(column.loose_name)
+    return bool(is_called_so) and column.values.min() == 0 and not _sets_apart(column, survey)
 
 
 def _numbers_devices(column: Column, survey: Survey) -> bool:
