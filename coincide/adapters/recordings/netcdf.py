@@ -15,7 +15,7 @@ import numpy as np
 
 from coincide.adapters.moments import stamp_of
 from coincide.adapters.recordings.stream import NO_VALUE, Request, Stream
-from coincide.adapters.recordings.variables import Variable, streams_of_variables
+from coincide.adapters.recordings.variables import Variable, refuse_coarse, streams_of_variables
 from coincide.config import SensorConfig
 from coincide.errors import UserError, import_extra
 from coincide.fusion.values import Array, Block
@@ -59,6 +59,7 @@ def _dates(place: str, since: re.Match[str], calendar: str, counts: Array) -> Ar
     cftime = import_extra("cftime", "hdf5", "Reading times since an epoch")
     if not np.isfinite(counts).all():
         raise UserError(f"{place} has a missing time. Mend it, or give --rate HZ.")
+    refuse_coarse(place, counts)
     unit = since[1].lower()
     epoch = _whole_epoch(place, since[2])
     rest_ns = np.zeros(counts.shape, np.int64)

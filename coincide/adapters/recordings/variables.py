@@ -23,7 +23,7 @@ from coincide.adapters.recordings.stream import (
     limit_unpacking,
     numbered,
 )
-from coincide.adapters.recordings.time_words import TIME_WORDS, TimeUnit, is_time_name, time_unit, words_of
+from coincide.adapters.recordings.time_words import TIME_WORDS, TimeUnit, is_time_name, median_step, time_unit, words_of
 from coincide.errors import UserError
 from coincide.fusion.values import NS_PER_S, Array, Block, Stamps
 
@@ -199,9 +199,17 @@ def _stamps_from(
             raise UserError(f"{place} is {values[~is_sane][0]} at sample {rows.start + is_sane.argmin() + 1}. Mend it.")
         if values.dtype.kind in "iu" and isinstance(unit.scale_ns, int):
             return (values.astype(np.int64) - unit.zero) * unit.scale_ns
-        if values.itemsize < 8 and len(values) > 8 and (np.diff(values) == 0).mean() > 0.1:
-            raise UserError(f"{place} is {values.dtype}, too coarse for its steps. Give --rate HZ.")
+        refuse_coarse(place, values)
         grains = np.rint((values.astype(float) - unit.zero) * (unit.scale_ns / unit.grain_ns))
         return grains.astype(np.int64) * unit.grain_ns
 
     return stamps
+
+
+def refuse_coarse(place: str, times: Array) -> None:
+    """Stamps that repeat, and otherwise move by the least that their type can, have lost their steps to rounding."""
+    if times.dtype.kind != "f" or times.itemsize >= 8 or times.size <= 8:
+        return
+    steps = np.abs(np.diff(times.ravel()))
+    if (steps == 0).mean() > 0.1 and median_step(steps) <= np.spacing(np.abs(times).max()):
+        raise UserError(f"{place} is {times.dtype}, too coarse for its steps. Save it as float64, or give --rate HZ.")

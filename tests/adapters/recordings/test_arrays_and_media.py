@@ -119,6 +119,18 @@ def test_a_netcdf_epoch_is_read_whole_or_refused(tmp_path):
         read(write_netcdf(tmp_path / "sea.nc", "hours since 2023-11-14 16:00:00 CST", np.arange(4.0)))
 
 
+def test_netcdf_times_that_are_too_coarse_for_their_steps_are_refused(tmp_path):
+    path = write_netcdf(tmp_path / "sea.nc", "days since 1950-01-01", np.float32(27_000 + np.arange(30) / 1440))
+    with pytest.raises(UserError, match="float32, too coarse"):
+        read(path, "level")
+    assert read(path, "level", time_source="counter", rate_hz=1 / 60)[0][1] == 60 * 10**9
+
+
+def test_netcdf_times_may_repeat_in_their_own_right(tmp_path):
+    path = write_netcdf(tmp_path / "sea.nc", "days since 1970-01-01", np.float32(np.arange(30) // 2))
+    assert read(path, "level")[0][-1] == 14 * 86_400 * 10**9
+
+
 def test_netcdf_follows_no_link(tmp_path):
     with h5py.File(tmp_path / "sea.nc", "w") as file:
         file["level"] = h5py.ExternalLink(write_netcdf(tmp_path / "air.nc", "s", np.arange(4.0)).name, "level")
