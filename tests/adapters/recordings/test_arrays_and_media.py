@@ -39,6 +39,12 @@ def test_parquet_with_an_index_of_dates(tmp_path, zone):
     assert assert_read(tmp_path / "rig.parquet", t_ns=EPOCH_NS + T_NS + 1).is_local == (not zone)
 
 
+@pytest.mark.parametrize("name", [None, "offset"])
+def test_parquet_with_an_index_of_durations(tmp_path, name):
+    pd.DataFrame(DATA, pd.to_timedelta(T_NS).rename(name), ["x", "y", "z"]).to_parquet(tmp_path / "rig.parquet")
+    assert_read(tmp_path / "rig.parquet")
+
+
 def test_parquet_with_durations_and_lists(tmp_path):
     pd.DataFrame({"t": pd.to_timedelta(T_NS), "acc": list(DATA)}).to_parquet(tmp_path / "rig.parquet")
     assert_read(tmp_path / "rig.parquet", "acc")

@@ -12,9 +12,17 @@ import numpy as np
 
 from coincide.adapters import moments
 from coincide.adapters.moments import DAY_NS, HOUR_NS, MINUTE_NS
+from coincide.adapters.recordings.names import unit_of
 from coincide.adapters.recordings.tables.axis import Axis, carries_at_sixty, kind_of
 from coincide.adapters.recordings.tables.table import Column, Table
-from coincide.adapters.recordings.time_words import SCALES_NS, TIME_WORDS, is_time_name, is_unix_time, words_of
+from coincide.adapters.recordings.time_words import (
+    SCALES_NS,
+    TIME_WORDS,
+    is_time_name,
+    is_unix_time,
+    unit_named,
+    words_of,
+)
 from coincide.fusion.values import NS_PER_S, NS_PER_UNIT, Array
 
 CALENDAR_NAMES = {
@@ -61,13 +69,16 @@ class TimeColumns:
         return [axis, *map(self._from, twins)] if widths.min() > len(axis.parts) else [axis]
 
     def _proposals(self) -> list[Axis]:
-        """A leading column that merely rises is proposed only where nothing is called time or written like it."""
+        """A column that merely rises is proposed only where nothing is called time or written like it.
+
+        It must then come first, or state a unit of time, as a column of durations does.
+        """
         orderly = [column for column in self.kinds if _is_one_way(column.steps)]
         leads = [column for column in orderly if self.kinds[column] != "number" or _is_called_time(column)]
         axes = [*map(self._from, leads), *self._calendars()]
         if not axes:
-            axes = [self._from(column) for column in orderly if column.index < 2]
-            return [axis for axis in axes if len(axis.parts) > 1 or (axis.lead.index == 0 and _rises(axis.lead))]
+            axes = [self._from(column) for column in orderly if column.index < 2 or _is_duration(column)]
+            return [axis for axis in axes if len(axis.parts) > 1 or _may_stand_alone(axis.lead)]
         followers = {column for axis in axes for column in axis.columns[1:]}
         axes = [axis for axis in axes if axis.lead not in followers]
         most_stamps = max((axis.stamp_count for axis in axes), default=0)
@@ -149,6 +160,14 @@ def _rank(axis: Axis) -> tuple[bool, bool, bool, int]:
 def _is_called_time(column: Column) -> bool:
     """With other words in its name, as in `reaction time`, it must also rise steadily."""
     return is_time_name(column.name) or (column.has_time_word and _rises(column))
+
+
+def _is_duration(column: Column) -> bool:
+    return bool(unit_named(unit_of(column.name)))
+
+
+def _may_stand_alone(column: Column) -> bool:
+    return (column.index == 0 or _is_duration(column)) and _rises(column)
 
 
 def _is_time_of_day(column: Column) -> bool:
