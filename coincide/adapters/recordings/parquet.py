@@ -11,7 +11,7 @@ from coincide.adapters.recordings import tables
 from coincide.adapters.recordings.stream import Stream, limit_unpacking
 from coincide.adapters.recordings.tables.typed import LINE, typed_table
 from coincide.config import SensorConfig
-from coincide.errors import import_extra
+from coincide.errors import UserError, import_extra
 
 _BATCH_CELLS = 1 << 18
 
@@ -31,5 +31,14 @@ def _records(parquet: Any, path: Path) -> Iterator[pl.DataFrame]:
         for batch in file.iter_batches(max(_BATCH_CELLS // file.metadata.num_columns, 1), use_threads=False):
             unpacked_bytes += batch.nbytes
             limit_unpacking(path, unpacked_bytes)
-            yield pl.DataFrame(batch).with_row_index(LINE, first_row)
+            frame = pl.DataFrame(batch)
+            _refuse_periods(path, frame)
+            yield frame.with_row_index(LINE, first_row)
             first_row += len(batch)
+
+
+def _refuse_periods(path: Path, frame: pl.DataFrame) -> None:
+    """They are stored as counts that only pandas can turn into dates, and would pass for readings."""
+    for name, dtype in frame.schema.items():
+        if isinstance(dtype, pl.BaseExtension) and dtype.ext_name() == "pandas.period":
+            raise UserError(f"{path}: {name!r} holds pandas periods. Make them dates with to_timestamp(), and save it.")

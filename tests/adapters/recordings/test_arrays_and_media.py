@@ -45,6 +45,21 @@ def test_parquet_with_an_index_of_durations(tmp_path, name):
     assert_read(tmp_path / "rig.parquet")
 
 
+def test_parquet_with_periods_is_refused_with_the_remedy(tmp_path):
+    frame = pd.DataFrame(DATA, pd.period_range("2023-11-14", periods=COUNT, freq="min", name="when"), ["x", "y", "z"])
+    frame.to_parquet(tmp_path / "rig.parquet")
+    with pytest.raises(UserError, match=r"'when' holds pandas periods.*to_timestamp"):
+        read(tmp_path / "rig.parquet")
+    frame.to_timestamp().to_parquet(tmp_path / "rig.parquet")
+    assert read(tmp_path / "rig.parquet")[0][0] == pd.Timestamp("2023-11-14").value
+
+
+def test_parquet_with_another_librarys_type_gives_what_it_stores(tmp_path):
+    bands = pd.arrays.IntervalArray.from_arrays(DATA[:, 0], DATA[:, 0] + 1)
+    pd.DataFrame({"t": T_S, "band": bands}).to_parquet(tmp_path / "rig.parquet")
+    assert_read(tmp_path / "rig.parquet", "band.left", data=DATA[:, 0])
+
+
 def test_parquet_with_durations_and_lists(tmp_path):
     pd.DataFrame({"t": pd.to_timedelta(T_NS), "acc": list(DATA)}).to_parquet(tmp_path / "rig.parquet")
     assert_read(tmp_path / "rig.parquet", "acc")

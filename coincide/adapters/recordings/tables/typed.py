@@ -61,6 +61,8 @@ def _leaves(column: pl.Series) -> Iterator[pl.Series]:
         case pl.Struct():
             for field in column.struct.unnest():
                 yield from _leaves(field.alias(f"{column.name}.{field.name}"))
+        case pl.BaseExtension():
+            yield from _leaves(column.ext.storage())
         case pl.Array():
             yield from _leaves(column.arr.to_list())
         case pl.List():
