@@ -274,3 +274,34 @@ def test_a_counter_within_each_stamp_is_a_doubt_only_if_the_readings_jump_with_i
     assert (set(np.diff(t_ns)), data[:, -1].tolist()) == ({200_000_000}, Y.tolist())
     with pytest.raises(UserError, match=f"tag_column={name}"):
         read(logged(tmp_path, header, lambda i, d: f"{d:%F %T},{i % 5},{X[i] + i % 5 * 9000},{Y[i]}", 0.2))
+
+
+def stopwatch(folder, name, step, count=COUNT):
+    """Its cells are like 12:34, and go on by `step` in the second field."""
+    rows = (f"{i * step // 60:02}:{i * step % 60:02},{X[i % COUNT]}\n" for i in range(count))
+    return saved(folder, f"{name},x\n" + "".join(rows))
+
+
+@pytest.mark.parametrize(("step", "count"), [(10, 150), (1, 1500)])
+def test_two_fields_that_pass_24_are_no_time_of_day(tmp_path, step, count):
+    path = stopwatch(tmp_path, "Time", step, count)
+    with pytest.raises(UserError, match=r"'24:\d\d'.*--time-unit s.*hh:mm"):
+        read(path)
+    assert read(path, time_unit="s")[0].tolist() == [i * step * 10**9 for i in range(count)]
+
+
+@pytest.mark.parametrize(
+    ("name", "count", "unit_s"),
+    [
+        ("Time (min:sec)", 20, 1),
+        ("Time (m:ss)", 20, 1),
+        ("t (min)", 20, 1),
+        ("Time (h:min)", 150, MINUTE),
+        ("Time [hh:mm]", 150, MINUTE),
+        ("Time (hh:mm:ss)", 20, MINUTE),
+        ("Time (10 min)", 20, MINUTE),
+        ("Time", 145, MINUTE),
+    ],
+)
+def test_the_name_tells_hours_from_minutes_and_a_day_is_the_default(tmp_path, name, count, unit_s):
+    assert read(stopwatch(tmp_path, name, 10, count))[0][1] == 10 * unit_s * 10**9

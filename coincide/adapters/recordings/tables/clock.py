@@ -27,8 +27,12 @@ _DECIMALS = 12
 _COUNTER_BITS = (16, 24, 31, 32)
 _UNITS = {part: TimeUnit(scale_ns, part) for part, scale_ns in SCALES_NS.items()}
 _UNITS["doy"] = TimeUnit(DAY_NS, "days", zero=1)
-_STOPWATCH = re.compile(r"\A.*\n(\d+:\d\d[.,]|(2[5-9]|[3-5]\d):..$)|^59:..\n00?:|^0?0:..\n59:|(?<!:)mm:ss", re.M)
-"""Fits a column's name and cells, one a line, if 12:34 begins beyond a day, wraps at 60, or is called mm:ss."""
+_TWO_FIELDS = re.compile(r"\d+:\d\d(?P<fraction>[.,]\d+)?")
+_CALLED_HOURS = re.compile(r"(?i)(?<![a-z])(h+|hrs?|hours?)(?![a-z])")
+_CALLED_MINUTES = re.compile(r"(?i)(m|mins?):s|[\[(]min(ute)?s?[])]")
+_STOPWATCH = re.compile(r"\A(2[5-9]|[3-5]\d):..$|^59:..\n00?:|^0?0:..\n59:", re.M)
+"""Fits a column's cells, one a line, if 12:34 begins beyond a day or wraps at 60."""
+_BEYOND_A_DAY = re.compile(r"^(?!24:00)(2[4-9]|[3-9]\d|[1-9]\d\d):\d\d$", re.M)
 
 
 class TableClock:
@@ -206,10 +210,32 @@ class TableClock:
         raise doubt
 
     def _find_period(self) -> str:
-        column = self.axis.parts["clock"]
-        is_stopwatch = _STOPWATCH.search("\n".join([column.name, *column.filled]))
+        is_stopwatch = self._is_stopwatch(self.axis.parts["clock"])
         self.periods_ns = [HOUR_NS] if is_stopwatch else [DAY_NS, DAY_NS / 2]
         return "as minutes and seconds" if is_stopwatch else "as time of day"
+
+    def _is_stopwatch(self, column: Column) -> bool:
+        """Whether 12:34 is minutes and seconds. With no sign either way it is a time of day, if it stays within one."""
+        first = _TWO_FIELDS.fullmatch(column.filled[0])
+        if not first:
+            return False
+        if first["fraction"]:
+            return True
+        if _CALLED_HOURS.search(column.name):
+            return False
+        if _CALLED_MINUTES.search(column.name):
+            return True
+        runs = (frame[column.key].drop_nulls().rle().struct.field("value") for frame, _ in self._table.frames())
+        cells = "\n".join(chain(column.filled[:1], *(run.cast(pl.String) for run in runs)))
+        if _STOPWATCH.search(cells):
+            return True
+        beyond = _BEYOND_A_DAY.search(cells)
+        if beyond and self._settings.time_unit != "s":
+            raise UserError(
+                f"{self._table.place}: {self.label} reaches {beyond[0]!r}, so it is no time of day. If it is minutes "
+                "and seconds, give --time-unit s. If it is hours and minutes, name it Time [hh:mm]."
+            )
+        return bool(beyond)
 
     def _find_dates(self, head: pl.DataFrame) -> str:
         order = "ymd" if "year" in self.axis.parts else self._find_order(head)
