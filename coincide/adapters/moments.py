@@ -39,13 +39,19 @@ _MOMENT = re.compile(
         (?P<hour>\d{{1,3}}?)
         (?: (?P<colon>[:.]?|-(?=\d\d-)) (?P<minute>[0-5]\d) (?:(?P=colon) (?P<second>[0-5]\d|60))? )?
         (?: [.,:] (?P<fraction>\d{{1,12}}) )?
-        \s? (?P<half>[ap]m)?
+        \s? (?: (?P<half>[ap]) (?:\.?\ ?m\.?)? )?
         \ ? (?P<letters>z|{"|".join(_ZONE_HOURS)})? (?P<offset>[+-]\d\d(?::?\d\d)?)?
     )?
     \ ?""",
     re.VERBOSE | re.IGNORECASE | re.ASCII,
 )
 _BARE_DATE = re.compile(r"((?:19|2[01])\d\d)([01]\d)([0-3]\d)(?:[-T_:/ ](?=\d\d)|(?=(?:\d\d){0,3}$))", re.ASCII)
+_MONTH = re.compile(r"(?:1[7-9]|2[01])\d\d-(?:0[1-9]|1[0-2])", re.ASCII)
+_YEAR_LAST = re.compile(
+    r"(?P<month>(?:[A-Za-z]{3} ){1,2}) ?(?P<day>\d\d?) (?P<clock>\d\d:.*) (?P<year>\d{4})", re.ASCII
+)
+"""As C's ctime and the shell's date write it."""
+_THREE_FIELDS = re.compile(r"(?<![\d:])(\d\d?):(\d\d?):(\d\d?)(?!\d)", re.ASCII)
 _OFFSET = re.compile(r"([+-]?)(1[0-4]|0?\d)(?::?([0-5]\d))?", re.ASCII)
 
 
@@ -120,10 +126,7 @@ def read(text: str) -> Written | None:
     """None if it is neither a date nor a time of day. Bare digits like 20310504 are a date."""
     if len(text) > MAX_CHARACTERS:
         return None
-    bare = _BARE_DATE.match(text)
-    if bare:
-        text = f"{bare[1]}-{bare[2]}-{bare[3]} {text[bare.end() :]}"
-    found = _MOMENT.fullmatch(text.replace("\u202f", " "))
+    found = _MOMENT.fullmatch(_respelled(text))
     if not found or not _is_moment(found):
         return None
     days = _days(found["first"], found["middle"], found["last"]) if found["first"] else {}
@@ -146,6 +149,20 @@ def zone_named(name: str) -> tzinfo | None:
 @cache
 def _zone_names() -> set[str]:
     return available_timezones()
+
+
+def _respelled(text: str) -> str:
+    """With a whole date first, marks between its fields, and two digits each for minutes and seconds."""
+    if _MONTH.fullmatch(text):
+        return f"{text}-01"
+    bare = _BARE_DATE.match(text)
+    if bare:
+        text = f"{bare[1]}-{bare[2]}-{bare[3]} {text[bare.end() :]}"
+    year_last = _YEAR_LAST.fullmatch(text)
+    if year_last:
+        text = year_last.expand(r"\g<month>\g<day> \g<year> \g<clock>")
+    text = _THREE_FIELDS.sub(lambda clock: f"{clock[1]}:{clock[2]:0>2}:{clock[3]:0>2}", text)
+    return text.replace("\u202f", " ").replace("\u00a0", " ")
 
 
 def _is_moment(found: re.Match[str]) -> bool:
@@ -180,7 +197,7 @@ def _clock_ns(found: re.Match[str]) -> int:
     if found["fraction"] and not found["second"]:  # This is a stopwatch's 12:34.5.
         return hour * MINUTE_NS + minute * NS_PER_S + fraction_ns
     if found["half"]:
-        hour = hour % 12 + (12 if found["half"].lower() == "pm" else 0)
+        hour = hour % 12 + (12 if found["half"].lower() == "p" else 0)
     return hour * HOUR_NS + minute * MINUTE_NS + second * NS_PER_S + fraction_ns
 
 

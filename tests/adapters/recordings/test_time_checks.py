@@ -305,3 +305,27 @@ def test_two_fields_that_pass_24_are_no_time_of_day(tmp_path, step, count):
 )
 def test_the_name_tells_hours_from_minutes_and_a_day_is_the_default(tmp_path, name, count, unit_s):
     assert read(stopwatch(tmp_path, name, 10, count))[0][1] == 10 * unit_s * 10**9
+
+
+@pytest.mark.parametrize(
+    ("header", "row", "step_s", "ahead_h"),
+    [
+        ("", "{d:%a %b} {d.day:2} {d:%T %Y},{x}", 7, 0),
+        ("", "{d:%a %b %d %T} CET {d:%Y},{x}", 7, 1),
+        ("GPS Time,x", "{d:%a %b %d %T} GMT+02:00 {d:%Y},{x}", 7, 2),
+        ("Date,Time,x", "{d.day}.{d.month}.{d.year},{d.hour}:{d.minute}:{d.second}.000,{x}", 61, 0),
+        ("", "{d.year}/{d.month}/{d.day} {d.hour}:{d.minute}:{d.second},{x}", 61, 0),
+        ("Date\tTime\tx", lambda i, d: f"{d:%F\t%I:%M} {'ap'[d.hour // 12]}\t{X[i]}", 30 * MINUTE, 0),
+        ("time;x", lambda i, d: f"{d:%F %I:%M:%S} {'ap'[d.hour // 12]}. m.;{X[i]}", 30 * MINUTE, 0),
+    ],
+)
+def test_dates_as_shells_microcontrollers_and_weather_stations_write_them(tmp_path, header, row, step_s, ahead_h):
+    t_ns, data, _ = read(logged(tmp_path, header, row, step_s))
+    assert (t_ns // 10**9 - START.timestamp() + ahead_h * HOUR).tolist() == (step_s * np.arange(COUNT)).tolist()
+    assert data.tolist() == X.tolist()
+
+
+def test_a_month_is_its_first_day(tmp_path):
+    months = np.datetime64("1950-01") + np.arange(COUNT)
+    t_ns = read(logged(tmp_path, "date,x", lambda i, _: f"{months[i]},{X[i]}"))[0]
+    assert t_ns.tolist() == months.astype("datetime64[ns]").tolist()
