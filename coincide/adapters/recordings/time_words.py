@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from coincide.adapters.moments import DAY_NS
+from coincide.adapters.moments import DAY_NS, MINUTE_NS
 from coincide.adapters.recordings.names import HEADER_ROW_JOINER, without_unit
 from coincide.adapters.recordings.stream import unit_ns
 from coincide.config import SensorConfig
@@ -33,6 +33,9 @@ _LONG_UNIT = re.compile(rf"\b(d$|day|doy|(week|month|year|yr)s?)\b|{_JULIAN_DAY.
 _OCCASION = re.compile(r"(?i)(of|since)[ _]?(day|week|month|year)|(day|week|month|year)[ _]?(\d|time)")
 """In `time_day2` and `time of week`, the word says when the time was taken, and not in what unit."""
 _UNIX_NS = (6e17, 4e18)  # 1989 to 2096
+_TICKS = (6.31e17, 6.5e17)
+""".NET counts ticks of 100 ns from the year 1. These are 2000 to 2060, but as Unix time they would be 1990."""
+_TICKS_AT_1970 = 719_162 * DAY_NS // 100
 _DAY_COUNTS = {"a spreadsheet's": 25_569, "MATLAB's": 719_529}
 """The number that each gives to 1 January 1970."""
 _USUAL_STEPS_S = np.array([0.1, 0.2, 0.25, 0.5, *np.outer([1, 60, 3600], [1, 2, 3, 4, 5, 6, 10, 12, 15, 20, 30]).flat])
@@ -106,6 +109,9 @@ def time_unit(name: str, values: Array, settings: SensorConfig, place: str) -> T
                 return TimeUnit(DAY_NS, f"{whose} days", zero, grain_ns)
     if named:
         return TimeUnit(SCALES_NS[named], f"{named}, from its name")
+    # Records of 1990 that are kept in nanoseconds have a row a minute at most.
+    if _TICKS[0] < typical < _TICKS[1] and step < 0.9 * MINUTE_NS:
+        return TimeUnit(100, ".NET's ticks, from their size", _TICKS_AT_1970)
     for unit, scale_ns in NS_PER_UNIT.items():
         if is_unix_time(typical, scale_ns):
             return TimeUnit(scale_ns, f"{unit}, from its size as Unix time")

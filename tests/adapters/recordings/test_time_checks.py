@@ -329,3 +329,13 @@ def test_a_month_is_its_first_day(tmp_path):
     months = np.datetime64("1950-01") + np.arange(COUNT)
     t_ns = read(logged(tmp_path, "date,x", lambda i, _: f"{months[i]},{X[i]}"))[0]
     assert t_ns.tolist() == months.astype("datetime64[ns]").tolist()
+
+
+def test_the_ticks_of_dotnet_are_no_nanoseconds_of_1990(tmp_path):
+    def ticks(d):
+        return (d - datetime(1, 1, 1, tzinfo=UTC)) // timedelta(microseconds=1) * 10 + 1
+
+    t_ns = read(logged(tmp_path, "Timestamp,x", lambda i, d: f"{ticks(d)},{X[i]}", 1))[0]
+    assert t_ns.tolist() == [(int(START.timestamp()) + i) * 10**9 + 100 for i in range(COUNT)]
+    hours_ns = [(638_000_000 + i * HOUR) * 10**9 for i in range(COUNT)]
+    assert read(logged(tmp_path, "Timestamp,x", lambda i, _: f"{hours_ns[i]},{X[i]}"))[0].tolist() == hours_ns
