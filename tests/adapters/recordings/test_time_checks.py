@@ -339,3 +339,8 @@ def test_the_ticks_of_dotnet_are_no_nanoseconds_of_1990(tmp_path):
     assert t_ns.tolist() == [(int(START.timestamp()) + i) * 10**9 + 100 for i in range(COUNT)]
     hours_ns = [(638_000_000 + i * HOUR) * 10**9 for i in range(COUNT)]
     assert read(logged(tmp_path, "Timestamp,x", lambda i, _: f"{hours_ns[i]},{X[i]}"))[0].tolist() == hours_ns
+
+
+def test_a_sign_may_stand_apart_from_its_digits(tmp_path):
+    path = logged(tmp_path, "No.,time,x,y", "{i},{d:%F %T},+ {x},-  {y}")
+    assert read(path)[1].T.tolist() == [X.tolist(), (-Y).tolist()]

@@ -10,7 +10,7 @@ from coincide.errors import UserError
 from coincide.fusion.values import Array
 
 MISSING = ("", "-", "--", "?", ".", "na", "n/a", "nan", "null", "none", "\\n", "\u2013", "\u2014")
-NUMERIC = r"^[-+\u2212\u2013(]?[.,]?\d[\d.,'\u2019\s]*(?:[eEdD][-+]?\d+)?[)-]?$|(?i)^(?:true|false)$"
+NUMERIC = r"^[-+\u2212\u2013(]? *[.,]?\d[\d.,'\u2019\s]*(?:[eEdD][-+]?\d+)?[)-]?$|(?i)^(?:true|false)$"
 """Roughly, for counting the numbers in a column."""
 LIMIT = r"^(?P<side>[<>\u2264\u2265])=?\s*(?P<number>[-+]?[.,]?\d[\d.,]*(?:[eE][-+]?\d+)?)$"
 """A laboratory's result beyond its limit of detection, such as <0.5."""
@@ -23,7 +23,7 @@ _TRUTH = {"true": "1", "false": "0"}
 _LEDGER_NEGATIVE = re.compile(r"^\(([\d., ]+)\)$|^([\d., ]+)-$")
 _SPELLINGS = {
     mark: re.compile(
-        rf"[+-]?(([1-9]\d{{0,2}}([{group} ']\d{{3}})+|\d+)([{mark}]\d*)?|[{mark}]\d+)(e[+-]?\d{{1,3}})?",
+        rf"([+-] *)?(([1-9]\d{{0,2}}([{group} ']\d{{3}})+|\d+)([{mark}]\d*)?|[{mark}]\d+)(e[+-]?\d{{1,3}})?",
         re.ASCII | re.IGNORECASE,
     )
     for mark, group in (".,", ",.")
