@@ -344,3 +344,9 @@ def test_the_ticks_of_dotnet_are_no_nanoseconds_of_1990(tmp_path):
 def test_a_sign_may_stand_apart_from_its_digits(tmp_path):
     path = logged(tmp_path, "No.,time,x,y", "{i},{d:%F %T},+ {x},-  {y}")
     assert read(path)[1].T.tolist() == [X.tolist(), (-Y).tolist()]
+
+
+@pytest.mark.parametrize("row", ["{d:%T}.000 -> {x},{y}", "{d:%T}.000 -> {x},{y},{x},{y}", "[{d:%F %T}] {x},{y}"])
+def test_a_terminals_log_is_refused_with_the_cell_and_the_remedy(tmp_path, row):
+    with pytest.raises(UserError, match=rf"{X[0]}.*one delimiter"):
+        read(logged(tmp_path, "", row, 1))

@@ -16,7 +16,7 @@ from coincide.adapters.moments import DAY_NS, HOUR_NS, MAX_STAMP_NS
 from coincide.adapters.recordings.stream import days_from_the_present
 from coincide.adapters.recordings.tables import dates, header, numbers
 from coincide.adapters.recordings.tables.axis import Axis, kind_of, with_colons
-from coincide.adapters.recordings.tables.table import Column, Table
+from coincide.adapters.recordings.tables.table import ONE_DELIMITER, Column, Table
 from coincide.adapters.recordings.time_words import SCALES_NS, TimeUnit, UnclearTime, time_unit
 from coincide.config import SensorConfig
 from coincide.errors import UserError
@@ -293,9 +293,13 @@ class TableClock:
     def _refuse(self) -> float:
         named = (f"{each.name!r} holds {each.cells[0][:40]!r}" for each in self._table.columns if each.has_time_word)
         cause = next(named, f"the columns are {', '.join(self._table.names[:20])}")
+        first = self._table.columns[0]
+        if not first.is_named and not first.holds_values:
+            cells = ", ".join(repr(each.cells[0][:40]) for each in self._table.columns[:8])
+            cause = f"the cells are {cells}. {ONE_DELIMITER.removesuffix('.')}"
         raise UserError(
             f"{self._table.place}: no column holds rising numbers or dates to be the time; {cause}. "
-            "Name it with --time-column NAME, or take time from the row number with --rate HZ."
+            "Name the time with --time-column NAME, or take time from the row number with --rate HZ."
         )
 
 

@@ -17,6 +17,7 @@ from coincide.adapters.recordings.tables.batches import BAD_TIME, NO_TIME, Batch
 from coincide.adapters.recordings.tables.clock import TableClock
 from coincide.adapters.recordings.tables.mending import MissingCodes, Unwrapper
 from coincide.adapters.recordings.tables.rounding import Unrounder
+from coincide.adapters.recordings.tables.table import ONE_DELIMITER
 from coincide.errors import UserError
 from coincide.fusion.values import Array, Block, Stamps
 
@@ -163,7 +164,8 @@ class Reading:
                 raise numbers.doubt(f"{self._name}, {example}")
             if fault == Fault.GARBLED and is_common:
                 raise UserError(
-                    f"{self._name}, {example} and many more cells are no clear numbers. Mend or empty them."
+                    f"{self._name}, {example} and many more cells are no clear numbers. Mend or empty them. "
+                    f"{ONE_DELIMITER}"
                 )
             topic, what = _REMARKS[fault]
             fate = "passed on as text" if self._keeps_limits and fault in _SIDES else "taken as empty"

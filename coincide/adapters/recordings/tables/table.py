@@ -16,6 +16,7 @@ from coincide.fusion.values import Array
 
 HEAD_ROWS = 500
 """So many rows decide the layout, and which columns tell the time."""
+ONE_DELIMITER = "If a cell holds several fields, put one delimiter between all of them, in place of any -> or brackets."
 
 Frames = Iterator[tuple[pl.DataFrame, int]]
 """Runs of rows, each with the number of lines that were left out of it as empty, as comments or as the header again.
