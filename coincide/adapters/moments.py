@@ -46,7 +46,6 @@ _MOMENT = re.compile(
     re.VERBOSE | re.IGNORECASE | re.ASCII,
 )
 _BARE_DATE = re.compile(r"((?:19|2[01])\d\d)([01]\d)([0-3]\d)(?:[-T_:/ ](?=\d\d)|(?=(?:\d\d){0,3}$))", re.ASCII)
-_MONTH = re.compile(r"(?:1[7-9]|2[01])\d\d-(?:0[1-9]|1[0-2])", re.ASCII)
 _YEAR_LAST = re.compile(
     r"(?P<month>(?:[A-Za-z]{3} ){1,2}) ?(?P<day>\d\d?) (?P<clock>\d\d:.*) (?P<year>\d{4})", re.ASCII
 )
@@ -152,9 +151,7 @@ def _zone_names() -> set[str]:
 
 
 def _respelled(text: str) -> str:
-    """With a whole date first, marks between its fields, and two digits each for minutes and seconds."""
-    if _MONTH.fullmatch(text):
-        return f"{text}-01"
+    """With the date first, marks between its fields, and two digits each for minutes and seconds."""
     bare = _BARE_DATE.match(text)
     if bare:
         text = f"{bare[1]}-{bare[2]}-{bare[3]} {text[bare.end() :]}"

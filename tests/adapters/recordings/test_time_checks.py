@@ -325,10 +325,15 @@ def test_dates_as_shells_microcontrollers_and_weather_stations_write_them(tmp_pa
     assert data.tolist() == X.tolist()
 
 
-def test_a_month_is_its_first_day(tmp_path):
+def test_a_month_alone_is_refused_with_the_form_to_write(tmp_path):
     months = np.datetime64("1950-01") + np.arange(COUNT)
-    t_ns = read(logged(tmp_path, "date,x", lambda i, _: f"{months[i]},{X[i]}"))[0]
-    assert t_ns.tolist() == months.astype("datetime64[ns]").tolist()
+    with pytest.raises(UserError, match=r"'1950-01'.*whole date like 2031-05-04"):
+        read(logged(tmp_path, "date,x", lambda i, _: f"{months[i]},{X[i]}"))
+
+
+def test_a_code_that_looks_like_a_month_is_a_tag(tmp_path):
+    path = logged(tmp_path, "time,batch,value", lambda i, d: f"{d:%F %T},2024-0{1 + i % 2},{X[i]}")
+    assert list(sensors_of(path)) == ["2024-01", "2024-02"]
 
 
 def test_the_ticks_of_dotnet_are_no_nanoseconds_of_1990(tmp_path):

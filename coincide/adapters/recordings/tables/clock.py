@@ -291,16 +291,22 @@ class TableClock:
         return f", from its start {start}" if self.start_ns else ""
 
     def _refuse(self) -> float:
-        named = (f"{each.name!r} holds {each.cells[0][:40]!r}" for each in self._table.columns if each.has_time_word)
-        cause = next(named, f"the columns are {', '.join(self._table.names[:20])}")
-        first = self._table.columns[0]
-        if not first.is_named and not first.holds_values:
-            cells = ", ".join(repr(each.cells[0][:40]) for each in self._table.columns[:8])
-            cause = f"the cells are {cells}. {ONE_DELIMITER.removesuffix('.')}"
         raise UserError(
-            f"{self._table.place}: no column holds rising numbers or dates to be the time; {cause}. "
+            f"{self._table.place}: no column holds rising numbers or dates to be the time; {self._cause()} "
             "Name the time with --time-column NAME, or take time from the row number with --rate HZ."
         )
+
+    def _cause(self) -> str:
+        """What stands where the time was expected, and how to mend that if it can be told."""
+        columns = self._table.columns
+        named = next((column for column in columns if column.has_time_word), None)
+        if named:
+            remedy = "" if named.holds_values else " Write it as a number, or as a whole date like 2031-05-04 14:30."
+            return f"{named.name!r} holds {named.cells[0][:40]!r}.{remedy}"
+        if not columns[0].is_named and not columns[0].holds_values:
+            cells = ", ".join(repr(column.cells[0][:40]) for column in columns[:8])
+            return f"the cells are {cells}. {ONE_DELIMITER}"
+        return f"the columns are {', '.join(self._table.names[:20])}."
 
 
 def read_alone(
