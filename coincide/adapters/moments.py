@@ -14,11 +14,13 @@ from typing import NamedTuple
 from zoneinfo import ZoneInfo, available_timezones
 
 from coincide.errors import UserError
-from coincide.fusion.values import NS_PER_S
+from coincide.fusion.values import NS_PER_S, NS_PER_UNIT
 
 MINUTE_NS = 60 * NS_PER_S
 HOUR_NS = 60 * MINUTE_NS
 DAY_NS = 24 * HOUR_NS
+SCALES_NS = NS_PER_UNIT | {"min": MINUTE_NS, "h": HOUR_NS, "days": DAY_NS}
+"""Of each unit that can be stated. Only those of `NS_PER_UNIT` are ever guessed from the size of a Unix time."""
 MAX_STAMP_NS = 2**63 - 1
 MAX_CHARACTERS = 100
 ORDERS = ("dmy", "mdy", "ymd")

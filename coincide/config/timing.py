@@ -17,7 +17,7 @@ class ClockSettings(Settings):
 
     time_source: Literal["stamp", "arrival", "counter"] = "stamp"
     """Take time from the sender's stamp, from the moment of arrival, or by counting samples at `rate_hz`."""
-    time_unit: Literal["s", "ms", "us", "ns", "samples"] | None = None
+    time_unit: Literal["s", "ms", "us", "ns", "min", "h", "days", "samples"] | None = None
     """The unit of the stamps; `samples` needs `rate_hz`. Default: what the message format or the file says."""
     rate_hz: Hertz | None = None
     """The nominal sample rate. Default: measured."""

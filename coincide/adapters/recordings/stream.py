@@ -11,10 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from coincide.adapters.moments import MAX_STAMP_NS, from_datetime, zone_named
+from coincide.adapters.moments import MAX_STAMP_NS, SCALES_NS, from_datetime, zone_named
 from coincide.config import SensorConfig
 from coincide.errors import UserError
-from coincide.fusion.values import NS_PER_S, NS_PER_UNIT, Block, Stamps
+from coincide.fusion.values import NS_PER_S, Block, Stamps
 
 BLOCK_SAMPLES = 4096
 BLOCK_BYTES = 4 << 20
@@ -97,7 +97,7 @@ def unit_ns(settings: SensorConfig) -> float | None:
     """Nanoseconds in the time unit that the user gave."""
     if settings.time_unit == "samples":
         return NS_PER_S / (settings.rate_hz or math.nan)
-    return NS_PER_UNIT[settings.time_unit] if settings.time_unit else None
+    return SCALES_NS[settings.time_unit] if settings.time_unit else None
 
 
 def days_from_the_present(day: int) -> int:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from coincide.adapters.moments import DAY_NS, MINUTE_NS
+from coincide.adapters.moments import DAY_NS, MINUTE_NS, SCALES_NS
 from coincide.adapters.recordings.names import HEADER_ROW_JOINER, without_unit
 from coincide.adapters.recordings.stream import unit_ns
 from coincide.config import SensorConfig
@@ -16,7 +16,6 @@ TIME_WORDS = frozenset(
     {"t", "ts", "time", "times", "timestamp", "timestamps", "stamp", "date", "datetime", "epoch", "unix", "utc"}
     | {"elapsed", "uptime", "zeit", "zeitstempel", "datum", "uhrzeit", "temps", "tiempo", "tempo", "tijd"}
 )
-SCALES_NS = NS_PER_UNIT | {"min": 60 * NS_PER_S, "h": 3600 * NS_PER_S, "days": DAY_NS}
 
 _UNIT_WORDS = {
     "s": r"s|secs?|seconds?|sek",
@@ -91,12 +90,12 @@ def median_step(steps: Array) -> float:
 def time_unit(name: str, values: Array, settings: SensorConfig, place: str) -> TimeUnit:
     """Of a time axis that begins with these values."""
     scale_ns = unit_ns(settings)
-    if scale_ns:
+    if scale_ns and settings.time_unit != "days":  # Days may yet be a spreadsheet's, which have their own zero.
         return TimeUnit(scale_ns, f"{settings.time_unit}, as given")
     values = values[np.isfinite(values)].astype(float)
     typical = np.median(values) if len(values) else 0
     step = median_step(np.abs(np.diff(values))) or 1
-    named = unit_in(name)
+    named = settings.time_unit or unit_in(name)
     words = " ".join(words_of(name))
     decimals = next((digits for digits in range(8) if (values.round(digits) == values).all()), 8)
     for whose, zero in _DAY_COUNTS.items():
@@ -108,7 +107,7 @@ def time_unit(name: str, values: Array, settings: SensorConfig, place: str) -> T
                 grain_ns = 60 * NS_PER_S if decimals < 5 and step > 1 / 1500 else 10 ** (14 - max(decimals, 5))
                 return TimeUnit(DAY_NS, f"{whose} days", zero, grain_ns)
     if named:
-        return TimeUnit(SCALES_NS[named], f"{named}, from its name")
+        return TimeUnit(SCALES_NS[named], f"{named}, {'as given' if settings.time_unit else 'from its name'}")
     # Records of 1990 that are kept in nanoseconds have a row a minute at most.
     if _TICKS[0] < typical < _TICKS[1] and step < 0.9 * MINUTE_NS:
         return TimeUnit(100, ".NET's ticks, from their size", _TICKS_AT_1970)
@@ -118,14 +117,14 @@ def time_unit(name: str, values: Array, settings: SensorConfig, place: str) -> T
     examples = f"{place} ({', '.join(f'{value:.15g}' for value in values[:3])}, ...)"
     if _LONG_UNIT.search(" ".join(words_of(_OCCASION.sub(" ", name)))):
         raise UnclearTime(
-            f"{examples} seems by its name to count days or longer. Give it in days and name it Time [days], "
-            "or give --rate HZ. If it does count seconds, give --time-unit s."
+            f"{examples} seems by its name to count days or longer. Give --time-unit days or --rate HZ. "
+            "If it does count seconds, give --time-unit s."
         )
     if 40_000 < typical < 50_000 and (step in (0.25, 0.5) or (step < 0.001 and decimals > 6)):
-        raise UnclearTime(f"{examples} may be seconds or a spreadsheet's days. Give --time-unit s, or name it Date.")
+        raise UnclearTime(f"{examples} may be seconds or a spreadsheet's days. Give --time-unit s or days.")
     if step < 0.999:
         return TimeUnit(NS_PER_S, "s, assumed from its fractions (--time-unit changes that)")
     raise UnclearTime(
         f"{examples} has no unit: the rate is {1 / step:.4g} Hz if it is s, and {1000 / step:.4g} Hz if it is ms. "
-        "Give --time-unit (s, ms, us or ns), or another --time-column, or --rate HZ."
+        "Give --time-unit (s, ms, us, ns, min, h or days), or another --time-column, or --rate HZ."
     )

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from coincide.adapters.moments import stamp_of
+from coincide.adapters.moments import SCALES_NS, stamp_of
 from coincide.adapters.wire.limits import Rejected, quoted
 from coincide.config.rig import SensorConfig
 from coincide.errors import UserError
@@ -17,7 +17,7 @@ def to_stamps(times: Array, unit: str, rate_hz: float | None) -> Stamps:
     """`times` has one axis, and at least one entry."""
     if unit == "samples" and rate_hz is None:
         raise Rejected("the time counts samples, but their rate is unknown. Set the sensor's rate_hz")
-    scale = NS_PER_UNIT.get(unit) or NS_PER_S / (rate_hz or 1)
+    scale = SCALES_NS.get(unit) or NS_PER_S / (rate_hz or 1)
     first = times.item(0)
     least, greatest = (first, first) if len(times) == 1 else (times.min().item(), times.max().item())
     if times.dtype.kind == "b" or not (_INT64.start <= least * scale and greatest * scale < _INT64.stop):

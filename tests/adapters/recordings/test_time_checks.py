@@ -240,7 +240,7 @@ def test_a_switch_among_samples_that_share_a_stamp_is_no_tag(tmp_path):
     ],
 )
 def test_fractions_are_no_seconds_if_the_name_speaks_of_a_longer_unit(tmp_path, name, first, step):
-    with pytest.raises(UserError, match=r"Time \[days\]"):
+    with pytest.raises(UserError, match="--time-unit days"):
         read(logged(tmp_path, f"{name},x", lambda i, _: f"{first + i * step:.6f},{X[i]}"))
 
 
@@ -285,9 +285,10 @@ def stopwatch(folder, name, step, count=COUNT):
 @pytest.mark.parametrize(("step", "count"), [(10, 150), (1, 1500)])
 def test_two_fields_that_pass_24_are_no_time_of_day(tmp_path, step, count):
     path = stopwatch(tmp_path, "Time", step, count)
-    with pytest.raises(UserError, match=r"'24:\d\d'.*--time-unit s.*hh:mm"):
+    with pytest.raises(UserError, match=r"'24:\d\d'.*--time-unit s.*--time-unit min"):
         read(path)
     assert read(path, time_unit="s")[0].tolist() == [i * step * 10**9 for i in range(count)]
+    assert read(path, time_unit="min")[0][1] == step * MINUTE * 10**9
 
 
 @pytest.mark.parametrize(
@@ -355,3 +356,12 @@ def test_a_sign_may_stand_apart_from_its_digits(tmp_path):
 def test_a_terminals_log_is_refused_with_the_cell_and_the_remedy(tmp_path, row):
     with pytest.raises(UserError, match=rf"{X[0]}.*one delimiter"):
         read(logged(tmp_path, "", row, 1))
+
+
+@pytest.mark.parametrize(
+    ("unit", "first", "start_s", "unit_s"),
+    [("min", 0, 0, MINUTE), ("h", 0, 0, HOUR), ("days", 0, 0, DAY), ("days", 44_568, START.timestamp(), DAY)],
+)
+def test_a_given_unit_may_be_longer_than_a_second(tmp_path, unit, first, start_s, unit_s):
+    t_ns = read(logged(tmp_path, "Day,x", lambda i, _: f"{first + i / 4},{X[i]}"), time_unit=unit)[0]
+    assert (t_ns / 1e9 - start_s).tolist() == [i * unit_s / 4 for i in range(COUNT)]

@@ -51,6 +51,8 @@ def test_an_empty_block_is_neither_a_sample_nor_a_fault():
     ("settings", "stamp", "t_ns"),
     [
         ({"time_unit": "ms"}, {"t": 1500}, 1_500_000_000),
+        ({"time_unit": "min"}, {"t": 2}, 120 * 10**9),
+        ({"time_unit": "days"}, {"t": 0.25}, 21_600 * 10**9),
         ({"time_unit": "us"}, {"t_ns": 2}, 2000),
         ({"time_unit": "samples", "rate_hz": 250}, {"t": 3}, 12_000_000),
         ({"time_source": "arrival"}, {"t_ns": 99}, 7),

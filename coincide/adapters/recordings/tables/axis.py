@@ -8,9 +8,9 @@ import numpy as np
 import polars as pl
 
 from coincide.adapters import moments
-from coincide.adapters.moments import DAY_NS
+from coincide.adapters.moments import DAY_NS, SCALES_NS
 from coincide.adapters.recordings.tables.table import Column
-from coincide.adapters.recordings.time_words import SCALES_NS, is_time_name
+from coincide.adapters.recordings.time_words import is_time_name
 from coincide.fusion.values import Array
 
 _HHMMSS = re.compile(r"[012]?\d(\.?)[0-5]\d\1[0-5]\d(\.\d+)?")

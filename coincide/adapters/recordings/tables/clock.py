@@ -12,12 +12,12 @@ import numpy as np
 import polars as pl
 
 from coincide.adapters import moments
-from coincide.adapters.moments import DAY_NS, HOUR_NS, MAX_STAMP_NS
+from coincide.adapters.moments import DAY_NS, HOUR_NS, MAX_STAMP_NS, SCALES_NS
 from coincide.adapters.recordings.stream import days_from_the_present
 from coincide.adapters.recordings.tables import dates, header, numbers
 from coincide.adapters.recordings.tables.axis import Axis, kind_of, with_colons
 from coincide.adapters.recordings.tables.table import ONE_DELIMITER, Column, Table
-from coincide.adapters.recordings.time_words import SCALES_NS, TimeUnit, UnclearTime, time_unit
+from coincide.adapters.recordings.time_words import TimeUnit, UnclearTime, time_unit
 from coincide.config import SensorConfig
 from coincide.errors import UserError
 from coincide.fusion.values import NS_PER_S, NS_PER_UNIT
@@ -230,12 +230,12 @@ class TableClock:
         if _STOPWATCH.search(cells):
             return True
         beyond = _BEYOND_A_DAY.search(cells)
-        if beyond and self._settings.time_unit != "s":
+        if beyond and self._settings.time_unit not in ("s", "min"):
             raise UserError(
                 f"{self._table.place}: {self.label} reaches {beyond[0]!r}, so it is no time of day. If it is minutes "
-                "and seconds, give --time-unit s. If it is hours and minutes, name it Time [hh:mm]."
+                "and seconds, give --time-unit s. If it is hours and minutes, give --time-unit min."
             )
-        return bool(beyond)
+        return bool(beyond) and self._settings.time_unit == "s"
 
     def _find_dates(self, head: pl.DataFrame) -> str:
         order = "ymd" if "year" in self.axis.parts else self._find_order(head)

@@ -7,10 +7,11 @@ from itertools import pairwise
 import numpy as np
 
 from coincide.adapters import moments
+from coincide.adapters.moments import SCALES_NS
 from coincide.adapters.recordings.names import HEADER_ROW_JOINER
 from coincide.adapters.recordings.tables import numbers
 from coincide.adapters.recordings.tables.lines import COMMENT, SPACES, cells_of
-from coincide.adapters.recordings.time_words import SCALES_NS, median_step, unit_named, words_of
+from coincide.adapters.recordings.time_words import median_step, unit_named, words_of
 from coincide.fusion.values import NS_PER_S, Array
 
 MAX_HEADER_ROWS = 6

@@ -11,12 +11,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from coincide.adapters import moments
-from coincide.adapters.moments import DAY_NS, HOUR_NS, MINUTE_NS
+from coincide.adapters.moments import DAY_NS, HOUR_NS, MINUTE_NS, SCALES_NS
 from coincide.adapters.recordings.names import unit_of
 from coincide.adapters.recordings.tables.axis import Axis, carries_at_sixty, kind_of
 from coincide.adapters.recordings.tables.table import Column, Table
 from coincide.adapters.recordings.time_words import (
-    SCALES_NS,
     TIME_WORDS,
     is_time_name,
     is_unix_time,
