@@ -47,6 +47,45 @@ class SieveState(Struct, frozen=True, kw_only=True):
     thinned: int = 0
 
 
+class Point(Struct, frozen=True):
+    """A value from a source."""
+
+    t_ns: int
+    number: int
+    """Its place among the source's values."""
+    value: list[float]
+    is_used: bool
+
+
+class StraightRun(Struct, frozen=True):
+    start: Point
+    end: Point
+    after_ns: int
+    """The stamp of the corner before it. That is a row before `start` if an analysis lay between two rows."""
+    tolerance: list[float]
+    """For each channel, how far rounding may take a value from the line."""
+
+
+class CornersState(Struct, frozen=True, kw_only=True):
+    points: list[Point] = []
+    runs: list[StraightRun] = []
+    places: list[int] = []
+    """For each channel, the finest decimal place that a value has had, as a power of ten."""
+    digits: int = 0
+    """The most significant digits that a value has had."""
+    evidence: float = 0.0
+    is_found: bool = False
+    """Whether the source is taken to be interpolated."""
+
+
+class Withdrawal(Struct, frozen=True):
+    """The value at `t_ns` showed that those runs were interpolated. What lies within them goes once it is known."""
+
+    t_ns: int
+    known_ns: int
+    runs: list[StraightRun]
+
+
 class ValuesState(Struct, frozen=True, kw_only=True):
     entered: Columns = {}
     waiting: Columns = {}
@@ -55,6 +94,9 @@ class ValuesState(Struct, frozen=True, kw_only=True):
     refused: dict[str, int] = {}
     last_problem: str | None = None
     sieve: SieveState = SieveState()
+    corners: CornersState = CornersState()
+    withdrawals: list[Withdrawal] = []
+    interpolated: int = 0
 
 
 class Shift(Struct, frozen=True):

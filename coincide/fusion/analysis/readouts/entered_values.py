@@ -12,13 +12,14 @@ from typing import NamedTuple
 import numpy as np
 
 from coincide.fusion.analysis.readouts import moments
+from coincide.fusion.analysis.readouts.corners import Corners, lie_within
 from coincide.fusion.analysis.readouts.moments import Moments
 from coincide.fusion.analysis.readouts.parsing import MAX_CLASSES, Refusal, Refusals, class_numbers, quantities
 from coincide.fusion.analysis.readouts.past import Past
 from coincide.fusion.analysis.readouts.sifting import Sieve
 from coincide.fusion.events import Event, EventKind
 from coincide.fusion.stats.columns import Table
-from coincide.fusion.stored.readouts import ValuesState
+from coincide.fusion.stored.readouts import CornersState, Point, ValuesState, Withdrawal
 from coincide.fusion.values import Array, Stamps
 
 MAX_VALUES = 4096
@@ -45,6 +46,9 @@ class EnteredValues:
         self.refused = Counter({reason: saved.refused[reason] for reason in Refusal if reason in saved.refused})
         self.last_problem = saved.last_problem
         self.sieve = Sieve(saved.sieve, is_label=is_label)
+        self.interpolated = saved.interpolated
+        self._corners = Corners(saved.corners)
+        self._withdrawals = list(saved.withdrawals)
         self._has_unsifted = True
 
     @property
@@ -53,8 +57,9 @@ class EnteredValues:
 
     @property
     def next_ns(self) -> int | None:
-        """When the first of the waiting values becomes known."""
-        return int(self.waiting.rows["known_ns"][0]) if len(self.waiting) else None
+        """When the first of the waiting values, or of the withdrawals, becomes known."""
+        times = [int(self.waiting.rows["known_ns"][0])] if len(self.waiting) else []
+        return min(times + [each.known_ns for each in self._withdrawals[:1]], default=None)
 
     def offer(self, offer: Offer, *, is_typed: bool) -> list[Event]:
         """Values wait here until they are known and the tuples have caught up."""
@@ -89,14 +94,36 @@ class EnteredValues:
             return
         rows = self.waiting.rows
         kept = rows["is_sifted"].copy()
+        corners = []
         for place in np.flatnonzero(~kept).tolist():
-            value = [*rows["value"][place].tolist(), float(rows["side"][place])]
-            kept[place] = self.sieve.passes(rows["t_ns"].item(place), value, period_ns)
-        self.waiting = Table(moments.take(rows | {"is_sifted": kept}, kept))
+            kept[place], found = self._sift_one(rows, place, period_ns)
+            corners += [(place, corner) for corner in found]
+
+        # A corner is known when the value that showed it is, so it takes that one's place in the queue.
+        places = np.append(np.array([place for place, _ in corners], int), np.flatnonzero(kept))
+        sifted = moments.take(rows, places) | {"is_sifted": np.ones(len(places), bool)}
+        for row, (_, corner) in enumerate(corners):
+            sifted["t_ns"][row] = corner.t_ns
+            sifted["value"][row] = corner.value
+        self.waiting = Table(moments.take(sifted, places.argsort(kind="stable")))
         self._has_unsifted = False
+
+    def withdrawn_before(self, known_ns: int, t_ns: int) -> Stamps:
+        """The stamps of the entered values that were shown to be interpolated before such a value came, each once."""
+        count = sum((each.known_ns, each.t_ns) < (known_ns, t_ns) for each in self._withdrawals)
+        runs = [run for each in self._withdrawals[:count] for run in each.runs if len(run.tolerance) == self.channels]
+        del self._withdrawals[:count]
+        if not (runs and len(self.entered)):
+            return np.zeros(0, np.int64)
+        rows = self.entered.rows
+        stamps = rows["t_ns"][lie_within(runs, rows["t_ns"], rows["value"])]
+        self.interpolated += len(stamps)
+        return stamps
 
     def take_due(self, past: Past, until_ns: int) -> tuple[Moments, list[Event]]:
         """Takes out the waiting values that are known by then, and matches each with its tuple."""
+        if not len(self.waiting):
+            return {}, []
         rows = self.waiting.rows
         count = int(rows["known_ns"].searchsorted(until_ns, "right"))
         due = moments.take(rows, slice(count))
@@ -130,12 +157,12 @@ class EnteredValues:
         self.entered.add(new)
         return twin is not None
 
-    def remove(self, t_ns: int | None) -> int:
-        """Those with that stamp, or all. Returns how many there were."""
+    def remove(self, stamps: Stamps | None) -> int:
+        """Those with those stamps, or all. Returns how many there were."""
         removed = 0
         used = set()
         for table in filter(len, (self.entered, self.waiting)):
-            kept = np.zeros(len(table), bool) if t_ns is None else table.rows["t_ns"] != t_ns
+            kept = np.zeros(len(table), bool) if stamps is None else ~np.isin(table.rows["t_ns"], stamps)
             removed += int((~kept).sum())
             table.keep(kept)
             used |= set(table.rows["value"][:, 0].tolist())
@@ -193,7 +220,30 @@ class EnteredValues:
             refused={str(reason): count for reason, count in self.refused.items()},
             last_problem=self.last_problem,
             sieve=self.sieve.state(),
+            corners=self._corners.state(),
+            withdrawals=list(self._withdrawals),
+            interpolated=self.interpolated,
         )
+
+    def _sift_one(self, rows: Moments, place: int, period_ns: int) -> tuple[bool, list[Point]]:
+        """Whether that waiting value passes as it is, and the corners that it has shown."""
+        t_ns = rows["t_ns"].item(place)
+        value = rows["value"][place].tolist()
+        side = float(rows["side"][place])
+        if self.is_label or side:
+            return self.sieve.passes(t_ns, [*value, side], period_ns), []
+
+        if not self._corners.fits(value):
+            self._corners = Corners(CornersState())
+        was_found = self._corners.is_found
+        passes = not was_found and self.sieve.passes(t_ns, [*value, side], period_ns)
+        corners = self._corners.add(t_ns, value, is_used=passes)
+        if was_found:
+            self.interpolated = max(0, self.interpolated + 1 - len(corners))
+        elif self._corners.is_found:
+            self.interpolated += passes
+            self._withdrawals.append(Withdrawal(t_ns, rows["known_ns"].item(place), self._corners.straight_runs()))
+        return passes and not self._corners.is_found, corners
 
     def _twin(self, new: Moments) -> int | None:
         """The place of the entered value with the same stamp. If the clock began again, that is another moment."""

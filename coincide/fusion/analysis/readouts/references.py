@@ -7,6 +7,7 @@
 
 from collections import deque
 from collections.abc import Iterable, Mapping
+from itertools import groupby
 
 import numpy as np
 from msgspec.structs import replace
@@ -33,6 +34,8 @@ from coincide.fusion.values import Block, Tuples, to_ns
 MOMENTS_BETWEEN_RECKONINGS = 16
 """Adding up the models' memory takes milliseconds, so it is not done for every value."""
 MAX_UNTOLD_CHANGES = 1 << 14
+MAX_SINGLE_REMOVALS = 8
+"""Each costs a new model. More of them in a row are restored at once, as interpolated values were withdrawn."""
 _KINDS: dict[str, type[Target]] = {"reference": Reference, "label": Label}
 
 
@@ -180,13 +183,13 @@ class References:
         """Makes those changes again, in order. One that has been made already does nothing."""
         untold = self.take_changes()
         events = []
-        for change in changes:
-            target = self._targets.get(change.name)
-            if target and change.words and change.t_ns is not None:
-                t_ns = np.array([change.t_ns])
-                events += target.values.offer(Offer(t_ns, t_ns, np.array([change.words])), is_typed=True) + self.learn()
+        for (name, is_removal), group in groupby(changes, lambda each: (each.name, _removes_one(each))):
+            target = self._targets.get(name)
+            alike = list(group)
+            if target and is_removal and len(alike) > MAX_SINGLE_REMOVALS:
+                events += target.withdraw(np.array([change.t_ns for change in alike]))
             elif target:
-                events += target.remove(change.t_ns)[1]
+                events += [event for change in alike for event in self._repeat(target, change)]
         self._changes = deque(untold, MAX_UNTOLD_CHANGES)
         return events
 
@@ -231,9 +234,16 @@ class References:
             events += target.values.offer(Offer(t_ns, known_ns, data), is_typed=False)
         return events
 
+    def _repeat(self, target: Target, change: ValueChange) -> list[Event]:
+        if not change.words or change.t_ns is None:
+            return target.remove(change.t_ns)[1]
+        t_ns = np.array([change.t_ns])
+        return target.values.offer(Offer(t_ns, t_ns, np.array([change.words])), is_typed=True) + self.learn()
+
     def _admit(self, change: ValueChange) -> None:
         self._changes.append(change)
-        self._make_room()
+        if change.words:
+            self._make_room()
 
     def _make_room(self) -> None:
         """When the moments fill their share, every read-out may keep the same number, spread over its time."""
@@ -253,3 +263,7 @@ class References:
                 break
             most = most * 3 // 4
         self._data.keep(needed)
+
+
+def _removes_one(change: ValueChange) -> bool:
+    return not change.words and change.t_ns is not None

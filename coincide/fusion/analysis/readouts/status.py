@@ -47,6 +47,8 @@ class TargetStatus(Struct, frozen=True, kw_only=True):
     """How many values were let go, to save memory or time."""
     repeated: int
     """How many values only repeated the last, as when a historian fills them forward."""
+    interpolated: int
+    """How many values only lay on a straight line between two others, as when a historian interpolates them."""
     wild: int
     """How many values are left out of the fit, since they are far from what all else implies."""
     refused: dict[Refusal, int]
@@ -94,6 +96,8 @@ def describe(name: str, status: Tree) -> list[str]:
         lines.append(f"{name} has lost the use of {', '.join(status['lost_drivers'])}, on which it rested.")
     if status["repeated"]:
         lines.append(f"{status['repeated']:,} values of {name} only repeated the one before, which was used once.")
+    if status.get("interpolated"):
+        lines.append(f"{status['interpolated']:,} values of {name} were interpolated, so only the corners were used.")
     return [*lines, *filter(None, [status["last_problem"]])]
 
 

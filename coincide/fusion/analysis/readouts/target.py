@@ -26,7 +26,7 @@ from coincide.fusion.rig.change import RigChange
 from coincide.fusion.stored.readouts import Progress, TargetState, ValueChange
 from coincide.fusion.stored.soft_sensors import Tests
 from coincide.fusion.stored.views import Ensemble
-from coincide.fusion.values import NS_PER_S, Array
+from coincide.fusion.values import NS_PER_S, Array, Stamps
 
 MAX_FITTED_VALUES = 1536
 REFIT_GROWTH = 0.25
@@ -73,10 +73,11 @@ class Target(ABC):
         self._columns: TargetColumns | None = None
 
     def learn(self, until_ns: int, before_each: Callable[[ValueChange], None]) -> list[Event]:
-        """Takes the waiting values that are known by then."""
+        """Takes the waiting values that are known by then, and gives up those that turn out to be interpolated."""
         due, events = self.values.take_due(self._data.past, until_ns)
         for place in range(moments.count(due)):
             new = moments.take(due, slice(place, place + 1))
+            events += self._withdraw_before(new["known_ns"].item(), new["t_ns"].item(), before_each)
             if self.values.is_known(new):
                 continue
             before_each(ValueChange(self.name, new["t_ns"].item(), self.values.words(new)))
@@ -85,6 +86,7 @@ class Target(ABC):
                 events += self._forget(new["t_ns"].item())
             else:
                 events += self._take(len(self.values.entered) - 1)
+        events += self._withdraw_before(until_ns, np.iinfo(np.int64).max, before_each)
         return events + self._tell_verdict()
 
     def catch_up(self, *, is_learning: bool = False, is_forced: bool = False) -> list[Event]:
@@ -103,8 +105,15 @@ class Target(ABC):
 
     def remove(self, t_ns: int | None) -> tuple[int, list[Event]]:
         """The value with that stamp, or every value. Returns how many went."""
-        removed = self.values.remove(t_ns)
+        removed = self.values.remove(None if t_ns is None else np.array([t_ns]))
         return removed, self._forget(t_ns) if removed else []
+
+    def withdraw(self, stamps: Stamps) -> list[Event]:
+        """Many values at once. They have shaped every test, shift and verdict so far, so none of those stands."""
+        if not self.values.remove(stamps):
+            return []
+        self._is_told_no_better = False
+        return self._forget(None)
 
     def reconsider(self, numbers: Array, sensors: Set[str]) -> list[Event]:
         """Those sensors were faulty at those tuples. If the model leans on one, it unlearns what it saw there."""
@@ -176,6 +185,7 @@ class Target(ABC):
             waiting=len(values.waiting),
             thinned=values.thinned + values.sieve.thinned,
             repeated=values.sieve.repeated,
+            interpolated=values.interpolated,
             wild=len(self._wild_ns),
             refused=dict(values.refused),
             last_problem=" ".join(filter(None, problems)) or None,
@@ -252,6 +262,12 @@ class Target(ABC):
     @property
     def _fit_settings(self) -> str:
         return " ".join([str(self.settings.kind), str(self.settings.range), *self.settings.inputs])
+
+    def _withdraw_before(self, known_ns: int, t_ns: int, before_each: Callable[[ValueChange], None]) -> list[Event]:
+        stamps = self.values.withdrawn_before(known_ns, t_ns)
+        for stamp in stamps.tolist():
+            before_each(ValueChange(self.name, stamp, None))
+        return self.withdraw(stamps) if len(stamps) else []
 
     def _take(self, place: int) -> list[Event]:
         """One entered value. The model knows those before it."""
