@@ -4,6 +4,8 @@ The lag experts say so by the slopes of their fits, and the ensemble of views by
 regression, they show what predicts the quantity, which need not be what causes it.
 """
 
+from collections.abc import Set
+
 import numpy as np
 from scipy.special import softmax
 
@@ -24,7 +26,9 @@ MAX_PERMUTED_SENSORS = 32
 """Each costs a pass over the probes. Of a wider rig, only the sensors that the lag experts read are tried."""
 
 
-def drivers_of_quantity(sensor: SoftSensor, log_weights: Array, schema: Schema, period_ns: int) -> list[Driver]:
+def drivers_of_quantity(
+    sensor: SoftSensor, log_weights: Array, schema: Schema, period_ns: int, absent: Set[str]
+) -> list[Driver]:
     layout = schema.features
     signals = sensor.state.scaling.signals
     owners = np.repeat(np.arange(len(layout.sensors)), layout.channels)[signals.channels]
@@ -44,7 +48,7 @@ def drivers_of_quantity(sensor: SoftSensor, log_weights: Array, schema: Schema, 
 
     drivers = []
     has_sign = sensor.circle is None and len(sensor.state.floor) == 1
-    for place, share in _strongest((1 - view_weight) * by_lags + view_weight * by_views):
+    for place, share in _strongest((1 - view_weight) * by_lags + view_weight * by_views, schema, absent):
         delay_s = sign = None
         if by_lags[place] >= MIN_LAG_SHARE * view_weight * by_views[place]:
             strongest = np.where(owners == place, squares, -1).argmax()
@@ -56,12 +60,12 @@ def drivers_of_quantity(sensor: SoftSensor, log_weights: Array, schema: Schema, 
     return drivers
 
 
-def drivers_of_label(absence: Absence, schema: Schema) -> list[Driver]:
+def drivers_of_label(absence: Absence, schema: Schema, absent: Set[str]) -> list[Driver]:
     sensors = schema.features.sensors
     if len(sensors) > MAX_PERMUTED_SENSORS:
         return []
     effects = _permuted(absence, schema, np.arange(len(sensors)))
-    return [Driver(sensors[place], share, None, None) for place, share in _strongest(effects)]
+    return [Driver(sensors[place], share, None, None) for place, share in _strongest(effects, schema, absent)]
 
 
 def _permuted(absence: Absence, schema: Schema, places: Array) -> Array:
@@ -69,7 +73,9 @@ def _permuted(absence: Absence, schema: Schema, places: Array) -> Array:
     return np.array([absence.effect(row_columns_of(schema, frozenset([sensor]))) for sensor in sensors])
 
 
-def _strongest(effects: Array) -> list[tuple[int, float]]:
+def _strongest(effects: Array, schema: Schema, absent: Set[str]) -> list[tuple[int, float]]:
+    """The others stand in for the sensors that are absent, so they share the whole."""
+    effects = np.where([sensor in absent for sensor in schema.features.sensors], 0, effects)
     shares = effects / (effects.sum() + 1e-300)
     order = np.argsort(-shares, kind="stable")[:MAX_DRIVERS].tolist()
     return [(place, round(float(shares[place]), 3)) for place in order if shares[place] >= MIN_SHARE]

@@ -1,5 +1,6 @@
 """One label: its classifier, which is fitted again at once when a class is new."""
 
+from collections.abc import Set
 from typing import NamedTuple
 
 import numpy as np
@@ -103,8 +104,8 @@ class Label(Target):
         curve = calibration.confidence_curve(classifier.state, self._tests) if classifier else (np.zeros(1),) * 2
         return LabelColumns(self.name, classifier, np.array([*self.values.classes, ""]), curve)
 
-    def _drivers(self) -> list[Driver]:
-        return drivers_of_label(self._classifier.absence, self._data.schema) if self._classifier else []
+    def _drivers(self, absent: Set[str] = frozenset()) -> list[Driver]:
+        return drivers_of_label(self._classifier.absence, self._data.schema, absent) if self._classifier else []
 
     def _ensemble(self) -> Ensemble | None:
         return self._classifier.state.ensemble if self._classifier else None

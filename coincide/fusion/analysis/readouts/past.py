@@ -45,6 +45,11 @@ class Past:
     def latest_ns(self) -> int | None:
         return int(self.levels.rows["t_ns"][-1]) if len(self.levels) else None
 
+    @property
+    def withheld(self) -> frozenset[str]:
+        """The sensors whose readings are left out as faulty."""
+        return self._withheld
+
     def add(self, frames: Frames) -> None:
         tuples = frames.tuples
         layout = frames.features.layout

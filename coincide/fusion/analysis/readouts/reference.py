@@ -8,7 +8,7 @@ Before either is said, the settings are tuned again with those values. If the in
 that was wrong. For the same reason the shifts are taken back if, with more values, the fit is better without them.
 """
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from typing import NamedTuple
 
 import numpy as np
@@ -362,12 +362,12 @@ class Reference(Target):
             "If they are right, widen it."
         )
 
-    def _drivers(self) -> list[Driver]:
+    def _drivers(self, absent: Set[str] = frozenset()) -> list[Driver]:
         if self._sensor is None:
             return []
         held_out = held_out_log_weights(self._sensor.state.held_out_errors)
         log_weights = (self._calibration().log_weights[: len(held_out)] + held_out) / 2
-        return drivers_of_quantity(self._sensor, log_weights, self._data.schema, self._data.past.period_ns)
+        return drivers_of_quantity(self._sensor, log_weights, self._data.schema, self._data.past.period_ns, absent)
 
     def _ensemble(self) -> Ensemble | None:
         return self._sensor.view_expert.state.ensemble if self._sensor and self._sensor.view_expert else None

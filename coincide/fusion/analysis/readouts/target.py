@@ -194,7 +194,7 @@ class Target(ABC):
             baseline_error=float(tests.mean_error.mean()) if tests else None,
             hold_error=float(tests.hold_error.mean()) if tests else None,
             validation_error=self._validation_error(),
-            drivers=self._drivers(),
+            drivers=self._drivers(past.withheld),
             lost_drivers=list(self._lost_drivers),
             views=[name_of(member.view) for member in ensemble.members] if ensemble else [],
             reach_s=past.levels.reach_ns(past.period_ns) / NS_PER_S,
@@ -228,7 +228,8 @@ class Target(ABC):
     def _make_columns(self) -> TargetColumns: ...
 
     @abstractmethod
-    def _drivers(self) -> list[Driver]: ...
+    def _drivers(self, absent: Set[str] = frozenset()) -> list[Driver]:
+        """Those of the model, without the sensors that it has to do without for now."""
 
     @abstractmethod
     def _ensemble(self) -> Ensemble | None: ...

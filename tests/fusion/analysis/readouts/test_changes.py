@@ -170,3 +170,13 @@ def test_a_named_tag_is_left_out_from_the_next_row_and_used_again_once_it_is_acc
     plant.analyzer.accept("t002")
     assert misses(440)[1].mean() < 0.1
     assert plant.status()["readouts"]["lab"]["lost_drivers"] == []
+
+
+def test_a_named_driver_is_not_listed_until_it_is_used_again():
+    feed = resumed()
+    before = feed.status("lab").drivers
+    assert before[0].sensor == "a"
+    feed.play(1000, 1003, faulty={"a": 1000})
+    assert [(driver.sensor, driver.share) for driver in feed.status("lab").drivers] == [("b", 1)]
+    feed.play(1003, 1006)
+    assert feed.status("lab").drivers == before
