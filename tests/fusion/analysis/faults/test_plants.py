@@ -191,6 +191,53 @@ def test_a_reset_total_a_standby_pump_a_valve_at_its_end_and_a_new_high_accuse_n
     assert [plant.status.sensors[name].kinds for name in ("t05", "t06")] == [["total"], ["switch"]]
 
 
+def with_two_pumps(seed, rows, spans, noise=0.0):
+    """The flow of t05 goes through t06 in those spans. A pump that is off reads that noise about zero."""
+    readings = one_load(seed, rows, 7)
+    at_rest = np.random.default_rng(seed + 100).normal(0, noise, rows)
+    is_changed_over = np.zeros(rows, bool)
+    for start, stop in spans:
+        is_changed_over[start:stop] = True
+    readings[is_changed_over, 5] = at_rest[is_changed_over]
+    readings[~is_changed_over, 6] = at_rest[~is_changed_over]
+    return readings
+
+
+@pytest.mark.parametrize("noise", [0, 0.02])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_change_over_to_a_standby_pump_accuses_nobody(seed, noise):
+    assert not played(with_two_pumps(seed, 620, [(300, 380), (500, 580)], noise)).alarms
+
+
+def test_a_change_over_accuses_nobody_when_the_last_one_has_been_forgotten():
+    assert not played(with_two_pumps(3, 1530, [(200, 260), (1500, 1530)])).alarms
+
+
+def test_a_standby_pump_may_share_the_flow_before_the_duty_pump_stops():
+    readings = with_two_pumps(4, 340, [(300, 340)], noise=0.02)
+    readings[296:300, 5:] = readings[296:300, 5:6] / 2
+    assert not played(readings).alarms
+
+
+@pytest.mark.parametrize("start", [200, 520])
+def test_a_duty_flow_that_dies_while_the_standby_pump_rests_is_named(start):
+    readings = with_two_pumps(0, 560, [(300, 380)])
+    readings[start : start + 20, 5] = 0
+    assert episodes(played(readings)) == [("t05", "bias", start, start + 20)]
+
+
+def test_a_tag_that_dies_well_after_a_change_over_is_named_before_the_new_mode_is_learned():
+    readings = with_two_pumps(1, 330, [(300, 330)])
+    readings[315:, 1] = 0
+    assert episodes(played(readings)) == [("t01", "bias", 315, None)]
+
+
+def test_a_tag_that_leaves_zero_all_alone_is_named():
+    readings = with_two_pumps(2, 320, [], noise=0.02)
+    readings[300:, 6] += 20
+    assert episodes(played(readings)) == [("t06", "jump", 300, None)]
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_young_random_walks_accuse_nobody(seed):
     assert not Plant({"a": 12, "b": 16}).play(np.random.default_rng(seed).standard_normal((400, 28)).cumsum(0)).alarms

@@ -49,6 +49,8 @@ PEAK_POINTS = 32
 
 class Baseline(NamedTuple):
     habits: Habits
+    fitted_range: Array
+    """Of shape (2, channels): each channel's low and high in this history, without the records from before it."""
     regression: Regression
     centre: Array
     """The regression's mean, drawn towards the recent points."""
@@ -81,7 +83,8 @@ class Baseline(NamedTuple):
         residuals = points.residuals
         history = _without_wild_values(coding.levels(points.sound))
         is_held = np.isin(np.arange(history.shape[1]), list(held))
-        habits = Habits.of(history).after(earlier) if earlier else Habits.of(history)
+        current = Habits.of(history)
+        habits = current.after(earlier) if earlier else current
         table = filled(history, held)
         scale = as_scale(np.maximum(habits.reach, 0.3 * table.std(0)), table[0])
         regression = Regression.fit(table, scale, RIDGE + RIDGE_PER_CHANNEL * len(scale) / len(table))
@@ -89,6 +92,7 @@ class Baseline(NamedTuple):
         linked = find_links(np.where(is_held, table, history), history - residuals, regression.precision)
         return cls(
             habits,
+            np.array([current.low, current.high]),
             regression,
             centre=regression.mean + RECENCY * (table[-RECENT_POINTS:].mean(0) - regression.mean),
             errors=np.fmax(_tail_deviation(residuals), regression.deviation),

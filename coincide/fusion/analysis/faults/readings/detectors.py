@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from coincide.fusion.analysis.faults.readings import alone, levels, steps
+from coincide.fusion.analysis.faults.readings import alone, change_over, levels, steps
 from coincide.fusion.analysis.faults.readings.baseline import VOUCHED_SPREADS, Baseline
 from coincide.fusion.analysis.faults.readings.channels import Coding, Declared
 from coincide.fusion.analysis.faults.readings.columns import quantiles
@@ -119,6 +119,8 @@ class Detectors(NamedTuple):
                 found = list({each.channel: each for each in stepped + kept}.values())
             if found:
                 found = self._with_whole_sensors(found, table[point])
+                found = change_over.unexplained(found, table[past], baseline)
+            if found:
                 suspicions = [each._replace(onset=past.start + each.onset) for each in found]
                 return nothing._replace(point=point, suspicions=suspicions)
         return nothing

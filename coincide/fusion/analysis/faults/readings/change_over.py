@@ -1,0 +1,46 @@
+"""Tells a change-over, as to a standby pump, from the faults that it looks like.
+
+A channel that has been at rest throughout the history is related to no other, so no fit can say what its start does to
+them. A step that begins with that start is therefore put down to the plant. The input is the suspicions of one point,
+and the output those that stand.
+
+The price is known. A fault is excused only if it begins within `LEAD_POINTS + LASTING_POINTS` points about a start,
+and a channel whose start has been learned is not at rest again until the history has forgotten that.
+"""
+
+import numpy as np
+
+from coincide.fusion.analysis.faults.readings.alone import JUMP_CHANGES, LASTING_POINTS, ZERO_SHARE
+from coincide.fusion.analysis.faults.readings.baseline import Baseline
+from coincide.fusion.analysis.faults.readings.findings import Suspicion, Symptom
+from coincide.fusion.values import Array
+
+LEAD_POINTS = 6
+"""A standby pump may run for so long before the duty pump is stopped."""
+
+
+def unexplained(found: list[Suspicion], past: Array, baseline: Baseline) -> list[Suspicion]:
+    """Those of the suspicions at the last point of `past` that no change-over explains."""
+    return [each for each in found if not _is_change_over(each, found, past, baseline)]
+
+
+def _is_change_over(suspicion: Suspicion, found: list[Suspicion], past: Array, baseline: Baseline) -> bool:
+    if suspicion.symptom not in (Symptom.BIAS, Symptom.JUMP):
+        return False
+    about_onset = past[max(suspicion.onset - LEAD_POINTS - 1, 0) : suspicion.onset + LASTING_POINTS]
+    is_away = _away_from_rest(about_onset, baseline)
+    was_at_rest = np.any(~is_away & ~np.isnan(about_onset), axis=0)
+    has_started = was_at_rest & is_away[-1] & _away_from_rest(past[-1], baseline)
+    # A channel that leaves its rest while nothing else happens may be at fault itself.
+    changes = np.abs(np.diff(about_onset, axis=0))
+    has_moved = has_started | (np.any(changes > JUMP_CHANGES * baseline.habits.large_change, axis=0) & baseline.lively)
+    has_moved[[each.channel for each in found]] = True
+    return bool(has_started.any() and has_moved.sum() > 1)
+
+
+def _away_from_rest(levels: Array, baseline: Baseline) -> Array:
+    """Where a channel has left what was all it read in the history: one value, or noise about zero."""
+    low, high = baseline.fitted_range
+    has_left_constant = (low == high) & (np.abs(levels - low) > 0)
+    has_left_zero = np.maximum(-low, high) < ZERO_SHARE * np.abs(levels)
+    return (has_left_constant | has_left_zero) & baseline.armed & ~baseline.predicted
