@@ -14,8 +14,12 @@ from coincide.fusion.values import Array
 
 MIN_READINGS = 48
 """With fewer, a channel that has only risen or stood still may have done so by chance."""
-MAX_RESET_SHARE = 0.05
-"""Of a total's changes. One that falls more often is a level with a sawtooth."""
+MAX_RESET_SHARE = 0.25
+"""Of a total's rises. A channel that falls as readily as it rises falls so rarely in under 1 look in 100,000."""
+MAX_PARTIAL_RESET_SHARE = 0.05
+"""A channel that falls more often, and does not begin again from zero, is a level with a sawtooth."""
+RESTART_RISES = 1.5
+"""A total that begins again from zero first reads one usual rise, and no more than so many."""
 MAX_SET_POINT_MOVES = 0.05
 """The share of its readings at which a set point changes."""
 TURNS = (2 * np.pi, 360.0)
@@ -132,12 +136,19 @@ def increments(totals: Array) -> Array:
 
 
 def _is_total(readings: Array, changes: Array) -> bool:
-    """It rises often, and falls only to begin again."""
+    """It rises often, and falls only to begin again.
+
+    No lesser step back is allowed, since a level that a historian has interpolated rises as steadily between its steps.
+    """
     falls = changes < 0
     rises = changes > 0
     if rises.sum() < MIN_READINGS - 1 or falls.sum() > MAX_RESET_SHARE * rises.sum():
         return False
-    return bool((np.abs(readings[1:][falls]) < readings[:-1][falls] / 2).all())
+    restarts = np.abs(readings[1:][falls])
+    if not (restarts < readings[:-1][falls] / 2).all():
+        return False
+    is_rare = falls.sum() <= MAX_PARTIAL_RESET_SHARE * rises.sum()
+    return bool(is_rare or np.median(restarts) <= RESTART_RISES * np.median(changes[rises]))
 
 
 def _creeps(moves: Array) -> bool:

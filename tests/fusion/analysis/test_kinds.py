@@ -15,6 +15,9 @@ COLUMNS = {
     "a pump of 340 m3/h": (np.where(IS_ON, 340, 1) + 0.2 * WAVE, Kind.LEVEL),
     "a meter that is reset": (np.cumsum(2 + WAVE) % 400, Kind.TOTAL),
     "a meter that rests at night": (np.cumsum(IS_ON * (2 + WAVE)), Kind.TOTAL),
+    "a meter that is reset each shift": (np.cumsum((9 + WAVE)[:296].reshape(-1, 8), axis=1).ravel(), Kind.TOTAL),
+    "a sump that is pumped down each shift": (20 + 8 * (np.arange(300) % 8) + WAVE, Kind.LEVEL),
+    "showers": (np.maximum(WAVE, 0) * (np.arange(300) % 2), Kind.LEVEL),
     "a contact": (1.0 * IS_ON, Kind.SWITCH),
     "a set point": (np.repeat([55.0, 65, 58, 40, 55, 71], 50), Kind.SET_POINT),
     "a coarse thermometer": (np.round(20 + 2 * np.sin(np.arange(300) / 40)), Kind.LEVEL),
@@ -24,7 +27,7 @@ COLUMNS = {
 @pytest.mark.parametrize("name", COLUMNS)
 def test_the_kind_is_found_despite_gaps(name):
     column, kind = COLUMNS[name]
-    assert find_kind(np.where(np.arange(300) % 17, column, np.nan)) == kind
+    assert find_kind(np.where(np.arange(len(column)) % 17, column, np.nan)) == kind
 
 
 def test_an_angle_is_unwrapped_and_a_total_gives_its_increments():

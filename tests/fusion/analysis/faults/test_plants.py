@@ -191,6 +191,15 @@ def test_a_reset_total_a_standby_pump_a_valve_at_its_end_and_a_new_high_accuse_n
     assert [plant.status.sensors[name].kinds for name in ("t05", "t06")] == [["total"], ["switch"]]
 
 
+def test_a_total_that_is_reset_each_shift_is_watched():
+    readings = one_load(30, 480)
+    readings[450:, 4] -= 5
+    readings[:, 4] = np.cumsum(readings[:, 4].reshape(-1, 8), axis=1).ravel()
+    plant = played(readings)
+    assert plant.status.sensors["t04"].kinds == ["total"]
+    assert episodes(plant) == [("t04", "bias", 450, None)]
+
+
 def with_two_pumps(seed, rows, spans, noise=0.0):
     """The flow of t05 goes through t06 in those spans. A pump that is off reads that noise about zero."""
     readings = one_load(seed, rows, 7)
