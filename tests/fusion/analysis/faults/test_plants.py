@@ -65,6 +65,14 @@ def test_a_tag_that_began_late_or_wrong_is_watched_all_the_same(rows, change):
     assert episodes(played(readings)) == [("t01", "bias", 550, None)]
 
 
+@pytest.mark.parametrize("seed", range(2))
+def test_a_tag_that_read_zero_in_some_early_rows_is_watched_as_closely_as_any(seed):
+    readings = one_load(seed, 440)
+    usual = played(readings).status.sensors["t01"].detectable
+    readings[20:60, 1] = 0
+    assert played(readings).status.sensors["t01"].detectable == pytest.approx(usual, rel=0.3)
+
+
 def test_a_tag_that_nothing_predicts_is_named_when_it_dies_or_freezes():
     rng = np.random.default_rng(50)
     readings = np.column_stack([one_load(5, 400, 3), 470 + 10 * smooth(rng, 400), 8 + smooth(rng, 400)])

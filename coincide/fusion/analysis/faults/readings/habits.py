@@ -75,6 +75,10 @@ class Habits(NamedTuple):
         fields = (np.select(choices, [new, old], both) for new, old, both in zip(self, earlier, joined, strict=True))
         return Habits(*fields)._replace(counts=self.counts)
 
+    def without_records(self, channels: Array) -> "Habits":
+        """The next habits of the channels in that mask will owe nothing to these, as if they were new."""
+        return self._replace(is_mature=self.is_mature & ~channels)
+
     @property
     def reach(self) -> Array:
         """The spread, or some of the widest one while the channel is at rest."""

@@ -249,10 +249,19 @@ class Watch:
             self.habits = self.baseline.habits
             self.cases.note_silence(self._is_silent, self.accused, self.baseline)
             if self.learned <= REVIEWED_POINTS:
-                self.history = self.history.without(early_faults(self.coding.levels(self.history.sound), self.baseline))
+                self._unlearn_early(early_faults(self.coding.levels(self.history.sound), self.baseline))
         self.restore_baseline()
         if self.baseline:
             self.anchors = drift.with_anchor(self.anchors, self.baseline, self.learned)
+
+    def _unlearn_early(self, faults: Array) -> None:
+        """Every fit so far has learned those readings, so their channels' errors and records are spoiled too."""
+        assert self.habits
+        self.history = self.history.without(faults)
+        is_spoiled = np.any(faults, axis=0)
+        self.habits = self.habits.without_records(is_spoiled)
+        for channel in np.flatnonzero(is_spoiled).tolist():
+            self._measure_anew(channel)
 
     def _course(self, finding: Finding, table: Array, sound: Array) -> Course:
         own = sound.copy()
