@@ -116,7 +116,7 @@ def age(days):
 
 
 @main.command()
-@click.option("--minutes", default=20.0)
+@click.option("--minutes", default=48.0, help="Buffers fill for some 18, and must be full by half time.")
 def live(minutes):
     """The live daemon in real time, scraped every 20 s, with each sender in turn silent for 3 s and then new."""
     streams = live_rig(minutes).streams
