@@ -26,18 +26,19 @@ TAGS = ["flow", "level", "pressure", "current", "speed"]
 RATE_HZ = 20
 TOKEN = "a-token-for-the-benchmark"
 ROWS_A_VALUE = 50
+WARM_UP_S = 100
 MAX_ORDERS = 24
 """In one life of the daemon. The kill comes a random part of `MAX_DELAY_S` after a random number of them."""
 MAX_DELAY_S = 0.1
 SHELF_NS = 3600 * NS_PER_S
 
 
-def streams(seed):
-    """A source sends an assay every 2.5 s, and the flow reads high for 5 s in every 20."""
+def streams(seed, bias_spreads):
+    """A source sends an assay every 2.5 s, and the flow has that bias for 5 s in every 20."""
     t_ns = np.arange(LAP_S * RATE_HZ) * NS_PER_S // RATE_HZ
     readings = plant_readings(seed, len(t_ns), len(TAGS)).astype(np.float32)
     assays = readings[::ROWS_A_VALUE, 1:2].copy()
-    readings[t_ns // NS_PER_S % 20 >= 15, 0] += 2 * readings[:, 0].std()
+    readings[t_ns // NS_PER_S % 20 >= 15, 0] += bias_spreads * readings[:, 0].std()
     tags = {name: Block(t_ns, readings[:, [place]]) for place, name in enumerate(TAGS)}
     return tags | {"assay": Block(t_ns[::ROWS_A_VALUE], assays)}
 
@@ -141,22 +142,22 @@ class Operator:
 
 
 def warm_up(rig, data):
-    """Until the flow is first named. Then the learner goes: it has no part in the journal, and slows each start."""
+    """On sound data, or the bias would be learned as a habit. Then the learner goes, since it only slows each start."""
     rig.start()
-    while not rig.status()["sensors"]["flow"]["disagrees"]:
-        assert rig.played_s < 5 * LAP_S, "The flow was never named."
+    while rig.played_s < WARM_UP_S:
         rig.play_on(data, speed=20)
+    rig.wait_for(lambda: rig.status()["model"] and any(rig.status()["sensors"]["flow"]["detectable"]))
     ask(rig.state_dir, "freeze")
 
 
 def kills(count, seed=0):
     """Returns how many promises of each kind were made, and how often one was found broken."""
     rng = np.random.default_rng(seed)
-    data = streams(seed)
+    data = streams(seed, bias_spreads=2)
     broken = Counter()
     settings = ['sensors.assay.role = "reference"', f'http.token = "{TOKEN}"']
     with ThreadPoolExecutor(1) as thread, LiveRig(list(data), *settings) as rig:
-        warm_up(rig, data)
+        warm_up(rig, streams(seed, bias_spreads=0))
         operator = Operator(rig, seed)
         for _ in range(count):
             operator.url = rig.status()["service"]["url"]
