@@ -36,6 +36,7 @@ MAX_REFERENCE_CONNECTIONS = 4
 CROWDING_S = 0.5
 """A connection that is lost this soon after we have opened another was closed to make room for it."""
 MAX_CROWDINGS = 2
+CANCEL_AGAIN_S = 0.1
 
 _FILTER = re.compile(r"((\+|[^/+#]*)/)*(\+|#|[^/+#]*)")
 
@@ -204,12 +205,19 @@ async def _subscribe(client: Any, topics: Iterable[str]) -> list[str]:
 
 
 async def _until_one_fails(*jobs: Coroutine[Any, Any, None]) -> None:
+    """Runs the jobs until one fails, then ends the others and raises its error.
+
+    A `TaskGroup` cancels only once. Python 3.11 drops a cancellation that comes together with an answer that aiomqtt
+    waits for, and that job would keep the lost connection from ever being opened again.
+    """
+    tasks = [asyncio.create_task(job) for job in jobs]
     try:
-        async with asyncio.TaskGroup() as group:
-            for job in jobs:
-                group.create_task(job)
-    except ExceptionGroup as failures:
-        raise failures.exceptions[0] from None
+        await asyncio.gather(*tasks)
+    finally:
+        while not all(task.done() for task in tasks):
+            for task in tasks:
+                task.cancel()
+            await asyncio.wait(tasks, timeout=CANCEL_AGAIN_S)
 
 
 def _offers(topic: str, payload: bytes, *, is_retained: bool, each: bool) -> list[Offer]:

@@ -15,11 +15,13 @@ from coincide.adapters.capture.reader import Capture
 from coincide.adapters.live import reconnecting
 from coincide.adapters.live.broker import Broker, aiomqtt, pause
 from coincide.adapters.live.clock import unix_ns
+from coincide.adapters.live.mqtt import _until_one_fails
 from coincide.config import RigConfig, load_config
 from coincide.config.live import LoginSettings
 from coincide.config.wire import SecuritySettings
 from coincide.daemon.input_poller import InputPoller
 from coincide.daemon.output_publisher import OutputPublisher
+from coincide.errors import UserError
 from coincide.fusion.alignment.timeline import Timeline
 from coincide.fusion.events import Event, EventKind
 from tests.adapters.live.servers import (
@@ -190,6 +192,22 @@ async def test_a_broker_that_allows_one_connection_gets_only_one(tmp_path):
     ):
         await until(lambda: min(map(kept.count, sensors)) > 30)
         assert link_of(kept)["reopened"] == 2
+
+
+async def test_a_connection_that_is_answered_just_as_another_fails_is_ended_too():
+    answer = asyncio.get_running_loop().create_future()
+
+    async def answered():
+        await asyncio.wait_for(answer, 60)  # As aiomqtt waits. Python 3.11 drops a cancellation that meets the answer.
+        await asyncio.Event().wait()
+
+    async def failing():
+        asyncio.get_running_loop().call_soon(answer.set_result, None)
+        raise UserError("It was closed.")
+
+    both = asyncio.create_task(_until_one_fails(answered(), failing()))
+    await until(both.done, 5)
+    assert str(both.exception()) == "It was closed."
 
 
 @pytest.mark.slow
