@@ -65,12 +65,8 @@ def _course_lines(summary: Tree, output: str) -> list[str]:
     lines = []
     for name, sensor in summary["sensors"].items():
         lines += [_sensor_line(name, sensor), *reading_lines(sensor["reading"], sensor["skipped_rows"])]
-    lines += [
-        "",
-        *alarm_lines(summary, as_in_file),
-        *watch_lines(summary),
-        *_event_lines(summary["events"], as_in_file),
-    ]
+    lines += ["", *alarm_lines(summary, as_in_file), *watch_lines(summary)]
+    lines += _event_lines(summary["events"], as_in_file)
     lines += [line for name, read_out in summary.get("readouts", {}).items() for line in describe(name, read_out)]
     lines += [f"Problem: {finding['message']}" for finding in summary["diagnosis"]]
     warned = {sensor["reading"].get("warning"): name for name, sensor in summary["sensors"].items()}

@@ -96,7 +96,7 @@ def describe(name: str, status: Tree) -> list[str]:
         lines.append(f"{name} has lost the use of {', '.join(status['lost_drivers'])}, on which it rested.")
     if status["repeated"]:
         lines.append(f"{status['repeated']:,} values of {name} only repeated the one before, which was used once.")
-    if status.get("interpolated"):
+    if status["interpolated"]:
         lines.append(f"{status['interpolated']:,} values of {name} were interpolated, so only the corners were used.")
     return [*lines, *filter(None, [status["last_problem"]])]
 
