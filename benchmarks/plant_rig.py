@@ -54,7 +54,7 @@ class Plant:
         return self
 
     def _score_and_judge(self, readings, estimates, conditions):
-        expected, novelty = self.detector.snapshot(np.ones(len(estimates), bool), self.alarm.accused)
+        expected, novelty = self.detector.snapshot(np.ones(len(estimates), bool), self.alarm.blame.accused)
         scores = self._filter.score(readings, novelty)
         columns = {"novelty": scores.novelty} | (expected.columns(readings, estimates) if self._wants_expected else {})
         for name, column in columns.items():

@@ -11,6 +11,7 @@ from coincide.config import RigConfig
 from coincide.fusion import runs
 from coincide.fusion.alignment.playback import Playback
 from coincide.fusion.alignment.slices import Paced, Slice
+from coincide.fusion.analysis.faults.blame import BlameRecord
 from coincide.fusion.core import Core
 from coincide.fusion.events import Event
 from coincide.fusion.stored.checkpoint import Checkpoint
@@ -35,9 +36,15 @@ class Lockstep:
         seed: int = 0,
         frozen: bool = False,
         again: bool = False,
+        blames: BlameRecord | None = None,
         max_rows: int = MAX_ROWS_AT_ONCE,
     ) -> None:
-        """It scores up to `max_rows` at once. That changes no row, only how often `onlookers` see the core."""
+        """It scores up to `max_rows` at once. That changes no row, only how often `onlookers` see the core.
+
+        It notes in `blames` what its alarm finds. With `again`, it follows what is noted there instead.
+        """
+        self._blames = blames
+        self._again = again
         self.onlookers: list[Callable[[Rows], object]] = []
         """Each is shown every run of rows as soon as it has been judged, and may give commands."""
         self._max_rows = max_rows
@@ -126,6 +133,7 @@ class Lockstep:
                 self._gathered = [runs.part(tuples, start, len(tuples.t_ns))]
                 break
             count = analyzer.horizon(coming, core.scorer.preview(coming, analyzer.schema))
+            count = min(count, self._follow_blames(coming))
             scored = core.score([runs.part(coming, 0, count)])
             core.log_frames()
             analyzer.read()
@@ -135,6 +143,16 @@ class Lockstep:
             rows += scored
             start += count
         return rows
+
+    def _follow_blames(self, coming: Tuples) -> int:
+        """Returns how many of the coming tuples the record lets be scored at once."""
+        count = len(coming.t_ns)
+        if self._blames and self._again:
+            blame, count = self._blames.recall(coming)
+            self.core.analyzer.recall(blame)
+        elif self._blames:
+            self._blames.note(coming, self.core.analyzer.blame)
+        return count
 
     def _learn(self) -> None:
         analyzer = self.core.analyzer

@@ -12,6 +12,7 @@ from coincide.fusion.analysis.faults.knowledge import Calendar
 from coincide.fusion.core import Core
 from coincide.fusion.lockstep import MAX_ROWS_AT_ONCE
 from coincide.fusion.scoring.scorer import Scorer
+from coincide.fusion.scoring.withheld import NOTHING
 from coincide.fusion.stored.scoring import ScorerState
 from coincide.fusion.stored.timeline import TimelineState
 from coincide.fusion.time_scale import TimeScale
@@ -53,7 +54,7 @@ def _extent_ns(recording: Recording, name: str, enough_ns: int) -> tuple[int, in
 
 def judge_whole(recording: Recording, core: Core, timeline: TimelineState) -> None:
     """Scores the recording again with the last model, and lets the variables learn from all of it at once."""
-    snapshot = core.analyzer.snapshot._replace(withheld={})
+    snapshot = core.analyzer.snapshot._replace(withheld=NOTHING)
     scorer = Scorer(recording.config, snapshot.schema, ScorerState())
     scorer.makes_rows = False
     calendar = Calendar.of(recording.config, snapshot.schema)

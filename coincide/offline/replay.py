@@ -52,6 +52,7 @@ def replay(
     """
     _require_partners(recording)
     # Alignment alone does without torch and most of SciPy, which take seconds to import.
+    from coincide.fusion.analysis.faults.blame import BlameRecord
     from coincide.fusion.lockstep import MAX_ROWS_AT_ONCE, Lockstep
     from coincide.fusion.rig.edits import first_schema
     from coincide.fusion.stored.checkpoint import Checkpoint
@@ -62,7 +63,8 @@ def replay(
     start = saved or Checkpoint(schema=first_schema(config).state, timeline=recording.timeline_state or TimelineState())
     samples = max(source.length for source in recording.sources.values())
     max_rows = min(max(1, samples // LOOKS), MAX_ROWS_AT_ONCE) if onlooker or marks else MAX_ROWS_AT_ONCE
-    lockstep = Lockstep(config, start, seed=seed, frozen=frozen, max_rows=max_rows)
+    blames = BlameRecord() if final else None
+    lockstep = Lockstep(config, start, seed=seed, frozen=frozen, blames=blames, max_rows=max_rows)
     core = lockstep.core
     core.scorer.makes_rows = not final or bool(onlooker or marks)
     marker = Marker(marks, core)
@@ -80,7 +82,8 @@ def replay(
     if final:
         last = core.checkpoint()
         rewound = replace(last, timeline=replace(last.timeline, segment=start.timeline.segment))
-        for runs in _played(recording, Lockstep(config, rewound, seed=seed, again=True, max_rows=max_rows)):
+        second_pass = Lockstep(config, rewound, seed=seed, again=True, blames=blames, max_rows=max_rows)
+        for runs in _played(recording, second_pass):
             _hand_over(runs, observers)
     summary = _summary(core.status().as_tree(), events + marker.missed(), recording)
     unseen = learned_until_ns is None or recording.start_ns() > learned_until_ns

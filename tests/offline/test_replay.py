@@ -5,10 +5,14 @@ from click.testing import CliRunner
 from coincide.adapters.recordings import Recording
 from coincide.adapters.results import concatenated
 from coincide.cli import main
+from coincide.config import RigConfig
 from coincide.fusion.stored.timeline import TimelineState
+from coincide.fusion.values import Block
 from coincide.offline.fault_injection import negative_control, with_fault
 from coincide.offline.replay import replay
 from coincide.offline.summary import closing_words
+from coincide.simulation.tags import plant_readings
+from tests.fusion.plants import EPOCH_NS, HOUR_NS, tag_columns
 from tests.fusion.rigs import cheap, small_rig
 
 RIG = small_rig(50)
@@ -32,6 +36,27 @@ def test_final_makes_every_row_with_the_last_model(final):
     assert len(rows["t_ns"]) == replayed.summary["tuples"]
     assert (set(rows["model"]), set(rows["segment"])) == ({replayed.summary["model"]}, {replayed.summary["segment"]})
     assert np.isfinite(rows["z"]).all()
+
+
+@pytest.mark.slow
+def test_final_accuses_only_those_that_its_events_name():
+    """The last model knows the tag as it has become, and would find fault with all that went before."""
+    readings = plant_readings(1, 1500, 5)
+    readings[:60, 2] += 3 * readings[:, 2].std()
+    readings[1200:1260, 0] += 3 * readings[:, 0].std()
+    t_ns = EPOCH_NS + np.arange(1500) * HOUR_NS
+    streams = {name: Block(t_ns, column) for name, column in tag_columns(readings).items()}
+    config = RigConfig(sensors={name: {} for name in streams}, output={"expected": True})
+    parts = []
+    summary = replay(Recording.of(config, streams), [lambda rows: parts.append(rows.table())], final=True).summary
+    rows = concatenated(parts)
+    for name in streams:
+        is_accused = np.zeros(len(rows["t_ns"]), bool)
+        for event in summary["events"]:
+            if event["kind"] in ("disagrees", "agrees") and event.get("sensor") == name:
+                is_accused[rows["t_ns"] > event["t_ns"]] = event["kind"] == "disagrees"
+        assert (rows[f"disagrees.{name}"] == is_accused).all()
+    assert rows["disagrees.t000"].any()
 
 
 @pytest.mark.slow

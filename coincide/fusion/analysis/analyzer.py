@@ -15,6 +15,7 @@ from coincide.config.text import suggestion
 from coincide.errors import UserError
 from coincide.fusion.alignment.status import TimelineStatus
 from coincide.fusion.analysis.batches import Batch, Fresh, Gap, LogReader
+from coincide.fusion.analysis.faults.blame import Blame
 from coincide.fusion.analysis.faults.findings import Comparison
 from coincide.fusion.analysis.parts import Parts
 from coincide.fusion.analysis.readouts.status import Entry
@@ -126,6 +127,16 @@ class Analyzer:
 
     def publish(self) -> None:
         self.snapshot = self._parts.snapshot()
+
+    @property
+    def blame(self) -> Blame:
+        return self._parts.blame
+
+    def recall(self, blame: Blame) -> None:
+        """In a second pass: the rows follow this, which the first pass found, and not the alarm."""
+        if blame is not self._parts.recalled:
+            self._parts.recalled = blame
+            self.publish()
 
     def take_over_from(self, failed: "Analyzer") -> None:
         """Only what the failed one has published, or told the user, is trusted."""

@@ -12,6 +12,7 @@ from coincide.config import RigConfig
 from coincide.fusion.alignment.status import TimelineStatus
 from coincide.fusion.analysis.conditions import Conditions
 from coincide.fusion.analysis.faults.alarm import Alarm
+from coincide.fusion.analysis.faults.blame import Blame
 from coincide.fusion.analysis.faults.detector import MAX_LEARNED_IDLE_LAGS, FaultDetector
 from coincide.fusion.analysis.readouts.readouts import ReadOuts
 from coincide.fusion.analysis.sharing.monitor import Monitor, Standing
@@ -61,10 +62,20 @@ class Parts:
         self.time_scale = TimeScale.of(config, 0)
         self.t_ns = saved.versions.served.trained_until_ns if saved.versions.served else 0
         """The stream time that events are stamped with."""
+        self.recalled: Blame | None = None
+        """In a second pass, what the first one's alarm held at this time. It counts in place of the present one's."""
         self._segment: int | None = None
         self.monitor.note_scales(self.variables.sharing.verdict, self.t_ns)
         self._edit(lambda editor: editor.follow_config(saved.timeline.sensors))
         self.events += [model_events.outdated(self.t_ns, tower) for tower in sorted(self.learning.versions.outdated)]
+
+    @property
+    def blame(self) -> Blame:
+        own = self.alarm.blame
+        if self.recalled is None:
+            return own
+        # Only the second pass can tell where the last model's towers do not suit, as before a sensor was remounted.
+        return self.recalled._replace(named=self.recalled.named | own.named)
 
     def watch(self, frames: Frames, *, is_thinned: bool) -> None:
         """For the parts that must not wait for a batch."""
@@ -83,7 +94,7 @@ class Parts:
             self.events += self.alarm.hear_novelty(t_ns, finding)
         self.read_outs.follow_kinds(self.faults.kinds)
         if not is_thinned:
-            self.events += self.read_outs.watch(frames, self.alarm.faulty)
+            self.events += self.read_outs.watch(frames, self.blame.kept_from_read_outs(self.schema))
 
     def judge(self, page: Page) -> None:
         """For the parts that take a batch at a time. Of a thinned page the alarm hears all, but nothing is learned."""
@@ -155,21 +166,20 @@ class Parts:
 
     def snapshot(self) -> Snapshot:
         versions = self.learning.versions
-        faulty = self.alarm.faulty
-        named = self.alarm.named
-        culprits = np.array([tower in named for tower in self.schema.towers], bool)
-        expected, novelty = self.faults.snapshot(~culprits, self.alarm.accused)
-        withheld = {name: t_ns for name, t_ns in faulty.items() if name in self.schema.active}
+        blame = self.blame
+        culprits = np.array([tower in blame.named for tower in self.schema.towers], bool)
+        expected, novelty = self.faults.snapshot(~culprits, blame.accused)
+        variables = self.variables.snapshot(frozenset(blame.faulty))
         return Snapshot(
             schema=self.schema,
             embedding=Embedding(versions.model, self.schema.dims, *self.monitor.snapshot(culprits)),
             version=versions.version,
             space=versions.space,
             verdict=self.monitor.verdict,
-            withheld=withheld if len(self.schema.active) - len(withheld) > 1 else {},
+            withheld=blame.kept_from_features(self.schema),
             expected=expected,
             novelty=novelty,
-            read_outs=(self.variables.snapshot(frozenset(faulty)), *self.read_outs.snapshot(frozenset(faulty))),
+            read_outs=(variables, *self.read_outs.snapshot(blame.kept_from_read_outs(self.schema))),
         )
 
     def meet(self, specs: dict[str, InputSpec]) -> None:

@@ -52,6 +52,13 @@ class Schema:
         return Layout(tuple(widths), tuple(widths.values()), self.state.term_channels)
 
     @cached_property
+    def feature_places(self) -> dict[str, range]:
+        """Where each sensor's channels stand among those of the features."""
+        stops = np.cumsum(self.features.channels).tolist()
+        sensors = zip(self.features.sensors, self.features.channels, stops, strict=True)
+        return {key: range(stop - width, stop) for key, width, stop in sensors}
+
+    @cached_property
     def bundle_columns(self) -> dict[str, Array]:
         """Where each bundle's tags stand in the table of readings. -1 for one that has not been seen."""
         starts = {key: columns.start for key, columns in self.readings.columns.items()}
@@ -95,6 +102,12 @@ class Schema:
                 gains[column] = each.gain
                 offsets[column] = each.offset
         return gains, offsets
+
+    def has_plain_features(self, key: str) -> bool:
+        """Whether the sensor's channels in the features are its readings, and no means of windows or of neighbours."""
+        sensor = self.sensors[key]
+        is_sampled = sensor.spec is not None and not sensor.spec.points
+        return is_sampled and sensor.feature_channels == self.readings.widths.get(key)
 
     def strangers(self, tuples: Tuples) -> dict[str, InputSpec]:
         """The sensors that send something other than what the schema says, with what they send."""

@@ -6,6 +6,7 @@
 4. A channel that has never been read has the features NaN.
 """
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -109,12 +110,14 @@ class FeatureBank:
         stops = np.cumsum(self.layout.channels).tolist()
         self._columns = [slice(stop - width, stop) for stop, width in zip(stops, self.layout.channels, strict=True)]
 
-    def add(self, tuples: Tuples, withheld: frozenset[str] = frozenset()) -> Features:
-        """The `withheld` sensors count as absent."""
+    def add(self, tuples: Tuples, withheld: frozenset[int] = frozenset()) -> Features:
+        """The `withheld` channels hold their last readings. A sensor that has no others counts as absent."""
         if tuples.segment != self._segment:
             self._begin_segment(tuples)
         count = len(tuples.t_ns)
-        self._append(tuples, withheld)
+        self._append(tuples)
+        if withheld:
+            self._hold(dict.fromkeys(withheld, len(self._t_ns) - count))
         t_ns = self._t_ns.rows
         levels = self._levels.rows
         present = self._present.rows
@@ -123,18 +126,12 @@ class FeatureBank:
         self._count += count
         return Features(self.layout, count, (finest, *slower), FeatureHistory(t_ns, levels, present, self._count))
 
-    def withdraw(self, sensor: str, since_ns: int) -> None:
-        """Takes back the readings from then on, which have turned out to be faulty."""
-        first = max(1, int(self._t_ns.rows.searchsorted(since_ns)))
-        if first < len(self._t_ns):
-            place = self.layout.sensors.index(sensor)
-            # Earlier runs hold views of these arrays, so they are replaced and not written to.
-            levels = self._levels.rows.copy()
-            present = self._present.rows.copy()
-            levels[first:, self._columns[place]] = levels[first - 1, self._columns[place]]
-            present[first:, place] = False
-            self._levels = ColumnBuffer(levels)
-            self._present = ColumnBuffer(present)
+    def withdraw(self, since_ns: Mapping[int, int]) -> None:
+        """Takes back those channels' readings from those times on, which have turned out to be faulty."""
+        # Earlier runs hold views of these arrays, so they are replaced and not written to.
+        self._levels = ColumnBuffer(self._levels.rows.copy())
+        self._present = ColumnBuffer(self._present.rows.copy())
+        self._hold({place: max(1, int(self._t_ns.rows.searchsorted(t_ns))) for place, t_ns in since_ns.items()})
 
     def remap(self, layout: Layout, channel_places: Array, sensor_places: Array) -> None:
         old = self.state()
@@ -157,7 +154,19 @@ class FeatureBank:
             self._load(self._empty_history(tuples.t_ns[0] - np.arange(_HISTORY_ROWS, 0, -1) * tuples.period_ns))
         self._segment = tuples.segment
 
-    def _append(self, tuples: Tuples, withheld: frozenset[str]) -> None:
+    def _hold(self, first_rows: Mapping[int, int]) -> None:
+        """From its row of the history on, each of those channels keeps the reading that it had before."""
+        levels = self._levels.rows
+        firsts = np.full(levels.shape[1], len(levels))
+        for place, first in first_rows.items():
+            if first < len(levels):
+                levels[first:, place] = levels[first - 1, place]
+                firsts[place] = first
+        first_absences = np.maximum.reduceat(firsts, [columns.start for columns in self._columns])
+        for sensor in np.flatnonzero(first_absences < len(levels)).tolist():
+            self._present.rows[first_absences[sensor] :, sensor] = False
+
+    def _append(self, tuples: Tuples) -> None:
         if len(self._t_ns) > 2 * _HISTORY_ROWS:
             for column in (self._t_ns, self._levels, self._present):
                 column.keep_last(_HISTORY_ROWS)
@@ -169,7 +178,7 @@ class FeatureBank:
         present = np.zeros((count, len(self._columns)), bool)
         tags: dict[int, SensorBatch] = {}
         for place, (name, columns) in enumerate(zip(self.layout.sensors, self._columns, strict=True)):
-            batch = None if name in withheld else tuples.sensors.get(name)
+            batch = tuples.sensors.get(name)
             if batch and batch.spec in _TAG_SPECS:
                 tags[place] = batch
                 continue

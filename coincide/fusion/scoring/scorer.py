@@ -34,7 +34,7 @@ class Scorer:
         self._points = Decimator()
         self._pace: tuple[int, int] | None = None
         self._spacing_ns = 1
-        self._withheld: frozenset[str] = frozenset()
+        self._withheld: frozenset[int] = frozenset()
 
     def score(self, tuples: Tuples, snapshot: Snapshot) -> tuple[Rows | None, Frames]:
         """The tuples' sensors must all be as the snapshot's schema knows them. There are no rows without a model."""
@@ -81,10 +81,11 @@ class Scorer:
             self._novelty.remap(change.reading_places)
             if change.has_other_features:
                 self._features.remap(change.new.features, change.channel_places, change.sensor_places)
-        if snapshot.withheld.keys() != self._withheld:
-            for sensor in snapshot.withheld.keys() - self._withheld:
-                self._features.withdraw(sensor, snapshot.withheld[sensor])
-            self._withheld = frozenset(snapshot.withheld)
+                self._withheld = frozenset()
+        channels = snapshot.withheld.channels
+        if channels.keys() != self._withheld:
+            self._features.withdraw({place: channels[place] for place in channels.keys() - self._withheld})
+            self._withheld = frozenset(channels)
 
     def _decimator(self, tuples: Tuples) -> Decimator:
         if (tuples.segment, tuples.period_ns) != self._pace:

@@ -14,6 +14,7 @@ from coincide.fusion.analysis.sharing.agreement import AgreementScale
 from coincide.fusion.analysis.sharing.fuser import Fuser
 from coincide.fusion.rig.schema import Schema
 from coincide.fusion.scoring.frames import Frames
+from coincide.fusion.scoring.withheld import Withheld
 from coincide.fusion.towers.model import Model
 from coincide.fusion.values import Array, Tuples
 
@@ -53,8 +54,8 @@ class Snapshot(NamedTuple):
     version: int
     space: str
     verdict: str
-    withheld: dict[str, int]
-    """The sensors whose readings are kept out of the features, and the time at which each went wrong."""
+    withheld: Withheld
+    """What is kept out of the features."""
     expected: ExpectedValues
     novelty: NoveltyModel | None
     read_outs: tuple[ReadOut, ...]

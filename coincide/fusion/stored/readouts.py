@@ -28,7 +28,9 @@ class PastState(Struct, frozen=True, kw_only=True):
     background_tails: list[tuple[Array, Array]] = []
     """For each scale, its latest few values, and which sensors were known in them."""
     withheld: list[str] = []
-    """The sensors whose readings are left out as faulty."""
+    """The sensors that have readings left out as faulty."""
+    withheld_channels: list[tuple[int, int]] = []
+    """The place of each channel that is left out, and when it went wrong."""
     tuples: int = 0
     period_ns: int = 0
 

@@ -43,14 +43,14 @@ class Report:
         self._final_history = PageHistory()
         self._snapshots = ModelSnapshots(recording.config)
         self._noted_ns = 0
-        self._noted_withheld: set[str] = set()
+        self._noted_withheld: frozenset[str] = frozenset()
 
     def observe(self, core: Core, rows: Rows) -> None:
         self._history.core = core
         self._history.add(rows)
         self._snapshots.observe(core, rows)
         t_ns = int(rows.t_ns[-1])
-        withheld = set(core.analyzer.snapshot.withheld)
+        withheld = core.analyzer.snapshot.withheld.sensors
         # A brief fault gets a point of its own, since it could lie between two others.
         if withheld - self._noted_withheld or abs(t_ns - self._noted_ns) >= self._spacing_ns(t_ns):
             self._noted_ns = t_ns

@@ -113,6 +113,7 @@ def test_readings_that_turn_out_faulty_are_taken_back():
     tuples = tuples_of(a=np.where(np.arange(100) < 60, 1.0, 500), b=np.ones(100))
     bank = bank_for(tuples)
     bank.add(runs.part(tuples, 0, 63))
-    bank.withdraw("a", 60 * PERIOD_NS)
-    scale = bank.add(runs.part(tuples, 63, 100), withheld=frozenset("a")).scales[SPANS.index(64)]
+    channels = range(bank.layout.channels[0])
+    bank.withdraw(dict.fromkeys(channels, 60 * PERIOD_NS))
+    scale = bank.add(runs.part(tuples, 63, 100), withheld=frozenset(channels)).scales[SPANS.index(64)]
     assert scale.values[-1, 0] == 1

@@ -12,6 +12,7 @@ from collections.abc import Iterable, Mapping
 
 from msgspec.structs import replace
 
+from coincide.fusion.analysis.faults.blame import Blame
 from coincide.fusion.analysis.faults.findings import (
     Accusations,
     AlarmStatus,
@@ -23,6 +24,7 @@ from coincide.fusion.analysis.faults.findings import (
 from coincide.fusion.events import Event, EventKind
 from coincide.fusion.rig.change import RigChange
 from coincide.fusion.rig.schema import Schema
+from coincide.fusion.scoring.withheld import Channel
 from coincide.fusion.stored.alarm import AlarmState
 from coincide.fusion.time_scale import TimeScale
 from coincide.fusion.values import Stamps
@@ -72,16 +74,20 @@ class Alarm:
         }
 
     @property
-    def accused(self) -> frozenset[str]:
-        """The sensors that have an open episode."""
-        return frozenset(filter(None, self._episodes))
-
-    @property
     def faulty(self) -> dict[str, int]:
         """Those that must not be learned from: all of them, if the towers disagree and none stands out."""
         if None in self._suspects:
             return dict.fromkeys([*self._schema.active, *self._schema.towers], min(self._episodes.values()))
         return self.by_readings | self.named
+
+    @property
+    def blame(self) -> Blame:
+        """The towers cannot say which channel is wrong, so the fault of a sensor that they suspect is not traced."""
+        traced: dict[Channel, int] = {}
+        for finding in self._findings.values():
+            if self._suspects.keys().isdisjoint([None, *finding.sensors]):
+                traced |= finding.traced
+        return Blame(frozenset(filter(None, self._episodes)), frozenset(self.named), self.faulty, traced)
 
     def doubts(self, sensor: str) -> bool:
         """Whether the sensor is flagged in a way that the other parts have yet to take in."""

@@ -6,6 +6,7 @@ import numpy as np
 from msgspec import Struct
 
 from coincide.fusion.rig.layout import ChannelLayout
+from coincide.fusion.scoring.withheld import Channel
 from coincide.fusion.values import Array
 
 MAX_CONTRIBUTORS = 5
@@ -16,6 +17,8 @@ class Accusation(NamedTuple):
     since_ns: int
     message: str
     symptom: str
+    traced: dict[Channel, int]
+    """The channels that may be wrong, each with the time since when."""
     size: float | None = None
     """Its reading less what that should be. None if many of its channels are at fault."""
     channel: int | None = None

@@ -11,6 +11,7 @@ from coincide.fusion.analysis.kinds import Kind
 from coincide.fusion.rig.layout import ChannelLayout
 from coincide.fusion.rig.names import Channels
 from coincide.fusion.rig.schema import Schema
+from coincide.fusion.scoring.withheld import Channel
 from coincide.fusion.values import Array
 
 _SYMPTOMS = {
@@ -41,13 +42,16 @@ def accusations_of(
         since_ns = min(finding.since_ns for finding in own)
         if len(certain) > MAX_PICKS_IN_SENSOR:
             message = f"{name} disagrees with the others in many channels."
-            accusations[name] = Accusation((name,), since_ns, message, Symptom.UNRELATED)
+            traced = {(name, number): since_ns for number in range(schema.readings.widths[name])}
+            accusations[name] = Accusation((name,), since_ns, message, Symptom.UNRELATED, traced)
         elif certain:
-            accusations[name] = _of_one_channel(certain[0], kinds[certain[0].channel], since_ns, schema, channels)
+            accusation = _of_one_channel(certain[0], kinds[certain[0].channel], schema, channels)
+            accusations[name] = accusation._replace(since_ns=since_ns, traced=_traced(own, schema.readings))
         elif own[0].rival is not None:
             first, second = sorted([name, schema.readings.locate(own[0].rival)[0]])
             message = f"{first} and {second} disagree, and the other sensors cannot tell which is right."
-            accusations.setdefault(None, Accusation((first, second), since_ns, message, own[0].symptom))
+            traced = _traced([*own, own[0]._replace(channel=own[0].rival)], schema.readings)
+            accusations.setdefault(None, Accusation((first, second), since_ns, message, own[0].symptom, traced))
     return accusations
 
 
@@ -58,7 +62,7 @@ def novelty_finding(novelty: float, causes: Array, layout: ChannelLayout, channe
     return NoveltyFinding(round(novelty, 2), *leading[0], f"The rig is unlike its usual self, most of all in {names}.")
 
 
-def _of_one_channel(finding: Finding, kind: Kind, since_ns: int, schema: Schema, channels: Channels) -> Accusation:
+def _of_one_channel(finding: Finding, kind: Kind, schema: Schema, channels: Channels) -> Accusation:
     name, channel = schema.readings.locate(finding.channel)
     gain, offset = (float(each[finding.channel]) for each in schema.gains_and_offsets)
     size = finding.size / (abs(gain) if finding.symptom == Symptom.NOISE else gain)
@@ -72,7 +76,16 @@ def _of_one_channel(finding: Finding, kind: Kind, since_ns: int, schema: Schema,
     if kind == Kind.TOTAL and finding.symptom != Symptom.RANGE:
         subject += "'s rise per row"
     message = f"{subject} {symptom}."
-    return Accusation((name,), since_ns, message, finding.symptom, size, channel)
+    traced = _traced([finding], schema.readings)
+    return Accusation((name,), finding.since_ns, message, finding.symptom, traced, size, channel)
+
+
+def _traced(findings: Iterable[Finding], layout: ChannelLayout) -> dict[Channel, int]:
+    traced = {}
+    for finding in findings:
+        name, number = layout.locate(finding.channel)
+        traced[name, number or 0] = finding.since_ns
+    return traced
 
 
 def _channel_name(sensor: str, channel: int | None, channels: Channels) -> str:

@@ -31,7 +31,8 @@ class Background:
     def rows(self) -> Moments:
         return self._table.rows
 
-    def add(self, features: Features, first_number: int) -> None:
+    def add(self, features: Features, first_number: int, withheld: Array) -> None:
+        """`withheld` marks the columns that are not to be learned from."""
         if not self.tails:
             self.tails = [
                 (scale.values[[0] * _LAG_UPDATES], np.zeros((_LAG_UPDATES, scale.known.shape[1]), bool))
@@ -41,6 +42,7 @@ class Background:
         while row < features.length:
             rows = np.arange(row, features.length, self._stride)[:_MIN_ROWS]
             now = flattened(features, rows)
+            now[:, withheld] = np.nan
             changes = (now - self._earlier(features, rows)).clip(-_MAX_CHANGE, _MAX_CHANGE).astype(np.float32)
             self._table.add({"number": first_number + rows, "features": now, "changes": changes})
             self._thin()
@@ -49,6 +51,13 @@ class Background:
         for number, scale in enumerate(features.scales):
             if len(scale.rows):
                 self.tails[number] = self._delayed(number, scale, len(scale.rows) + np.arange(_LAG_UPDATES))
+
+    def withdraw(self, columns: Array, numbers: Array) -> None:
+        """Takes back those columns of those tuples, which have turned out to be faulty."""
+        if len(self._table):
+            rows = self.rows
+            is_faulty = np.isin(rows["number"], numbers)[:, None] & columns
+            self._table = Table(rows | {key: np.where(is_faulty, np.nan, rows[key]) for key in ("features", "changes")})
 
     def _thin(self) -> None:
         size = len(self._table)

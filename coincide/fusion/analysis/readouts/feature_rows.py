@@ -1,5 +1,6 @@
 """A row's features at every time scale, side by side, and what each column of such a row means."""
 
+from collections.abc import Iterable
 from functools import lru_cache
 from typing import NamedTuple, Self
 
@@ -32,9 +33,11 @@ class Columns(NamedTuple):
         return cls(*np.array(entries).T)
 
 
-def columns_of(layout: Layout, sensors: frozenset[str]) -> Array:
-    """Marks the columns of those sensors."""
-    return np.array([sensor in sensors for sensor in layout.sensors])[Columns.of(layout).sensor]
+def columns_of(layout: Layout, channels: Iterable[int]) -> Array:
+    """Marks the columns of those channels."""
+    is_chosen = np.zeros(sum(layout.channels), bool)
+    is_chosen[list(channels)] = True
+    return is_chosen[Columns.of(layout).place]
 
 
 def flattened(features: Features, rows: Array) -> Array:
@@ -52,11 +55,6 @@ def side_by_side(layout: Layout, scales: list[tuple[Array, Array]]) -> Array:
         columns = Columns.of(layout)
         flat[~known[:, np.searchsorted(SPANS, columns.span), columns.sensor]] = np.nan
     return flat
-
-
-def channels_of(layout: Layout, sensors: frozenset[str]) -> Array:
-    """Marks the channels of those sensors."""
-    return np.repeat([sensor in sensors for sensor in layout.sensors], layout.channels)
 
 
 def levels_of(layout: Layout, levels: Array, is_read: Array) -> Array:

@@ -89,10 +89,30 @@ def scaling_of(levels: Array, signals: Signals) -> LagScaling:
     """From a sample of rows, of shape (n, signals), in which each signal has been read and has varied."""
     mean = np.nanmean(levels, 0)
     gain = 1 / np.nanstd(levels, 0)
-    scores = np.nan_to_num((levels - mean) * gain)
-    products = scores.T @ scores
-    sizes = np.sqrt(products.diagonal())
-    return LagScaling(signals, mean, gain, products / np.outer(sizes, sizes))
+    scores = (levels - mean) * gain
+    correlation = _correlation(scores)
+    return LagScaling(signals, mean + _unseen_means(scores, correlation) / gain, gain, correlation)
+
+
+def _unseen_means(scores: Array, correlation: Array) -> Array:
+    """What each signal's mean lacks for the rows in which it was absent, going by the others (Anderson 1957)."""
+    precision = np.linalg.inv(correlation + _RIDGE * np.eye(len(correlation)))
+    expected = -np.nan_to_num(scores) @ precision / precision.diagonal()
+    is_absent = np.isnan(scores)
+    return (expected * is_absent).sum(0) / (~is_absent).sum(0)
+
+
+def _correlation(scores: Array) -> Array:
+    """Each pair's is from the rows that have both, so that a long absence does not make a signal seem unrelated."""
+    is_read = ~np.isnan(scores)
+    scores = np.nan_to_num(scores)
+    squares = np.square(scores).T @ is_read
+    pairwise = scores.T @ scores / np.sqrt(squares * squares.T + 1e-300)
+    # Pairs from different rows may contradict each other, which shows as negative eigenvalues.
+    variances, axes = np.linalg.eigh(pairwise)
+    covariance = (axes * np.maximum(variances, 0)) @ axes.T
+    sizes = np.sqrt(covariance.diagonal())
+    return covariance / np.outer(sizes, sizes)
 
 
 def standardised(means: Array, scaling: LagScaling) -> Windows:

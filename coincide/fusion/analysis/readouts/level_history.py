@@ -108,7 +108,7 @@ class LevelHistory:
         """Of the rows from then on, since the clock last began."""
         return self.rows["number"][self._first_since(since_ns) :]
 
-    def withdraw(self, channels: Array, since_ns: int) -> None:
+    def withdraw(self, channels: list[int], since_ns: int) -> None:
         """Takes back those channels' readings from then on, which have turned out to be faulty."""
         if len(self):
             rows = self.rows

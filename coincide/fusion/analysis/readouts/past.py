@@ -1,20 +1,19 @@
 """What references and marks need of the tuples that have gone by, and the moments that are worked out from that."""
 
-from collections.abc import Mapping
-
 import numpy as np
 
 from coincide.config import RigConfig
 from coincide.fusion.analysis.kinds import ChannelKinds
 from coincide.fusion.analysis.readouts import lags, moments, signals
 from coincide.fusion.analysis.readouts.background import Background
-from coincide.fusion.analysis.readouts.feature_rows import channels_of, described, levels_of
+from coincide.fusion.analysis.readouts.feature_rows import columns_of, described, levels_of
 from coincide.fusion.analysis.readouts.input_history import InputHistory
 from coincide.fusion.analysis.readouts.level_history import LevelHistory
 from coincide.fusion.analysis.readouts.moments import Moments
 from coincide.fusion.rig.change import RigChange
 from coincide.fusion.rig.schema import Schema
 from coincide.fusion.scoring.frames import Frames
+from coincide.fusion.scoring.withheld import Withheld
 from coincide.fusion.stored.readouts import PastState
 from coincide.fusion.values import Array
 
@@ -37,7 +36,7 @@ class Past:
         self.levels = LevelHistory(saved.levels, LEVELS_PERCENT * self._percent_bytes)
         self._inputs = InputHistory(saved.tower_inputs, INPUTS_PERCENT * self._percent_bytes)
         self.background = Background(saved.background, saved.background_tails, BACKGROUND_PERCENT * self._percent_bytes)
-        self._withheld = frozenset(saved.withheld)
+        self.withheld = Withheld(frozenset(saved.withheld), dict(saved.withheld_channels))
         self.kinds = ChannelKinds.plain(sum(schema.features.channels))
         self._kinds_of_readings: ChannelKinds | None = None
 
@@ -45,37 +44,35 @@ class Past:
     def latest_ns(self) -> int | None:
         return int(self.levels.rows["t_ns"][-1]) if len(self.levels) else None
 
-    @property
-    def withheld(self) -> frozenset[str]:
-        """The sensors whose readings are left out as faulty."""
-        return self._withheld
-
     def add(self, frames: Frames) -> None:
         tuples = frames.tuples
         layout = frames.features.layout
         finest = frames.features.scales[0]
         numbers = self.tuples + np.arange(len(tuples.t_ns))
-        is_read = finest.known[1:] & [sensor not in self._withheld for sensor in layout.sensors]
-        levels = levels_of(layout, finest.values[1:], is_read)
+        levels = levels_of(layout, finest.values[1:], finest.known[1:])
+        levels[:, [*self.withheld.channels]] = np.nan
         segments = np.full(len(numbers), tuples.segment, np.int32)
         self.levels.add({"t_ns": tuples.t_ns.copy(), "segment": segments, "number": numbers, "levels": levels})
         if self._has_values:
             rows = self._inputs.wanted(numbers)
             inputs = moments.inputs_of(tuples, rows, self.schema.tower_specs)
-            for tower in self._withheld & self.schema.tower_specs.keys():
+            for tower in self.withheld.sensors & self.schema.tower_specs.keys():
                 inputs[f"present.{tower}"] = np.zeros(len(rows), bool)
             self._inputs.add({"number": numbers[rows]} | inputs)
-        self.background.add(frames.features, self.tuples)
+        self.background.add(frames.features, self.tuples, columns_of(layout, self.withheld.channels))
         self.tuples += len(numbers)
         self.period_ns = tuples.period_ns
 
-    def withhold(self, faulty: Mapping[str, int]) -> dict[str, int]:
-        """Those sensors count as absent from the time at which each went wrong. Returns those that are new."""
-        new = {sensor: since_ns for sensor, since_ns in faulty.items() if sensor not in self._withheld}
-        for sensor, since_ns in new.items():
-            self.levels.withdraw(channels_of(self.schema.features, frozenset([sensor])), since_ns)
-        self._withheld = frozenset(faulty)
-        return new
+    def withhold(self, withheld: Withheld) -> Withheld:
+        """Those channels count as absent from the time at which each went wrong. Returns what is new of them."""
+        new = {place: t_ns for place, t_ns in withheld.channels.items() if place not in self.withheld.channels}
+        for since_ns in set(new.values()):
+            channels = [place for place in new if new[place] == since_ns]
+            self.levels.withdraw(channels, since_ns)
+            self.background.withdraw(columns_of(self.schema.features, channels), self.levels.numbers_since(since_ns))
+        self.withheld = withheld
+        places = self.schema.feature_places
+        return Withheld(frozenset(name for name in withheld.sensors if new.keys() & places.get(name, ())), new)
 
     def follow_kinds(self, of_readings: ChannelKinds) -> None:
         if of_readings is not self._kinds_of_readings:
@@ -97,7 +94,9 @@ class Past:
 
     def remap(self, change: RigChange) -> None:
         self.schema = change.new
-        self._withheld = frozenset(change.by_sensor(dict.fromkeys(self._withheld)))
+        sensors, channels = self.withheld
+        channels = {new: channels[old] for new, old in enumerate(change.channel_places.tolist()) if old in channels}
+        self.withheld = Withheld(frozenset(change.by_sensor(dict.fromkeys(sensors))), channels)
         if change.has_other_features:
             self.levels.remap(change.channel_places)
             self.kinds = ChannelKinds.plain(len(change.channel_places))
@@ -117,7 +116,8 @@ class Past:
             tower_inputs=self._inputs.rows,
             background=self.background.rows,
             background_tails=list(self.background.tails),
-            withheld=sorted(self._withheld),
+            withheld=sorted(self.withheld.sensors),
+            withheld_channels=sorted(self.withheld.channels.items()),
             tuples=self.tuples,
             period_ns=self.period_ns,
         )

@@ -1,7 +1,5 @@
 """The part of the Analyzer that answers the user's own questions: references, labels and marks."""
 
-from collections.abc import Mapping
-
 from coincide.config import RigConfig
 from coincide.fusion.analysis.conditions import Conditions
 from coincide.fusion.analysis.kinds import ChannelKinds
@@ -13,6 +11,7 @@ from coincide.fusion.rig.change import RigChange
 from coincide.fusion.rig.schema import Schema
 from coincide.fusion.scoring.frames import Frames
 from coincide.fusion.scoring.snapshot import Embedding, ReadOut
+from coincide.fusion.scoring.withheld import NOTHING, Withheld
 from coincide.fusion.stored.readouts import ReadOutsState
 
 
@@ -25,15 +24,12 @@ class ReadOuts:
         self.marks = Marks(saved.marks, self._past, seed=seed)
         self.references = References(config, saved.references, self._past, again=again, is_live=is_live)
 
-    def watch(self, frames: Frames, faulty: Mapping[str, int]) -> list[Event]:
-        """Takes frames as soon as they are logged, since a value must not wait for a batch.
-
-        `faulty` has the time at which each accused sensor went wrong.
-        """
+    def watch(self, frames: Frames, withheld: Withheld) -> list[Event]:
+        """Takes frames as soon as they are logged, since a value must not wait for a batch."""
         if not self.references:
             return []
         self._past.add(frames)
-        withdrawn = self._past.withhold(faulty if faulty.keys() < self._past.schema.active.keys() else {})
+        withdrawn = self._past.withhold(NOTHING if withheld.is_everything(self._past.schema) else withheld)
         return self.references.reconsider(withdrawn) + self.references.learn()
 
     def learn(self, frames: Frames, conditions: Conditions) -> list[Event]:
@@ -51,8 +47,8 @@ class ReadOuts:
         """No more tuples will come, so no value need wait for one."""
         return self.references.learn(is_last=True) + self.fit()
 
-    def snapshot(self, faulty: frozenset[str]) -> tuple[ReadOut, ...]:
-        return self.marks.snapshot(), self.references.snapshot(faulty)
+    def snapshot(self, withheld: Withheld) -> tuple[ReadOut, ...]:
+        return self.marks.snapshot(), self.references.snapshot(withheld)
 
     def follow(self, embedding: Embedding, space: str) -> None:
         """Told of each model that is served. Estimates are comparable with earlier ones while `space` is the same."""

@@ -12,6 +12,7 @@ from coincide.fusion.analysis.readouts.target import TargetColumns
 from coincide.fusion.analysis.readouts.training_data import inputs_without
 from coincide.fusion.rig.schema import Schema
 from coincide.fusion.scoring.frames import Frames
+from coincide.fusion.scoring.withheld import NOTHING, Withheld
 from coincide.fusion.values import Array
 
 _ROWS_AT_ONCE = 512
@@ -21,15 +22,15 @@ class ReferenceColumns(NamedTuple):
     targets: list[TargetColumns]
     schema: Schema
     kinds: ChannelKinds
-    faulty: frozenset[str]
-    """They count as absent."""
+    withheld: Withheld
+    """It counts as absent, unless nothing else is left."""
 
     @property
     def _is_suspect(self) -> bool:
-        return self.faulty >= self.schema.active.keys()
+        return self.withheld.is_everything(self.schema)
 
     def columns(self, frames: Frames) -> dict[str, Array]:
-        absent = frozenset() if self._is_suspect else self.faulty
+        absent = NOTHING if self._is_suspect else self.withheld
         count = len(frames.z)
         read = [target.channels for target in self.targets if target.channels is not None]
         if not read:
@@ -38,7 +39,7 @@ class ReferenceColumns(NamedTuple):
         parts = []
         for rows in np.split(np.arange(count), range(_ROWS_AT_ONCE, count, _ROWS_AT_ONCE)):
             inputs = self._inputs(frames, rows, channels)
-            inputs = inputs_without(absent, self.schema, inputs, frames.estimates[:, rows])
+            inputs = inputs_without(absent.sensors, [*absent.channels], self.schema, inputs, frames.estimates[:, rows])
             parts.append(self._columns(inputs, len(rows)))
         return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 

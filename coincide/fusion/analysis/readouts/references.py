@@ -6,7 +6,7 @@
 """
 
 from collections import deque
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from itertools import groupby
 
 import numpy as np
@@ -28,6 +28,7 @@ from coincide.fusion.analysis.readouts.training_data import TrainingData
 from coincide.fusion.events import Event
 from coincide.fusion.rig.change import RigChange
 from coincide.fusion.scoring.snapshot import Embedding
+from coincide.fusion.scoring.withheld import Withheld
 from coincide.fusion.stored.readouts import ReferencesState, TargetState, ValueChange
 from coincide.fusion.values import Block, Tuples, to_ns
 
@@ -98,13 +99,13 @@ class References:
                 events += target.learn(until_ns, self._admit)
         return events
 
-    def reconsider(self, withdrawn: Mapping[str, int]) -> list[Event]:
-        """Those sensors have been faulty since those times. What the values since then taught of them is undone."""
-        if not withdrawn:
+    def reconsider(self, withdrawn: Withheld) -> list[Event]:
+        """Those channels have been faulty for a while. What the values since then taught of them is undone."""
+        if not withdrawn.channels:
             return []
-        numbers = self._past.levels.numbers_since(min(withdrawn.values()))
-        self._data.renew(numbers, frozenset(withdrawn))
-        return [event for target in self._targets.values() for event in target.reconsider(numbers, withdrawn.keys())]
+        numbers = self._past.levels.numbers_since(min(withdrawn.channels.values()))
+        self._data.renew(numbers, withdrawn.sensors)
+        return [event for target in self._targets.values() for event in target.reconsider(numbers, withdrawn.sensors)]
 
     def catch_up(self, *, is_learning: bool = False) -> list[Event]:
         """Fits what a change of the rig or of the towers' space, or a long run without values, has made due."""
@@ -120,9 +121,9 @@ class References:
         targets = self._targets.values()
         return [event for each in targets for event in each.catch_up(is_learning=is_learning, is_forced=is_forced)]
 
-    def snapshot(self, faulty: frozenset[str]) -> ReferenceColumns:
+    def snapshot(self, withheld: Withheld) -> ReferenceColumns:
         targets = [target.snapshot() for target in self._targets.values()]
-        return ReferenceColumns(targets, self._past.schema, self._past.kinds, faulty)
+        return ReferenceColumns(targets, self._past.schema, self._past.kinds, withheld)
 
     def follow(self, embedding: Embedding, space: str) -> None:
         self._data.embedding = embedding

@@ -27,13 +27,12 @@ class Form(IntEnum):
 def kinds_of_features(of_readings: ChannelKinds, schema: Schema) -> ChannelKinds:
     """A channel that is the mean of a window, or of several readings, counts as a level."""
     kinds = ChannelKinds.plain(sum(schema.features.channels))
-    starts = dict(zip(schema.features.sensors, np.cumsum([0, *schema.features.channels]).tolist(), strict=False))
     for column in of_readings.special.tolist():
         name, channel = schema.readings.locate(column)
-        sensor = schema.sensors[name]
-        if sensor.spec and not sensor.spec.points and sensor.feature_channels == schema.readings.widths[name]:
-            kinds.turns[starts[name] + (channel or 0)] = of_readings.turns[column]
-            kinds.is_total[starts[name] + (channel or 0)] = of_readings.is_total[column]
+        if schema.has_plain_features(name):
+            place = schema.feature_places[name][channel or 0]
+            kinds.turns[place] = of_readings.turns[column]
+            kinds.is_total[place] = of_readings.is_total[column]
     return kinds
 
 

@@ -7,7 +7,9 @@ plant, and a few dozen values cannot pick the best, so all are kept:
 - the ensemble of views, which draws on the unlabelled rows and on the towers (`view_expert.py`).
 
 The tests of new values say how well an expert does one interval after the last value. Long after it, the drift terms
-have faded, so the weights and the width go over to those that held-out blocks of time suggest.
+have faded, so the weights and the width go over to those that held-out blocks of time suggest. Neither says how
+an expert does without an input that it leans on. As far as such a loss makes up the doubt, the experts count alike, and
+the interval is at least as wide as their own doubt calls for.
 """
 
 from functools import cached_property
@@ -75,9 +77,13 @@ class SoftSensor:
         faded = self._faded(inputs.t_ns)
         near = calibration.log_weights[: len(beliefs), None]
         far = held_out_log_weights(self.state.held_out_errors)[:, None]
-        estimate = blend(estimates, (1 - faded) * near + faded * far, self.circle)
-        estimate = estimate._replace(guess=np.maximum(estimate.guess, self.state.floor))
+        log_weights = (1 - faded) * near + faded * far
         factor = calibration.factor + faded[:, None] * np.maximum(self.state.held_out_factor - calibration.factor, 0)
+        if windows.guessed.any():
+            factor, trust = _allowing_for_loss(factor, self._lost_share(windows, beliefs))
+            log_weights = trust * log_weights
+        estimate = blend(estimates, log_weights, self.circle)
+        estimate = estimate._replace(guess=np.maximum(estimate.guess, self.state.floor))
         return Prediction(estimate, factor, estimates.guess, beliefs)
 
     def added(self, inputs: Inputs, value: Array, side: int, max_size: int) -> "SoftSensor":
@@ -108,6 +114,11 @@ class SoftSensor:
         ]
         return np.abs(parts).max(2)
 
+    def _lost_share(self, windows: lags.Windows, beliefs: list[Belief]) -> Array:
+        """For each row, the share of the lag experts' variance that comes of absent inputs."""
+        pairs = zip(self.lag_experts, beliefs, strict=False)
+        return np.mean([expert.loss(windows) / belief.variance for expert, belief in pairs], axis=0)
+
     def _seen(self, expert: LagExpert | ViewExpert) -> Array:
         """The view expert holds only residuals, so a lag expert with the same warp says what range was seen."""
         twin = next(each for each in self.lag_experts if each.warp.kind == expert.warp.kind)
@@ -127,6 +138,13 @@ class SoftSensor:
 
 def windows_of(inputs: Inputs, scaling: LagScaling) -> lags.Windows:
     return lags.standardised(signals.formed(inputs.lags_of(scaling.signals.channels), scaling.signals), scaling)
+
+
+def _allowing_for_loss(factor: Array, lost_share: Array) -> tuple[Array, Array]:
+    """The half-width per doubt, and for each row the share of the squared width that the tests still account for."""
+    tested = (1 - lost_share[:, None]) * np.square(factor)
+    untested = lost_share[:, None] * np.square(np.maximum(factor, warps.NORMAL_HALF_WIDTH))
+    return np.sqrt(tested + untested), 1 - (untested / (tested + untested + 1e-300)).mean(1)
 
 
 def held_out_log_weights(errors: Array) -> Array:

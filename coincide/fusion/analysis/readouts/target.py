@@ -194,7 +194,7 @@ class Target(ABC):
             baseline_error=float(tests.mean_error.mean()) if tests else None,
             hold_error=float(tests.hold_error.mean()) if tests else None,
             validation_error=self._validation_error(),
-            drivers=self._drivers(past.withheld),
+            drivers=self._drivers(past.withheld.whole_sensors(past.schema)),
             lost_drivers=list(self._lost_drivers),
             views=[name_of(member.view) for member in ensemble.members] if ensemble else [],
             reach_s=past.levels.reach_ns(past.period_ns) / NS_PER_S,

@@ -11,7 +11,7 @@ import numpy as np
 
 from coincide.fusion.analysis.readouts import moments
 from coincide.fusion.analysis.readouts.examples import Inputs, evenly
-from coincide.fusion.analysis.readouts.feature_rows import Columns, channels_of, columns_of
+from coincide.fusion.analysis.readouts.feature_rows import Columns, columns_of
 from coincide.fusion.analysis.readouts.moments import Moments
 from coincide.fusion.analysis.readouts.past import Past
 from coincide.fusion.analysis.readouts.soft_sensor_fit import Unlabelled
@@ -90,14 +90,15 @@ class TrainingData:
         own = unpacked(moments.take(stored, places), self.schema)
         estimates = self.embedding(moments.as_tuples(own | {"t_ns": t_ns}, self.schema.tower_specs)).estimates
         channels = np.arange(own["lags"].shape[1])
-        return inputs_without(unusable, self.schema, Inputs(t_ns, own["features"], own["lags"], channels), estimates)
+        inputs = Inputs(t_ns, own["features"], own["lags"], channels)
+        return inputs_without(unusable, channels_of(self.schema, unusable), self.schema, inputs, estimates)
 
     def unlabelled(self, labelled: Inputs, unusable: frozenset[str]) -> Unlabelled:
         layout = self.schema.features
         background = self.past.background.rows
         columns = Columns.of(layout)
         features = background.get("features", np.zeros((0, len(columns.span))))
-        features = np.where(columns_of(layout, unusable), np.nan, features)
+        features = np.where(columns_of(layout, channels_of(self.schema, unusable)), np.nan, features)
 
         key = " ".join(sorted(unusable))
         learned = self.views.get(key)
@@ -118,19 +119,26 @@ class TrainingData:
             self.views.clear()
 
 
-def inputs_without(sensors: frozenset[str], schema: Schema, inputs: Inputs, estimates: Array) -> Inputs:
-    """Appends the towers' estimates to rows of features, and makes all that comes of those sensors unknown."""
+def inputs_without(
+    sensors: frozenset[str], channels: list[int], schema: Schema, inputs: Inputs, estimates: Array
+) -> Inputs:
+    """Appends the towers' estimates to rows of features. Those channels, and those sensors' towers, become unknown."""
     rows = np.concatenate([inputs.rows, estimates.swapaxes(0, 1).reshape(len(inputs.rows), -1)], axis=1)
     if sensors:
-        rows[:, row_columns_of(schema, sensors)] = np.nan
-        inputs.lags[:, channels_of(schema.features, sensors)[inputs.channels]] = np.nan
+        rows[:, row_columns_of(schema, sensors, channels)] = np.nan
+        inputs.lags[:, np.isin(inputs.channels, channels)] = np.nan
     return inputs._replace(rows=rows)
 
 
-def row_columns_of(schema: Schema, sensors: frozenset[str]) -> Array:
-    """Marks those sensors' features, and the estimates of the towers that read any of them."""
+def channels_of(schema: Schema, sensors: frozenset[str]) -> list[int]:
+    """The places of those sensors' channels, among those of the features."""
+    return [place for sensor in sensors for place in schema.feature_places.get(sensor, ())]
+
+
+def row_columns_of(schema: Schema, sensors: frozenset[str], channels: list[int]) -> Array:
+    """Marks those channels' features, and the estimates of the towers that read any of those sensors."""
     towers = [not sensors.isdisjoint(members) for members in schema.towers.values()]
-    return np.concatenate([columns_of(schema.features, sensors), np.repeat(np.array(towers, bool), schema.dims)])
+    return np.concatenate([columns_of(schema.features, channels), np.repeat(np.array(towers, bool), schema.dims)])
 
 
 def packed(moment: Moments, schema: Schema) -> Moments:

@@ -249,6 +249,14 @@ def test_a_tag_that_dies_well_after_a_change_over_is_named_before_the_new_mode_i
     assert episodes(played(readings)) == [("t01", "bias", 315, None)]
 
 
+@pytest.mark.parametrize(("dark", "accused"), [([2], ["a"]), ([2, 5], [])])
+def test_a_jump_that_two_devices_make_at_once_is_the_plants(dark, accused):
+    readings = one_load(5, 330, 6)
+    readings[:, [2, 5]] = 200 + np.random.default_rng(5).normal(0, 1, (330, 2))
+    readings[300:, dark] -= [180, 30][: len(dark)]
+    assert [sensor for sensor, *_ in episodes(Plant({"a": 3, "b": 3}).play(readings))] == accused
+
+
 def test_a_tag_that_leaves_zero_all_alone_is_named():
     readings = with_two_pumps(2, 320, [], noise=0.02)
     readings[300:, 6] += 20

@@ -12,6 +12,7 @@ from coincide.fusion.rig.schema import Schema
 from coincide.fusion.scoring.features import FeatureBank
 from coincide.fusion.scoring.frames import Frames
 from coincide.fusion.scoring.snapshot import Embedded
+from coincide.fusion.scoring.withheld import Withheld
 from coincide.fusion.stored.readouts import ReadOutsState
 from coincide.fusion.time_scale import TimeScale
 from coincide.fusion.values import NS_PER_S, Block, InputSpec, SensorBatch, Tuples
@@ -81,9 +82,10 @@ class Feed:
     def give(self, name, rows, values):
         self.events += self.read_out.take({name: Block(np.asarray(rows) * STEP_NS, np.asarray(values))})
 
-    def play(self, start, stop, signals=SIGNALS, faulty=None, segment=0, run_rows=200):
-        """Returns the columns. `faulty` has the row at which each accused sensor went wrong."""
+    def play(self, start, stop, signals=SIGNALS, faulty=None, segment=0, run_rows=200, traced=None):
+        """Returns the columns. `faulty` has the row at which each accused sensor went wrong, `traced` each channel."""
         faulty = {name: row * STEP_NS for name, row in (faulty or {}).items()}
+        traced = {channel: row * STEP_NS for channel, row in (traced or {}).items()}
         own = {name: signals[name] for name in self.sensors}
         parts = []
         while start < stop:
@@ -94,8 +96,9 @@ class Feed:
             count = min(len(coming.t_ns), self.read_out.horizon(coming))
             tuples = tuples_of(own, np.arange(start, start + count), segment)
             self.frames = Frames(tuples, *self.embed(tuples)[:2], self._bank.add(tuples))
-            parts.append(self.read_out.snapshot(frozenset(faulty)).columns(self.frames))
-            self.events += self._read_outs.watch(self.frames, faulty)
+            withheld = Withheld.of(self._schema, faulty, traced)
+            parts.append(self.read_out.snapshot(withheld).columns(self.frames))
+            self.events += self._read_outs.watch(self.frames, withheld)
             self.events += self._read_outs.learn(self.frames, Conditions(TimeScale(1, 2), learning=False))
             start += count
         return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}

@@ -172,6 +172,20 @@ def test_a_named_tag_is_left_out_from_the_next_row_and_used_again_once_it_is_acc
     assert plant.status()["readouts"]["lab"]["lost_drivers"] == []
 
 
+@pytest.mark.slow
+def test_a_biased_channel_stays_out_after_its_sensors_tower_has_been_relearned():
+    readings = plant_readings(1, 900, 9)
+    truth = (readings[:, 1] - readings[:, 1].mean()) / readings[:, 1].std()
+    readings[300:, 1] += 3 * readings[:, 1].std()
+    columns = {name: readings[:, start : start + 3] for name, start in zip("abc", (0, 3, 6), strict=True)}
+    columns["lab"] = np.where((np.arange(900) % 12 == 0) & (np.arange(900) < 300), truth, np.nan)
+    plant = HourlyPlant({name: {} for name in columns} | {"lab": {"role": "reference"}})
+    rows = plant.feed(columns, 900)
+    assert plant.told("relearned")
+    assert plant.status()["sensors"]["a"]["disagrees"]
+    assert np.abs(rows["readout.lab"] - truth[(rows["t_ns"] - EPOCH_NS) // HOUR_NS])[-50:].mean() < 0.4
+
+
 def test_a_named_driver_is_not_listed_until_it_is_used_again():
     feed = resumed()
     before = feed.status("lab").drivers

@@ -167,6 +167,29 @@ def test_an_absent_or_accused_sensor_is_done_without_and_the_interval_shows_it(b
     assert width(columns) > 2 * width(resumed().play(1000, ROWS))
 
 
+def test_a_fault_in_one_channel_does_not_cost_the_others_of_its_sensor():
+    noise = np.random.default_rng(1).normal(size=(ROWS, 2))
+    signals = {"a": np.hstack([SIGNALS["a"], SIGNALS["b"]]), "b": noise}
+    feed = fitted(LAB[EARLY], signals)
+    broken = signals | {"a": signals["a"] + [0, 30]}
+    columns = feed.play(1000, ROWS, broken, faulty={"a": 1000}, traced={("a", 1): 1000})
+    assert error(columns) < 1.5  # Guessing the mean makes 8.
+    assert feed.status("lab").drivers[0].sensor == "a"
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_interval_covers_the_loss_of_a_driver_that_switches(seed):
+    """Such a driver has no slope where it rests, and the tests of an exact quantity have made the interval tiny."""
+    rng = np.random.default_rng(seed)
+    people = rng.choice([0.0, 0.0, 1.0, 2.0], ROWS // 40).repeat(40)
+    lamps = np.column_stack([people > 0, people > 1]) + rng.normal(0, 0.01, (ROWS, 2))
+    signals = {"a": lamps, "b": people[:, None] + rng.normal(0, 2, (ROWS, 1))}
+    rows = np.arange(20, 1000, 4)
+    columns = fitted(people[rows], signals, rows=rows).play(1000, ROWS, signals, faulty={"a": 1000})
+    is_covered = (columns["low.lab"] <= people[LATE]) & (people[LATE] <= columns["high.lab"])
+    assert is_covered.mean() > 0.8
+
+
 @pytest.mark.slow
 def test_a_reference_may_have_several_channels_and_a_sensor_a_huge_mean():
     signals = {name: x + 1e9 for name, x in SIGNALS.items()}

@@ -4,6 +4,9 @@ A channel that has been at rest throughout the history is related to no other, s
 them. A step that begins with that start is therefore put down to the plant. The input is the suspicions of one point,
 and the output those that stand.
 
+So is a jump that another device makes in the same rows, as when the lights go off: two devices hardly fail at once.
+Tags do not excuse each other in that way, since any two of them may come from one device.
+
 The price is known. A fault is excused only if it begins within `LEAD_POINTS + LASTING_POINTS` points about a start,
 and a channel whose start has been learned is not at rest again until the history has forgotten that.
 """
@@ -19,9 +22,19 @@ LEAD_POINTS = 6
 """A standby pump may run for so long before the duty pump is stopped."""
 
 
-def unexplained(found: list[Suspicion], past: Array, baseline: Baseline) -> list[Suspicion]:
-    """Those of the suspicions at the last point of `past` that no change-over explains."""
-    return [each for each in found if not _is_change_over(each, found, past, baseline)]
+def unexplained(found: list[Suspicion], past: Array, baseline: Baseline, owners: Array) -> list[Suspicion]:
+    """Those of the suspicions at the last point of `past` that the plant does not explain."""
+    found = [each for each in found if not _is_change_over(each, found, past, baseline)]
+    return [each for each in found if not _is_felt_by_other_device(each, past, baseline, owners)]
+
+
+def _is_felt_by_other_device(suspicion: Suspicion, past: Array, baseline: Baseline, owners: Array) -> bool:
+    if suspicion.symptom != Symptom.JUMP:
+        return False
+    is_tag = np.bincount(owners)[owners] == 1
+    is_elsewhere = (owners != owners[suspicion.channel]) & ~(is_tag & is_tag[suspicion.channel])
+    about_onset = past[max(suspicion.onset - LASTING_POINTS, 0) : suspicion.onset + LASTING_POINTS]
+    return bool(np.any(is_elsewhere & _has_jumped(about_onset, baseline)))
 
 
 def _is_change_over(suspicion: Suspicion, found: list[Suspicion], past: Array, baseline: Baseline) -> bool:
@@ -32,10 +45,15 @@ def _is_change_over(suspicion: Suspicion, found: list[Suspicion], past: Array, b
     was_at_rest = np.any(~is_away & ~np.isnan(about_onset), axis=0)
     has_started = was_at_rest & is_away[-1] & _away_from_rest(past[-1], baseline)
     # A channel that leaves its rest while nothing else happens may be at fault itself.
-    changes = np.abs(np.diff(about_onset, axis=0))
-    has_moved = has_started | (np.any(changes > JUMP_CHANGES * baseline.habits.large_change, axis=0) & baseline.lively)
+    has_moved = has_started | _has_jumped(about_onset, baseline)
     has_moved[[each.channel for each in found]] = True
     return bool(has_started.any() and has_moved.sum() > 1)
+
+
+def _has_jumped(levels: Array, baseline: Baseline) -> Array:
+    """For each channel, whether it makes a change in these points that is far beyond its usual ones."""
+    changes = np.abs(np.diff(levels, axis=0))
+    return np.any(changes > JUMP_CHANGES * baseline.habits.large_change, axis=0) & baseline.lively
 
 
 def _away_from_rest(levels: Array, baseline: Baseline) -> Array:

@@ -119,7 +119,7 @@ class Detectors(NamedTuple):
                 found = list({each.channel: each for each in stepped + kept}.values())
             if found:
                 found = self._with_whole_sensors(found, table[point])
-                found = change_over.unexplained(found, table[past], baseline)
+                found = change_over.unexplained(found, table[past], baseline, self.declared.owners)
             if found:
                 suspicions = [each._replace(onset=past.start + each.onset) for each in found]
                 return nothing._replace(point=point, suspicions=suspicions)
