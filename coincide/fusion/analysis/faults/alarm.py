@@ -21,6 +21,7 @@ from coincide.fusion.analysis.faults.findings import (
     OpenAlarm,
     SensorAlarm,
 )
+from coincide.fusion.analysis.faults.readings.findings import Symptom
 from coincide.fusion.events import Event, EventKind
 from coincide.fusion.rig.change import RigChange
 from coincide.fusion.rig.schema import Schema
@@ -31,6 +32,8 @@ from coincide.fusion.values import Stamps
 
 Suspects = dict[str | None, int]
 """Whom the towers hold something against, and since when."""
+_UNMEASURED = (Symptom.JUMP, Symptom.UNRELATED)
+"""The other sensors cannot say what such a channel should read. Once a new tower suits it, it is taken as it is."""
 
 
 class Alarm:
@@ -84,8 +87,9 @@ class Alarm:
     def blame(self) -> Blame:
         """The towers cannot say which channel is wrong, so the fault of a sensor that they suspect is not traced."""
         traced: dict[Channel, int] = {}
-        for finding in self._findings.values():
-            if self._suspects.keys().isdisjoint([None, *finding.sensors]):
+        for name, finding in self._findings.items():
+            is_taken_in = name in self._relearned and finding.symptom in _UNMEASURED
+            if self._suspects.keys().isdisjoint([None, *finding.sensors]) and not is_taken_in:
                 traced |= finding.traced
         return Blame(frozenset(filter(None, self._episodes)), frozenset(self.named), self.faulty, traced)
 
