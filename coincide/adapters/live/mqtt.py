@@ -1,8 +1,8 @@
 """MQTT: a topic for each sensor, or the metrics of Sparkplug B. Plain payloads are passed on unread.
 
-A broker has one queue for each connection, and may close a connection that publishes what it may not. So the inputs
-have a connection to themselves. References and labels, which may come by the thousand from a laboratory's database,
-have others, and so have requests for a Sparkplug birth.
+A broker has one queue for each connection, so a flood on one topic delays all others on its connection, or makes the
+broker drop them. So each topic has a connection of its own, as far as there are enough. Requests for a Sparkplug birth
+have one too, because a broker may close a connection that publishes what it may not.
 """
 
 import asyncio
@@ -10,7 +10,7 @@ import logging
 import re
 import time
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterable, Mapping
-from contextlib import asynccontextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from typing import Any
 
 from coincide.adapters.live.backlog import BacklogMarker
@@ -32,7 +32,9 @@ from coincide.errors import UserError
 log = logging.getLogger(__name__)
 
 REVIEW_S = 0.25
+MAX_INPUT_CONNECTIONS = 16
 MAX_REFERENCE_CONNECTIONS = 4
+"""References and labels may come by the thousand from a laboratory's database, so they never share with an input."""
 CROWDING_S = 0.5
 """A connection that is lost this soon after we have opened another was closed to make room for it."""
 MAX_CROWDINGS = 2
@@ -61,6 +63,8 @@ class Client:
         host = SparkplugHost(self._tags, inbox)
         markers = {topic: self._marker(topic, inbox) for topic in self._topics}
         takers = self._topics | host.subscriptions
+        own_topics, *others = self._dealt(takers)
+        subscribed = asyncio.Barrier(1 + len(others))
 
         def on_message(message: Any) -> None:
             topic = message.topic.value
@@ -80,15 +84,18 @@ class Client:
         async def listen_apart(topics: list[str]) -> None:
             async with self._another_connection(on_message) as client:
                 await subscribe(client, topics)
+                await subscribed.wait()
                 await pause(client, None)
+
+        async def ask_for_births(first: Any) -> None:
+            await subscribed.wait()  # A birth that came sooner would be missed.
+            await self._ask_for_births(first, host.review, host.note_denial)
 
         try:
             async with self._first_connection(on_message) as client:
                 inbox.connected = True
-                own_topics, *others = self._dealt(takers)
                 await subscribe(client, own_topics)
-                asking = self._ask_for_births(client, host.review, host.note_denial)
-                await _until_one_fails(pause(client, None), asking, *map(listen_apart, others))
+                await _until_one_fails(pause(client, None), ask_for_births(client), *map(listen_apart, others))
         finally:
             for marker in markers.values():
                 marker.release()
@@ -150,13 +157,15 @@ class Client:
         apart = [topic for topic, names in self._topics.items() if all(self._sensors[x].role != "input" for x in names)]
         if self._has_one_connection:
             return [list(takers)]
-        groups = [[topic for topic in takers if topic not in apart]]
+        inputs = [topic for topic in takers if topic not in apart]
+        count = 1 if self._crowdings else MAX_INPUT_CONNECTIONS
+        groups = [inputs[number::count] for number in range(count)]
         groups += [apart[number::MAX_REFERENCE_CONNECTIONS] for number in range(MAX_REFERENCE_CONNECTIONS)]
         return list(filter(None, groups))
 
     @asynccontextmanager
     async def _first_connection(self, on_message: OnMessage) -> AsyncIterator[Any]:
-        """Some brokers allow a user only one connection. If a second keeps costing us the first, all share that."""
+        """Brokers may limit connections. If another fails or costs us the first, the inputs share one, and then all."""
         self._opened_another_s = -CROWDING_S
         try:
             async with self._broker.connection(on_message) as client:
@@ -172,8 +181,11 @@ class Client:
     @asynccontextmanager
     async def _another_connection(self, on_message: OnMessage | None = None) -> AsyncIterator[Any]:
         self._opened_another_s = time.monotonic()
-        async with self._broker.connection(on_message) as client:
-            self._opened_another_s = time.monotonic()
+        async with AsyncExitStack() as stack:
+            try:
+                client = await stack.enter_async_context(self._broker.connection(on_message))
+            finally:  # A broker that is full may leave us waiting, and that counts as crowding too.
+                self._opened_another_s = time.monotonic()
             yield client
 
     async def _ask_for_births(

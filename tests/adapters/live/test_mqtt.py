@@ -165,9 +165,10 @@ async def test_a_sparkplug_node_that_was_there_first_is_asked_for_its_birth(port
     assert kept.data("a").tolist() == [1.5, 2.5]
 
 
-async def test_a_flood_of_a_references_values_holds_up_no_input(port):
+@pytest.mark.parametrize("role", ["reference", "input"])
+async def test_a_flood_holds_up_no_other_topic(port, role):
     sensors = {"a": {"connect": f"mqtt://127.0.0.1:{port}"}}
-    sensors["lab"] = sensors["a"] | {"role": "reference"}
+    sensors["lab"] = sensors["a"] | {"role": role}
     with mqtt_client(port) as client:
         for topic in sensors:
             client.publish(topic, 0, qos=1, retain=True).wait_for_publish()
@@ -192,6 +193,19 @@ async def test_a_broker_that_allows_one_connection_gets_only_one(tmp_path):
     ):
         await until(lambda: min(map(kept.count, sensors)) > 30)
         assert link_of(kept)["reopened"] == 2
+
+
+@pytest.mark.slow
+async def test_inputs_share_a_connection_if_the_broker_has_too_few(tmp_path):
+    port = free_port()
+    sensors = {name: {"connect": f"mqtt://127.0.0.1:{port}"} for name in "abcde"}
+    with (
+        mosquitto(tmp_path, port, "allow_anonymous true\nmax_connections 3"),
+        mqtt_client(port) as client,
+        repeating(lambda count: [client.publish(topic, count) for topic in sensors], 0.01),
+        listening(sensors) as kept,
+    ):
+        await until(lambda: min(map(kept.count, sensors)) > 30)
 
 
 async def test_a_connection_that_is_answered_just_as_another_fails_is_ended_too():
