@@ -16,9 +16,7 @@ rate = click.option("--rate", type=_POSITIVE, metavar="HZ", help="Take time from
 time_column = click.option(
     "--time-column", metavar="NAME", help="A table's time column, by name or number. In a bag: header or log."
 )
-time_unit = click.option(
-    "--time-unit", type=click.Choice(["s", "ms", "us", "ns", "min", "h", "days"]), help="The time column's unit."
-)
+time_unit = click.option("--time-unit", metavar="UNIT", help="The time column's unit, such as ms or min.")
 output = click.option(
     "--out", type=click.Path(dir_okay=False, path_type=Path), help="Write the rows to this .npz, .csv or .parquet file."
 )
