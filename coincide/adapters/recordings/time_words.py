@@ -1,6 +1,7 @@
 """What a column's or an array's name, and the size of its numbers, tell about time."""
 
 import re
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -18,23 +19,26 @@ TIME_WORDS = frozenset(
 )
 
 _UNIT_WORDS = {
-    "s": r"s|secs?|seconds?|sek",
+    "s": r"s|secs?|seconds?|sek|sekunden",
     "ms": r"ms|msecs?|millis(ec(ond)?s?)?|millitm",
     "us": r"[uµμ]s(ecs?)?|micros(ec(ond)?s?)?",
     "ns": r"ns|nsecs?|nanos(ec(ond)?s?)?",
-    "min": r"mins?|minutes?",
-    "h": r"h|hrs?|hours?",
+    "min": r"mins?|minutes?|minuten",
+    "h": r"h|hrs?|hours?|std|stunden",
     "days": r"days",
 }
-_JULIAN_DAY = re.compile(r"\b([bhm]?jd|julian)\b")
-_LONG_UNIT = re.compile(rf"\b(d$|day|doy|(week|month|year|yr)s?)\b|{_JULIAN_DAY.pattern}")
-"""Such a word rules out seconds, but settles no unit."""
-_OCCASION = re.compile(r"(?i)(of|since)[ _]?(day|week|month|year)|(day|week|month|year)[ _]?(\d|time)")
-"""In `time_day2` and `time of week`, the word says when the time was taken, and not in what unit."""
+_JULIAN_DAY = re.compile(r"(?i)(?<![a-z])([bhm]?jd|julian)")
+_WHOSE_CLOCK = frozenset(
+    {"abs", "absolute", "rel", "relative", "total", "current", "real", "wall", "clock", "sim", "simulation", "local"}
+    | {"system", "sys", "host", "device", "sensor", "gps", "ros", "lsl", "sample", "frame", "video", "event", "onset"}
+    | {"start", "run", "log", "record", "recording", "header", "field", "x", "axis", "value", "column", "tout"}
+)
+"""These words in a time's name hint at no unit. Any other might: `ps`, `Day`, or `Retention`, which is in minutes."""
+_ASIDE = re.compile(r"(?i)(of|since)[ _]?(day|week|start)|[a-z]+[ _]?\d+\b|^[a-z]\b|(week|day)[ _]?(?=time)")
+"""So that `time of week`, `time_day2` and a lone letter are as plain as `time`."""
+_MULTIPLE = re.compile(r"[\[(][\d.,/^*ex-]*\d ?[^\W\d]+[])]")
+"""A unit like `[10 ms]`."""
 _UNIX_NS = (6e17, 4e18)  # 1989 to 2096
-_TICKS = (6.31e17, 6.5e17)
-""".NET counts ticks of 100 ns from the year 1. These are 2000 to 2060, but as Unix time they would be 1990."""
-_TICKS_AT_1970 = 719_162 * DAY_NS // 100
 _DAY_COUNTS = {"a spreadsheet's": 25_569, "MATLAB's": 719_529}
 """The number that each gives to 1 January 1970."""
 _USUAL_STEPS_S = np.array([0.1, 0.2, 0.25, 0.5, *np.outer([1, 60, 3600], [1, 2, 3, 4, 5, 6, 10, 12, 15, 20, 30]).flat])
@@ -51,6 +55,37 @@ class TimeUnit(NamedTuple):
     """The value at time 0."""
     grain_ns: int = 1
     """Stamps are rounded to this, since a minute is no round number of days."""
+    is_local: bool = False
+    """It counts by the clock on the wall, and not in UTC."""
+
+
+class _Epoch(NamedTuple):
+    """A count of time that is known by its size."""
+
+    unit: TimeUnit
+    years: tuple[int, int] = (2000, 2040)
+    word: str = ""
+    """That the name must hold."""
+    longest_step_ns: float = np.inf
+
+    def fits(self, name: str, value: float, step: float) -> bool:
+        year = 1970 + (value - self.unit.zero) * self.unit.scale_ns / (365.25 * DAY_NS)
+        is_dense = step * self.unit.scale_ns < self.longest_step_ns
+        return self.years[0] < year < self.years[1] and is_dense and self.word in name.lower()
+
+
+_EPOCHS = (
+    _Epoch(TimeUnit(NS_PER_S, "s since 1900, as in NTP", 25_567 * 86_400), word="ntp"),
+    _Epoch(TimeUnit(NS_PER_S, "s since 1904, as in LabVIEW, from its size", 24_107 * 86_400)),
+    _Epoch(TimeUnit(100, "Windows' ticks since 1601, from their size", 134_774 * DAY_NS // 100)),
+    # These could be the nanoseconds of 1990, but records of that time have a row a minute at most.
+    _Epoch(
+        TimeUnit(100, ".NET's ticks, from their size", 719_162 * DAY_NS // 100, is_local=True),
+        longest_step_ns=90 * MINUTE_NS,
+    ),
+    *(_Epoch(TimeUnit(ns, f"{unit}, from its size as Unix time"), (1989, 2096)) for unit, ns in NS_PER_UNIT.items()),
+)
+"""The first that fits is taken."""
 
 
 def words_of(name: str) -> list[str]:
@@ -87,44 +122,41 @@ def median_step(steps: Array) -> float:
     return float(np.median(forward)) if len(forward) else 0
 
 
-def time_unit(name: str, values: Array, settings: SensorConfig, place: str) -> TimeUnit:
-    """Of a time axis that begins with these values."""
+def time_unit(name: str, values: Array, settings: SensorConfig, place: str, channel: Sequence[str] = ()) -> TimeUnit:
+    """Of a time axis that begins with these values. Its name may hold the words of its `channel`, as in `Flow time`.
+
+    What the user or the name states comes first, and then the size of the numbers. Fractions are taken for seconds
+    only if every word of the name is understood, since any other may be the unit.
+    """
     scale_ns = unit_ns(settings)
     if scale_ns and settings.time_unit != "days":  # Days may yet be a spreadsheet's, which have their own zero.
         return TimeUnit(scale_ns, f"{settings.time_unit}, as given")
-    values = values[np.isfinite(values)].astype(float)
-    typical = np.median(values) if len(values) else 0
-    step = median_step(np.abs(np.diff(values))) or 1
+    name = _MULTIPLE.sub("[multiple]", name)
     named = settings.time_unit or unit_in(name)
-    words = " ".join(words_of(name))
+    values = values[np.isfinite(values)].astype(float)
+    low, typical, high = np.quantile(values if len(values) else [0], [0.25, 0.5, 0.75])
+    step = median_step(np.abs(np.diff(values))) or 1
     decimals = next((digits for digits in range(8) if (values.round(digits) == values).all()), 8)
     for whose, zero in _DAY_COUNTS.items():
-        if named in (None, "days") and 4400 < typical - zero < 44_400 and not _JULIAN_DAY.search(words):
+        if named in (None, "days") and 4400 < typical - zero < 44_400 and not _JULIAN_DAY.search(name):
             # Seconds of this size come in steps like 0.01, and days in steps like 0.000694.
             is_usual = decimals > 3 and np.isclose(step * 86_400, _USUAL_STEPS_S, rtol=0.02).any()
             is_whole = decimals > 6 and np.allclose(values * 86_400, np.rint(values * 86_400), 0, 0.005)
             if named or is_usual or is_whole or "dat" in name.lower():
                 grain_ns = 60 * NS_PER_S if decimals < 5 and step > 1 / 1500 else 10 ** (14 - max(decimals, 5))
-                return TimeUnit(DAY_NS, f"{whose} days", zero, grain_ns)
+                return TimeUnit(DAY_NS, f"{whose} days", zero, grain_ns, is_local=True)
+    if high - low < 0.9 * typical:  # A count that starts from nothing is no date, however large it grows.
+        for epoch in _EPOCHS:
+            if SCALES_NS.get(named or "") in (None, epoch.unit.scale_ns) and epoch.fits(name, typical, step):
+                return epoch.unit
     if named:
         return TimeUnit(SCALES_NS[named], f"{named}, {'as given' if settings.time_unit else 'from its name'}")
-    # Records of 1990 that are kept in nanoseconds have a row a minute at most.
-    if _TICKS[0] < typical < _TICKS[1] and step < 0.9 * MINUTE_NS:
-        return TimeUnit(100, ".NET's ticks, from their size", _TICKS_AT_1970)
-    for unit, scale_ns in NS_PER_UNIT.items():
-        if is_unix_time(typical, scale_ns):
-            return TimeUnit(scale_ns, f"{unit}, from its size as Unix time")
     examples = f"{place} ({', '.join(f'{value:.15g}' for value in values[:3])}, ...)"
-    if _LONG_UNIT.search(" ".join(words_of(_OCCASION.sub(" ", name)))):
-        raise UnclearTime(
-            f"{examples} seems by its name to count days or longer. Give --time-unit days or --rate HZ. "
-            "If it does count seconds, give --time-unit s."
-        )
-    if 40_000 < typical < 50_000 and (step in (0.25, 0.5) or (step < 0.001 and decimals > 6)):
-        raise UnclearTime(f"{examples} may be seconds or a spreadsheet's days. Give --time-unit s or days.")
-    if step < 0.999:
+    is_plain = TIME_WORDS.union(_WHOSE_CLOCK, channel).issuperset(words_of(_ASIDE.sub(" ", name)))
+    may_be_days = 40_000 < typical < 50_000 and (step in (0.25, 0.5) or (step < 0.001 and decimals > 6))
+    if step < 0.999 and is_plain and not may_be_days:
         return TimeUnit(NS_PER_S, "s, assumed from its fractions (--time-unit changes that)")
     raise UnclearTime(
-        f"{examples} has no unit: the rate is {1 / step:.4g} Hz if it is s, and {1000 / step:.4g} Hz if it is ms. "
-        "Give --time-unit (s, ms, us, ns, min, h or days), or another --time-column, or --rate HZ."
+        f"{examples} has no known unit: the rate is {1 / step:.4g} Hz if it is s, and {1000 / step:.4g} Hz if it is "
+        f"ms. Give --time-unit (one of {', '.join(SCALES_NS)}), or another --time-column, or --rate HZ."
     )

@@ -53,6 +53,7 @@ SAVED = {
     "newest first": HEADER + "".join(BODY.splitlines(keepends=True)[::-1]),
     "a note in the middle": CLEAN.replace("\n0.16,", "\nrestarted,battery low,by Ann\n0.16,"),
     "a count of samples": HEADER + ",40,40\n" + BODY,
+    "a unit in each time": HEADER + re.sub("(?m)^[^,]+", r"\g<0> s", BODY),
     "Excel's hint": "sep=;\n" + GERMAN,
 }
 
@@ -212,7 +213,6 @@ def test_a_row_whose_cells_have_slipped_is_skipped_and_counted(tmp_path):
         (HEADER + "".join(f"{min(i, 1000 - i) / 8},1,2\n" for i in range(2000)), "line 503 on: time turns round"),
         (HEADER + BODY * 20 + "other,table\n" * 300, "line 802 and"),
         (HEADER + BODY * 20 + "9,2 V,3 V\n" * 300, "line 802: '. V'"),
-        (HEADER + re.sub("(?m)^[^,]+", r"\g<0> s", BODY), "'0 s'"),
         (HEADER + "0,008,1,5,2,5\n0,016,1,7,2,4\n", "both decimals and columns"),
     ],
     ids=[
@@ -223,7 +223,6 @@ def test_a_row_whose_cells_have_slipped_is_skipped_and_counted(tmp_path):
         "time turns",
         "rows without time",
         "garbled numbers",
-        "units in cells",
         "commas for both",
     ],
 )

@@ -237,10 +237,15 @@ def test_a_switch_among_samples_that_share_a_stamp_is_no_tag(tmp_path):
         ("decimal_year", 1990, 1 / 12),
         ("Time (MJD)", 60_000, 1 / 1440),
         ("JD", 2_460_000, 1 / 24),
+        ("Time (ps)", 0, 0.2),
+        ("Time (ps)", 0, 2e7),
+        ("t_fs", 0, 0.5),
+        ("Time [10 ms]", 0, 1),
+        ("Retention Time", 0, 1 / 150),
     ],
 )
-def test_fractions_are_no_seconds_if_the_name_speaks_of_a_longer_unit(tmp_path, name, first, step):
-    with pytest.raises(UserError, match="--time-unit days"):
+def test_fractions_are_no_seconds_if_a_word_in_the_name_may_be_the_unit(tmp_path, name, first, step):
+    with pytest.raises(UserError, match=r"no known unit.*--time-unit \(one of .*days"):
         read(logged(tmp_path, f"{name},x", lambda i, _: f"{first + i * step:.6f},{X[i]}"))
 
 
@@ -249,19 +254,40 @@ def test_the_time_within_a_longer_unit_is_still_read(tmp_path, name, step_s):
     assert read(logged(tmp_path, f"{name},x", lambda i, _: f"{i / 4},{X[i]}"))[0][1] == step_s * 10**9
 
 
+@pytest.mark.parametrize(("name", "unit_s"), [("Zeit [Std]", HOUR), ("sim_time", 1), ("Flow time", 1), ("X_Value", 1)])
+def test_a_name_that_is_understood_in_full_is_read(tmp_path, name, unit_s):
+    assert read(logged(tmp_path, f"{name},Flow", "{s},{x}", 0.25))[0][1] == unit_s * 250_000_000
+
+
 @pytest.mark.parametrize("name", ["time_day2", "Day 1 time", "Time (week 3)", "Time since day start", "week_time"])
 def test_a_day_that_only_says_when_is_no_unit(tmp_path, name):
     assert read(logged(tmp_path, f"{name},x", "{s},{x}", 0.25))[0][1] == 250_000_000
 
 
 @pytest.mark.parametrize("name", ["id", "node_id", "Station ID", "device"])
-def test_numbered_devices_that_take_turns_are_tags(tmp_path, name):
-    path = logged(tmp_path, f"time,{name},x,y", lambda i, d: f"{d:%F %T},{100 + i % 2},{X[i] + i % 2 * 9000},{Y[i]}")
+@pytest.mark.parametrize("gap", [0, 9000])
+def test_numbered_devices_that_take_turns_are_tags(tmp_path, name, gap):
+    path = logged(tmp_path, f"time,{name},x,y", lambda i, d: f"{d:%F %T},{100 + i % 2},{X[i] + i % 2 * gap},{Y[i]}")
     found = {tag: data[:, 1].tolist() for tag, (_, data) in sensors_of(path).items()}
     assert found == {"100": Y[::2].tolist(), "101": Y[1::2].tolist()}
 
 
-@pytest.mark.parametrize("number", [lambda i: i, lambda i: i % 16, lambda i: i // 50, lambda _: 7])
+@pytest.mark.parametrize(("name", "first"), [("id", 0), ("index", 0), ("mouse", 1), ("sensor", 101)])
+def test_numbers_in_a_rota_are_a_doubt_if_they_may_be_sources(tmp_path, name, first):
+    path = logged(tmp_path, f"time,{name},x,y", lambda i, d: f"{d:%F %T},{first + i % 16},{X[i]},{Y[i]}")
+    with pytest.raises(UserError, match=f"tag_column={name}"):
+        read(path)
+    assert len(sensors_of(path, f"sensors.*.tag_column={name}")) == 16
+    assert read(path, tag_column="")[1][:, -1].tolist() == Y.tolist()
+
+
+@pytest.mark.parametrize(("name", "first"), [("weekday", 1), ("packet id", 0), ("ramp", 0), ("level", 20)])
+def test_what_goes_round_by_itself_is_no_tag(tmp_path, name, first):
+    path = logged(tmp_path, f"time,{name},y", lambda i, d: f"{d:%F %T},{first + i % 7},{Y[i]}")
+    assert read(path, "y")[1].tolist() == Y.tolist()
+
+
+@pytest.mark.parametrize("number", [lambda i: i, lambda i: i // 50, lambda _: 7])
 def test_an_id_that_counts_rows_or_trials_is_no_tag(tmp_path, number):
     path = logged(tmp_path, "time,id,x,y", lambda i, d: f"{d:%F %T},{number(i)},{i // 50 + 0.5},{Y[i]}")
     assert read(path)[1][:, -1].tolist() == Y.tolist()
@@ -282,10 +308,10 @@ def stopwatch(folder, name, step, count=COUNT):
     return saved(folder, f"{name},x\n" + "".join(rows))
 
 
-@pytest.mark.parametrize(("step", "count"), [(10, 150), (1, 1500)])
-def test_two_fields_that_pass_24_are_no_time_of_day(tmp_path, step, count):
+@pytest.mark.parametrize(("step", "count"), [(10, 150), (1, 1500), (1, 150), (5, 240), (300, 4)])
+def test_two_fields_that_fill_no_dial_are_a_doubt(tmp_path, step, count):
     path = stopwatch(tmp_path, "Time", step, count)
-    with pytest.raises(UserError, match=r"'24:\d\d'.*--time-unit s.*--time-unit min"):
+    with pytest.raises(UserError, match=r"'\d\d:\d\d'.*--time-unit s.*--time-unit min"):
         read(path)
     assert read(path, time_unit="s")[0].tolist() == [i * step * 10**9 for i in range(count)]
     assert read(path, time_unit="min")[0][1] == step * MINUTE * 10**9
@@ -300,11 +326,12 @@ def test_two_fields_that_pass_24_are_no_time_of_day(tmp_path, step, count):
         ("Time (h:min)", 150, MINUTE),
         ("Time [hh:mm]", 150, MINUTE),
         ("Time (hh:mm:ss)", 20, MINUTE),
-        ("Time (10 min)", 20, MINUTE),
+        ("Time of day", 20, MINUTE),
+        ("Time (10 min)", 144, MINUTE),
         ("Time", 145, MINUTE),
     ],
 )
-def test_the_name_tells_hours_from_minutes_and_a_day_is_the_default(tmp_path, name, count, unit_s):
+def test_the_name_or_a_full_day_tells_hours_from_minutes(tmp_path, name, count, unit_s):
     assert read(stopwatch(tmp_path, name, 10, count))[0][1] == 10 * unit_s * 10**9
 
 
@@ -347,15 +374,80 @@ def test_the_ticks_of_dotnet_are_no_nanoseconds_of_1990(tmp_path):
     assert read(logged(tmp_path, "Timestamp,x", lambda i, _: f"{hours_ns[i]},{X[i]}"))[0].tolist() == hours_ns
 
 
+def test_a_time_of_day_is_known_by_passing_midnight(tmp_path):
+    path = logged(tmp_path, "Time,x", lambda i, d: f"{d - timedelta(hours=1):%H:%M},{X[i]}")
+    assert set(np.diff(read(path)[0])) == {MINUTE * 10**9}
+
+
+@pytest.mark.parametrize(
+    ("name", "year", "per_s"), [("Time", 1904, 1), ("Time [s]", 1904, 1), ("ntp_time", 1900, 1), ("Time", 1601, 10**7)]
+)
+def test_a_count_from_another_epoch_is_known_by_its_size_and_is_utc(tmp_path, name, year, per_s):
+    first_s = (START - datetime(year, 1, 1, tzinfo=UTC)) // timedelta(seconds=1)
+    path = logged(tmp_path, f"{name},x", lambda i, _: f"{(first_s + i) * per_s},{X[i]}")
+    assert (read(path, time_zone="Asia/Tokyo")[0] // 10**9 - START.timestamp()).tolist() == list(range(COUNT))
+
+
+@pytest.mark.parametrize(("zone", "ahead_h"), [("(Pacific Standard Time)(480)", -8), ("(Indische Zeit)(-330)", 5.5)])
+def test_the_zone_of_windows_performance_monitor(tmp_path, zone, ahead_h):
+    path = logged(tmp_path, f'"(PDH-CSV 4.0) {zone}","x"', '"{d:%m/%d/%Y %T}.000","{x}"', HOUR * 2)
+    assert read(path, time_zone="Asia/Tokyo")[0][0] // 10**9 == START.timestamp() - ahead_h * HOUR
+
+
+@pytest.mark.parametrize("header", ["Time (CST),x", "Time (Romance Standard Time),x", "# Time zone: Pacific\ntime,x"])
+def test_a_zone_that_is_stated_but_unclear_is_not_taken_for_utc(tmp_path, header):
+    path = logged(tmp_path, header, "{d:%F %T},{x}")
+    with pytest.raises(UserError, match=r"is unclear.*--time-zone"):
+        read(path)
+    assert read(path, time_zone="+01:00")[0][0] // 10**9 == START.timestamp() - HOUR
+
+
 def test_a_sign_may_stand_apart_from_its_digits(tmp_path):
     path = logged(tmp_path, "No.,time,x,y", "{i},{d:%F %T},+ {x},-  {y}")
     assert read(path)[1].T.tolist() == [X.tolist(), (-Y).tolist()]
 
 
-@pytest.mark.parametrize("row", ["{d:%T}.000 -> {x},{y}", "{d:%T}.000 -> {x},{y},{x},{y}", "[{d:%F %T}] {x},{y}"])
-def test_a_terminals_log_is_refused_with_the_cell_and_the_remedy(tmp_path, row):
-    with pytest.raises(UserError, match=rf"{X[0]}.*one delimiter"):
-        read(logged(tmp_path, "", row, 1))
+@pytest.mark.parametrize("stamp", ["{d:%T}.000 -> ", "[{d:%F %T}] "])
+@pytest.mark.parametrize(
+    "row",
+    ["{x},{y}", "{x} {y}", "{x}\t{y}", "T:{x},H:{y}", "Temp: {x} C, Hum: {y} %", "H: {x}%  T: {y}°C", "a={x} b={y}"],
+)
+def test_a_terminals_log(tmp_path, stamp, row):
+    t_ns, data, _ = read(logged(tmp_path, "", stamp + row, 1))
+    assert (set(np.diff(t_ns)), data.T.tolist()) == ({10**9}, [X.tolist(), Y.tolist()])
+
+
+def test_a_terminals_whole_numbers_are_no_decimals(tmp_path):
+    path = logged(tmp_path, "", "{d:%T}.000 -> {x:.0f},{y:.0f}", 1)
+    assert read(path)[1].T.tolist() == [X.round().tolist(), Y.round().tolist()]
+
+
+def test_a_terminals_lines_may_each_name_their_quantity(tmp_path):
+    found = sensors_of(logged(tmp_path, "", "{d:%T}.000 -> Temp: {x} C\n{d:%T}.010 -> Hum: {y} %", 1))
+    assert [data.tolist() for _, data in found.values()] == [Y.tolist(), X.tolist()]
+
+
+@pytest.mark.parametrize(("delimiter", "mark"), [(",", "."), ("\t", "."), (";", ",")])
+def test_a_unit_in_each_cell_goes_into_the_name(tmp_path, delimiter, mark):
+    row = delimiter.join(["{i} min", "{x} °C", "{y}%", "1"])
+    path = logged(tmp_path, delimiter.join(["time", "temp", "rh [%]", "on"]), row)
+    t_ns, data, notes = read(saved(tmp_path, path.read_text(encoding="utf-8").replace(".", mark)))
+    assert (t_ns[1], data.T[:2].tolist()) == (MINUTE * 10**9, [X.tolist(), Y.tolist()])
+    assert notes.channels == ("temp [°C]", "rh [%]", "on")
+
+
+def test_a_column_in_several_units_is_refused_and_costs_only_itself(tmp_path):
+    path = logged(tmp_path, "time,x,y", lambda i, d: f"{d:%F %T},{X[i]} {'mV' if i > 99 else 'V'},{Y[i]}")
+    with pytest.raises(UserError, match=r"'x' mixes cells like '[\d.]+ V' and '[\d.]+ mV'.*--sensor"):
+        read(path)
+    assert read(path, "y")[1].tolist() == Y.tolist()
+
+
+def test_depths_that_take_turns_stay_names(tmp_path):
+    assert list(sensors_of(logged(tmp_path, "time,depth,x", "{d:%F %T},10cm,{x}\n{d:%F %T},20cm,{y}"))) == [
+        "10cm",
+        "20cm",
+    ]
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ rates can share a table, and notes below it are left out. Any other empty cell i
 The steps, each in its own module:
 
 1. A `table` is made of text (`lines`, `sections`, `layout`, `header`), or of columns that have types (`typed`).
+   `quantities` takes units out of its cells.
 2. `time_columns` proposes which columns make the time `axis`, `time_choice` checks that, and `clock` reads it.
 3. `survey` and `tags` find what the other columns are.
 4. The `reader` serves the sensors: `batches` parses the cells once, and `reading` draws each one's samples from that.
@@ -19,6 +20,7 @@ from coincide.adapters.recordings.stream import Stream
 from coincide.adapters.recordings.tables import json_lines
 from coincide.adapters.recordings.tables.layout import MIN_ROWS
 from coincide.adapters.recordings.tables.lines import Text
+from coincide.adapters.recordings.tables.quantities import with_bare_numbers
 from coincide.adapters.recordings.tables.reader import TableReader
 from coincide.adapters.recordings.tables.sections import tables_in
 from coincide.adapters.recordings.tables.table import Table
@@ -34,7 +36,7 @@ def streams(path: Path, settings: SensorConfig) -> list[Stream]:
 def streams_in(tables: Iterable[Table], path: Path, name: str, settings: SensorConfig) -> list[Stream]:
     """Of the tables in the file at `path`."""
     found = []
-    for number, table in enumerate(tables, start=1):
+    for number, table in enumerate((with_bare_numbers(each, settings.decimal) for each in tables), start=1):
         reader = TableReader(table, path, settings)
         tags = reader.tags.found
         only_tag = next(iter(tags), None)

@@ -3,10 +3,9 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from datetime import UTC, tzinfo
+from datetime import tzinfo
 from fractions import Fraction
 from itertools import chain
-from typing import cast
 
 import numpy as np
 import polars as pl
@@ -16,23 +15,20 @@ from coincide.adapters.moments import DAY_NS, HOUR_NS, MAX_STAMP_NS, SCALES_NS
 from coincide.adapters.recordings.stream import days_from_the_present
 from coincide.adapters.recordings.tables import dates, header, numbers
 from coincide.adapters.recordings.tables.axis import Axis, kind_of, with_colons
-from coincide.adapters.recordings.tables.table import ONE_DELIMITER, Column, Table
-from coincide.adapters.recordings.time_words import TimeUnit, UnclearTime, time_unit
+from coincide.adapters.recordings.tables.table import Column, Table
+from coincide.adapters.recordings.time_words import TimeUnit, UnclearTime, median_step, time_unit
 from coincide.config import SensorConfig
 from coincide.errors import UserError
-from coincide.fusion.values import NS_PER_S, NS_PER_UNIT
+from coincide.fusion.values import NS_PER_S, NS_PER_UNIT, Array
 
 MAX_OFFSETS = 10_000
 _DECIMALS = 12
 _COUNTER_BITS = (16, 24, 31, 32)
 _UNITS = {part: TimeUnit(scale_ns, part) for part, scale_ns in SCALES_NS.items()}
 _UNITS["doy"] = TimeUnit(DAY_NS, "days", zero=1)
-_TWO_FIELDS = re.compile(r"\d+:\d\d(?P<fraction>[.,]\d+)?")
-_CALLED_HOURS = re.compile(r"(?i)(?<![a-z])(h+|hrs?|hours?)(?![a-z])")
+_TWO_FIELDS = r"^(?P<first>\d{1,3}):(?P<second>\d\d)$"
+_CALLED_HOURS = re.compile(r"(?i)(?<![a-z])(h+|hrs?|hours?|std|uhrzeit|clock|of.day|local|utc|gmt)(?![a-z])")
 _CALLED_MINUTES = re.compile(r"(?i)(m|mins?):s|[\[(]min(ute)?s?[])]")
-_STOPWATCH = re.compile(r"\A(2[5-9]|[3-5]\d):..$|^59:..\n00?:|^0?0:..\n59:", re.M)
-"""Fits a column's cells, one a line, if 12:34 begins beyond a day or wraps at 60."""
-_BEYOND_A_DAY = re.compile(r"^(?!24:00)(2[4-9]|[3-9]\d|[1-9]\d\d):\d\d$", re.M)
 
 
 class TableClock:
@@ -42,7 +38,7 @@ class TableClock:
         self._table = table
         self.axis = axis
         self._settings = settings
-        self._zone: tzinfo = UTC
+        self._zone = "UTC"
         self._is_zone_assumed = True
         self._zone_column: Column | None = None
         self._order: str | None = None
@@ -115,22 +111,17 @@ class TableClock:
         self.utc_offsets_ns.update(runs.select("t_ns", "offset_ns").head(max(0, room)).iter_rows())
 
     def _in_utc(self, frame: pl.DataFrame, local_ns: pl.Series) -> tuple[pl.Series, pl.Series]:
-        early_ns, late_ns = dates.in_utc(local_ns, self._zone)
+        early_ns, late_ns = dates.in_utc(local_ns, _zone_named(self._zone, self._table.place))
         if not self._zone_column:
             return early_ns, late_ns
         cells = frame[self._zone_column.key].cast(pl.String)
         for name in cells.filter(local_ns.is_not_null()).drop_nulls().unique():
-            is_there = (cells == name).fill_null(False)
-            zone = moments.zone_named(name)
-            if zone:
-                own_early_ns, own_late_ns = dates.in_utc(local_ns, zone)
+            if self._is_zone_assumed or moments.zone_named(name):
+                is_there = (cells == name).fill_null(False)
+                place = f"{self._table.name}, line {frame['line'].filter(is_there)[0]}"
+                own_early_ns, own_late_ns = dates.in_utc(local_ns, _zone_named(name, place))
                 early_ns = own_early_ns.zip_with(is_there, early_ns)
                 late_ns = own_late_ns.zip_with(is_there, late_ns)
-            elif self._is_zone_assumed:
-                place = f"{self._table.name}, line {frame['line'].filter(is_there)[0]}"
-                raise UserError(
-                    f"{place}: the zone {name[:40]!r} is unclear. Give it, as in --time-zone America/Chicago."
-                )
         return early_ns, late_ns
 
     def _wall_times(self, frame: pl.DataFrame) -> Iterator[dates.WallTimes]:
@@ -185,7 +176,8 @@ class TableClock:
         else:
             place = f"{self._table.place}: the time in {self.label}"
             try:
-                unit = time_unit(column.name, column.values, self._settings, place)
+                channel = [word for each in self._table.columns[column.index + 1 :][:1] for word in each.words[:1]]
+                unit = time_unit(column.name, column.values, self._settings, place, channel)
             except UnclearTime as doubt:
                 unit = self._unit_from_rate(column, doubt)
         if re.fullmatch(r"1\d{9}\.\d+", column.name):  # The start stands in place of a name.
@@ -193,7 +185,7 @@ class TableClock:
         self._units = {column: unit} | self._units
         self.periods_ns = [2**bits * unit.scale_ns for bits in _COUNTER_BITS] + [DAY_NS, 7 * DAY_NS]
         described = " and ".join(each.description for each in self._units.values())
-        return f"in {described}" + (f" ({self._find_zone()})" if unit.zero else "")
+        return f"in {described}" + (f" ({self._find_zone()})" if unit.is_local else "")
 
     def _unit_from_rate(self, column: Column, doubt: UnclearTime) -> TimeUnit:
         """The unit in which the numbers fit the header's rate, if there is one."""
@@ -215,27 +207,25 @@ class TableClock:
         return "as minutes and seconds" if is_stopwatch else "as time of day"
 
     def _is_stopwatch(self, column: Column) -> bool:
-        """Whether 12:34 is minutes and seconds. With no sign either way it is a time of day, if it stays within one."""
-        first = _TWO_FIELDS.fullmatch(column.filled[0])
-        if not first:
-            return False
-        if first["fraction"]:
-            return True
+        """Whether 12:34 is minutes and seconds. The user or the name must tell, or else where the clock comes round."""
+        if not re.match(_TWO_FIELDS, column.filled[0]):
+            return bool(re.fullmatch(r"\d+:\d\d[.,]\d+", column.filled[0]))
+        if self._settings.time_unit:
+            return self._settings.time_unit == "s"
         if _CALLED_HOURS.search(column.name):
             return False
         if _CALLED_MINUTES.search(column.name):
             return True
-        runs = (frame[column.key].drop_nulls().rle().struct.field("value") for frame, _ in self._table.frames())
-        cells = "\n".join(chain(column.filled[:1], *(run.cast(pl.String) for run in runs)))
-        if _STOPWATCH.search(cells):
-            return True
-        beyond = _BEYOND_A_DAY.search(cells)
-        if beyond and self._settings.time_unit not in ("s", "min"):
-            raise UserError(
-                f"{self._table.place}: {self.label} reaches {beyond[0]!r}, so it is no time of day. If it is minutes "
-                "and seconds, give --time-unit s. If it is hours and minutes, give --time-unit min."
+        fields = pl.col(column.key).cast(pl.String).str.extract_groups(_TWO_FIELDS).struct
+        value = (60 * fields["first"].cast(pl.Int32) + fields["second"].cast(pl.Int32)).drop_nulls()
+        runs = pl.concat(frame.select(value.rle().struct["value"]) for frame, _ in self._table.frames())
+        dials = [dial for dial in (24, 60) if _comes_round_at(runs.to_series().to_numpy(), dial)]
+        if not dials:
+            raise UnclearTime(
+                f"{self._table.place}: {self.label} holds times like {column.filled[-1]!r}. If they are minutes and "
+                "seconds, give --time-unit s. If they are hours and minutes, give --time-unit min."
             )
-        return bool(beyond) and self._settings.time_unit == "s"
+        return dials == [60]
 
     def _find_dates(self, head: pl.DataFrame) -> str:
         order = "ymd" if "year" in self.axis.parts else self._find_order(head)
@@ -270,10 +260,11 @@ class TableClock:
             "from the header": header.zone_in(self._table.statements),
             "as given": self._settings.time_zone,
             "guessed from its name": header.zone_guessed_from(names),
+            "which is unclear": header.unclear_zone_in(names, self._table.statements),
             "assumed": "UTC",
         }
         whose, name = next((whose, name) for whose, name in sources.items() if name)
-        self._zone = cast("tzinfo", moments.zone_named(name))
+        self._zone = name
         self._is_zone_assumed = whose == "assumed"
         self.is_local = self._is_zone_assumed and not self._zone_column
         return f"{name}, {whose}, unless a row gives its zone"
@@ -284,7 +275,7 @@ class TableClock:
         if seconds:
             self.start_ns = round(Fraction(seconds) * NS_PER_S) if abs(float(seconds)) < 4e9 else 0
         elif moments.read(start):
-            column = Column(0, "start", [start])
+            column = Column(0, "start by the clock", [start])
             clock, t_ns = read_alone(self._table, column, kind_of(column), self._table.lines[:1], self._settings)
             self.start_ns = t_ns.fill_null(0)[0]
             self.is_local = clock.is_local
@@ -303,10 +294,26 @@ class TableClock:
         if named:
             remedy = "" if named.holds_values else " Write it as a number, or as a whole date like 2031-05-04 14:30."
             return f"{named.name!r} holds {named.cells[0][:40]!r}.{remedy}"
-        if not columns[0].is_named and not columns[0].holds_values:
-            cells = ", ".join(repr(column.cells[0][:40]) for column in columns[:8])
-            return f"the cells are {cells}. {ONE_DELIMITER}"
-        return f"the columns are {', '.join(self._table.names[:20])}."
+        first = ", ".join(f"{column.name} ({column.cells[0][:40]!r})" for column in columns[:12])
+        return f"the columns are {first}."
+
+
+def _zone_named(name: str, place: str) -> tzinfo:
+    zone = moments.zone_named(name)
+    if not zone:
+        raise UserError(f"{place}: the zone {name[:40]!r} is unclear. Give it, as in --time-zone America/Chicago.")
+    return zone
+
+
+def _comes_round_at(values: Array, dial: int) -> bool:
+    """Whether times like 12:34, counted in their second field, fill a dial of that many or begin it again."""
+    period = 60 * dial
+    steps = np.abs(np.diff(values))
+    step = median_step(steps)
+    highest = values.max(initial=0)
+    is_full = period in (highest, highest + step)
+    wraps = steps.max(initial=0) >= period - min(5 * step, period / 4)
+    return bool(highest <= period and (is_full or wraps))
 
 
 def read_alone(

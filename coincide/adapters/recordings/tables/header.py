@@ -39,6 +39,9 @@ _RATES_HZ = {
 }
 _ZONE_KEY = re.compile(r"(?:(?:time|zeit).?zone|utc.?offset|\btz\b|times? (?:are )?in\b)[ :=]*\t?([^\t\n]*)", re.I)
 _ZONE_WORD = re.compile(r"(?:UTC|GMT) ?[+-][\d:]+|^[+-]?[\d:]+(?=$| ?h|\.0\b)|[A-Za-z][\w/-]+")
+_BIAS = re.compile(r"(?<=\)\()-?\d+(?=\)$)")
+"""Windows follows a zone's name with the minutes by which it is behind UTC, as in `(Pacific Standard Time)(480)`."""
+_UNCLEAR_ZONE = re.compile(r"\b(?:[BCI]ST|Pacific|Mountain|Central|Eastern|(?!Local)\w+ (?:Standard|Daylight) Time)\b")
 
 
 def names_in(above: Sequence[str], delimiter: str, width: int) -> list[str]:
@@ -116,13 +119,23 @@ def zone_in(statements: str) -> str | None:
 
 def zone_stated_in(name: str) -> str | None:
     """A zone that a column's name gives beyond doubt: UTC, an offset from it, or a name like Europe/Berlin."""
-    stated = re.findall(r"(?:UTC|GMT) ?[+-][\d:]+|[A-Z]\w+/[\w/-]+", name)
+    stated = re.findall(r"(?:UTC|GMT) ?[+-][\d:]+|[A-Z]\w+/[\w/-]+", _BIAS.sub(_as_offset, name))
     return _first_zone([*stated, *sorted({"UTC", "GMT"}.intersection(map(str.upper, words_of(name))))])
 
 
 def zone_guessed_from(name: str) -> str | None:
     """Letters like `est` may name a zone, or an estimate."""
     return _first_zone(map(str.upper, words_of(name)))
+
+
+def unclear_zone_in(name: str, statements: str) -> str:
+    """Words that tell of a zone, but do not settle its offset."""
+    return "".join(_UNCLEAR_ZONE.findall("\n".join([name, *_ZONE_KEY.findall(statements)]))[:1])
+
+
+def _as_offset(bias: re.Match[str]) -> str:
+    hours, minutes = divmod(abs(int(bias[0])), 60)
+    return f"UTC{'-' if int(bias[0]) > 0 else '+'}{hours:02}:{minutes:02}"
 
 
 def _first_zone(words: Iterable[str]) -> str | None:

@@ -19,6 +19,7 @@ import polars as pl
 from coincide.adapters import moments
 from coincide.adapters.recordings.tables import header, numbers
 from coincide.adapters.recordings.tables.lines import COMMENT, SPACES, Text, cells_of
+from coincide.adapters.recordings.tables.quantities import quantity_in
 from coincide.adapters.recordings.tables.table import HEAD_ROWS, Column, Frames, Table, is_value
 from coincide.adapters.recordings.time_words import TIME_WORDS, is_time_name, is_unix_time, words_of
 from coincide.errors import UserError
@@ -44,7 +45,10 @@ def table_of(text: Text, lines: Lines, last_line: int, decimal: str | None) -> T
     rows = rows_of(lines, delimiter)
     valued = [row for row in rows if any(map(is_value, row.cells))]
     if not valued:
-        raise UserError(f"{text.name}: no numbers or dates in its first {HEAD_ROWS} lines. A table has a row a sample.")
+        raise UserError(
+            f"{text.name}: no numbers or dates in its first {HEAD_ROWS} lines. A table has a row a sample, and at "
+            "least one column without words or units in its cells."
+        )
     later = valued[len(valued) // 3 :]
     width = Counter(len(row.cells) for row in later).most_common(1)[0][0]
     first = _Preamble(rows, [_holds_values(later, index) for index in range(width)]).end()
@@ -83,14 +87,22 @@ def delimiter_of(text: Text, lines: Lines, decimal: str | None) -> str:
 
     def merit(delimiter: str) -> tuple[int, ...]:
         rows = [cells_of(line, delimiter) for line in sample]
-        covered = sum(len(cell.rstrip(",")) + 1 for cells in rows for cell in cells if is_value(cell))
+        covered = sum(_coverage(cell, is_alone=len(cells) == 1) for cells in rows for cell in cells)
         widths = [len(cells) for cells in rows]
-        is_tabbed = delimiter == "\t" and len(set(widths[len(widths) // 2 :])) == 1 and widths[-1] > 1
+        is_tabbed = delimiter == "\t" and len(set(widths[len(widths) // 2 :])) == 1 and "\t" in sample[-1]
         # A header of one name over "0,008" tells that the comma is no delimiter.
         width, count = Counter(widths).most_common(1)[0]
         return covered, delimiter != decimal, is_tabbed, count, width > 1
 
     return text.delimiter or max(_DELIMITERS, key=merit)
+
+
+def _coverage(cell: str, *, is_alone: bool) -> int:
+    """The characters of its value, and one for its delimiter unless a label could still be split off."""
+    if is_value(cell):
+        return len(cell.rstrip(",")) + 1
+    found = quantity_in(cell)
+    return len(found["number"]) + (not found["label"]) if found and not is_alone else 0
 
 
 def _frames(text: Text, delimiter: str, columns: list[Column], above: list[str], span: tuple[int, int]) -> Frames:

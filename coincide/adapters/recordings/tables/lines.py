@@ -25,6 +25,8 @@ SPACES = " "
 COMMENT = r'^[ "]*(?:#|%|//)'
 
 _SPREADSHEET_ERROR = re.compile(r"#(?=N/A|[A-Z/0]+[!?])")  # Without its mark, it is not taken for a comment.
+_TERMINALS_STAMP = r"^\[?(\d[\d T./-]*:[\d:.]+)(?:\] ?| -> )"
+"""A serial terminal puts its own stamp before each line, as in `12:00:00.000 -> `. That is a cell by itself."""
 _SPACED_CELL = r'"[^"]*"|[^ \t]+'
 
 
@@ -110,6 +112,7 @@ def _lines_of_row(lines: list[str]) -> int:
 
 
 def cells_of(line: str, delimiter: str) -> list[str]:
+    line = re.sub(_TERMINALS_STAMP, rf"\1{delimiter}", line)
     if delimiter == SPACES:
         return [cell.strip('"') for cell in re.findall(_SPACED_CELL, line)]
     if '"' not in line or len(line) > csv.field_size_limit():
@@ -119,6 +122,7 @@ def cells_of(line: str, delimiter: str) -> list[str]:
 
 def _split(lines: pl.Series, delimiter: str, width: int, ends_in_text: bool) -> pl.DataFrame:
     """Columns named by their index, null where empty; and `slipped` where there is no telling which cell is whose."""
+    lines = lines.str.replace(_TERMINALS_STAMP, f"${{1}}{delimiter}")
     if delimiter == SPACES:
         cells = lines.str.extract_all(_SPACED_CELL)
         columns = [cells.list.get(index, null_on_oob=True) for index in range(width - 1)]

@@ -9,7 +9,7 @@ from coincide.adapters import moments
 from coincide.adapters.recordings.tables import numbers
 from coincide.adapters.recordings.tables.clock import read_alone
 from coincide.adapters.recordings.tables.layout import Row, delimiter_of, rows_of
-from coincide.adapters.recordings.tables.lines import SPACES, Text
+from coincide.adapters.recordings.tables.lines import Text
 from coincide.adapters.recordings.tables.sections import tables_in
 from coincide.adapters.recordings.tables.table import HEAD_ROWS, Column, Table
 from coincide.adapters.recordings.time_words import is_time_name, unit_in
@@ -44,8 +44,6 @@ def _rows(table: Table, lines: list[tuple[int, str]], delimiter: str) -> list[Ro
     marks = [row for row in rows if row.line >= first_line]
     for line, cells in marks:
         place = f"{table.name}, line {line}"
-        if delimiter == SPACES and re.search(r"[,;]\D", " ".join(cells)):
-            raise UserError(f"{place}: {' '.join(cells)[:80]!r} does not begin with a bare time. Leave out its unit.")
         if len(cells) != (3 if "".join(cells[1:2]).lower() in ("alike", "unlike") else 2):
             raise UserError(f"{place}: {cells} is no mark. Write TIME,NAME or TIME,alike,TIME or TIME,unlike,TIME.")
     return marks

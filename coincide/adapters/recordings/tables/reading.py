@@ -17,7 +17,6 @@ from coincide.adapters.recordings.tables.batches import BAD_TIME, NO_TIME, Batch
 from coincide.adapters.recordings.tables.clock import TableClock
 from coincide.adapters.recordings.tables.mending import MissingCodes, Unwrapper
 from coincide.adapters.recordings.tables.rounding import Unrounder
-from coincide.adapters.recordings.tables.table import ONE_DELIMITER
 from coincide.errors import UserError
 from coincide.fusion.values import Array, Block, Stamps
 
@@ -165,7 +164,7 @@ class Reading:
             if fault == Fault.GARBLED and is_common:
                 raise UserError(
                     f"{self._name}, {example} and many more cells are no clear numbers. Mend or empty them. "
-                    f"{ONE_DELIMITER}"
+                    "If a cell holds several fields, put one delimiter between all of them."
                 )
             topic, what = _REMARKS[fault]
             fate = "passed on as text" if self._keeps_limits and fault in _SIDES else "taken as empty"

@@ -14,7 +14,7 @@ from coincide.errors import UserError
 HEAD_BYTES = 1 << 18
 MAX_SECTIONS = 64
 
-_HAS_VALUE = r"""(?:^|[,;\t|])[ "']*[-+\u2212(]?\.?[0-9]"""
+_HAS_VALUE = r"""(?:^|[,;\t|])[ "']*[-+\u2212(\[]?\.?[0-9]"""
 _LIKE_HEADER = r"(?i)^\W*(?:t|time\w*|date\w*)\b[^,;\t]{0,8}[,;\t]"
 
 

@@ -16,7 +16,9 @@ from coincide.fusion.values import Array
 
 HEAD_ROWS = 500
 """So many rows decide the layout, and which columns tell the time."""
-ONE_DELIMITER = "If a cell holds several fields, put one delimiter between all of them, in place of any -> or brackets."
+MIN_TURNS = 3
+MIN_REGULAR_SHARE = 0.9
+"""A pattern must hold for this share of the first rows, since a log may miss a reading or have one twice."""
 
 Frames = Iterator[tuple[pl.DataFrame, int]]
 """Runs of rows, each with the number of lines that were left out of it as empty, as comments or as the header again.
@@ -43,6 +45,8 @@ class Column:
     """Numbers or dates, not words. A column that starts out empty may yet hold numbers."""
     mark: str | None = None
     """The decimal mark, if it is known."""
+    doubt: str = ""
+    """Why its numbers cannot be read, if they cannot."""
 
     @property
     def key(self) -> str:
@@ -106,6 +110,19 @@ class Column:
     @cached_property
     def is_whole(self) -> bool:
         return bool((self.values == self.values.round()).all())
+
+    @cached_property
+    def recurs(self) -> bool:
+        """It has several values, and on average each comes a few times."""
+        return 1 < len(set(self.cells)) <= len(self.cells) / MIN_TURNS
+
+    @cached_property
+    def is_rota(self) -> bool:
+        """Its values come round in a fixed order, one a row."""
+        cells = np.array(self.cells)
+        count = len(set(self.cells))
+        is_regular = (cells[count:] == cells[:-count]) & (cells[count:] != cells[count - 1 : -1])
+        return self.recurs and bool(is_regular.mean() >= MIN_REGULAR_SHARE)
 
 
 @dataclass

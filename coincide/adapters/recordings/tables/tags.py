@@ -11,14 +11,11 @@ from coincide.adapters.recordings import pictures
 from coincide.adapters.recordings.names import HEADER_ROW_JOINER, closest_matches
 from coincide.adapters.recordings.tables import numbers
 from coincide.adapters.recordings.tables.survey import Survey
-from coincide.adapters.recordings.tables.table import Column, Table
+from coincide.adapters.recordings.tables.table import MIN_REGULAR_SHARE, MIN_TURNS, Column, Table
 from coincide.config.text import suggestion
 from coincide.errors import UserError
 
 MAX_TAGS = 10_000
-MIN_STAMPS = 3
-MIN_KEY_SHARE = 0.9
-"""A key must hold for this share of the first rows, since a log may miss a reading or have one twice."""
 MIN_JUMP_RATIO = 3
 """From one source to another, a reading must jump this many times as far as it does within a source."""
 
@@ -26,9 +23,15 @@ _TAG = re.compile(
     r"(tag|entity|sensor|channel|variable|var|param|parameter|metric|signal|point|item|node|device|series|topic|key|"
     r"field|measurement|type|source)(name|id|path|key|index|type)?|name|id"
 )
-_DEVICE = re.compile(r"(.* |sensor|device|node|tag)?id|node|device|channel|address")
+_DEVICE = re.compile(
+    r"(.* )?id|(sensor|tag)(id| n[or]| number)|(node|device|channel|address|station|probe|logger)(id| n[or]| number)?"
+)
 """Fits the words of a name that no reading has. A column of numbers called `sensor` or `signal` may well be one."""
-_COUNTER = re.compile(r"sample|packet|frame|seq|count|cnt|index|idx")
+_CYCLE = re.compile(
+    r"sample|packet|frame|seq|count|cnt|index|idx|step|phase|state|trial|event|class|label|stim|"
+    r"hour|day|dow|week|month|quarter|season|period|shift|slot"
+)
+"""These come round by themselves, in the rows of a single source."""
 _VALUE = re.compile(r"(var|tag|raw|numeric|float)?(value|val|reading|state|wert|messwert|payload)")
 _UNIT = re.compile(r"units?(ofmeasure\w*)?|uom")
 
@@ -54,15 +57,21 @@ class Tags(NamedTuple):
 def tags_in(table: Table, survey: Survey, wanted: str | None) -> Tags:
     """`wanted` is the user's `tag_column`."""
     none = Tags([], survey.numeric, {})
-    called_value = [column for column in (*survey.readings, *survey.text) if _VALUE.fullmatch(column.loose_name)]
-    columns = _guessed_columns(survey, called_value) if wanted is None else _named_columns(table, survey, wanted)
-    if wanted is None:
-        columns += [column for column in survey.numeric if column not in columns and _numbers_devices(column, survey)]
-    if wanted != "" and not survey.has_several_clocks:
-        keys = _further_keys(table, survey, columns, called_value)
-        columns = sorted([*columns, *keys], key=lambda column: column.index)
-    if not columns or survey.has_several_clocks:
+    if wanted == "" or survey.has_several_clocks:
         return none
+    called_value = [column for column in (*survey.readings, *survey.text) if _VALUE.fullmatch(column.loose_name)]
+    if wanted:
+        columns = _named_columns(table, survey, wanted)
+    else:
+        devices = [
+            column for column in survey.numeric if _is_device(column, survey) and not _is_rolling(column, survey)
+        ]
+        columns = list({*_guessed_columns(survey, called_value), *devices})
+    keys = _further_keys(table, survey, columns, called_value)
+    if not columns and set(keys) <= set(survey.numeric):
+        _refuse_unclear_numbers(table, survey, keys)
+        return none
+    columns = sorted([*columns, *keys], key=lambda column: column.index)
     values = called_value[:1] or [column for column in survey.readings if column not in columns]
     units = [column for column in survey.text if _UNIT.fullmatch(column.loose_name)]
     tally = _tally(table, columns, values, units)
@@ -81,9 +90,9 @@ def tags_in(table: Table, survey: Survey, wanted: str | None) -> Tags:
 
 
 def _named_columns(table: Table, survey: Survey, wanted: str) -> list[Column]:
-    """The setting holds for every file, so a wide table need not have that column. An empty name asks for none."""
-    found = closest_matches(wanted, table.names)[1] if wanted else []
-    if wanted and not found and len(survey.readings) < 3 and survey.text:
+    """The setting holds for every file, so a wide table need not have that column."""
+    found = closest_matches(wanted, table.names)[1]
+    if not found and len(survey.readings) < 3 and survey.text:
         raise UserError(f"{table.name} has no tag column {wanted!r}. {suggestion(wanted, table.names)}")
     return [table.columns[index] for index in found[:1]]
 
@@ -116,13 +125,12 @@ def _further_keys(table: Table, survey: Survey, tags: list[Column], values: list
         return len(set(zip(stamps, *(column.cells for column in columns), strict=True)))
 
     def is_key(columns: list[Column]) -> bool:
-        return distinct_rows([*tags, *columns]) >= MIN_KEY_SHARE * len(stamps)
+        return distinct_rows([*tags, *columns]) >= MIN_REGULAR_SHARE * len(stamps)
 
     def recurs(column: Column) -> bool:
-        count = len(set(column.cells))
-        return count > 1 and distinct_rows([column]) >= MIN_KEY_SHARE * count * stamp_count
+        return column.recurs and distinct_rows([column]) >= MIN_REGULAR_SHARE * len(set(column.cells)) * stamp_count
 
-    if stamp_count < MIN_STAMPS or is_key([]):
+    if stamp_count < MIN_TURNS or is_key([]):
         return []
     taken = {*survey.time, *survey.quality, *tags, *values}
     words = [column for column in survey.text if column not in taken and not _UNIT.fullmatch(column.loose_name)]
@@ -131,27 +139,41 @@ def _further_keys(table: Table, survey: Survey, tags: list[Column], values: list
         return words
     wholes = (column for column in survey.numeric if column not in taken and column.is_whole)
     number = next((column for column in wholes if recurs(column) and is_key([*words, column])), None)
-    if number and not tags and not words:
-        if _counts_samples(number, survey):
-            return []
-        raise UserError(
-            f"{table.place}: rows share their stamps, and {number.name!r} tells them apart. If it says which sensor a "
-            f"row is from, give --set 'sensors.*.tag_column={number.name}'. If it counts one sensor's samples, give "
-            "--set 'sensors.*.tag_column='."
-        )
     return [*words, number] if number else []
 
 
-def _counts_samples(column: Column, survey: Survey) -> bool:
-    """A laboratory numbers its specimens under such names too, but from 1, and their readings differ."""
-    is_called_so = _COUNTER.search(column.loose_name)
+def _is_device(column: Column, survey: Survey) -> bool:
+    """Whether it is named like the number of a device, and takes turns. Their readings may well be alike."""
+    is_called_so = _DEVICE.fullmatch(" ".join(column.words)) and not _CYCLE.search(column.loose_name)
+    return bool(is_called_so) and column.is_whole and column.recurs and _is_mixed(column, survey)
+
+
+def _is_rolling(column: Column, survey: Survey) -> bool:
+    """Whether it may be one sensor's counter. A laboratory numbers its specimens under such names too, but from 1."""
+    is_called_so = column.words == ["id"] or _CYCLE.search(column.loose_name)
     return bool(is_called_so) and column.values.min() == 0 and not _sets_apart(column, survey)
 
 
-def _numbers_devices(column: Column, survey: Survey) -> bool:
-    """An id may also count rows or trials, so the readings must show that it stands for different sources."""
-    is_called_so = _DEVICE.fullmatch(" ".join(column.words))
-    return bool(is_called_so) and column.is_whole and _is_mixed(column, survey) and _sets_apart(column, survey)
+def _refuse_unclear_numbers(table: Table, survey: Survey, keys: list[Column]) -> None:
+    """Numbers that take turns may stand for sources. `keys` are those that tell apart the rows of a stamp."""
+    rotas = [column for column in survey.numeric[:-1] if column.is_rota and column not in survey.time]
+    unclear = [
+        *(column for column in survey.numeric if _is_device(column, survey)),
+        *(column for column in keys if not _is_rolling(column, survey)),
+        *filter(_may_number_sources, rotas),
+    ]
+    if unclear:
+        name = unclear[0].name
+        raise UserError(
+            f"{table.place} on: the numbers in {name!r} take turns. If they say which sensor a row is from, give "
+            f"--set 'sensors.*.tag_column={name}'. If all rows are of one sensor, give --set 'sensors.*.tag_column='."
+        )
+
+
+def _may_number_sources(rota: Column) -> bool:
+    """A test signal may go round as regularly, so the name or a numbering from 1 must hint at it too."""
+    is_from_one = rota.values.min(initial=2) == 1 and not _CYCLE.search(rota.loose_name)
+    return is_from_one or rota.words == ["index"] or bool(_TAG.fullmatch(rota.loose_name))
 
 
 def _sets_apart(key: Column, survey: Survey) -> bool:
