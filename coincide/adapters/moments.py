@@ -30,6 +30,7 @@ _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct",
 # CST, BST and IST are left out, because each is the name of several zones.
 _ZONE_HOURS = {"UTC": 0, "GMT": 0, "CET": 1, "MEZ": 1, "CEST": 2, "MESZ": 2, "JST": 9, "AEST": 10, "AEDT": 11}
 _ZONE_HOURS |= {"EDT": -4, "EST": -5, "CDT": -5, "MDT": -6, "MST": -7, "PDT": -7, "PST": -8, "AKDT": -8, "AKST": -9}
+_HALF_HOURS = {"a": 0, "p": 12}
 
 _FIELD = rf"\d{{1,4}}|(?:{'|'.join(_MONTHS)})[a-z]{{0,6}}"
 _MOMENT = re.compile(
@@ -53,7 +54,7 @@ _YEAR_LAST = re.compile(
 )
 """As C's ctime and the shell's date write it."""
 _THREE_FIELDS = re.compile(r"(?<![\d:])(\d\d?):(\d\d?):(\d\d?)(?!\d)", re.ASCII)
-_OFFSET = re.compile(r"([+-]?)(1[0-4]|0?\d)(?::?([0-5]\d))?", re.ASCII)
+_OFFSET = re.compile(r"[+-]?(1[0-4]|0?\d)(:?[0-5]\d)?", re.ASCII)
 
 
 class Written(NamedTuple):
@@ -79,7 +80,7 @@ def stamp_of(text: str, zone: str | None = None, order: str | None = None) -> in
     shown = repr(text[:MAX_CHARACTERS])
     if not written or not written.days:
         raise UserError(f"{shown} is no date. Write it like 2031-05-04T14:30:00Z")
-    orders = [order] if order and order in written.days else orders_of([written])
+    orders = [str(order)] if order in written.days else orders_of([written])
     if len(orders) > 1:
         raise UserError(f"{shown} can be read in more than one way. Write the year first, or set date_order")
     local_ns = written.days[orders[0]] * DAY_NS + written.clock_ns
@@ -140,16 +141,21 @@ def zone_named(name: str) -> tzinfo | None:
     """From a name like Europe/Berlin, letters like CEST, or hours like +01:00 and UTC-5. None if it is no zone."""
     if name.upper() in _ZONE_HOURS:
         return timezone(timedelta(hours=_ZONE_HOURS[name.upper()]))
-    offset = _OFFSET.fullmatch(re.sub(r"^(UTC|GMT) ?", "", name))
-    if offset:
-        ahead = timedelta(hours=int(offset[2]), minutes=int(offset[3] or 0))
-        return timezone(-ahead if offset[1] == "-" else ahead)
+    offset = re.sub(r"^(UTC|GMT) ?", "", name)
+    if _OFFSET.fullmatch(offset):
+        return timezone(_ahead(offset))
     return ZoneInfo(name) if name in _zone_names() else None
 
 
 @cache
 def _zone_names() -> set[str]:
     return available_timezones()
+
+
+def _ahead(offset: str) -> timedelta:
+    """Of text like -5, +0530 or +01:00."""
+    sign, hours, minutes = re.findall(r"([+-]?)(\d\d??):?(\d\d|)$", offset)[0]
+    return timedelta(hours=int(sign + hours), minutes=int(sign + minutes.zfill(2)))
 
 
 def _respelled(text: str) -> str:
@@ -169,7 +175,7 @@ def _is_moment(found: re.Match[str]) -> bool:
     if not found["first"]:
         return found["colon"] == ":"
     is_bare = " " in found["mark"] and (found["first"] + found["middle"]).isdigit()
-    return not is_bare and int(found["hour"] or 0) <= 24
+    return not is_bare and int(found.groupdict("0")["hour"]) <= 24
 
 
 @lru_cache(4096)
@@ -191,12 +197,13 @@ def _whole_year(digits: str) -> int:
 
 
 def _clock_ns(found: re.Match[str]) -> int:
-    hour, minute, second = (int(found[name] or 0) for name in ("hour", "minute", "second"))
-    fraction_ns = int((found["fraction"] or "")[:9].ljust(9, "0"))
+    fields = found.groupdict(default="0")
+    hour, minute, second = (int(fields[name]) for name in ("hour", "minute", "second"))
+    fraction_ns = int(fields["fraction"][:9].ljust(9, "0"))
     if found["fraction"] and not found["second"]:  # This is a stopwatch's 12:34.5.
         return hour * MINUTE_NS + minute * NS_PER_S + fraction_ns
     if found["half"]:
-        hour = hour % 12 + (12 if found["half"].lower() == "p" else 0)
+        hour = hour % 12 + _HALF_HOURS[found["half"].lower()]
     return hour * HOUR_NS + minute * MINUTE_NS + second * NS_PER_S + fraction_ns
 
 
@@ -206,8 +213,6 @@ def _step_ns(found: re.Match[str]) -> int:
 
 
 def _offset_ns(found: re.Match[str]) -> int | None:
-    offset = found["offset"]
-    if offset:
-        ahead_ns = int(offset[1:3]) * HOUR_NS + int(offset[3:].lstrip(":") or 0) * MINUTE_NS
-        return -ahead_ns if offset[0] == "-" else ahead_ns
+    if found["offset"]:
+        return _ahead(found["offset"]) // timedelta(seconds=1) * NS_PER_S
     return _ZONE_HOURS.get(found["letters"].upper(), 0) * HOUR_NS if found["letters"] else None

@@ -147,7 +147,7 @@ def time_unit(name: str, values: Array, settings: SensorConfig, place: str, chan
                 return TimeUnit(DAY_NS, f"{whose} days", zero, grain_ns, is_local=True)
     if high - low < 0.9 * typical:  # A count that starts from nothing is no date, however large it grows.
         for epoch in _EPOCHS:
-            if SCALES_NS.get(named or "") in (None, epoch.unit.scale_ns) and epoch.fits(name, typical, step):
+            if (not named or SCALES_NS[named] == epoch.unit.scale_ns) and epoch.fits(name, typical, step):
                 return epoch.unit
     if named:
         return TimeUnit(SCALES_NS[named], f"{named}, {'as given' if settings.time_unit else 'from its name'}")

@@ -282,20 +282,13 @@ class TableClock:
         return f", from its start {start}" if self.start_ns else ""
 
     def _refuse(self) -> float:
+        columns = sorted(self._table.columns, key=lambda column: not column.has_time_word)
+        shown = ", ".join(f"{column.name} ({column.cells[0][:40]!r})" for column in columns[:8])
         raise UserError(
-            f"{self._table.place}: no column holds rising numbers or dates to be the time; {self._cause()} "
-            "Name the time with --time-column NAME, or take time from the row number with --rate HZ."
+            f"{self._table.place}: no column holds rising numbers or dates to be the time; the columns are {shown}. "
+            "Name the time with --time-column NAME, or take time from the row number with --rate HZ. "
+            "A time is a number, or a whole date like 2031-05-04 14:30."
         )
-
-    def _cause(self) -> str:
-        """What stands where the time was expected, and how to mend that if it can be told."""
-        columns = self._table.columns
-        named = next((column for column in columns if column.has_time_word), None)
-        if named:
-            remedy = "" if named.holds_values else " Write it as a number, or as a whole date like 2031-05-04 14:30."
-            return f"{named.name!r} holds {named.cells[0][:40]!r}.{remedy}"
-        first = ", ".join(f"{column.name} ({column.cells[0][:40]!r})" for column in columns[:12])
-        return f"the columns are {first}."
 
 
 def _zone_named(name: str, place: str) -> tzinfo:

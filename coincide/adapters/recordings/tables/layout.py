@@ -11,16 +11,16 @@ from bisect import bisect
 from collections import Counter
 from collections.abc import Sequence
 from functools import partial
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
-from coincide.adapters import moments
 from coincide.adapters.recordings.tables import header, numbers
 from coincide.adapters.recordings.tables.lines import COMMENT, SPACES, Text, cells_of
 from coincide.adapters.recordings.tables.quantities import quantity_in
-from coincide.adapters.recordings.tables.table import HEAD_ROWS, Column, Frames, Table, is_value
+from coincide.adapters.recordings.tables.table import HEAD_ROWS, Column, Frames, Table, are_values, is_value, present
 from coincide.adapters.recordings.time_words import TIME_WORDS, is_time_name, is_unix_time, words_of
 from coincide.errors import UserError
 
@@ -144,12 +144,11 @@ def _columns(names: Sequence[str], head: Sequence[Row], later: Sequence[Row], de
 
 
 def _holds_values(rows: Sequence[Row], index: int) -> bool:
-    cells = [cell for row in rows for cell in row.cells[index : index + 1] if cell.lower() not in numbers.MISSING]
-    return 2 * sum(map(is_value, cells)) >= len(cells)
+    return are_values(cell for row in rows for cell in row.cells[index : index + 1])
 
 
 def _is_date(cell: str) -> bool:
-    return not numbers.plain(cell) and bool(moments.read(cell))
+    return is_value(cell) and not numbers.plain(cell)
 
 
 def _states_start_and_rate(head: Sequence[Row]) -> bool:
@@ -215,8 +214,7 @@ class _Preamble:
 
     def _values(self, row: Row) -> list[bool]:
         """For each filled cell that should be a value, whether it is one."""
-        cells = (cell for cell, holds in zip(row.cells, self._holds_values, strict=False) if holds)
-        return [is_value(cell) for cell in cells if cell.lower() not in numbers.MISSING]
+        return list(map(is_value, present(compress(row.cells, self._holds_values))))
 
     def _is_data(self, row: Row) -> bool:
         """After a date, the rest of a row may be status words."""

@@ -8,11 +8,11 @@ import polars as pl
 
 from coincide.adapters.recordings.names import unit_of
 from coincide.adapters.recordings.tables import numbers
-from coincide.adapters.recordings.tables.table import Column, Frames, Table, is_value
+from coincide.adapters.recordings.tables.table import Column, Frames, Table, is_value, present
 
 _QUANTITY = re.compile(
     r"(?P<label>(?:[^\W\d][\w .()/%°]{0,30}[:=])?) *"
-    r"(?P<number>[-+\u2212]?\d[\d.,]*(?:[eE][-+]?\d+)?) *"
+    r"(?P<number>[-+\u2212]?\d(?:[\d.,]*\d)?(?:[eE][-+]?\d+)?) *"
     r"(?P<unit>(?:deg )?(?:(?:[^\W\d_]|[*°%‰€£$℃])[^\s\d.,;:]{0,8}\d?)?)"
 )
 
@@ -51,7 +51,7 @@ def _quantities_in(column: Column) -> list[re.Match[str]]:
     """None unless they are most of its cells. A few that take turns, like 10cm and 20cm, are the names of sources."""
     if column.holds_values or column.is_rota:
         return []
-    cells = [cell for cell in column.cells if cell.lower() not in numbers.MISSING]
+    cells = present(column.cells)
     found = list(filter(None, map(quantity_in, filterfalse(is_value, cells))))
     return found if 2 * len(found) > len(cells) else []
 

@@ -59,9 +59,9 @@ class TableReader:
         if others:
             raise UserError(f"{name}: {_listed(columns)} differ in time column. Make each its own sensor.")
         as_text, request.notes.has_limits = self._kind_of_samples(tag, columns, settings)
-        doubts = [column.doubt for column in columns if column.doubt]
-        if doubts and not as_text:
-            raise UserError(doubts[0])
+        doubt = max((column.doubt for column in columns), default="")
+        if doubt and not as_text:
+            raise UserError(doubt)
         # All columns of numbers are parsed together, whichever sensor asks first.
         parsed = self._survey.numeric if not as_text and set(columns) <= set(self._survey.numeric) else columns
         clocks, batches = self._pass(settings, parsed, as_text)

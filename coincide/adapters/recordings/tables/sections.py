@@ -58,13 +58,13 @@ def _sections(text: Text) -> list[_Section]:
                 chunk = chunk.filter(pl.col("line") >= line)
                 last_title = title
         sections[-1] = sections[-1].joined(_section_of(chunk))
-        last_words = words["line"][-1] if len(words) else last_words
+        last_words = int(words["line"].to_numpy().max(initial=last_words))
     return sections
 
 
 def _section_of(chunk: pl.DataFrame) -> _Section:
     count = int((chunk["text"].head(HEAD_ROWS).str.len_bytes().cum_sum() < HEAD_BYTES).sum())
-    return _Section(tuple(chunk.head(max(count, 20)).rows()), chunk["line"][-1] if len(chunk) else 0)
+    return _Section(tuple(chunk.head(max(count, 20)).rows()), int(chunk["line"].to_numpy().max(initial=0)))
 
 
 def _are_apart(upper: Table, lower: Table, title_line: int) -> bool:

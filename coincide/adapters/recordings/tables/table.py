@@ -1,7 +1,7 @@
 """A table, whatever format it came from: its named columns, its first rows, and a way to go through all of them."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
@@ -32,6 +32,17 @@ it a type. `line` is the row's place in the file, and `slipped` is true where no
 def is_value(cell: str) -> bool:
     """Whether it is a number, a date or a time of day."""
     return len(cell) < moments.MAX_CHARACTERS and bool(numbers.plain(cell) or moments.read(cell))
+
+
+def present(cells: Iterable[str]) -> list[str]:
+    """Those that are neither empty nor a word for a gap."""
+    return [cell for cell in cells if cell.lower() not in numbers.MISSING]
+
+
+def are_values(cells: Iterable[str]) -> bool:
+    """Whether at least half of those that are present are."""
+    found = list(map(is_value, present(cells)))
+    return 2 * sum(found) >= len(found)
 
 
 @dataclass(eq=False)

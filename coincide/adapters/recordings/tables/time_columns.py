@@ -188,7 +188,7 @@ def _is_named_for(column: Column, part: str, lead: Column) -> bool:
 
 def _is_calendar(parts: dict[str, Column]) -> bool:
     """Whether unnamed columns are in the ranges of those fields, agree with each other, and run one way."""
-    fits = (len(column.values) and np.isin(column.values, _RANGES[part]).all() for part, column in parts.items())
+    fits = (np.isin(column.values, _RANGES[part]).sum() == len(column.filled) for part, column in parts.items())
     if len(parts) < 2 or not all(fits):
         return False
     fields = {part: column.by_row for part, column in parts.items()}

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 
 import polars as pl
 
-from coincide.adapters.recordings.tables.table import HEAD_ROWS, Column, Frames, Table, is_value
+from coincide.adapters.recordings.tables.table import HEAD_ROWS, Column, Frames, Table, are_values
 from coincide.errors import UserError
 
 MAX_COLUMNS = 16_384
@@ -43,8 +43,7 @@ def typed_table(name: str, records: Callable[[], Iterator[pl.DataFrame]], last_l
 
 def _column(index: int, name: str, head: pl.Series) -> Column:
     cells = head.fill_null("").to_list()
-    holds_values = 2 * sum(map(is_value, cells)) >= head.count()
-    return Column(index, name or str(index + 1), cells, holds_values, mark=".")
+    return Column(index, name or str(index + 1), cells, are_values(cells), mark=".")
 
 
 def _spelled(frame: pl.DataFrame) -> pl.DataFrame:
