@@ -122,7 +122,8 @@ def cells_of(line: str, delimiter: str) -> list[str]:
 
 def _split(lines: pl.Series, delimiter: str, width: int, ends_in_text: bool) -> pl.DataFrame:
     """Columns named by their index, null where empty; and `slipped` where there is no telling which cell is whose."""
-    lines = lines.str.replace(_TERMINALS_STAMP, f"${{1}}{delimiter}")
+    if lines.str.contains(r"\]|>").any():  # Looking first is many times as quick.
+        lines = lines.str.replace(_TERMINALS_STAMP, f"${{1}}{delimiter}")
     if delimiter == SPACES:
         cells = lines.str.extract_all(_SPACED_CELL)
         columns = [cells.list.get(index, null_on_oob=True) for index in range(width - 1)]
