@@ -11,15 +11,16 @@ from bisect import bisect
 from collections import Counter
 from collections.abc import Sequence
 from functools import partial
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
-from coincide.adapters import moments
 from coincide.adapters.recordings.tables import header, numbers
 from coincide.adapters.recordings.tables.lines import COMMENT, SPACES, Text, cells_of
-from coincide.adapters.recordings.tables.table import HEAD_ROWS, Column, Frames, Table, is_value
+from coincide.adapters.recordings.tables.quantities import quantity_in
+from coincide.adapters.recordings.tables.table import HEAD_ROWS, Column, Frames, Table, are_values, is_value, present
 from coincide.adapters.recordings.time_words import TIME_WORDS, is_time_name, is_unix_time, words_of
 from coincide.errors import UserError
 
@@ -44,7 +45,10 @@ def table_of(text: Text, lines: Lines, last_line: int, decimal: str | None) -> T
     rows = rows_of(lines, delimiter)
     valued = [row for row in rows if any(map(is_value, row.cells))]
     if not valued:
-        raise UserError(f"{text.name}: no numbers or dates in its first {HEAD_ROWS} lines. A table has a row a sample.")
+        raise UserError(
+            f"{text.name}: no numbers or dates in its first {HEAD_ROWS} lines. A table has a row a sample, and at "
+            "least one column without words or units in its cells."
+        )
     later = valued[len(valued) // 3 :]
     width = Counter(len(row.cells) for row in later).most_common(1)[0][0]
     first = _Preamble(rows, [_holds_values(later, index) for index in range(width)]).end()
@@ -83,14 +87,22 @@ def delimiter_of(text: Text, lines: Lines, decimal: str | None) -> str:
 
     def merit(delimiter: str) -> tuple[int, ...]:
         rows = [cells_of(line, delimiter) for line in sample]
-        covered = sum(len(cell.rstrip(",")) + 1 for cells in rows for cell in cells if is_value(cell))
+        covered = sum(_coverage(cell, is_alone=len(cells) == 1) for cells in rows for cell in cells)
         widths = [len(cells) for cells in rows]
-        is_tabbed = delimiter == "\t" and len(set(widths[len(widths) // 2 :])) == 1 and widths[-1] > 1
+        is_tabbed = delimiter == "\t" and len(set(widths[len(widths) // 2 :])) == 1 and "\t" in sample[-1]
         # A header of one name over "0,008" tells that the comma is no delimiter.
         width, count = Counter(widths).most_common(1)[0]
         return covered, delimiter != decimal, is_tabbed, count, width > 1
 
     return text.delimiter or max(_DELIMITERS, key=merit)
+
+
+def _coverage(cell: str, *, is_alone: bool) -> int:
+    """The characters of its value, and one for its delimiter unless a label could still be split off."""
+    if is_value(cell):
+        return len(cell.rstrip(",")) + 1
+    found = quantity_in(cell)
+    return len(found["number"]) + (not found["label"]) if found and not is_alone else 0
 
 
 def _frames(text: Text, delimiter: str, columns: list[Column], above: list[str], span: tuple[int, int]) -> Frames:
@@ -132,12 +144,11 @@ def _columns(names: Sequence[str], head: Sequence[Row], later: Sequence[Row], de
 
 
 def _holds_values(rows: Sequence[Row], index: int) -> bool:
-    cells = [cell for row in rows for cell in row.cells[index : index + 1] if cell.lower() not in numbers.MISSING]
-    return 2 * sum(map(is_value, cells)) >= len(cells)
+    return are_values(cell for row in rows for cell in row.cells[index : index + 1])
 
 
 def _is_date(cell: str) -> bool:
-    return not numbers.plain(cell) and bool(moments.read(cell))
+    return is_value(cell) and not numbers.plain(cell)
 
 
 def _states_start_and_rate(head: Sequence[Row]) -> bool:
@@ -203,8 +214,7 @@ class _Preamble:
 
     def _values(self, row: Row) -> list[bool]:
         """For each filled cell that should be a value, whether it is one."""
-        cells = (cell for cell, holds in zip(row.cells, self._holds_values, strict=False) if holds)
-        return [is_value(cell) for cell in cells if cell.lower() not in numbers.MISSING]
+        return list(map(is_value, present(compress(row.cells, self._holds_values))))
 
     def _is_data(self, row: Row) -> bool:
         """After a date, the rest of a row may be status words."""
