@@ -46,6 +46,7 @@ MIGRATIONS = [
         UNIQUE (level, bucket), UNIQUE (level, number)
     );
     """,
+    "ALTER TABLE entered ADD COLUMN is_withdrawn INTEGER DEFAULT 0;",
 ]
 """From nothing to version 1, from 1 to 2, and so on. A released one is never edited."""
 
@@ -105,9 +106,16 @@ def begin_anew(path: Path) -> tuple[sqlite3.Connection, Path]:
             # Reading stops at a bad page, so it is approached from both ends.
             for order in ("ASC", "DESC"):
                 with suppress(sqlite3.DatabaseError):
-                    for row in damaged.execute(f"SELECT * FROM {table} ORDER BY rowid {order}"):
-                        database.execute(f"INSERT OR IGNORE INTO {table} VALUES ({', '.join('?' * len(row))})", row)
+                    _copy(damaged.execute(f"SELECT * FROM {table} ORDER BY rowid {order}"), database, table)
     return database, aside
+
+
+def _copy(rows: sqlite3.Cursor, database: sqlite3.Connection, table: str) -> None:
+    """The columns are named, since a file of an earlier version has fewer."""
+    columns = [column[0] for column in rows.description]
+    query = f"INSERT OR IGNORE INTO {table} ({', '.join(columns)}) VALUES ({', '.join('?' * len(columns))})"
+    for row in rows:
+        database.execute(query, row)
 
 
 def _version(database: sqlite3.Connection, path: Path | str) -> int:

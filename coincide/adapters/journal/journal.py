@@ -30,6 +30,7 @@ _TABLES: dict[type, str] = {
     ValueRecord: "entered",
 }
 _AS_JSON = ("words", "told")
+_AS_BOOL = ("is_acknowledged", "is_withdrawn")
 
 
 class Span(NamedTuple):
@@ -155,8 +156,7 @@ class Journal:
         for row in self._database.execute(f"SELECT {', '.join(fields)} FROM {_TABLES[kind]} {clauses}", arguments):
             cells = dict(zip(fields, row, strict=True))
             cells |= {field: json.loads(cells[field]) for field in _AS_JSON if cells.get(field)}
-            if "is_acknowledged" in cells:
-                cells["is_acknowledged"] = bool(cells["is_acknowledged"])
+            cells |= {field: bool(cells[field]) for field in _AS_BOOL if field in cells}
             records.append(msgspec.convert(cells, kind))
         return records
 

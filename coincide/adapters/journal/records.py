@@ -87,6 +87,8 @@ class ValueRecord(Struct, frozen=True, kw_only=True):
     words: list[str] | None
     """The value as it would be typed, channel by channel. None if it was removed."""
     seen_ns: int
+    is_withdrawn: bool = False
+    """Whether it was removed because it turned out to be interpolated, and not by an operator."""
 
     @property
     def value(self) -> str:

@@ -10,6 +10,7 @@ from collections.abc import Awaitable, Callable, Iterable
 from contextlib import suppress
 
 from msgspec import to_builtins
+from msgspec.structs import asdict
 
 from coincide.adapters.journal.journal import Journal, Span
 from coincide.adapters.journal.records import HeldValue, ValueRecord
@@ -38,9 +39,7 @@ class Values:
     def hear(self, changes: Iterable[ValueChange], kind: type[ValueRecord] = ValueRecord) -> None:
         for change in changes:
             self.serial += 1
-            self._keeper.add(
-                kind(serial=self.serial, name=change.name, t_ns=change.t_ns, words=change.words, seen_ns=self._clock())
-            )
+            self._keeper.add(kind(serial=self.serial, seen_ns=self._clock(), **asdict(change)))
 
     def adopt(self, name: str, entries: Iterable[Entry]) -> None:
         """Values that came by no change: those of a checkpoint from before the journal, and those that wait."""
@@ -76,7 +75,7 @@ class Values:
         except UserError as error:
             log.error("%s The values since the last checkpoint are not used.", error)
             return []
-        return [ValueChange(record.name, record.t_ns, record.words) for record in records]
+        return [ValueChange(record.name, record.t_ns, record.words, record.is_withdrawn) for record in records]
 
     async def listed(self, name: str, entries: list[Entry], *, is_label: bool) -> list[Tree]:
         """The read-out's `entries` and the journal's others, in order of time."""

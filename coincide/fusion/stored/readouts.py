@@ -19,6 +19,8 @@ class ValueChange(Struct, frozen=True):
     """None if every value was removed."""
     words: list[str] | None
     """The value as it would be typed, channel by channel. None if it was removed."""
+    is_withdrawn: bool = False
+    """Whether it was removed because it turned out to be interpolated, and not by an operator."""
 
 
 class PastState(Struct, frozen=True, kw_only=True):

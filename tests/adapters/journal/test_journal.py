@@ -85,13 +85,25 @@ def test_an_earlier_format_is_migrated_but_not_by_a_reader_and_a_later_one_is_re
     path = tmp_path / "journal.sqlite"
     with closing(Journal(database.open_to_write(path))) as journal:
         journal.write([episode(1, 0)])
+    version = len(database.MIGRATIONS)
     with monkeypatch.context() as later:
         later.setattr(database, "MIGRATIONS", [*database.MIGRATIONS, "UPDATE episodes SET unit = 'bar';"])
         with closing(Journal(database.open_to_read(path))) as journal:
             assert journal.episode(1).unit == "bar"
         with closing(sqlite3.connect(path)) as untouched:
-            assert untouched.execute("PRAGMA user_version").fetchone() == (1,)
+            assert untouched.execute("PRAGMA user_version").fetchone() == (version,)
         database.open_to_write(path).close()
     for opening in database.open_to_read, database.open_to_write:
-        with pytest.raises(UserError, match=r"format 2, and this coincide reads up to 1\. Upgrade"):
+        with pytest.raises(UserError, match=rf"format {version + 1}, and this coincide reads up to {version}\. Upgrade"):
             opening(path)
+
+
+def test_the_values_of_the_first_format_are_kept_by_a_migration_and_by_a_rescue(tmp_path):
+    path = tmp_path / "journal.sqlite"
+    with closing(sqlite3.connect(path)) as first:
+        first.executescript(f"{database.MIGRATIONS[0]} PRAGMA user_version = 1;")
+        with first:
+            first.execute("INSERT INTO entered VALUES (1, 'lab', 5, NULL, 0, 0)")
+    for opened in database.open_to_read(path), database.begin_anew(path)[0]:
+        with closing(Journal(opened)) as journal:
+            assert [(each.t_ns, each.is_withdrawn) for each in journal.value_changes(0, 9)] == [(5, False)]

@@ -97,6 +97,7 @@ async def test_a_checkpoint_gives_its_values_once_and_gets_the_changes_that_came
         values.adopt("lab", held)
         saved_serial = values.serial
         later = [ValueChange("lab", at(4), ["7"]), ValueChange("lab", at(5), ["8"]), ValueChange("lab", at(5), None)]
+        later += [ValueChange("lab", at(6), ["9"]), ValueChange("lab", at(6), None, is_withdrawn=True)]
         values.hear(later)
     with start() as keeper:
         values = Values(keeper, lambda: 0)

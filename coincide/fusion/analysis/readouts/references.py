@@ -34,8 +34,6 @@ from coincide.fusion.values import Block, Tuples, to_ns
 MOMENTS_BETWEEN_RECKONINGS = 16
 """Adding up the models' memory takes milliseconds, so it is not done for every value."""
 MAX_UNTOLD_CHANGES = 1 << 14
-MAX_SINGLE_REMOVALS = 8
-"""Each costs a new model. More of them in a row are restored at once, as interpolated values were withdrawn."""
 _KINDS: dict[str, type[Target]] = {"reference": Reference, "label": Label}
 
 
@@ -183,10 +181,9 @@ class References:
         """Makes those changes again, in order. One that has been made already does nothing."""
         untold = self.take_changes()
         events = []
-        for (name, is_removal), group in groupby(changes, lambda each: (each.name, _removes_one(each))):
+        for (name, is_withdrawn), alike in groupby(changes, lambda each: (each.name, each.is_withdrawn)):
             target = self._targets.get(name)
-            alike = list(group)
-            if target and is_removal and len(alike) > MAX_SINGLE_REMOVALS:
+            if target and is_withdrawn:
                 events += target.withdraw(np.array([change.t_ns for change in alike]))
             elif target:
                 events += [event for change in alike for event in self._repeat(target, change)]
@@ -263,7 +260,3 @@ class References:
                 break
             most = most * 3 // 4
         self._data.keep(needed)
-
-
-def _removes_one(change: ValueChange) -> bool:
-    return not change.words and change.t_ns is not None

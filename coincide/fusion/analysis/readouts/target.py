@@ -267,7 +267,7 @@ class Target(ABC):
     def _withdraw_before(self, known_ns: int, t_ns: int, before_each: Callable[[ValueChange], None]) -> list[Event]:
         stamps = self.values.withdrawn_before(known_ns, t_ns)
         for stamp in stamps.tolist():
-            before_each(ValueChange(self.name, stamp, None))
+            before_each(ValueChange(self.name, stamp, None, is_withdrawn=True))
         return self.withdraw(stamps) if len(stamps) else []
 
     def _take(self, place: int) -> list[Event]:

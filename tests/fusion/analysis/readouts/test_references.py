@@ -225,3 +225,17 @@ def test_a_read_out_without_an_input_does_not_ask_for_values_that_it_has():
     verdict, problem = describe("lab", to_builtins(feed.status("lab")))
     assert verdict == f"Read-out lab, from {len(EARLY)} values: no-reader. There is no estimate yet."
     assert "no sensor matches 'flow'" in problem
+
+
+@pytest.mark.slow
+def test_many_removals_by_an_operator_are_restored_as_they_were_made():
+    feeds = [Feed(lab="reference") for _ in range(2)]
+    for feed in feeds:
+        feed.give("lab", np.arange(0, 300, 10), LAB[:300:10])
+        feed.play(0, 300)
+        feed.read_out.take_changes()
+    original, restored = feeds
+    for row in range(0, 90, 10):
+        original.read_out.remove("lab", row * NS_PER_S)
+    restored.read_out.restore(original.read_out.take_changes())
+    assert restored.status("lab") == original.status("lab")
