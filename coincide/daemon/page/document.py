@@ -7,6 +7,7 @@ from string import Template
 
 import msgspec
 
+from coincide.fusion.analysis.readouts.status import MIN_VALUES
 from coincide.fusion.values import Tree
 
 _STYLES = ("uplot/uPlot.min.css", "page.css", "operator.css")
@@ -38,7 +39,8 @@ def page_style() -> str:
 
 def _document(own_scripts: tuple[str, ...], first_panels: str, more_panels: str, data: Tree | None) -> str:
     licence = f"/* uPlot:\n{_asset('uplot/LICENSE')}*/"
-    script = "\n".join([licence, *map(_asset, (*_SCRIPTS, *own_scripts))])
+    constants = f"const MIN_VALUES = {MIN_VALUES};"
+    script = "\n".join([licence, constants, *map(_asset, (*_SCRIPTS, *own_scripts))])
     return Template(_asset("page.html")).substitute(
         style="\n".join(map(_asset, _STYLES)),
         script=script,

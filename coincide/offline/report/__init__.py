@@ -21,8 +21,8 @@ from coincide.offline.report.snapshots import ModelSnapshots
 from coincide.offline.report.test_set import TestSet, Untestable
 
 SHOWN_EVENTS = 200
-MIN_ATTRIBUTED_AUC = 0.6
-"""Below it the towers have found too little for any input to carry."""
+MIN_TELLING_AUC = 0.6
+"""Below it the towers have found too little for `z` to be of use, or for any input to carry."""
 
 
 class Report:
@@ -120,11 +120,13 @@ class Report:
         except Untestable as why:
             linear = {"auc": None, "why_not": str(why)}
         ours = test_set.distances(test_set.model)
-        is_found = summary["verdict"] == "shared" and ours["auc"] >= MIN_ATTRIBUTED_AUC
+        is_telling = bool(ours["auc"] >= MIN_TELLING_AUC)
+        is_found = summary["verdict"] == "shared" and is_telling
         sharing = [name for name, sensor in summary["sensors"].items() if sensor.get("shares")]
         return {
             "span_s": test_set.span_ns / NS_PER_S,
             "ours": ours,
+            "is_telling": is_telling,
             "linear": linear,
             "map": test_set.diffusion_map(),
             "attribution": attribution(test_set, sharing) if is_found else [],

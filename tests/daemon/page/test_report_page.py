@@ -55,7 +55,8 @@ async def test_the_report_opens_with_the_answers_and_draws_everything_in_dark_an
 
 @pytest.mark.slow
 async def test_towers_at_chance_are_not_quoted_as_evidence_and_data_without_a_file_has_a_name(tab, show, findings):
-    await show(test=findings["test"] | {"ours": findings["test"]["ours"] | {"auc": 0.475}}, files=[])
+    at_chance = {"ours": findings["test"]["ours"] | {"auc": 0.475}, "is_telling": False}
+    await show(test=findings["test"] | at_chance, files=[])
     words = await tab.inner_text("body")
     assert "47.5% of the time" not in words
     assert "use the variables and not z" in words

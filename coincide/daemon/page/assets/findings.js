@@ -1,7 +1,6 @@
 // The report's headline and opening sentences. Everything here returns text.
 
 const MAX_TOLD = 3;
-const MIN_TELLING_AUC = 0.6;
 
 function reportVerdict({ status, clocks, control, is_control, episodes }) {
   const isShared = status.verdict === "shared";
@@ -104,7 +103,7 @@ function sharingSentences({ status, test, control, is_control }) {
   if (status.verdict !== "shared")
     return [`That cannot be settled with ${counted(status.tuples, "tuple")}. Record for longer, while the rig changes.`];
   const sentences = control?.fails ? [] : quantitySentences(status);
-  if (test.ours?.auc < MIN_TELLING_AUC) {
+  if (test.ours && !test.is_telling) {
     sentences.push("The neural networks have learned little of it, so use the variables and not z.");
   } else if (test.ours) {
     const shifted = Number.isFinite(control?.auc)

@@ -1,7 +1,7 @@
 // Each read-out in its unit, with its interval, the values that were entered, and its error.
+// MIN_VALUES comes from document.py.
 
 const ENOUGH_ENTRIES = 3;
-const MIN_VALUES = 3;
 const MAX_WILD = 3;
 const MAX_DRIVERS = 4;
 
@@ -16,10 +16,8 @@ function qualityOf(status, name) {
       : [(value) => `off by ${size(value)} on average`, "the last value", "the mean"];
   if (quality === "no-reader") {
     if (role === "reference" && values >= MIN_VALUES) return ["doubt", "There is no estimate yet."];
-    return [
-      "calm",
-      `There is no estimate yet. It takes three values${role === "label" ? " of two classes" : ""}, and has ${values}.`,
-    ];
+    const needed = `${MIN_VALUES} values${role === "label" ? " of two classes" : ""}`;
+    return ["calm", `There is no estimate yet. It takes ${needed}, and has ${values}.`];
   }
   if (quality === "untested") {
     const hint =
