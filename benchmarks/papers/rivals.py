@@ -14,7 +14,7 @@ RIDGE = 1e-3
 def total_correlation(pairs):
     """The objective of Andrew et al. (2013), negated: the sum of all canonical correlations within the batch."""
     whitened = []
-    for z in (pairs.first.flatten(0, 2).double(), pairs.second.flatten(0, 2).double()):
+    for z in pairs.estimates.flatten(1, 2).double():
         z = (z - z.mean(0)) / len(z) ** 0.5
         root = torch.linalg.cholesky(z.T @ z + RIDGE * torch.eye(z.shape[1]))
         whitened.append(torch.linalg.solve_triangular(root, z.T, upper=False))
