@@ -143,6 +143,20 @@ def test_starts_and_stops_that_keep_no_timetable_are_shared():
     assert Rig(rate_hz=1 / 300).survey(**{name: machine(rng, is_on) for name in "ab"}).verdict == "shared"
 
 
+def test_common_shutdowns_are_shared_and_each_machines_own_are_not():
+    rng = np.random.default_rng(0)
+
+    def running():
+        is_on = np.ones((2880, 1), bool)
+        for start in rng.integers(0, 2832, 20):
+            is_on[start : start + rng.integers(12, 48)] = False
+        return is_on
+
+    site = running()
+    assert Rig(rate_hz=1 / 3600).survey(**{name: machine(rng, site) for name in "ab"}).verdict == "shared"
+    assert Rig(rate_hz=1 / 3600).survey(**{name: machine(rng, running()) for name in "ab"}).verdict != "shared"
+
+
 def test_a_switch_that_only_follows_the_clock_proves_nothing():
     is_on = at_work(1000, 3600).astype(float)
     assert Rig(rate_hz=1 / 3600).survey(a=is_on, b=2 * is_on).verdict != "shared"
