@@ -63,16 +63,20 @@ class StraightRun(Struct, frozen=True):
     start: Point
     end: Point
     after_ns: int
-    """The stamp of the corner before it. That is a row before `start` if an analysis lay between two rows."""
+    """The stamp of the corner before it. `start` is the later value that showed the bend."""
     tolerance: list[float]
-    """For each channel, how far rounding may take a value from the line."""
+    """For each channel, the step of the rounding."""
 
 
 class CornersState(Struct, frozen=True, kw_only=True):
     points: list[Point] = []
+    ended: list[Point] = []
+    before: list[Point] = []
     runs: list[StraightRun] = []
-    places: list[int] = []
-    """For each channel, the finest decimal place that a value has had, as a power of ten."""
+    slopes: list[list[list[float]]] = []
+    """For each of the latest corners, each channel's slope before it and after it, per nanosecond."""
+    grid: list[float] = []
+    """For each channel, the greatest number that has divided all its values."""
     digits: int = 0
     """The most significant digits that a value has had."""
     evidence: float = 0.0

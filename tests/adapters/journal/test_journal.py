@@ -94,7 +94,9 @@ def test_an_earlier_format_is_migrated_but_not_by_a_reader_and_a_later_one_is_re
             assert untouched.execute("PRAGMA user_version").fetchone() == (version,)
         database.open_to_write(path).close()
     for opening in database.open_to_read, database.open_to_write:
-        with pytest.raises(UserError, match=rf"format {version + 1}, and this coincide reads up to {version}\. Upgrade"):
+        with pytest.raises(
+            UserError, match=rf"format {version + 1}, and this coincide reads up to {version}\. Upgrade"
+        ):
             opening(path)
 
 

@@ -1,40 +1,42 @@
 """Finds the analyses in a source that a historian has interpolated: they are the corners between its straight runs.
 
-The values are cut into runs as they come. A run grows while it is straight to within the values' rounding, and is then
-split in the two that fit best. Any curve can be cut like that, so a CUSUM weighs whether it is an interpolation:
-
-1. They meet. Noise, a result that is filled forward and a sawtooth all jump from one run to the next.
-2. Their corners are sharp. A smooth or coarsely rounded quantity bends by little more than its rounding.
-3. Their slopes and turns are new. A quantised reading and a programmed ramp return to the same few.
+The values are cut into the fewest runs that each lie on a line to within their rounding. For that, a run grows until a
+value comes that no line through the others can reach. Any series can be cut so. Whether it is an interpolation is
+decided by a CUSUM of the evidence of each corner, which `broken_line` weighs.
 
 Until that is shown, no value is held back. From then on only corners are used, each once a later value shows the bend.
 """
 
 import math
+from fractions import Fraction
 
 import numpy as np
 from msgspec.structs import replace
 
+from coincide.fusion.analysis.readouts import broken_line
 from coincide.fusion.analysis.readouts.sifting import MAX_VALUES_PER_S
 from coincide.fusion.stored.readouts import CornersState, Point, StraightRun
 from coincide.fusion.values import NS_PER_S, Array, Stamps
 
-TOLERANCE_STEPS = 1.2
-"""In steps of the rounding. That of a value and that of the chord's ends add up to one."""
 MAX_DIGITS = 7
 """Many historians store 32 bits, which hold no more."""
-NEUTRAL_BEND = 4
-"""In tolerances. A smooth curve's runs bend by about two, and a corner of twice this counts in full."""
-FULL_STEPS = 4
-"""Shorter runs are more often straight by chance, so their corners must be sharper, and count for less."""
-FOUND_EVIDENCE = 3
-MAX_EVIDENCE = 8
-JUMP_EVIDENCE = -3
+FLOAT32_ERROR = 2.0**-22
+"""Per the size of a value. It adds to the rounding of the export."""
+FOUND_EVIDENCE = 15
+"""In nats. `python -m benchmarks.interpolation` measures how often real series reach it."""
+MAX_EVIDENCE = 18
+"""Two jumps undo it, so a source that stops interpolating is soon used in full again."""
+CORNER_EVIDENCE = (-9, 6)
+"""The least and the most that one corner counts for, so that no single event decides."""
+SHORT_RUN_EVIDENCE = -4
+"""For a corner beside a run of only two values. Noise has many of those, and an interpolation few."""
+CLEAR_BEND_STEPS = 2
+"""A run ends at the slightest miss, which does not yet show where it turned. A miss of this size does."""
 MAX_GAP_STEPS = 2.5
-MAX_CORNER_SHARE = 0.1
-"""Of the length of the runs about it."""
-MAX_RUNS = 32
+MAX_RUNS = 64
 COMPARED_RUNS = 8
+SAME_SLOPE_SHARE = 0.03
+"""Of the turn at a corner. Slopes or turns that differ by less are the same."""
 MAX_POINTS = 128
 
 
@@ -42,15 +44,20 @@ class Corners:
     def __init__(self, saved: CornersState) -> None:
         self._points = list(saved.points)
         """Those of the run that is still growing."""
+        self._ended = list(saved.ended)
+        """Those of the run before it, until the corner between the two is placed."""
+        self._before = list(saved.before)
+        """Those of the run that ends at the latest corner."""
         self._runs = list(saved.runs)
-        self._places = list(saved.places)
+        self._slopes = list(saved.slopes)
+        self._grid = list(saved.grid)
         self._digits = saved.digits
         self._evidence = saved.evidence
         self.is_found = saved.is_found
 
     def fits(self, value: list[float]) -> bool:
         """Once all values are removed, new ones may have another number of channels."""
-        return len(self._places) in (0, len(value))
+        return not self._points or len(self._points[-1].value) == len(value)
 
     def add(self, t_ns: int, value: list[float], *, is_used: bool) -> list[Point]:
         """Takes the source's next value. Returns those that are to be used now, and have not been.
@@ -61,91 +68,97 @@ class Corners:
         if last and 0 <= t_ns - last.t_ns < NS_PER_S / MAX_VALUES_PER_S:
             return []
         point = Point(t_ns, last.number + 1 if last else 0, value, is_used)
-        if last and t_ns > last.t_ns and self._stays_level(point):
-            self._points[-1] = point
-            return []
-
-        self._note_rounding(value)
+        if not (last and self._grid and value == last.value):
+            self._note_rounding(value)
         if last is None or t_ns < last.t_ns:
             return self._restart(point)
-        points = [*self._points, point]
-        is_straight = _distances(self._run_of(points), *_arrays(points)).max() <= 1
-        if self._follows_gap(point) and not (is_straight and len(self._points) > 2):
+
+        points = _thinned([*self._points, point])
+        is_level = len(points) == 2 and value == points[0].value
+        is_straight = is_level or broken_line.is_straight(*self._in_steps(points))
+        if self._follows_gap(point) and not (is_straight and _is_run(points[0], last)):
             return self._restart(point)
+
+        was_found = self.is_found
+        due = []
         if is_straight:
-            self._points = _thinned(points)
-            return []
-        return self._split(points)
+            self._points = points
+        else:
+            due = self._place_corner() if self._ended else []
+            self._ended = self._points
+            self._points = [point]
+        if self._ended and self.is_found == was_found and self._has_left_line():
+            due += self._place_corner()
+
+        if was_found and not self.is_found:
+            due += self._ended + self._points
+        elif self.is_found and not was_found:
+            # What came after the last corner is withdrawn, though the next corner may be among it.
+            self._ended = [replace(each, is_used=False) for each in self._ended]
+            self._points = [replace(each, is_used=False) for each in self._points]
+        return self._use(due) if due else []
 
     def straight_runs(self) -> list[StraightRun]:
-        """The latest, with the one that is still growing. What lies within them is no analysis."""
-        runs = []
-        for before, run in zip([None, *self._runs], [*self._runs, self._run_of(self._points)], strict=True):
-            is_second = before is not None and _steps(before) == 1 and before.end.t_ns == run.start.t_ns
-            runs.append(replace(run, after_ns=before.start.t_ns) if before and is_second else run)
-        return [run for run in runs if _steps(run) > 1]
+        """The latest, and the way on from their last corner. What lies within them is no analysis."""
+        corner = self._runs[-1].end
+        runs = [run for run in self._runs if _is_run(run.start, run.end)]
+        ends = [*self._ended[-1:], self._points[-1]]
+        return runs + [self._run_of(corner, end, corner.t_ns) for end in ends]
 
     def state(self) -> CornersState:
         return CornersState(
             points=list(self._points),
+            ended=list(self._ended),
+            before=list(self._before),
             runs=list(self._runs),
-            places=list(self._places),
+            slopes=list(self._slopes),
+            grid=list(self._grid),
             digits=self._digits,
             evidence=self._evidence,
             is_found=self.is_found,
         )
 
-    def _stays_level(self, point: Point) -> bool:
-        """The inside of a level stretch tells nothing, and a source that is filled forward has little else."""
-        return len(self._points) > 2 and point.value == self._points[-1].value == self._points[-2].value
-
     def _follows_gap(self, point: Point) -> bool:
         if not self.is_found:
             return False
-        step_ns = np.median([_duration_ns(run) / _steps(run) for run in self._runs[-COMPARED_RUNS:]])
+        runs = self._runs[-COMPARED_RUNS:]
+        step_ns = np.median([(run.end.t_ns - run.start.t_ns) / _steps(run.start, run.end) for run in runs])
         return bool(point.t_ns - self._points[-1].t_ns > MAX_GAP_STEPS * step_ns)
 
     def _restart(self, point: Point) -> list[Point]:
         """A value that comes by itself is used at once. After two of them, the source no longer interpolates."""
         due = [point] if self.is_found else []
-        if len(self._points) == 1:
+        if len(self._points) == 1 and not (self._before or self._ended):
             self._weigh(-math.inf)
+        self._before = []
+        self._ended = []
         self._points = [point]
         return self._use(due)
 
-    def _split(self, points: list[Point]) -> list[Point]:
+    def _has_left_line(self) -> bool:
+        times, values = self._in_steps([self._ended[0], self._ended[-1], self._points[-1]])
+        return bool(np.abs(values[2] - values[1] / times[1]).max() > CLEAR_BEND_STEPS)
+
+    def _place_corner(self) -> list[Point]:
+        """That between the run which has ended and the growing one. Returns the values that it makes due."""
+        ended = self._ended
+        place = broken_line.best_corner(*self._in_steps(ended + self._points), len(ended))
+        after_ns = self._runs[-1].end.t_ns if self._before else ended[0].t_ns
         was_found = self.is_found
-        corner = _best_corner(*_arrays(points), self._tolerance(points))
-        run = self._run_of(points[: corner + 1])
-        self._runs = [*self._runs[1 - MAX_RUNS :], run]
-        self._points = points[corner:]
-        self._weigh(self._latest_evidence())
+        if self._before:
+            self._weigh(self._evidence_of(self._before, ended[: place + 1]))
+        self._runs = [*self._runs[1 - MAX_RUNS :], self._run_of(ended[0], ended[place], after_ns)]
+        self._before = ended
+        self._ended = []
 
-        if was_found and not self.is_found:
-            due = [each.end for each in self._runs[-COMPARED_RUNS:]] + self._points[1:]
-        elif not self.is_found:
-            due = []
-        elif not was_found:
-            due = [each.end for each in self._runs if _steps(each) > 1]
-            self._points[-1] = replace(self._points[-1], is_used=False)
-        else:
-            due = [run.end] if self._ends_at_new_corner() else []
-        return self._use(due)
-
-    def _ends_at_new_corner(self) -> bool:
-        """An analysis between two rows makes a corner of both, and rounding blurs it further. It must count once."""
-        before, run = self._runs[-2:]
-        return run in self._main_runs() or (_steps(run) > 1 and _bend(before, run) > NEUTRAL_BEND)
-
-    def _main_runs(self) -> list[StraightRun]:
-        """The latest, without those that are so short that they may be part of a corner."""
-        runs = self._runs[-COMPARED_RUNS:]
-        corner_steps = max(1, MAX_CORNER_SHARE * max(map(_steps, runs)))
-        return [run for run in runs if _steps(run) > corner_steps]
+        if was_found:
+            return [ended[place]] if _is_run(ended[0], ended[-1]) else ended
+        return [run.end for run in self._runs if _is_run(run.start, run.end)] if self.is_found else []
 
     def _use(self, due: list[Point]) -> list[Point]:
         new = [point for point in due if not point.is_used]
         used = {point.t_ns: replace(point, is_used=True) for point in new}
+        self._ended = [used.get(point.t_ns, point) for point in self._ended]
         self._points = [used.get(point.t_ns, point) for point in self._points]
         self._runs = [replace(run, end=used[run.end.t_ns]) if run.end.t_ns in used else run for run in self._runs]
         return new
@@ -154,113 +167,85 @@ class Corners:
         self._evidence = min(max(self._evidence + evidence, 0.0), MAX_EVIDENCE)
         self.is_found = self._evidence > 0 if self.is_found else self._evidence >= FOUND_EVIDENCE
 
-    def _latest_evidence(self) -> float:
-        """What the corner before the latest run says for interpolation: from -1 to 1, unless it is a jump."""
-        if [_steps(each) for each in self._runs[-2:]] == [1, 1]:
-            return JUMP_EVIDENCE
-        main = self._main_runs()
-        if len(main) < 2 or main[-1] != self._runs[-1] or main[-1].start.t_ns < main[-2].end.t_ns:
-            return 0.0
-        *earlier, run = main
-        before = earlier[-1]
-        if _is_jump(before, run):
-            return JUMP_EVIDENCE
+    def _evidence_of(self, before: list[Point], after: list[Point]) -> float:
+        """A programmed ramp and a quantised reading are broken lines too, but they repeat their slopes or turns."""
+        least, most = CORNER_EVIDENCE
+        is_run = [_is_run(each[0], each[-1]) for each in (before, after)]
+        if not any(is_run):
+            return least
+        points = before + after
+        rows = np.array([point.number for point in points])
+        fit = broken_line.weigh(*self._in_steps(points), rows, len(before))
+        if fit.evidence <= least:
+            return least
+        slopes = fit.slopes * self._step(points) / (points[-1].t_ns - points[0].t_ns)
+        is_familiar = _is_familiar(slopes, np.array(self._slopes).reshape(-1, *slopes.shape))
+        self._slopes = [*self._slopes[1 - COMPARED_RUNS :], slopes.tolist()]
+        if not all(is_run):
+            return SHORT_RUN_EVIDENCE
+        return min(fit.evidence, 0 if is_familiar else most)
 
-        steps = min(_steps(before), _steps(run))
-        weight = min(1, (steps - 1) / (FULL_STEPS - 1))
-        neutral_bend = NEUTRAL_BEND * (1 + (FULL_STEPS / steps) ** 2)
-        evidence = weight * math.log2(min(max(_bend(before, run) / neutral_bend, 0.5), 2))
-        return min(evidence, 0.0) if _is_familiar(run, earlier) else evidence
-
-    def _run_of(self, points: list[Point]) -> StraightRun:
-        return StraightRun(points[0], points[-1], points[0].t_ns, self._tolerance(points))
+    def _run_of(self, start: Point, end: Point, after_ns: int) -> StraightRun:
+        return StraightRun(start, end, after_ns, self._step([start, end]).tolist())
 
     def _note_rounding(self, value: list[float]) -> None:
-        """An export rounds to a decimal place or to a number of digits, and the finest that it has shown is its own."""
-        self._places = self._places or [0] * len(value)
+        """An export rounds to a number of digits, or to a grid such as 0.1 or 0.25, which divides all its values."""
+        self._grid = self._grid or [0.0] * len(value)
         for channel, number in enumerate(value):
-            digits, exponent = _written(number)
-            self._digits = max(self._digits, digits)
-            self._places[channel] = min(self._places[channel], exponent - digits + 1)
+            written = f"{abs(number):.{MAX_DIGITS - 1}e}"
+            self._digits = max(self._digits, len(written.partition("e")[0].rstrip("0")) - 1)
+            self._grid[channel] = float(_common_divisor(Fraction(written), Fraction(repr(self._grid[channel]))))
 
-    def _tolerance(self, points: list[Point]) -> list[float]:
-        tolerance = []
-        for place, first, last in zip(self._places, points[0].value, points[-1].value, strict=True):
-            exponent = _written(max(abs(first), abs(last)))[1]
-            tolerance.append(TOLERANCE_STEPS * 10.0 ** max(place, exponent - self._digits + 1, -300))
-        return tolerance
+    def _step(self, points: list[Point]) -> Array:
+        """The step of each channel's rounding, at the size of those values."""
+        size = np.abs([point.value for point in points]).max(0).clip(1e-290)
+        last_digit = 10.0 ** (np.floor(np.log10(size)) - self._digits + 1)
+        return np.maximum(self._grid, last_digit) + FLOAT32_ERROR * size
+
+    def _in_steps(self, points: list[Point]) -> tuple[Array, Array]:
+        """Their times, from 0 to 1, and their values in steps of the rounding."""
+        elapsed_ns = np.array([point.t_ns - points[0].t_ns for point in points], float)
+        values = np.array([point.value for point in points]) / self._step(points)
+        return elapsed_ns / elapsed_ns[-1], values - values[0]
 
 
 def lie_within(runs: list[StraightRun], t_ns: Stamps, values: Array) -> Array:
     """Which values lie on one of those runs, between its corners. One that was typed meanwhile lies off it."""
     is_within = np.zeros(len(t_ns), bool)
     for run in runs:
-        is_within |= (run.after_ns < t_ns) & (t_ns < run.end.t_ns) & (_distances(run, t_ns, values) <= 2)
+        share = (t_ns - run.start.t_ns) / (run.end.t_ns - run.start.t_ns)
+        chord = np.outer(share, np.subtract(run.end.value, run.start.value)) + run.start.value
+        is_on_line = (np.abs(values - chord) <= 2 * broken_line.MAX_MISS_STEPS * np.array(run.tolerance)).all(1)
+        is_within |= (run.after_ns < t_ns) & (t_ns < run.end.t_ns) & is_on_line
     return is_within
 
 
-def _written(number: float) -> tuple[int, int]:
-    """How many significant digits it has, and the power of ten of the first."""
-    mantissa, _, exponent = f"{abs(number):.{MAX_DIGITS - 1}e}".partition("e")
-    return len(mantissa.rstrip("0")) - 1, int(exponent)
+def _common_divisor(one: Fraction, other: Fraction) -> Fraction:
+    numerator = math.gcd(one.numerator * other.denominator, other.numerator * one.denominator)
+    return Fraction(numerator, one.denominator * other.denominator)
 
 
 def _thinned(points: list[Point]) -> list[Point]:
-    """The latest all stay, since the next corner is among them."""
+    """The inside of a level stretch tells nothing. Of too many others the latest stay, for the next corner."""
+    if len(points) > 2 and points[-1].value == points[-2].value == points[-3].value:
+        return [*points[:-2], points[-1]]
     half = MAX_POINTS // 2
     return points if len(points) <= MAX_POINTS else points[:half:2] + points[half:]
 
 
-def _arrays(points: list[Point]) -> tuple[Stamps, Array]:
-    return np.array([point.t_ns for point in points]), np.array([point.value for point in points])
+def _steps(start: Point, end: Point) -> int:
+    return end.number - start.number
 
 
-def _best_corner(t_ns: Stamps, values: Array, tolerance: list[float]) -> int:
-    """The place of the value through which two chords fit all the values best, by least squares."""
-    share = (t_ns - t_ns[0]) / (t_ns[-1] - t_ns[0])
-    offsets = (values - values[0] - np.outer(share, values[-1] - values[0])) / tolerance
-    corners = share[1:-1, None]
-    tents = np.minimum(share / corners, (1 - share) / (1 - corners))
-    misses = offsets - tents[:, :, None] * offsets[1:-1, None]
-    return 1 + int(np.square(misses).sum((1, 2)).argmin())
+def _is_run(start: Point, end: Point) -> bool:
+    """Any two values lie on a line, so it takes a third between them."""
+    return _steps(start, end) > 1
 
 
-def _steps(run: StraightRun) -> int:
-    return run.end.number - run.start.number
-
-
-def _duration_ns(run: StraightRun) -> int:
-    return run.end.t_ns - run.start.t_ns
-
-
-def _slope(run: StraightRun) -> Array:
-    return np.subtract(run.end.value, run.start.value) / _duration_ns(run)
-
-
-def _distances(run: StraightRun, t_ns: Stamps, values: Array) -> Array:
-    """From the run's chord, in tolerances."""
-    chord = np.outer(t_ns - run.start.t_ns, _slope(run)) + run.start.value
-    return (np.abs(values - chord) / run.tolerance).max(1)
-
-
-def _bend(one: StraightRun, other: StraightRun) -> float:
-    """How far their directions part over the shorter of the two, in tolerances."""
-    parting = np.abs(_slope(one) - _slope(other)) * min(_duration_ns(one), _duration_ns(other))
-    return float((parting / np.maximum(one.tolerance, other.tolerance)).max())
-
-
-def _is_familiar(run: StraightRun, earlier: list[StraightRun]) -> bool:
-    """Whether its slope has been there before, or has changed by just as much before."""
-    if any(_bend(other, run) <= 1 for other in earlier):
-        return True
-    runs = [*earlier, run]
-    turns = np.abs(np.diff([_slope(each) for each in runs], axis=0))
-    partings = np.abs(turns[:-1] - turns[-1]) * min(map(_duration_ns, runs))
-    return bool((partings <= run.tolerance).all(1).any())
-
-
-def _is_jump(before: StraightRun, after: StraightRun) -> bool:
-    """If two runs meet, the way from the end of one to the start of the other is no steeper or flatter than both."""
-    low, high = np.sort([_slope(before), _slope(after)], axis=0) * (after.start.t_ns - before.end.t_ns)
-    rise = np.subtract(after.start.value, before.end.value)
-    return bool((np.abs(rise - rise.clip(low, high)) / after.tolerance > NEUTRAL_BEND).any())
+def _is_familiar(slopes: Array, earlier: Array) -> bool:
+    """`slopes` are those before and after a corner, as (2, channels), and `earlier` has those of other corners."""
+    turn = np.abs(slopes[1] - slopes[0])
+    tolerance = SAME_SLOPE_SHARE * turn + 1e-9 * turn.max()
+    has_same_slope = (np.abs(earlier[:, 0] - slopes[1]) <= tolerance).all(1)
+    has_same_turn = (np.abs(np.abs(earlier[:, 1] - earlier[:, 0]) - turn) <= tolerance).all(1)
+    return bool((has_same_slope | has_same_turn).any())

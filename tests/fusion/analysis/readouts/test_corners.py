@@ -99,12 +99,34 @@ def test_corners_are_found_although_the_line_moves_by_less_than_its_rounding_in_
     assert late == pytest.approx(times[6:10], abs=40)
 
 
+@pytest.mark.parametrize("step", [0.1, 0.25, 5])
+@pytest.mark.parametrize("rows_apart", [12, 48])
+def test_corners_are_found_although_analyses_differ_by_only_five_steps_of_the_rounding(rows_apart, step):
+    times = rows_apart * np.arange(41)
+    values = step * np.interp(np.arange(times[-1]), times, (300 + 5 * _NOISE[:41]).round()).round()
+    late = np.array([row for rows in used(values).values() for row in rows if row > 19.5 * rows_apart]) / rows_apart
+    assert 12 <= len(late) <= 20
+    assert np.median(np.abs(late - late.round())) < 0.1
+
+
+@pytest.mark.slow
+def test_a_coarsely_rounded_interpolation_leaves_no_made_up_values_and_does_not_understate_the_error():
+    feed = Feed(lab="reference")
+    feed.give("lab", np.arange(700), 2 * np.interp(np.arange(700), ANALYSES, (LAB[ANALYSES] / 2).round()).round())
+    feed.play(0, 400)
+    columns = feed.play(400, 700)
+    assert len(ANALYSES) / 2 < len(listed(feed)) <= len(ANALYSES)
+    assert feed.status("lab").error > error(columns, slice(400, 700))
+
+
 @pytest.mark.parametrize(
     "values",
     [
         pytest.param(_NOISE.round(2), id="noise"),
         pytest.param((7 + 0.1 * _NOISE.cumsum()).round(1), id="coarse"),
+        pytest.param((5 * np.sin(_TIME / 60) + 0.2 * _NOISE).round(), id="flickering"),
         pytest.param(np.sin(_TIME / 40), id="smooth"),
+        pytest.param((60 * gaussian_filter1d(_NOISE, 10)).round(), id="smooth and coarse"),
         pytest.param(np.sin(_TIME / 90).round(3), id="smooth and rounded"),
         pytest.param((5 * gaussian_filter1d(_NOISE, 2)).round(1), id="quick and rounded"),
         pytest.param((0.00732 * (200 * np.sin(_TIME / 23)).round()).round(4), id="quantised"),
