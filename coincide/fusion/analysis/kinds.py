@@ -9,6 +9,7 @@ from enum import StrEnum
 from typing import NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from coincide.fusion.values import Array
 
@@ -20,6 +21,10 @@ MAX_PARTIAL_RESET_SHARE = 0.05
 """A channel that falls more often, and does not begin again from zero, is a level with a sawtooth."""
 RESTART_RISES = 1.5
 """A total that begins again from zero first reads one usual rise, and no more than so many."""
+MAX_GIVEN_BACK = 0.1
+"""The share of its gains by which a total may step back, resets apart."""
+DECLINE_READINGS = 10
+"""Jitter falls so many times in a row once in 11!, or 40 million, readings. A channel that does so is declining."""
 MAX_SET_POINT_MOVES = 0.05
 """The share of its readings at which a set point changes."""
 TURNS = (2 * np.pi, 360.0)
@@ -130,25 +135,36 @@ def circle_around(readings: Array) -> Circle:
 
 
 def increments(totals: Array) -> Array:
-    """What was added since the reading before, along the first axis. NaN for the first, and at a reset."""
+    """What was added since the reading before, along the first axis. NaN for the first, and where it fell."""
     added = np.diff(totals, axis=0, prepend=np.nan)
     return np.where(added < 0, np.nan, added)
 
 
 def _is_total(readings: Array, changes: Array) -> bool:
-    """It rises often, and falls only to begin again.
+    """It rises often, and keeps what it has gained until it begins again."""
+    rises = changes[changes > 0]
+    is_reset = (changes < 0) & (np.abs(readings[1:]) < readings[:-1] / 2)
+    if len(rises) < MIN_READINGS - 1 or is_reset.sum() > MAX_RESET_SHARE * len(rises):
+        return False
+    if not _keeps_its_gains(changes[~is_reset]):
+        return False
+    is_rare = is_reset.sum() <= MAX_PARTIAL_RESET_SHARE * len(rises)
+    return bool(is_rare or np.median(np.abs(readings[1:][is_reset])) <= RESTART_RISES * np.median(rises))
 
-    No lesser step back is allowed, since a level that a historian has interpolated rises as steadily between its steps.
+
+def _keeps_its_gains(changes: Array) -> bool:
+    """A total steps back only by a correction or by jitter, which are small and brief.
+
+    A level may rise as steadily, above all if a historian has interpolated it. But it gives back about as much as it
+    has gained, or it goes on falling for a while.
     """
-    falls = changes < 0
-    rises = changes > 0
-    if rises.sum() < MIN_READINGS - 1 or falls.sum() > MAX_RESET_SHARE * rises.sum():
+    rises = changes[changes > 0]
+    is_fall = changes < 0
+    # One great step up, as from a dead reading, must not pay for all of a level's falls.
+    gained = np.minimum(rises, np.quantile(rises, 0.9)).sum()
+    if -changes[is_fall].sum() > MAX_GIVEN_BACK * gained:
         return False
-    restarts = np.abs(readings[1:][falls])
-    if not (restarts < readings[:-1][falls] / 2).all():
-        return False
-    is_rare = falls.sum() <= MAX_PARTIAL_RESET_SHARE * rises.sum()
-    return bool(is_rare or np.median(restarts) <= RESTART_RISES * np.median(changes[rises]))
+    return not sliding_window_view(is_fall, DECLINE_READINGS).all(1).any()
 
 
 def _creeps(moves: Array) -> bool:
