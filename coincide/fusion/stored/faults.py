@@ -74,6 +74,7 @@ class FindingState(Struct, frozen=True):
     sound_since_ns: int = 0
     age: int = 0
     unfollowed: float = 0.0
+    is_proven: bool = False
 
 
 class AngleState(Struct, frozen=True):

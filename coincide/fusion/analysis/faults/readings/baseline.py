@@ -81,13 +81,13 @@ class Baseline(NamedTuple):
     ) -> Self:
         """`held` has the relations that are kept for channels which are accused or silent."""
         residuals = points.residuals
-        history = _without_wild_values(coding.levels(points.sound))
+        history = without_wild_values(coding.levels(points.sound))
         is_held = np.isin(np.arange(history.shape[1]), list(held))
         current = Habits.of(history)
         habits = current.after(earlier) if earlier else current
         table = filled(history, held)
         scale = as_scale(np.maximum(habits.reach, 0.3 * table.std(0)), table[0])
-        regression = Regression.fit(table, scale, RIDGE + RIDGE_PER_CHANNEL * len(scale) / len(table))
+        regression = Regression.fit(table, scale, ridge_for(table))
         armed = habits.counts >= ARMING_POINTS
         linked = find_links(np.where(is_held, table, history), history - residuals, regression.precision)
         return cls(
@@ -145,13 +145,18 @@ class Baseline(NamedTuple):
         return self.habits.moving_share > MIN_MOVING_SHARE
 
 
+def ridge_for(table: Array) -> float:
+    points, channels = table.shape
+    return RIDGE + RIDGE_PER_CHANNEL * float(channels / points)
+
+
 def _default_tolerances(table: Array, reach: Array) -> Array:
     swing = medians(np.abs(table[SWING_POINTS::4] - table[:-SWING_POINTS:4]))
     unshifted = np.fmin(np.maximum(MAX_SPREAD_SWINGS * swing, reach / 2), reach)
     return np.array([TOLERANCE_SPREADS * unshifted, UNPREDICTED_TOLERANCE_SPREADS * reach])
 
 
-def _without_wild_values(levels: Array) -> Array:
+def without_wild_values(levels: Array) -> Array:
     share = max(0.01, 2 / len(levels))
     low, high = quantiles(levels, [share, 1 - share])
     margin = WILD_RANGES * (high - low)

@@ -4,7 +4,7 @@ The input is a finding and the points that follow. The output is the evidence, a
 it has stepped back, or its readings fit its kept relation better than they fit the fault. Points at which the two would
 not differ say nothing. So an inverter that reads a fifth low is not cleared at night, when zero is right either way.
 
-A second sum counts the points at which a small step could not be seen even if it were still there.
+A second sum counts the points at which a small step or drift could not be seen even if it were still there.
 """
 
 from typing import NamedTuple
@@ -44,6 +44,8 @@ class _Residuals(NamedTuple):
     values: Array
     errors: Array
     """The usual size of the values, which grows while witnesses are absent or in a state that is new to them."""
+    wandering: Array
+    """How far the values of a sound channel may have moved since the relation was learned."""
 
 
 def course_of(finding: Finding, levels: Array, start: int) -> Course:
@@ -52,7 +54,9 @@ def course_of(finding: Finding, levels: Array, start: int) -> Course:
     readings = levels[:, finding.channel]
     inflation = finding.error / finding.relation.regression.deviation[0]
     errors = inflation * prediction.deviation * np.sqrt(np.maximum(prediction.distances / 2, 1))
-    residuals = _Residuals(readings, readings - prediction.expected, errors)
+    ages = np.maximum(finding.age + np.arange(len(levels)) - start, 0)
+    wandering = errors * np.sqrt(1 + ages / AGEING_POINTS)
+    residuals = _Residuals(readings, readings - prediction.expected, errors, wandering)
     gains = np.where(np.isnan(readings), np.nan, _evidence(finding, residuals))
     evidence = _cusum(finding.evidence, gains[start:])
     # A little evidence may have gathered by chance before the channel came back at a stroke.
@@ -60,8 +64,7 @@ def course_of(finding: Finding, levels: Array, start: int) -> Course:
     is_return = is_sudden | (delayed(evidence, 1, finding.evidence) <= 0)
     unfollowed = np.zeros(len(evidence))
     if finding.may_lapse:
-        ages = np.maximum(finding.age + np.arange(len(levels)) - start, 0)
-        unfollowed = _cusum(finding.unfollowed, _unfollowed(finding, residuals, ages)[start:])
+        unfollowed = _cusum(finding.unfollowed, _unfollowed(finding, residuals)[start:])
     return Course(evidence, is_return, unfollowed, residuals.values)
 
 
@@ -73,7 +76,7 @@ def _cusum(before: float, gains: Array) -> Array:
 
 def _evidence(finding: Finding, residuals: _Residuals) -> Array:
     """What each point says for a sound channel, from minus `CLEARING_POINTS` to one."""
-    readings, values, errors = residuals
+    readings, values, errors, wandering = residuals
     if finding.symptom == Symptom.RANGE:
         return np.where((readings >= finding.low) & (readings <= finding.high), 1, -CLEARING_POINTS)
     if finding.symptom == Symptom.UNRELATED:
@@ -95,15 +98,22 @@ def _evidence(finding: Finding, residuals: _Residuals) -> Array:
     if finding.symptom == Symptom.JUMP:
         is_undone |= _has_stepped_back(readings, values, finding.size)
     is_undone &= _is_possible(finding, readings)
-    return np.where(is_undone, 1, _gains(sizes, values, errors, is_near))
+    gains = _gains(sizes, values, errors, is_near)
+    if finding.is_proven and finding.symptom != Symptom.DRIFT:
+        # It never lapses, so its relation grows old, and may come to fit the faulty readings by chance.
+        gains = np.where(np.abs(sizes) > MIN_CLEARED_ERRORS * wandering, gains, np.minimum(gains, 0))
+    return np.where(is_undone, 1, gains)
 
 
-def _unfollowed(finding: Finding, residuals: _Residuals, ages: Array) -> Array:
-    """1 where the step could not be seen even if it were there, -1 where it could, and NaN while nothing moves."""
-    readings, values, errors = residuals
+def _unfollowed(finding: Finding, residuals: _Residuals) -> Array:
+    """1 where the fault could not be seen even if it were there, -1 where it could, and NaN while nothing moves."""
+    readings, values, errors, wandering = residuals
     size = abs(finding.size)
     shown = np.sign(finding.size) * values
-    is_telling = size > TELLING_ERRORS * errors * np.sqrt(1 + ages / AGEING_POINTS)
+    is_moving = np.abs(readings - delayed(readings, 1, np.nan)) > 0
+    if finding.symptom == Symptom.DRIFT:
+        return np.where(shown > TELLING_ERRORS * wandering, -1, np.where(is_moving, 1, np.nan))
+    is_telling = size > TELLING_ERRORS * wandering
     is_plain = np.fmax(size, shown) > min(
         PLAIN_ERRORS * finding.error, PLAIN_RANGE_SHARE * (finding.high - finding.low)
     )
@@ -113,7 +123,6 @@ def _unfollowed(finding: Finding, residuals: _Residuals, ages: Array) -> Array:
     else:
         shows = shown > min(size / 2, TELLING_ERRORS * finding.error)
     is_still_there = ~_is_possible(finding, readings) & (np.abs(readings - finding.reading) < size / 2)
-    is_moving = np.abs(readings - delayed(readings, 1, np.nan)) > 0
     return np.where(is_telling | (is_plain & shows) | is_still_there, -1, np.where(is_moving, 1, np.nan))
 
 

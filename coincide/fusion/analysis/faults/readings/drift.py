@@ -2,7 +2,7 @@
 
 The baseline follows seasons and wear, so it would learn a slow drift too. A few earlier regressions are therefore kept
 as anchors. An anchor may speak only of a channel that it has predicted well since it was fitted, and only while the
-other channels are in a state that it knows.
+other channels are in a state that it knows. `trend.py` does not need that, but sees no further back than the history.
 """
 
 from typing import NamedTuple
@@ -58,6 +58,8 @@ class Drift(NamedTuple):
     relation: Relation
     error: float
     size: float
+    is_proven: bool
+    """Whether a relation that had held for long has shown it. If not, it may be a filter that clogs, or the like."""
 
 
 def with_anchor(anchors: list[Anchor], baseline: Baseline, points: int) -> list[Anchor]:
@@ -88,7 +90,7 @@ def find_drift(anchors: list[Anchor], history: Array, baseline: Baseline, strict
         is_familiar = np.median(relation.predict(window).distances) < MAX_DISTANCE
         is_even = robust_deviations(residuals - size).item() < MAX_SCATTER_ERRORS * error
         if is_familiar and is_even and _has_two_witnesses(anchor, window, absent, channel, baseline):
-            return Drift(channel, relation, float(error), size)
+            return Drift(channel, relation, float(error), size, is_proven=True)
     return None
 
 

@@ -15,7 +15,7 @@ from coincide.fusion.values import Array
 CLEARING_POINTS = 6
 """The evidence that ends a finding. No point counts for more than one."""
 LAPSING_POINTS = 64
-"""A step that cannot be followed for so long lapses. The channel is learned as it is, and stays flagged."""
+"""A fault that cannot be followed for so long lapses. The channel is learned as it is, and stays flagged."""
 
 
 class Symptom(StrEnum):
@@ -85,11 +85,14 @@ class Finding(NamedTuple):
     """In points."""
     unfollowed: float = 0.0
     """The points at which nothing could tell whether the fault is still there, less those at which something could."""
+    is_proven: bool = False
+    """It is too clear for chance, and the other channels would have followed a change in the process."""
 
     @property
     def may_lapse(self) -> bool:
-        """Only a step in one channel may, since it could be the process's own, which nothing will ever undo."""
-        return self.symptom in (Symptom.BIAS, Symptom.JUMP) and self.rival is None
+        """Only a step or a drift in one channel may, since it could be the process's own, which nothing will undo."""
+        is_lone = self.symptom in (Symptom.BIAS, Symptom.JUMP, Symptom.DRIFT) and self.rival is None
+        return is_lone and not self.is_proven
 
     @property
     def has_lapsed(self) -> bool:

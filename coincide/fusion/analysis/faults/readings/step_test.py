@@ -12,6 +12,8 @@ from coincide.fusion.values import Array
 
 STEP_LIMIT = 5.8
 """In standard errors. On the real plants of docs/results/plant.md, chance passes it once in some 3,000 rows."""
+PROOF_LIMIT = 2 * STEP_LIMIT
+"""No sound tag that others predict took a lasting step of so many standard errors, in 14 real recordings."""
 HABIT_MARGIN = 1.7
 MAX_HABIT_LIMITS = 4
 """A tag that often steps by itself, as one that operators move does, must step so many times further than it usually

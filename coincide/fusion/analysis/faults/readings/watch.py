@@ -23,6 +23,8 @@ from coincide.fusion.analysis.faults.readings.history import History
 from coincide.fusion.analysis.faults.readings.outlook import Foresight, Outlook, Points
 from coincide.fusion.analysis.faults.readings.regression import Relation
 from coincide.fusion.analysis.faults.readings.review import early_faults
+from coincide.fusion.analysis.faults.readings.step_test import PROOF_LIMIT
+from coincide.fusion.analysis.faults.readings.trend import find_trend
 from coincide.fusion.stats.places import rearranged
 from coincide.fusion.values import Array
 
@@ -285,7 +287,9 @@ class Watch:
             is_whole = suspicion.symptom == Symptom.UNRELATED
             relation = regression.relation(suspicion.channel, left_out, siblings if is_whole else None)
             error = baseline.inflation[suspicion.channel] * relation.regression.deviation[0]
-            findings.append(self._record(suspicion, int(t_ns[suspicion.onset]), relation, float(error)))
+            is_clear = self.recent.step_scores[-1, suspicion.channel] > PROOF_LIMIT
+            is_proven = bool(is_clear and baseline.predicted[suspicion.channel])
+            findings.append(self._record(suspicion, int(t_ns[suspicion.onset]), relation, float(error), is_proven))
         return findings
 
     def _open_drift(self) -> list[Finding]:
@@ -293,14 +297,23 @@ class Watch:
             return []
         levels = np.where(self.accused, np.nan, self.coding.levels(self.history.sound))
         found = drift.find_drift(self.anchors, levels, self.baseline, self.strictness)
+        found = found or find_trend(levels, self._is_measured(), self.baseline, self.strictness)
         if not found:
             return []
         residuals = levels[:, found.channel] - found.relation.predict(levels).expected
         onset = onset_of(np.sign(found.size) * residuals, found.error)
         suspicion = Suspicion(found.channel, Symptom.DRIFT, onset, found.size)
-        return [self._record(suspicion, int(self.history.t_ns[onset]), found.relation, found.error)]
+        return [self._record(suspicion, int(self.history.t_ns[onset]), found.relation, found.error, found.is_proven)]
 
-    def _record(self, suspicion: Suspicion, since_ns: int, relation: Relation, error: float) -> Finding:
+    def _is_measured(self) -> Array:
+        """Marks the readings that have been judged as their channel now is. One that has lapsed is flagged already."""
+        is_measured = ~np.isnan(self.history.residuals)
+        is_measured[:, list(self.cases.lapsed)] = False
+        return is_measured
+
+    def _record(
+        self, suspicion: Suspicion, since_ns: int, relation: Relation, error: float, is_proven: bool
+    ) -> Finding:
         """Opens the finding, and takes back what was learned of the channel since its onset."""
         assert self.baseline
         channel = suspicion.channel
@@ -323,6 +336,7 @@ class Watch:
             rival=suspicion.rival,
             offset=suspicion.size,
             age=len(self.history.t_ns[self.history.t_ns > since_ns]),
+            is_proven=is_proven,
         )
         self.recent = self.recent.marked(channel, since_ns, is_faulty=True)
         self.history = self.history.marked(channel, since_ns, is_faulty=True)
