@@ -219,13 +219,12 @@ def lasting(folder):
         for size, tag in zip(BIAS_SPREADS[:2], rng.permutation(sound), strict=False):
             for episode in spoiled(plant, readings[:LASTING_ROWS], tag, rng.choice([-1, 1]) * size * spreads[tag])[:1]:
                 if episode.raised_ns < (plant.row + BIAS_ROWS) * HOUR_NS:
-                    outcomes[
-                        "bias cleared" if episode.end_ns else "bias lapsed" if episode.cleared_ns else "bias open"
-                    ] += 1
+                    outcomes[f"bias {episode.outcome}"] += 1
         is_vouched = np.array([tag.vouched for tag in plant.status.sensors.values()])
         for tag in rng.permutation(sound[is_vouched[sound]])[:1]:
             drift = np.linspace(0, rng.choice([-1, 1]) * DRIFT_SPREADS * spreads[tag], DRIFT_ROWS)
-            outcomes["drift named" if spoiled(plant, readings, tag, drift) else "drift missed"] += 1
+            episodes = spoiled(plant, readings, tag, drift)
+            outcomes[f"drift {episodes[0].outcome if episodes else 'missed'}"] += 1
     print(dict(sorted(outcomes.items())))
 
 
@@ -245,7 +244,7 @@ def walks(rigs):
 def novelty_after(history):
     widths = {"all": history.shape[1]}
     saved = Plant(widths).play(history).detector.state()
-    return lambda x: np.nan_to_num(Plant(widths, saved).play(x(x), learning=False).column("novelty"))
+    return lambda x: np.nan_to_num(Plant(widths, saved).play(x, learning=False).column("novelty"))
 
 
 def pca_after(history):

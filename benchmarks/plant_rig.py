@@ -54,7 +54,8 @@ class Plant:
         return self
 
     def _score_and_judge(self, readings, estimates, conditions):
-        expected, novelty = self.detector.snapshot(np.ones(len(estimates), bool), self.alarm.accused)
+        sound = np.ones(len(estimates), bool)
+        expected, novelty = self.detector.snapshot(sound, self.alarm.accused, self.alarm.changed)
         scores = self._filter.score(readings, novelty)
         columns = {"novelty": scores.novelty} | (expected.columns(readings, estimates) if self._wants_expected else {})
         for name, column in columns.items():

@@ -53,7 +53,8 @@ class Screen:
 
     def event(self, at_s: float, event: Tree) -> None:
         if event["kind"] in _EVENT_STYLES:
-            self.tell(at_s, event["message"], _EVENT_STYLES[event["kind"]])
+            has_lapsed = event["kind"] == "agrees" and not event.get("until_ns")
+            self.tell(at_s, event["message"], "yellow" if has_lapsed else _EVENT_STYLES[event["kind"]])
 
     def progress(self, at_s: float, status: Tree, score: Score | None) -> None:
         parts = [f"{status['learning']['steps']:5,} steps" if status["model"] else "gathering frames"]

@@ -28,7 +28,7 @@ class EventKind(Term):
     VERDICT = "verdict", "The verdict is now `value`."
     DISAGREES = "disagrees", "The alarm is raised, against `sensor` if one stands out. `value` is its error, if known."
     AGREES = "agrees", "The alarm against `sensor`, or the rig, is over. Only with `until_ns` is the fault over."
-    CHANGED = "changed", "`sensor` has disagreed for so long that it is flagged until it changes back or is accepted."
+    CHANGED = "changed", "`sensor` has disagreed for long, or lapsed. It is flagged until it is back or accepted."
     ACCEPTED = "accepted", "The behaviour of `sensor` was taken as its new normal."
     NOVEL = "novel", "The whole rig is unlike its usual self. `value` is the novelty, and `sensor` contributes most."
     USUAL = "usual", "The rig is as usual again, or its new state has been learned."

@@ -13,7 +13,7 @@ from coincide.fusion.values import Tree
 MAX_ALARMS_SHOWN = 40
 MAX_NAMES_SHOWN = 20
 
-_TEXTS = ("kind", "sensor", "channel", "symptom")
+_TEXTS = ("kind", "sensor", "channel", "symptom", "outcome")
 _TIMES = ("start_ns", "end_ns", "raised_ns", "cleared_ns")
 
 
@@ -39,7 +39,7 @@ def alarm_lines(summary: Tree, moment: Callable[[int], str]) -> list[str]:
         return ["No alarm was raised."] if summary.get("armed") else []
     rows = [("Alarm from", "to", "")]
     for episode in alarms[:MAX_ALARMS_SHOWN]:
-        unended = "the end" if episode.cleared_ns is None else "unknown"
+        unended = "the end" if episode.cleared_ns is None else "no end seen"
         rows.append((moment(episode.start_ns), moment(episode.end_ns) if episode.end_ns else unended, episode.message))
     widths = [max(len(row[place]) for row in rows) for place in range(2)]
     lines = [f"{start:{widths[0]}}  {end:{widths[1]}}  {message}".rstrip() for start, end, message in rows]
@@ -50,7 +50,7 @@ def alarm_lines(summary: Tree, moment: Callable[[int], str]) -> list[str]:
 
 def watch_lines(summary: Tree) -> list[str]:
     """What the silence of the alarm does not cover."""
-    return changed_lines(summary) + _silent_lines(summary) + unwatched_lines(summary)
+    return changed_lines(summary) + _stopped_lines(summary) + _silent_lines(summary) + unwatched_lines(summary)
 
 
 def judged_sensors(summary: Tree) -> dict[str, Tree]:
@@ -61,6 +61,13 @@ def changed_lines(summary: Tree) -> list[str]:
     sensors = judged_sensors(summary)
     changed = [name for name, sensor in sensors.items() if sensor["changed"] and not sensor["disagrees"]]
     return [f"Changed, and not seen to come back: {listed(changed)}."] if changed else []
+
+
+def _stopped_lines(summary: Tree) -> list[str]:
+    share = summary.get("stopped_share")
+    if not share:
+        return []
+    return [f"Not judged: {100 * share:.3g}% of the rows, in which alarm.running says that the plant stood still."]
 
 
 def _silent_lines(summary: Tree) -> list[str]:

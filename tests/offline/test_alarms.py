@@ -2,10 +2,12 @@
 
 import pandas as pd
 
+from benchmarks.plant_rig import Plant, tags
 from coincide.adapters.recordings import open_recording
-from coincide.offline.alarms import MAX_ALARMS_SHOWN, alarm_lines, watch_lines
+from coincide.offline.alarms import MAX_ALARMS_SHOWN, alarm_lines, episode_columns, episodes_in, watch_lines
 from coincide.offline.replay import align
 from coincide.offline.summary import closing_words
+from coincide.simulation.tags import plant_readings
 
 
 def test_alarms_are_listed_however_many_events_came_before():
@@ -17,9 +19,31 @@ def test_alarms_are_listed_however_many_events_came_before():
     cleared = {"t_ns": 300, "kind": "agrees", "sensor": "t0", "until_ns": 290}
     lapsed = {"t_ns": 301, "kind": "agrees", "sensor": "t1"}
     _, *lines, last = alarm_lines({"events": [*start_up, *raised, cleared, lapsed]}, str)
-    assert [line.split()[:2] for line in lines[:3]] == [["90", "290"], ["90", "unknown"], ["90", "the"]]
+    assert [line.split()[:2] for line in lines[:3]] == [["90", "290"], ["90", "no"], ["90", "the"]]
     assert len(lines) == MAX_ALARMS_SHOWN
     assert "--episodes" in last
+
+
+def test_the_file_of_episodes_tells_a_lapse_from_an_end():
+    raised = [{"t_ns": 100, "kind": "disagrees", "sensor": name} for name in "abcd"]
+    closed = [
+        {"t_ns": 300, "kind": "agrees", "sensor": "a", "until_ns": 290},
+        {"t_ns": 300, "kind": "agrees", "sensor": "b"},
+        {"t_ns": 300, "kind": "agrees", "sensor": "c"},
+        {"t_ns": 400, "kind": "accepted", "sensor": "c"},
+    ]
+    columns = episode_columns(episodes_in({"events": raised + closed}))
+    assert columns["outcome"].tolist() == ["ended", "lapsed", "ended", "raised"]
+    assert columns["end_ns"].tolist() == ["290", "", "400", ""]
+
+
+def test_the_rows_at_which_the_plant_stood_still_are_told():
+    readings = plant_readings(0, 200, 4)
+    readings[50:100, 3] = -1e3
+    status = Plant(tags(4), alarm={"running": "t03", "running_above": -999}).play(readings).status
+    assert watch_lines({"sensors": {}, "stopped_share": status.stopped_share}) == [
+        "Not judged: 25% of the rows, in which alarm.running says that the plant stood still."
+    ]
 
 
 def test_what_is_not_watched_for_bias_is_said():

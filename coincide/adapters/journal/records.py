@@ -21,6 +21,8 @@ class AlarmState(Term):
     ACKNOWLEDGED = "acknowledged", "It is raised, and somebody has acknowledged it."
     RETURNED = "returned-unacknowledged", "It has cleared before anybody acknowledged it."
     SHELVED = "shelved", "It is raised, but somebody has set it aside for a while, so no notice is sent."
+    LAPSED_UNACKNOWLEDGED = "lapsed-unacknowledged", "It has lapsed before anybody acknowledged it."
+    LAPSED = "lapsed", "It is no longer raised, but nothing showed that its fault is over."
     NORMAL = "normal", "It has cleared, and needs nothing more."
 
 
@@ -39,6 +41,8 @@ class EpisodeRecord(Episode, kw_only=True):
         return (self.sensor or RIG) if self.kind == EventKind.DISAGREES else RIG
 
     def state(self, shelves: "dict[str, Shelf]", now_ns: int) -> AlarmState:
+        if self.has_lapsed:
+            return AlarmState.LAPSED if self.is_acknowledged else AlarmState.LAPSED_UNACKNOWLEDGED
         if self.cleared_ns is not None:
             return AlarmState.NORMAL if self.is_acknowledged else AlarmState.RETURNED
         if self.subject in shelves and shelves[self.subject].until_ns > now_ns:

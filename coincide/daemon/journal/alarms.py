@@ -91,7 +91,7 @@ class Alarms:
         return episode.state(self._shelves, self._clock())
 
     def standing(self) -> list[EpisodeRecord]:
-        """All that are not normal, oldest first. This and `status` may be called from any thread."""
+        """All that are raised or unacknowledged, oldest first. This and `status` may be called from any thread."""
         held = list(self._held.values())
         return [episode for episode in held if episode.cleared_ns is None or not episode.is_acknowledged]
 

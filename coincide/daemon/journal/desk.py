@@ -27,7 +27,7 @@ ROWS_TO_FIND_AGAIN = 60
 NS_TO_FIND_AGAIN = 60 * NS_PER_S
 """After a start, the alarm has so many rows and so long to find the faults that the journal holds as raised."""
 
-_WAITING = (AlarmState.UNACKNOWLEDGED, AlarmState.RETURNED)
+_WAITING = (AlarmState.UNACKNOWLEDGED, AlarmState.RETURNED, AlarmState.LAPSED_UNACKNOWLEDGED)
 _SENSOR_KEYS = {"accept": "sensor", "value": "name", "unvalue": "name"}
 _EPISODE_NUMBER = re.compile(r"#?[0-9]{1,18}")
 

@@ -107,7 +107,8 @@ class Notices:
 
     def _is_news(self, episode: EpisodeRecord) -> bool:
         state = self._alarms.state(episode)
-        is_recent = state == AlarmState.RETURNED and self._clock() - episode.seen_ns < MAX_AGE_NS
+        is_over = state in (AlarmState.RETURNED, AlarmState.LAPSED_UNACKNOWLEDGED)
+        is_recent = is_over and self._clock() - episode.seen_ns < MAX_AGE_NS
         return state == AlarmState.UNACKNOWLEDGED or is_recent
 
     def _send(self, place: int, episodes: list[EpisodeRecord]) -> bool:

@@ -158,7 +158,7 @@ class Parts:
         faulty = self.alarm.faulty
         named = self.alarm.named
         culprits = np.array([tower in named for tower in self.schema.towers], bool)
-        expected, novelty = self.faults.snapshot(~culprits, self.alarm.accused)
+        expected, novelty = self.faults.snapshot(~culprits, self.alarm.accused, self.alarm.changed)
         withheld = {name: t_ns for name, t_ns in faulty.items() if name in self.schema.active}
         return Snapshot(
             schema=self.schema,

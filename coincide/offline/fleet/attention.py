@@ -81,10 +81,14 @@ def _reasons(summary: Tree, alarms: Sequence[Episode], novelties: Sequence[Episo
     raised = [episode.message for episode in alarms if episode.cleared_ns is None]
     reasons = [(Need.ALARM, sentence) for sentence in raised[:MAX_MESSAGES] + changed_lines(summary)]
     reasons += [(Need.UNWATCHED, sentence) for sentence in _gaps_in_the_watch(summary)]
-    accused = [episode.sensor or "the rig" for episode in alarms if episode.cleared_ns is not None]
+    accused = [episode.sensor or "the rig" for episode in alarms if episode.end_ns is not None]
     if accused:
         names = listed(list(dict.fromkeys(accused)))
         reasons.append((Need.PAST_ALARM, f"An alarm was raised and ended {_times(len(accused))}, against {names}."))
+    lapsed = [episode.sensor or "the rig" for episode in alarms if episode.has_lapsed]
+    if lapsed:
+        names = listed(list(dict.fromkeys(lapsed)))
+        reasons.append((Need.PAST_ALARM, f"An alarm against {names} lapsed, and its fault was not seen to end."))
     if novelties:
         still = ", and still is" if novelties[-1].cleared_ns is None else ""
         reasons.append((Need.NOVEL, f"The process was unlike itself {_times(len(novelties))}{still}."))

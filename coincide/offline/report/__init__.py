@@ -147,12 +147,13 @@ def _lag_scan(scan: Tree) -> Tree:
 
 
 def _in_seconds(episode: Episode) -> Tree:
-    """A fault that was never seen to end is drawn up to the end of its alarm, or of the recording."""
-    stop_ns = episode.end_ns or episode.cleared_ns
+    """A fault that was never seen to end is drawn up to the end of the recording, even if its alarm has lapsed."""
+    stop_ns = episode.end_ns
     times = {"start_s": episode.start_ns / NS_PER_S, "stop_s": stop_ns and stop_ns / NS_PER_S}
     return {
         "kind": episode.kind,
         "sensor": episode.sensor,
         "channel": episode.channel,
         "message": episode.message,
+        "has_lapsed": episode.has_lapsed,
     } | times

@@ -45,7 +45,7 @@ def excerpts(recording: Recording, summary: Tree, episodes: list[Episode]) -> li
 
 
 def _weight(episode: Episode) -> tuple[bool, float]:
-    stop_ns = episode.end_ns or episode.cleared_ns or np.inf
+    stop_ns = episode.end_ns or np.inf
     return episode.kind == EventKind.DISAGREES, stop_ns - episode.start_ns
 
 
@@ -53,7 +53,7 @@ def _excerpt(recording: Recording, status: Tree, stretch: _Stretch) -> Tree | No
     name, episode = stretch
     settings = recording.config.sensors[name]
     margin_ns = to_ns(max(MARGIN_WINDOWS * (settings.window_s or 0), MIN_MARGIN_SAMPLES / status["rate_hz"]))
-    stop_ns = episode.end_ns or episode.cleared_ns
+    stop_ns = episode.end_ns
     last_ns = episode.start_ns + MAX_MARGINS_SHOWN * margin_ns
     first_ns = episode.start_ns - margin_ns
     last_ns = max(min(stop_ns or last_ns, last_ns), episode.raised_ns) + margin_ns

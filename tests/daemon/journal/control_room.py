@@ -34,6 +34,10 @@ class ControlRoom:
         self.now_s += 10
         self.desk.hear(Event(self.latest_ns, EventKind.AGREES, sensor, until_ns=at(self.now_s - 2)))
 
+    def lapse(self, sensor="flow"):
+        self.now_s += 10
+        self.desk.hear(Event(self.latest_ns, EventKind.AGREES, sensor))
+
     def order(self, command, target="flow", **more):
         return self.desk.obey({"command": command, "target": target, "by": "ann", **more})
 

@@ -5,6 +5,7 @@ import pytest
 from coincide.adapters.journal.history import with_actions
 from coincide.adapters.journal.journal import Span
 from coincide.errors import UserError
+from coincide.fusion.events import Event, EventKind
 from tests.adapters.journal.records import at
 
 WALKS = [
@@ -14,6 +15,7 @@ WALKS = [
     "raise:unacknowledged shelve:shelved unshelve:unacknowledged",
     "shelve: raise:shelved clear: raise:shelved wait:unacknowledged",
     "raise:unacknowledged clear:returned-unacknowledged raise:returned-unacknowledged,unacknowledged",
+    "raise:unacknowledged lapse:lapsed-unacknowledged acknowledge:",
 ]
 
 
@@ -30,6 +32,8 @@ async def test_an_alarm_goes_through_its_states(room, walk, restarts):
                 room.raise_alarm()
             case "clear":
                 room.clear()
+            case "lapse":
+                room.lapse()
             case "wait":
                 room.now_s += 3600
             case _:
@@ -37,6 +41,16 @@ async def test_an_alarm_goes_through_its_states(room, walk, restarts):
         if restarts:
             room.restart()
         assert ",".join(room.states()) == states, step
+
+
+async def test_an_episode_that_has_lapsed_is_not_normal_until_its_sensor_is_accepted(room):
+    room.raise_alarm()
+    await room.order("acknowledge")
+    room.lapse()
+    assert [episode["state"] for episode in await episodes_in(room)] == ["lapsed"]
+    room.restart()
+    room.desk.hear(Event(room.latest_ns, EventKind.ACCEPTED, "flow"))
+    assert [episode["state"] for episode in await episodes_in(room)] == ["normal"]
 
 
 async def test_an_episode_has_the_faults_own_times_and_who_did_what(room):

@@ -1,4 +1,5 @@
 import pytest
+from msgspec.structs import replace
 
 from coincide.fusion.analysis.faults.episodes import Episode
 from coincide.fusion.values import NS_PER_S
@@ -72,3 +73,8 @@ def test_the_closing_words_name_every_rig_that_failed():
     *_, last_rig, counts = report.closing_words(standings).splitlines()
     assert last_rig == "fan: not replayed. It is empty."
     assert counts == "In alarm: 30. Not replayed: 1."
+
+
+def test_an_alarm_that_has_lapsed_is_not_said_to_have_ended():
+    lapsed = replace(episode(10, 100), end_ns=None)
+    assert standing("rig", lapsed).reason == "An alarm against flow lapsed, and its fault was not seen to end."

@@ -5,6 +5,8 @@ const ALARM_STATES = {
   acknowledged: ["doubt", "Acknowledged"],
   "returned-unacknowledged": ["doubt", "Cleared, unacknowledged"],
   shelved: ["calm", "Shelved"],
+  "lapsed-unacknowledged": ["bad", "May still be off, unacknowledged"],
+  lapsed: ["doubt", "May still be off"],
   normal: ["good", "Cleared"],
 };
 
@@ -20,12 +22,13 @@ function episodeItem(status, episode) {
   const { id, state, kind, sensor, message, cleared_ns, actions = [] } = episode;
   const [tone, label] = ALARM_STATES[state];
   const what = `episode ${id}`;
-  const isOwn = kind === "disagrees" && cleared_ns === null && Object.hasOwn(status.sensors, sensor);
+  const isOwn = kind === "disagrees" && Object.hasOwn(status.sensors, sensor);
+  const isFlagged = isOwn && (cleared_ns === null || (state.startsWith("lapsed") && status.sensors[sensor].changed));
   const buttons = [
     state.endsWith("unacknowledged") && orderButton("Acknowledge", "acknowledge", what, `#${id}`),
-    !["shelved", "normal"].includes(state) && orderButton("Shelve", "shelve", what, `#${id}`),
+    !["shelved", "lapsed", "normal"].includes(state) && orderButton("Shelve", "shelve", what, `#${id}`),
     orderButton("Comment", "comment", what, `#${id}`),
-    isOwn && orderButton("Accept", "accept", sensorName(status, sensor), sensor),
+    isFlagged && orderButton("Accept", "accept", sensorName(status, sensor), sensor),
   ];
   const title = element("button", "link", inOwnNames(status, message));
   Object.assign(title.dataset, { key: `episode ${id}`, episode: JSON.stringify({ ...episode, actions: [] }) });

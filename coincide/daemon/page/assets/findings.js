@@ -37,10 +37,12 @@ const lengthOf = ({ start_s, stop_s }) => (stop_s === null ? 1e11 : stop_s - sta
 
 /** A fault outranks all else, even if it has passed, because its readings are still in the file. */
 function faultVerdict(status, faults) {
-  const { sensor, channel, start_s, stop_s } = faults.reduce((one, other) => (lengthOf(other) > lengthOf(one) ? other : one));
+  const longest = faults.reduce((one, other) => (lengthOf(other) > lengthOf(one) ? other : one));
+  const { sensor, channel, start_s, stop_s, has_lapsed } = longest;
   const isKnown = Object.hasOwn(status.sensors, sensor);
   const name = isKnown && channel !== null ? channelName(status, sensor, channel) : sensor && sensorName(status, sensor);
-  const howLong = stop_s === null ? "up to the end" : `for ${duration(stop_s - start_s)}`;
+  const unended = has_lapsed ? "and may still be off" : "up to the end";
+  const howLong = stop_s === null ? unended : `for ${duration(stop_s - start_s)}`;
   const headline = name ? `${name} disagreed with the others ${howLong}` : `The sensors disagreed ${howLong}`;
   const check = name ? "check that sensor against a reference" : "check the sensors and their clocks";
   const others = faults.length > 1 ? ` That is the longest of ${count(faults.length)} alarms.` : "";
@@ -126,7 +128,8 @@ function alarmSentences({ status, episodes }) {
   const weight = (episode) => (episode.kind === "disagrees" ? 1e12 : 0) + lengthOf(episode);
   const told = episodes
     .toSorted((one, other) => weight(other) - weight(one))
-    .map(({ message, start_s, stop_s }) => {
+    .map(({ message, start_s, stop_s, has_lapsed }) => {
+      if (has_lapsed) return `From ${datedMoment(start_s)}, and not seen to end: ${inOwnNames(status, message)}`;
       return `From ${datedMoment(start_s)} to ${stop_s === null ? "the end" : datedMoment(stop_s)}: ${inOwnNames(status, message)}`;
     });
   return someOf(told, "alarm", "among the events");

@@ -6,6 +6,8 @@ const EVENT_TONES = {
   ...{ disagrees: "bad", stale: "bad", changed: "bad", diagnosis: "doubt", novel: "doubt" },
   ...{ agrees: "good", resumed: "good", usual: "good" },
 };
+/** An alarm that closes without an end of its fault is no good news. */
+const toneOf = ({ kind, until_ns }) => (kind === "agrees" && !until_ns ? "doubt" : (EVENT_TONES[kind] ?? "calm"));
 
 // On a good rig all that happens is between 0.9 and 1, so that part of the scale is stretched.
 const NEAR_ONE = {
@@ -117,7 +119,7 @@ function showEvents(status, toldS) {
       "li",
       "",
       time,
-      element("span", `dot ${EVENT_TONES[event.kind] ?? "calm"}`, inOwnNames(status, eventOf(event))),
+      element("span", `dot ${toneOf(event)}`, inOwnNames(status, eventOf(event))),
     );
   };
   byId("log").hidden = !events.length;

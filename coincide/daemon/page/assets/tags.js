@@ -30,7 +30,8 @@ function rankedTags(status, tags) {
     const [sensor, place] = each.tag.split("/");
     const { faulty_channels, changed, state, detectable } = status.sensors[sensor];
     const channel = Number(place);
-    const isFaulty = faulty_channels.includes(channel);
+    // Once its alarm has lapsed, the status no longer says which of a sensor's channels has changed.
+    const isFaulty = faulty_channels.length ? faulty_channels.includes(channel) : changed;
     const flag = state === "stale" ? "Silent" : isFaulty ? (changed ? "Changed" : "Disagrees") : "";
     const rank = (isFaulty ? 2e9 : flag ? 1e9 : 0) + (each.off === null ? -1 : Math.abs(each.off));
     const name = channelName(status, sensor, channel);

@@ -87,12 +87,20 @@ class Alarm:
         """Whether the sensor is flagged in a way that the other parts have yet to take in."""
         return sensor in self._changed - self._lapsed or sensor in self.by_readings or sensor in self._episodes
 
+    @property
+    def changed(self) -> frozenset[str]:
+        return frozenset(self._changed)
+
     def has_new_tower(self, sensor: str) -> bool:
         return sensor in self._relearned
 
     def hear_towers(self, now_ns: int, suspects: Suspects, sound_since_ns: int) -> list[Event]:
         """`sound_since_ns` is for those that are suspects no longer."""
-        endings = {name or "": Ending(t_ns, max(t_ns, sound_since_ns)) for name, t_ns in self._suspects.items()}
+        # The towers may agree with a sensor that is off by a little, so they cannot end a fault that has lapsed.
+        endings = {
+            name or "": Ending(t_ns, None if name in self._lapsed else max(t_ns, sound_since_ns))
+            for name, t_ns in self._suspects.items()
+        }
         self._suspects = {name: self._suspects.get(name, t_ns) for name, t_ns in suspects.items()}
         return self._merge(now_ns, endings)
 
@@ -110,8 +118,8 @@ class Alarm:
         for name in returned:
             self._forgive(name)
         self._lapsed.update(lapsed)
-        events = [event for name in lapsed for event in self._latch(now_ns, name)]
-        events += self._merge(now_ns, endings)
+        self._changed |= set(lapsed) - self._forgiven
+        events = self._merge(now_ns, endings)
         return events + [self._agrees(now_ns, name, None, endings.get(name)) for name in without_episode]
 
     def hear_novelty(self, now_ns: int, finding: NoveltyFinding | None) -> list[Event]:
@@ -221,8 +229,7 @@ class Alarm:
         if sensor in self._changed or sensor in self._forgiven:
             return []
         self._changed.add(sensor)
-        message = f"{sensor} has changed for good. Mend it, or take it as normal with `ctl accept {sensor}`."
-        return [Event(now_ns, EventKind.CHANGED, sensor, message=message)]
+        return [_changed(now_ns, sensor)]
 
     def _close(self, now_ns: int, names: Iterable[str | None], reason: str) -> list[Event]:
         events = []
@@ -247,6 +254,8 @@ class Alarm:
         # The rig's episode goes on as a sensor's once that sensor is singled out, so it needs no all-clear then.
         over = {name: t_ns for name, t_ns in ended.items() if name or not begun}
         events = [self._agrees(now_ns, name, t_ns, endings.get(name or "")) for name, t_ns in over.items()]
+        # A subscriber that keeps the latest word on each sensor must not be left with `agrees` for one that has lapsed.
+        events += [_changed(now_ns, name) for name in over if name and name in self._lapsed & self._changed]
         return events + [self._disagrees(now_ns, name) for name in begun]
 
     def _disagrees(self, now_ns: int, sensor: str | None) -> Event:
@@ -278,3 +287,8 @@ class Alarm:
         else:
             message = f"{sensor} agrees with the others again." if sensor else "The sensors agree again."
         return Event(now_ns, EventKind.AGREES, sensor, message=message, since_ns=since_ns, until_ns=until_ns)
+
+
+def _changed(now_ns: int, sensor: str) -> Event:
+    message = f"{sensor} has changed for good. Mend it, or take it as normal with `ctl accept {sensor}`."
+    return Event(now_ns, EventKind.CHANGED, sensor, message=message)

@@ -65,6 +65,9 @@ class FaultDetector:
         self._spans = Spans.of(saved.points_per_lag if saved else 1)
         self._gap_ns = 0
         self._points = saved.points if saved else 0
+        self._earlier_points = self._points
+        self._stopped_points = 0
+        """Of those since this run began."""
         sensitivity = config.alarm.sensitivity
         strictness = sensitivity**-0.5 if sensitivity else np.inf
         declared = declared_channels(config, schema, is_fast=self._spans.thinning > 1)
@@ -110,9 +113,11 @@ class FaultDetector:
             points = {name: column[count:] for name, column in points.items()}
         return reports
 
-    def snapshot(self, sound: Array, named: frozenset[str]) -> tuple[ExpectedValues, NoveltyModel | None]:
+    def snapshot(
+        self, sound: Array, named: frozenset[str], changed: frozenset[str]
+    ) -> tuple[ExpectedValues, NoveltyModel | None]:
         """`sound` marks the towers that the alarm has nothing against."""
-        expected = ExpectedValues(self._schema, self._expectation, self._curvature.corrections, sound, named)
+        expected = ExpectedValues(self._schema, self._expectation, self._curvature.corrections, sound, named, changed)
         return expected, self._novelty_model
 
     def follow(self, space: str) -> None:
@@ -155,6 +160,7 @@ class FaultDetector:
             novelty_shares=novelty_shares(
                 self._novelty.contributions if self.is_novel else None, self._schema.readings
             ),
+            stopped_share=self._stopped_points / max(self._points - self._earlier_points, 1),
             sensors=coverage.sensor_checks(self._watch, self._schema),
         )
 
@@ -197,6 +203,7 @@ class FaultDetector:
         count = int(places[outlook.length - 1]) + 1 if outlook and outlook.is_eventful else len(points["t_ns"])
         stride = {name: column[:count] for name, column in points.items()}
         self._points += count
+        self._stopped_points += int(self.calendar.is_stopped(stride["readings"]).sum())
         if conditions.learning and self._config.output.expected and self._watch.baseline:
             lines = self._straight_lines(conditions.faulty)
             residuals = np.where(self._watch.accused, np.nan, stride["readings"] - lines.straight(stride["readings"]))

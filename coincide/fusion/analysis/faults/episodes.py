@@ -27,6 +27,15 @@ class Episode(Struct, kw_only=True):
     """These two are the alarm's."""
     message: str
 
+    @property
+    def has_lapsed(self) -> bool:
+        """Whether the alarm is over, though nothing showed that the fault is."""
+        return self.cleared_ns is not None and self.end_ns is None
+
+    @property
+    def outcome(self) -> str:
+        return "raised" if self.cleared_ns is None else "lapsed" if self.has_lapsed else "ended"
+
 
 class Episodes:
     """Follows a stream of events."""
@@ -37,6 +46,8 @@ class Episodes:
 
     def hear(self, event: Event) -> list[Episode]:
         """The episodes that the event has opened or changed. A changed one is the object given before."""
+        if event.kind == EventKind.ACCEPTED:
+            return self._end_lapsed((EventKind.DISAGREES, event.sensor), event.t_ns)
         kind = _OPENERS.get(event.kind, event.kind)
         key = kind, event.sensor if kind == EventKind.DISAGREES else None
         if event.kind in _OPENERS:
@@ -56,6 +67,13 @@ class Episodes:
             message=event.message or "",
         )
         return [*handed_on, self._open[key]]
+
+    def _end_lapsed(self, key: tuple[str, str | None], end_ns: int) -> list[Episode]:
+        episode = self._lapsed.pop(key, None)
+        if not episode:
+            return []
+        episode.end_ns = end_ns
+        return [episode]
 
     def _close(self, key: tuple[str, str | None], event: Event) -> list[Episode]:
         episode = self._open.pop(key, None) or self._lapsed.pop(key, None)

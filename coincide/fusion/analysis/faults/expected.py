@@ -9,6 +9,11 @@ from coincide.fusion.analysis.faults.readings.expectation import Expectation
 from coincide.fusion.rig.schema import Schema
 from coincide.fusion.values import Array
 
+SOUND = 0
+NAMED = 1
+CHANGED = 2
+"""The values of `disagrees.NAME`."""
+
 
 class ExpectedValues(NamedTuple):
     """The Scorer's part. Tables of readings have the shape (points, channels)."""
@@ -20,6 +25,8 @@ class ExpectedValues(NamedTuple):
     """The towers whose estimates may correct the straight lines."""
     named: frozenset[str] = frozenset()
     """The sensors that the alarm names."""
+    changed: frozenset[str] = frozenset()
+    """Those that have not been seen to come back, though the alarm may be over."""
 
     def columns(self, readings: Array, estimates: Array) -> dict[str, Array]:
         expected = self.straight(readings)
@@ -28,8 +35,9 @@ class ExpectedValues(NamedTuple):
         expected = self.schema.as_read(expected)
         own_columns = {name: own for name, own in self.schema.readings.columns.items() if name in self.schema.active}
         columns = {f"expected.{name}": expected[:, own] for name, own in own_columns.items()}
-        flags = np.zeros(len(readings), np.uint8), np.ones(len(readings), np.uint8)
-        return columns | {f"disagrees.{name}": flags[name in self.named] for name in self.schema.active}
+        flags = [np.full(len(readings), flag, np.uint8) for flag in (SOUND, NAMED, CHANGED)]
+        states = dict.fromkeys(self.changed, CHANGED) | dict.fromkeys(self.named, NAMED)
+        return columns | {f"disagrees.{name}": flags[states.get(name, SOUND)] for name in self.schema.active}
 
     def straight(self, readings: Array) -> Array:
         """Each sensor's channels, from those of the other sensors."""

@@ -102,6 +102,8 @@ class FaultsStatus(Struct, frozen=True, kw_only=True):
     """Whether the rig is in an unusual state: true from a `novel` event until the next `usual`."""
     novelty_shares: dict[str, float]
     """The five sensors that contribute most to the novelty, each with its share."""
+    stopped_share: float
+    """The share of this run's rows that were neither judged nor learned, because of `alarm.running`."""
     sensors: dict[str, SensorCheck]
 
 

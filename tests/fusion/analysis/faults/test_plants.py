@@ -1,5 +1,7 @@
 """What real plants do every week, each of which once gave a wrong answer in silence."""
 
+from itertools import groupby
+
 import numpy as np
 import pytest
 
@@ -85,11 +87,29 @@ def test_a_jump_that_cannot_be_followed_stays_flagged_until_it_is_undone():
     readings = np.column_stack([one_load(6, 700, 3), smooth(np.random.default_rng(60), 700, 60)])
     readings[300:650, 3] += 0.8
     plant = played(readings[:640])
-    assert [kind for kind, *_ in plant.said("disagrees", "changed", "agrees")] == ["disagrees", "changed", "agrees"]
+    assert [kind for kind, *_ in plant.said("disagrees", "changed", "agrees")] == ["disagrees", "agrees", "changed"]
     assert episodes(plant) == [("t03", "jump", 300, None)]
     assert plant.alarm.status().sensors["t03"].changed
     assert episodes(plant.play(readings[640:])) == [("t03", "jump", 300, 650)]
     assert not plant.alarm.status().sensors["t03"].changed
+
+
+def test_a_clear_step_in_a_tag_that_others_predict_never_lapses():
+    readings = one_load(24, 1000, 4)
+    readings[:, 3] += 0.3 * smooth(np.random.default_rng(1), 1000, 40)
+    readings[400:950, 3] += 0.8
+    assert played(readings).alarms == [("disagrees", "t03", 402), ("agrees", "t03", 955)]
+
+
+def test_a_lapse_is_no_all_clear_in_the_rows_or_the_status():
+    readings = one_load(24, 1400, 4)
+    readings[:, 3] += 0.3 * smooth(np.random.default_rng(1), 1400, 3)
+    assert played(readings).status.sensors["t03"].vouched
+    readings[300:, 3] += 0.8 * np.minimum(np.arange(1100) / 600, 1.3)
+    plant = played(readings, expected=True)
+    assert [each.outcome for each in episodes_of(plant.events) if each.kind == "disagrees"] == ["lapsed"]
+    assert [flag for flag, _ in groupby(plant.column("disagrees.t03"))] == [0, 1, 2]
+    assert not plant.status.sensors["t03"].vouched
 
 
 @pytest.mark.parametrize(("size", "stop", "seen_stop"), [(2, 510, 510), (0.8, 640, None)])
@@ -176,6 +196,26 @@ def test_a_slow_drift_is_named_in_a_young_rig():
     assert plant.alarms == [("disagrees", "t04", pytest.approx(650, abs=100))]
 
 
+@pytest.mark.parametrize("seed", range(2))
+def test_a_slow_drift_is_named_in_a_plant_that_has_left_the_states_it_was_learned_in(seed):
+    readings = one_load(seed, 2000) + np.random.default_rng(seed + 20).normal(0, 0.15, (2000, 5))
+    readings += np.clip(np.arange(2000) - 1150, 0, 20)[:, None] / 4
+    assert not played(readings).alarms
+    readings[1250:, 2] += np.linspace(0, 3, 750)
+    assert episodes(played(readings)) == [("t02", "drift", pytest.approx(1280, abs=60), None)]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_ramp_that_every_tag_feels_is_no_drift(seed):
+    ramp = np.maximum(np.arange(2000) - 600, 0) / 100
+    assert not played(one_load(seed, 2000) + np.outer(ramp, [1, 0.5, 1, -1, 0.2])).alarms
+
+
+def test_a_steady_rise_that_nothing_else_follows_is_no_drift():
+    filling = 50 + np.arange(1300) / 100 + np.random.default_rng(0).normal(0, 0.05, 1300)
+    assert not played(np.column_stack([one_load(0, 1300), filling])).alarms
+
+
 def test_vanes_pass_north_in_peace_and_one_that_is_turned_is_named():
     rng = np.random.default_rng(9)
     wind = 280 + 10 * smooth(rng, 420, 24) + np.linspace(0, 90, 420)
@@ -197,6 +237,17 @@ def test_a_reset_total_a_standby_pump_a_valve_at_its_end_and_a_new_high_accuse_n
     plant = played(np.column_stack([readings, total, 35.0 * standby, np.minimum(5 * readings[:, 1] - 10, 100)]))
     assert not plant.alarms
     assert [plant.status.sensors[name].kinds for name in ("t05", "t06")] == [["total"], ["switch"]]
+
+
+def test_a_total_that_is_corrected_and_jitters_is_still_watched():
+    readings = one_load(30, 640)
+    readings[600:, 4] -= 5
+    readings[:, 4] = 1e6 + np.cumsum(readings[:, 4])
+    readings[300:, 4] -= 200
+    readings[400, 4] -= 25
+    plant = played(readings)
+    assert plant.status.sensors["t04"].kinds == ["total"]
+    assert episodes(plant) == [("t04", "bias", 600, None)]
 
 
 def test_a_total_that_is_reset_each_shift_is_watched():
