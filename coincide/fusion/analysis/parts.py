@@ -94,7 +94,8 @@ class Parts:
             self.events += self.alarm.hear_novelty(t_ns, finding)
         self.read_outs.follow_kinds(self.faults.kinds)
         if not is_thinned:
-            self.events += self.read_outs.watch(frames, self.blame.kept_from_read_outs(self.schema))
+            blame = self.blame
+            self.events += self.read_outs.watch(frames, blame.kept_from_read_outs(self.schema), blame.changed)
 
     def judge(self, page: Page) -> None:
         """For the parts that take a batch at a time. Of a thinned page the alarm hears all, but nothing is learned."""
@@ -168,7 +169,7 @@ class Parts:
         versions = self.learning.versions
         blame = self.blame
         culprits = np.array([tower in blame.named for tower in self.schema.towers], bool)
-        expected, novelty = self.faults.snapshot(~culprits, blame.accused)
+        expected, novelty = self.faults.snapshot(~culprits, blame)
         variables = self.variables.snapshot(frozenset(blame.faulty))
         return Snapshot(
             schema=self.schema,

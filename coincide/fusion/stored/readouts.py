@@ -33,6 +33,8 @@ class PastState(Struct, frozen=True, kw_only=True):
     """The sensors that have readings left out as faulty."""
     withheld_channels: list[tuple[int, int]] = []
     """The place of each channel that is left out, and when it went wrong."""
+    doubted: dict[str, int] = {}
+    """Since when each sensor has been read again, though its fault was never seen to end."""
     tuples: int = 0
     period_ns: int = 0
 

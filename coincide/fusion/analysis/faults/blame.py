@@ -18,6 +18,8 @@ class Blame(NamedTuple):
 
     accused: frozenset[str] = frozenset()
     """The sensors that have an open episode."""
+    changed: frozenset[str] = frozenset()
+    """Those that have been off for long, or were never seen to come back."""
     named: frozenset[str] = frozenset()
     """The sensors and towers that are kept out of `z`."""
     faulty: Mapping[str, int] = {}

@@ -37,12 +37,12 @@ class LabelColumns(NamedTuple):
     def channels(self) -> Array | None:
         return np.zeros(0, int) if self.classifier else None
 
-    def columns(self, inputs: Inputs | None, count: int, *, is_suspect: bool) -> dict[str, Array]:
+    def columns(self, inputs: Inputs | None, count: int, suspicion: float) -> dict[str, Array]:
         guess = confidence = np.full(count, np.nan)
         if self.classifier and inputs:
             classification = self.classifier.predict(inputs)
             guess = classification.guess[:, 0]
-            lost = np.maximum(self.classifier.absence.variance(inputs.rows), is_suspect * SUSPECT_COST)
+            lost = np.maximum(self.classifier.absence.variance(inputs.rows), suspicion * SUSPECT_COST)
             confidence = np.interp(classification.doubt[:, 0], *self.confidence_curve) * (1 - lost)
         return {
             f"readout.{self.name}": self.names[np.nan_to_num(guess, nan=-1).astype(int)],

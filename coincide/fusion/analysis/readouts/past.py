@@ -37,6 +37,8 @@ class Past:
         self._inputs = InputHistory(saved.tower_inputs, INPUTS_PERCENT * self._percent_bytes)
         self.background = Background(saved.background, saved.background_tails, BACKGROUND_PERCENT * self._percent_bytes)
         self.withheld = Withheld(frozenset(saved.withheld), dict(saved.withheld_channels))
+        self.doubted = dict(saved.doubted)
+        """Since when each sensor has been read again, though its fault was never seen to end."""
         self.kinds = ChannelKinds.plain(sum(schema.features.channels))
         self._kinds_of_readings: ChannelKinds | None = None
 
@@ -74,6 +76,9 @@ class Past:
         places = self.schema.feature_places
         return Withheld(frozenset(name for name in withheld.sensors if new.keys() & places.get(name, ())), new)
 
+    def note_changed(self, changed: frozenset[str]) -> None:
+        self.doubted = {name: self.doubted.get(name, self.latest_ns or 0) for name in changed - self.withheld.sensors}
+
     def follow_kinds(self, of_readings: ChannelKinds) -> None:
         if of_readings is not self._kinds_of_readings:
             self._kinds_of_readings = of_readings
@@ -97,6 +102,7 @@ class Past:
         sensors, channels = self.withheld
         channels = {new: channels[old] for new, old in enumerate(change.channel_places.tolist()) if old in channels}
         self.withheld = Withheld(frozenset(change.by_sensor(dict.fromkeys(sensors))), channels)
+        self.doubted = change.by_sensor(self.doubted)
         if change.has_other_features:
             self.levels.remap(change.channel_places)
             self.kinds = ChannelKinds.plain(len(change.channel_places))
@@ -118,6 +124,7 @@ class Past:
             background_tails=list(self.background.tails),
             withheld=sorted(self.withheld.sensors),
             withheld_channels=sorted(self.withheld.channels.items()),
+            doubted=self.doubted,
             tuples=self.tuples,
             period_ns=self.period_ns,
         )

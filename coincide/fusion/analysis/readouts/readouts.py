@@ -24,12 +24,13 @@ class ReadOuts:
         self.marks = Marks(saved.marks, self._past, seed=seed)
         self.references = References(config, saved.references, self._past, again=again, is_live=is_live)
 
-    def watch(self, frames: Frames, withheld: Withheld) -> list[Event]:
+    def watch(self, frames: Frames, withheld: Withheld, changed: frozenset[str]) -> list[Event]:
         """Takes frames as soon as they are logged, since a value must not wait for a batch."""
         if not self.references:
             return []
         self._past.add(frames)
         withdrawn = self._past.withhold(NOTHING if withheld.is_everything(self._past.schema) else withheld)
+        self._past.note_changed(changed)
         return self.references.reconsider(withdrawn) + self.references.learn()
 
     def learn(self, frames: Frames, conditions: Conditions) -> list[Event]:

@@ -67,13 +67,13 @@ class QuantityColumns(NamedTuple):
     def channels(self) -> Array | None:
         return self.sensor.state.scaling.signals.channels if self.sensor else None
 
-    def columns(self, inputs: Inputs | None, count: int, *, is_suspect: bool) -> dict[str, Array]:
+    def columns(self, inputs: Inputs | None, count: int, suspicion: float) -> dict[str, Array]:
         guess = low = high = np.full((count, len(self.calibration.factor)), np.nan)
         floor = np.array(-np.inf)
         if self.sensor and inputs:
             prediction = self.sensor.predict(inputs, self.calibration)
             guess, below, above = prediction.estimate
-            extra = is_suspect * SUSPECT_HALF_WIDTH * self.sensor.state.deviation
+            extra = np.sqrt(suspicion) * SUSPECT_HALF_WIDTH * self.sensor.state.deviation
             low = guess - np.hypot(prediction.factor * below, extra)
             high = guess + np.hypot(prediction.factor * above, extra)
             floor = self.sensor.state.floor

@@ -12,7 +12,7 @@ from coincide.fusion.analysis.readouts.target import TargetColumns
 from coincide.fusion.analysis.readouts.training_data import inputs_without
 from coincide.fusion.rig.schema import Schema
 from coincide.fusion.scoring.frames import Frames
-from coincide.fusion.scoring.withheld import NOTHING, Withheld
+from coincide.fusion.scoring.withheld import Withheld
 from coincide.fusion.values import Array
 
 _ROWS_AT_ONCE = 512
@@ -20,17 +20,15 @@ _ROWS_AT_ONCE = 512
 
 class ReferenceColumns(NamedTuple):
     targets: list[TargetColumns]
+    suspicions: list[float]
+    """Of each target."""
     schema: Schema
     kinds: ChannelKinds
     withheld: Withheld
-    """It counts as absent, unless nothing else is left."""
-
-    @property
-    def _is_suspect(self) -> bool:
-        return self.withheld.is_everything(self.schema)
+    """It counts as absent."""
 
     def columns(self, frames: Frames) -> dict[str, Array]:
-        absent = NOTHING if self._is_suspect else self.withheld
+        absent = self.withheld
         count = len(frames.z)
         read = [target.channels for target in self.targets if target.channels is not None]
         if not read:
@@ -45,8 +43,8 @@ class ReferenceColumns(NamedTuple):
 
     def _columns(self, inputs: Inputs | None, count: int) -> dict[str, Array]:
         columns: dict[str, Array] = {}
-        for target in self.targets:
-            columns |= target.columns(inputs, count, is_suspect=self._is_suspect)
+        for target, suspicion in zip(self.targets, self.suspicions, strict=True):
+            columns |= target.columns(inputs, count, suspicion)
         return columns
 
     def _inputs(self, frames: Frames, rows: Array, channels: Array) -> Inputs:

@@ -28,7 +28,7 @@ from coincide.fusion.analysis.readouts.training_data import TrainingData
 from coincide.fusion.events import Event
 from coincide.fusion.rig.change import RigChange
 from coincide.fusion.scoring.snapshot import Embedding
-from coincide.fusion.scoring.withheld import Withheld
+from coincide.fusion.scoring.withheld import NOTHING, Withheld
 from coincide.fusion.stored.readouts import ReferencesState, TargetState, ValueChange
 from coincide.fusion.values import Block, Tuples, to_ns
 
@@ -121,7 +121,12 @@ class References:
 
     def snapshot(self, withheld: Withheld) -> ReferenceColumns:
         targets = [target.snapshot() for target in self._targets.values()]
-        return ReferenceColumns(targets, self._past.schema, self._past.kinds, withheld)
+        suspicions = [target.suspicion() for target in self._targets.values()]
+        if withheld.is_everything(self._past.schema):
+            # Nothing would be left to read, so all is read, and none of it is trusted.
+            withheld = NOTHING
+            suspicions = [1.0] * len(targets)
+        return ReferenceColumns(targets, suspicions, self._past.schema, self._past.kinds, withheld)
 
     def follow(self, embedding: Embedding, space: str) -> None:
         self._data.embedding = embedding

@@ -39,6 +39,8 @@ RETESTED_VALUES = 24
 MAX_SHARE_OF_MEAN_ERROR = 0.9
 MAX_SHARE_OF_HOLD_ERROR = 0.95
 MIN_MAIN_SHARE = 0.1
+VOUCHING_VALUES = 3
+"""So many show whether a sensor that has changed still tells the truth, and correct the estimate if not."""
 _USES = {-1: "below", 0: "used", 1: "above"}
 
 
@@ -49,8 +51,8 @@ class TargetColumns(Protocol):
     def channels(self) -> Array | None:
         """The places of the channels whose lags it reads. None if it has no model, and so reads nothing."""
 
-    def columns(self, inputs: Inputs | None, count: int, *, is_suspect: bool) -> dict[str, Array]:
-        """`is_suspect` while the sensors disagree, and none can be singled out."""
+    def columns(self, inputs: Inputs | None, count: int, suspicion: float) -> dict[str, Array]:
+        """`suspicion` is the share of the estimate that rests on sensors which may be wrong."""
 
 
 class Target(ABC):
@@ -147,6 +149,15 @@ class Target(ABC):
         if self._columns is None:
             self._columns = self._make_columns()
         return self._columns
+
+    def suspicion(self) -> float:
+        """The share of the drivers that may still be off, and that too few values have been compared with since."""
+        doubted = self._data.past.doubted
+        if not (doubted and self._has_model()):
+            return 0.0
+        t_ns = self.values.entered.rows["t_ns"]
+        unchecked = {name for name in doubted if np.count_nonzero(t_ns > doubted[name]) < VOUCHING_VALUES}
+        return sum(driver.share for driver in self._drivers() if driver.sensor in unchecked) if unchecked else 0.0
 
     def needed_moments(self, most: int) -> Array:
         """The numbers of the tuples whose moments it would keep, if it could have only so many."""

@@ -82,7 +82,7 @@ class Feed:
     def give(self, name, rows, values):
         self.events += self.read_out.take({name: Block(np.asarray(rows) * STEP_NS, np.asarray(values))})
 
-    def play(self, start, stop, signals=SIGNALS, faulty=None, segment=0, run_rows=200, traced=None):
+    def play(self, start, stop, signals=SIGNALS, faulty=None, segment=0, run_rows=200, traced=None, changed=()):
         """Returns the columns. `faulty` has the row at which each accused sensor went wrong, `traced` each channel."""
         faulty = {name: row * STEP_NS for name, row in (faulty or {}).items()}
         traced = {channel: row * STEP_NS for channel, row in (traced or {}).items()}
@@ -98,7 +98,7 @@ class Feed:
             self.frames = Frames(tuples, *self.embed(tuples)[:2], self._bank.add(tuples))
             withheld = Withheld.of(self._schema, faulty, traced)
             parts.append(self.read_out.snapshot(withheld).columns(self.frames))
-            self.events += self._read_outs.watch(self.frames, withheld)
+            self.events += self._read_outs.watch(self.frames, withheld, frozenset(changed))
             self.events += self._read_outs.learn(self.frames, Conditions(TimeScale(1, 2), learning=False))
             start += count
         return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}

@@ -177,6 +177,17 @@ def test_a_fault_in_one_channel_does_not_cost_the_others_of_its_sensor():
     assert feed.status("lab").drivers[0].sensor == "a"
 
 
+def test_a_driver_whose_alarm_has_lapsed_is_doubted_until_values_have_been_compared_with_it():
+    feed = resumed()
+    usual_width = width(resumed().play(1000, 1100))
+    feed.play(1000, 1001, changed="a")
+    assert covered(feed.play(1001, 1100, SIGNALS | {"a": SIGNALS["a"] + 0.5}, changed="a"), slice(1001, 1100)) > 0.9
+    feed = resumed()
+    feed.play(1000, 1100, changed="a")
+    feed.give("lab", [1030, 1060, 1090], LAB[[1030, 1060, 1090]])
+    assert width(feed.play(1100, 1200, changed="a")) < 1.5 * usual_width
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_the_interval_covers_the_loss_of_a_driver_that_switches(seed):
     """Such a driver has no slope where it rests, and the tests of an exact quantity have made the interval tiny."""
