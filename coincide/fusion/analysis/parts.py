@@ -95,7 +95,7 @@ class Parts:
         self.read_outs.follow_kinds(self.faults.kinds)
         if not is_thinned:
             blame = self.blame
-            self.events += self.read_outs.watch(frames, blame.kept_from_read_outs(self.schema), blame.changed)
+            self.events += self.read_outs.watch(frames, blame.kept_from_read_outs(self.schema), blame.doubted)
 
     def judge(self, page: Page) -> None:
         """For the parts that take a batch at a time. Of a thinned page the alarm hears all, but nothing is learned."""

@@ -12,3 +12,5 @@ class AlarmState(Struct, frozen=True):
     is_novel: bool = False
     unverified: list[str] = []
     """The sensors whose episodes have lapsed."""
+    known_steps: list[tuple[str, int, float]] = []
+    """The sensor, channel and size of each step that has been taken as normal."""

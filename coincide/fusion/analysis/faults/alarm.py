@@ -21,6 +21,7 @@ from coincide.fusion.analysis.faults.findings import (
     OpenAlarm,
     SensorAlarm,
 )
+from coincide.fusion.analysis.faults.known_steps import KnownSteps
 from coincide.fusion.analysis.faults.readings.findings import Symptom
 from coincide.fusion.events import Event, EventKind
 from coincide.fusion.rig.change import RigChange
@@ -51,6 +52,7 @@ class Alarm:
         """Accepted or changed back, while their towers have yet to catch up."""
         self._lapsed = set(saved.unverified)
         """Their episodes have lapsed, and their readings have been learned as they are."""
+        self._known_steps = KnownSteps(saved.known_steps)
         self._is_novel = saved.is_novel
 
     @property
@@ -86,13 +88,20 @@ class Alarm:
     @property
     def blame(self) -> Blame:
         """The towers cannot say which channel is wrong, so the fault of a sensor that they suspect is not traced."""
+        faulty = self.faulty
         traced: dict[Channel, int] = {}
+        doubted = dict.fromkeys(self._changed, 0)
         for name, finding in self._findings.items():
+            if not self._suspects.keys().isdisjoint([None, *finding.sensors]):
+                continue
             is_taken_in = name in self._relearned and finding.symptom in _UNMEASURED
-            if self._suspects.keys().isdisjoint([None, *finding.sensors]) and not is_taken_in:
+            if is_taken_in or self._known_steps.explain(finding):
+                doubted |= dict.fromkeys(finding.sensors, finding.since_ns)
+                faulty = {sensor: t_ns for sensor, t_ns in faulty.items() if sensor not in finding.sensors}
+            else:
                 traced |= finding.traced
         accused = frozenset(filter(None, self._episodes))
-        return Blame(accused, frozenset(self._changed), frozenset(self.named), self.faulty, traced)
+        return Blame(accused, frozenset(self._changed), frozenset(self.named), faulty, traced, doubted)
 
     def doubts(self, sensor: str) -> bool:
         """Whether the sensor is flagged in a way that the other parts have yet to take in."""
@@ -121,6 +130,8 @@ class Alarm:
         }
         returned = (self._relearned & acquitted) | (self._lapsed & undone)
         without_episode = sorted((self._changed & returned) - self._episodes.keys())
+        for sensor in lapsed:
+            self._known_steps.add(self._findings[sensor])
         self._findings = findings
         for name in returned:
             self._forgive(name)
@@ -153,6 +164,8 @@ class Alarm:
     def note_relearned(self, now_ns: int, sensor: str | None, *, is_culprit: bool) -> list[Event]:
         """The tower of `sensor`, or every tower, now suits it. `is_culprit` is false if that proves nothing of it."""
         self._relearned |= {sensor} & self._findings.keys() if sensor else self._findings.keys() & self._schema.towers
+        for name in self._relearned & self._findings.keys():
+            self._known_steps.add(self._findings[name])
         if not sensor or not (sensor in self._episodes or (is_culprit and None in self._episodes)):
             return []
         if sensor not in self._forgiven:
@@ -180,6 +193,7 @@ class Alarm:
         self._relearned = {new for old, new in names.items() if old in self._relearned}
         self._forgiven = {new for old, new in names.items() if new and old in self._forgiven}
         self._lapsed = {new for old, new in names.items() if new and old in self._lapsed}
+        self._known_steps = self._known_steps.renamed(names)
         self._findings = findings
         gone = [name for name in self._episodes if name and names.get(name) != name]
         return self._close(now_ns, gone, "it has been renamed, removed or renewed") + self._merge(now_ns)
@@ -198,6 +212,7 @@ class Alarm:
             events += self.hear_novelty(now_ns, None)
         self._suspects = {}
         self._findings = {}
+        self._known_steps = KnownSteps()
         for flags in (self._changed, self._relearned, self._forgiven, self._lapsed):
             flags.clear()
         return events
@@ -222,6 +237,7 @@ class Alarm:
             sorted(self._forgiven),
             self._is_novel,
             sorted(self._lapsed),
+            self._known_steps.state(),
         )
 
     def _forgive(self, sensor: str | None) -> None:

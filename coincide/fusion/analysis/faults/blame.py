@@ -23,9 +23,11 @@ class Blame(NamedTuple):
     named: frozenset[str] = frozenset()
     """The sensors and towers that are kept out of `z`."""
     faulty: Mapping[str, int] = {}
-    """Those that must not be learned from, and since when."""
+    """Those that are kept out of the variables and the read-outs, and since when."""
     traced: Mapping[Channel, int] = {}
     """The channels to which faults have been traced, and since when."""
+    doubted: Mapping[str, int] = {}
+    """Those that are read though they may be off, each with the start of its open episode, or 0."""
 
     def kept_from_features(self, schema: Schema) -> Withheld:
         """Nothing, if fewer than two sensors would be left to share anything."""

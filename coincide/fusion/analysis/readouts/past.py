@@ -1,5 +1,7 @@
 """What references and marks need of the tuples that have gone by, and the moments that are worked out from that."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from coincide.config import RigConfig
@@ -76,8 +78,10 @@ class Past:
         places = self.schema.feature_places
         return Withheld(frozenset(name for name in withheld.sensors if new.keys() & places.get(name, ())), new)
 
-    def note_changed(self, changed: frozenset[str]) -> None:
-        self.doubted = {name: self.doubted.get(name, self.latest_ns or 0) for name in changed - self.withheld.sensors}
+    def doubt(self, doubted: Mapping[str, int]) -> None:
+        """A doubt dates from when the sensor was read again, or from the start of a later episode."""
+        read = doubted.keys() - self.withheld.sensors
+        self.doubted = {name: max(self.doubted.get(name, self.latest_ns or 0), doubted[name]) for name in read}
 
     def follow_kinds(self, of_readings: ChannelKinds) -> None:
         if of_readings is not self._kinds_of_readings:

@@ -1,5 +1,7 @@
 """The part of the Analyzer that answers the user's own questions: references, labels and marks."""
 
+from collections.abc import Mapping
+
 from coincide.config import RigConfig
 from coincide.fusion.analysis.conditions import Conditions
 from coincide.fusion.analysis.kinds import ChannelKinds
@@ -24,13 +26,13 @@ class ReadOuts:
         self.marks = Marks(saved.marks, self._past, seed=seed)
         self.references = References(config, saved.references, self._past, again=again, is_live=is_live)
 
-    def watch(self, frames: Frames, withheld: Withheld, changed: frozenset[str]) -> list[Event]:
+    def watch(self, frames: Frames, withheld: Withheld, doubted: Mapping[str, int]) -> list[Event]:
         """Takes frames as soon as they are logged, since a value must not wait for a batch."""
         if not self.references:
             return []
         self._past.add(frames)
         withdrawn = self._past.withhold(NOTHING if withheld.is_everything(self._past.schema) else withheld)
-        self._past.note_changed(changed)
+        self._past.doubt(doubted)
         return self.references.reconsider(withdrawn) + self.references.learn()
 
     def learn(self, frames: Frames, conditions: Conditions) -> list[Event]:

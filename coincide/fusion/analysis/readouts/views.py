@@ -35,6 +35,8 @@ _MIN_ROWS = 8
 _MAX_SCORE = 10
 _WINSORISED_SHARE = 0.002
 _MIN_NOISE = 0.02
+_MIN_RADIUS = 1e-3
+"""Points that hardly vary are not blown up further, since their rounding would swamp the regressors' penalties."""
 
 
 def name_of(view: View) -> str:
@@ -141,5 +143,5 @@ def _sample(view: View, rows: Array) -> Array:
 def _scaled(view: View, kind: str, weights: Array, rows: Array) -> View:
     """With those weights, scaled so that the points of the rows lie at about 1 from their centre."""
     radius = np.sqrt((_sample(view, rows) @ weights.astype(np.float32)).var(0).sum())
-    weights = (weights / max(radius, 1e-9)).astype(np.float32, order="C")
+    weights = (weights / max(radius, _MIN_RADIUS)).astype(np.float32, order="C")
     return View(kind, view.span, view.columns, view.mean, view.gain, view.loadings, view.noise, weights)

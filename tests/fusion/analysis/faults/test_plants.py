@@ -112,6 +112,16 @@ def test_a_lapse_is_no_all_clear_in_the_rows_or_the_status():
     assert not plant.status.sensors["t03"].vouched
 
 
+@pytest.mark.parametrize(("size", "is_read"), [(0.8, True), (4, False)])
+def test_a_step_like_one_that_has_lapsed_is_named_but_not_kept_from_the_read_outs(size, is_read):
+    readings = np.column_stack([one_load(6, 520, 3), smooth(np.random.default_rng(60), 520, 60)])
+    readings[300:, 3] += 0.8
+    readings[500:, 3] += size
+    blame = played(readings).alarm.blame
+    assert blame.accused == {"t03"}
+    assert ("t03" not in blame.faulty, blame.doubted["t03"] == 500 * HOUR_NS) == (is_read, is_read)
+
+
 @pytest.mark.parametrize(("size", "stop", "seen_stop"), [(2, 510, 510), (0.8, 640, None)])
 def test_undoing_a_later_fault_does_not_clear_an_earlier_one(size, stop, seen_stop):
     readings = np.column_stack([one_load(6, 660, 3), smooth(np.random.default_rng(60), 660, 60)])

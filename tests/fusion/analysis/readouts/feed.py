@@ -98,7 +98,7 @@ class Feed:
             self.frames = Frames(tuples, *self.embed(tuples)[:2], self._bank.add(tuples))
             withheld = Withheld.of(self._schema, faulty, traced)
             parts.append(self.read_out.snapshot(withheld).columns(self.frames))
-            self.events += self._read_outs.watch(self.frames, withheld, frozenset(changed))
+            self.events += self._read_outs.watch(self.frames, withheld, dict.fromkeys(changed, 0))
             self.events += self._read_outs.learn(self.frames, Conditions(TimeScale(1, 2), learning=False))
             start += count
         return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}

@@ -183,7 +183,7 @@ def test_a_driver_whose_alarm_has_lapsed_is_doubted_until_values_have_been_compa
     feed.play(1000, 1001, changed="a")
     assert covered(feed.play(1001, 1100, SIGNALS | {"a": SIGNALS["a"] + 0.5}, changed="a"), slice(1001, 1100)) > 0.9
     feed = resumed()
-    feed.play(1000, 1100, changed="a")
+    feed.play(1000, 1100, changed="a", run_rows=10)
     feed.give("lab", [1030, 1060, 1090], LAB[[1030, 1060, 1090]])
     assert width(feed.play(1100, 1200, changed="a")) < 1.5 * usual_width
 
