@@ -13,4 +13,4 @@ class AlarmState(Struct, frozen=True):
     unverified: list[str] = []
     """The sensors whose episodes have lapsed."""
     known_steps: list[tuple[str, int, float]] = []
-    """The sensor, channel and size of each step that has been taken as normal."""
+    """The sensor, channel and size of each step that has lasted or lapsed."""

@@ -130,7 +130,7 @@ class Alarm:
         }
         returned = (self._relearned & acquitted) | (self._lapsed & undone)
         without_episode = sorted((self._changed & returned) - self._episodes.keys())
-        for sensor in lapsed:
+        for sensor in self._changed.union(lapsed) & acquitted:
             self._known_steps.add(self._findings[sensor])
         self._findings = findings
         for name in returned:
@@ -164,8 +164,6 @@ class Alarm:
     def note_relearned(self, now_ns: int, sensor: str | None, *, is_culprit: bool) -> list[Event]:
         """The tower of `sensor`, or every tower, now suits it. `is_culprit` is false if that proves nothing of it."""
         self._relearned |= {sensor} & self._findings.keys() if sensor else self._findings.keys() & self._schema.towers
-        for name in self._relearned & self._findings.keys():
-            self._known_steps.add(self._findings[name])
         if not sensor or not (sensor in self._episodes or (is_culprit and None in self._episodes)):
             return []
         if sensor not in self._forgiven:

@@ -1,8 +1,8 @@
-"""The steps that have been taken as normal, so that the next one like them does not blind the read-outs.
+"""The steps that have lasted or lapsed before, so that the next one like them does not blind the read-outs.
 
 A step that no other channel can check may be the process's own, such as a lamp or a hand valve. Such a channel is
 often the very one that tells a quantity, and nothing can stand in for it. The first step is kept from the read-outs
-like any fault, until it lapses or a new tower takes it in. A later one is still named, but it is only doubted.
+like any fault. If it lapses, or ends only after a long time, a later one is still named, but it is only doubted.
 """
 
 from collections.abc import Iterable, Mapping

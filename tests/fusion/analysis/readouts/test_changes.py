@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from msgspec import convert
 from msgspec.structs import replace
+from scipy.signal import lfilter
 
 from coincide.adapters.state_files import Format
 from coincide.config.memory import MemorySettings
@@ -184,6 +185,20 @@ def test_a_biased_channel_stays_out_after_its_sensors_tower_has_been_relearned()
     assert plant.told("relearned")
     assert plant.status()["sensors"]["a"]["disagrees"]
     assert np.abs(rows["readout.lab"] - truth[(rows["t_ns"] - EPOCH_NS) // HOUR_NS])[-50:].mean() < 0.4
+
+
+@pytest.mark.slow
+def test_a_valve_that_nothing_else_feels_blinds_the_read_out_only_the_first_time_that_it_is_opened():
+    columns = tag_columns(plant_readings(1, 780, 5))
+    hours = np.arange(780)
+    is_open = ((hours >= 300) & (hours < 500)) | (hours >= 750)
+    columns["valve"] = 20 + lfilter([0.3], [1, -0.95], np.random.default_rng(0).normal(size=780)) + 4.0 * is_open
+    columns["lab"] = np.where((hours % 12 == 0) & (hours < 750), columns["valve"], np.nan)
+    plant = HourlyPlant({name: {} for name in columns} | {"lab": {"role": "reference"}})
+    rows = plant.feed(columns, 780)
+    assert plant.status()["sensors"]["valve"]["disagrees"]
+    assert np.abs(rows["readout.lab"][-20:] - columns["valve"][-20:]).mean() < 1.5
+    assert (rows["high.lab"] - rows["low.lab"])[-1] > 2
 
 
 def test_a_named_driver_is_not_listed_until_it_is_used_again():
