@@ -157,5 +157,5 @@ def _in_seconds(episode: Episode) -> Tree:
         "sensor": episode.sensor,
         "channel": episode.channel,
         "message": episode.message,
-        "has_lapsed": episode.has_lapsed,
+        "lapsed_s": episode.cleared_ns / NS_PER_S if episode.has_lapsed and episode.cleared_ns else None,
     } | times

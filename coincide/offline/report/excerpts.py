@@ -45,7 +45,7 @@ def excerpts(recording: Recording, summary: Tree, episodes: list[Episode]) -> li
 
 
 def _weight(episode: Episode) -> tuple[bool, float]:
-    stop_ns = episode.end_ns or np.inf
+    stop_ns = episode.end_ns or episode.cleared_ns or np.inf
     return episode.kind == EventKind.DISAGREES, stop_ns - episode.start_ns
 
 

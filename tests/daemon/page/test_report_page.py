@@ -133,3 +133,14 @@ async def test_the_quantities_lead_and_the_other_variables_are_folded_away(tab, 
     assert (await tab.inner_text("#sentences")).count(" is seen by ") == 2
     assert await tab.locator("#variables .variable strong").filter(visible=True).all_inner_texts() == names
     assert await tab.locator("#other-variables .variable").count() > 0
+
+
+@pytest.mark.slow
+async def test_a_lapsed_alarm_has_no_end_and_ranks_by_how_long_it_was_raised(tab, show):
+    fault = {"kind": "disagrees", "sensor": None, "channel": None, "message": "It jumped."}
+    lapsed = fault | {"start_s": 5, "stop_s": None, "lapsed_s": 10}
+    await show(episodes=[lapsed])
+    assert await headline(tab) == ("bad", "The sensors disagreed and may still be off")
+    assert "and not seen to end" in await tab.inner_text("#sentences")
+    await show(episodes=[lapsed, fault | {"start_s": 20, "stop_s": 40, "lapsed_s": None}])
+    assert await headline(tab) == ("bad", "The sensors disagreed for 20 s")

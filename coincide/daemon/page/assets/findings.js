@@ -32,19 +32,20 @@ function reportVerdict({ status, clocks, control, is_control, episodes }) {
   return standingVerdict(status);
 }
 
-const lengthOf = ({ start_s, stop_s }) => (stop_s === null ? 1e11 : stop_s - start_s);
+/** Of the alarm. One that is still raised outranks all others, but one that has lapsed does not. */
+const lengthOf = ({ start_s, stop_s, lapsed_s }) => (stop_s ?? lapsed_s ?? start_s + 1e11) - start_s;
 
 /** A fault outranks all else, even if it has passed, because its readings are still in the file. */
 function faultVerdict(status, faults) {
   const longest = faults.reduce((one, other) => (lengthOf(other) > lengthOf(one) ? other : one));
-  const { sensor, channel, start_s, stop_s, has_lapsed } = longest;
+  const { sensor, channel, start_s, stop_s, lapsed_s } = longest;
   const isKnown = Object.hasOwn(status.sensors, sensor);
   const name = isKnown && channel !== null ? channelName(status, sensor, channel) : sensor && sensorName(status, sensor);
-  const unended = has_lapsed ? "and may still be off" : "up to the end";
+  const unended = Number.isFinite(lapsed_s) ? "and may still be off" : "up to the end";
   const howLong = stop_s === null ? unended : `for ${duration(stop_s - start_s)}`;
   const headline = name ? `${name} disagreed with the others ${howLong}` : `The sensors disagreed ${howLong}`;
   const check = name ? "check that sensor against a reference" : "check the sensors and their clocks";
-  const others = faults.length > 1 ? ` That is the longest of ${count(faults.length)} alarms.` : "";
+  const others = faults.length > 1 ? ` That is one of ${count(faults.length)} alarms.` : "";
   return ["bad", headline, `Do not rely on those readings from ${datedMoment(start_s)}${stop_s === null ? " on" : ` to ${datedMoment(stop_s)}`}, and ${check}.${others}`];
 }
 
@@ -127,8 +128,8 @@ function alarmSentences({ status, episodes }) {
   const weight = (episode) => (episode.kind === "disagrees" ? 1e12 : 0) + lengthOf(episode);
   const told = episodes
     .toSorted((one, other) => weight(other) - weight(one))
-    .map(({ message, start_s, stop_s, has_lapsed }) => {
-      if (has_lapsed) return `From ${datedMoment(start_s)}, and not seen to end: ${inOwnNames(status, message)}`;
+    .map(({ message, start_s, stop_s, lapsed_s }) => {
+      if (Number.isFinite(lapsed_s)) return `From ${datedMoment(start_s)}, and not seen to end: ${inOwnNames(status, message)}`;
       return `From ${datedMoment(start_s)} to ${stop_s === null ? "the end" : datedMoment(stop_s)}: ${inOwnNames(status, message)}`;
     });
   return someOf(told, "alarm", "among the events");
