@@ -22,6 +22,7 @@ class Accusation(NamedTuple):
     size: float | None = None
     """Its reading less what that should be. None if many of its channels are at fault."""
     channel: int | None = None
+    looks_dead: bool = False
 
 
 Accusations = dict[str | None, Accusation]

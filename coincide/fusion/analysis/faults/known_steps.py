@@ -12,7 +12,7 @@ from coincide.fusion.analysis.faults.readings.findings import Symptom
 from coincide.fusion.scoring.withheld import Channel
 
 MAX_SIZE_RATIO = 2
-"""A step is like a known one if it is no more than so many times as large."""
+"""A step is like a known one if neither is more than so many times as large as the other."""
 
 
 class KnownSteps:
@@ -27,8 +27,11 @@ class KnownSteps:
     def explain(self, finding: Accusation) -> bool:
         if finding.symptom not in (Symptom.BIAS, Symptom.JUMP) or finding.size is None or len(finding.traced) > 1:
             return False
+        if finding.looks_dead:
+            return False
         (channel,) = finding.traced
-        return abs(finding.size) <= MAX_SIZE_RATIO * self._sizes.get(channel, 0)
+        known = self._sizes.get(channel, 0)
+        return known / MAX_SIZE_RATIO < abs(finding.size) <= known * MAX_SIZE_RATIO
 
     def renamed(self, names: Mapping[str | None, str | None]) -> "KnownSteps":
         return KnownSteps((str(names[old]), number, size) for old, number, size in self.state() if old in names)

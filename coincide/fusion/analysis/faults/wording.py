@@ -77,7 +77,7 @@ def _of_one_channel(finding: Finding, kind: Kind, schema: Schema, channels: Chan
         subject += "'s rise per row"
     message = f"{subject} {symptom}."
     traced = _traced([finding], schema.readings)
-    return Accusation((name,), finding.since_ns, message, finding.symptom, traced, size, channel)
+    return Accusation((name,), finding.since_ns, message, finding.symptom, traced, size, channel, finding.looks_dead)
 
 
 def _traced(findings: Iterable[Finding], layout: ChannelLayout) -> dict[Channel, int]:

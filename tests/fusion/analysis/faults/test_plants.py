@@ -7,6 +7,7 @@ import pytest
 
 from benchmarks.plant_rig import HOUR_NS, Plant, tags
 from coincide.fusion.analysis.faults.episodes import episodes_of
+from coincide.fusion.time_scale import TimeScale
 from coincide.simulation.tags import plant_readings
 
 
@@ -120,6 +121,17 @@ def test_a_step_like_one_that_has_lapsed_is_named_but_not_kept_from_the_read_out
     blame = played(readings).alarm.blame
     assert blame.accused == {"t03"}
     assert ("t03" not in blame.faulty, blame.doubted["t03"] == 500 * HOUR_NS) == (is_read, is_read)
+
+
+@pytest.mark.parametrize(("fall", "is_read"), [(60, True), (380, False)])
+def test_a_lasting_step_that_comes_again_is_read_unless_the_transmitter_looks_dead(fall, is_read):
+    readings = np.column_stack([one_load(6, 720, 3), 400 + 20 * smooth(np.random.default_rng(60), 720, 60)])
+    readings[300:500, 3] -= fall
+    readings[700:, 3] -= fall
+    plant = played(readings[:450])
+    assert plant.alarm.latch(np.array([450 * HOUR_NS]), TimeScale(2 * HOUR_NS, 60 * HOUR_NS))
+    blame = plant.play(readings[450:]).alarm.blame
+    assert (blame.accused, "t03" not in blame.faulty) == ({"t03"}, is_read)
 
 
 @pytest.mark.parametrize(("size", "stop", "seen_stop"), [(2, 510, 510), (0.8, 640, None)])

@@ -16,6 +16,8 @@ CLEARING_POINTS = 6
 """The evidence that ends a finding. No point counts for more than one."""
 LAPSING_POINTS = 64
 """A fault that cannot be followed for so long lapses. The channel is learned as it is, and stays flagged."""
+DEAD_RATIO = 10
+"""A transmitter that has died reads so many times less than it should, or so many of its ranges away."""
 
 
 class Symptom(StrEnum):
@@ -93,6 +95,11 @@ class Finding(NamedTuple):
         """Only a step or a drift in one channel may, since it could be the process's own, which nothing will undo."""
         is_lone = self.symptom in (Symptom.BIAS, Symptom.JUMP, Symptom.DRIFT) and self.rival is None
         return is_lone and not self.is_proven
+
+    @property
+    def looks_dead(self) -> bool:
+        has_vanished = DEAD_RATIO * abs(self.reading) < abs(self.reading - self.size)
+        return has_vanished or abs(self.size) > DEAD_RATIO * (self.high - self.low)
 
     @property
     def has_lapsed(self) -> bool:
