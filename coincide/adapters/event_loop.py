@@ -3,7 +3,7 @@
 import asyncio
 import selectors
 import signal
-from collections.abc import Callable, Coroutine, Iterator
+from collections.abc import Callable, Collection, Coroutine, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
@@ -17,6 +17,15 @@ def run(main: Coroutine[Any, Any, Result]) -> Result:
     """As `asyncio.run`, whose own loop on Windows cannot watch the sockets of ZeroMQ or MQTT."""
     with asyncio.Runner(loop_factory=asyncio.SelectorEventLoop) as runner:
         return runner.run(main)
+
+
+async def cancel(tasks: Collection[asyncio.Task[Any]], *, again_s: float) -> None:
+    """Returns when all have ended. Python 3.11 drops a cancellation that comes together with an awaited answer."""
+    while not all(task.done() for task in tasks):
+        for task in tasks:
+            task.cancel()
+        await asyncio.wait(tasks, timeout=again_s)
+    await asyncio.gather(*tasks, return_exceptions=True)
 
 
 @contextmanager

@@ -13,6 +13,7 @@ from collections.abc import AsyncIterator, Callable, Coroutine, Iterable, Mappin
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from typing import Any
 
+from coincide.adapters import event_loop
 from coincide.adapters.live.backlog import BacklogMarker
 from coincide.adapters.live.broker import Broker, pause, was_kept_open
 from coincide.adapters.live.clock import HOST, unix_ns, wall_ns
@@ -219,17 +220,13 @@ async def _subscribe(client: Any, topics: Iterable[str]) -> list[str]:
 async def _until_one_fails(*jobs: Coroutine[Any, Any, None]) -> None:
     """Runs the jobs until one fails, then ends the others and raises its error.
 
-    A `TaskGroup` cancels only once. Python 3.11 drops a cancellation that comes together with an answer that aiomqtt
-    waits for, and that job would keep the lost connection from ever being opened again.
+    A `TaskGroup` cancels only once, and a job that missed it would keep the lost connection from being opened again.
     """
     tasks = [asyncio.create_task(job) for job in jobs]
     try:
         await asyncio.gather(*tasks)
     finally:
-        while not all(task.done() for task in tasks):
-            for task in tasks:
-                task.cancel()
-            await asyncio.wait(tasks, timeout=CANCEL_AGAIN_S)
+        await event_loop.cancel(tasks, again_s=CANCEL_AGAIN_S)
 
 
 def _offers(topic: str, payload: bytes, *, is_retained: bool, each: bool) -> list[Offer]:

@@ -17,6 +17,8 @@ FIRST_RETRY_S = 0.25
 LAST_RETRY_S = 5.0
 LAST_LOGIN_RETRY_S = 60.0
 """Servers lock an account that fails too often."""
+GOODBYE_S = 2.0
+"""A connection that is cancelled has so long to take leave of its server."""
 CLOSE_S = 3.0
 _POLL_S = 0.1
 
@@ -63,7 +65,7 @@ class Reconnecting:
         task = asyncio.create_task(self._connection())
         while not (task.done() or self._closing.is_set()):
             await asyncio.wait([task], timeout=_POLL_S)
-        if task.cancel():
-            await asyncio.gather(task, return_exceptions=True)  # It may say goodbye.
-        else:
+        if task.done():
             task.result()
+        else:
+            await event_loop.cancel([task], again_s=GOODBYE_S)
