@@ -1,4 +1,4 @@
-"""What is kept out of the features and the read-outs, because the alarm holds it to be faulty.
+"""What is kept out of the features and the read-outs, mostly because the alarm holds it to be faulty.
 
 A fault that has been traced to some of a sensor's channels costs only those. Its other channels are often the best
 stand-ins for them, and may be all that tells a quantity.
@@ -29,6 +29,11 @@ class Withheld(NamedTuple):
             own = {place: traced[name, number] for number, place in enumerate(places) if (name, number) in traced}
             channels |= own if own and schema.has_plain_features(name) else dict.fromkeys(places, faulty[name])
         return cls(sensors, channels)
+
+    @classmethod
+    def whole(cls, schema: Schema, sensors: frozenset[str]) -> Self:
+        """Every channel of those sensors, for all time."""
+        return cls(sensors, {place: 0 for name in sensors for place in schema.feature_places.get(name, ())})
 
     def whole_sensors(self, schema: Schema) -> frozenset[str]:
         """Those of which nothing is left."""

@@ -14,8 +14,9 @@ from coincide.fusion.analysis.readouts.absence import Absence
 from coincide.fusion.analysis.readouts.signals import Form
 from coincide.fusion.analysis.readouts.soft_sensor import SoftSensor
 from coincide.fusion.analysis.readouts.status import Driver
-from coincide.fusion.analysis.readouts.training_data import channels_of, row_columns_of
+from coincide.fusion.analysis.readouts.training_data import row_columns_of
 from coincide.fusion.rig.schema import Schema
+from coincide.fusion.scoring.withheld import Withheld
 from coincide.fusion.values import NS_PER_S, Array
 
 MAX_DRIVERS = 8
@@ -69,8 +70,8 @@ def drivers_of_label(absence: Absence, schema: Schema, absent: Set[str]) -> list
 
 
 def _permuted(absence: Absence, schema: Schema, places: Array) -> Array:
-    sensors = [frozenset([schema.features.sensors[place]]) for place in places]
-    return np.array([absence.effect(row_columns_of(schema, each, channels_of(schema, each))) for each in sensors])
+    sensors = [Withheld.whole(schema, frozenset([schema.features.sensors[place]])) for place in places]
+    return np.array([absence.effect(row_columns_of(schema, each)) for each in sensors])
 
 
 def _strongest(effects: Array, schema: Schema, absent: Set[str]) -> list[tuple[int, float]]:

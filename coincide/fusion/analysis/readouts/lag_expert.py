@@ -10,7 +10,7 @@ import numpy as np
 from msgspec.structs import astuple, replace
 
 from coincide.fusion.analysis.readouts import warps
-from coincide.fusion.analysis.readouts.absence import MAX_CACHED_PATTERNS
+from coincide.fusion.analysis.readouts.absence import PatternCache, permuted
 from coincide.fusion.analysis.readouts.examples import Examples, evenly, patterns
 from coincide.fusion.analysis.readouts.gaussian_process import Belief, GaussianProcess, recent_and_spread
 from coincide.fusion.analysis.readouts.lags import BANKS, EDGES, WINDOWS, Windows
@@ -40,7 +40,7 @@ class LagExpert:
         self.state = state
         self.warp = state.warp
         self.process = GaussianProcess(state.kernel, state.observations) if process is None else process
-        self._worths: dict[bytes, float] = {}
+        self._worths = PatternCache()
 
     @classmethod
     def fit(
@@ -77,38 +77,33 @@ class LagExpert:
             LagExpertState(warp, kernel, seen, bank, columns[kept], gains[kept], effects, slopes.mean(0)), process
         )
 
-    def believe(self, t_ns: Stamps, windows: Windows, hidden: int) -> Belief:
+    def believe(self, t_ns: Stamps, windows: Windows, hidden: int) -> tuple[Belief, Array]:
+        """Also returns, for each row, the share of the variance that comes of the signals that had to be guessed."""
         mean, variance = self.process.predict(t_ns, self._points(windows), hidden)
-        return Belief(mean, variance + self.loss(windows))
-
-    def loss(self, windows: Windows) -> Array:
-        """For each row, the part of the variance that comes of the signals that had to be guessed."""
-        losses = np.zeros(len(windows.guessed))
-        weights = np.square(self.state.effects) + 1e-300
-        for absent, rows in patterns(windows.guessed > 0):
-            guessed_share = np.average(windows.guessed[rows[0], absent], weights=weights[absent])
-            losses[rows] = guessed_share * self._worth(absent)
-        return losses
+        loss = self._loss(windows)
+        return Belief(mean, variance + loss), loss / (variance + loss)
 
     def added(self, t_ns: Stamps, windows: Windows, value: Array, side: int, max_size: int) -> "LagExpert":
         process = self.process.added(t_ns, self._points(windows), warps.to_targets(self.warp, value), side, max_size)
         return LagExpert(replace(self.state, observations=process.observations), process)
 
+    def _loss(self, windows: Windows) -> Array:
+        losses = np.zeros(len(windows.guessed))
+        weights = np.square(self.state.effects) + 1e-300
+        for absent, rows in patterns(windows.guessed > 0):
+            guessed_share = np.average(windows.guessed[rows[0], absent], weights=weights[absent])
+            losses[rows] = guessed_share * self._worths.get(absent, self._worth)
+        return losses
+
     def _worth(self, signals: Array) -> float:
         """The variance that those signals explain together, by permutation. Slopes would miss what a switch does."""
-        key = np.packbits(signals).tobytes()
-        if key not in self._worths:
-            if len(self._worths) >= MAX_CACHED_PATTERNS:
-                self._worths.clear()
-            seen = self.process.observations
-            probes = evenly(len(seen.t_ns), _PROBES)
-            points = seen.points[probes]
-            others = np.roll(points, max(1, len(points) // 3), 0)
-            permuted = np.where(signals[self.state.columns // WINDOWS], others, points)
-            before, after = (self.process.predict(seen.t_ns[probes], each).mean for each in (points, permuted))
-            # Two draws differ by twice the variance of one.
-            self._worths[key] = float(np.square(before - after).mean() / 2)
-        return self._worths[key]
+        seen = self.process.observations
+        probes = evenly(len(seen.t_ns), _PROBES)
+        points = seen.points[probes]
+        before = self.process.predict(seen.t_ns[probes], points).mean
+        after = self.process.predict(seen.t_ns[probes], permuted(points, signals[self.state.columns // WINDOWS])).mean
+        # Two draws differ by twice the variance of one.
+        return float(np.square(before - after).mean() / 2)
 
     def _points(self, windows: Windows) -> Array:
         return _filtered(windows.scores, self.state.bank)[:, self.state.columns] * self.state.gains

@@ -30,7 +30,7 @@ from coincide.fusion.analysis.readouts.soft_sensor import (
 )
 from coincide.fusion.analysis.readouts.soft_sensor_fit import Fit, fit_soft_sensor
 from coincide.fusion.analysis.readouts.status import MIN_VALUES, Driver
-from coincide.fusion.analysis.readouts.target import MAX_FITTED_VALUES, Target
+from coincide.fusion.analysis.readouts.target import MAX_FITTED_VALUES, SHIFT_VALUES, Target
 from coincide.fusion.analysis.readouts.training_data import TrainingData
 from coincide.fusion.analysis.readouts.warps import residuals
 from coincide.fusion.events import Event, EventKind
@@ -43,7 +43,6 @@ SURPRISING_WIDTHS = 2.5
 """In half-widths of the interval. With tails as heavy as Student's t with 5 degrees, one value in 250 lies further."""
 WILD_SCORE = 8.0
 """In standard deviations of the prediction, by every lag expert."""
-SHIFT_VALUES = 3
 MAX_SHIFTS = 256
 MAX_HIDDEN_VALUES = 8
 MAX_UNEXPLAINED_SHARE = 0.4

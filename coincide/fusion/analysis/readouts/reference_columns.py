@@ -28,7 +28,6 @@ class ReferenceColumns(NamedTuple):
     """It counts as absent."""
 
     def columns(self, frames: Frames) -> dict[str, Array]:
-        absent = self.withheld
         count = len(frames.z)
         read = [target.channels for target in self.targets if target.channels is not None]
         if not read:
@@ -37,7 +36,7 @@ class ReferenceColumns(NamedTuple):
         parts = []
         for rows in np.split(np.arange(count), range(_ROWS_AT_ONCE, count, _ROWS_AT_ONCE)):
             inputs = self._inputs(frames, rows, channels)
-            inputs = inputs_without(absent.sensors, [*absent.channels], self.schema, inputs, frames.estimates[:, rows])
+            inputs = inputs_without(self.withheld, self.schema, inputs, frames.estimates[:, rows])
             parts.append(self._columns(inputs, len(rows)))
         return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 

@@ -69,7 +69,8 @@ class SoftSensor:
     def predict(self, inputs: Inputs, calibration: Calibration, hidden: int = 0) -> Prediction:
         """As if the last `hidden` values had not come yet."""
         windows = windows_of(inputs, self.state.scaling)
-        beliefs = [expert.believe(inputs.t_ns, windows, hidden) for expert in self.lag_experts]
+        answers = [expert.believe(inputs.t_ns, windows, hidden) for expert in self.lag_experts]
+        beliefs = [belief for belief, _ in answers]
         if self.view_expert:
             beliefs.append(self.view_expert.believe(inputs, hidden))
         estimates = self.estimates(beliefs)
@@ -80,7 +81,8 @@ class SoftSensor:
         log_weights = (1 - faded) * near + faded * far
         factor = calibration.factor + faded[:, None] * np.maximum(self.state.held_out_factor - calibration.factor, 0)
         if windows.guessed.any():
-            factor, trust = _allowing_for_loss(factor, self._lost_share(windows, beliefs))
+            lost_share = np.mean([share for _, share in answers], axis=0)
+            factor, trust = _allowing_for_loss(factor, lost_share)
             log_weights = trust * log_weights
         estimate = blend(estimates, log_weights, self.circle)
         estimate = estimate._replace(guess=np.maximum(estimate.guess, self.state.floor))
@@ -113,11 +115,6 @@ class SoftSensor:
             warps.residuals(warps.to_targets(each.warp, values), sides, belief.mean, None) for each, belief in pairs
         ]
         return np.abs(parts).max(2)
-
-    def _lost_share(self, windows: lags.Windows, beliefs: list[Belief]) -> Array:
-        """For each row, the share of the lag experts' variance that comes of absent inputs."""
-        pairs = zip(self.lag_experts, beliefs, strict=False)
-        return np.mean([expert.loss(windows) / belief.variance for expert, belief in pairs], axis=0)
 
     def _seen(self, expert: LagExpert | ViewExpert) -> Array:
         """The view expert holds only residuals, so a lag expert with the same warp says what range was seen."""

@@ -151,7 +151,7 @@ def _without_bounds(examples: Examples, expert: LagExpert, scaling: LagScaling) 
     if not examples.sides.any():
         return examples
     windows = windows_of(examples.inputs, scaling)
-    belief = expert.believe(examples.inputs.t_ns, windows, 0)
+    belief, _ = expert.believe(examples.inputs.t_ns, windows, 0)
     guess = warps.to_estimate(expert.warp, belief, expert.process.observations.targets).guess
     values = guess + residuals(examples.values, examples.sides, guess, warps.circle_of(expert.warp))
     return examples._replace(values=values, sides=np.zeros_like(examples.sides))

@@ -39,8 +39,8 @@ RETESTED_VALUES = 24
 MAX_SHARE_OF_MEAN_ERROR = 0.9
 MAX_SHARE_OF_HOLD_ERROR = 0.95
 MIN_MAIN_SHARE = 0.1
-VOUCHING_VALUES = 3
-"""So many show whether a sensor that has changed still tells the truth, and correct the estimate if not."""
+SHIFT_VALUES = 3
+"""So many values show that the lab or a sensor has moved, and correct the estimate."""
 _USES = {-1: "below", 0: "used", 1: "above"}
 
 
@@ -156,7 +156,7 @@ class Target(ABC):
         if not (doubted and self._has_model()):
             return 0.0
         t_ns = self.values.entered.rows["t_ns"]
-        unchecked = {name for name in doubted if np.count_nonzero(t_ns > doubted[name]) < VOUCHING_VALUES}
+        unchecked = {name for name in doubted if np.count_nonzero(t_ns > doubted[name]) < SHIFT_VALUES}
         return sum(driver.share for driver in self._drivers() if driver.sensor in unchecked) if unchecked else 0.0
 
     def needed_moments(self, most: int) -> Array:

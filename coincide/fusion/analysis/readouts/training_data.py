@@ -19,6 +19,7 @@ from coincide.fusion.analysis.readouts.views import learn_views, tower_view
 from coincide.fusion.rig.change import RigChange
 from coincide.fusion.rig.schema import Schema
 from coincide.fusion.scoring.snapshot import Embedding
+from coincide.fusion.scoring.withheld import Withheld
 from coincide.fusion.stats.columns import Table
 from coincide.fusion.stored.readouts import LearnedViews, ReferencesState
 from coincide.fusion.values import Array, Stamps
@@ -91,14 +92,14 @@ class TrainingData:
         estimates = self.embedding(moments.as_tuples(own | {"t_ns": t_ns}, self.schema.tower_specs)).estimates
         channels = np.arange(own["lags"].shape[1])
         inputs = Inputs(t_ns, own["features"], own["lags"], channels)
-        return inputs_without(unusable, channels_of(self.schema, unusable), self.schema, inputs, estimates)
+        return inputs_without(Withheld.whole(self.schema, unusable), self.schema, inputs, estimates)
 
     def unlabelled(self, labelled: Inputs, unusable: frozenset[str]) -> Unlabelled:
         layout = self.schema.features
         background = self.past.background.rows
         columns = Columns.of(layout)
         features = background.get("features", np.zeros((0, len(columns.span))))
-        features = np.where(columns_of(layout, channels_of(self.schema, unusable)), np.nan, features)
+        features = np.where(columns_of(layout, Withheld.whole(self.schema, unusable).channels), np.nan, features)
 
         key = " ".join(sorted(unusable))
         learned = self.views.get(key)
@@ -119,26 +120,19 @@ class TrainingData:
             self.views.clear()
 
 
-def inputs_without(
-    sensors: frozenset[str], channels: list[int], schema: Schema, inputs: Inputs, estimates: Array
-) -> Inputs:
-    """Appends the towers' estimates to rows of features. Those channels, and those sensors' towers, become unknown."""
+def inputs_without(absent: Withheld, schema: Schema, inputs: Inputs, estimates: Array) -> Inputs:
+    """Appends the towers' estimates to rows of features. What is `absent` becomes unknown."""
     rows = np.concatenate([inputs.rows, estimates.swapaxes(0, 1).reshape(len(inputs.rows), -1)], axis=1)
-    if sensors:
-        rows[:, row_columns_of(schema, sensors, channels)] = np.nan
-        inputs.lags[:, np.isin(inputs.channels, channels)] = np.nan
+    if absent.sensors:
+        rows[:, row_columns_of(schema, absent)] = np.nan
+        inputs.lags[:, np.isin(inputs.channels, [*absent.channels])] = np.nan
     return inputs._replace(rows=rows)
 
 
-def channels_of(schema: Schema, sensors: frozenset[str]) -> list[int]:
-    """The places of those sensors' channels, among those of the features."""
-    return [place for sensor in sensors for place in schema.feature_places.get(sensor, ())]
-
-
-def row_columns_of(schema: Schema, sensors: frozenset[str], channels: list[int]) -> Array:
-    """Marks those channels' features, and the estimates of the towers that read any of those sensors."""
-    towers = [not sensors.isdisjoint(members) for members in schema.towers.values()]
-    return np.concatenate([columns_of(schema.features, channels), np.repeat(np.array(towers, bool), schema.dims)])
+def row_columns_of(schema: Schema, part: Withheld) -> Array:
+    """Marks the features of its channels, and the estimates of the towers that read any of its sensors."""
+    towers = np.array([not part.sensors.isdisjoint(members) for members in schema.towers.values()], bool)
+    return np.concatenate([columns_of(schema.features, part.channels), towers.repeat(schema.dims)])
 
 
 def packed(moment: Moments, schema: Schema) -> Moments:

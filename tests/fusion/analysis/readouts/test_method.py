@@ -7,9 +7,12 @@ from scipy.optimize import approx_fprime
 from scipy.stats import truncnorm
 
 from coincide.fusion.analysis.readouts import lags, tuning
+from coincide.fusion.analysis.readouts.ensemble import consult, fit_ensemble
+from coincide.fusion.analysis.readouts.examples import blocks_of_time
 from coincide.fusion.analysis.readouts.feature_rows import flattened
 from coincide.fusion.analysis.readouts.gaussian_process import GaussianProcess
 from coincide.fusion.analysis.readouts.level_history import MIN_ROWS, LevelHistory
+from coincide.fusion.analysis.readouts.views import tower_view
 from coincide.fusion.stored.soft_sensors import Observations
 from coincide.fusion.values import NS_PER_S
 from tests.fusion.analysis.readouts.feed import Feed
@@ -86,3 +89,12 @@ def test_the_history_reaches_only_as_far_as_it_is_true(cycle_rows, reaches_far):
     assert history.find(wanted * NS_PER_S, NS_PER_S).tolist() == wanted.tolist()
     assert np.abs([history.window(number)[1][-1] - levels[number] for number in wanted]).mean() < 0.05
     assert history.find(np.array([(oldest - 3) * NS_PER_S]), NS_PER_S) == -1
+
+
+def test_a_view_that_has_seen_no_variation_still_fits_values_that_come_later():
+    rows = np.zeros((30, 8))
+    view = tower_view(rows, 0, 4)
+    rows[20:] = 1
+    targets = rows[:, :1].astype(np.float32)
+    ensemble, _ = fit_ensemble([view], rows, targets, blocks_of_time(30), classes=False)
+    assert consult(ensemble, rows).guess == pytest.approx(targets, abs=0.05)
