@@ -1,10 +1,12 @@
-"""How soon an interpolated lab column is found, and whether measured series are taken for one."""
+"""When an interpolated lab column is found, what is stated if not, and whether measured series pass for one."""
 
 from pathlib import Path
 
 import click
 import numpy as np
+from scipy.ndimage import gaussian_filter1d
 
+from coincide import Pipeline
 from coincide.fusion.analysis.readouts.corners import Corners
 from coincide.fusion.stored.readouts import CornersState
 from coincide.fusion.values import NS_PER_S
@@ -35,6 +37,19 @@ def interpolated(rng, rows_apart, steps_apart, *, is_on_rows, is_walk):
     return np.interp(np.arange(ANALYSES * rows_apart), times * rows_apart, results.round()).round()
 
 
+def stated_and_true(rng, hidden, column, truth):
+    """Of the second half: the stated error per the true one, and the share of the truth within the interval."""
+    t_s = np.arange(len(column), dtype=float)
+    sensors = {name: (t_s, hidden[:, None] + rng.normal(0, 0.3, (len(hidden), 1))) for name in "ab"}
+    pipeline = Pipeline({"sensors": {"lab": {"role": "reference"}}}, random_state=0)
+    rows = pipeline.feed(sensors | {"lab": (t_s, column)})
+    late = rows["t_ns"] > NS_PER_S * t_s.mean()
+    truth = truth[(rows["t_ns"][late] / NS_PER_S).round().astype(int)]
+    error = np.abs(rows["readout.lab"][late] - truth).mean()
+    is_covered = (rows["low.lab"][late] <= truth) & (truth <= rows["high.lab"][late])
+    return pipeline.status()["readouts"]["lab"]["error"] / error, is_covered.mean()
+
+
 @click.group(help=__doc__)
 def main():
     pass
@@ -54,6 +69,26 @@ def found(series, seed):
             waits = [row / rows for row in map(found_at, made) if row < np.inf]
             cells.append(f"{len(waits)} ({np.median(waits):.0f})" if waits else "0")
         print(f"| {rows} | {' | '.join(cells)} |", flush=True)
+
+
+@main.command()
+@click.option("--series", default=3)
+@click.option("--seed", default=0)
+def stated(series, seed):
+    """The stated error and the interval, when analyses differ by three steps, and for a measured series as coarse."""
+    rng = np.random.default_rng(seed)
+    for rows, is_measured in [*((rows, False) for rows in ROWS_APART), (12, True)]:
+        analyses = np.arange(ANALYSES + 1) * rows
+        results = []
+        for _ in range(series):
+            hidden = gaussian_filter1d(rng.normal(size=analyses[-1] + 1), rows)
+            hidden /= hidden.std()
+            lab = hidden if is_measured else hidden + rng.normal(0, 0.5, len(hidden))
+            lab = (500 + 3 * lab / np.abs(np.diff(lab[analyses])).mean()).round()
+            column = lab if is_measured else np.interp(np.arange(len(lab)), analyses, lab[analyses]).round()
+            results.append(stated_and_true(rng, hidden, column, lab))
+        ratios, covered = np.transpose(results).round(2)
+        print("Measured" if is_measured else f"{rows} rows apart", f"stated per true {ratios}, covered {covered}")
 
 
 @main.command()

@@ -5,6 +5,9 @@ value comes that no line through the others can reach. Any series can be cut so.
 decided by a CUSUM of the evidence of each corner, which `broken_line` weighs.
 
 Until that is shown, no value is held back. From then on only corners are used, each once a later value shows the bend.
+
+A run of only a few steps of the rounding may never show it, because a measured series can look exactly the same. Such
+values are used, but each comes with the start of its run, so that it can be tested without the values between.
 """
 
 import math
@@ -14,7 +17,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from coincide.fusion.analysis.readouts import broken_line
-from coincide.fusion.analysis.readouts.sifting import MAX_VALUES_PER_S
+from coincide.fusion.analysis.readouts.sifting import MAX_FILLED_PERIODS, MAX_VALUES_PER_S
 from coincide.fusion.stored.readouts import CornersState, Point, StraightRun
 from coincide.fusion.values import NS_PER_S, Array, Stamps
 
@@ -32,6 +35,8 @@ SHORT_RUN_EVIDENCE = -4
 """For a corner beside a run of only two values. Noise has many of those, and an interpolation few."""
 CLEAR_BEND_STEPS = 2
 """A run ends at the slightest miss, which does not yet show where it turned. A miss of this size does."""
+MAX_DOUBTFUL_STEPS = 16
+"""An interpolation whose runs rise by more is soon found."""
 MAX_GAP_STEPS = 2.5
 MAX_RUNS = 64
 COMPARED_RUNS = 8
@@ -97,6 +102,16 @@ class Corners:
             self._ended = [replace(each, is_used=False) for each in self._ended]
             self._points = [replace(each, is_used=False) for each in self._points]
         return self._use(due) if due else []
+
+    def doubtful_since(self, period_ns: int) -> int | None:
+        """Where the latest value's run starts, if it has a value in every row and may be interpolated all the same."""
+        last = self._points[-1]
+        if self.is_found or not _is_run(self._points[0], last):
+            return None
+        start = self._runs[-1].end if self._before and not self._ended else self._points[0]
+        fills_rows = last.t_ns - start.t_ns <= MAX_FILLED_PERIODS * period_ns * _steps(start, last)
+        _, values = self._in_steps([start, last])
+        return start.t_ns if fills_rows and np.abs(values).max() <= MAX_DOUBTFUL_STEPS else None
 
     def straight_runs(self) -> list[StraightRun]:
         """The latest, and the way on from their last corner. What lies within them is no analysis."""

@@ -39,8 +39,8 @@ class EnteredValues:
     def __init__(self, name: str, saved: ValuesState, *, is_label: bool) -> None:
         self.name = name
         self.is_label = is_label
-        self.entered = Table(saved.entered)
-        self.waiting = Table(saved.waiting)
+        self.entered = _table_of(saved.entered)
+        self.waiting = _table_of(saved.waiting)
         self.classes = list(saved.classes) or [""] * MAX_CLASSES
         self.thinned = saved.thinned
         self.refused = Counter({reason: saved.refused[reason] for reason in Refusal if reason in saved.refused})
@@ -74,6 +74,7 @@ class EnteredValues:
             return events
 
         new = {"t_ns": offer.t_ns, "known_ns": offer.known_ns, "value": values, "side": sides}
+        new["run_start_ns"] = offer.t_ns
         if is_typed and len(self.waiting):
             self.waiting.keep(~np.isin(self.waiting.rows["t_ns"], offer.t_ns[is_sound]))
         unsorted_from = max(0, len(self.waiting) - 1)
@@ -92,7 +93,7 @@ class EnteredValues:
         """Passes the source's new values through the sieve, which needs to know the pace of the tuples."""
         if not (self._has_unsifted and len(self.waiting)):
             return
-        rows = self.waiting.rows
+        rows = self.waiting.rows | {"run_start_ns": self.waiting.rows["run_start_ns"].copy()}
         kept = rows["is_sifted"].copy()
         corners = []
         for place in np.flatnonzero(~kept).tolist():
@@ -103,7 +104,7 @@ class EnteredValues:
         places = np.append(np.array([place for place, _ in corners], int), np.flatnonzero(kept))
         sifted = moments.take(rows, places) | {"is_sifted": np.ones(len(places), bool)}
         for row, (_, corner) in enumerate(corners):
-            sifted["t_ns"][row] = corner.t_ns
+            sifted["t_ns"][row] = sifted["run_start_ns"][row] = corner.t_ns
             sifted["value"][row] = corner.value
         self.waiting = Table(moments.take(sifted, places.argsort(kind="stable")))
         self._has_unsifted = False
@@ -138,6 +139,11 @@ class EnteredValues:
             refusals = [(Refusal.TOO_OLD, is_lost & is_new & is_old), (Refusal.NO_TUPLE, is_lost & is_new & ~is_old)]
             events = self.refuse(refusals, due["t_ns"], self.shown(due["value"]))
         return moments.take(due | {"number": numbers}, ~is_lost), events
+
+    def on_run_of(self, place: int) -> Array:
+        """Which of the values before that entered one lie on a straight run with it that may be an interpolation."""
+        t_ns = self.entered.rows["t_ns"]
+        return (self.entered.rows["run_start_ns"][place] < t_ns[:place]) & (t_ns[:place] < t_ns[place])
 
     def is_known(self, new: Moments) -> bool:
         """Whether that very value has been entered before, as when a source sends its last one again."""
@@ -226,7 +232,7 @@ class EnteredValues:
         )
 
     def _sift_one(self, rows: Moments, place: int, period_ns: int) -> tuple[bool, list[Point]]:
-        """Whether that waiting value passes as it is, and the corners that it has shown."""
+        """Whether that waiting value passes as it is, and the corners that it has shown. Notes where its run starts."""
         t_ns = rows["t_ns"].item(place)
         value = rows["value"][place].tolist()
         side = float(rows["side"][place])
@@ -238,6 +244,9 @@ class EnteredValues:
         was_found = self._corners.is_found
         passes = not was_found and self.sieve.passes(t_ns, [*value, side], period_ns)
         corners = self._corners.add(t_ns, value, is_used=passes)
+        start_ns = self._corners.doubtful_since(period_ns)
+        if start_ns is not None:
+            rows["run_start_ns"][place] = start_ns
         if was_found:
             self.interpolated = max(0, self.interpolated + 1 - len(corners))
         elif self._corners.is_found:
@@ -254,3 +263,8 @@ class EnteredValues:
         if "number" in new:
             is_same &= np.abs(rows["number"] - new["number"][0]) <= 2
         return int(is_same.argmax()) if is_same.any() else None
+
+
+def _table_of(saved: Moments) -> Table:
+    """A value that was stored without a run is a run by itself."""
+    return Table({"run_start_ns": saved["t_ns"]} | saved if saved else {})

@@ -196,14 +196,22 @@ class Reference(Target):
     def _update_model(self, place: int, example: Examples) -> tuple[bool, list[Event]]:
         sensor = self._sensor
         assert sensor
-        earlier, hidden = self._known_before(place)
+        rows = self.values.entered.rows
+        is_late = rows["known_ns"][:place] > rows["t_ns"][place]
+        earlier, hidden = self._without_latest(is_late)
         known = self._values_at(earlier)
         prediction = sensor.predict(example.inputs, self._calibration(), hidden)
         if self._may_wrap(known, example):
             return True, []
-        residual = residuals(example.values, example.sides, prediction.estimate.guess, sensor.circle)
-        if len(earlier) and (residual.any() or not example.sides.any()):
-            self._tests = calibration.joined(self._tests, self._test(sensor, example, prediction, earlier, residual))
+
+        # If its run is an interpolation, the values on it give this one away, so it is tested without them.
+        independent, more_hidden = self._without_latest(is_late | self.values.on_run_of(place))
+        tested = prediction
+        if more_hidden > hidden:
+            blind = sensor.predict(example.inputs, self._calibration(), more_hidden)
+            # The doubt stays the published one, so that the interval is scaled up to cover these errors.
+            tested = blind._replace(estimate=prediction.estimate._replace(guess=blind.estimate.guess))
+        self._test(sensor, example, tested, independent)
 
         is_judged = len(known) >= MIN_VALUES_TO_BE_SURPRISED and outliers.can_judge(known)
         surprise = self._surprise(sensor, example, prediction)
@@ -224,15 +232,15 @@ class Reference(Target):
         self._sensor = sensor.added(example.inputs, example.values, example.sides.item(), self._max_size)
         return surprise is not None and not is_judged, []
 
-    def _known_before(self, place: int) -> tuple[Array, int]:
-        """The values that were known when that one's sample was drawn, and how many more the model has had since.
+    def _without_latest(self, is_hidden: Array) -> tuple[Array, int]:
+        """Of the values before a new one, the places of those that it may be predicted from, and how many are hidden.
 
         Values that are entered in bulk would hide nearly all the others, so only the latest few can be hidden.
         """
-        rows = self.values.entered.rows
-        known_later = int(np.count_nonzero(rows["known_ns"][:place] > rows["t_ns"][place]))
-        hidden = min(known_later, place // 4, MAX_HIDDEN_VALUES)
-        return np.flatnonzero(~np.isin(rows["t_ns"][: place - hidden], self._wild_ns)), hidden
+        count = len(is_hidden)
+        hidden = min(int(np.count_nonzero(is_hidden)), count // 4, MAX_HIDDEN_VALUES)
+        stamps = self.values.entered.rows["t_ns"][: count - hidden]
+        return np.flatnonzero(~np.isin(stamps, self._wild_ns)), hidden
 
     def _surprise(self, sensor: SoftSensor, example: Examples, prediction: Prediction) -> Surprise | None:
         """The surprises before it have drawn the estimate after them and widened its interval, so they are left out."""
@@ -252,9 +260,12 @@ class Reference(Target):
             return False
         return warps.possible_circle(np.vstack([known, example.values])) is not None
 
-    def _test(
-        self, sensor: SoftSensor, example: Examples, prediction: Prediction, earlier: Array, residual: Array
-    ) -> Tests:
+    def _test(self, sensor: SoftSensor, example: Examples, prediction: Prediction, earlier: Array) -> None:
+        """Notes how far the prediction, and simple guesses from the `earlier` values, lay from a new value."""
+        residual = residuals(example.values, example.sides, prediction.estimate.guess, sensor.circle)
+        if not len(earlier) or (example.sides.any() and not residual.any()):
+            return
+
         def error_of(guess: Array) -> Array:
             return np.abs(residuals(example.values, example.sides, guess, sensor.circle))
 
@@ -268,7 +279,7 @@ class Reference(Target):
         is_beyond = self._is_impossible(example.values)
         published = prediction.estimate.guess.clip(*self._possible())
         doubt = np.where(residual > 0, prediction.estimate.above, prediction.estimate.below)
-        return Tests(
+        test = Tests(
             t_ns=example.inputs.t_ns,
             error=np.where(is_beyond, error_of(published), np.abs(residual)),
             mean_error=error_of(np.array([sensor.circle.mean(known)]) if sensor.circle else known.mean(0)),
@@ -276,6 +287,7 @@ class Reference(Target):
             doubt=np.where(is_beyond, np.nan, doubt),
             expert_errors=expert_errors,
         )
+        self._tests = calibration.joined(self._tests, test)
 
     def _leave_out(self, example: Examples) -> list[Event]:
         t_ns = example.inputs.t_ns.item()

@@ -119,6 +119,32 @@ def test_a_coarsely_rounded_interpolation_leaves_no_made_up_values_and_does_not_
     assert feed.status("lab").error > error(columns, slice(400, 700))
 
 
+@pytest.mark.slow
+def test_an_interpolation_that_is_too_coarse_to_be_found_has_a_true_error_and_interval_all_the_same():
+    step = 3
+    analyses = np.arange(0, 400, 4)
+    feed = Feed(lab="reference")
+    lab = LAB + 5 * np.resize(_NOISE, len(LAB))
+    feed.give("lab", np.arange(400), step * np.interp(np.arange(400), analyses, (lab[analyses] / step).round()).round())
+    feed.play(0, 200)
+    columns = feed.play(200, 400)
+    assert feed.status("lab").interpolated == 0
+    assert feed.status("lab").error == pytest.approx(np.abs(columns["readout.lab"] - lab[200:400]).mean(), rel=0.3)
+    assert np.mean((columns["low.lab"] <= lab[200:400]) & (lab[200:400] <= columns["high.lab"])) > 0.75
+
+
+def test_values_that_were_stored_without_their_runs_are_still_used():
+    feed = Feed(lab="reference")
+    feed.give("lab", ANALYSES[:4], LAB[ANALYSES[:4]])
+    feed.play(0, 20)
+    saved = feed.saved()
+    (target,) = saved[2].references.targets.values()
+    del target.values.entered["run_start_ns"], target.values.waiting["run_start_ns"]
+    feed = Feed(saved=saved, lab="reference")
+    feed.play(20, 60)
+    assert listed(feed) == ANALYSES[:4].tolist()
+
+
 @pytest.mark.parametrize(
     "values",
     [
