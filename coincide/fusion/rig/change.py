@@ -46,12 +46,6 @@ class RigChange:
         return before != after
 
     @cached_property
-    def has_lost_inputs(self) -> bool:
-        """Whether any sensor that has been seen has left, or means something else now."""
-        seen = {key: sensor for key, sensor in self.old.active.items() if sensor.spec}
-        return len(self.by_sensor(seen)) < len(seen)
-
-    @cached_property
     def has_other_features(self) -> bool:
         return self.old.features != self.new.features or bool((self.channel_places < 0).any())
 

@@ -136,18 +136,24 @@ def _limit_glitches(x: Array) -> Array:
     return x.clip(-limits, limits)
 
 
+def _whitening_kernels(x: Array, length: int) -> Array:
+    """A filter of that length for each row of `x`, whose gain is the inverse of that row's amplitude spectrum."""
+    frames = np.lib.stride_tricks.sliding_window_view(x, length, axis=1)[:, :: length // 2]
+    spectra = scipy.fft.rfft(frames * np.hanning(length).astype(np.float32))
+    powers = np.square(np.abs(spectra)).mean(axis=1)
+    amplitudes = np.sqrt(powers + SPECTRUM_FLOOR * powers.mean(axis=1, keepdims=True) + _TINY)
+    # The top of the band is mostly aliases.
+    roll_off = 1 - np.linspace(0, 1, powers.shape[1]) ** 4
+    kernels = scipy.fft.fftshift(scipy.fft.irfft(roll_off / amplitudes), axes=1)
+    return (kernels * np.hanning(length + 1)[:-1]).astype(np.float32)
+
+
 def _flatten_spectrum(x: Array, known: Array) -> Array:
     """Divides by Welch's estimate of the amplitude spectrum, which shifts no phase and turns a steady rhythm down."""
     length = int(np.clip(len(x) // 16, 8, MAX_FILTER)) // 2 * 2
     x = np.ascontiguousarray((x - x.mean(axis=0)).T)
     x /= x.std(axis=1, keepdims=True) + _TINY
-    frames = np.lib.stride_tricks.sliding_window_view(x, length, axis=1)[:, :: length // 2]
-    powers = np.square(np.abs(scipy.fft.rfft(frames * np.hanning(length).astype(np.float32)))).mean(axis=1)
-    # The top of the band is mostly aliases.
-    gains = (1 - np.linspace(0, 1, powers.shape[1]) ** 4) / np.sqrt(
-        powers + SPECTRUM_FLOOR * powers.mean(axis=1, keepdims=True) + _TINY
-    )
-    kernels = (scipy.fft.fftshift(scipy.fft.irfft(gains), axes=1) * np.hanning(length + 1)[:-1]).astype(np.float32)
+    kernels = _whitening_kernels(x, length)
     size = scipy.fft.next_fast_len(x.shape[1] + length, real=True)
 
     def convolved(rows: Array, kernels: Array) -> Array:

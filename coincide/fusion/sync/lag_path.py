@@ -61,10 +61,13 @@ def best_path(gains: Array, places: Array, most_tilt: int, free: Array) -> LagPa
     def advance(total: Array, piece: int, shear: Array) -> Array:
         return np.maximum(total, total.max(axis=-1, keepdims=True) - costs[piece]) + sheared[piece, shear]
 
+    # All tilts are scored at once, and the steep ones pay a little.
     totals = opening
     for piece, shear in enumerate(shears):
         totals = advance(totals, piece, shear)
     best = int((totals.max(axis=1) - 4 * np.square(tilts / most_tilt)).argmax())
+
+    # Only the best tilt is run again with its history kept, and its path is traced back from the end.
     history = [opening]
     for piece, shear in enumerate(shears[:, best]):
         history.append(advance(history[-1], piece, shear))

@@ -1,4 +1,11 @@
-"""Follows a lag that is roughly known through a stretch of time, and fits offset, drift and steps to it."""
+"""Follows a lag that is roughly known through a stretch of time, and fits offset, drift and steps to it.
+
+This is time-delay estimation by cross-correlation, piece by piece, so that a drift or a step cannot smear the peak.
+
+1. Both signals are resampled onto rows that the prior lines up, and cut into pieces.
+2. Each piece is scored at every lag in reach, and the best path of whole rows through those scores is tested.
+3. That path is refined to a fraction of a row, and turned from rows back into time.
+"""
 
 from typing import NamedTuple
 
@@ -7,7 +14,7 @@ import scipy
 
 from coincide.fusion.sync.clock_map import ClockMap, Step
 from coincide.fusion.sync.features import Signal
-from coincide.fusion.sync.lag_fit import NEAR, best_shift, fit_lags
+from coincide.fusion.sync.lag_fit import NEAR, LagFit, best_shift, fit_lags
 from coincide.fusion.sync.lag_path import LagPath, coarse_path
 from coincide.fusion.sync.pieces import Pieces, evidence, quiet_cuts
 from coincide.fusion.sync.search import MIN_STEPS
@@ -15,6 +22,7 @@ from coincide.fusion.sync.work import Work
 from coincide.fusion.values import Array
 
 MAX_PIECES = 96
+MIN_PIECES = 24
 PIECE_STEPS = 64
 MIN_EVIDENCE = 11.0
 PLAIN_SIGMAS = 5.5
@@ -40,41 +48,55 @@ class Track(NamedTuple):
         return int(np.diff(self.t_ns)[self.sigmas > MIN_MATCHING_SIGMAS].sum())
 
 
+class _Grid(NamedTuple):
+    """The rows onto which the other signal is resampled, by its own clock."""
+
+    start_ns: int
+    step_ns: int
+    rows: int
+    prior: ClockMap
+
+    @property
+    def row_ns(self) -> float:
+        """The length of a row by the first signal's clock."""
+        return self.step_ns * (1 + self.prior.slope)
+
+    @property
+    def breaks(self) -> list[int]:
+        """The first row after each of the prior's steps."""
+        rows = [-((self.start_ns - step.t_ns) // self.step_ns) for step in self.prior.steps]
+        return [row for row in rows if 0 < row < self.rows]
+
+    def t_ns(self, rows: Array) -> Array:
+        return self.start_ns + rows * self.step_ns
+
+
 def track(
     one: Signal, other: Signal, prior: ClockMap, span_ns: tuple[int, int], step_ns: int, reach: int, leeway: int = NEAR
 ) -> Work[Track | None]:
     """None if the signals share nothing within `leeway` rows of the prior. Steps of up to `reach` rows are found."""
     start_ns = max(span_ns[0], other.start_ns, prior.source_ns(one.start_ns))
-    count = (min(span_ns[1], other.stop_ns, prior.source_ns(one.stop_ns)) - start_ns) // step_ns
-    if count < MIN_STEPS:
+    stop_ns = min(span_ns[1], other.stop_ns, prior.source_ns(one.stop_ns))
+    grid = _Grid(start_ns, step_ns, (stop_ns - start_ns) // step_ns, prior)
+    if grid.rows < MIN_STEPS:
         return None
-    y = other.features(start_ns, step_ns, count)
-    yield
-    step_rows = [-((start_ns - step.t_ns) // step_ns) for step in prior.steps]
-    breaks = [row for row in step_rows if 0 < row < count]
-    cuts = np.union1d(quiet_cuts(y, int(np.clip(count // PIECE_STEPS, 24, MAX_PIECES))), breaks).astype(np.intp)
-    lags = np.rint(prior.stepped_ns(start_ns + cuts[:-1] * step_ns) / step_ns).astype(np.intp)
-    reach = min(reach, count // 2)
-    row_ns = step_ns * (1 + prior.slope)
-    first = int(lags.min()) - reach
-    x_start_ns = start_ns + prior.line_ns(start_ns) + round(first * row_ns)
-    x = one.features(x_start_ns, row_ns, count + int(np.ptp(lags)) + 2 * reach)
-    yield
+    reach = min(reach, grid.rows // 2)
+    pieces, first_row = yield from _lined_up(one, other, grid, reach, leeway)
 
-    pieces = Pieces(x, y, cuts, lags - first)
-    shift, in_quadrature = best_shift(pieces.products(leeway).sum(axis=0))
-    pieces = Pieces(_hilbert(x) if in_quadrature else x, y, cuts, pieces.lags + shift)
-    yield
     scores = yield from pieces.scores(reach)
-    scores -= scipy.ndimage.uniform_filter1d(scores, 2 * NEAR + 1)  # a broad peak is a coarser step's to place
+    # A broad peak is for a coarser grid to place, so only the narrow ones are kept.
+    scores -= scipy.ndimage.uniform_filter1d(scores, 2 * NEAR + 1)
     yield
     sigmas = pieces.sigmas(scores)
     # The noise of the rests between a few taps would otherwise decide the drift.
-    telling = pieces.lively(scores) | (sigmas.max(axis=1) > PLAIN_SIGMAS)
-    sigmas[~telling] = 0
-    places = (cuts[:-1] + cuts[1:] - count) / (2 * count)
-    most_tilt = int(min(MIN_TILT + 3 * prior.slope_error * count, MAX_TILT, reach))
-    levels, tilt = coarse_path(sigmas, places, most_tilt, np.isin(cuts[:-1], breaks))
+    is_telling = pieces.lively(scores) | (sigmas.max(axis=1) > PLAIN_SIGMAS)
+    sigmas[~is_telling] = 0
+
+    # A piece's place runs from -0.5 to 0.5 along the stretch, and the tilt is what the lag gains over all of it.
+    cuts = pieces.cuts
+    places = (cuts[:-1] + cuts[1:] - grid.rows) / (2 * grid.rows)
+    max_tilt = int(min(MIN_TILT + 3 * prior.slope_error * grid.rows, MAX_TILT, reach))
+    levels, tilt = coarse_path(sigmas, places, max_tilt, np.isin(cuts[:-1], grid.breaks))
     moves = np.rint(levels + places * tilt).astype(np.intp)
     on_path = np.arange(len(moves)), (moves + reach).clip(0, 2 * reach)
     found = evidence(scores, scores[on_path])
@@ -84,24 +106,60 @@ def track(
 
     path = LagPath(pieces.lags + levels, tilt)
     pieces = pieces._replace(lags=pieces.lags + moves)
-    fit = fit_lags(pieces.products(NEAR) * telling[:, None, None, None], pieces.lags, places, path)
+    fit = fit_lags(pieces.products(NEAR) * is_telling[:, None, None, None], pieces.lags, places, path)
     if not fit:
         return None
-    fit = fit.shrunk(-prior.slope * count, LIKELY_DRIFT * count)
+    fit = fit.shrunk(-prior.slope * grid.rows, LIKELY_DRIFT * grid.rows)
+    steps = _steps_of(fit, pieces, sigmas[on_path], other, grid)
+    return Track(_clock_of(fit, steps, grid, first_row), grid.t_ns(cuts), sigmas[on_path], found, step_ns)
+
+
+def _lined_up(one: Signal, other: Signal, grid: _Grid, reach: int, leeway: int) -> Work[tuple[Pieces, int]]:
+    """The pieces at their best common lag, and the row of the grid at which the features of `one` begin."""
+    y = other.features(grid.start_ns, grid.step_ns, grid.rows)
+    yield
+    count = int(np.clip(grid.rows // PIECE_STEPS, MIN_PIECES, MAX_PIECES))
+    cuts = np.union1d(quiet_cuts(y, count), grid.breaks).astype(np.intp)
+    lags = np.rint(grid.prior.stepped_ns(grid.t_ns(cuts[:-1])) / grid.step_ns).astype(np.intp)
+
+    first_row = int(lags.min()) - reach
+    first_ns = grid.start_ns + grid.prior.line_ns(grid.start_ns) + round(first_row * grid.row_ns)
+    x = one.features(first_ns, grid.row_ns, grid.rows + int(np.ptp(lags)) + 2 * reach)
+    yield
+
+    pieces = Pieces(x, y, cuts, lags - first_row)
+    shift, in_quadrature = best_shift(pieces.products(leeway).sum(axis=0))
+    pieces = Pieces(_hilbert(x) if in_quadrature else x, y, cuts, pieces.lags + shift)
+    yield
+    return pieces, first_row
+
+
+def _steps_of(fit: LagFit, pieces: Pieces, sigmas: Array, other: Signal, grid: _Grid) -> tuple[Step, ...]:
+    """The fit says only between which pieces each step lies, so its moment is searched for there."""
     steps = []
     for piece, size, error in fit.steps:
-        bounds = cuts[_step_bounds(sigmas[on_path], piece)]
+        bounds = pieces.cuts[_step_bounds(sigmas, piece)]
         row = _step_row(pieces, bounds, fit.design[piece] @ fit.solution, size)
-        t_ns = _gap_near(other, start_ns + bounds * step_ns, -size * row_ns) or start_ns + row * step_ns
-        steps.append(Step(t_ns, round(size * row_ns), error * step_ns))
+        gap_ns = _gap_near(other, grid.t_ns(bounds), -size * grid.row_ns)
+        t_ns = gap_ns or grid.start_ns + row * grid.step_ns
+        steps.append(Step(t_ns, round(size * grid.row_ns), error * grid.step_ns))
+    return tuple(sorted(steps, key=lambda step: step.t_ns))
+
+
+def _clock_of(fit: LagFit, steps: tuple[Step, ...], grid: _Grid, first_row: int) -> ClockMap:
+    """The fit is in rows and counts from the prior's line, whereas a clock is in time and stands alone."""
+    prior = grid.prior
     centre, error = fit.centre()
     tilt, lag = fit.solution[:2].tolist()
-    origin_ns = start_ns + round((centre + 0.5) * count * step_ns)
-    offset_ns = prior.line_ns(origin_ns) + round((lag + centre * tilt + first) * row_ns)
-    slope = prior.slope + tilt / count * (1 + prior.slope)
-    steps.sort(key=lambda step: step.t_ns)
-    clock = ClockMap(origin_ns, offset_ns, slope, tuple(steps), error * step_ns, fit.errors.item(0) / count)
-    return Track(clock, start_ns + cuts * step_ns, sigmas[on_path], found, step_ns)
+    origin_ns = grid.start_ns + round((centre + 0.5) * grid.rows * grid.step_ns)
+    return ClockMap(
+        origin_ns=origin_ns,
+        offset_ns=prior.line_ns(origin_ns) + round((lag + centre * tilt + first_row) * grid.row_ns),
+        slope=prior.slope + tilt / grid.rows * (1 + prior.slope),
+        steps=steps,
+        error_ns=error * grid.step_ns,
+        slope_error=fit.errors.item(0) / grid.rows,
+    )
 
 
 def _hilbert(x: Array) -> Array:

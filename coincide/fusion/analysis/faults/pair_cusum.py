@@ -79,29 +79,29 @@ class PairCusum:
         true = self._measured(points.true)
         contrast = self._lagged.mean - self._healthy.mean
         watched = (contrast >= MIN_CONTRAST) | self.broken
-        depth = np.clip(np.maximum(self._depth.mean, MIN_DEPTH), *(share * contrast for share in DEPTH_SHARES))
-        line = self._lagged.mean - depth
+        least_depth, most_depth = np.multiply.outer(DEPTH_SHARES, contrast)
+        line = self._lagged.mean - np.maximum(self._depth.mean, MIN_DEPTH).clip(least_depth, most_depth)
         against, count = mean_and_count(np.sign(true - line[..., None]))
         lags = points.lags_each * count * ~resting
         self._absent_lags = (self._absent_lags + points.lags_each * len(points.t_ns)) * (count == 0)
 
-        # A moment's artefact stays in view for as long as a window lasts.
-        least = max(MIN_LIMIT_LAGS + window_lags, MIN_LIMIT_POINTS * points.lags_each)
-        doubt = 1 + (DOUBTFUL_EXCURSIONS / np.maximum(self._excursions, MIN_EXCURSIONS)) ** 2
-        usual = np.maximum(self._usual_peak - window_lags / 2, self._usual_peak / 2)
-        limit = doubt * np.maximum(least, HEADROOM * usual) / (self._sensitivity or 1)
         was_armed = self.armed
         self.armed = watched & (valued | self.broken) & (self._excursions >= MIN_EXCURSIONS)
         self.armed &= self._sensitivity > 0
-        self._cusum = np.clip(self._cusum + against * lags, 0, limit + MENDING_LAGS)
+
+        limit = self._limit(window_lags, points.lags_each)
+        ceiling = limit + MENDING_LAGS
+        self._cusum = np.clip(self._cusum + against * lags, 0, ceiling)
+        # A pair that has just been armed starts from zero.
         self._cusum *= watched & (was_armed | ~self.armed)
         self.raised_lags = (self.raised_lags + lags) * (self._cusum > 0)
-        self._summit = np.clip(self._summit * self.broken, self._cusum, limit + MENDING_LAGS)
+        self._summit = np.clip(self._summit * self.broken, self._cusum, ceiling)
         self.falling_lags = (self.falling_lags + lags) * (self._cusum < self._summit - SUMMIT_LAGS)
         self.broken = self.armed & np.where(self.broken, self._cusum > 0, self._cusum >= limit)
         self.calm = ~self.broken & (self._cusum < limit / 2)
 
-        self._peaks[self.broken & (self._cusum >= limit + MENDING_LAGS), 0] = 0  # a lasting fault is no precedent
+        # A lasting fault is no precedent.
+        self._peaks[self.broken & (self._cusum >= ceiling), 0] = 0
         self._note_peaks(lags * (watched & ~self.broken))
         self._learn(points, true, points.lags_each * ((self.calm | ~self.armed) & ~resting))
 
@@ -132,6 +132,13 @@ class PairCusum:
             "armed": self.armed,
             "broken": self.broken,
         }
+
+    def _limit(self, window_lags: float, lags_each: float) -> Array:
+        # A moment's artefact stays in view for as long as a window lasts.
+        least = max(MIN_LIMIT_LAGS + window_lags, MIN_LIMIT_POINTS * lags_each)
+        usual_peak = np.maximum(self._usual_peak - window_lags / 2, self._usual_peak / 2)
+        caution = 1 + (DOUBTFUL_EXCURSIONS / np.maximum(self._excursions, MIN_EXCURSIONS)) ** 2
+        return caution * np.maximum(least, HEADROOM * usual_peak) / (self._sensitivity or 1)
 
     def _measured(self, pairs: PairDistances) -> Array:
         return np.log(pairs.distances / (pairs.sizes + self._size.mean[..., None] / 2 + 1e-30) + 1e-9)

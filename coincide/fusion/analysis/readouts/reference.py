@@ -9,7 +9,6 @@ that was wrong. For the same reason the shifts are taken back if, with more valu
 """
 
 from collections.abc import Sequence, Set
-from typing import NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
@@ -18,9 +17,10 @@ from coincide.config import SensorConfig
 from coincide.fusion.analysis.kinds import Circle, circle_around
 from coincide.fusion.analysis.readouts import calibration, outliers, warps
 from coincide.fusion.analysis.readouts.drivers import drivers_of_quantity
-from coincide.fusion.analysis.readouts.examples import Examples, Inputs
+from coincide.fusion.analysis.readouts.examples import Examples
 from coincide.fusion.analysis.readouts.gaussian_process import recent_and_spread
 from coincide.fusion.analysis.readouts.lag_expert import MAX_TUNING_VALUES
+from coincide.fusion.analysis.readouts.quantity_columns import QuantityColumns
 from coincide.fusion.analysis.readouts.soft_sensor import (
     LAG_EXPERTS,
     Calibration,
@@ -49,46 +49,6 @@ MAX_UNEXPLAINED_SHARE = 0.4
 """Of a surprise. If a new fit that has not been shown the value misses it by less, the inputs explain it."""
 MAX_ERROR_SHARE_WITHOUT_SHIFT = 0.9
 MIN_VALUES_TO_BE_SURPRISED = 8
-SUSPECT_HALF_WIDTH = 1.0
-"""What is added to the interval, in standard deviations of all values, while no sensor can be trusted."""
-
-
-class QuantityColumns(NamedTuple):
-    name: str
-    sensor: SoftSensor | None
-    calibration: Calibration
-    lower_limit: float | None
-    upper_limit: float | None
-    possible: tuple[float, float]
-    """The lowest and the highest value that the quantity can have."""
-
-    @property
-    def channels(self) -> Array | None:
-        return self.sensor.state.scaling.signals.channels if self.sensor else None
-
-    def columns(self, inputs: Inputs | None, count: int, suspicion: float) -> dict[str, Array]:
-        guess = low = high = np.full((count, len(self.calibration.factor)), np.nan)
-        floor = np.array(-np.inf)
-        if self.sensor and inputs:
-            prediction = self.sensor.predict(inputs, self.calibration)
-            guess, below, above = prediction.estimate
-            extra = np.sqrt(suspicion) * SUSPECT_HALF_WIDTH * self.sensor.state.deviation
-            low = guess - np.hypot(prediction.factor * below, extra)
-            high = guess + np.hypot(prediction.factor * above, extra)
-            floor = self.sensor.state.floor
-        columns = {"readout": guess, "low": np.maximum(low, floor), "high": high}
-        columns = {kind: column.clip(*self.possible) for kind, column in columns.items()}
-        if self.lower_limit is not None or self.upper_limit is not None:
-            columns["beyond"] = self._beyond(guess, low, high).astype(np.float32)
-        return {f"{kind}.{self.name}": x[:, 0] if x.shape[1] == 1 else x for kind, x in columns.items()}
-
-    def _beyond(self, guess: Array, low: Array, high: Array) -> Array:
-        beyond = np.zeros(guess.shape)
-        if self.lower_limit is not None:
-            beyond += calibration.probability_below(self.lower_limit, guess, low, high)
-        if self.upper_limit is not None:
-            beyond += 1 - calibration.probability_below(self.upper_limit, guess, low, high)
-        return beyond
 
 
 class Reference(Target):

@@ -9,7 +9,7 @@ from coincide.fusion.analysis.kinds import ChannelKinds, Circle
 from coincide.fusion.analysis.readouts import lags, signals, warps
 from coincide.fusion.analysis.readouts.calibration import conformal_factor
 from coincide.fusion.analysis.readouts.examples import Examples, blocks_of_time
-from coincide.fusion.analysis.readouts.gaussian_process import recent_and_spread
+from coincide.fusion.analysis.readouts.gaussian_process import Belief, recent_and_spread
 from coincide.fusion.analysis.readouts.lag_expert import LagExpert, correlated_channels, telling_channels
 from coincide.fusion.analysis.readouts.soft_sensor import SoftSensor, blend, held_out_log_weights, windows_of
 from coincide.fusion.analysis.readouts.view_expert import ViewExpert
@@ -95,21 +95,24 @@ def fit_soft_sensor(examples: Examples, unlabelled: Unlabelled, max_size: int, d
         held_out_factor=np.zeros(0),
         validation_error=0.0,
     )
-    sensor = SoftSensor(untested, lag_experts, view_expert)
+    return _validated(SoftSensor(untested, lag_experts, view_expert), few, kept, beliefs)
 
+
+def _validated(sensor: SoftSensor, few: Examples, kept: Array, beliefs: list[Belief]) -> Fit:
+    """With what the experts' held-out `beliefs` about those examples say of their errors and of the interval."""
     estimates = sensor.estimates(beliefs)
     errors = np.abs(residuals(few.values, few.sides, estimates.guess, sensor.circle))
-    held_out_errors = (errors / linear.scale).mean((1, 2))
+    held_out_errors = (errors / sensor.state.deviation).mean((1, 2))
     estimate = blend(estimates, held_out_log_weights(held_out_errors)[:, None], sensor.circle)
     misses = residuals(few.values, few.sides, estimate.guess, sensor.circle)
     state = replace(
-        untested,
+        sensor.state,
         held_out_errors=held_out_errors,
         held_out_factor=conformal_factor(np.abs(misses) / np.where(misses > 0, estimate.above, estimate.below), 1.0),
         validation_error=float(np.abs(misses).mean()),
     )
     least_misses = sensor.misses(few.values, few.sides, beliefs).min(0)
-    return Fit(SoftSensor(state, lag_experts, view_expert), kept, least_misses, misses)
+    return Fit(SoftSensor(state, sensor.lag_experts, sensor.view_expert), kept, least_misses, misses)
 
 
 def _scaling(examples: Examples, unlabelled: Unlabelled, warp: WarpState) -> LagScaling | None:

@@ -82,7 +82,10 @@ class _Posterior:
         return Kernel(**dict(zip(PRIORS, sizes.tolist(), strict=True))), np.exp(np.minimum(log_relevances, 8) / 2)
 
     def __call__(self, scores: Array) -> tuple[float, Array]:
-        """The value and its gradient."""
+        """The value and its gradient (Rasmussen and Williams 2006, equation 5.9).
+
+        Each `by_x` is the derivative of the cost by x, or by its logarithm if x is a setting or a relevance.
+        """
         kernel, gains = self.settings(scores)
         seen = self._observations
         points = seen.points * gains
@@ -114,6 +117,8 @@ class _Posterior:
             "daily": np.vdot(by_covariance, terms.daily),
             "noise": kernel.noise * by_covariance.trace(),
         }
+
+        # A relevance acts through the squared distances between points, and through their inner products.
         by_square = -1.5 * kernel.reach * by_bend
         by_product = kernel.line * by_covariance - 2 * by_square
         by_relevance = (points * (by_product @ points)).sum(0) + 2 * by_square.sum(1) @ np.square(points)

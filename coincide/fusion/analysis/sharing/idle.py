@@ -61,13 +61,7 @@ class IdleDetector:
     def add(self, points: Points, values: Array, history: EstimateHistory, variances: Array, trusted: Array) -> None:
         """`variances` are the estimates' in the long run. Only `trusted` sensors, which share something, can idle."""
         glance = history.latest(max(MIN_GLANCE_POINTS, round(GLANCE_LAGS / points.lags_each)))
-        centre, count = mean_and_count(glance, axis=1)
-        seen = count[:, 0] > glance.shape[1] // 2
-        offsets = np.where(np.isnan(glance), 0, glance - centre[:, None]).reshape(len(glance), -1)
-        products = offsets @ offsets.T / np.maximum(count[:, :1], 1)
-        motion = products.diagonal()
-        partners = (seen & trusted) & ~np.eye(len(seen), dtype=bool)
-        common = (products * partners).sum(1) / np.maximum(partners.sum(1), 1)
+        seen, motion, common = _motion_in(glance, trusted)
         usual = self._motion.mean
         still = seen & (motion < QUIET_MOTION * usual) & (common < QUIET_COMMON_MOTION * usual)
         self.levels.add(values, points.lags_each, moving=~still & (not self.idle))
@@ -79,11 +73,7 @@ class IdleDetector:
         self.pace = np.minimum(2 * usual / (variances + 1e-30), 1)
         watched = seen & trusted
         if watched.any():
-            patience = 1 if self.idle else min((self.pace[watched].min() + 1e-12) ** -0.5, MAX_PATIENCE)
-            is_plant = self.has_only_tags and points.lags_each * MAX_SLOW_POINTS >= 1
-            is_running = is_plant and not (self.levels.far | self.levels.near_zero)[watched].any()
-            speed = 1 if self.quiet[watched].all() and not is_running else -WAKING_SPEED
-            self._add_idle_time(lags / (patience * IDLE_AFTER_LAGS) * speed)
+            self._add_idle_time(self._idling_speed(watched, points.lags_each) * lags)
         elif not trusted.any():
             self._add_idle_time(-1)
         self.idle_lags = self.idle_lags + lags if self.idle else 0.0
@@ -95,9 +85,29 @@ class IdleDetector:
     def tables(self) -> dict[str, Array]:
         return self._motion.tables("motion") | self.levels.tables()
 
+    def _idling_speed(self, watched: Array, lags_each: float) -> float:
+        """The share of the way to being idle that one lag makes. It is negative while the machine moves."""
+        slowest_pace = self.pace[watched].min() + 1e-12
+        patience = 1 if self.idle else min(slowest_pace**-0.5, MAX_PATIENCE)
+        is_plant = self.has_only_tags and lags_each * MAX_SLOW_POINTS >= 1
+        is_at_steady_load = is_plant and not (self.levels.far | self.levels.near_zero)[watched].any()
+        is_at_rest = self.quiet[watched].all() and not is_at_steady_load
+        return (1 if is_at_rest else -WAKING_SPEED) / (patience * IDLE_AFTER_LAGS)
+
     def _add_idle_time(self, change: float) -> None:
         self._idle_share = min(max(self._idle_share + change, 0), 1)
         self.idle = bool(self._idle_share > 0 if self.idle else self._idle_share == 1)
+
+
+def _motion_in(glance: Array, trusted: Array) -> tuple[Array, Array, Array]:
+    """For each sensor: whether it was mostly present, its variance, and its mean covariance with the trusted others."""
+    centre, count = mean_and_count(glance, axis=1)
+    seen = count[:, 0] > glance.shape[1] // 2
+    offsets = np.where(np.isnan(glance), 0, glance - centre[:, None]).reshape(len(glance), -1)
+    covariance = offsets @ offsets.T / np.maximum(count[:, :1], 1)
+    partners = (seen & trusted) & ~np.eye(len(seen), dtype=bool)
+    common = (covariance * partners).sum(1) / np.maximum(partners.sum(1), 1)
+    return seen, covariance.diagonal(), common
 
 
 def fading(batch: SensorBatch | None) -> bool:

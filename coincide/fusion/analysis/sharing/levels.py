@@ -56,29 +56,27 @@ class Levels:
     def add(self, values: Array, lags_each: float, moving: Array) -> None:
         """What is usual is learned of the `moving` sensors only."""
         joined = np.concatenate([self._recent, values], axis=1)
-        steps = np.diff(joined, axis=1) ** 2
         self._recent = joined[:, -GLANCE_POINTS:]
-        fresh = steps[:, -values.shape[1] :]
+        squared_steps = np.diff(joined, axis=1) ** 2
+        new_steps = squared_steps[:, -values.shape[1] :]
         variance = self._variance.mean + 1e-30
-        sizes = (fresh / variance[:, None]).mean(2)
-        moved = sizes > 0
-        since = np.where(moved.any(1), moved[:, ::-1].argmax(1), 0)
-        self.flat_lags = lags_each * since + ~moved.any(1) * (self.flat_lags + lags_each * (sizes == 0).sum(1))
-        self._jumped = np.where(moved.any(1), sizes[np.arange(len(sizes)), -1 - since] > JUMP_SPREADS**2, self._jumped)
+        step_sizes = (new_steps / variance[:, None]).mean(2)
+        self._note_flat(step_sizes, lags_each)
 
-        offsets = values - self._mean.mean[:, None]
-        squares, count = mean_and_count(offsets**2, axis=1)
-        self.far = (squares > FAR_SPREADS**2 * variance).mean(1) > MIN_VALUE_SHARE
-        is_small = mean_and_count(values**2, axis=1)[0] < ZERO_SHARE**2 * (self._mean.mean**2 + variance)
-        self.near_zero = (is_small & (count > 0)).mean(1) > MIN_VALUE_SHARE
-        median_steps = np.sort(steps, axis=1)[:, steps.shape[1] // 2]
-        self.lively = (median_steps > LIVELY_SHARE * self._steps.mean / 2).mean(1) > MIN_VALUE_SHARE
+        squared_offset, count = mean_and_count((values - self._mean.mean[:, None]) ** 2, axis=1)
+        mean_square, _ = mean_and_count(values**2, axis=1)
+        is_small = mean_square < ZERO_SHARE**2 * (self._mean.mean**2 + variance)
+        median_step = np.sort(squared_steps, axis=1)[:, squared_steps.shape[1] // 2]
+        self.far = _holds_for_sensor(squared_offset > FAR_SPREADS**2 * variance)
+        self.near_zero = _holds_for_sensor(is_small & (count > 0))
+        self.lively = _holds_for_sensor(median_step > LIVELY_SHARE * self._steps.mean / 2)
 
-        lags = lags_each * count * (moving & (self.flat_lags <= 1))[:, None]
-        self._variance.add(np.minimum(squares, self._variance.ceiling), lags * (self._mean.age_lags > 0))
+        is_learned = moving & (self.flat_lags <= 1)
+        lags = lags_each * count * is_learned[:, None]
+        self._variance.add(np.minimum(squared_offset, self._variance.ceiling), lags * (self._mean.age_lags > 0))
         self._mean.add(mean_and_count(values, axis=1)[0], lags)
-        self._steps.add(np.minimum(mean_and_count(fresh, axis=1)[0], self._steps.ceiling), lags)
-        self._repeats.add((sizes == 0).mean(1), lags_each * count[:, 0] * moving)
+        self._steps.add(np.minimum(mean_and_count(new_steps, axis=1)[0], self._steps.ceiling), lags)
+        self._repeats.add((step_sizes == 0).mean(1), lags_each * count[:, 0] * moving)
 
     def tables(self) -> dict[str, Array]:
         averages = {
@@ -88,3 +86,18 @@ class Levels:
             "repeats": self._repeats,
         }
         return {key: table for name, average in averages.items() for key, table in average.tables(name).items()}
+
+    def _note_flat(self, step_sizes: Array, lags_each: float) -> None:
+        """`step_sizes` are (sensors, points): squared, per the usual variance, and NaN where a sensor is absent."""
+        is_step = step_sizes > 0
+        has_moved = is_step.any(1)
+        points_since = is_step[:, ::-1].argmax(1)
+        still_flat_lags = self.flat_lags + lags_each * (step_sizes == 0).sum(1)
+        self.flat_lags = np.where(has_moved, lags_each * points_since, still_flat_lags)
+
+        last_step = step_sizes[np.arange(len(step_sizes)), -1 - points_since]
+        self._jumped = np.where(has_moved, last_step > JUMP_SPREADS**2, self._jumped)
+
+
+def _holds_for_sensor(by_value: Array) -> Array:
+    return by_value.mean(1) > MIN_VALUE_SHARE

@@ -31,11 +31,7 @@ def filled(history: Array, held: dict[int, Relation]) -> Array:
     for channel, relation in held.items():
         rows = np.flatnonzero(gaps[:, channel])
         is_absent = gaps[rows].sum(0) > MAX_SHARED_GAP * len(rows)
-        prediction = relation.predict(np.where(is_absent, np.nan, table[rows]))
-        noise = np.random.default_rng(channel).standard_normal(len(rows))
-        usual = relation.regression.mean[0]
-        reach = MAX_FILLED_SCALES * relation.regression.scale[0]
-        table[rows, channel] = np.clip(prediction.expected + prediction.deviation * noise, usual - reach, usual + reach)
+        table[rows, channel] = _drawn(relation, np.where(is_absent, np.nan, table[rows]), seed=channel)
         gaps[:, channel] = False
 
     mean = table.mean(0)
@@ -43,6 +39,7 @@ def filled(history: Array, held: dict[int, Relation]) -> Array:
     scaled = (table - mean) / scale
     covariance = scaled.T @ scaled / len(table) + RIDGE * np.eye(len(scale))
     counts = gaps.sum(0)
+    # The channels with the fewest gaps go first, so that they can then serve as witnesses.
     for channel in np.argsort(counts, kind="stable").tolist():
         if 0 < counts[channel] < len(table):
             rows = gaps[:, channel]
@@ -51,6 +48,15 @@ def filled(history: Array, held: dict[int, Relation]) -> Array:
             scaled[rows, channel] = _imputed(scaled[:, channel], scaled[:, witnesses], rows)
             gaps[:, channel] = False
     return np.where(np.isnan(history), mean + scale * scaled, history)
+
+
+def _drawn(relation: Relation, readings: Array, *, seed: int) -> Array:
+    """What a kept relation predicts from those rows, with noise as large as its error."""
+    prediction = relation.predict(readings)
+    noise = np.random.default_rng(seed).standard_normal(len(readings))
+    usual = relation.regression.mean[0]
+    reach = MAX_FILLED_SCALES * relation.regression.scale[0]
+    return np.clip(prediction.expected + prediction.deviation * noise, usual - reach, usual + reach)
 
 
 def _imputed(own: Array, witnesses: Array, gaps: Array) -> Array:

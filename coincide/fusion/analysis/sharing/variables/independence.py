@@ -180,18 +180,12 @@ def _pair_p_value(x: Array, y: Array, variant: Variant) -> float:
     near_points = max(summed_shifts, NEAR_SHARE_WITH_DELAY * len(x)) if variant == "with delay" else NEAR_POINTS
     reach = int(MAX_SHIFT * len(x))
     shifts = np.arange(-reach, reach + 1)
-    size = fft.next_fast_len(len(x) + reach, real=True)
 
-    def products(one: Array, other: Array) -> Array:
-        """As (components of one, components of other, shifts)."""
-        spectra = fft.rfft(one.T.astype(np.float32), size)[:, None] * fft.rfft(other.T.astype(np.float32), size).conj()
-        return fft.irfft(spectra, size)[..., shifts]
-
-    overlaps = products(x[:, :1] != 0, y[:, :1] != 0)[0, 0].round()
+    overlaps = _shifted_products(x[:, :1] != 0, y[:, :1] != 0, shifts)[0, 0].round()
     is_far = (np.abs(shifts) > near_points) & (overlaps >= overlaps[reach] / 4)
     if overlaps[reach] < MIN_POINTS - MAX_ORDER or not is_far.any():
         return 1.0
-    squares = np.square(products(x, y))
+    squares = np.square(_shifted_products(x, y, shifts))
     scatter = _scatter(x, y) / overlaps[reach]
 
     # Rhythms agree by chance more than theory allows, and a short overlap would magnify that into a rival.
@@ -202,19 +196,29 @@ def _pair_p_value(x: Array, y: Array, variant: Variant) -> float:
         statistics = squares[:rows, :columns].sum(axis=(0, 1)) / overlaps.clip(1)
         statistics = summed_shifts * ndimage.uniform_filter1d(statistics, summed_shifts)
         degrees = rows * columns * summed_shifts
+
+        # By chance the statistic is taken to be gamma-distributed, with the moments that the far shifts show.
         mean = max(statistics[is_far].mean(), degrees)
         variance = max(statistics[is_far].var(), 2 * mean**2 / degrees)
         inflation = max(1.0, summed_shifts * scatter[:rows, :columns].sum() / mean)
         chance = special.gammaincc(mean**2 / variance, statistics[reach] / inflation * mean / variance)
 
-        usual = min(np.median(statistics[is_far]), mean)
         # For each point that overlaps, the excess over chance is a sum of squared correlations.
+        usual = min(np.median(statistics[is_far]), mean)
         excess = (statistics - usual) / counts
         by_chance = 2 * special.gammainccinv(degrees / 2, RIVAL_RISK / is_far.sum())
         rivals = excess[is_far & (statistics > by_chance)]
         stands_out = excess[reach] >= max(least_excess, MIN_MARGIN * rivals.max(initial=0))
         p_values.append(float(chance) if stands_out else 1.0)
     return min(p_values) * len(p_values)
+
+
+def _shifted_products(x: Array, y: Array, shifts: Array) -> Array:
+    """The sums of products, as (components of x, components of y, shifts)."""
+    size = fft.next_fast_len(len(x) + int(shifts.max()), real=True)
+    x_spectra = fft.rfft(x.T.astype(np.float32), size)
+    y_spectra = fft.rfft(y.T.astype(np.float32), size)
+    return fft.irfft(x_spectra[:, None] * y_spectra.conj(), size)[..., shifts]
 
 
 def _scatter(x: Array, y: Array) -> Array:

@@ -79,6 +79,7 @@ class Proof(ProofState, frozen=True):
         strict = threshold(SCALES_RISK / SCALE_COUNT / (2 * DIRECTIONS), looks)
         enough = threshold(NAMING_RISK, 1 + model.points // TESTED_POINTS)
 
+        # A proof must beat its shifted copies in two interim analyses running.
         proven = self.proven or is_proven
         beat_shifts = False
         if may_prove and not proven and len(model.unseen_steps) >= _MIN_PROVING_POINTS:
@@ -86,6 +87,7 @@ class Proof(ProofState, frozen=True):
             beat_shifts = bool(passing.any() and beats_its_shifts(model.unseen_steps[..., order])[passing].any())
             proven = beat_shifts and self.beat_shifts
 
+        # Directions are tested in order, so a lower bar will do for one whose stronger neighbours have all passed.
         passed = self.passed.copy()
         in_turn = np.logical_and.accumulate((best >= enough) | passed[order])
         passed[order] |= (in_turn & (own >= _OWN_SCORE)) | (own >= strict)
@@ -104,6 +106,7 @@ class Proof(ProofState, frozen=True):
             verdict = "shared"
         elif has_no_sign and ((has_power and has_no_hint) or self.verdict == "nothing-shared"):
             verdict = "nothing-shared"
+
         scores = own[order.argsort()]
         issued = self.issued + len(new)
         return type(self)(numbers, passed, measured, scores, issued, looks, proven, verdict, beat_shifts)
