@@ -1,8 +1,10 @@
 """MQTT: a topic for each sensor, or the metrics of Sparkplug B. Plain payloads are passed on unread.
 
 A broker has one queue for each connection, so a flood on one topic delays all others on its connection, or makes the
-broker drop them. So each topic has a connection of its own, as far as there are enough. Requests for a Sparkplug birth
-have one too, because a broker may close a connection that publishes what it may not.
+broker drop them. So each topic has a connection of its own, as far as there are enough. A topic stays on its
+connection even while it floods, because messages have no numbers by which a move could avoid losing or repeating some.
+
+Requests for a Sparkplug birth have their own connection, because a broker may close one that publishes what it may not.
 """
 
 import asyncio
