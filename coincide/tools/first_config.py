@@ -5,8 +5,9 @@ import os
 import textwrap
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from fnmatch import fnmatchcase
-from itertools import chain, count
+from itertools import chain, count, repeat
 from pathlib import Path
 
 from pydantic import BaseModel
@@ -22,12 +23,12 @@ from coincide.errors import UserError
 from coincide.fusion.alignment.timeline import Timeline
 from coincide.fusion.values import NS_PER_S, Tree
 from coincide.text import printable
-from coincide.tools.browsing import browse, tags_of
+from coincide.tools.browsing import browse, tags_of, topics_on
 from coincide.tools.stream_probe import probe_streams, shape_words, suggested_window_s
 
 FIRST_PORT = 5601
 DISCOVERY_S = 4.0
-"""A sensor that has heard nothing starts to note other topics after 2 s."""
+"""The least time for which an endpoint is listened to, to find what it has."""
 
 SAMPLED_NS = 300 * NS_PER_S
 """How much of a recording is read."""
@@ -134,6 +135,8 @@ class FirstConfig:
         for offer, each in zip(offers, endings, strict=True):
             name = self._unused(next((ending for ending in each if counts[ending] == 1), each[-1]))
             self.sensors[name] = (base or {"connect": endpoint}) | offer.settings
+            if offer.settings == {"topic": name} and protocol_of(endpoint) == ZEROMQ:
+                del self.sensors[name]["topic"]  # That is the default.
             self._about[name] = offer.about
 
     def _unused(self, name: str) -> str:
@@ -146,24 +149,22 @@ class FirstConfig:
             self._add(table["connect"], tags_of(name, self._config({name: table}), listen_s), table)
 
     def _discover(self, endpoints: list[str], listen_s: float, pattern: str) -> None:
-        probes = {f"probe{index}": {"connect": endpoint, "topic": "\0"} for index, endpoint in enumerate(endpoints)}
-        heard = probe_streams(self._config(probes, overridden=False), max(listen_s, DISCOVERY_S)).other_topics
-        for endpoint, topics in zip(endpoints, (heard[probe] for probe in probes), strict=True):
-            topics = [topic for topic in topics if fnmatchcase(topic, pattern)]
-            if not topics:
+        with ThreadPoolExecutor(len(endpoints)) as listeners:
+            heard = list(listeners.map(topics_on, endpoints, repeat(max(listen_s, DISCOVERY_S))))
+        for endpoint, topics in zip(endpoints, heard, strict=True):
+            offers = [topics[topic] for topic in sorted(topics) if fnmatchcase(topic, pattern)]
+            if not offers:
                 raise UserError(f"Nothing was heard on {endpoint}. Start its sender, or name it: NAME={endpoint}")
-            for topic in sorted(topics):
-                name = self._unused(sensor_name(topic) if topic else "sensor")
-                self.sensors[name] = {"connect": endpoint} | ({} if name == topic else {"topic": topic})
+            named = [offer._replace(name=sensor_name(offer.name) if offer.name else "sensor") for offer in offers]
+            self._add(endpoint, named)
 
-    def _config(self, sensors: Mapping[str, Tree], *, overridden: bool = True) -> RigConfig:
+    def _config(self, sensors: Mapping[str, Tree]) -> RigConfig:
         draft = Draft()
         for name, table in sensors.items():
             draft.set(("sensors", name), dict(table), "the command line")
-        if overridden:
-            for key, value in self._every_sensor.items():
-                draft.set(("sensors", EVERY_SENSOR, key), value, "the command line")
-            draft.override(self._overrides)
+        for key, value in self._every_sensor.items():
+            draft.set(("sensors", EVERY_SENSOR, key), value, "the command line")
+        draft.override(self._overrides)
         return draft.validated()
 
     def _remarks(self, name: str) -> Iterator[str]:

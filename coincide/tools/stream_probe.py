@@ -27,7 +27,6 @@ ROUGH_JITTER = 0.25
 class StreamProbe(NamedTuple):
     config: RigConfig
     status: TimelineStatus
-    other_topics: dict[str, list[str]]
 
 
 def probe_streams(config: RigConfig, listen_s: float = 5.0) -> StreamProbe:
@@ -40,7 +39,7 @@ def probe_streams(config: RigConfig, listen_s: float = 5.0) -> StreamProbe:
     if not status.diagnosis and not status.tuples:  # too brief for the running diagnosis
         timeline.finish()
         status = timeline.status()
-    return StreamProbe(config, status, {name: reception.other_topics for name, reception in timeline.reception.items()})
+    return StreamProbe(config, status)
 
 
 def show(found: StreamProbe, console: Console) -> None:
