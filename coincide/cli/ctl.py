@@ -189,7 +189,14 @@ def unvalue(name: str, t_ns: int | None, everything: bool) -> None:
 
 
 def _order(order: str, **arguments: object) -> None:
-    click.echo(_ask(order, **arguments, by=_operator())["message"])
+    from coincide.adapters.times import with_dates
+    from coincide.errors import UserError
+
+    try:
+        reply = _ask(order, **arguments, by=_operator())
+    except UserError as error:
+        raise UserError(with_dates(str(error))) from error
+    click.echo(with_dates(reply["message"]))
 
 
 def _operator() -> str | None:

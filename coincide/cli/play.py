@@ -41,7 +41,7 @@ def command(
     """Publish a recording over ZeroMQ, as its sensors would.
 
     Each sensor goes to its endpoint in --config, or else to tcp://127.0.0.1:5601. Playing begins once a receiver is
-    there, and waits for one that falls behind, so nothing is lost.
+    there, and waits for one that falls behind.
     """
     from coincide.adapters.capture.reader import Capture, is_capture
     from coincide.tools import player

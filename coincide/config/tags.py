@@ -17,7 +17,7 @@ class TagSettings(Settings):
     range: tuple[float, float] | None = None
     """The lowest and highest possible reading. Three rows outside it are a fault. For an angle, its full turn."""
     tolerance: float | None = Field(default=None, gt=0)
-    """A smaller error raises no alarm. Default: 0.2 of the reading's spread, or 0.3 if no other predicts it."""
+    """A smaller error raises no alarm. Default: 0.2 of the reading's spread, or 0.4 if no other predicts it."""
     explains_only: bool = False
     """It helps to predict the others, and is accused only if it leaves its `range`."""
 

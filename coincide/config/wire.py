@@ -156,7 +156,7 @@ class OutputSettings(Settings):
     """Also publish LSL streams, under this name. LSL has no keys, so it needs `security.allow_insecure`."""
     mqtt: MqttOutputSettings = MqttOutputSettings()
     expected: bool = False
-    """Add `expected.NAME` to each row: what that sensor should read, judged from the others, in its own units."""
+    """Add to each row what each sensor should read (`expected.NAME`), and whether it is at fault (`disagrees.NAME`)."""
 
 
 class SecuritySettings(Settings):

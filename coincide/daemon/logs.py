@@ -35,7 +35,8 @@ def start_logging(settings: LogSettings) -> None:
 
 
 def log_event(event: Event) -> None:
-    title = " ".join(str(part) for part in (event.kind, event.sensor, event.value) if part is not None)
+    value = f"{event.value:g}" if isinstance(event.value, float) else event.value
+    title = " ".join(str(part) for part in (event.kind, event.sensor, value) if part is not None)
     text = f"{title}: {event.message}" if event.message else title
     log.log(logging.WARNING if event.kind in TROUBLE else logging.INFO, "%s", text, extra={"event": event})
 

@@ -2,6 +2,7 @@
 
 import time
 
+from coincide.adapters.times import IN_UTC, moment, with_dates
 from coincide.fusion.analysis.readouts.status import describe as in_words
 from coincide.fusion.values import Tree
 from coincide.text import printable
@@ -41,10 +42,13 @@ def describe(status: Tree) -> str:
     notes += filter(None, [service["notices"]["problem"]])
     notes += [finding["message"] for finding in status["diagnosis"]]
     notes += [line for name, read_out in status["readouts"].items() for line in in_words(name, read_out)]
-    notes += [
-        f"{e['t_ns']} {e['kind']}: {e.get('message', e.get('value', ''))}" for e in status["events"][-SHOWN_EVENTS:]
-    ]
-    return "\n".join(map(printable, [*lines, "", *notes] if notes else lines))
+    notes += map(_event, status["events"][-SHOWN_EVENTS:])
+    return with_dates("\n".join(map(printable, [*lines, "", *notes] if notes else lines)))
+
+
+def _event(event: Tree) -> str:
+    what = " ".join(filter(None, [event["kind"], event.get("sensor")]))
+    return f"{moment(event['t_ns'], IN_UTC)} {what}: {event.get('message', event.get('value', ''))}"
 
 
 def _novelty(status: Tree) -> str:

@@ -6,11 +6,11 @@ from contextlib import suppress
 import numpy as np
 
 from coincide.adapters.recordings import Source
+from coincide.adapters.times import UtcOffsets, moment
 from coincide.errors import UserError
-from coincide.fusion.alignment.durations import span
+from coincide.fusion.alignment.durations import pace, span
 from coincide.fusion.values import NS_PER_S, Stamps
 from coincide.offline.summary import reading_lines
-from coincide.offline.times import UtcOffsets, moment
 
 GAP_PERIODS = 1.75
 """A longer step has lost a sample, with room for jitter."""
@@ -88,7 +88,7 @@ class _Timing:
     def lines(self, utc_offsets: UtcOffsets) -> list[str]:
         if not self.count:
             return []
-        rate = f"{NS_PER_S * self._steady_steps / self._steady_ns:.5g} Hz, " if self._steady_ns else ""
+        rate = f"{pace(NS_PER_S * self._steady_steps / self._steady_ns)}, " if self._steady_ns else ""
         length_ns, at_ns = self._longest_gap
         first, last, at = (moment(t_ns, utc_offsets) for t_ns in (self._first_ns, self._last_ns, at_ns))
         extent = f"{span(self._last_ns - self._first_ns)}, from {first} to {last}"

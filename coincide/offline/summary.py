@@ -1,6 +1,5 @@
 """What a person sees of a replay: a progress bar, and a summary in words."""
 
-import re
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -12,11 +11,12 @@ from rich.progress import Progress, TaskID
 from rich.table import Table
 
 from coincide.adapters.recordings import Recording
+from coincide.adapters.times import STAMP, moment
+from coincide.fusion.alignment.durations import pace
 from coincide.fusion.analysis.readouts.status import describe
 from coincide.fusion.analysis.sharing.variables.words import in_words
 from coincide.fusion.values import Tree
 from coincide.offline.alarms import alarm_lines, watch_lines
-from coincide.offline.times import moment
 from coincide.text import printable
 
 MAX_EVENTS_SHOWN = 12
@@ -27,7 +27,6 @@ _VERDICTS = {
     "nothing-shared": "there was enough data to find a common variable, and there is none",
     "cannot-tell": "the signals are too slow, too regular or too weakly related to tell",
 }
-_STAMP = re.compile(r"t_ns = (-?\d+)")
 
 
 @contextmanager
@@ -57,7 +56,9 @@ def closing_words(summary: Tree, output: str, *, answer_first: bool = False) -> 
     """A terminal shows the last lines, so the answer comes last there. A notebook is read from the top."""
     course = _course_lines(summary, output)
     answer = _answer_lines(summary) if summary.get("verdict") else []
-    return "\n".join(map(printable, [*answer, "", *course] if answer_first else [*course, *answer]))
+    text = "\n".join(map(printable, [*answer, "", *course] if answer_first else [*course, *answer]))
+    # The reader of a replay needs the time to look for in the file, and not its stamp.
+    return STAMP.sub(lambda stamp: moment(int(stamp[1]), summary["utc_offsets"]), text)
 
 
 def _course_lines(summary: Tree, output: str) -> list[str]:
@@ -67,14 +68,12 @@ def _course_lines(summary: Tree, output: str) -> list[str]:
         lines += [_sensor_line(name, sensor), *reading_lines(sensor["reading"], sensor["skipped_rows"])]
     lines += ["", *alarm_lines(summary, as_in_file), *watch_lines(summary)]
     lines += _event_lines(summary["events"], as_in_file)
-    lines += [line for name, read_out in summary.get("readouts", {}).items() for line in describe(name, read_out)]
     lines += [f"Problem: {finding['message']}" for finding in summary["diagnosis"]]
     warned = {sensor["reading"].get("warning"): name for name, sensor in summary["sensors"].items()}
     lines += [f"Problem: {name}: {warning}" for warning, name in warned.items() if warning]
     lead = f", led by {summary['lead']}" if summary["lead"] else ""
     lines.append(f"{summary['tuples']:,} tuples{lead}; {output}.")
-    # Messages give a stamp as `ctl` takes it. The reader of a replay needs the time to look for in the file.
-    return [_STAMP.sub(lambda stamp: as_in_file(int(stamp[1])), line) for line in lines]
+    return lines
 
 
 def _answer_lines(summary: Tree) -> list[str]:
@@ -84,7 +83,10 @@ def _answer_lines(summary: Tree) -> list[str]:
     lines = [f"Verdict: {verdict}: {_VERDICTS[verdict]}.{score}", *in_words(summary)]
     if not summary["unseen"]:
         lines.append("The model had learned from times that this recording may hold. If it did, both flatter it.")
-    return lines
+    readouts = summary.get("readouts", {})
+    if readouts and verdict != "shared":
+        lines.append("That verdict is on the inputs among themselves. A read-out does not depend on it.")
+    return lines + [line for name, read_out in readouts.items() for line in describe(name, read_out)]
 
 
 def why_no_rows(summary: Tree, final_option: str | None) -> str:
@@ -103,7 +105,7 @@ def why_no_rows(summary: Tree, final_option: str | None) -> str:
 
 def _sensor_line(name: str, sensor: Tree) -> str:
     line = f"{name}: {sensor['received']:,} samples"
-    line += f" at {sensor['rate_hz']:.5g} Hz" if sensor["rate_hz"] else ""
+    line += f", {pace(sensor['rate_hz'])}" if sensor["rate_hz"] else ""
     line += f", offset {sensor['offset_s']:+.4f} s" if sensor["offset_s"] else ""
     for fate in ("dropped", "rejected"):
         counts = [f"{count:,} {reason}" for reason, count in sensor[fate].items() if count]

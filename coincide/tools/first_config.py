@@ -20,6 +20,7 @@ from coincide.config.live import ZEROMQ, protocol_of
 from coincide.config.load import EVERY_SENSOR, Draft
 from coincide.config.rig import MAX_SENSORS
 from coincide.errors import UserError
+from coincide.fusion.alignment.durations import pace
 from coincide.fusion.alignment.timeline import Timeline
 from coincide.fusion.values import NS_PER_S, Tree
 from coincide.text import printable
@@ -173,7 +174,7 @@ class FirstConfig:
             yield from _comment(f"Found: {about}")
         found = self.status.sensors.get(name)
         if found and found.rate_hz:
-            yield f"# Seen: {found.rate_hz:.4g} Hz, shape: {shape_words(found.shape)}."
+            yield f"# Seen: {pace(found.rate_hz)}, shape: {shape_words(found.shape)}."
         for finding in self.status.diagnosis:
             if finding.sensor == name:
                 yield from _comment(finding.message)

@@ -11,7 +11,7 @@ from rich.text import Text
 from coincide.config import RigConfig, SensorConfig
 from coincide.daemon.listening import listen
 from coincide.errors import UserError
-from coincide.fusion.alignment.durations import span
+from coincide.fusion.alignment.durations import pace, span
 from coincide.fusion.alignment.status import SensorTiming, TimelineStatus
 from coincide.fusion.alignment.timeline import Timeline
 from coincide.fusion.values import NS_PER_S
@@ -46,7 +46,7 @@ def show(found: StreamProbe, console: Console) -> None:
     status = found.status
     table = Table("sensor", "samples", "rate", "shape", "jitter", "lost", "clock", box=None, pad_edge=False)
     for name, sensor in status.sensors.items():
-        rate = f"{sensor.rate_hz:.4g} Hz" if sensor.rate_hz else "-"
+        rate = pace(sensor.rate_hz) if sensor.rate_hz else "-"
         jitter = span(sensor.jitter_s * NS_PER_S) if sensor.jitter_s is not None else "-"
         lost = "unknown" if sensor.lost_messages is None else f"{sensor.lost_messages:,}"
         clock = _clock(sensor.delay_s, found.config.sensors[name].time_source)
@@ -88,7 +88,7 @@ def _advice(found: StreamProbe, name: str) -> Iterator[str]:
     is_regular = settings.role == "input" and not settings.hold
     window_s = suggested_window_s(sensor, settings)
     if window_s and not settings.window_s:
-        yield f"one sample holds little to learn from. Try {key}.window_s = {window_s}."
+        yield f"if it is a waveform, one sample says little. Then try {key}.window_s = {window_s}."
     if (sensor.jitter_s or 0) * (sensor.rate_hz or 0) > ROUGH_JITTER and is_regular and not settings.dejitter:
         yield f"its stamps are uneven. If it samples evenly and loses nothing, set {key}.dejitter = true."
     if sensor.lost_messages:

@@ -23,6 +23,8 @@ def test_a_sparse_lab_column_becomes_an_estimate(tmp_path, monkeypatch):
     _, *words = shlex.split(blocks(page, "sh")[0].splitlines()[1])
     done = CliRunner().invoke(main, [*words, "--set", "learning.steps_per_s=0.00005"], catch_exceptions=False)
     assert "Read-out assay, from 40 values: useful." in done.output
+    assert "density: 720 samples, one every 10 min" in done.output
+    assert done.output.splitlines()[-1].startswith("assay rests on")
     assert re.search(r"assay rests on density \(\d+%, raises it, [5-7]0 min later\)", done.output)
     with (tmp_path / "rows.csv").open() as file:
         rows = list(csv.DictReader(file))[-300:]

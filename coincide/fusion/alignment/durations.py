@@ -11,3 +11,8 @@ def span(duration_ns: float) -> str:
     seconds = abs(duration_ns) / NS_PER_S
     unit, size = next(((unit, size) for unit, size, least in _UNITS if seconds >= least * size), ("µs", 1e-6))
     return f"{seconds / size:.3g} {unit}"
+
+
+def pace(rate_hz: float) -> str:
+    """A rate as an engineer says it: `50 Hz`, `one every 10 min`."""
+    return f"{rate_hz:.5g} Hz" if rate_hz > 0.5 else f"one every {span(NS_PER_S / rate_hz)}"

@@ -10,9 +10,9 @@ from urllib.parse import quote
 import numpy as np
 
 from coincide.adapters.results import Columns
+from coincide.adapters.times import moment
 from coincide.daemon.page.document import page_style
 from coincide.offline.fleet.attention import STRIP_CELLS, Need, Standing
-from coincide.offline.times import moment
 from coincide.text import printable
 
 MAX_RIGS_ON_THE_PAGE = 1000

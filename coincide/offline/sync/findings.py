@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from coincide.adapters.times import IN_UTC, moment
 from coincide.estimators.arrivals import as_stamps
 from coincide.fusion.alignment.durations import span
 from coincide.fusion.sync.clock_map import ClockMap
@@ -13,7 +14,6 @@ from coincide.fusion.sync.pair import Outcome
 from coincide.fusion.sync.tracking import LIKELY_DRIFT, Track
 from coincide.fusion.values import NS_PER_S, Tree
 from coincide.offline.sync.devices import Device, Link, Solution
-from coincide.offline.times import IN_UTC, moment
 
 SUMMARY_VERSION = 1
 CLEAR_SIGMAS = 3.0

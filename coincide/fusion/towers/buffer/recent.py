@@ -6,6 +6,7 @@ import numpy as np
 
 from coincide.errors import UserError
 from coincide.fusion import runs
+from coincide.fusion.alignment.durations import span
 from coincide.fusion.rig.change import RigChange
 from coincide.fusion.time_scale import TimeScale
 from coincide.fusion.values import Tuples
@@ -45,6 +46,8 @@ class Recent:
         nearest = min(candidates, key=lambda run: np.abs(run.t_ns - t_ns).min())
         row = int(np.abs(nearest.t_ns - t_ns).argmin())
         if abs(int(nearest.t_ns[row]) - t_ns) > time_scale.least_ns // 2:
-            span = f"{self._moments[0].t_ns[0]} to {self._moments[-1].t_ns[-1]}"
-            raise UserError(f"No tuple is kept near t_ns = {t_ns}. Choose a recent moment, from t_ns = {span}.")
+            latest_ns = int(self._moments[-1].t_ns[-1])
+            when = f"{span(t_ns - latest_ns)} {'after' if t_ns > latest_ns else 'before'} the latest"
+            kept = span(latest_ns - int(self._moments[0].t_ns[0]))
+            raise UserError(f"No tuple is kept near that moment, which is {when}. Choose one of the last {kept}.")
         return runs.select(nearest, slice(row, row + 1))

@@ -1,5 +1,6 @@
-"""Puts a stamp into words, as the recording's own file has it, so that a reader can look it up there."""
+"""Puts a stamp into words, as a recording's own file has it, so that a reader can look it up there."""
 
+import re
 from bisect import bisect_right
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta, timezone
@@ -10,6 +11,9 @@ UtcOffsets = Sequence[Sequence[int]]
 """Pairs, in order: a stamp, and how far the file's dates are ahead of UTC from then on, both in nanoseconds."""
 
 IN_UTC: UtcOffsets = [(0, 0)]
+
+STAMP = re.compile(r"t_ns = (-?\d+)")
+"""How the core's messages give a moment, since that is how `ctl` takes one."""
 
 _YEAR_2000_NS = 946_684_800 * NS_PER_S
 
@@ -25,3 +29,8 @@ def moment(t_ns: int, utc_offsets: UtcOffsets = ()) -> str:
     _, offset_ns = utc_offsets[max(begun - 1, 0)]
     zone = timezone(timedelta(seconds=offset_ns / NS_PER_S))
     return date.astimezone(zone).isoformat(" ", "milliseconds")
+
+
+def with_dates(text: str) -> str:
+    """Each stamp stays, since `ctl` takes it, and the time that it stands for follows in brackets."""
+    return STAMP.sub(lambda stamp: f"{stamp[0]} ({moment(int(stamp[1]), IN_UTC)})", text)
