@@ -17,6 +17,9 @@ time_column = click.option(
     "--time-column", metavar="NAME", help="A table's time column, by name or number. In a bag: header or log."
 )
 time_unit = click.option("--time-unit", metavar="UNIT", help="The time column's unit, such as ms or min.")
+time_zone = click.option(
+    "--time-zone", metavar="ZONE", help="The zone of dates that state none, like Europe/Berlin or +01:00."
+)
 output = click.option(
     "--out", type=click.Path(dir_okay=False, path_type=Path), help="Write the rows to this .npz, .csv or .parquet file."
 )
@@ -43,9 +46,7 @@ _OPTIONS = (
     rate,
     time_column,
     time_unit,
-    click.option(
-        "--time-zone", metavar="ZONE", help="The zone of dates that state none, like Europe/Berlin or +01:00."
-    ),
+    time_zone,
     _options.overrides,
 )
 

@@ -33,6 +33,7 @@ from coincide.errors import UserError
 @_recordings.rate
 @_recordings.time_column
 @_recordings.time_unit
+@_recordings.time_zone
 @_options.overrides
 def command(
     sources: tuple[str, ...],
@@ -45,6 +46,7 @@ def command(
     rate: float | None,
     time_column: str | None,
     time_unit: str | None,
+    time_zone: str | None,
     overrides: tuple[str, ...],
 ) -> None:
     """Write a commented config, from live endpoints or a recording.
@@ -58,7 +60,9 @@ def command(
     to_file = str(out) != "-"
     if to_file and out.exists():
         raise UserError(f"{out} exists already. Remove it, or choose another name with --out.")
-    settings = _recordings.as_settings(rate, window_s=window, time_column=time_column, time_unit=time_unit)
+    settings = _recordings.as_settings(
+        rate, window_s=window, time_column=time_column, time_unit=time_unit, time_zone=time_zone
+    )
     config = FirstConfig(settings, overrides, each=each)
     live = ["://" in source for source in sources]
     if not any(live):

@@ -11,6 +11,7 @@ from coincide.errors import UserError
 @_recordings.rate
 @_recordings.time_column
 @_recordings.time_unit
+@_recordings.time_zone
 @click.option(
     "--listen",
     "listen_s",
@@ -29,6 +30,7 @@ def command(
     rate: float | None,
     time_column: str | None,
     time_unit: str | None,
+    time_zone: str | None,
     listen_s: float,
     topic: str | None,
     overrides: tuple[str, ...],
@@ -45,7 +47,7 @@ def command(
     from coincide.offline.inspection import description
     from coincide.text import printable
 
-    settings = _recordings.as_settings(rate, time_column=time_column, time_unit=time_unit)
+    settings = _recordings.as_settings(rate, time_column=time_column, time_unit=time_unit, time_zone=time_zone)
     problems = []
     for file in files:
         if "://" in file:
