@@ -203,7 +203,7 @@ async def test_a_fault_in_an_unnamed_first_channel_is_named_with_the_next_step_a
     daemon.status["sensors"]["b"] |= {"disagrees": True, "deviation": 2.5, "faulty_channels": [0], "channels": []}
     daemon.status["diagnosis"] = [{"cause": "other", "sensor": None, "message": f"No. {n}"} for n in range(5)]
     await daemon.show(tab)
-    assert await headline(tab) == ("bad", "b: channel 0 disagrees with the others")
+    assert await headline(tab) == ("bad", "b: channel [0] disagrees with the others")
     advice = r"Check b against a reference.*accept b.*has 1 more such notice\."
     assert re.match(advice, await tab.inner_text("#problems"), re.DOTALL)
 

@@ -103,7 +103,7 @@ function channelName(status, sensor, channel, isOneOfSeveral = false) {
   const { channels, shape } = status.sensors[sensor];
   if (!isOneOfSeveral && !channel && channels.length <= 1 && product(shape ?? []) === 1)
     return sensorName(status, sensor);
-  return `${sensor}: ${ownName(status, sensor, channel) || `channel ${channel}`}`;
+  return `${sensor}: ${ownName(status, sensor, channel) || `channel [${channel}]`}`;
 }
 
 /** A message that begins with a sensor's name. */

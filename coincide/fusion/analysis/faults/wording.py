@@ -92,4 +92,6 @@ def _channel_name(sensor: str, channel: int | None, channels: Channels) -> str:
     if channel is None:
         return sensor
     names = channels.names(sensor)
-    return f"{sensor}'s channel {names[channel] if channel < len(names) else channel}"
+    # The brackets are those of the rows' columns, and show that the count is from 0.
+    name = names[channel] if channel < len(names) else f"[{channel}]"
+    return f"{sensor}'s channel {name}"

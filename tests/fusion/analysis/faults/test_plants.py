@@ -250,6 +250,16 @@ def test_vanes_pass_north_in_peace_and_one_that_is_turned_is_named():
     assert np.abs(errors[400:]).max() < 8
 
 
+@pytest.mark.parametrize("turn", [150, 180, -170])
+def test_a_vane_that_is_turned_right_round_is_named_at_once_but_a_wind_that_turns_is_not(turn):
+    rng = np.random.default_rng(0)
+    vanes = 350 + 10 * smooth(rng, 480, 24)[:, None] + [0, 6, -7, 14] + rng.normal(0, 1.5, (480, 4))
+    vanes[400:450, 2] += turn
+    assert episodes(played(vanes % 360)) == [("t02", "bias", 400, 450)]
+    vanes[400:450, [0, 1, 3]] += turn
+    assert not episodes(played(vanes % 360))
+
+
 def test_a_reset_total_a_standby_pump_a_valve_at_its_end_and_a_new_high_accuse_nobody():
     readings = one_load(10, 600)
     readings[500:] += np.minimum(np.arange(100), 10)[:, None] * 0.6

@@ -8,7 +8,7 @@ from coincide.fusion.analysis.kinds import ChannelKinds, Circle, Kind, circle_ar
 from coincide.fusion.values import Array
 
 FAR_SIDE = 0.375
-"""In turns. Angles further from their usual direction may lie on either side of the cut, so they are not compared."""
+"""In turns. Angles further from their usual direction may lie on either side of the cut, so they are not learned."""
 MAX_CENTRE_SHIFT = 0.2
 """In turns. When the usual direction has moved so far, the cut follows it."""
 

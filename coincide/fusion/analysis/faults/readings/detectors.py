@@ -87,7 +87,7 @@ class Detectors(NamedTuple):
 
     def _scan(self, readings: Array, start: int, flat_before: Array) -> Scan:
         baseline = self.baseline
-        table = self.coding.levels(readings)
+        table, unwrapped = self._levels(readings)
         flat = np.zeros(table.shape, int)
         flat[start - 1 :] = alone.flat_points(table[start - 1 :], flat_before, baseline)
         witnesses, prediction = self._witnesses(table, flat)
@@ -99,7 +99,7 @@ class Detectors(NamedTuple):
 
         outside = alone.out_of_range(readings, self.declared)
         stuck = alone.stuck(flat, prediction.expected, baseline, self.strictness)
-        jumped = alone.jumped(table, baseline, self.strictness) & (baseline.predicted | ~baseline.needs_witness)
+        jumped = alone.jumped(unwrapped, baseline, self.strictness) & (baseline.predicted | ~baseline.needs_witness)
         is_plain = np.any(outside | stuck | jumped, axis=1)
         level_test = LevelTest(baseline, self.declared.owners, self.strictness * levels.LIMIT)
         is_stray = level_test.screened(prediction)
@@ -109,7 +109,8 @@ class Detectors(NamedTuple):
         nothing = nothing._replace(step_scores=step_test.peaks(scores))
         for point in (start + np.flatnonzero((is_plain | is_stray | is_step)[start:])).tolist():
             past = slice(point + 1 - start, point + 1)
-            found = list(self._plain_faults(table[past], readings[point], outside[point], stuck[point], jumped[point]))
+            plain = outside[point], stuck[point], jumped[point]
+            found = list(self._plain_faults(unwrapped[past], readings[point], *plain))
             if is_stray[point] and not found:
                 found = level_test.suspicions(witnesses[past])
             if is_step[point] and (is_plain[point] or not found or found[0].rival is not None):
@@ -124,6 +125,25 @@ class Detectors(NamedTuple):
                 suspicions = [each._replace(onset=past.start + each.onset) for each in found]
                 return nothing._replace(point=point, suspicions=suspicions)
         return nothing
+
+    def _levels(self, readings: Array) -> tuple[Array, Array]:
+        """The levels that can be compared with each other, and the same with the angles that cannot.
+
+        An angle near its cut may lie on either side. If the others predict it, the side nearer to that is taken.
+        """
+        table = self.coding.levels(readings)
+        if not self.coding.angles:
+            return table, table
+        unwrapped = self.coding.levels(readings, compared=False)
+        is_near_cut = np.isnan(table) & ~np.isnan(unwrapped)
+        if is_near_cut.any():
+            prediction = self.baseline.regression.predict(np.where(self.baseline.known, table, np.nan))
+            is_placed = is_near_cut & (prediction.deviation < VOUCHED_SPREADS * self.baseline.habits.spread)
+            for channel, angle in self.coding.angles.items():
+                rows = is_placed[:, channel]
+                nearest = angle.circle.around(readings[rows, channel], prediction.expected[rows, channel])
+                table[rows, channel] = unwrapped[rows, channel] = nearest
+        return table, unwrapped
 
     def _witnesses(self, table: Array, flat: Array) -> tuple[Array, Prediction]:
         """The levels without those that may be stuck or stand at a stop, and what they say of each channel."""
