@@ -27,6 +27,9 @@ _UNIT_WORDS = {
     "h": r"h|hrs?|hours?|std|stunden",
     "days": r"days",
 }
+KNOWN_UNIT = "|".join(_UNIT_WORDS.values())
+ANY_UNIT = KNOWN_UNIT + r"|[pf]s|(?:pico|femto)seconds?|d|day|weeks?|months?|y(?:ea)?rs?"
+"""A pattern for units of time, with those too that no stamp can be read in."""
 _JULIAN_DAY = re.compile(r"(?i)(?<![a-z])([bhm]?jd|julian)")
 _WHOSE_CLOCK = frozenset(
     {"abs", "absolute", "rel", "relative", "total", "current", "real", "wall", "clock", "sim", "simulation", "local"}
@@ -122,11 +125,13 @@ def median_step(steps: Array) -> float:
     return float(np.median(forward)) if len(forward) else 0
 
 
-def time_unit(name: str, values: Array, settings: SensorConfig, place: str, channel: Sequence[str] = ()) -> TimeUnit:
+def time_unit(
+    name: str, values: Array, settings: SensorConfig, place: str, channel: Sequence[str] = (), stated: str = ""
+) -> TimeUnit:
     """Of a time axis that begins with these values. Its name may hold the words of its `channel`, as in `Flow time`.
 
-    What the user or the name states comes first, and then the size of the numbers. Fractions are taken for seconds
-    only if every word of the name is understood, since any other may be the unit.
+    What the user or the name states comes first, then the size of the numbers, and then the unit `stated` in a header.
+    Fractions are taken for seconds only if every word is understood, since any other may be the unit.
     """
     scale_ns = unit_ns(settings)
     if scale_ns and settings.time_unit != "days":  # Days may yet be a spreadsheet's, which have their own zero.
@@ -149,9 +154,16 @@ def time_unit(name: str, values: Array, settings: SensorConfig, place: str, chan
         for epoch in _EPOCHS:
             if (not named or SCALES_NS[named] == epoch.unit.scale_ns) and epoch.fits(name, typical, step):
                 return epoch.unit
-    if named:
-        return TimeUnit(SCALES_NS[named], f"{named}, {'as given' if settings.time_unit else 'from its name'}")
+    units = {"as given": settings.time_unit, "from its name": unit_in(name), "from the header": unit_in(stated)}
+    for whose, unit in units.items():
+        if unit:
+            return TimeUnit(SCALES_NS[unit], f"{unit}, {whose}")
     examples = f"{place} ({', '.join(f'{value:.15g}' for value in values[:3])}, ...)"
+    if stated:
+        raise UnclearTime(
+            f"{examples} cannot be read in the header's unit, {stated!r}. Convert it and give --time-unit (one of "
+            f"{', '.join(SCALES_NS)}), or count the rows with --rate HZ."
+        )
     is_plain = TIME_WORDS.union(_WHOSE_CLOCK, channel).issuperset(words_of(_ASIDE.sub(" ", name)))
     may_be_days = 40_000 < typical < 50_000 and (step in (0.25, 0.5) or (step < 0.001 and decimals > 6))
     if step < 0.999 and is_plain and not may_be_days:

@@ -457,3 +457,42 @@ def test_depths_that_take_turns_stay_names(tmp_path):
 def test_a_given_unit_may_be_longer_than_a_second(tmp_path, unit, first, start_s, unit_s):
     t_ns = read(logged(tmp_path, "Day,x", lambda i, _: f"{first + i / 4},{X[i]}"), time_unit=unit)[0]
     assert (t_ns / 1e9 - start_s).tolist() == [i * unit_s / 4 for i in range(COUNT)]
+
+
+XVG = '# gmx energy\n@    title "Energies"\n@    xaxis  label "Time ({})"\n@TYPE xy\n@ s0 legend "Potential"'
+
+
+@pytest.mark.parametrize(
+    ("header", "row", "unit_s"),
+    [
+        (XVG.format("ns"), "{s} {x}", 1e-9),
+        (XVG.format("us"), "{s} {x}", 1e-6),
+        ("# Time unit: ms\ntime,x", "{s},{x}", 1e-3),
+        ("Time Units,minutes\n\nTime,x", "{s},{x}", MINUTE),
+        ("# All times are in hours.\nt,x", "{s},{x}", HOUR),
+        ("##XUNITS= MINUTES", "{s} {x}", MINUTE),
+        ("# Column 1: elapsed time [h]\n# Column 2: mass [g]", "{s} {x}", HOUR),
+        ("# columns: time (min), mass (g), none else", "{s} {x}", MINUTE),
+        ("# Time unit: min\ntime [s],x", "{s},{x}", 1),
+        ("# Exposure time (ms): 20\n# Time (min): 5\n# X units: mm\ntime,x", "{s},{x}", 1),
+        ("time,Time [ms],min,x", "{s},{i},{y},{x}", 1),
+    ],
+)
+def test_the_header_may_state_the_unit_of_time(tmp_path, header, row, unit_s):
+    step = 20 if unit_s < 1e-6 else 0.25
+    assert read(logged(tmp_path, header, row, step))[0][1] == round(step * unit_s * 1e9)
+
+
+@pytest.mark.parametrize(
+    ("header", "cause"),
+    [
+        (XVG.format("ps"), "header.*'ps'.*--rate"),
+        ("# time in weeks", "header.*'weeks'.*--time-unit"),
+        ("# dt = 0.25 ps", "header.*'ps'"),
+        ("# Sample rate: 4 per hour", "header's rate of 0.00111"),
+        ("# Sample rate: 4 S/min", "header's rate of 0.0666"),
+    ],
+)
+def test_fractions_are_no_seconds_if_the_header_says_otherwise(tmp_path, header, cause):
+    with pytest.raises(UserError, match=cause):
+        read(logged(tmp_path, header, "{s} {x}", 0.25))

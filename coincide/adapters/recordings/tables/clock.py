@@ -175,9 +175,10 @@ class TableClock:
             unit = _UNITS[column.unit or "s"]
         else:
             place = f"{self._table.place}: the time in {self.label}"
+            channel = [word for each in self._table.columns[column.index + 1 :][:1] for word in each.words[:1]]
+            stated = header.time_unit_in(self._table.statements, self._table.names)
             try:
-                channel = [word for each in self._table.columns[column.index + 1 :][:1] for word in each.words[:1]]
-                unit = time_unit(column.name, column.values, self._settings, place, channel)
+                unit = time_unit(column.name, column.values, self._settings, place, channel, stated)
             except UnclearTime as doubt:
                 unit = self._unit_from_rate(column, doubt)
         if re.fullmatch(r"1\d{9}\.\d+", column.name):  # The start stands in place of a name.

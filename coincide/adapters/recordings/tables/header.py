@@ -11,7 +11,7 @@ from coincide.adapters.moments import SCALES_NS
 from coincide.adapters.recordings.names import HEADER_ROW_JOINER
 from coincide.adapters.recordings.tables import numbers
 from coincide.adapters.recordings.tables.lines import COMMENT, SPACES, cells_of
-from coincide.adapters.recordings.time_words import median_step, unit_named, words_of
+from coincide.adapters.recordings.time_words import ANY_UNIT, KNOWN_UNIT, median_step, unit_in, words_of
 from coincide.fusion.values import NS_PER_S, Array
 
 MAX_HEADER_ROWS = 6
@@ -29,7 +29,9 @@ _RATE = r"(?:sampl\w*|frame|data|update|scan)[ _]?(?:rate|freq\w*)|fs|at(?= \d+ 
 _STEP = r"delta[ _]?[xt]|dt|increment|(?:sampl\w*|time)[ _]?(?:interval|period|step)|interval|(?=\S+ \w+/sample)"
 _STATEMENT = re.compile(
     rf"(?<!\S)(?:(?P<rate>{_RATE})|{_STEP})(?: ?[\[(_](?P<before>\w+)[])]?)?(?P<gap>[ :=\t]*)"
-    rf"(?P<numbers>{_NUMBER}(?:\t+{_NUMBER})*) ?(?P<after>[^\W\d]*)",
+    rf"(?P<numbers>{_NUMBER}(?:\t+{_NUMBER})*) ?"
+    rf"(?:(?P<prefix>(?-i:[kKMG]?))(?:samples?|frames?|scans?|Sa?)? ?(?:/|per )(?P<per>{KNOWN_UNIT})\b"
+    r"|(?P<after>[^\W\d]*))",
     re.IGNORECASE,
 )
 _RATES_HZ = {
@@ -37,6 +39,18 @@ _RATES_HZ = {
     for prefix, scale in {"": 1, "k": 1e3, "K": 1e3, "M": 1e6, "G": 1e9}.items()
     for name in ("Hz", "hz", "HZ", "S", "Sa", "sps", "fps")
 }
+_AXIS = r"(?<![a-z])(?<![a-z] )(?:(?:all|the|elapsed|relative|simulation) )?(?:time\w*?|x(?:.?axis)?|horizontal)"
+"""It follows no other word, as it would in `exposure time`."""
+_AXIS_UNIT = re.compile(
+    rf"""
+    (?: (?-x:{_AXIS}) (?: [ _]?units?[ :=\t"]+ | \ ?[\[(] | (?:\ (?:is|are|given))*\ \(?in\  )
+      | \b(?:dt|time[ _]?step)[ :=\t]+{_NUMBER}\ ?(?=[pf]s)  # No stamp is fine enough for the steps of a molecule.
+    )
+    (?P<unit>{ANY_UNIT})\b
+    (?![\])]?[ :=\t]*\d)  # A number would make it a setting, as in `Time (min): 5`.
+    """,
+    re.IGNORECASE | re.VERBOSE,
+)
 _ZONE_KEY = re.compile(r"(?:(?:time|zeit).?zone|utc.?offset|\btz\b|times? (?:are )?in\b)[ :=]*\t?([^\t\n]*)", re.I)
 _ZONE_WORD = re.compile(r"(?:UTC|GMT) ?[+-][\d:]+|^[+-]?[\d:]+(?=$| ?h|\.0\b)|[A-Za-z][\w/-]+")
 _BIAS = re.compile(r"(?<=\)\()-?\d+(?=\)$)")
@@ -76,23 +90,33 @@ def statements_in(above: Sequence[str], delimiter: str) -> str:
 
 def rate_in(statements: str) -> float | None:
     """In Hz, if exactly one is stated."""
-    rates_hz = set()
-    for found in _STATEMENT.finditer(statements):
-        unit = found["after"] or found["before"]
-        if unit or found["gap"].strip(" "):  # FS1 and DT 2 are names.
-            values = numbers.array_of(found["numbers"].split())
-            rates_hz.update(_in_hz(values[values > 0], unit or ("Hz" if found["rate"] else "")).tolist())
+    rates_hz = {rate_hz for found in _STATEMENT.finditer(statements) for rate_hz in _in_hz(found).tolist()}
     return max(rates_hz) if rates_hz and max(rates_hz) < 1.000001 * min(rates_hz) else None
 
 
-def _in_hz(values: Array, unit: str) -> Array:
-    """Those that are rates or steps in that unit. A step without one is in seconds, unless it is over 1."""
+def _in_hz(statement: re.Match[str]) -> Array:
+    """The rates or steps that it gives. A step without a unit is in seconds, unless it is over 1."""
+    fields = statement.groupdict(default="")
+    values = numbers.array_of(fields["numbers"].split())
+    values = values[values > 0]
+    per = unit_in(fields["per"])
+    if per:
+        return values * _RATES_HZ[fields["prefix"] + "Hz"] * NS_PER_S / SCALES_NS[per]
+    unit = fields["after"] or fields["before"]
     if unit in _RATES_HZ:
         return values * _RATES_HZ[unit]
-    step_unit = unit_named(unit.lower())
+    step_unit = unit_in(unit)
     if step_unit:
         return NS_PER_S / SCALES_NS[step_unit] / values
-    return np.empty(0) if unit else 1 / values[values <= 1]
+    if unit or not fields["gap"].strip(" "):  # FS1 and DT 2 are names.
+        return np.empty(0)
+    return values if fields["rate"] else 1 / values[values <= 1]
+
+
+def time_unit_in(statements: str, names: Sequence[str]) -> str:
+    """The unit that is stated for the time axis, or nothing. What a column's name says is only about that column."""
+    own = "\t".join(names)
+    return next((found["unit"] for found in _AXIS_UNIT.finditer(statements) if found[0] not in own), "")
 
 
 def fits_rate(t_ns: Array, rate_hz: float) -> bool:
@@ -134,8 +158,8 @@ def unclear_zone_in(name: str, statements: str) -> str:
 
 
 def _as_offset(bias: re.Match[str]) -> str:
-    hours, minutes = divmod(abs(int(bias[0])), 60)
-    return f"UTC{'-' if int(bias[0]) > 0 else '+'}{hours:02}:{minutes:02}"
+    ahead_min = -int(bias[0])
+    return f"UTC{int(ahead_min / 60):+03}:{abs(ahead_min) % 60:02}"
 
 
 def _first_zone(words: Iterable[str]) -> str | None:
