@@ -459,13 +459,13 @@ def test_a_given_unit_may_be_longer_than_a_second(tmp_path, unit, first, start_s
     assert (t_ns / 1e9 - start_s).tolist() == [i * unit_s / 4 for i in range(COUNT)]
 
 
-XVG = '# gmx energy\n@    title "Energies"\n@    xaxis  label "Time ({})"\n@TYPE xy\n@ s0 legend "Potential"'
+XVG = '# gmx energy\n@    title "Energies"\n@    xaxis  label "Time ({})"\n@ s0 legend "Potential"'
 
 
 @pytest.mark.parametrize(
     ("header", "row", "unit_s"),
     [
-        (XVG.format("ns"), "{s} {x}", 1e-9),
+        (XVG.format("ns"), "{s} {x} {y}", 1e-9),
         (XVG.format("us"), "{s} {x}", 1e-6),
         ("# Time unit: ms\ntime,x", "{s},{x}", 1e-3),
         ("Time Units,minutes\n\nTime,x", "{s},{x}", MINUTE),

@@ -24,6 +24,8 @@ _SURELY_UNIT = re.compile(
 _UNIT = re.compile(r"[uµμmckhM]?([mgVANWlT]|Pa|Hz|bar|Nm)|Volts?|°.*|[dD]eg.*|rad|rpm|pp[mb]|%|\w{1,3}/\S{1,4}|TS")
 _FILLER = re.compile(r"[\W_]*|\d+ samples|\d+[sdn]")
 """A cell of a rule, of a row of counts, or of a row of column formats such as 15s."""
+_DIRECTIVE = re.compile(r"@(\s|TYPE|target|with)")
+"""A line for the plotting program Grace, as GROMACS writes them. `@timestamp` is a name."""
 _NUMBER = r"\d[\d.,]*(?:e[-+]?\d+)?"
 _RATE = r"(?:sampl\w*|frame|data|update|scan)[ _]?(?:rate|freq\w*)|fs|at(?= \d+ Hz)"
 _STEP = r"delta[ _]?[xt]|dt|increment|(?:sampl\w*|time)[ _]?(?:interval|period|step)|interval|(?=\S+ \w+/sample)"
@@ -170,6 +172,8 @@ def _header_rows(above: Sequence[str], delimiter: str, width: int) -> list[list[
     """Goes up from the data, for as long as the lines look like names or units of the columns."""
     rows: list[list[str]] = []
     for line in reversed(above):
+        if _DIRECTIVE.match(line):
+            break
         cells = _cells(_uncommented(line), delimiter, width)
         if all(map(_FILLER.fullmatch, cells)):
             continue

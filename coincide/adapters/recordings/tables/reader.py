@@ -43,9 +43,8 @@ class TableReader:
         numeric = [column for column in self.tags.values if column not in taken]
         unasked = survey.echoes if each else survey.echoes | survey.late
         readings = [column for column in numeric if column not in unasked]
-        named_pictures = [column for column in survey.text if pictures.is_picture(column.cells[0])]
         groups: dict[int, list[int]] = {}
-        for column in named_pictures[:1] or readings or numeric or survey.text[:1]:
+        for column in survey.pictures[:1] or readings or numeric or survey.text[:1]:
             groups.setdefault(time.axis_of(column), []).append(column.index)
         return list(map(tuple, groups.values())) or [()]
 

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
+from coincide.adapters.recordings import pictures
 from coincide.adapters.recordings.names import loose, without_unit
 from coincide.adapters.recordings.tables import numbers
 from coincide.adapters.recordings.tables.mending import CODES, HUGE
@@ -21,6 +22,8 @@ MIN_GOOD_QUALITY = 192
 MIN_EARLY_READINGS = 5
 
 _QUALITY = re.compile(r"(?i)status|quality|validity|\bq[ac]?\b|_q[ac]?$")
+_VALUE = re.compile(r"(var|tag|raw|numeric|float)?(value|val|reading|state|wert|messwert|payload)")
+_UNIT = re.compile(r"units?(ofmeasure\w*)?|uom")
 _COUNTER_WORDS = {"record", "index", "seq", "sequence", "frame", "row", "scan", "sample", "packet", "counter", "id"}
 _COUNTER_WORDS |= {"no", "nr", "number"}
 _CALENDAR_NAME = re.compile("|".join(CALENDAR_NAMES.values()))
@@ -54,6 +57,14 @@ class Survey:
         """Second clocks, fields of the calendar, and counters of rows."""
         no_readings = {*self.time, *self.quality, *self.echoes}
         self.readings = [column for column in self.numeric if column not in no_readings]
+        self.value = [column for column in (*self.readings, *self.text) if _VALUE.fullmatch(column.loose_name)][:1]
+        """The column that is called the value, if there is one."""
+        self.units = [column for column in self.text if _UNIT.fullmatch(column.loose_name)]
+        self.pictures = [column for column in self.text if pictures.is_picture(column.cells[0])]
+        no_tags = {*self.time, *self.quality, *self.value, *self.pictures}
+        self.words = [column for column in self.text if column not in no_tags]
+        self.wholes = [column for column in self.numeric if column.is_whole and column not in no_tags]
+        """These whole numbers, like those words, could say which sensor a row is from."""
 
     def count(self, columns: Sequence[Column]) -> dict[Column, Counter[str]]:
         """How many cells of each column are `filled`, and how many of those are `numbers`, or `limits` like <0.5."""
