@@ -112,6 +112,7 @@ def test_time_is_found_and_is_no_channel(tmp_path, way, order):
         ("time,name,x,y", "{d:%F},Ann,{x},{y}"),
         ("time,weekday,x,y", "{d:%F,%a},{x},{y}"),
         ("time,x,last service,y", "{d:%F},{x},2024-01-31,{y}"),
+        ("Sample Date,Sample Time,x,Cal Date,y,note", "{d:%F},12:00:00,{x},2024-01-31,{y},ok"),
         ("time,x,GPS time,y", "{u},{x},{u}.5,{y}"),
         ("time,x,reaction time", "{u},{x},{y}"),
     ],
@@ -189,6 +190,12 @@ def test_tags_may_be_numbers_have_several_values_or_be_turned_off(tmp_path):
     assert set(sensors_of(saved(tmp_path, LONG["one after the other"]), "sensors.door.role=label")["door"][1]) == {
         "open"
     }
+
+
+def test_a_channel_has_its_own_date_and_time_within_a_single_day(tmp_path):
+    row = "{d:%F,%T},{x},{d:%F,%T}.5,{y}"
+    found = sensors_of(saved(tmp_path, table("a Date,a Time,a,b Date,b Time,b", row)))
+    assert set(found["b"][0] - found["a"][0]) == {500_000_000}
 
 
 def test_a_channel_takes_the_time_column_to_its_left(tmp_path):

@@ -140,7 +140,9 @@ class TimeColumns:
             return False
         mine, theirs = (TIME_WORDS.intersection(words_of(column.name)) for column in (lead, other))
         is_alike = mine == theirs and is_time_name(lead.name) == is_time_name(other.name)
-        moves = bool(mine) and _rises(other) if self.kinds[other] == "number" else len(set(other.filled)) > 1
+        own_parts = [column for column in self._from(other).parts.values() if column.index >= other.index]
+        changes = any(len(set(column.filled)) > 1 for column in own_parts)
+        moves = bool(mine) and _rises(other) if self.kinds[other] == "number" else changes
         return lead.name == other.name or (is_alike and moves)
 
 
