@@ -48,9 +48,9 @@ _MOMENT = re.compile(
     \ ?""",
     re.VERBOSE | re.IGNORECASE | re.ASCII,
 )
-_BARE_DATE = re.compile(r"((?:19|2[01])\d\d)([01]\d)([0-3]\d)(?:[-T_:/ ](?=\d\d)|(?=(?:\d\d){0,3}$))", re.ASCII)
+_BARE_DATE = re.compile(r"^((?:19|2[01])\d\d)([01]\d)([0-3]\d)(?:[-T_:/ ](?=\d\d)|(?=(?:\d\d){0,3}$))", re.ASCII)
 _YEAR_LAST = re.compile(
-    r"(?P<month>(?:[A-Za-z]{3} ){1,2}) ?(?P<day>\d\d?) (?P<clock>\d\d:.*) (?P<year>\d{4})", re.ASCII
+    r"^(?P<month>(?:[A-Za-z]{3} ){1,2}) ?(?P<day>\d\d?) (?P<clock>\d\d:.*) (?P<year>\d{4})\Z", re.ASCII
 )
 """As C's ctime and the shell's date write it."""
 _THREE_FIELDS = re.compile(r"(?<![\d:])(\d\d?):(\d\d?):(\d\d?)(?!\d)", re.ASCII)
@@ -160,12 +160,8 @@ def _ahead(offset: str) -> timedelta:
 
 def _respelled(text: str) -> str:
     """With the date first, marks between its fields, and two digits each for minutes and seconds."""
-    bare = _BARE_DATE.match(text)
-    if bare:
-        text = f"{bare[1]}-{bare[2]}-{bare[3]} {text[bare.end() :]}"
-    year_last = _YEAR_LAST.fullmatch(text)
-    if year_last:
-        text = year_last.expand(r"\g<month>\g<day> \g<year> \g<clock>")
+    text = _BARE_DATE.sub(r"\1-\2-\3 ", text)
+    text = _YEAR_LAST.sub(r"\g<month>\g<day> \g<year> \g<clock>", text)
     text = _THREE_FIELDS.sub(lambda clock: f"{clock[1]}:{clock[2]:0>2}:{clock[3]:0>2}", text)
     return text.replace("\u202f", " ").replace("\u00a0", " ")
 

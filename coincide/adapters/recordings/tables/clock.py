@@ -203,9 +203,11 @@ class TableClock:
         raise doubt
 
     def _find_period(self) -> str:
-        is_stopwatch = self._is_stopwatch(self.axis.parts["clock"])
-        self.periods_ns = [HOUR_NS] if is_stopwatch else [DAY_NS, DAY_NS / 2]
-        return "as minutes and seconds" if is_stopwatch else "as time of day"
+        if self._is_stopwatch(self.axis.parts["clock"]):
+            self.periods_ns = [HOUR_NS]
+            return "as minutes and seconds"
+        self.periods_ns = [DAY_NS, DAY_NS / 2]
+        return "as time of day"
 
     def _is_stopwatch(self, column: Column) -> bool:
         """Whether 12:34 is minutes and seconds. The user or the name must tell, or else where the clock comes round."""

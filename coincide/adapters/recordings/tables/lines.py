@@ -42,12 +42,11 @@ class Text:
 
     def chunks(self) -> Iterator[pl.DataFrame]:
         """Each row's `line` number and `text`. A row with a line break in a quoted cell is joined into one line."""
-        held = pl.DataFrame()
+        held = pl.DataFrame(schema={"line": pl.UInt32, "text": pl.String})
         for lines in self.lines():
-            rows, held = _joined(pl.concat([held, lines], how="diagonal"), is_last=False)
+            rows, held = _joined(pl.concat([held, lines]), is_last=False)
             yield rows
-        if len(held):
-            yield _joined(held, is_last=True)[0]
+        yield _joined(held, is_last=True)[0]
 
     def lines(self) -> Iterator[pl.DataFrame]:
         """Each `line` number with its `text`, whatever the encoding and the line ends."""
@@ -82,8 +81,8 @@ def cleaned(text: str) -> str:
 
 def _joined(lines: pl.DataFrame, *, is_last: bool) -> tuple[pl.DataFrame, pl.DataFrame]:
     """The whole rows, and the lines at the end that have to wait for the next chunk."""
-    quoted = lines.with_row_index().filter(pl.col("text").str.contains('"', literal=True))
-    starts = quoted.filter(pl.col("text").str.count_matches('"', literal=True) % 2 == 1)["index"]
+    quoted = lines["text"].str.contains('"', literal=True).arg_true()
+    starts = quoted.filter(lines["text"].gather(quoted).str.count_matches('"', literal=True) % 2 == 1)
     if starts.is_empty():
         return lines, lines.clear()
     texts: list[str | None] = lines["text"].to_list()

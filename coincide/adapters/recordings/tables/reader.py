@@ -62,7 +62,7 @@ class TableReader:
         if doubt and not as_text:
             raise UserError(doubt)
         # All columns of numbers are parsed together, whichever sensor asks first.
-        parsed = self._survey.numeric if not as_text and set(columns) <= set(self._survey.numeric) else columns
+        parsed = columns if as_text else self._survey.numeric + self._survey.dead
         clocks, batches = self._pass(settings, parsed, as_text)
         self._describe(tag, columns, clocks[axis], request)
         ordered: Iterable[Batch] = list(batches)[::-1] if clocks[0].runs_backwards else batches

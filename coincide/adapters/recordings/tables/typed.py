@@ -29,13 +29,14 @@ def typed_table(name: str, records: Callable[[], Iterator[pl.DataFrame]], last_l
         length = frame[LINE][-1]
         if last_line and len(head) == HEAD_ROWS:
             break
-    if head.is_empty() or not names:
+    if not names:
         raise UserError(f"{name} has no rows with fields. A table has a row a sample.")
 
     def frames() -> Frames:
         for frame in map(_flat, records()):
             cells = {str(i): frame.get_column(each, default=pl.lit(None, pl.String)) for i, each in enumerate(names)}
-            yield frame.select(**cells, line=LINE, slipped=pl.col(IS_BROKEN) == 1 if IS_BROKEN in frame else False), 0
+            is_broken = frame.get_column(IS_BROKEN, default=pl.lit(0)) == 1
+            yield frame.select(**cells, line=LINE, slipped=is_broken), 0
 
     columns = [_column(index, each, head[each]) for index, each in enumerate(names)]
     return Table(name, columns, head[LINE].to_list(), last_line or length, frames)
