@@ -43,9 +43,8 @@ class TableReader:
         numeric = [column for column in self.tags.values if column not in taken]
         unasked = survey.echoes if each else survey.echoes | survey.late
         readings = [column for column in numeric if column not in unasked]
-        named_pictures = [column for column in survey.text if pictures.is_picture(column.cells[0])]
         groups: dict[int, list[int]] = {}
-        for column in named_pictures[:1] or readings or numeric or survey.text[:1]:
+        for column in survey.pictures[:1] or readings or numeric or survey.text[:1]:
             groups.setdefault(time.axis_of(column), []).append(column.index)
         return list(map(tuple, groups.values())) or [()]
 
@@ -63,7 +62,7 @@ class TableReader:
         if doubt and not as_text:
             raise UserError(doubt)
         # All columns of numbers are parsed together, whichever sensor asks first.
-        parsed = self._survey.numeric if not as_text and set(columns) <= set(self._survey.numeric) else columns
+        parsed = columns if as_text else self._survey.numeric + self._survey.dead
         clocks, batches = self._pass(settings, parsed, as_text)
         self._describe(tag, columns, clocks[axis], request)
         ordered: Iterable[Batch] = list(batches)[::-1] if clocks[0].runs_backwards else batches
