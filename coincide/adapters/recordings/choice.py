@@ -66,8 +66,7 @@ def open_recording(
     if each or not chosen.keys() & config.inputs.keys():
         taken = [part for parts in chosen.values() for part in parts]
         rest = {
-            name: without(part, taken, draft.for_sensor(name), each)
-            for name, part in whole_streams(streams, draft).items()
+            name: without(part, taken, draft.for_sensor(name)) for name, part in whole_streams(streams, draft).items()
         }
         found = each_channel(rest, draft) if each else rest
         unasked = {name: part for name, part in found.items() if part}

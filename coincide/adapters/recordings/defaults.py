@@ -24,7 +24,7 @@ def whole_streams(streams: Sequence[Stream], draft: Draft) -> dict[str, Part]:
 
 def groups_of(name: str, stream: Stream, settings: SensorConfig) -> list[tuple[str, Part]]:
     """The whole stream; or, where channels have stamps of their own, each group under its first channel's name."""
-    groups = stream.signals(settings, False) if stream.signals and stream.channels else []
+    groups = stream.signals(settings) if stream.signals and stream.channels else []
     return [(stream.channels[x[0]], Part(stream, x)) for x in groups] if len(groups) > 1 else [(name, Part(stream))]
 
 
@@ -32,18 +32,18 @@ def channel_name(channel: str) -> str:
     return sensor_name(without_unit(re.sub(r"\[(\d+)]", r"_\1", channel)).replace(HEADER_ROW_JOINER, "_"))
 
 
-def _signals(part: Part, settings: SensorConfig, each: bool = False) -> tuple[int, ...]:
+def _signals(part: Part, settings: SensorConfig) -> tuple[int, ...]:
     stream = part.stream
-    every = sum(stream.signals(settings, each), ()) if stream.signals else tuple(range(len(stream.channels)))
+    every = sum(stream.signals(settings), ()) if stream.signals else tuple(range(len(stream.channels)))
     return part.channels or every
 
 
-def without(part: Part, taken: Sequence[Part], settings: SensorConfig, each: bool = False) -> Part | None:
+def without(part: Part, taken: Sequence[Part], settings: SensorConfig) -> Part | None:
     """What is left of a part when other sensors have taken theirs."""
     others = [other.channels for other in taken if other.stream is part.stream]
     if not others:
         return part
-    left = tuple(index for index in _signals(part, settings, each) if not any(index in other for other in others))
+    left = tuple(index for index in _signals(part, settings) if not any(index in other for other in others))
     return Part(part.stream, left) if left and all(others) else None
 
 
@@ -53,7 +53,7 @@ def each_channel(wholes: Mapping[str, Part | None], draft: Draft) -> dict[str, P
     for outer, whole in wholes.items():
         if whole and whole.stream.channels:
             stream = whole.stream
-            for index in _signals(whole, draft.for_sensor(outer), each=True):
+            for index in _signals(whole, draft.for_sensor(outer)):
                 found.append((outer, channel_name(stream.channels[index]), Part(stream, (index,))))
         elif whole:
             found.append(("", outer, whole))

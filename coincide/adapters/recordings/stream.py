@@ -75,9 +75,8 @@ class Stream(NamedTuple):
     """Blocks of bounded size, in file order. Data are numbers or text."""
     counts_rows: bool = False
     """The reader itself takes time from the row number when asked, since not every row is a sample."""
-    signals: Callable[[SensorConfig, bool], list[tuple[int, ...]]] | None = None
-    """The channels that hold measurements, in groups that share their stamps. Default: all, in one.
-    The flag asks for those too that are fit only to be sensors by themselves."""
+    signals: Callable[[SensorConfig], list[tuple[int, ...]]] | None = None
+    """The channels that hold measurements, in groups that share their stamps. Default: all, in one."""
     units: tuple[str, ...] = ()
     """Of the channels, or of a stream that has just one, where the file states them apart from the names."""
 

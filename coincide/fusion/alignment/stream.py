@@ -22,7 +22,7 @@ from coincide.fusion.stored.timeline import StreamState
 from coincide.fusion.values import NS_PER_S, Array, Block, InputSpec, Reception, SensorBatch, Stamps, to_ns
 
 MASKING_REPORTED_NS = 3600 * NS_PER_S
-"""Masking is reported again after this long without any."""
+"""Masking is reported again once sound samples have come for this long."""
 
 Report = Callable[[EventKind, "SensorStream", str, float | None], None]
 
@@ -103,13 +103,13 @@ class SensorStream:
             data = _no_values(len(t_ns))
         else:
             t_ns, data = front_end.prepare(t_ns, data)
-            if self.counts.masked != self._masked:
-                self._report_masking(now_ns)
             if not len(t_ns):
                 return None
         offset_ns = self.offset_ns
         before_ns = self.newest_ns
         self.clock.admit(t_ns, data, messages, now_ns, None if rig_ns is None else rig_ns - offset_ns)
+        if self.counts.masked != self._masked:
+            self._report_masking(now_ns)
         self.heard_ns = now_ns
         first_ns = t_ns.item(0) + offset_ns
         self._note_arrival(now_ns, passed_ns)
@@ -256,7 +256,8 @@ class SensorStream:
         self._report(EventKind.CLOCK_STEP, self, message, step_ns / NS_PER_S)
 
     def _report_masking(self, now_ns: int) -> None:
-        if now_ns > self._masked_ns + MASKING_REPORTED_NS:
+        heard_before_ns = now_ns if self.heard_ns is None else self.heard_ns
+        if heard_before_ns > self._masked_ns + MASKING_REPORTED_NS:
             message = f"Some values of {self.name} are NaN, infinite or absurd. Their channels hold the last sound one."
             self._report(EventKind.MASKED, self, message, None)
         self._masked = self.counts.masked

@@ -92,6 +92,7 @@ class Timeline:
             self._references[sensor].push(block)
             return
         selector = self._selector
+        self._now_ns = now_ns
         passed_ns = self._aligner.time_ns
         was_silent = stream.stale or stream.reported_stale or stream.heard_ns is None
         if was_silent or not stream.meter.settled or selector.leading is not selector.lead:

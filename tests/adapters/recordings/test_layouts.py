@@ -270,3 +270,11 @@ def test_local_time_beside_utc_is_told(tmp_path, finish):
     assert "--time-zone" in finish("align", local, utc)[2]
     out, _, said = finish("align", local, utc, "--time-zone", "+01:00")
     assert ("--time-zone" in said, len(out["t_ns.utc"])) == (False, COUNT - 6)
+
+
+def test_a_column_that_begins_late_is_read_with_the_others(tmp_path):
+    rows = [f"{row},{row % 7},{row % 5 if row >= 800 else ''}\n" for row in range(1000)]
+    _, values = read(saved(tmp_path, "time_s,early,late\n" + "".join(rows)))[:2]
+    assert values.shape == (1000, 2)
+    assert np.isnan(values[:800, 1]).all()
+    assert values[800:, 1].tolist() == [row % 5 for row in range(800, 1000)]

@@ -49,6 +49,15 @@ def test_wild_values_are_masked_or_dropped_before_a_filter_sees_them():
     assert rig.reported("masked") == ["a"]
 
 
+def test_a_slow_channel_that_stays_masked_is_reported_once_and_again_after_a_sound_day():
+    data = np.ones((40, 2))
+    data[:20, 1] = data[30:, 1] = np.nan
+    rig = through(data, hz=1 / 10_000, size=1)
+
+    assert rig.reported("masked") == ["a", "a"]
+    assert all(event.t_ns >= EPOCH for event in rig.events)
+
+
 @pytest.mark.parametrize("size", [1, 2, 5])
 def test_a_masked_channel_holds_its_last_sound_value_and_is_absent_until_it_has_one(size):
     nan = np.nan

@@ -35,14 +35,13 @@ class TableReader:
         self._choices: dict[object, TimeChoice] = {}
         self._passes: dict[object, tuple[list[TableClock], Shared[Batch]]] = {}
 
-    def signals(self, settings: SensorConfig, each: bool = False) -> list[tuple[int, ...]]:
+    def signals(self, settings: SensorConfig) -> list[tuple[int, ...]]:
         """The pictures, or else the numbers, or else the text: those of each time axis."""
         survey = self._survey
         time = self._choice(settings)
         taken = {*time.columns, *survey.quality}
         numeric = [column for column in self.tags.values if column not in taken]
-        unasked = survey.echoes if each else survey.echoes | survey.late
-        readings = [column for column in numeric if column not in unasked]
+        readings = [column for column in numeric if column not in survey.echoes]
         groups: dict[int, list[int]] = {}
         for column in survey.pictures[:1] or readings or numeric or survey.text[:1]:
             groups.setdefault(time.axis_of(column), []).append(column.index)

@@ -19,7 +19,6 @@ from coincide.fusion.values import Array
 BAD_QUALITY = r"(?i)^(?:bad|uncertain|invalid|questionable|no ?data|comm\w* ?(?:fail|err))"
 MIN_GOOD_QUALITY = 192
 """In OPC's codes."""
-MIN_EARLY_READINGS = 5
 
 _QUALITY = re.compile(r"(?i)status|quality|validity|\bq[ac]?\b|_q[ac]?$")
 _VALUE = re.compile(r"(var|tag|raw|numeric|float)?(value|val|reading|state|wert|messwert|payload)")
@@ -44,8 +43,6 @@ class Survey:
         early = {column: self._early_readings(column) * column.holds_values for column in undated}
         counts = self.count([column for column in undated if not early[column]])
         self.numeric = [column for column in undated if early[column] or _holds_readings(counts[column])]
-        self.late = {each for each in counts if self._early_readings(each) < MIN_EARLY_READINGS}
-        """Columns with hardly a number in the first rows, which would leave the others' samples incomplete there."""
         self.dead = [column for column in counts if not counts[column]["filled"]]
         """Columns that never have a value."""
         no_text = {*self.numeric, *self.dead, *stamps}
