@@ -9,6 +9,7 @@ from coincide.config import RigConfig
 from coincide.fusion import runs
 from coincide.fusion.alignment.timeline import Timeline
 from coincide.fusion.analysis.faults.knowledge import Calendar
+from coincide.fusion.analysis.sharing.ruled_out import RuledOutSpans
 from coincide.fusion.core import Core
 from coincide.fusion.lockstep import MAX_ROWS_AT_ONCE
 from coincide.fusion.scoring.scorer import Scorer
@@ -58,12 +59,13 @@ def judge_whole(recording: Recording, core: Core, timeline: TimelineState) -> No
     scorer = Scorer(recording.config, snapshot.schema, ScorerState())
     scorer.makes_rows = False
     calendar = Calendar.of(recording.config, snapshot.schema)
+    ruled_out = RuledOutSpans()
     survey = core.analyzer.survey()
     for tuples in _long_runs(recording, Timeline(recording.config, timeline)):
         tuples = runs.without(tuples, snapshot.schema.strangers(tuples))
         if tuples.sensors:
             _, frames = scorer.score(tuples, snapshot)
-            survey.add(frames, calendar.is_unlearned(frames.tuples.t_ns))
+            survey.add(ruled_out.hidden_from(frames, calendar))
     core.analyzer.adopt(survey)
 
 

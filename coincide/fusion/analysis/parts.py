@@ -16,6 +16,7 @@ from coincide.fusion.analysis.faults.blame import Blame
 from coincide.fusion.analysis.faults.detector import MAX_LEARNED_IDLE_LAGS, FaultDetector
 from coincide.fusion.analysis.readouts.readouts import ReadOuts
 from coincide.fusion.analysis.sharing.monitor import Monitor, Standing
+from coincide.fusion.analysis.sharing.ruled_out import RuledOutSpans
 from coincide.fusion.analysis.sharing.variables.survey import Survey
 from coincide.fusion.analysis.sharing.variables.variables import Variables
 from coincide.fusion.events import Event, EventKind
@@ -33,7 +34,7 @@ from coincide.fusion.towers import model_events
 from coincide.fusion.towers.learning import Learning
 from coincide.fusion.towers.messages import Candidate, Notice, Reply, Retrained
 from coincide.fusion.towers.model import Model
-from coincide.fusion.values import InputSpec, Tuples
+from coincide.fusion.values import Array, InputSpec, Tuples
 
 MAX_TAG_BATCH_ROWS = 64
 """Towers raise no alarm among tags, so a rig of nothing else is judged in longer batches as it grows older."""
@@ -65,6 +66,7 @@ class Parts:
         self.recalled: Blame | None = None
         """In a second pass, what the first one's alarm held at this time. It counts in place of the present one's."""
         self._segment: int | None = None
+        self._ruled_out = RuledOutSpans()
         self.monitor.note_scales(self.variables.sharing.verdict, self.t_ns)
         self._edit(lambda editor: editor.follow_config(saved.timeline.sensors))
         self.events += [model_events.outdated(self.t_ns, tower) for tower in sorted(self.learning.versions.outdated)]
@@ -101,13 +103,15 @@ class Parts:
         """For the parts that take a batch at a time. Of a thinned page the alarm hears all, but nothing is learned."""
         frames = page.frames
         self.judged += page.length
+        is_ruled_out = self.faults.calendar.is_unlearned(frames.tuples.t_ns)
+        allowed = self._ruled_out.hidden_from(frames, self.faults.calendar)
         if page.model:
-            self._judge_towers(frames, page.model)
+            self._judge_towers(frames, page.model, is_ruled_out)
         conditions = self._conditions()
-        if page.is_thinned or self.faults.calendar.is_unlearned(frames.tuples.t_ns).any():
+        if page.is_thinned or is_ruled_out.any():
             conditions = conditions._replace(learning=False)
         if not page.is_thinned:
-            self.variables.learn(frames, conditions)
+            self.variables.learn(allowed, conditions)
             self.events += self.monitor.note_scales(self.variables.sharing.verdict, self.t_ns)
             self.events += self.read_outs.learn(frames, conditions)
         self.events += self.learning.learn(frames.tuples, conditions, self.alarm.faulty)
@@ -273,9 +277,9 @@ class Parts:
         is_stopped = self.monitor.idle_lags >= MAX_LEARNED_IDLE_LAGS
         return not (self.learning.frozen or is_stopped or self.alarm.suspects)
 
-    def _judge_towers(self, frames: Frames, model: Model) -> None:
+    def _judge_towers(self, frames: Frames, model: Model, is_ruled_out: Array) -> None:
         proven = frozenset(self.alarm.by_readings.keys() & self.alarm.named.keys())
-        standing = Standing(frozenset(self.alarm.suspects), proven, self.faults.coverage)
+        standing = Standing(frozenset(self.alarm.suspects), proven, self.faults.coverage, is_ruled_out)
         judgement = self.monitor.learn(frames.tuples, frames.estimates, model, standing)
         self.events += judgement.events
         for t_ns, suspects, sound_since_ns in judgement.suspects:

@@ -57,6 +57,8 @@ class Standing(NamedTuple):
     proven: frozenset[str] = frozenset()
     """Singled out by their readings."""
     coverage: Coverage = Coverage()
+    is_ruled_out: Array | bool = False
+    """Marks the batch's rows that lie in a span of `do_not_learn`. They are judged, but are no proof of sharing."""
 
 
 class Judgement(NamedTuple):
@@ -144,8 +146,10 @@ class Monitor:
             if not self.idle:
                 judgement.events.extend(self._judge(tuples, points, time_scale))
             judgement.suspects.extend(self._review_suspects(points.t_ns.item(-1), time_scale))
+        proving = rows[~np.broadcast_to(standing.is_ruled_out, len(tuples.t_ns))[rows]]
+        if len(proving) and not self.idle:
+            self._verdicts.observe(tuples, proving, estimates, model, spacing_ns)
         if len(rows) and not self.idle:
-            self._verdicts.observe(tuples, rows, estimates, model, spacing_ns)
             heard_lags = len(rows) * spacing_ns / time_scale.least_ns
             judgement.events.extend(self._hum.add(tuples, estimates, model, heard_lags, self._moments.variance.mean))
         self._fuser = None

@@ -6,6 +6,7 @@ import numpy as np
 
 from coincide.fusion.analysis.faults.alarm import Alarm
 from coincide.fusion.analysis.faults.findings import Coverage
+from coincide.fusion.analysis.faults.knowledge import Calendar
 from coincide.fusion.analysis.sharing.monitor import Monitor, Standing
 from coincide.fusion.rig.edits import first_schema
 from coincide.fusion.runs import select
@@ -90,7 +91,9 @@ class Judge:
 
     def observe(self, tuples, estimates, model):
         self._alarm.redate(int(tuples.t_ns[0]))
-        events, suspects = self.monitor.learn(tuples, estimates, model, Standing(frozenset(self._alarm.suspects)))
+        is_ruled_out = Calendar.of(self.config, self.schema).is_unlearned(tuples.t_ns)
+        standing = Standing(frozenset(self._alarm.suspects), is_ruled_out=is_ruled_out)
+        events, suspects = self.monitor.learn(tuples, estimates, model, standing)
         events += [event for report in suspects for event in self._alarm.hear_towers(*report)]
         return events + self._alarm.latch(tuples.t_ns, TimeScale.of(self.config, tuples.period_ns))
 

@@ -7,6 +7,8 @@ from coincide.adapters.state_files import Format
 from coincide.config import RigConfig
 from coincide.fusion import runs
 from coincide.fusion.analysis.conditions import Conditions
+from coincide.fusion.analysis.faults.knowledge import Calendar
+from coincide.fusion.analysis.sharing.ruled_out import RuledOutSpans
 from coincide.fusion.analysis.sharing.variables.variables import Variables
 from coincide.fusion.rig.change import RigChange
 from coincide.fusion.rig.edits import SchemaEditor, first_schema
@@ -31,14 +33,16 @@ def follows(column, truth):
 class Rig:
     """A sensor is absent where it reads NaN."""
 
-    def __init__(self, sensors="ab", saved=None, rate_hz=1, run_rows=RUN_ROWS, ticks=None):
+    def __init__(self, sensors="ab", saved=None, rate_hz=1, run_rows=RUN_ROWS, ticks=None, do_not_learn=()):
         """`ticks` numbers the rows that were not lost."""
         self.ticks = ticks
         self.run_rows = run_rows
-        self.config = RigConfig(sensors={name: {} for name in sensors}, learning={"dims": DIMS})
+        alarm = {"do_not_learn": do_not_learn}
+        self.config = RigConfig(sensors={name: {} for name in sensors}, learning={"dims": DIMS}, alarm=alarm)
         self.schema = first_schema(self.config)
         self.variables = Variables(self.schema, saved)
         self.bank = FeatureBank(self.schema.features)
+        self.ruled_out = RuledOutSpans()
         self.period_ns = round(NS_PER_S / rate_hz)
         self.rows = 0
         self.verdicts = []
@@ -103,7 +107,8 @@ class Rig:
             rows = slice(start, start + self.run_rows)
             part = runs.select(tuples, rows)
             own = np.float32(estimates[:, rows])
-            yield rows, Frames(part, own, own.mean(0), self.bank.add(part))
+            frames = Frames(part, own, own.mean(0), self.bank.add(part))
+            yield rows, self.ruled_out.hidden_from(frames, Calendar.of(self.config, self.schema))
 
     def _meet(self, tuples):
         schema = SchemaEditor(self.config, self.schema).meet(self.schema.strangers(tuples)).schema()

@@ -66,14 +66,11 @@ class Survey:
         self._moments = [_Sampler(scale, self._moment_rows, total_rows) for scale in scales]
         self._row_count = 0
 
-    def add(self, frames: Frames, is_unlearned: Array | bool = False) -> None:
-        """`is_unlearned` marks the rows that the user has ruled out."""
-        is_learned = ~np.broadcast_to(is_unlearned, frames.features.length)
+    def add(self, frames: Frames) -> None:
         for scale, points, moments in zip(self.scales, self._points, self._moments, strict=True):
             scale.observe(frames)
-            updates = scale.updates(frames)
-            points.add(frames, updates[is_learned[updates]], self._row_count)
-            moments.add(frames, np.flatnonzero(is_learned), self._row_count)
+            points.add(frames, scale.updates(frames), self._row_count)
+            moments.add(frames, np.arange(frames.features.length), self._row_count)
         self._row_count += frames.features.length
 
     def conclude(self, is_proven: bool) -> QuantitiesState:
