@@ -161,6 +161,23 @@ def test_a_step_in_a_witness_does_not_clear_a_jump():
     assert plant.alarms[-1] == ("disagrees", "t01", 302)
 
 
+@pytest.mark.parametrize("rows", [1, 3])
+def test_the_end_of_a_spike_does_not_clear_a_bias(rows):
+    readings = one_load(0, 300)
+    readings[200:, 1] += 1
+    readings[250 : 250 + rows, 1] += 1
+    assert episodes(played(readings)) == [("t01", "bias", 200, None)]
+
+
+@pytest.mark.parametrize(("fading_rows", "outcome"), [(1, "ended"), (60, "lapsed")])
+def test_a_bias_that_fades_no_faster_than_a_sound_tag_may_wander_is_not_cleared(fading_rows, outcome):
+    readings = one_load(0, 900)
+    readings[:, 1] += 0.15 * smooth(np.random.default_rng(1), 900, 20)
+    readings[500:700, 1] += 0.8 * np.minimum(np.arange(200, 0, -1) / fading_rows, 1)
+    alarms = [each for each in episodes_of(played(readings).events) if each.kind == "disagrees"]
+    assert [(each.sensor, each.outcome) for each in alarms] == [("t01", outcome)]
+
+
 def test_two_tags_that_disagree_are_not_cleared_while_they_do():
     readings = one_load(26, 900, 2)
     readings[300:, 0] += np.minimum(np.arange(600) / 60, 0.5)

@@ -44,7 +44,7 @@ class Casebook:
         if not (lapsed and suspicion.symptom in (Symptom.BIAS, Symptom.JUMP) and lapsed.is_undone_by(suspicion.size)):
             return None
         del self.lapsed[suspicion.channel]
-        return lapsed._replace(evidence=CLEARING_POINTS, sound_since_ns=onset_ns)
+        return lapsed._replace(evidence=CLEARING_POINTS, unfollowed=0.0, sound_since_ns=onset_ns)
 
     def acquit(self, channels: Array) -> None:
         """Ends their findings without a word."""

@@ -4,15 +4,17 @@ The input is a finding and the points that follow. The output is the evidence, a
 it has stepped back, or its readings fit its kept relation better than they fit the fault. Points at which the two would
 not differ say nothing. So an inverter that reads a fifth low is not cleared at night, when zero is right either way.
 
-A second sum counts the points at which a small step or drift could not be seen even if it were still there.
+A second sum counts the points at which a small step or drift could not be seen even if it were still there. The finding
+then lapses. So does a step whose readings fit again only as a sound tag's wandering could have made them.
 """
 
 from typing import NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
-from coincide.fusion.analysis.faults.readings.columns import delayed, moving_sums, streaks
-from coincide.fusion.analysis.faults.readings.findings import CLEARING_POINTS, Course, Finding, Symptom
+from coincide.fusion.analysis.faults.readings.columns import delayed, medians, moving_sums, streaks
+from coincide.fusion.analysis.faults.readings.findings import CLEARING_POINTS, LAPSING_POINTS, Course, Finding, Symptom
 from coincide.fusion.values import Array
 
 DEGREES_OF_FREEDOM = 10
@@ -57,7 +59,8 @@ def course_of(finding: Finding, levels: Array, start: int) -> Course:
     ages = np.maximum(finding.age + np.arange(len(levels)) - start, 0)
     wandering = errors * np.sqrt(1 + ages / AGEING_POINTS)
     residuals = _Residuals(readings, readings - prediction.expected, errors, wandering)
-    gains = np.where(np.isnan(readings), np.nan, _evidence(finding, residuals))
+    is_undone = _is_undone(finding, residuals, max(start - finding.age - 1, 0))
+    gains = np.where(np.isnan(readings), np.nan, _evidence(finding, residuals, is_undone))
     evidence = _cusum(finding.evidence, gains[start:])
     # A little evidence may have gathered by chance before the channel came back at a stroke.
     is_sudden = (gains[start:] == 1) & (gains[start - 1 : -1] < 0.25)
@@ -65,6 +68,9 @@ def course_of(finding: Finding, levels: Array, start: int) -> Course:
     unfollowed = np.zeros(len(evidence))
     if finding.may_lapse:
         unfollowed = _cusum(finding.unfollowed, _unfollowed(finding, residuals)[start:])
+    # Evidence that is complete ends the finding at once: as a lapse, unless it proves the channel sound.
+    is_conclusive = _is_conclusive(finding, residuals, is_undone)[start:]
+    unfollowed = np.where(evidence < CLEARING_POINTS, unfollowed, np.where(is_conclusive, 0, LAPSING_POINTS))
     return Course(evidence, is_return, unfollowed, residuals.values)
 
 
@@ -74,7 +80,7 @@ def _cusum(before: float, gains: Array) -> Array:
     return sums - np.minimum(np.minimum.accumulate(sums), 0)
 
 
-def _evidence(finding: Finding, residuals: _Residuals) -> Array:
+def _evidence(finding: Finding, residuals: _Residuals, is_undone: Array) -> Array:
     """What each point says for a sound channel, from minus `CLEARING_POINTS` to one."""
     readings, values, errors, wandering = residuals
     if finding.symptom == Symptom.RANGE:
@@ -94,15 +100,18 @@ def _evidence(finding: Finding, residuals: _Residuals) -> Array:
     # The fault may be an offset or a wrong gain. A point must speak against both.
     sound_reading = max(abs(finding.reading - finding.size), 1e-30)
     sizes = finding.size * np.minimum(np.abs(readings - values) / sound_reading, 1)
-    is_undone = _has_stepped_back(values, readings, finding.size)
-    if finding.symptom == Symptom.JUMP:
-        is_undone |= _has_stepped_back(readings, values, finding.size)
-    is_undone &= _is_possible(finding, readings)
     gains = _gains(sizes, values, errors, is_near)
     if finding.is_proven and finding.symptom != Symptom.DRIFT:
         # It never lapses, so its relation grows old, and may come to fit the faulty readings by chance.
         gains = np.where(np.abs(sizes) > MIN_CLEARED_ERRORS * wandering, gains, np.minimum(gains, 0))
     return np.where(is_undone, 1, gains)
+
+
+def _is_conclusive(finding: Finding, residuals: _Residuals, is_undone: Array) -> Array:
+    """Marks the points at which readings that fit the kept relation cannot be a step that wandering has hidden."""
+    is_lone_step = finding.symptom in (Symptom.BIAS, Symptom.JUMP) and finding.rival is None
+    is_telling = abs(finding.size) > TELLING_ERRORS * residuals.wandering
+    return is_undone | is_telling | (not is_lone_step)
 
 
 def _unfollowed(finding: Finding, residuals: _Residuals) -> Array:
@@ -143,7 +152,20 @@ def _is_possible(finding: Finding, readings: Array) -> Array:
     return (readings > finding.low - margin) & (readings < finding.high + margin)
 
 
-def _has_stepped_back(series: Array, other: Array, size: float) -> Array:
+def _is_undone(finding: Finding, residuals: _Residuals, onset: int) -> Array:
+    """Marks the points just after the channel has stepped back. `onset` is the fault's first point among them."""
+    readings, values, _, _ = residuals
+    # The end of a spike is a step too, but it only leads back to the level that the fault has had.
+    earlier = np.concatenate([np.full(CALM_POINTS + onset, np.nan), values[onset:-1]])
+    levels = medians(sliding_window_view(earlier, CALM_POINTS).T)
+    has_left_level = np.sign(finding.size) * (levels - values) > abs(finding.size) / 2
+    is_undone = _has_stepped_back(values, readings, finding.size, has_left_level)
+    if finding.symptom == Symptom.JUMP:
+        is_undone |= _has_stepped_back(readings, values, finding.size, has_left_level)
+    return is_undone & _is_possible(finding, readings)
+
+
+def _has_stepped_back(series: Array, other: Array, size: float, may_step: Array) -> Array:
     """The points just after a sudden change that undoes the fault, for as long as the series stays there.
 
     The two series are the readings and their residuals. If the `other` does not move too, the step is a witness's, or
@@ -153,7 +175,7 @@ def _has_stepped_back(series: Array, other: Array, size: float) -> Array:
     # The fault's own onset may be among the recent changes, so no one of them counts for much.
     squares = np.minimum(changes**2, size**2 / 4)
     restlessness = np.sqrt(delayed(moving_sums(squares, CALM_POINTS), 1, np.nan) / CALM_POINTS)
-    undoes = (np.abs(changes + size) < abs(size) / 3) & (np.abs(changes) > SUDDEN_CHANGES * restlessness)
+    undoes = may_step & (np.abs(changes + size) < abs(size) / 3) & (np.abs(changes) > SUDDEN_CHANGES * restlessness)
     undoes &= np.sign(size) * np.diff(other, prepend=np.nan) < -abs(size) / 3
     places = np.arange(len(series))
     latest = np.maximum.accumulate(np.where(undoes, places, 0))

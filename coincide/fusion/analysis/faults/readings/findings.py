@@ -103,11 +103,16 @@ class Finding(NamedTuple):
 
     @property
     def has_lapsed(self) -> bool:
-        return self.unfollowed >= LAPSING_POINTS and self.evidence < CLEARING_POINTS
+        return self.unfollowed >= LAPSING_POINTS
+
+    @property
+    def fits_again(self) -> bool:
+        """Whether the readings are as the kept relation expects. If that may be chance, the finding has lapsed too."""
+        return self.evidence >= CLEARING_POINTS
 
     @property
     def is_over(self) -> bool:
-        return self.evidence >= CLEARING_POINTS or self.has_lapsed
+        return self.fits_again or self.has_lapsed
 
     def is_undone_by(self, size: float) -> bool:
         return abs(size + self.size) < abs(self.size) / 3

@@ -164,10 +164,10 @@ class Watch:
         return Changes(self._open(new, t_ns) if new else [], closed)
 
     def _learn_again(self, over: Finding) -> None:
-        """From when the channel was sound again. If its finding has lapsed, it is learned as it now is."""
-        since_ns = over.since_ns if over.has_lapsed else over.sound_since_ns
+        """From when the channel fitted its relation again. If it never did, it is learned as it now is."""
+        since_ns = over.sound_since_ns if over.fits_again else over.since_ns
         self.history = self.history.marked(over.channel, since_ns, is_faulty=False)
-        if over.has_lapsed:
+        if not over.fits_again:
             self._measure_anew(over.channel)
 
     def _unlearn(self, mended: Finding) -> None:
