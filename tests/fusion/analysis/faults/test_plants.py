@@ -255,6 +255,14 @@ def test_a_steady_rise_that_nothing_else_follows_is_no_drift():
     assert not played(np.column_stack([one_load(0, 1300), filling])).alarms
 
 
+@pytest.mark.parametrize("seed", range(2))
+def test_daylight_that_fades_before_a_room_warms_is_no_drift(seed):
+    readings = one_load(seed, 640, 3)
+    readings[:, 0] -= np.minimum(np.arange(640) / 80, 3)
+    warmth = 20 + np.maximum(np.arange(640) / 240 - 1, 0)[:, None] + np.random.default_rng(9).normal(0, 0.04, (640, 3))
+    assert not played(np.hstack([readings, warmth])).alarms
+
+
 def test_vanes_pass_north_in_peace_and_one_that_is_turned_is_named():
     rng = np.random.default_rng(9)
     wind = 280 + 10 * smooth(rng, 420, 24) + np.linspace(0, 90, 420)

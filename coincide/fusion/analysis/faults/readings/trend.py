@@ -7,6 +7,9 @@ Sound tags have slopes too, since their relations wander. But they wander by fit
 the slope is measured against how much the evidence for it varies from one stretch of time to the next, by Liang and
 Zeger's cluster-robust standard error.
 
+That error is blind to one thing. A tag that moved early in the window and others that moved late add up to a straight
+line, as the fading daylight and a room's evening warmth do. So the later half of the window must show the slope too.
+
 The input is the history of sound points, and the output the one channel that drifts, if there is one.
 """
 
@@ -31,6 +34,8 @@ SECOND_LIMIT = 12.0
 Without the suspect no other slope may, or the whole plant is on a ramp."""
 MIN_RISE_SPREADS = 0.75
 """Within a window. A season is steady too for so long, but seldom moves one tag so far from all the others."""
+MIN_LATE_SLOPE = 0.5
+"""Per that of the whole window. It lies midway between a drift that goes on and a movement that has ended."""
 MIN_WITNESSES = 2
 ONSET_SPACING = 16
 
@@ -59,10 +64,13 @@ def find_trend(history: Array, is_measured: Array, baseline: Baseline, strictnes
         suspects = present & is_checked & (is_measured[-points:].mean(0) >= 1 - MAX_ABSENT_SHARE)
         if not suspects.any() or present.sum() <= MIN_WITNESSES:
             continue
-        rises, scores = _slopes(table[-points:], scale, present)
+        window = table[-points:]
+        rises, scores = _slopes(window, scale, present)
         channel = int(np.abs(scores).argmax())
         is_steady = suspects[channel] and abs(scores[channel]) > strictness * LIMIT
-        if is_steady and abs(rises[channel]) > least[channel] and _is_alone(table[-points:], scale, present, scores):
+        if not (is_steady and abs(rises[channel]) > least[channel]):
+            continue
+        if _goes_on(window, scale, present, channel, rises[channel]) and _is_alone(window, scale, present, scores):
             found = _drift_of(table, scale, present, channel)
             if found:
                 return found
@@ -90,6 +98,12 @@ def _drift_of(table: Array, scale: Array, present: Array, channel: int) -> Drift
     error = float(relation.regression.deviation[0])
     is_predicted = error < VOUCHED_SPREADS * mended[:, channel].std()
     return Drift(channel, relation, error, float(rises[best]), is_proven=False) if is_predicted else None
+
+
+def _goes_on(table: Array, scale: Array, present: Array, channel: int, rise: float) -> bool:
+    """Whether the later half of the points, judged by themselves, has its share of the channel's rise."""
+    late_rise = _slopes(table[len(table) // 2 :], scale, present).rises[channel]
+    return bool(2 * late_rise / rise > MIN_LATE_SLOPE)
 
 
 def _is_alone(table: Array, scale: Array, present: Array, scores: Array) -> bool:
