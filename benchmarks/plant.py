@@ -27,6 +27,7 @@ WARMING = 1000
 BIAS_ROWS = 60
 BIAS_SPREADS = (1, 0.5) * 3
 LASTING_ROWS = 600
+MENDED_ROWS = 100
 DRIFT_ROWS = 1350
 DRIFT_SPREADS = 1.6
 TIED = ("GTEP", "TIT", "TEY", "CDP")
@@ -212,14 +213,17 @@ def spoiled(plant, readings, tag, errors):
 @main.command()
 @folder_argument
 def lasting(folder):
-    """What becomes of the episodes of biases that never end, and whether slow drifts in `vouched` tags are named."""
+    """What becomes of the episodes of biases, mended or not, and whether slow drifts in `vouched` tags are named."""
     rng = np.random.default_rng(0)
     outcomes = Counter()
     for plant, readings, sound, spreads in trials(folder, DRIFT_ROWS, 6):
         for size, tag in zip(BIAS_SPREADS[:2], rng.permutation(sound), strict=False):
-            for episode in spoiled(plant, readings[:LASTING_ROWS], tag, rng.choice([-1, 1]) * size * spreads[tag])[:1]:
-                if episode.raised_ns < (plant.row + BIAS_ROWS) * HOUR_NS:
-                    outcomes[f"bias {episode.outcome}"] += 1
+            bias = rng.choice([-1, 1]) * size * spreads[tag]
+            for name, rows in {"bias": LASTING_ROWS, "mended bias": MENDED_ROWS}.items():
+                errors = bias * (np.arange(LASTING_ROWS) < rows)
+                for episode in spoiled(plant, readings[:LASTING_ROWS], tag, errors)[:1]:
+                    if episode.raised_ns < (plant.row + BIAS_ROWS) * HOUR_NS:
+                        outcomes[f"{name} {episode.outcome}"] += 1
         is_vouched = np.array([tag.vouched for tag in plant.status.sensors.values()])
         for tag in rng.permutation(sound[is_vouched[sound]])[:1]:
             drift = np.linspace(0, rng.choice([-1, 1]) * DRIFT_SPREADS * spreads[tag], DRIFT_ROWS)

@@ -25,8 +25,9 @@ class Calendar(NamedTuple):
     def of(cls, config: RigConfig, schema: Schema) -> Self:
         settings = config.alarm
         spans = [[to_ns(moment.timestamp()) for moment in span] for span in settings.do_not_learn]
+        unlearned_ns = np.array(spans, np.int64).reshape(-1, 2)
         # A row whose window reaches back into a span belongs to it.
-        unlearned_ns = np.array(spans, np.int64).reshape(-1, 2) + [0, to_ns(config.longest_window_s)]
+        unlearned_ns[:, 1] += to_ns(config.longest_window_s)
         columns = schema.readings.columns.get(settings.running or "")
         if not columns:
             return cls(None, 0.0, 1.0, unlearned_ns)
