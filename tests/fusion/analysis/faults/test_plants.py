@@ -161,6 +161,23 @@ def test_a_step_in_a_witness_does_not_clear_a_jump():
     assert plant.alarms[-1] == ("disagrees", "t01", 302)
 
 
+@pytest.mark.parametrize("rows", [1, 3])
+def test_the_end_of_a_spike_does_not_clear_a_bias(rows):
+    readings = one_load(0, 300)
+    readings[200:, 1] += 1
+    readings[250 : 250 + rows, 1] += 1
+    assert episodes(played(readings)) == [("t01", "bias", 200, None)]
+
+
+@pytest.mark.parametrize(("fading_rows", "outcome"), [(1, "ended"), (60, "lapsed")])
+def test_a_bias_that_fades_no_faster_than_a_sound_tag_may_wander_is_not_cleared(fading_rows, outcome):
+    readings = one_load(0, 900)
+    readings[:, 1] += 0.15 * smooth(np.random.default_rng(1), 900, 20)
+    readings[500:700, 1] += 0.8 * np.minimum(np.arange(200, 0, -1) / fading_rows, 1)
+    alarms = [each for each in episodes_of(played(readings).events) if each.kind == "disagrees"]
+    assert [(each.sensor, each.outcome) for each in alarms] == [("t01", outcome)]
+
+
 def test_two_tags_that_disagree_are_not_cleared_while_they_do():
     readings = one_load(26, 900, 2)
     readings[300:, 0] += np.minimum(np.arange(600) / 60, 0.5)
@@ -236,6 +253,14 @@ def test_a_ramp_that_every_tag_feels_is_no_drift(seed):
 def test_a_steady_rise_that_nothing_else_follows_is_no_drift():
     filling = 50 + np.arange(1300) / 100 + np.random.default_rng(0).normal(0, 0.05, 1300)
     assert not played(np.column_stack([one_load(0, 1300), filling])).alarms
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_daylight_that_fades_before_a_room_warms_is_no_drift(seed):
+    readings = one_load(seed, 640, 3)
+    readings[:, 0] -= np.minimum(np.arange(640) / 80, 3)
+    warmth = 20 + np.maximum(np.arange(640) / 240 - 1, 0)[:, None] + np.random.default_rng(9).normal(0, 0.04, (640, 3))
+    assert not played(np.hstack([readings, warmth])).alarms
 
 
 def test_vanes_pass_north_in_peace_and_one_that_is_turned_is_named():
