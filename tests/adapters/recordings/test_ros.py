@@ -43,6 +43,22 @@ def test_joints_go_by_name(tmp_path):
 
 
 @pytest.mark.slow
+def test_a_joint_that_first_appears_late_is_a_channel_too(tmp_path):
+    ros = Ros("sqlite3")
+
+    def state(t_ns):
+        names = ["hip", "claw"] if t_ns > 300 else ["hip"]
+        positions = np.full(len(names), float(t_ns))
+        return ros.new("sensor_msgs/JointState", ros.header(t_ns), names, positions, np.empty(0), np.empty(0))
+
+    path = ros.write(tmp_path, [("/arm", t_ns, state(t_ns)) for t_ns in range(1, 303)])
+    _, data, notes = read(path, "/arm")
+    assert notes.channels == ("position.hip", "position.claw")
+    np.testing.assert_array_equal(data[-3:], [[300, np.nan], [301, 301], [302, 302]])
+    assert read(path, "position.claw")[1].tolist() == [301, 302]
+
+
+@pytest.mark.slow
 def test_a_humble_bag_has_its_own_standard_types_and_takes_definitions_beside_it(tmp_path):
     ros = Ros("sqlite3")
     ros.store = get_typestore(Stores.ROS2_HUMBLE)  # its Range has one field fewer than later ones

@@ -4,6 +4,7 @@ Time is the header's stamp where one was set, unless `time_column` is `log`.
 """
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import partial
 from itertools import islice
 from operator import attrgetter
@@ -20,15 +21,18 @@ from coincide.errors import UserError
 from coincide.fusion.values import Array, Block
 
 _MESSAGES_CHECKED = 200
-"""So many of a topic's first messages decide whether it has stamps, and which joints."""
+"""So many of a topic's first messages decide whether it has stamps."""
 
 
 def streams(path: Path, _settings: SensorConfig) -> list[Stream]:
     container = Mcap(path) if path.suffix.lower() == ".mcap" else Bag(path)
-    return [
-        Stream(path, topic, _fields(container, topic), count, partial(_read, path, container, topic))
-        for topic, count in container.counts.items()
-    ]
+    return [_stream(path, container, topic) for topic in container.counts]
+
+
+def _stream(path: Path, container: Container, topic: str) -> Stream:
+    joint_channels = joints.channels_of(_joint_messages(container, topic))
+    read = partial(_read, path, container, topic, joint_channels)
+    return Stream(path, topic, tuple(joint_channels) or _fields(container, topic), container.counts[topic], read)
 
 
 def _fields(container: Container, topic: str) -> tuple[str, ...]:
@@ -38,16 +42,19 @@ def _fields(container: Container, topic: str) -> tuple[str, ...]:
         return ()
     if not first or images.is_picture(first.message):
         return ()
-    return tuple(_joints(container, topic, first.message) or messages.numeric_fields(first.message))
+    return tuple(messages.numeric_fields(first.message))
 
 
-def _joints(container: Container, topic: str, first: Any) -> list[str]:
-    if joints.names_in(first) is None:
-        return []
-    return joints.channels_of(each.message for each in islice(container.messages(topic), _MESSAGES_CHECKED))
+def _joint_messages(container: Container, topic: str) -> Iterator[Any]:
+    """All of a topic that is about joints, since a gripper's node may start at any time. None of any other topic."""
+    with suppress(Exception):  # Reading the topic will say why it cannot be decoded.
+        for number, (_, message) in enumerate(container.messages(topic)):
+            if number == 0 and joints.names_in(message) is None:
+                return
+            yield message
 
 
-def _read(path: Path, container: Container, topic: str, request: Request) -> Iterator[Block]:
+def _read(path: Path, container: Container, topic: str, joint_channels: list[str], request: Request) -> Iterator[Block]:
     wanted = request.settings.time_column or ("log" if request.settings.time_source == "arrival" else None)
     if wanted not in (None, "header", "log"):
         raise UserError(f"{path}: time_column = {wanted!r} does not fit a bag. Use header or log.")
@@ -63,8 +70,8 @@ def _read(path: Path, container: Container, topic: str, request: Request) -> Ite
             wanted = wanted or ("log" if header_ns is None or is_unset else "header")
             clock = "header stamps" if wanted == "header" else "log time"
             request.notes.remarks["time"] = clock + ", since the header stamps are zero" * is_unset
-            channels = _joints(container, topic, message)
-            sample_of = _joint_sampler(channels, request) if channels else _sampler(message, request)
+            place = f"{path}: {topic}"
+            sample_of = _joint_sampler(joint_channels, request, place) if joint_channels else _sampler(message, request)
         sample = sample_of(message)
         if sample is None:
             request.notes.skipped[NO_VALUE] += 1
@@ -86,7 +93,7 @@ def _has_no_stamps(container: Container, topic: str) -> bool:
     return not any(messages.stamp_ns(each.message) for each in islice(container.messages(topic), _MESSAGES_CHECKED))
 
 
-def _joint_sampler(channels: list[str], request: Request) -> Callable[[Any], Array | None]:
+def _joint_sampler(channels: list[str], request: Request, place: str) -> Callable[[Any], Array | None]:
     """It gives None for a message that is only about other joints."""
     chosen = [channels[index] for index in request.channels] or channels
     known = set(channels)
@@ -94,9 +101,8 @@ def _joint_sampler(channels: list[str], request: Request) -> Callable[[Any], Arr
 
     def sample_of(message: Any) -> Array | None:
         readings = joints.readings_in(message)
-        late = readings.keys() - known
-        if late:
-            request.notes.remarks["ignored"] = f"{min(late)}, which the first {_MESSAGES_CHECKED} messages lack"
+        if not readings.keys() <= known:
+            raise UserError(f"{place} names over {joints.MAX_CHANNELS:,} channels. Choose other topics with --sensor.")
         if readings.keys().isdisjoint(chosen):
             return None
         return np.array([readings.get(channel, np.nan) for channel in chosen], float)

@@ -9,6 +9,8 @@ import numpy as np
 from coincide.adapters.recordings.ros.messages import numeric_fields
 
 MAX_JOINTS = 1024
+MAX_CHANNELS = 8 * MAX_JOINTS
+"""A topic with more makes its names up as it goes."""
 
 
 def names_in(message: Any) -> Sequence[str] | None:
@@ -26,7 +28,11 @@ def readings_in(message: Any) -> dict[str, float]:
 
 
 def channels_of(messages: Iterable[Any]) -> list[str]:
-    """All that any of them has, those of one field together."""
-    channels = list(dict.fromkeys(channel for message in messages for channel in readings_in(message)))
+    """All that any of them has, those of one field together. It stops reading at `MAX_CHANNELS`."""
+    channels: dict[str, float] = {}
+    for message in messages:
+        channels |= readings_in(message)
+        if len(channels) >= MAX_CHANNELS:
+            break
     fields = list(dict.fromkeys(channel.rpartition(".")[0] for channel in channels))
     return sorted(channels, key=lambda channel: fields.index(channel.rpartition(".")[0]))
