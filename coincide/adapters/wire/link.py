@@ -9,10 +9,13 @@ What libzmq 4.3 does, and what follows from it:
 - Its queue is counted in messages, so the depth must be fitted to their size. Lowering it on a live socket is safe only
   at the first message (later the pipe can stall for good) and before any disconnection (the command can reach a freed
   pipe, and crash the process). At any other time the socket is replaced by one with the right depth.
+- Closing a socket discards its queue, so that is emptied first.
 """
 
 import logging
+from collections import deque
 from collections.abc import Callable, Iterable, Set
+from contextlib import suppress
 from dataclasses import dataclass
 from selectors import EVENT_READ, BaseSelector
 
@@ -87,6 +90,8 @@ class Link:
         self.message_bytes = 1
         """The mean size of those received last."""
         self._watched: list[tuple[int, Socket]] = []
+        self._salvaged: deque[list[zmq.Frame]] = deque()
+        """What was queued in a socket that has been replaced. It is received before anything else."""
         self._silence_s = FIRST_SILENCE_S
         self._replies = plan.kind == "rep"
         self._connected_s = 0.0
@@ -123,17 +128,21 @@ class Link:
             socket.close(0)
         self.socket = None
         self._watched = []
-        self.pending = False
+        self.pending = bool(self._salvaged)
         self.peers = 0
 
     def receive(self, most: int, most_bytes: int) -> list[Message]:
         """Waiting messages, up to either limit. `pending` then says whether more may wait."""
-        assert self.socket
+        most_bytes = min(most_bytes, self.plan.queue_bytes // 8)
+        if self._salvaged:
+            return self._receive_salvaged(most, most_bytes)
         messages: list[Message] = []
+        if self.socket is None:
+            self.pending = False
+            return messages
         # Frames carry `more` themselves, which is several times faster than asking the socket.
         receive = self.socket.recv
         size = 0
-        most_bytes = min(most_bytes, self.plan.queue_bytes // 8)
         try:
             for index in range(most if self._fitted else min(most, 1)):
                 message = []
@@ -165,7 +174,8 @@ class Link:
         return messages
 
     def has_more(self) -> bool:
-        self.pending = self.socket is not None and bool(int(self.socket.get(sockets.EVENTS)) & _READABLE)
+        is_readable = self.socket is not None and bool(int(self.socket.get(sockets.EVENTS)) & _READABLE)
+        self.pending = is_readable or bool(self._salvaged)
         return self.pending
 
     def wait(self, timeout_s: float) -> None:
@@ -190,6 +200,7 @@ class Link:
             self._reopen(self.depth)
         elif self._outgrown >= OUTGROWN_LOOKS:
             log.warning("%s: messages are large, so the socket is reopened with a shorter queue", self.plan.place)
+            self._salvage(self.socket)
             self._reopen(self._wanted_depth)
         elif self._cut_s is not None:
             # The retry is reported a moment after the disconnection, and what had arrived is still to be read.
@@ -201,6 +212,19 @@ class Link:
         elif self._quiet_s > self._silence_s:
             self._silence_s = min(2 * self._silence_s, LAST_SILENCE_S)
             self._reopen()
+
+    def _salvage(self, socket: Socket) -> None:
+        """Takes over the queue without copying it. A flood refills it, so no more is taken than it can have held."""
+        with suppress(zmq.Again):
+            for _ in range(self.depth * max(self.peers, 1)):
+                self._salvaged.append(socket.recv_multipart(NO_WAIT, copy=False))
+
+    def _receive_salvaged(self, most: int, most_bytes: int) -> list[Message]:
+        messages: list[Message] = []
+        while self._salvaged and len(messages) < most and (most_bytes > 0 or not messages):
+            messages.append([frame.bytes for frame in self._salvaged.popleft()])
+            most_bytes -= sum(map(len, messages[-1]))
+        return messages
 
     def _survey(self, elapsed_s: float) -> None:
         self._connected_s = self._connected_s + elapsed_s if self.peers else 0.0

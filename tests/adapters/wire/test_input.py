@@ -225,6 +225,28 @@ async def test_messages_that_grow_get_a_new_shorter_queue(context, ipc, side):
         await until(lambda: sender.send_multipart(sample("a", 2)) or kept.blocks["a"][-1].t_ns[-1] == 2)
 
 
+@pytest.mark.parametrize("side", ["connect", "bind"])
+async def test_what_is_queued_outlives_the_change_to_a_shorter_queue(context, ipc, side):
+    sender = context.socket(zmq.XPUB)
+    (sender.bind if side == "connect" else sender.connect)(ipc("s"))
+    with listening({"a": {side: ipc("s")}}, memory={"budget_mib": 32}) as kept:
+        await subscribed(sender)
+        sender.send_multipart(sample("a", 0, seq=0))
+        await until(lambda: kept.count("a"))
+        source = kept.poller._endpoints[0].source
+        for number in range(1, 201):
+            sender.send_multipart(sample("a", number, np.zeros(1 << 14), seq=number))
+        time.sleep(1)  # The loop is held, so that all of them are in the socket's queue.
+        while not source.reopened:
+            kept.poller._drain()
+            source.tend(0.1)
+        assert kept.count("a") < 201
+        await until(lambda: not source.pending)
+        assert kept.t_ns("a").tolist() == list(range(201))
+        await until(lambda: sender.send_multipart(sample("a", 205, seq=205)) or kept.count("a") > 201)
+    assert kept.reception["a"].lost_messages == 4
+
+
 async def test_a_live_ipc_path_is_not_stolen_but_a_dead_one_is_reused(xpub, ipc):
     owner = xpub(ipc("s"))
     with pytest.raises(UserError, match=r"sensors\.a\.bind.*in use"), listening({"a": {"bind": ipc("s")}}):
