@@ -8,6 +8,7 @@ from msgspec import to_builtins
 from msgspec.structs import replace
 
 from coincide.adapters.recordings import Recording
+from coincide.adapters.recordings.captured import CapturedRecording
 from coincide.adapters.recordings.marks import MarkRow
 from coincide.errors import UserError
 from coincide.fusion.alignment.timeline import Timeline
@@ -103,6 +104,8 @@ def _played(recording: Recording, lockstep: "Lockstep") -> Iterator[list[Rows]]:
 def align(recording: Recording, observers: Sequence[Callable[[Tuples], object]] = (), *, values: bool = False) -> Tree:
     """Gives each run of tuples to every observer, and returns the summary. Without `values`, only stamps are read."""
     _require_partners(recording)
+    # A capture is decoded anyway, and its values tell a resend from a clock step, as they did live.
+    values = values or isinstance(recording, CapturedRecording)
     # An automatic offset is found from the signals.
     stamps_only = not values and all(sensor.offset_s != "auto" for sensor in recording.config.sensors.values())
     timeline = Timeline(recording.config, recording.timeline_state, stamps_only=stamps_only)

@@ -161,6 +161,18 @@ def test_our_own_recording_is_played_as_it_arrived(tmp_path, finish, run):
     assert "b: 100 samples, shape (2,)" in run("inspect", tmp_path / "taken")
 
 
+def test_a_resend_in_our_own_recording_is_no_clock_step(tmp_path, finish):
+    sensors = {name: {"connect": "ipc://unused"} for name in "ab"}
+    recorder = Recorder(RigConfig(sensors=sensors, record={"folder": tmp_path / "taken"}), {}, time.time_ns(), 1 << 24)
+    for tick in range(100):
+        sent = [("a", tick)] + [("b", i) for i in (range(43, 51) if tick == 50 else [tick])]
+        messages = [encode(name, np.full(2, i), t_ns=i * 10**8) for name, i in sent]
+        recorder.note(EPOCH_NS + tick * 10**8, [Arrival("ipc://unused", "a,b", messages)])
+    recorder.close()
+    summary = finish("align", tmp_path / "taken")[1]
+    assert (summary["events"], summary["diagnosis"], summary["sensors"]["b"]["dropped"]["repeated"]) == ([], [], 7)
+
+
 def test_inspect_gives_rate_shape_span_and_gaps(tmp_path, run):
     t_ns = np.delete(np.arange(10_001), np.s_[6001:6250]) * 10**7
     said = run("inspect", write_npz(tmp_path / "rig.npz", imu=(t_ns, np.zeros((len(t_ns), 3), np.int16))))
