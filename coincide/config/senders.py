@@ -27,6 +27,8 @@ class SenderLayout:
     frames: tuple[Role, ...]
     topic: str | None = None
     """None: the sensor's name. A closing * matches any ending."""
+    one_signal: tuple[str, ...] = ()
+    """Prefixes under which the sender spreads a single signal over several topics."""
     topic_field: str | None = None
     """For senders that name the source in the header, not in a frame."""
     time_fields: dict[str, str] = field(default_factory=dict)
@@ -59,6 +61,7 @@ LAYOUTS: dict[Sender, SenderLayout] = {
     "imagezmq": SenderLayout(("json", "bytes"), topic_field="msg"),
     "pupil": SenderLayout(
         ("topic", "msgpack", "bytes"),
+        one_signal=("gaze",),  # The topic's ending says from which eyes each point was found.
         time_fields={"timestamp": "s"},
         value_fields=("norm_pos",),
         picture_fields=("height", "width"),

@@ -58,6 +58,8 @@ class Reception:
     """Gaps in `seq`. None if the sender has no counter: its loss is unknown, not zero."""
     other_topics: list[str] = field(default_factory=list)
     """A few topics that were seen on the sensor's endpoint and that no sensor takes."""
+    mixed_topics: str | None = None
+    """Which topics were seen to run side by side under the sensor's prefix, with the remedy."""
     lapsed: bool = False
     """The source says that the last value no longer stands: its link is down, or its quality is bad."""
     channels: Sequence[str] = ()

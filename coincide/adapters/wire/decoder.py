@@ -11,6 +11,7 @@ from coincide.adapters.wire.limits import MAX_UNFOLDED_BYTES, Message, Rejected
 from coincide.adapters.wire.mqtt_payloads import MqttReader
 from coincide.adapters.wire.native import decode_uniform
 from coincide.adapters.wire.notices import Notice, is_notice
+from coincide.adapters.wire.topic_choice import MIXED, TopicChoice
 from coincide.config.live import ZEROMQ
 from coincide.config.rig import SensorConfig
 from coincide.config.senders import LAYOUTS
@@ -29,6 +30,8 @@ class Decoder:
         self, sensor: SensorConfig, reception: Reception, match: dict[str, object], cache: HeaderCache | None
     ) -> None:
         self.reception = reception
+        self.topics: TopicChoice | None = None
+        """For a sensor whose topic is a prefix."""
         self._gets_notices = sensor.protocol != ZEROMQ
         self._holds = sensor.hold
         if is_translated(sensor):
@@ -62,11 +65,14 @@ class Decoder:
         self.reception.last_problem = str(error)
         if self._holds and error.reason in _ENDS_A_HOLD:
             self.reception.lapsed = True
-        if self._last_seq is not None:
+        if error.reason == MIXED:
+            self.reception.mixed_topics = str(error)
+        elif self._last_seq is not None:
             self._last_seq += messages  # They did arrive, so they must not show as lost too.
 
     def _decode_all(self, messages: list[Message], arrival_ns: int) -> list[Block]:
-        uniform = self._is_native and decode_uniform(messages, self.reader.max_bytes)
+        is_one_topic = not self.topics or all(message[0] == self.topics.latest for message in messages)
+        uniform = self._is_native and is_one_topic and decode_uniform(messages, self.reader.max_bytes)
         if uniform:
             self._count_gaps(uniform[1])
             self.reception.lapsed = False
@@ -114,14 +120,20 @@ class Decoder:
         # Blocks that differ in length cannot be decoded together, but each may still take the quick way alone.
         alone = self._is_native and decode_uniform([message], self.reader.max_bytes)
         if alone:
+            self._admit_topic(message)
             self._count_gaps(alone[1])
             return [alone[0]]
         reading = self.reader.read(message, arrival_ns)
         if reading is None:
             return []
+        self._admit_topic(message)
         if reading.seq is not None:
             self._count_gaps([reading.seq])
         return [reading.block] if len(reading.block.t_ns) else []
+
+    def _admit_topic(self, message: Message) -> None:
+        if self.topics:
+            self.topics.admit(message[0])
 
     def _count_gaps(self, counters: Sequence[object]) -> None:
         """A counter that goes back is a sender that has restarted, not a loss."""

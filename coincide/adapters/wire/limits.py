@@ -15,7 +15,7 @@ MAX_LABEL_CHARS = 256
 MAX_BLOCK_LABELS = 4096
 """An array of text is as wide as its longest entry."""
 
-REJECT_REASONS = ("malformed", "too-large", "incomplete", "overload", "no-value", "bad-quality", "old")
+REJECT_REASONS = ("malformed", "too-large", "incomplete", "overload", "no-value", "bad-quality", "old", "mixed")
 
 Message = list[bytes]
 """Its frames."""

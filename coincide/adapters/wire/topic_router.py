@@ -8,6 +8,7 @@ from coincide.adapters.wire.described import layout_of
 from coincide.adapters.wire.headers import HeaderCache
 from coincide.adapters.wire.limits import Message, Rejected
 from coincide.adapters.wire.open_ephys import OpenEphysDecoder
+from coincide.adapters.wire.topic_choice import TopicChoice
 from coincide.config.live import ZEROMQ
 from coincide.config.rig import RigConfig, SensorConfig
 from coincide.fusion.values import Block, Reception
@@ -32,6 +33,7 @@ class TopicRouter:
         for name, sensor in sensors.items():
             layout = layout_of(sensor)
             match = {}
+            may_mix = False
             topic = name if layout.topic is None else layout.topic
             if sensor.protocol != ZEROMQ:
                 self._whole.setdefault(address_of(name, sensor).encode(), []).append(name)
@@ -43,11 +45,13 @@ class TopicRouter:
                     match = {layout.topic_field: topic}
             elif topic.endswith("*") or sensor.sender == "pupil":
                 self._prefixes.append((topic.removesuffix("*").encode(), name))
+                may_mix = sensor.role == "input" and not topic.startswith(layout.one_signal)
             else:
                 self._whole.setdefault(topic.encode(), []).append(name)
             cache = self._cache if len(sensors) > 1 and (sensor.value_fields or sensor.channels) else None
             decoder = OpenEphysDecoder if layout.channel_field else Decoder
             self.decoders[name] = decoder(sensor, reception[name], dict(match), cache)
+            self.decoders[name].topics = TopicChoice() if may_mix else None
 
     @property
     def subscriptions(self) -> set[bytes]:
