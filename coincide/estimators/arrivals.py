@@ -1,13 +1,15 @@
 """Holds arrays that come in any pieces until the slices of time in which they would have arrived are complete."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from copy import deepcopy
 from typing import Any
 
 import numpy as np
 
-from coincide.config import RigConfig
+from coincide.config import RigConfig, SensorConfig
 from coincide.errors import UserError
 from coincide.fusion.alignment.slices import SLICE_NS, Paced
+from coincide.fusion.stored.pending import PendingInput, StoredBlock
 from coincide.fusion.values import NS_PER_S, Array, Block, Stamps, to_ns
 
 _MAX_S = 4.6e9  # so that the difference of any two stamps fits in int64 nanoseconds
@@ -85,6 +87,24 @@ def _require_times(sensor: str, times: Array, is_sound: Array) -> None:
         )
 
 
+def _part_of(blocks: list[Block], indices: range) -> Iterator[Block]:
+    """A block that is cut is copied, since a view would keep the whole of a large feed in memory."""
+    first = 0
+    for block in blocks:
+        count = len(block.t_ns)
+        start = max(indices.start - first, 0)
+        stop = min(indices.stop - first, count)
+        if stop - start == count:
+            yield block
+        elif start < stop:
+            yield Block(block.t_ns[start:stop].copy(), block.data[start:stop].copy())
+        first += count
+
+
+def _saved_name(name: str, sensor: SensorConfig, pending: PendingInput) -> str:
+    return sensor.was if sensor.was and sensor.was in pending.blocks else name
+
+
 class Arrivals:
     """A sample arrives at its stamp. A slice is complete once every regular sensor has been fed up to its end."""
 
@@ -92,6 +112,8 @@ class Arrivals:
         self._sensors = config.sensors
         self._limit_bytes = config.memory.intake_bytes
         self._waiting: dict[str, list[Block]] = {name: [] for name in sorted(config.sensors)}
+        self._played: dict[str, list[Block]] = {name: [] for name in config.inputs}
+        """What the timeline has been given and still needs. It is kept only to be saved."""
         self._offsets_ns = {
             name: 0 if s.offset_s == "auto" else to_ns(s.offset_s) for name, s in config.sensors.items()
         }
@@ -126,6 +148,47 @@ class Arrivals:
         earliest_ns = -_END_OF_TIME_NS if played_ns is None else played_ns + 1
         return {name: iter(self._between(name, earliest_ns, complete_ns)) for name in self._waiting}
 
+    def forget_spent(self, needed: Callable[[str, Stamps], range]) -> None:
+        """Of each input's played samples, keeps those at the indices that `needed` gives for their stamps."""
+        for name, blocks in self._played.items():
+            if blocks:
+                kept = needed(name, np.concatenate([block.t_ns for block in blocks]))
+                self._played[name] = list(_part_of(blocks, kept))
+
+    def state(self, played_ns: int | None, passed_ns: int | None) -> PendingInput | None:
+        """None if no sample is needed any more."""
+        blocks = {name: self._played.get(name, []) + waiting for name, waiting in self._waiting.items()}
+        if not any(blocks.values()):
+            return None
+        return PendingInput(
+            blocks={name: [StoredBlock.of(block) for block in each] for name, each in blocks.items()},
+            newest_ns={name: newest_ns for name, newest_ns in self._newest_ns.items() if name in self._played},
+            fed_until_ns=dict(self._fed_until_ns),
+            played_ns=played_ns,
+            passed_ns=passed_ns,
+        )
+
+    def behind(self, pending: PendingInput) -> "Arrivals":
+        """A copy in which the saved samples come first. Those of sensors that the rig no longer has are left out."""
+        joined = deepcopy(self)
+        for name, sensor in self._sensors.items():
+            old_name = _saved_name(name, sensor, pending)
+            stored = pending.blocks.get(old_name, [])
+            joined._waiting[name][:0] = [as_numbers(name, each.block(), sensor.role) for each in stored]
+            if old_name in pending.newest_ns:
+                joined._newest_ns[name] = pending.newest_ns[old_name]
+            if name in self._fed_until_ns:
+                joined._fed_until_ns[name] = pending.fed_until_ns.get(old_name)
+        return joined
+
+    def go_on_from(self, pending: PendingInput, blocks: Mapping[str, Block]) -> bool:
+        """Whether these samples follow the saved ones. If their time goes back, they are of another recording."""
+        for name in blocks.keys() & self._played.keys():
+            newest_ns = pending.newest_ns.get(_saved_name(name, self._sensors[name], pending))
+            if newest_ns is not None and (blocks[name].t_ns[:1] < newest_ns).any():
+                return False
+        return True
+
     def _between(self, name: str, earliest_ns: int, complete_ns: int) -> list[Paced]:
         blocks = self._waiting[name]
         taken = []
@@ -140,6 +203,8 @@ class Arrivals:
                 blocks[0] = Block(t_ns[count:], samples[count:])
                 break
             del blocks[0]
+        if name in self._played:
+            self._played[name] += [paced.block for paced in taken]
         return taken
 
     def _checked(self, name: str, block: Block) -> Block:

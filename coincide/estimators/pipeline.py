@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from msgspec import to_builtins
+from msgspec.structs import replace
 
 from coincide.adapters.checkpoints import read_checkpoint, write_checkpoint
 from coincide.adapters.results import concatenated
@@ -20,7 +21,8 @@ from coincide.fusion.events import Event
 from coincide.fusion.lockstep import Lockstep
 from coincide.fusion.rig.schema import Schema
 from coincide.fusion.stored.checkpoint import Checkpoint
-from coincide.fusion.values import Array, Rows, Tree
+from coincide.fusion.stored.pending import PendingInput
+from coincide.fusion.values import Array, Block, Rows, Tree
 
 LATEST_EVENTS = 10_000
 
@@ -41,6 +43,8 @@ class Pipeline:
         self._config = as_config(config)
         self._seed = as_seed(random_state)
         self._saved: Checkpoint | None = None
+        self._pending: PendingInput | None = None
+        """What was loaded, until a feed shows whether the same recording goes on."""
         self._running: tuple[Lockstep, Arrivals] | None = None
         self._events: deque[Event] = deque(maxlen=LATEST_EVENTS)
 
@@ -58,15 +62,22 @@ class Pipeline:
             known = list(reception[name].channels)
             if known and known != names[name]:
                 raise UserError(f"The columns of {name} are {names[name]}, but were {known}. Give them as before.")
-        arrivals.add(blocks)
+        if self._pending and not any(len(blocks[name].t_ns) for name in blocks.keys() & self._config.inputs.keys()):
+            arrivals.add(blocks)  # Lab values alone do not show which recording this is.
+            return self._table([])
+        arrivals = self._add(blocks)
         for name, channels in names.items():
             reception[name].channels = channels
-        return self._table(lockstep.play_all(arrivals.take(lockstep.playback.now_ns)))
+        rows = lockstep.play_all(arrivals.take(lockstep.playback.now_ns))
+        arrivals.forget_spent(lockstep.core.timeline.needed)
+        return self._table(rows)
 
     def finish(self) -> dict[str, Array]:
         """The rows that still wait for later samples, at the end of the input."""
-        lockstep, arrivals = self._started
+        lockstep = self._started[0]
+        arrivals = self._add({})
         rows = lockstep.play_all(arrivals.take(lockstep.playback.now_ns, everything=True))
+        arrivals.forget_spent(lambda _name, _t_ns: range(0))
         return self._table(rows + lockstep.finish())
 
     def status(self) -> Tree:
@@ -87,8 +98,13 @@ class Pipeline:
         self._started[0].core.analyzer.accept(sensor)
 
     def save(self, path: str | PathLike[str]) -> None:
-        """Writes the daemon's own checkpoint. Samples that still wait for their row are not in it."""
-        write_checkpoint(Path(path), self._started[0].core.checkpoint())
+        """Writes the daemon's own checkpoint, and in it the samples that rows to come will need."""
+        lockstep, arrivals = self._started
+        if self._pending:
+            pending = arrivals.behind(self._pending).state(self._pending.played_ns, self._pending.passed_ns)
+        else:
+            pending = arrivals.state(lockstep.playback.now_ns, lockstep.core.timeline.passed_ns)
+        write_checkpoint(Path(path), replace(lockstep.core.checkpoint(), pending=pending))
 
     @classmethod
     def load(cls, path: str | PathLike[str], config: Config = None, *, random_state: int = 0) -> Self:
@@ -99,6 +115,7 @@ class Pipeline:
         saved = read_checkpoint(Path(path))
         pipeline = cls(saved.settings if config is None else config, random_state=random_state)
         pipeline._saved = saved
+        pipeline._pending = saved.pending
         pipeline._start(() if pipeline._config.inputs else Schema(saved.schema).active)
         return pipeline
 
@@ -117,6 +134,21 @@ class Pipeline:
             for name, reception in self._running[0].core.timeline.reception.items():
                 reception.channels = known.get(name) or known.get(config.sensors[name].was or name, ())
         return self._running
+
+    def _add(self, blocks: Mapping[str, Block]) -> Arrivals:
+        """The first samples after `load` are put behind the saved ones, unless they are of another recording."""
+        lockstep, arrivals = self._started
+        pending = self._pending
+        if pending and arrivals.go_on_from(pending, blocks):
+            arrivals = arrivals.behind(pending)
+            arrivals.add(blocks)
+            lockstep.playback.now_ns = pending.played_ns
+            lockstep.core.timeline.resume_after(pending.passed_ns)
+            self._running = lockstep, arrivals
+        else:
+            arrivals.add(blocks)
+        self._pending = None
+        return arrivals
 
     def _table(self, runs: Iterable[Rows]) -> dict[str, Array]:
         lockstep = self._started[0]

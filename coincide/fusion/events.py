@@ -9,7 +9,7 @@ class EventKind(Term):
     STALE = "stale", "`sensor` has been silent for too long, and tuples go on without it."
     RESUMED = "resumed", "`sensor` sends again."
     CLOCK_RESET = "clock-reset", "The clock of `sensor` jumped by `value` seconds, and a new segment began."
-    CLOCK_STEP = "clock-step", "The stamps of `sensor` stepped by `value` seconds, so its pairs may be that far off."
+    CLOCK_STEP = "clock-step", "The stamps of `sensor` stepped by `value` seconds, and the diagnosis says what follows."
     HOST_CLOCK = "host-clock", "This machine slept or had its clock set, so arrivals moved by `value` seconds."
     OFFSET = "offset", "The offset of `sensor` was measured or guessed to be `value` seconds, and a new segment began."
     SHAPE = "shape", "The samples of `sensor` have a new shape."

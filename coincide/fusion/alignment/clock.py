@@ -83,6 +83,7 @@ class ClockTracker:
         self.newest_ns: int | None = None
         self.reset_ns: int | None = None
         """The size of a confirmed reset. Samples are held until `restart`."""
+        self._gap_ns = 0
         self._steady_ns: int | None = None  # the newest stamp, unless something is in doubt
         self._first_ns = 0
         self._fresh_skew_ns: int | None = None
@@ -132,6 +133,12 @@ class ClockTracker:
         if self._fresh_skew_ns is not None:
             self.skew_ns = self._fresh_skew_ns
             self._fresh_skew_ns = None
+
+    def take_gap_ns(self) -> int:
+        """The longest gap in the stamps since the last call, or 0."""
+        gap_ns = self._gap_ns
+        self._gap_ns = 0
+        return gap_ns
 
     def _follow_period(self) -> None:
         period_ns = 0 if self._irregular else self._meter.period_ns
@@ -250,6 +257,7 @@ class ClockTracker:
             reached_ns = np.maximum.accumulate(np.concatenate([[before_ns], t_ns]))
             for gap in np.flatnonzero(reached_ns[1:] - reached_ns[:-1] > self._step_ns)[-GAPS_KEPT:].tolist():
                 self._history.gaps.append((reached_ns.item(gap), reached_ns.item(gap + 1)))
+                self._gap_ns = max(self._gap_ns, reached_ns.item(gap + 1) - reached_ns.item(gap))
             if self.newest_ns is None or reached_ns[-1] > before_ns:
                 self._note(reached_ns.item(-1), data[: t_ns.argmax() + 1], now_ns)
 

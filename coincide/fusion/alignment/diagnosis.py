@@ -14,6 +14,7 @@ from coincide.fusion.alignment.front_end import MAX_VALUE
 from coincide.fusion.alignment.lead import MAX_WAIT_NS, LeadSelector
 from coincide.fusion.alignment.offsets import OffsetFinder
 from coincide.fusion.alignment.status import Finding
+from coincide.fusion.alignment.steps import StepWatch
 from coincide.fusion.alignment.stream import SensorStream
 from coincide.fusion.alignment.tally import MIN_EVIDENCE_SAMPLES, Tally
 from coincide.fusion.alignment.windowed import WindowedStream
@@ -34,11 +35,14 @@ Problem = tuple[str, str] | None
 
 
 class Diagnostics:
-    def __init__(self, selector: LeadSelector, aligner: Aligner, offsets: OffsetFinder, lead: str | None) -> None:
+    def __init__(
+        self, selector: LeadSelector, aligner: Aligner, offsets: OffsetFinder, steps: StepWatch, lead: str | None
+    ) -> None:
         self.findings: dict[str, Finding] = {}
         self._selector = selector
         self._aligner = aligner
         self._offsets = offsets
+        self._steps = steps
         self._tallies = {stream: deque[Tally](maxlen=TALLIES_KEPT) for stream in selector.streams}
         self._recent: dict[SensorStream, Tally] = {}
         self._thousands: dict[SensorStream, int] = {}
@@ -75,7 +79,7 @@ class Diagnostics:
         estimates = [stream.meter.estimate for stream in self._selector.streams]
         even_ns = [estimate.period_ns for estimate in estimates if estimate and estimate.spacing == "even"]
         self._even_period_ns = min(even_ns, default=math.inf)
-        rules = self._on_change, self._messages, self._samples, self._unit, self._absence, self._settings
+        rules = self._on_change, self._messages, self._samples, self._unit, self._absence, self._step, self._settings
         for stream in streams:
             self.findings.pop(stream.name, None)
             for rule in rules:
@@ -107,6 +111,8 @@ class Diagnostics:
             return "stale", f"it has no current value: {reception.last_problem}."
         if self._live and stream.reported_stale and stream.heard_ns is not None and not recent.received:
             return "stale", f"nothing has come for {span(self._now_ns - stream.heard_ns)}. Check its sender."
+        if reception.mixed_topics and recent.rejected:
+            return "several-topics", f"{reception.mixed_topics}."
         if stream.counts.received:
             return None
         if reception.other_topics:
@@ -221,6 +227,18 @@ class Diagnostics:
         if not self._live and not recent.present:
             return "too-short", f"the input ended before its window of {window} was full. Shorten {key}.window_s."
         return None
+
+    def _step(self, stream: SensorStream, recent: Tally) -> Problem:
+        step = self._steps.steps.get(stream)
+        if not step or not step.size_ns or (step.settling and self._live):
+            return None
+        cause = f"its stamps stepped {'back' if step.size_ns < 0 else 'on'} by {span(step.size_ns)}"
+        offset_s = (stream.offset_ns + step.undone_ns - step.size_ns) / NS_PER_S
+        remedy = f'Mend its clock, or set {_key(stream)}.offset_s = {offset_s:.3f}, or "auto".'
+        if step.undone_ns:
+            return "step-undone", f"{cause}, away from the others'. That is undone until the next restart. {remedy}"
+        doubt = "and nothing tells whether they are now right. Unless it sent samples again, pairs may be that far off"
+        return "clock-step", f'{cause}, {doubt}. Check its clock, or set {_key(stream)}.offset_s = "auto".'
 
     def _settings(self, stream: SensorStream, recent: Tally) -> Problem:
         rate_hz = NS_PER_S / self._selector.period_ns(stream)

@@ -27,6 +27,11 @@ class HeldStream(SensorStream):
         stamps_ns = (t_ns + self.offset_ns).repeat(tuples)
         return SensorBatch(spec_of(sample.shape[1:]), sample.repeat(tuples, 0), each(tuples), stamps_ns)
 
+    def needed(self, t_ns: Stamps) -> range:
+        """The value that stands is needed too."""
+        waiting = super().needed(t_ns)
+        return range(max(waiting.start - 1, 0), waiting.stop)
+
     def _change(self, times_ns: Stamps, t_ns: Stamps, samples: Array) -> SensorBatch:
         count = len(t_ns)
         old = bool(self._standing)

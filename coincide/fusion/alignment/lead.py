@@ -194,7 +194,7 @@ class LeadSelector:
                 self.progress.add(newest_ns, now_ns, None)
 
     def state(self) -> TimelineState:
-        return TimelineState(self.lead.name if self.lead and self.settled else None, self._hop_ns, self._windows)
+        return TimelineState(self.lead.name if self.lead else None, self._hop_ns, self._windows)
 
     def _settle(self, lead: SensorStream, hop_ns: int) -> None:
         self.settled = True

@@ -172,6 +172,15 @@ class SensorStream:
     def count_until(self, time_ns: int) -> int:
         return int(self.queue.t_ns.searchsorted(max(time_ns - self.offset_ns, LONG_AGO_NS), "right"))
 
+    def needed(self, t_ns: Stamps) -> range:
+        """Of the latest stamps that were pushed, which rise, the indices of those that bear on a coming tuple."""
+        if self._stages:  # The queue has other stamps than were pushed, so only their number can be compared.
+            return range(max(len(t_ns) - len(self.queue) - self.clock.held_samples, 0), len(t_ns))
+        last_sound_ns = self.clock.held_at_ns if self.clock.held_samples else self.clock.newest_ns
+        if last_sound_ns is None:
+            return range(0)
+        return range(*t_ns.searchsorted([self.queue.gone_ns[1], last_sound_ns], "right").tolist())
+
     def shift(self, offset_ns: int) -> None:
         self.arrivals.shift(offset_ns - self.offset_ns)
         self.newest_ns = self.arrivals.newest_ns
@@ -252,7 +261,7 @@ class SensorStream:
 
     def _report_step(self, step_ns: int) -> None:
         step = f"The stamps of {self.name} stepped {'back' if step_ns < 0 else 'on'} by {span(step_ns)}"
-        message = f"{step}. Unless the others did too, or it sent samples again, its pairs are now that far off."
+        message = f"{step}. The diagnosis names it for as long as its clock may be that far off."
         self._report(EventKind.CLOCK_STEP, self, message, step_ns / NS_PER_S)
 
     def _report_masking(self, now_ns: int) -> None:

@@ -17,11 +17,12 @@ from coincide.fusion.alignment.offsets import LagScan, OffsetFinder, OffsetJob, 
 from coincide.fusion.alignment.queue import LONG_AGO_NS
 from coincide.fusion.alignment.references import ReferenceStream
 from coincide.fusion.alignment.status import SensorTiming, TimelineStatus
+from coincide.fusion.alignment.steps import StepWatch
 from coincide.fusion.alignment.stream import SensorStream
 from coincide.fusion.alignment.windowed import WindowedStream
 from coincide.fusion.events import Event, EventKind
 from coincide.fusion.stored.timeline import StreamState, TimelineState
-from coincide.fusion.values import NS_PER_S, Block, Tuples
+from coincide.fusion.values import NS_PER_S, Block, Stamps, Tuples, to_ns
 
 REVIEW_NS = NS_PER_S
 """How often rates and findings are renewed. In a slow rig it is half a period."""
@@ -68,7 +69,8 @@ class Timeline:
         self._aligner = Aligner(self._selector, saved.segment + 1)
         self._election = LeadElection(self._selector, self._aligner, self._report)
         self._offsets = OffsetFinder(config.align, [] if stamps_only else streams)
-        self._diagnostics = Diagnostics(self._selector, self._aligner, self._offsets, config.align.lead)
+        self._steps = StepWatch(streams)
+        self._diagnostics = Diagnostics(self._selector, self._aligner, self._offsets, self._steps, config.align.lead)
         self._events: list[Event] = []
         self._backed_up: dict[SensorStream, None] = {}  # who holds samples after a jump, or has a full queue
         self._review_ns = LONG_AGO_NS
@@ -79,6 +81,11 @@ class Timeline:
     @property
     def segment(self) -> int:
         return self._aligner.segment
+
+    @property
+    def passed_ns(self) -> int | None:
+        """The time of the latest tuple."""
+        return self._aligner.time_ns
 
     @property
     def is_slow(self) -> bool:
@@ -163,6 +170,9 @@ class Timeline:
             stream.lateness_ns = int(stream.lateness_ns * LATENESS_KEPT)
         for stream, offset_ns in self._offsets.review():
             self._shift(stream, offset_ns)
+        for stream, offset_ns in self._steps.review():
+            stream.shift(offset_ns)
+            self._start_segment(now_ns)
         self._watch_for_standstill(now_ns)
         for finding in self._diagnostics.review(now_ns):
             self._report(EventKind.DIAGNOSIS, self._streams[finding.sensor], finding.message, finding.cause)
@@ -201,6 +211,14 @@ class Timeline:
             if not (stream.stale or (is_level and stamps_ns[name] + stream.offset_ns == time_ns + period_ns)):
                 return 0
         return period_ns
+
+    def needed(self, sensor: str, t_ns: Stamps) -> range:
+        """Of an input's latest pushed stamps, the indices of those that a new timeline would need to go on."""
+        return self._streams[sensor].needed(t_ns)
+
+    def resume_after(self, passed_ns: int | None) -> None:
+        """For a new timeline that will be pushed those samples: the tuples up to that time have been made."""
+        self._aligner.time_ns = passed_ns
 
     def take_events(self) -> list[Event]:
         events = self._events
@@ -260,6 +278,7 @@ class Timeline:
         runs = self._drain()
         self._ending = False
         for stream in self._streams.values():
+            self._steps.forget(stream)
             stream.start_afresh(self._now_ns)
         self._start_segment(self._now_ns)
         self.deadline_ns = self._now_ns + REVIEW_NS
@@ -286,6 +305,7 @@ class Timeline:
                 jump_ns = stream.clock.reset_ns or held_at_ns - newest_ns
                 message = f"The clock of {stream.name} jumped {'back' if jump_ns < 0 else 'on'} by {span(jump_ns)}."
                 self._report(EventKind.CLOCK_RESET, stream, message, jump_ns / NS_PER_S)
+                self._steps.forget(stream)
                 stream.restart(now_ns)
         self._start_segment(now_ns)
         return runs
@@ -305,6 +325,8 @@ class Timeline:
     def _report(self, kind: EventKind, stream: SensorStream, message: str, value: str | float | None = None) -> None:
         if kind is EventKind.SHAPE:
             self._offsets.restart()
+        if kind is EventKind.CLOCK_STEP and isinstance(value, float):
+            self._steps.note(stream, to_ns(value))
         time_ns = self._aligner.time_ns
         if time_ns is None:
             time_ns = self._now_ns if stream.newest_ns == LONG_AGO_NS else stream.newest_ns

@@ -42,6 +42,12 @@ class WindowedStream(SensorStream):
         self.counts.tuples += int(np.count_nonzero(batch.present))
         return batch._replace(t_ns=batch.t_ns + self.offset_ns) if self.offset_ns else batch
 
+    def needed(self, t_ns: Stamps) -> range:
+        """The next window reaches back over samples that have left the queue, and to one before its start."""
+        waiting = super().needed(t_ns)
+        last_gone_ns = t_ns.item(max(waiting.start - 1, 0))
+        return range(max(int(t_ns.searchsorted(last_gone_ns - self.window_ns)) - 1, 0), waiting.stop)
+
     def state(self) -> StreamState:
         return replace(super().state(), grid_hz=self._grid_hz)
 

@@ -4,6 +4,7 @@ from msgspec import Struct
 
 from coincide.fusion.stored.alarm import AlarmState
 from coincide.fusion.stored.faults import FaultsState
+from coincide.fusion.stored.pending import PendingInput
 from coincide.fusion.stored.readouts import ReadOutsState
 from coincide.fusion.stored.rig import SchemaState
 from coincide.fusion.stored.scoring import ScorerState
@@ -40,3 +41,4 @@ class Checkpoint(Struct, frozen=True, kw_only=True):
     """It holds the values of a daemon's journal up to the change with this serial."""
     origin: str | None = None
     """The SHA-256 of the file that a daemon was first started from."""
+    pending: PendingInput | None = None

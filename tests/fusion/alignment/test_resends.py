@@ -74,7 +74,8 @@ def test_the_backlog_of_a_silent_lead_does_not_rewind_time():
 def test_a_small_step_back_is_reported(play, sensor, step_ms):
     rig = play(in_order("", NUMBERS) | {sensor: Block(T - step_ms * MS * (NUMBERS >= 300), NUMBERS)})
 
-    (event,) = rig.events
+    event, doubt = rig.events
+    assert (doubt.kind, doubt.sensor, doubt.value) == ("diagnosis", sensor, "clock-step")
     assert (event.kind, event.sensor, event.value) == ("clock-step", sensor, -step_ms / 1000)
 
 
