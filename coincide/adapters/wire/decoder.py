@@ -31,7 +31,7 @@ class Decoder:
     ) -> None:
         self.reception = reception
         self.topics: TopicChoice | None = None
-        """For a sensor whose topic is a prefix."""
+        """For a sender whose topics are prefixes, as Pupil's are."""
         self._gets_notices = sensor.protocol != ZEROMQ
         self._holds = sensor.hold
         if is_translated(sensor):
@@ -71,8 +71,7 @@ class Decoder:
             self._last_seq += messages  # They did arrive, so they must not show as lost too.
 
     def _decode_all(self, messages: list[Message], arrival_ns: int) -> list[Block]:
-        is_one_topic = not self.topics or all(message[0] == self.topics.latest for message in messages)
-        uniform = self._is_native and is_one_topic and decode_uniform(messages, self.reader.max_bytes)
+        uniform = self._is_native and decode_uniform(messages, self.reader.max_bytes)
         if uniform:
             self._count_gaps(uniform[1])
             self.reception.lapsed = False
@@ -120,20 +119,16 @@ class Decoder:
         # Blocks that differ in length cannot be decoded together, but each may still take the quick way alone.
         alone = self._is_native and decode_uniform([message], self.reader.max_bytes)
         if alone:
-            self._admit_topic(message)
             self._count_gaps(alone[1])
             return [alone[0]]
         reading = self.reader.read(message, arrival_ns)
         if reading is None:
             return []
-        self._admit_topic(message)
+        if self.topics:
+            self.topics.admit(message[0])
         if reading.seq is not None:
             self._count_gaps([reading.seq])
         return [reading.block] if len(reading.block.t_ns) else []
-
-    def _admit_topic(self, message: Message) -> None:
-        if self.topics:
-            self.topics.admit(message[0])
 
     def _count_gaps(self, counters: Sequence[object]) -> None:
         """A counter that goes back is a sender that has restarted, not a loss."""

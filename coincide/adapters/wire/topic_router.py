@@ -45,7 +45,9 @@ class TopicRouter:
                     match = {layout.topic_field: topic}
             elif topic.endswith("*") or sensor.sender == "pupil":
                 self._prefixes.append((topic.removesuffix("*").encode(), name))
-                may_mix = sensor.role == "input" and not topic.startswith(layout.one_signal)
+                # A star is the user's own wish for them all.
+                is_one_signal = topic.endswith("*") or topic.startswith(layout.one_signal)
+                may_mix = sensor.role == "input" and not is_one_signal
             else:
                 self._whole.setdefault(topic.encode(), []).append(name)
             cache = self._cache if len(sensors) > 1 and (sensor.value_fields or sensor.channels) else None

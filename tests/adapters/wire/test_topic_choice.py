@@ -4,7 +4,7 @@ import msgpack
 import pytest
 
 from coincide.adapters.wire.topic_router import TopicRouter
-from tests.adapters.wire.rig import decoded, sample
+from tests.adapters.wire.rig import decoded
 from tests.fusion.alignment.driving import Rig, messages, ticks
 
 
@@ -24,20 +24,13 @@ def test_two_eyes_are_not_mixed():
     assert "'pupil.0.2d' and 'pupil.1.2d'" in kept.reception["a"].last_problem
 
 
-def test_nor_are_topics_under_a_star_and_their_counters():
-    sent = [sample(f"cam{k}", n, [k], seq=n + 100 * k) for n in range(20) for k in range(3)]
-    kept = decoded(sent, topic="cam*")
-
-    assert kept.data("a")[3:, 0].tolist() == [0] * 19
-    assert kept.reception["a"].rejected == {"mixed": 38}
-
-
 @pytest.mark.parametrize(
     ("topic", "sent"),
     [
         ("gaze", ["gaze.3d.01.", "gaze.3d.0.", "gaze.3d.1."] * 4),
-        ("run*", ["run1"] * 6 + ["run2"] * 6),
-        ("shot*", [f"shot{n}" for n in range(12)]),
+        ("pupil*", ["pupil.0.2d", "pupil.1.2d"] * 6),
+        ("run", ["run1"] * 6 + ["run2"] * 6),
+        ("shot", [f"shot{n}" for n in range(12)]),
     ],
 )
 def test_one_signal_under_several_topics_is_kept_whole(topic, sent):
@@ -51,12 +44,13 @@ def test_a_topic_that_match_leaves_out_is_no_rival():
 
 
 def test_the_diagnosis_names_the_topics_for_as_long_as_they_come():
-    rig = Rig({"a": {"topic": "cam*"}, "b": {}})
+    rig = Rig({"a": {"sender": "pupil", "topic": "cam"}, "b": {}})
     router = TopicRouter(["a"], rig.config, rig.timeline.reception)
 
     def play(t, topics):
         for arrival in messages("b", t):
-            blocks = router.decode([sample(topic, arrival[0]) for topic in topics], arrival[0])
+            payload = msgpack.packb({"timestamp": arrival[0] / 1e9, "norm_pos": [0, 0]})
+            blocks = router.decode([[topic.encode(), payload] for topic in topics], arrival[0])
             rig.play([arrival, *((arrival[0], name, block) for name, block in blocks)])
 
     play(ticks(10, 10), ["cam1", "cam2"])
