@@ -15,7 +15,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from typing import TypeVar
 
-from coincide.daemon.journal.values import Values
+from coincide.daemon.journal.values import ValueKeeper
 from coincide.errors import UserError
 from coincide.fusion.analysis.analyzer import Analyzer
 from coincide.fusion.core import Core
@@ -42,7 +42,7 @@ class Analyst:
         core: Core,
         last_checkpoint: Callable[[], Checkpoint | None],
         deliver: Callable[[list[Event], list[Request]], None],
-        values: Values,
+        values: ValueKeeper,
     ) -> None:
         self.failures = 0
         self._core = core

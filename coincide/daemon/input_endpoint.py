@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Mapping
 
-from coincide.adapters.live.source import Source
+from coincide.adapters.live.source import LiveSource
 from coincide.adapters.live.threaded import ThreadedSource
 from coincide.adapters.live.ties import Ties
 from coincide.adapters.live.zeromq import Network, link_for
@@ -65,7 +65,7 @@ class InputEndpoint:
         self.sensors = ",".join(names)
         self.router = TopicRouter(names, config, reception)
         self.pace = FlowControl()
-        self.source: Source = (
+        self.source: LiveSource = (
             link_for(sensors, self.router, network, queue_bytes)
             if first.protocol == ZEROMQ
             else ThreadedSource(sensors, config.security, network.selector, queue_bytes, ties)

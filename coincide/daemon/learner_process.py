@@ -1,6 +1,6 @@
 """The learner's process, and the daemon's handle on it.
 
-The first message holds an `Opening`, and every later one the requests of a turn. Each is answered with a `Report`.
+The first message holds an `Opening`, and every later one the requests of a turn. Each is answered with a `TurnReport`.
 """
 
 import ctypes
@@ -17,7 +17,7 @@ from coincide.adapters.cluster import Unreachable
 from coincide.adapters.wire.trees import pack, unpack_as
 from coincide.config import RigConfig
 from coincide.daemon.cluster_learner import ClusterTurnTaker
-from coincide.daemon.learner_turns import Opening, Report, TurnTaker
+from coincide.daemon.learner_turns import Opening, TurnReport, TurnTaker
 from coincide.daemon.logs import start_logging
 from coincide.errors import UserError
 from coincide.threads import training_threads
@@ -48,7 +48,7 @@ class LearnerProcess(Child):
         super().__init__(COMMAND, training_threads())
         self._traffic = traffic
 
-    def converse(self, messages: Sequence[Struct]) -> Report | None:
+    def converse(self, messages: Sequence[Struct]) -> TurnReport | None:
         """The answer to these messages, or None if the process has ended."""
         frames = [pack(message) for message in messages]
         self._traffic.sent_bytes += sum(map(len, frames))
@@ -56,7 +56,7 @@ class LearnerProcess(Child):
         if report is None:
             return None
         self._traffic.received_bytes += len(report)
-        return unpack_as(report, Report)
+        return unpack_as(report, TurnReport)
 
 
 def main() -> None:
@@ -73,9 +73,9 @@ def main() -> None:
         while True:
             daemon.answer(learner.take_turn(daemon.receive()))
     except Unreachable as error:
-        daemon.answer(pack(Report(outage=str(error))))
+        daemon.answer(pack(TurnReport(outage=str(error))))
     except UserError as error:
-        daemon.answer(pack(Report(mistake=str(error))))
+        daemon.answer(pack(TurnReport(mistake=str(error))))
     except Exception:
         log.exception("The learner failed.")
     sys.exit(1)

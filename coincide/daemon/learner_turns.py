@@ -1,7 +1,7 @@
 """The learner's side of a conversation in turns, which is the same in a process here and on a cluster's worker.
 
 In each turn the daemon hands over the requests that have gathered. The learner takes them in, works for a moment, and
-answers with one `Report`. So only one message is ever under way, and learners that share a GPU take turns on it.
+answers with one `TurnReport`. So only one message is ever under way, and learners that share a GPU take turns on it.
 """
 
 import time
@@ -25,7 +25,7 @@ class Opening(Struct):
     seed: int
 
 
-class Report(Struct):
+class TurnReport(Struct):
     replies: list[Reply] = []
     is_busy: bool = False
     """Whether work is left, so that the next turn should begin at once."""
@@ -46,11 +46,11 @@ class TurnTaker:
         self._worker = worker
 
     def take_turn(self, requests: list[bytes]) -> bytes:
-        """Takes packed requests, and returns a packed `Report`."""
+        """Takes packed requests, and returns a packed `TurnReport`."""
         for request in requests:
             self._learner.receive(unpack_as(request, Request))  # type: ignore[arg-type]
         end_s = time.monotonic() + TURN_S
         replies: list[Reply] = []
         while self._learner.busy and not replies and time.monotonic() < end_s:
             replies = self._learner.work()
-        return pack(Report(replies, self._learner.busy, psutil.Process().memory_info().rss, self._worker))
+        return pack(TurnReport(replies, self._learner.busy, psutil.Process().memory_info().rss, self._worker))

@@ -9,7 +9,7 @@ from prometheus_client.registry import Collector
 
 from coincide.adapters.wire.limits import REJECT_REASONS
 from coincide.fusion.alignment.counts import WRONG_SHAPE, DropReason
-from coincide.fusion.analysis.readouts.parsing import Refusal
+from coincide.fusion.analysis.readouts.parsing import ValueRefusal
 from coincide.fusion.analysis.readouts.status import Quality
 from coincide.fusion.analysis.sharing.verdict import VERDICTS
 from coincide.fusion.values import Tree
@@ -117,7 +117,7 @@ def _read_outs(status: Tree) -> Iterator[Family]:
         return [({"readout": name}, read_out[key]) for name, read_out in read_outs.items()]
 
     qualities: Series = [(own | {"quality": q}, q == now) for own, now in each("quality") for q in Quality]
-    refused: Series = [(own | {"reason": r}, counts.get(r, 0)) for own, counts in each("refused") for r in Refusal]
+    refused: Series = [(own | {"reason": r}, counts.get(r, 0)) for own, counts in each("refused") for r in ValueRefusal]
     yield "readout_quality", "1 for the read-out's present quality.", qualities
     yield "readout_values", "The values that are kept.", each("values")
     yield "readout_values_refused_total", "Values that could not be used.", refused

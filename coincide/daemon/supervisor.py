@@ -20,7 +20,7 @@ from coincide.adapters.child_process import KILLED_STATUS
 from coincide.config import RigConfig
 from coincide.config.memory import MIB
 from coincide.daemon.learner_process import LearnerProcess, Traffic
-from coincide.daemon.learner_turns import Opening, Report
+from coincide.daemon.learner_turns import Opening, TurnReport
 from coincide.errors import UserError
 from coincide.fusion.events import EventKind
 from coincide.fusion.towers.messages import Notice, Reply, Request, size_bytes
@@ -73,7 +73,7 @@ class Supervisor:
         self._core = core
         self._give_way = give_way
         self._learner: LearnerProcess | None = None
-        self._report: Report | None = None
+        self._report: TurnReport | None = None
         self._queue: deque[Request] = deque()
         self._queued_bytes = 0
         self._max_bytes = config.memory.bytes_for("requests")
@@ -187,7 +187,7 @@ class Supervisor:
             self._queued_bytes = 0
         return requests
 
-    async def _exchange(self, learner: LearnerProcess, messages: Sequence[Struct]) -> Report:
+    async def _exchange(self, learner: LearnerProcess, messages: Sequence[Struct]) -> TurnReport:
         loop = asyncio.get_running_loop()
         began_s = loop.time()
         earlier_bytes = self._traffic.total_bytes
@@ -204,7 +204,7 @@ class Supervisor:
             self._rested_at_s = began_s + moved_mib / self._config.learning.link_mib_per_s
         return self._sound_report(learner, answer.result())
 
-    def _sound_report(self, learner: LearnerProcess, report: Report | None) -> Report:
+    def _sound_report(self, learner: LearnerProcess, report: TurnReport | None) -> TurnReport:
         if report is None:
             if learner.process.returncode == KILLED_STATUS:
                 raise _Lost("killed", "was killed, perhaps for want of memory")

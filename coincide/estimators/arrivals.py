@@ -105,7 +105,7 @@ def _saved_name(name: str, sensor: SensorConfig, pending: PendingInput) -> str:
     return sensor.was if sensor.was and sensor.was in pending.blocks else name
 
 
-class Arrivals:
+class FedSamples:
     """A sample arrives at its stamp. A slice is complete once every regular sensor has been fed up to its end."""
 
     def __init__(self, config: RigConfig) -> None:
@@ -168,7 +168,7 @@ class Arrivals:
             passed_ns=passed_ns,
         )
 
-    def behind(self, pending: PendingInput) -> "Arrivals":
+    def behind(self, pending: PendingInput) -> "FedSamples":
         """A copy in which the saved samples come first. Those of sensors that the rig no longer has are left out."""
         joined = deepcopy(self)
         for name, sensor in self._sensors.items():

@@ -18,7 +18,7 @@ MAX_HELD_OUT = 2048
 _MIN_WINDOW = 16
 
 
-class Examples(NamedTuple):
+class TrainingSet(NamedTuple):
     specs: dict[str, InputSpec]
     """By sensor, in the order of the names."""
     batches: Iterator[TrainingBatch]
@@ -38,7 +38,7 @@ def spec_of(shape: tuple[int, ...]) -> InputSpec:
 
 def from_arrays(
     true: Sequence[Array], false: Sequence[Array] | None, settings: LearningSettings, rng: np.random.Generator
-) -> Examples:
+) -> TrainingSet:
     """Row i of each of `true` is coincident. Without `false` rows, false pairs are made by mixing those at random."""
     specs = {f"{index:03}": spec_of(x.shape[1:]) for index, x in enumerate(true)}
     size = training_budget(settings, specs.values()).batch_size
@@ -54,7 +54,7 @@ def from_arrays(
             yield _mixed(inputs) if false is None else _given(inputs, len(rows[0]))
 
     held_out = batches([range(cut, len(each[0])) for cut, each in zip(cuts, sets, strict=True)])
-    return Examples(
+    return TrainingSet(
         specs,
         batches([range(cut) for cut in cuts]),
         sum(cuts),

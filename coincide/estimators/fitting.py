@@ -19,7 +19,7 @@ from coincide.config.fit import FitSettings
 from coincide.config.learning import LearningSettings, TowerSettings
 from coincide.errors import UserError
 from coincide.estimators import paper_training
-from coincide.estimators.examples import Examples
+from coincide.estimators.examples import TrainingSet
 from coincide.fusion.alignment.images import is_image
 from coincide.fusion.towers.anchors import Anchors
 from coincide.fusion.towers.batches import TrainingBatch, joined
@@ -47,7 +47,7 @@ Progress = Callable[[int, int, float], None]
 
 class Fitting:
     def __init__(
-        self, examples: Examples, learning: LearningSettings, settings: FitSettings, seed: int, *, ranks: int = 1
+        self, examples: TrainingSet, learning: LearningSettings, settings: FitSettings, seed: int, *, ranks: int = 1
     ) -> None:
         """With several `ranks`, each is a process in torch.distributed's default group."""
         if settings.optimiser == "lbfgs" and (settings.dropout or ranks > 1):

@@ -16,7 +16,7 @@ from coincide.adapters.results import concatenated
 from coincide.config import RigConfig
 from coincide.config.load import Draft, load_config
 from coincide.errors import UserError
-from coincide.estimators.arrivals import Arrivals, as_blocks
+from coincide.estimators.arrivals import FedSamples, as_blocks
 from coincide.fusion.events import Event
 from coincide.fusion.lockstep import Lockstep
 from coincide.fusion.rig.schema import Schema
@@ -45,7 +45,7 @@ class Pipeline:
         self._saved: Checkpoint | None = None
         self._pending: PendingInput | None = None
         """What was loaded, until a feed shows whether the same recording goes on."""
-        self._running: tuple[Lockstep, Arrivals] | None = None
+        self._running: tuple[Lockstep, FedSamples] | None = None
         self._events: deque[Event] = deque(maxlen=LATEST_EVENTS)
 
     def feed(self, samples: Mapping[str, Any]) -> dict[str, Array]:
@@ -120,22 +120,22 @@ class Pipeline:
         return pipeline
 
     @property
-    def _started(self) -> tuple[Lockstep, Arrivals]:
+    def _started(self) -> tuple[Lockstep, FedSamples]:
         return self._running or self._start({})
 
-    def _start(self, sensors: Iterable[str]) -> tuple[Lockstep, Arrivals]:
+    def _start(self, sensors: Iterable[str]) -> tuple[Lockstep, FedSamples]:
         config = with_sensors(self._config, sensors)
         if len(config.inputs) < 2:
             raise UserError(f"It takes two sensors, and there are {len(config.inputs)}. Give all to the first feed.")
         self._config = config
-        self._running = (Lockstep(config, self._saved, seed=self._seed), Arrivals(config))
+        self._running = (Lockstep(config, self._saved, seed=self._seed), FedSamples(config))
         if self._saved:
             known = self._saved.channels
             for name, reception in self._running[0].core.timeline.reception.items():
                 reception.channels = known.get(name) or known.get(config.sensors[name].was or name, ())
         return self._running
 
-    def _add(self, blocks: Mapping[str, Block]) -> Arrivals:
+    def _add(self, blocks: Mapping[str, Block]) -> FedSamples:
         """The first samples after `load` are put behind the saved ones, unless they are of another recording."""
         lockstep, arrivals = self._started
         pending = self._pending

@@ -9,7 +9,7 @@ import torch
 from coincide.config import RigConfig
 from coincide.config.memory import MIB
 from coincide.errors import UserError
-from coincide.estimators.examples import HELD_OUT_SHARE, MAX_HELD_OUT, Examples
+from coincide.estimators.examples import HELD_OUT_SHARE, MAX_HELD_OUT, TrainingSet
 from coincide.fusion import runs
 from coincide.fusion.alignment.durations import span
 from coincide.fusion.time_scale import TimeScale
@@ -48,7 +48,7 @@ class TupleCollector:
         self._store()
         return list(self._buffer.chunks.values())
 
-    def examples(self, device: torch.device, seed: int) -> Examples:
+    def examples(self, device: torch.device, seed: int) -> TrainingSet:
         chunks = self.chunks()
         names = sorted(self._config.inputs)
         paired = {name for chunk in chunks for name in _paired(chunk, names)}
@@ -72,7 +72,7 @@ class TupleCollector:
         draws = (
             training.batches(specs, scale, count, size, generator, recent_share=0) for count in repeat(SLICE_STEPS)
         )
-        return Examples(specs, chain.from_iterable(draws), sum(training.sizes.values()), unseen)
+        return TrainingSet(specs, chain.from_iterable(draws), sum(training.sizes.values()), unseen)
 
     def _store(self) -> None:
         if not self._waiting:

@@ -21,14 +21,16 @@ if TYPE_CHECKING:
     from coincide.offline.report import Report
 
 
-class Written(NamedTuple):
+class ReplayOutcome(NamedTuple):
     rows: int
     start_ns: int
     closing_words: str
     why_no_rows: str | None
 
 
-def replay_to_files(recording: Recording, options: ReplayOptions, to: Destinations, *, shows_progress: bool) -> Written:
+def replay_to_files(
+    recording: Recording, options: ReplayOptions, to: Destinations, *, shows_progress: bool
+) -> ReplayOutcome:
     recording = with_measured_offsets(recording)
     marks = _marks(recording, options)
     recording = _spoiled(excerpt(recording, options.start, options.stop), options)
@@ -61,7 +63,7 @@ def replay_to_files(recording: Recording, options: ReplayOptions, to: Destinatio
             files.write_report(report.document(replayed))
         words = files.conclude(replayed.summary, "rows")
     reason = None if files.count else why_no_rows(replayed.summary, None if options.final else "--final")
-    return Written(files.count, recording.start_ns(), words, reason)
+    return ReplayOutcome(files.count, recording.start_ns(), words, reason)
 
 
 def _marks(recording: Recording, options: ReplayOptions) -> list[MarkRow]:

@@ -14,7 +14,7 @@ RIG = ""
 """Stands for the sensor of an alarm that is against no one sensor."""
 
 
-class AlarmState(Term):
+class AnnunciatorState(Term):
     """The states of an alarm in ISA-18.2."""
 
     UNACKNOWLEDGED = "unacknowledged", "It is raised, and nobody has acknowledged it."
@@ -40,14 +40,14 @@ class EpisodeRecord(Episode, kw_only=True):
         """What is shelved along with it. Novelty is the whole rig's, whichever sensor shows it most."""
         return (self.sensor or RIG) if self.kind == EventKind.DISAGREES else RIG
 
-    def state(self, shelves: "dict[str, Shelf]", now_ns: int) -> AlarmState:
+    def state(self, shelves: "dict[str, Shelf]", now_ns: int) -> AnnunciatorState:
         if self.has_lapsed:
-            return AlarmState.LAPSED if self.is_acknowledged else AlarmState.LAPSED_UNACKNOWLEDGED
+            return AnnunciatorState.LAPSED if self.is_acknowledged else AnnunciatorState.LAPSED_UNACKNOWLEDGED
         if self.cleared_ns is not None:
-            return AlarmState.NORMAL if self.is_acknowledged else AlarmState.RETURNED
+            return AnnunciatorState.NORMAL if self.is_acknowledged else AnnunciatorState.RETURNED
         if self.subject in shelves and shelves[self.subject].until_ns > now_ns:
-            return AlarmState.SHELVED
-        return AlarmState.ACKNOWLEDGED if self.is_acknowledged else AlarmState.UNACKNOWLEDGED
+            return AnnunciatorState.SHELVED
+        return AnnunciatorState.ACKNOWLEDGED if self.is_acknowledged else AnnunciatorState.UNACKNOWLEDGED
 
 
 class Shelf(Struct, frozen=True):

@@ -14,7 +14,7 @@ from dataclasses import dataclass, field
 from coincide.adapters.live.ties import Ties
 from coincide.adapters.wire import arrays, native
 from coincide.adapters.wire.limits import Message, Rejected
-from coincide.adapters.wire.notices import Notice
+from coincide.adapters.wire.notices import InputNotice
 from coincide.adapters.wire.topic_router import address_of
 from coincide.config.rig import SensorConfig
 from coincide.fusion.values import NS_PER_S
@@ -103,15 +103,15 @@ class Inbox:
             self.reject([name], Rejected(problem, "old"))
 
     def reject(self, names: Iterable[str], error: Rejected, count: int = 1) -> None:
-        self._notify(names, Notice("rejected", str(error), error.reason, count))
+        self._notify(names, InputNotice("rejected", str(error), error.reason, count))
 
     def lose(self, names: Iterable[str], count: int) -> None:
         """With a count of 0, it says that losses will be known."""
-        self._notify(names, Notice("lost", count=count))
+        self._notify(names, InputNotice("lost", count=count))
 
     def describe(self, name: str, channels: Sequence[str], units: Sequence[str]) -> None:
         """Either may be empty."""
-        self._notify([name], Notice("channels", names=channels if any(channels) else (), units=units))
+        self._notify([name], InputNotice("channels", names=channels if any(channels) else (), units=units))
 
     def link(self, names: Iterable[str], problem: str | None) -> None:
         """Says that those sensors can be received, or why not. Only a change is passed on."""
@@ -119,7 +119,7 @@ class Inbox:
         if changed:
             was_down = any(self._problems.get(name) for name in changed)
             self._problems.update(dict.fromkeys(changed, problem))
-            self._notify(changed, Notice("down", problem) if problem else Notice("up"))
+            self._notify(changed, InputNotice("down", problem) if problem else InputNotice("up"))
             who = _first_of(changed)
             if problem:
                 log.warning("No link for %s, and will keep trying: %s", who, problem)
@@ -142,7 +142,7 @@ class Inbox:
                 address = next(iter(self._queues))
                 queue = self._queues.pop(address)
                 if queue.shed:
-                    taken.append(Notice("rejected", _OVERLOAD, "overload", queue.shed).message(address))
+                    taken.append(InputNotice("rejected", _OVERLOAD, "overload", queue.shed).message(address))
                     queue.shed = 0
                 while turn and queue.messages and most_bytes > 0:
                     message, size = queue.messages.popleft()
@@ -154,7 +154,7 @@ class Inbox:
                     self._queues[address] = queue
         return taken
 
-    def _notify(self, names: Iterable[str], notice: Notice) -> None:
+    def _notify(self, names: Iterable[str], notice: InputNotice) -> None:
         for address in dict.fromkeys(self._addresses[name] for name in names):
             self.put(notice.message(address))
 

@@ -21,7 +21,7 @@ from coincide.adapters.live.broker import Broker, pause, was_kept_open
 from coincide.adapters.live.clock import HOST, unix_ns, wall_ns
 from coincide.adapters.live.inbox import Inbox
 from coincide.adapters.live.offers import MAX_OFFERS, Offer, offers_of_message
-from coincide.adapters.live.sparkplug import SparkplugHost, Tag, Topic
+from coincide.adapters.live.sparkplug import MetricAddress, SparkplugHost, Topic
 from coincide.adapters.live.sparkplug_payloads import rebirth_request
 from coincide.adapters.live.sparkplug_survey import SparkplugSurvey
 from coincide.adapters.wire.limits import Rejected
@@ -54,7 +54,7 @@ class Client:
         self._sensors = sensors
         self._broker = Broker(endpoint, next(iter(sensors.values())), security)
         self._max_bytes = max(sensor.max_message_mib for sensor in sensors.values()) * MIB
-        self._tags = {name: Tag.of(name, sensor) for name, sensor in sensors.items() if sensor.is_sparkplug}
+        self._tags = {name: MetricAddress.of(name, sensor) for name, sensor in sensors.items() if sensor.is_sparkplug}
         self._topics: dict[str, list[str]] = {}
         for name, sensor in sensors.items():
             if not sensor.is_sparkplug:

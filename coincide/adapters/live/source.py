@@ -1,6 +1,6 @@
 """The seam between the daemon and the live protocols.
 
-The daemon drains a `Source`. Whatever the protocol, that gives messages of byte frames, which are recorded as they are
+The daemon drains a `LiveSource`. For any protocol, that gives messages of byte frames, which are recorded as they are
 and decoded by a `TopicRouter`, so a capture replays without the protocol's library. ZeroMQ is a source of its own. Any
 other protocol only writes a `Client`, which `ThreadedSource` keeps connected.
 """
@@ -17,7 +17,7 @@ from coincide.config.wire import SecuritySettings
 from coincide.fusion.values import Tree
 
 
-class Source(Protocol):
+class LiveSource(Protocol):
     """One endpoint's messages. No method waits for the network, but for `wait`."""
 
     pending: bool

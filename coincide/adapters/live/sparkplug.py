@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple, Self
 
 from coincide.adapters.live.inbox import Inbox
-from coincide.adapters.live.sparkplug_order import REORDER_TIMEOUT_NS, Gap, Reorderer
+from coincide.adapters.live.sparkplug_order import REORDER_TIMEOUT_NS, Reorderer, SequenceGap
 from coincide.adapters.live.sparkplug_payloads import Metric, Payload, read_payload
 from coincide.adapters.wire.limits import Rejected
 from coincide.config.live import SPARKPLUG_NAMESPACE
@@ -50,7 +50,7 @@ class Topic(NamedTuple):
         return "/".join(filter(None, (SPARKPLUG_NAMESPACE, *self)))
 
 
-class Tag(NamedTuple):
+class MetricAddress(NamedTuple):
     topic: Topic
     metric: str
     allows_rebirth: bool
@@ -75,7 +75,7 @@ class Message(NamedTuple):
 class SparkplugHost:
     """The nodes that the sensors lie on, for the life of one connection to the broker."""
 
-    def __init__(self, tags: Mapping[str, Tag], inbox: Inbox) -> None:
+    def __init__(self, tags: Mapping[str, MetricAddress], inbox: Inbox) -> None:
         self._nodes: dict[tuple[str, str], EdgeNode] = {}
         for name, (topic, metric, allows_rebirth) in tags.items():
             node = self._nodes.setdefault((topic.group, topic.node), EdgeNode(topic.group, topic.node, inbox))
@@ -207,12 +207,12 @@ class EdgeNode:
 
     def _take_due(self, now_ns: int) -> None:
         for item in self._order.due(now_ns):
-            if isinstance(item, Gap):
+            if isinstance(item, SequenceGap):
                 self._take_gap(item)
             else:
                 self._take(item)
 
-    def _take_gap(self, gap: Gap) -> None:
+    def _take_gap(self, gap: SequenceGap) -> None:
         """Where no new birth can be had, the old one's aliases serve on, unless a birth may be what was lost."""
         self._inbox.lose(self.names, gap.lost)
         problem = f"messages of {self._name} were lost, so its present values are unknown"

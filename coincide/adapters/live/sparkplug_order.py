@@ -18,7 +18,7 @@ MAX_WAITING = SEQ_COUNT // 2
 Item = TypeVar("Item")
 
 
-class Gap(NamedTuple):
+class SequenceGap(NamedTuple):
     lost: int
     may_hide_birth: bool
     """It includes the number 0, which a node's birth has."""
@@ -46,7 +46,7 @@ class Reorderer(Generic[Item]):
         self._digests[seq] = digest
         self._waiting[seq] = item, now_ns
 
-    def due(self, now_ns: int) -> Iterator[Item | Gap]:
+    def due(self, now_ns: int) -> Iterator[Item | SequenceGap]:
         """What is next in turn, and each gap that has been waited for long enough."""
         while self._waiting and self._next is not None:
             if self._next in self._waiting:
@@ -62,7 +62,7 @@ class Reorderer(Generic[Item]):
             missing = {(self._next + step) % SEQ_COUNT for step in range(count)}
             self._given_up |= missing
             self._next = (self._next + count) % SEQ_COUNT
-            yield Gap(count, 0 in missing)
+            yield SequenceGap(count, 0 in missing)
 
     def waiting(self) -> list[Item]:
         return [item for item, _ in self._waiting.values()]

@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 
 from coincide.adapters.capture.reader import Capture
-from coincide.adapters.recordings.recording import SLICE_NS, Receiver, Recording, Result, Slice
+from coincide.adapters.recordings.recording import SLICE_NS, Recording, Result, SegmentReceiver, Slice
 from coincide.adapters.recordings.source import Source
 from coincide.adapters.recordings.stream import Notes
 from coincide.config import RigConfig
@@ -28,7 +28,7 @@ class CapturedRecording(Recording):
             yield from (Slice(now_ns, {name: block}) for name, block in blocks)
 
     def drive(
-        self, timeline: Receiver, step: Callable[[int], Result], *, stamps_only: bool = False
+        self, timeline: SegmentReceiver, step: Callable[[int], Result], *, stamps_only: bool = False
     ) -> Iterator[Result]:
         for now_ns, blocks in self._drains(timeline):
             for name, block in blocks:
@@ -38,7 +38,7 @@ class CapturedRecording(Recording):
     def _read(self, sensor: str, _stamps_only: bool) -> Iterator[Block]:
         return (block for _, blocks in self._drains() for name, block in blocks if name == sensor)
 
-    def _drains(self, timeline: Receiver | None = None) -> Iterator[tuple[int, list[tuple[str, Block]]]]:
+    def _drains(self, timeline: SegmentReceiver | None = None) -> Iterator[tuple[int, list[tuple[str, Block]]]]:
         yield from self._capture.blocks(self.config, timeline.reception if timeline else None)
         if self._capture.notes:
             self._notes.remarks["damage"] = "; ".join(self._capture.notes)

@@ -15,10 +15,10 @@ from coincide.fusion.alignment.slices import SLICE_NS, Slice, slices
 from coincide.fusion.stored.timeline import TimelineState
 from coincide.fusion.values import Block, Reception, to_ns
 
-__all__ = ["SLICE_NS", "Receiver", "Recording", "Result", "Slice"]
+__all__ = ["SLICE_NS", "Recording", "Result", "SegmentReceiver", "Slice"]
 
 
-class Receiver(playback.Receiver, Protocol):
+class SegmentReceiver(playback.Receiver, Protocol):
     """What a recording needs of a timeline."""
 
     reception: dict[str, Reception]
@@ -79,7 +79,7 @@ class Recording:
             yield arrivals
 
     def drive(
-        self, timeline: Receiver, step: Callable[[int], Result], *, stamps_only: bool = False
+        self, timeline: SegmentReceiver, step: Callable[[int], Result], *, stamps_only: bool = False
     ) -> Iterator[Result]:
         """Pushes each slice into the timeline, then yields what `step` makes of it. Deadlines get their steps too."""
         pacing = self._paced(stamps_only)

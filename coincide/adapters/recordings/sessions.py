@@ -8,7 +8,7 @@ from pathlib import Path
 
 from coincide.adapters.recordings.formats import is_recording, is_whole_folder
 from coincide.adapters.recordings.names import natural_order
-from coincide.adapters.recordings.recording import SLICE_NS, Receiver, Recording, Result, Slice
+from coincide.adapters.recordings.recording import SLICE_NS, Recording, Result, SegmentReceiver, Slice
 from coincide.adapters.recordings.source import Source
 from coincide.adapters.recordings.stream import Notes
 from coincide.errors import UserError
@@ -80,7 +80,7 @@ class Sessions(Recording):
                 yield Slice(clock.shifted(now_ns), blocks)
 
     def drive(
-        self, timeline: Receiver, step: Callable[[int], Result], *, stamps_only: bool = False
+        self, timeline: SegmentReceiver, step: Callable[[int], Result], *, stamps_only: bool = False
     ) -> Iterator[Result]:
         clock = _DriverClock(SLICE_NS)
         for session in self._in_turn():
@@ -139,7 +139,7 @@ class _DriverClock:
 class _ShiftedReceiver:
     """The timeline, as seen on one session's clock."""
 
-    def __init__(self, timeline: Receiver, clock: _DriverClock) -> None:
+    def __init__(self, timeline: SegmentReceiver, clock: _DriverClock) -> None:
         self._timeline = timeline
         self._clock = clock
         self.reception = timeline.reception

@@ -10,7 +10,7 @@ from coincide.adapters.wire.headers import HeaderCache
 from coincide.adapters.wire.limits import MAX_UNFOLDED_BYTES, Message, Rejected
 from coincide.adapters.wire.mqtt_payloads import MqttReader
 from coincide.adapters.wire.native import decode_uniform
-from coincide.adapters.wire.notices import Notice, is_notice
+from coincide.adapters.wire.notices import InputNotice, is_notice
 from coincide.adapters.wire.topic_choice import MIXED, TopicChoice
 from coincide.config.live import ZEROMQ
 from coincide.config.rig import SensorConfig
@@ -95,7 +95,7 @@ class Decoder:
 
     def _heed(self, message: Message) -> None:
         try:
-            notice = Notice.read(message)
+            notice = InputNotice.read(message)
         except Rejected as error:
             self.reject(error)
             return

@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 _MISSING = object()
 
 
-class Reading(NamedTuple):
+class DecodedBlock(NamedTuple):
     block: Block
     seq: object
     channel: object
@@ -56,7 +56,7 @@ class DescribedReader:
         self._is_held = False
         self._is_zone_settled = bool(sensor.time_zone)
 
-    def read(self, message: Message, arrival_ns: int) -> Reading | None:
+    def read(self, message: Message, arrival_ns: int) -> DecodedBlock | None:
         """None if the message is another sensor's. Raises Rejected, and nothing else, if it is unsound."""
         size = sum(map(len, message))
         if size > self.max_bytes:
@@ -70,7 +70,7 @@ class DescribedReader:
         self._is_held = self._sensor.hold and bool(self._sensor.value_fields)
         return reading
 
-    def _reading(self, message: Message, header: Any, payload: bytes | None, arrival_ns: int) -> Reading:
+    def _reading(self, message: Message, header: Any, payload: bytes | None, arrival_ns: int) -> DecodedBlock:
         layout = self._layout
         times, unit = self._times(header)
         rate_hz = lookup(header, layout.rate_field)
@@ -90,7 +90,7 @@ class DescribedReader:
             rate_hz = rate_hz or self._sensor.rate_hz
             t_ns = to_stamps(times.reshape(-1), unit, rate_hz)
             t_ns = t_ns if len(t_ns) == len(data) else spread(int(t_ns[0]), len(data), rate_hz)
-        return Reading(Block(t_ns, data), lookup(header, layout.seq_field), lookup(header, layout.channel_field))
+        return DecodedBlock(Block(t_ns, data), lookup(header, layout.seq_field), lookup(header, layout.channel_field))
 
     def split(self, message: Message) -> tuple[Any, bytes | None]:
         """The parsed header, and the frame of raw values if there is one."""

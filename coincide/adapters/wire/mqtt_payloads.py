@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from coincide.adapters.wire.described import DescribedReader, Reading, takes_text
+from coincide.adapters.wire.described import DecodedBlock, DescribedReader, takes_text
 from coincide.adapters.wire.headers import HeaderCache, lookup, parse_json, parse_msgpack
 from coincide.adapters.wire.limits import Message, Rejected, quoted
 from coincide.config.rig import SensorConfig
@@ -66,7 +66,7 @@ class MqttReader(DescribedReader):
         is_bare = not self._sensor.value_fields and (not isinstance(header, dict) or b"nd" in header)
         return {"data": header} if is_bare else header, None
 
-    def _reading(self, message: Message, header: Any, payload: bytes | None, arrival_ns: int) -> Reading:
+    def _reading(self, message: Message, header: Any, payload: bytes | None, arrival_ns: int) -> DecodedBlock:
         received_ns, age = RECEIPT.unpack(message[1])
         if age == Age.RETAINED:
             raise Rejected("only a retained value has come, which may be of any age. Check that its sender runs", "old")

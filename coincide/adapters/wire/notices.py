@@ -10,7 +10,7 @@ import msgspec
 from coincide.adapters.wire.limits import REJECT_REASONS, Message, Rejected
 
 
-class Notice(msgspec.Struct, frozen=True, omit_defaults=True):
+class InputNotice(msgspec.Struct, frozen=True, omit_defaults=True):
     kind: Literal["up", "down", "rejected", "lost", "channels"]
     """The link works or does not; `count` samples were refused, or never arrived; or the channels are described."""
     problem: str = ""

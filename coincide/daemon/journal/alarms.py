@@ -13,7 +13,7 @@ from msgspec.structs import asdict, replace
 
 from coincide.adapters.journal.history import described
 from coincide.adapters.journal.journal import Journal
-from coincide.adapters.journal.records import RIG, AlarmState, EpisodeRecord, Record, Shelf
+from coincide.adapters.journal.records import RIG, AnnunciatorState, EpisodeRecord, Record, Shelf
 from coincide.fusion.analysis.faults.episodes import Episode, Episodes
 from coincide.fusion.events import Event, EventKind
 from coincide.fusion.values import Tree
@@ -66,7 +66,7 @@ class Alarms:
                 self._open(episode)
             elif number in self._held:
                 known = self._held[number]
-                is_settled = known.is_acknowledged or self.state(known) == AlarmState.SHELVED
+                is_settled = known.is_acknowledged or self.state(known) == AnnunciatorState.SHELVED
                 self._keep(replace(known, **asdict(episode), is_acknowledged=is_settled))
 
     def agree_with(self, status: Tree, t_ns: int) -> None:
@@ -87,7 +87,7 @@ class Alarms:
             message = f"The alarm against {subject or 'the rig'} was raised before the daemon started."
             self.hear(Event(t_ns, _opener(kind), subject or None, message=message, since_ns=since_ns))
 
-    def state(self, episode: EpisodeRecord) -> AlarmState:
+    def state(self, episode: EpisodeRecord) -> AnnunciatorState:
         return episode.state(self._shelves, self._clock())
 
     def standing(self) -> list[EpisodeRecord]:

@@ -6,13 +6,13 @@ from collections.abc import Callable, Collection
 from msgspec import to_builtins
 
 from coincide.adapters.journal.journal import Span
-from coincide.adapters.journal.records import Action, AlarmState, EpisodeRecord, EventRecord
+from coincide.adapters.journal.records import Action, AnnunciatorState, EpisodeRecord, EventRecord
 from coincide.config import RigConfig
 from coincide.config.text import suggestion
 from coincide.daemon.commands import parse_duration
 from coincide.daemon.journal.alarms import Alarms, Unsettled
 from coincide.daemon.journal.keeper import Keeper
-from coincide.daemon.journal.values import Values
+from coincide.daemon.journal.values import ValueKeeper
 from coincide.errors import UserError
 from coincide.fusion.core import Core
 from coincide.fusion.events import Event
@@ -27,7 +27,7 @@ ROWS_TO_FIND_AGAIN = 60
 NS_TO_FIND_AGAIN = 60 * NS_PER_S
 """After a start, the alarm has so many rows and so long to find the faults that the journal holds as raised."""
 
-_WAITING = (AlarmState.UNACKNOWLEDGED, AlarmState.RETURNED, AlarmState.LAPSED_UNACKNOWLEDGED)
+_WAITING = (AnnunciatorState.UNACKNOWLEDGED, AnnunciatorState.RETURNED, AnnunciatorState.LAPSED_UNACKNOWLEDGED)
 _SENSOR_KEYS = {"accept": "sensor", "value": "name", "unvalue": "name"}
 _EPISODE_NUMBER = re.compile(r"#?[0-9]{1,18}")
 
@@ -38,7 +38,7 @@ class Desk:
         self._clock = clock
         self.keeper = keeper
         self.alarms = Alarms(keeper.read_at_start(Unsettled.of), keeper.add, core.channels.units, clock)
-        self.values = Values(keeper, clock)
+        self.values = ValueKeeper(keeper, clock)
         self._sensors: Collection[str] = config.sensors
         self._core = core
         self._armed_at: tuple[int, int] | None = None

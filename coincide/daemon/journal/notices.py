@@ -15,7 +15,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from coincide.adapters.journal.history import MIN_DATED_NS
-from coincide.adapters.journal.records import AlarmState, EpisodeRecord
+from coincide.adapters.journal.records import AnnunciatorState, EpisodeRecord
 from coincide.adapters.live.login import read_secret
 from coincide.config.service import NotifySettings
 from coincide.daemon.journal.alarms import Alarms
@@ -107,9 +107,9 @@ class Notices:
 
     def _is_news(self, episode: EpisodeRecord) -> bool:
         state = self._alarms.state(episode)
-        is_over = state in (AlarmState.RETURNED, AlarmState.LAPSED_UNACKNOWLEDGED)
+        is_over = state in (AnnunciatorState.RETURNED, AnnunciatorState.LAPSED_UNACKNOWLEDGED)
         is_recent = is_over and self._clock() - episode.seen_ns < MAX_AGE_NS
-        return state == AlarmState.UNACKNOWLEDGED or is_recent
+        return state == AnnunciatorState.UNACKNOWLEDGED or is_recent
 
     def _send(self, place: int, episodes: list[EpisodeRecord]) -> bool:
         title, body = notice_of(self._rig, episodes)

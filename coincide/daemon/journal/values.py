@@ -27,7 +27,7 @@ _SIGNS = {"below": "<", "above": ">"}
 log = logging.getLogger(__name__)
 
 
-class Values:
+class ValueKeeper:
     def __init__(self, keeper: Keeper, clock: Callable[[], int]) -> None:
         self.serial = keeper.read_at_start(lambda journal: journal.last_number(ValueRecord))
         """That of the latest change."""

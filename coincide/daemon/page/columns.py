@@ -9,7 +9,7 @@ from coincide.fusion.analysis.readouts.parsing import MAX_CLASSES
 from coincide.fusion.values import Array, Rows
 
 
-class Columns:
+class ChartColumns:
     """A label's text becomes a column `class.NAME.CLASS` for each class: its confidence where it is read, else 0."""
 
     def __init__(self) -> None:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from coincide.daemon.page.columns import Columns, known_mean
+from coincide.daemon.page.columns import ChartColumns, known_mean
 from coincide.daemon.page.tags import TagHistory
 from coincide.daemon.page.trend import Trend
 from coincide.fusion.values import NS_PER_S, Array, Rows, Stamps, Tree
@@ -36,7 +36,7 @@ class PageHistory:
         """Runs of one space and segment, with at least LATEST_ROWS rows once there are that many."""
         self.lately = Trend(sliding=True)
         self.whole = Trend()
-        self.columns = Columns()
+        self.columns = ChartColumns()
         self.tags = TagHistory(self.lately, self.whole)
         self.followed: list[str] = []
         """The columns that the trends have."""

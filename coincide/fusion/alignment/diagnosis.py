@@ -13,7 +13,7 @@ from coincide.fusion.alignment.filters import out_of_reach
 from coincide.fusion.alignment.front_end import MAX_VALUE
 from coincide.fusion.alignment.lead import MAX_WAIT_NS, LeadSelector
 from coincide.fusion.alignment.offsets import OffsetFinder
-from coincide.fusion.alignment.status import Finding
+from coincide.fusion.alignment.status import Diagnosis
 from coincide.fusion.alignment.steps import StepWatch
 from coincide.fusion.alignment.stream import SensorStream
 from coincide.fusion.alignment.tally import MIN_EVIDENCE_SAMPLES, Tally
@@ -38,7 +38,7 @@ class Diagnostics:
     def __init__(
         self, selector: LeadSelector, aligner: Aligner, offsets: OffsetFinder, steps: StepWatch, lead: str | None
     ) -> None:
-        self.findings: dict[str, Finding] = {}
+        self.findings: dict[str, Diagnosis] = {}
         self._selector = selector
         self._aligner = aligner
         self._offsets = offsets
@@ -52,7 +52,7 @@ class Diagnostics:
         self._named_lead = lead
         self._even_period_ns = math.inf
 
-    def review(self, now_ns: int) -> list[Finding]:
+    def review(self, now_ns: int) -> list[Diagnosis]:
         """Renews the findings, and returns those that are new."""
         self._now_ns = now_ns
         for stream, tallies in self._tallies.items():
@@ -85,7 +85,7 @@ class Diagnostics:
             for rule in rules:
                 problem = rule(stream, self._recent[stream])
                 if problem:
-                    self.findings[stream.name] = Finding(problem[0], stream.name, f"{stream.name}: {problem[1]}")
+                    self.findings[stream.name] = Diagnosis(problem[0], stream.name, f"{stream.name}: {problem[1]}")
                     break
 
     def _on_change(self, stream: SensorStream, recent: Tally) -> Problem:

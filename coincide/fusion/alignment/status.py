@@ -11,7 +11,7 @@ from coincide.fusion.values import NS_PER_S, Reception
 SensorState = Literal["waiting", "live", "stale"]
 
 
-class Finding(Struct, frozen=True):
+class Diagnosis(Struct, frozen=True):
     cause: str
     """A short name for the problem, such as `stale` or `wrong-unit`."""
     sensor: str
@@ -105,6 +105,6 @@ class TimelineStatus(Struct, kw_only=True):
     """The sensor whose samples make the tuples."""
     hop_s: float | None
     """The time between tuples, if no sensor leads."""
-    diagnosis: list[Finding]
+    diagnosis: list[Diagnosis]
     """The present problems with the input, each with its remedy."""
     sensors: dict[str, SensorTiming]

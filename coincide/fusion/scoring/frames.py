@@ -6,7 +6,7 @@ import numpy as np
 
 from coincide.fusion import runs
 from coincide.fusion.scoring.features import Features, Scale
-from coincide.fusion.stats.columns import ColumnBuffer, Table
+from coincide.fusion.stats.columns import ColumnBuffer, GrowingTable
 from coincide.fusion.stats.decimation import NO_ROWS
 from coincide.fusion.values import Array, Tuples
 
@@ -64,7 +64,7 @@ class FrameBuffer:
         self._z = ColumnBuffer(first.z)
         self._scales = [_ScaleBuffer(scale) for scale in first.features.scales]
         self._point_rows = ColumnBuffer(first.points.rows)
-        self._points = Table(first.points.columns)
+        self._points = GrowingTable(first.points.columns)
 
     def __len__(self) -> int:
         return len(self._z)

@@ -52,7 +52,7 @@ class ColumnBuffer:
         self._length = count
 
 
-class Table:
+class GrowingTable:
     """Named columns of equal length."""
 
     def __init__(self, rows: Mapping[str, Array] | None = None) -> None:

@@ -26,7 +26,7 @@ QUIET_FLOOR = 0.1
 _TINY = 1e-30
 
 
-class View(NamedTuple):
+class Aspect(NamedTuple):
     """A way of looking at a signal. Each shows matches that the others hide."""
 
     levelled: bool = False
@@ -63,7 +63,7 @@ class Signal:
         widths = np.diff(self._times)[:, None]
         np.cumsum((self._columns[1:] + self._columns[:-1]) * (widths / 2), axis=0, out=self._areas[1:])
 
-    def seen_as(self, view: View) -> "Signal":
+    def seen_as(self, view: Aspect) -> "Signal":
         signal = copy(self)
         signal._levelled = view.levelled
         if view.flow_side and self.is_picture:

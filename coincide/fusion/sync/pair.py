@@ -7,8 +7,8 @@ import numpy as np
 from msgspec.structs import replace
 
 from coincide.fusion.sync.clock_map import ClockMap
-from coincide.fusion.sync.features import Signal, View
-from coincide.fusion.sync.search import MIN_STEPS, RIVAL_SHARE, STEP_RATIO, Scan, search, search_rates
+from coincide.fusion.sync.features import Aspect, Signal
+from coincide.fusion.sync.search import MIN_STEPS, RIVAL_SHARE, STEP_RATIO, MatchScan, search, search_rates
 from coincide.fusion.sync.traces import FLOW_SIDES
 from coincide.fusion.sync.tracking import LIKELY_DRIFT, Track, track
 from coincide.fusion.sync.work import Work
@@ -26,7 +26,7 @@ MAX_RATE_ERROR = 0.01
 
 MAX_LISTED = 6
 
-_Search = Callable[[Signal, Signal, int], Iterator[Scan | None]]
+_Search = Callable[[Signal, Signal, int], Iterator[MatchScan | None]]
 
 
 class Outcome(Term):
@@ -41,7 +41,7 @@ class Outcome(Term):
 
 class Match(NamedTuple):
     outcome: Outcome
-    scan: Scan | None = None
+    scan: MatchScan | None = None
     track: Track | None = None
     fitting_ns: tuple[int, ...] = ()
     """The offsets between which an ambiguous match cannot choose."""
@@ -58,7 +58,7 @@ class Match(NamedTuple):
 
 
 class _Candidate(NamedTuple):
-    scan: Scan
+    scan: MatchScan
     track: Track
 
 
@@ -111,19 +111,19 @@ def match(one: Signal, other: Signal, finest_ns: int = 0, *, any_rate: bool = Fa
     return Match(Outcome.UNRELATED, strongest)
 
 
-def _attempts(one: Signal, other: Signal, any_rate: bool) -> list[tuple[_Search, View]]:
+def _attempts(one: Signal, other: Signal, any_rate: bool) -> list[tuple[_Search, Aspect]]:
     coarse, fine = FLOW_SIDES
-    views = [View(), View(levelled=True)]
+    views = [Aspect(), Aspect(levelled=True)]
     if one.is_picture or other.is_picture:
         # The loudest movements are those of the camera itself, and only the coarse picture can follow them.
-        views += [View(levelled=True, flow_side=fine), View(flow_side=coarse)]
-    attempts: list[tuple[_Search, View]] = [(search, view) for view in views]
+        views += [Aspect(levelled=True, flow_side=fine), Aspect(flow_side=coarse)]
+    attempts: list[tuple[_Search, Aspect]] = [(search, view) for view in views]
     if any_rate:
-        attempts.append((search_rates, View(levelled=True, flow_side=fine)))
+        attempts.append((search_rates, Aspect(levelled=True, flow_side=fine)))
     return attempts
 
 
-def _explains(known: Track, scan: Scan) -> bool:
+def _explains(known: Track, scan: MatchScan) -> bool:
     """Whether the scan's peak lies where the track runs, somewhere in the scan's stretch."""
     t_ns = np.linspace(*scan.span_ns, 33).astype(np.int64)
     distances_ns = np.abs(known.clock(t_ns) - t_ns - scan.offset_ns)
@@ -144,7 +144,7 @@ def _choose(candidates: list[_Candidate]) -> Match:
     return Match(Outcome.FOUND, *longest)
 
 
-def _refine(one: Signal, other: Signal, scan: Scan, finest_ns: int) -> Work[Track | None]:
+def _refine(one: Signal, other: Signal, scan: MatchScan, finest_ns: int) -> Work[Track | None]:
     """Follows a scan's peak through the whole overlap, and then at ever finer steps."""
     slope_error = LIKELY_DRIFT if scan.ratio == 1 else MAX_RATE_ERROR / 2
     rough = ClockMap(sum(scan.span_ns) // 2, scan.offset_ns, scan.ratio - 1, slope_error=slope_error)
@@ -171,7 +171,7 @@ def _refine(one: Signal, other: Signal, scan: Scan, finest_ns: int) -> Work[Trac
     return best._replace(clock=replace(best.clock, error_ns=max(best.clock.error_ns, doubt_ns)))
 
 
-def _growing_spans(one: Signal, other: Signal, scan: Scan) -> Iterator[tuple[int, int]]:
+def _growing_spans(one: Signal, other: Signal, scan: MatchScan) -> Iterator[tuple[int, int]]:
     """From the stretch that was searched to the whole, since each one's drift says where to look in the next."""
     first_ns = max(other.start_ns, one.start_ns - scan.offset_ns)
     last_ns = min(other.stop_ns, one.stop_ns - scan.offset_ns)

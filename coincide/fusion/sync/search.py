@@ -44,7 +44,7 @@ _NOMINAL_RATIOS = (30 / 25, 30 / 24, 128 / 100, 2.0)
 RATE_RATIOS = [float(ratio**sign) for ratio in (*_NEAR_RATIOS, *_NOMINAL_RATIOS) for sign in (1, -1)]
 
 
-class Scan(NamedTuple):
+class MatchScan(NamedTuple):
     """The match of one stretch at every lag."""
 
     first_ns: int
@@ -78,7 +78,7 @@ class Scan(NamedTuple):
         """The signals plainly match, and best at one lag. That will do for the strongest scan, if none is sure."""
         return self.evidence >= 2 * MIN_EVIDENCE and self.rival <= MAX_LIKELY_RIVAL
 
-    def reversed(self) -> "Scan":
+    def reversed(self) -> "MatchScan":
         """With the two signals exchanged."""
         middle_ns = sum(self.span_ns) // 2 + self.offset_ns
         half_ns = round((self.span_ns[1] - self.span_ns[0]) * self.ratio / 2)
@@ -96,7 +96,7 @@ class Scan(NamedTuple):
         return [self.first_ns + peak * self.step_ns for peak in peaks.tolist()]
 
 
-def search(one: Signal, other: Signal, finest_ns: int) -> Iterator[Scan | None]:
+def search(one: Signal, other: Signal, finest_ns: int) -> Iterator[MatchScan | None]:
     """A scan of each probe at each step, the cheapest first. None is a pause."""
     swapped = other.duration_ns > one.duration_ns
     long, short = (other, one) if swapped else (one, other)
@@ -113,7 +113,7 @@ def search(one: Signal, other: Signal, finest_ns: int) -> Iterator[Scan | None]:
             yield scan.reversed() if swapped else scan
 
 
-def search_rates(one: Signal, other: Signal, finest_ns: int) -> Iterator[Scan | None]:
+def search_rates(one: Signal, other: Signal, finest_ns: int) -> Iterator[MatchScan | None]:
     """The same for a sensor whose stated rate is wrong. Each scan is of the ratio of rates that fits its probe best."""
     swapped = other.duration_ns > one.duration_ns
     long, short = (other, one) if swapped else (one, other)
@@ -151,7 +151,7 @@ class _Probe(NamedTuple):
     """Seconds of the longer signal's clock, for each of its own."""
 
 
-def _judge(x: Array, x_start_ns: int, probe: _Probe, scores: Array, *, always_test: bool) -> Work[Scan]:
+def _judge(x: Array, x_start_ns: int, probe: _Probe, scores: Array, *, always_test: bool) -> Work[MatchScan]:
     best = int(scores.argmax())
     rivals = np.concatenate([scores[: max(0, best - PEAK_STEPS)], scores[best + PEAK_STEPS + 1 :]])
     rival = float(rivals.max() / scores[best]) if scores[best] > 0 else 1.0
@@ -164,7 +164,7 @@ def _judge(x: Array, x_start_ns: int, probe: _Probe, scores: Array, *, always_te
     first_middle_ns = x_start_ns - (count - 1) * probe.step_ns + count * probe.step_ns // 2
     first_ns = first_middle_ns - (probe.start_ns + length_ns // 2)
     span_ns = probe.start_ns, probe.start_ns + length_ns
-    return Scan(first_ns, probe.step_ns, scores, span_ns, rival, found, probe.ratio)
+    return MatchScan(first_ns, probe.step_ns, scores, span_ns, rival, found, probe.ratio)
 
 
 def _whole(signal: Signal, step_ns: int) -> Array:

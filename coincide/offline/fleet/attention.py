@@ -32,7 +32,7 @@ class Need(StrEnum):
 
 
 @dataclass(frozen=True, slots=True)
-class Standing:
+class RigDigest:
     """All that the fleet keeps of a rig. Its size does not depend on the recording."""
 
     rig: str
@@ -47,23 +47,23 @@ class Standing:
     """The recording in equal cells: `a` for one with an alarm in it, `n` for novelty, and otherwise a space."""
 
 
-def ranked(standings: Iterable[Standing]) -> list[Standing]:
+def ranked(standings: Iterable[RigDigest]) -> list[RigDigest]:
     needs = list(Need)
     return sorted(standings, key=lambda standing: (needs.index(standing.need), -standing.alarm_s, -standing.novel_s))
 
 
-def failed(rig: str, reason: str) -> Standing:
-    return Standing(rig, Need.FAILED, reason[:MAX_REASON_CHARACTERS])
+def failed(rig: str, reason: str) -> RigDigest:
+    return RigDigest(rig, Need.FAILED, reason[:MAX_REASON_CHARACTERS])
 
 
-def standing_of(rig: str, summary: Tree, episodes: Sequence[Episode], receipt: Receipt) -> Standing:
+def standing_of(rig: str, summary: Tree, episodes: Sequence[Episode], receipt: Receipt) -> RigDigest:
     end_ns = max(sensor["newest_ns"] for sensor in summary["sensors"].values() if sensor["newest_ns"] is not None)
     alarms = [episode for episode in episodes if episode.kind == EventKind.DISAGREES]
     novelties = [episode for episode in episodes if episode.kind == EventKind.NOVEL]
     reasons = _reasons(summary, alarms, novelties)
     alarm_spans = _spans(alarms, end_ns)
     novel_spans = _spans(novelties, end_ns)
-    return Standing(
+    return RigDigest(
         rig,
         need=reasons[0][0],
         reason=" ".join(sentence for _, sentence in reasons)[:MAX_REASON_CHARACTERS],

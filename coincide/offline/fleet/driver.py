@@ -16,7 +16,7 @@ from coincide.adapters.results import rows_file, text_file
 from coincide.errors import UserError
 from coincide.offline.alarms import episode_columns, episodes_in, listed
 from coincide.offline.fleet import attention, report
-from coincide.offline.fleet.attention import Standing
+from coincide.offline.fleet.attention import RigDigest
 from coincide.offline.fleet.executors import Say, outcomes
 from coincide.offline.fleet.orders import Order, Plan, fingerprint_of_plan, fingerprint_of_rig
 from coincide.offline.fleet.rigs import rigs_in
@@ -27,7 +27,7 @@ RANKING_BATCH_RIGS = 256
 
 def run_fleet(
     folder: Path, out: Path, plan: Plan, open_executor: Callable[[Say], AbstractContextManager[Executor]]
-) -> list[Standing]:
+) -> list[RigDigest]:
     """The rigs, the most pressing first."""
     if folder.resolve() == out.resolve() or folder.resolve().is_relative_to((out / "rigs").resolve()):
         raise UserError(f"--out {out} would put results among the recordings in {folder}. Give another folder.")
@@ -91,7 +91,7 @@ def _replay(orders: Mapping[str, Order], executor: Executor) -> dict[str, str]:
     return failures
 
 
-def _gather(orders: Mapping[str, Order], failures: Mapping[str, str], episodes_path: Path) -> list[Standing]:
+def _gather(orders: Mapping[str, Order], failures: Mapping[str, str], episodes_path: Path) -> list[RigDigest]:
     """Writes every rig's episodes into one table, in the order of the rigs' names."""
     standings = []
     with rows_file(episodes_path, {"rig": np.array([], str), **episode_columns([])}) as write:

@@ -12,7 +12,7 @@ import numpy as np
 from coincide.adapters.results import Columns
 from coincide.adapters.times import moment
 from coincide.daemon.page.document import page_style
-from coincide.offline.fleet.attention import STRIP_CELLS, Need, Standing
+from coincide.offline.fleet.attention import STRIP_CELLS, Need, RigDigest
 from coincide.text import printable
 
 MAX_RIGS_ON_THE_PAGE = 1000
@@ -45,12 +45,12 @@ svg { display: block; width: 100%; height: 14px; margin-top: 3px; border-radius:
 """
 
 
-def ranking_columns(standings: Sequence[Standing]) -> Columns:
+def ranking_columns(standings: Sequence[RigDigest]) -> Columns:
     keys = ("rig", "need", "alarms", "alarm_s", "novel_s", "rows", "reason")
     return {key: np.array([getattr(standing, key) for standing in standings]) for key in keys}
 
 
-def closing_words(standings: Sequence[Standing]) -> str:
+def closing_words(standings: Sequence[RigDigest]) -> str:
     """Every rig that failed is named."""
     needy = [standing for standing in standings[:MAX_RIGS_IN_WORDS] if standing.need != Need.NONE]
     needy += [standing for standing in standings[MAX_RIGS_IN_WORDS:] if standing.need == Need.FAILED]
@@ -60,7 +60,7 @@ def closing_words(standings: Sequence[Standing]) -> str:
     return "\n".join(map(printable, lines))
 
 
-def document(standings: Sequence[Standing], source: str, page_of_a_rig: str) -> str:
+def document(standings: Sequence[RigDigest], source: str, page_of_a_rig: str) -> str:
     """`page_of_a_rig` is the name of the file in a rig's folder to which its name leads."""
     counts = Counter(standing.need for standing in standings)
     pressing = counts[Need.ALARM] + counts[Need.FAILED] + counts[Need.UNWATCHED]
@@ -102,7 +102,7 @@ def document(standings: Sequence[Standing], source: str, page_of_a_rig: str) -> 
 """
 
 
-def _row(standing: Standing, page_of_a_rig: str) -> str:
+def _row(standing: RigDigest, page_of_a_rig: str) -> str:
     name = _text(standing.rig)
     if standing.need != Need.FAILED:
         name = f'<a href="rigs/{quote(standing.rig, safe="")}/{page_of_a_rig}">{name}</a>'
@@ -112,7 +112,7 @@ def _row(standing: Standing, page_of_a_rig: str) -> str:
     return "<tr>" + "".join(f"<td>{cell}</td>" for cell in cells) + "</tr>"
 
 
-def _timeline(standing: Standing) -> str:
+def _timeline(standing: RigDigest) -> str:
     if not standing.span_ns:
         return ""
     runs = re.finditer("a+|n+", standing.strip)

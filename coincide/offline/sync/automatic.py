@@ -8,7 +8,7 @@ from functools import partial
 from msgspec import to_builtins
 
 from coincide.adapters.recordings import Recording, Source
-from coincide.fusion.alignment.status import Finding
+from coincide.fusion.alignment.status import Diagnosis
 from coincide.fusion.events import Event, EventKind
 from coincide.fusion.sync.clock_map import ClockMap
 from coincide.fusion.values import NS_PER_S, Block, Tree, to_ns
@@ -63,7 +63,7 @@ class MeasuredRecording(Recording):
             elif sensor["offset_estimate_s"] is None:
                 guess = " The offset in use is only a guess." if sensor["offset_s"] else ""
                 others = [f for f in summary["diagnosis"] if (f["cause"], f["sensor"]) != ("offset-unknown", name)]
-                finding = Finding("offset-unknown", name, f"{name}: {refusal(link)}{guess}")
+                finding = Diagnosis("offset-unknown", name, f"{name}: {refusal(link)}{guess}")
                 summary["diagnosis"] = [*others, to_builtins(finding)]
 
 

@@ -19,7 +19,7 @@ Device = tuple[str, ...]
 """Sensors that share a clock."""
 
 
-class Link(NamedTuple):
+class ClockLink(NamedTuple):
     """The comparison of a sensor with one that is already on the first clock."""
 
     sensor: str
@@ -37,7 +37,7 @@ class Link(NamedTuple):
 class Solution:
     reference: Device
     signals: Mapping[str, Signal]
-    links: dict[Device, list[Link]] = field(default_factory=dict)
+    links: dict[Device, list[ClockLink]] = field(default_factory=dict)
     """For every other device, the best first."""
 
     @property
@@ -49,7 +49,7 @@ class Solution:
         found = {name: links[0].clock for device, links in self.links.items() if links[0].clock for name in device}
         return dict.fromkeys(self.reference, ClockMap()) | found
 
-    def conflicts(self, device: Device) -> list[tuple[Link, int]]:
+    def conflicts(self, device: Device) -> list[tuple[ClockLink, int]]:
         """The other pairs whose offset differs from the best's by more than their errors allow, and by how much."""
         best, *others = self.links[device]
         conflicts = []
@@ -88,8 +88,8 @@ def _with_sound(device: Device, signals: Mapping[str, Signal]) -> list[str]:
     return [*device, *(sound_of(name) for name in device if sound_of(name) in signals)]
 
 
-def _link(signals: Mapping[str, Signal], sensor: str, via: str, onwards: ClockMap) -> Link:
+def _link(signals: Mapping[str, Signal], sensor: str, via: str, onwards: ClockMap) -> ClockLink:
     if sensor not in signals or via not in signals:
-        return Link(sensor, via, Match(Outcome.SHORT), None)
+        return ClockLink(sensor, via, Match(Outcome.SHORT), None)
     found = finish(match(signals[via], signals[sensor], any_rate=True))
-    return Link(sensor, via, found, found.track.clock.then(onwards) if found.track else None)
+    return ClockLink(sensor, via, found, found.track.clock.then(onwards) if found.track else None)

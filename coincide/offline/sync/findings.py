@@ -13,7 +13,7 @@ from coincide.fusion.sync.clock_map import ClockMap
 from coincide.fusion.sync.pair import Outcome
 from coincide.fusion.sync.tracking import LIKELY_DRIFT, Track
 from coincide.fusion.values import NS_PER_S, Tree
-from coincide.offline.sync.devices import Device, Link, Solution
+from coincide.offline.sync.devices import ClockLink, Device, Solution
 
 SUMMARY_VERSION = 1
 CLEAR_SIGMAS = 3.0
@@ -102,7 +102,7 @@ def _rate_words(sensor: str, clock: ClockMap, period_ns: int) -> list[str]:
     ]
 
 
-def refusal(link: Link) -> str:
+def refusal(link: ClockLink) -> str:
     return f"no offset to {link.via}: {link.match.reason}. {_REMEDIES[link.match.outcome]}"
 
 

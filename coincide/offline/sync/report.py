@@ -7,7 +7,7 @@ import numpy as np
 
 from coincide.fusion.sync.clock_map import ClockMap
 from coincide.fusion.sync.features import Signal
-from coincide.fusion.sync.search import Scan
+from coincide.fusion.sync.search import MatchScan
 from coincide.fusion.sync.tracking import Track
 from coincide.fusion.values import NS_PER_S, Array, Stamps
 from coincide.offline.sync.devices import Device, Solution
@@ -91,7 +91,7 @@ def _section(solution: Solution, device: Device) -> list[str]:
     return parts
 
 
-def _peaks(scan: Scan, base_ns: int) -> Curve:
+def _peaks(scan: MatchScan, base_ns: int) -> Curve:
     """The highest score of each group of lags, so that no peak is lost."""
     groups = np.array_split(np.arange(len(scan.scores)), min(len(scan.scores), 2 * POINTS))
     tops = np.array([group[scan.scores[group].argmax()] for group in groups])

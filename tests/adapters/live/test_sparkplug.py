@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from coincide.adapters.live.inbox import Inbox
-from coincide.adapters.live.sparkplug import SparkplugHost, Tag
+from coincide.adapters.live.sparkplug import MetricAddress, SparkplugHost
 from coincide.adapters.live.sparkplug_payloads import MAX_PAYLOAD_BYTES
 from coincide.adapters.live.sparkplug_survey import SparkplugSurvey
 from coincide.adapters.wire.topic_router import TopicRouter
@@ -30,7 +30,10 @@ class Plant(Kept):
             Inbox(config.sensors, 1 << 20, lambda: None),
             TopicRouter(["a"], config, self.reception),
         )
-        self.host, self.a = SparkplugHost({"a": Tag.of("a", config.sensors["a"])}, self.inbox), self.reception["a"]
+        self.host, self.a = (
+            SparkplugHost({"a": MetricAddress.of("a", config.sensors["a"])}, self.inbox),
+            self.reception["a"],
+        )
 
     def hear(self, kind, raw, device="pump", is_retained=False):
         topic = f"spBv1.0/plant/{kind}/edge" + (f"/{device}" if kind[0] == "D" else "")

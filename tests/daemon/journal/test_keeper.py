@@ -11,7 +11,7 @@ from coincide.adapters.journal.journal import Journal, Span
 from coincide.config import RigConfig
 from coincide.daemon.journal import keeper as keeping
 from coincide.daemon.journal.keeper import Keeper
-from coincide.daemon.journal.values import Values
+from coincide.daemon.journal.values import ValueKeeper
 from coincide.errors import UserError
 from coincide.fusion.analysis.readouts.status import Entry
 from coincide.fusion.stored.readouts import ValueChange
@@ -93,14 +93,14 @@ async def test_a_later_releases_journal_is_left_alone_and_nothing_is_called_save
 async def test_a_checkpoint_gives_its_values_once_and_gets_the_changes_that_came_after_it(start):
     held = [Entry(at(1), 0.1 + 0.2, "used"), Entry(at(2), 0.5, "below"), Entry(at(3), [1.0, 2.0], "wild")]
     with start() as keeper:
-        values = Values(keeper, lambda: 0)
+        values = ValueKeeper(keeper, lambda: 0)
         values.adopt("lab", held)
         saved_serial = values.serial
         later = [ValueChange("lab", at(4), ["7"]), ValueChange("lab", at(5), ["8"]), ValueChange("lab", at(5), None)]
         later += [ValueChange("lab", at(6), ["9"]), ValueChange("lab", at(6), None, is_withdrawn=True)]
         values.hear(later)
     with start() as keeper:
-        values = Values(keeper, lambda: 0)
+        values = ValueKeeper(keeper, lambda: 0)
         assert await values.changes_after(saved_serial) == later
         values.adopt("lab", held)
         assert [each.value for each in await values_in(keeper)] == ["0.30000000000000004", "<0.5", "1.0,2.0", "7"]

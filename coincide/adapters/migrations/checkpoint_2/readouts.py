@@ -3,7 +3,7 @@
 import numpy as np
 
 from coincide.adapters.migrations.checkpoint_2.rig import feature_places, is_unmoved
-from coincide.fusion.analysis.readouts.feature_rows import Columns
+from coincide.fusion.analysis.readouts.feature_rows import FeatureColumns
 from coincide.fusion.analysis.readouts.lags import EDGES, WIDTHS
 from coincide.fusion.analysis.readouts.moments import without_inputs
 from coincide.fusion.analysis.readouts.training_data import packed
@@ -90,7 +90,7 @@ def _lags(features: Array, schema: Schema) -> Array:
     conditional mean of a random walk that runs backwards from the present reading.
     """
     layout = schema.features
-    columns = Columns.of(layout)
+    columns = FeatureColumns.of(layout)
     ages = np.arange(SPANS[-1])
     present = features[:, columns.span == 1]
     sums = []

@@ -10,7 +10,7 @@ import polars as pl
 from coincide.adapters.recordings.spool import Spool, Spooled
 from coincide.adapters.recordings.tables import numbers
 from coincide.adapters.recordings.tables.clock import TableClock
-from coincide.adapters.recordings.tables.survey import BAD_QUALITY, MIN_GOOD_QUALITY, Survey
+from coincide.adapters.recordings.tables.survey import BAD_QUALITY, MIN_GOOD_QUALITY, ColumnSurvey
 from coincide.adapters.recordings.tables.table import Column, Table
 from coincide.adapters.recordings.tables.tags import Tags
 
@@ -19,7 +19,7 @@ NO_TIME = -(2**63)
 BAD_TIME = NO_TIME + 1
 
 
-class Fault(IntEnum):
+class CellFault(IntEnum):
     """Why a cell that is filled gives no plain value. For the last two, its value is the limit."""
 
     WORD = 1
@@ -30,12 +30,12 @@ class Fault(IntEnum):
     ABOVE_LIMIT = 6
 
 
-class Batch(NamedTuple):
+class RowBatch(NamedTuple):
     times: Spooled
     """The line, then each clock's stamps and their later readings."""
     values: Spooled
     faults: Spooled | None
-    examples: dict[tuple[int, Fault], str]
+    examples: dict[tuple[int, CellFault], str]
     """The first cell of a column with that fault, and its line."""
     rows: dict[str | None, slice]
     """Of each tag."""
@@ -44,12 +44,12 @@ class Batch(NamedTuple):
 
 def batches_of(
     table: Table,
-    survey: Survey,
+    survey: ColumnSurvey,
     tags: Tags,
     clocks: Sequence[TableClock],
     columns: Sequence[Column],
     as_text: bool,
-) -> Iterator[Batch]:
+) -> Iterator[RowBatch]:
     spool = Spool()
     marks = {column: column.mark for column in columns}
     for frame, left_out in table.frames():
@@ -62,14 +62,14 @@ def batches_of(
         times = [frame["line"], *(t_ns for clock in clocks for t_ns in _stamps(frame, clock, survey))]
         stamps = Spooled(spool, np.array([column.to_numpy() for column in times], np.int64))
         if as_text:
-            yield Batch(stamps, Spooled(spool, _texts(frame, columns)), None, {}, rows, left_out)
+            yield RowBatch(stamps, Spooled(spool, _texts(frame, columns)), None, {}, rows, left_out)
         else:
             parsed = _Numbers(frame, marks, survey)
             faults = Spooled(spool, parsed.faults) if parsed.faults.any() else None
-            yield Batch(stamps, Spooled(spool, parsed.values), faults, parsed.examples, rows, left_out)
+            yield RowBatch(stamps, Spooled(spool, parsed.values), faults, parsed.examples, rows, left_out)
 
 
-def _stamps(frame: pl.DataFrame, clock: TableClock, survey: Survey) -> list[pl.Series]:
+def _stamps(frame: pl.DataFrame, clock: TableClock, survey: ColumnSurvey) -> list[pl.Series]:
     """The early and the late reading of each row's time. Where rows are counted, 0 marks those that take a turn."""
     axis = clock.axis
     if not clock.rate_hz:
@@ -97,12 +97,12 @@ def _texts(frame: pl.DataFrame, columns: Sequence[Column]) -> np.ndarray:
 class _Numbers:
     """The numbers of one frame, with a row for each column. A decimal mark that was unknown is learned on the way."""
 
-    def __init__(self, frame: pl.DataFrame, marks: dict[Column, str | None], survey: Survey) -> None:
+    def __init__(self, frame: pl.DataFrame, marks: dict[Column, str | None], survey: ColumnSurvey) -> None:
         self._lines = frame["line"]
         quick = frame.select(pl.col(column.key for column in marks).cast(pl.Float64, strict=False))
         self.values = quick.to_numpy(writable=True).T if marks else np.empty((0, len(frame)))
         self.faults = np.zeros(self.values.shape, np.uint8)
-        self.examples: dict[tuple[int, Fault], str] = {}
+        self.examples: dict[tuple[int, CellFault], str] = {}
         for position, (column, mark) in enumerate(marks.items()):
             cells = frame[column.key]
             if cells.dtype == pl.String and (mark == "," or quick[column.key].null_count() > cells.null_count()):
@@ -114,7 +114,7 @@ class _Numbers:
             is_low = cells.cast(pl.Float64, strict=False) < MIN_GOOD_QUALITY
             is_bad = is_low if quality in survey.numeric else cells.str.contains(BAD_QUALITY)
             for position in (position for position, column in enumerate(marks) if column in judged):
-                self._blame(position, is_bad, cells, Fault.BAD_QUALITY)
+                self._blame(position, is_bad, cells, CellFault.BAD_QUALITY)
 
     def _respell(self, position: int, cells: pl.Series, mark: str | None) -> None:
         floats = numbers.floats(cells, mark)
@@ -125,16 +125,16 @@ class _Numbers:
             bounds = numbers.floats(limits["number"], mark)
             is_below = limits["side"].is_in(["<", "\u2264"])
             is_word &= bounds.is_null()
-            self._blame(position, is_word, cells, Fault.WORD)
-            self._blame(position, is_word & cells.str.contains(r"^\W?[0-9]"), cells, Fault.GARBLED)
-            self._blame(position, bounds.is_not_null() & is_below, cells, Fault.BELOW_LIMIT)
-            self._blame(position, bounds.is_not_null() & ~is_below, cells, Fault.ABOVE_LIMIT)
+            self._blame(position, is_word, cells, CellFault.WORD)
+            self._blame(position, is_word & cells.str.contains(r"^\W?[0-9]"), cells, CellFault.GARBLED)
+            self._blame(position, bounds.is_not_null() & is_below, cells, CellFault.BELOW_LIMIT)
+            self._blame(position, bounds.is_not_null() & ~is_below, cells, CellFault.ABOVE_LIMIT)
             self.values[position] = floats.fill_null(bounds).to_numpy()
         if not mark:
             is_ambiguous = cells.str.strip_chars_start("<> ").str.contains(numbers.COMMA_EITHER_WAY)
-            self._blame(position, is_ambiguous, cells, Fault.AMBIGUOUS)
+            self._blame(position, is_ambiguous, cells, CellFault.AMBIGUOUS)
 
-    def _blame(self, position: int, is_faulty: pl.Series, cells: pl.Series, fault: Fault) -> None:
+    def _blame(self, position: int, is_faulty: pl.Series, cells: pl.Series, fault: CellFault) -> None:
         rows = is_faulty.arg_true()
         if len(rows):
             self.values[position, rows.to_numpy()] = np.nan

@@ -7,10 +7,10 @@ from coincide.adapters.recordings import pictures
 from coincide.adapters.recordings.spool import Shared
 from coincide.adapters.recordings.stream import Request
 from coincide.adapters.recordings.tables.axis import Axis
-from coincide.adapters.recordings.tables.batches import Batch, batches_of
+from coincide.adapters.recordings.tables.batches import RowBatch, batches_of
 from coincide.adapters.recordings.tables.clock import TableClock
 from coincide.adapters.recordings.tables.reading import Reading
-from coincide.adapters.recordings.tables.survey import Survey
+from coincide.adapters.recordings.tables.survey import ColumnSurvey
 from coincide.adapters.recordings.tables.table import Column, Table
 from coincide.adapters.recordings.tables.tags import tags_in
 from coincide.adapters.recordings.tables.time_choice import TimeChoice, chosen_time
@@ -29,11 +29,11 @@ class TableReader:
         self._table = table
         self._path = path
         self._times = TimeColumns(table)
-        self._survey = Survey(table, self._times, settings.missing)
+        self._survey = ColumnSurvey(table, self._times, settings.missing)
         self.tags = tags_in(table, self._survey, settings.tag_column)
         self.is_long = len(self.tags.found) > 1
         self._choices: dict[object, TimeChoice] = {}
-        self._passes: dict[object, tuple[list[TableClock], Shared[Batch]]] = {}
+        self._passes: dict[object, tuple[list[TableClock], Shared[RowBatch]]] = {}
 
     def signals(self, settings: SensorConfig) -> list[tuple[int, ...]]:
         """The pictures, or else the numbers, or else the text: those of each time axis."""
@@ -64,7 +64,7 @@ class TableReader:
         parsed = columns if as_text else self._survey.numeric + self._survey.dead
         clocks, batches = self._pass(settings, parsed, as_text)
         self._describe(tag, columns, clocks[axis], request)
-        ordered: Iterable[Batch] = list(batches)[::-1] if clocks[0].runs_backwards else batches
+        ordered: Iterable[RowBatch] = list(batches)[::-1] if clocks[0].runs_backwards else batches
         reading = Reading(name, clocks[axis], request)
         for block in reading.blocks(ordered, tag, axis, list(map(parsed.index, columns))):
             request.notes.is_local = clocks[axis].is_local
@@ -112,7 +112,7 @@ class TableReader:
 
     def _pass(
         self, settings: SensorConfig, columns: list[Column], as_text: bool
-    ) -> tuple[list[TableClock], Shared[Batch]]:
+    ) -> tuple[list[TableClock], Shared[RowBatch]]:
         choice = self._choice(settings)
         if choice.is_refused:
             raise UserError(choice.doubt)

@@ -13,7 +13,7 @@ import numpy as np
 from coincide.adapters.moments import MINUTE_NS
 from coincide.adapters.recordings.stream import NO_VALUE, Request, block_length, counted_stamps
 from coincide.adapters.recordings.tables import numbers
-from coincide.adapters.recordings.tables.batches import BAD_TIME, NO_TIME, Batch, Fault
+from coincide.adapters.recordings.tables.batches import BAD_TIME, NO_TIME, CellFault, RowBatch
 from coincide.adapters.recordings.tables.clock import TableClock
 from coincide.adapters.recordings.tables.mending import MissingCodes, Unwrapper
 from coincide.adapters.recordings.tables.rounding import Unrounder
@@ -29,13 +29,13 @@ MAX_ROUNDING_NS = MINUTE_NS
 """Spreadsheets round stamps to the minute. Rows that share an hour or a day have their time in some other column."""
 
 _REMARKS = {
-    Fault.WORD: ("text", "hold no number"),
-    Fault.GARBLED: ("garbled", "hold no clear number"),
-    Fault.BAD_QUALITY: ("quality", "are marked as bad"),
-    Fault.BELOW_LIMIT: ("below", "hold only an upper limit"),
-    Fault.ABOVE_LIMIT: ("above", "hold only a lower limit"),
+    CellFault.WORD: ("text", "hold no number"),
+    CellFault.GARBLED: ("garbled", "hold no clear number"),
+    CellFault.BAD_QUALITY: ("quality", "are marked as bad"),
+    CellFault.BELOW_LIMIT: ("below", "hold only an upper limit"),
+    CellFault.ABOVE_LIMIT: ("above", "hold only a lower limit"),
 }
-_SIDES = {Fault.BELOW_LIMIT: "<", Fault.ABOVE_LIMIT: ">"}
+_SIDES = {CellFault.BELOW_LIMIT: "<", CellFault.ABOVE_LIMIT: ">"}
 
 
 class Reading:
@@ -53,13 +53,15 @@ class Reading:
         is_trusted = settings.time_column or not self._is_input
         self._unrounder = Unrounder(remarks, math.inf if is_trusted else MAX_ROUNDING_NS)
         self._codes = MissingCodes(settings.missing or () if settings.role == "label" else settings.missing, remarks)
-        self._faults: Counter[Fault] = Counter()
+        self._faults: Counter[CellFault] = Counter()
         self._timed_rows = 0
         self._samples_given = 0
         self._unreadable = 0
         self._first_unreadable = 0
 
-    def blocks(self, batches: Iterable[Batch], tag: str | None, axis: int, columns: Sequence[int]) -> Iterator[Block]:
+    def blocks(
+        self, batches: Iterable[RowBatch], tag: str | None, axis: int, columns: Sequence[int]
+    ) -> Iterator[Block]:
         """`axis` and `columns` are positions in a batch."""
         rest = None
         for batch in batches:
@@ -95,7 +97,7 @@ class Reading:
             )
         return block
 
-    def _samples(self, batch: Batch, rows: slice, axis: int, columns: Sequence[int]) -> tuple[Stamps, Array]:
+    def _samples(self, batch: RowBatch, rows: slice, axis: int, columns: Sequence[int]) -> tuple[Stamps, Array]:
         lines, t_ns, late_ns = (batch.times.row(index, rows) for index in (0, 1 + 2 * axis, 2 + 2 * axis))
         is_timed = t_ns > BAD_TIME
         self._timed_rows += int(is_timed.sum())
@@ -106,7 +108,7 @@ class Reading:
         t_ns = self._stamps(t_ns[is_timed], late_ns[is_timed], lines[is_timed])
         return t_ns[is_filled[is_timed]], data.compress(is_timed & is_filled, axis=0)
 
-    def _values(self, batch: Batch, rows: slice, columns: Sequence[int], is_timed: Array) -> tuple[Array, Array]:
+    def _values(self, batch: RowBatch, rows: slice, columns: Sequence[int], is_timed: Array) -> tuple[Array, Array]:
         """The data as (rows, columns), and which rows have any."""
         shape = len(columns), len(is_timed)
         data = np.array([batch.values.row(index, rows) for index in columns]).reshape(shape).T
@@ -154,14 +156,14 @@ class Reading:
             "time, or too many or too few cells. Mend them, or name another --time-column."
         )
 
-    def _note_faults(self, batch: Batch, index: int, faults: Array, width: int) -> None:
-        for fault in map(Fault, np.unique(faults[faults > 0])):
+    def _note_faults(self, batch: RowBatch, index: int, faults: Array, width: int) -> None:
+        for fault in map(CellFault, np.unique(faults[faults > 0])):
             self._faults[fault] += int((faults == fault).sum())
             example = batch.examples[index, fault]
             is_common = self._faults[fault] > MAX_FAULTY_ROWS + MAX_FAULTY_SHARE * self._timed_rows * width
-            if fault == Fault.AMBIGUOUS:
+            if fault == CellFault.AMBIGUOUS:
                 raise numbers.doubt(f"{self._name}, {example}")
-            if fault == Fault.GARBLED and is_common:
+            if fault == CellFault.GARBLED and is_common:
                 raise UserError(
                     f"{self._name}, {example} and many more cells are no clear numbers. Mend or empty them. "
                     "If a cell holds several fields, put one delimiter between all of them."

@@ -28,7 +28,7 @@ _COUNTER_WORDS |= {"no", "nr", "number"}
 _CALENDAR_NAME = re.compile("|".join(CALENDAR_NAMES.values()))
 
 
-class Survey:
+class ColumnSurvey:
     """Reads the whole file only where its first rows leave a doubt. `missing` are the user's codes for a gap."""
 
     def __init__(self, table: Table, times: TimeColumns, missing: Sequence[float] | None) -> None:

@@ -9,7 +9,7 @@ from itertools import pairwise
 
 from coincide.adapters.recordings.names import closest_matches
 from coincide.adapters.recordings.tables.interleaving import BRISK_SHARE, interleaves
-from coincide.adapters.recordings.tables.survey import Survey
+from coincide.adapters.recordings.tables.survey import ColumnSurvey
 from coincide.adapters.recordings.tables.table import MIN_REGULAR_SHARE, MIN_TURNS, Column, Table
 from coincide.config.text import suggestion
 from coincide.errors import UserError
@@ -33,7 +33,7 @@ _DEVICE = re.compile(
 """Fits the words of a name that no reading has. A column of numbers called `sensor` or `signal` may well be one."""
 
 
-def tag_columns(table: Table, survey: Survey, wanted: str | None) -> list[Column]:
+def tag_columns(table: Table, survey: ColumnSurvey, wanted: str | None) -> list[Column]:
     """Empty for a wide table. `wanted` is the user's `tag_column`."""
     if wanted == "" or survey.has_several_clocks:
         return []
@@ -54,7 +54,7 @@ def tag_columns(table: Table, survey: Survey, wanted: str | None) -> list[Column
     return tags
 
 
-def _given(table: Table, survey: Survey, wanted: str) -> list[Column]:
+def _given(table: Table, survey: ColumnSurvey, wanted: str) -> list[Column]:
     """The setting holds for every file, so a wide table need not have that column."""
     found = closest_matches(wanted, table.names)[1]
     if not found and len(survey.readings) < 3 and survey.text:
@@ -62,7 +62,7 @@ def _given(table: Table, survey: Survey, wanted: str) -> list[Column]:
     return [table.columns[index] for index in found[:1]]
 
 
-def _named_like_tags(survey: Survey) -> list[Column]:
+def _named_like_tags(survey: ColumnSurvey) -> list[Column]:
     """A tag stands before the readings, or anywhere if one is called the value. Only then may any number be one."""
     readings = survey.readings
     last_reading = max((column.index for column in readings), default=0)
@@ -78,7 +78,7 @@ def _named_like_tags(survey: Survey) -> list[Column]:
     return [column for column in leading if is_plain and _is_mixed(column, survey)][:1] + devices
 
 
-def _keys_of_stamps(table: Table, survey: Survey, tags: list[Column], suspects: list[Column]) -> list[Column]:
+def _keys_of_stamps(table: Table, survey: ColumnSurvey, tags: list[Column], suspects: list[Column]) -> list[Column]:
     """The columns that tell apart the rows of one stamp and tag, with the same few values at every stamp.
 
     Such rows come from different sources. They would otherwise pass for one sensor's samples with rounded stamps.
@@ -100,13 +100,13 @@ def _keys_of_stamps(table: Table, survey: Survey, tags: list[Column], suspects: 
     return next((keys for keys in fewest_first if distinct_rows(tags + keys) >= MIN_REGULAR_SHARE * len(stamps)), [])
 
 
-def _splits(column: Column, tags: list[Column], survey: Survey) -> bool:
+def _splits(column: Column, tags: list[Column], survey: ColumnSurvey) -> bool:
     """Whether it splits the rows of each tag into series that are far smoother than their mixture."""
     others = [reading for reading in survey.readings if reading is not column]
     return not _SETTING.fullmatch(" ".join(column.words)) and interleaves(column, tags, others)
 
 
-def _refuse_unclear_numbers(table: Table, survey: Survey, keys: list[Column]) -> None:
+def _refuse_unclear_numbers(table: Table, survey: ColumnSurvey, keys: list[Column]) -> None:
     """Devices whose readings are alike show only by their numbers. `keys` tell apart the rows of a stamp."""
     unclear = [
         *(column for column in survey.wholes if _is_device(column, survey)),
@@ -131,7 +131,7 @@ def _is_called_source(column: Column) -> bool:
     return bool(_TAG.fullmatch(column.loose_name))
 
 
-def _is_device(number: Column, survey: Survey) -> bool:
+def _is_device(number: Column, survey: ColumnSurvey) -> bool:
     return _is_called_source(number) and number.recurs and _is_mixed(number, survey)
 
 
@@ -150,7 +150,7 @@ def _is_rota_of_sources(number: Column) -> bool:
     return (is_from_one or number.words == ["index"] or bool(_TAG.fullmatch(number.loose_name))) and number.is_rota
 
 
-def _is_mixed(column: Column, survey: Survey) -> bool:
+def _is_mixed(column: Column, survey: ColumnSurvey) -> bool:
     """Tags take turns or cover the same time, unlike a label, which holds for a while."""
     turns = sum(upper != lower for upper, lower in pairwise(column.cells))
     stamps = survey.time[0].cells if survey.time else ()

@@ -6,7 +6,7 @@ import polars as pl
 
 from coincide.adapters.recordings.names import HEADER_ROW_JOINER
 from coincide.adapters.recordings.tables import numbers
-from coincide.adapters.recordings.tables.survey import Survey
+from coincide.adapters.recordings.tables.survey import ColumnSurvey
 from coincide.adapters.recordings.tables.table import Column, Table
 from coincide.adapters.recordings.tables.tag_columns import tag_columns
 from coincide.errors import UserError
@@ -32,7 +32,7 @@ class Tags(NamedTuple):
         return pl.concat_str([column.key for column in self.columns], separator=HEADER_ROW_JOINER).alias("tag")
 
 
-def tags_in(table: Table, survey: Survey, wanted: str | None) -> Tags:
+def tags_in(table: Table, survey: ColumnSurvey, wanted: str | None) -> Tags:
     """`wanted` is the user's `tag_column`."""
     none = Tags([], survey.numeric, {})
     columns = sorted(set(tag_columns(table, survey, wanted)), key=lambda column: column.index)

@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from coincide.fusion.rig.schema import Schema
 from coincide.fusion.stats.cca import whiten
-from coincide.fusion.stats.columns import Table
+from coincide.fusion.stats.columns import GrowingTable
 from coincide.fusion.stats.covariance import RunningCovariance
 from coincide.fusion.stored.faults import CorrectionState, recast
 from coincide.fusion.values import Array
@@ -64,7 +64,7 @@ class Curvature:
     def __init__(self, space: str, saved: dict[str, CorrectionState]) -> None:
         self.space = space
         self.corrections = {tower: recast(each, Correction) for tower, each in saved.items()}
-        self._waiting = Table()
+        self._waiting = GrowingTable()
 
     def add(self, residuals: Array, estimates: Array, sound: Array) -> None:
         """`estimates` has the shape (points, towers, dims), and `sound` marks the towers that may be used."""
@@ -76,7 +76,7 @@ class Curvature:
         if not len(self._waiting):
             return
         waiting = self._waiting.rows
-        self._waiting = Table()
+        self._waiting = GrowingTable()
         residuals = np.where(np.abs(waiting["residuals"]) > MAX_ERRORS * errors, np.nan, waiting["residuals"])
         corrections = {}
         for (tower, names), estimates in zip(schema.towers.items(), waiting["others"].swapaxes(0, 1), strict=True):

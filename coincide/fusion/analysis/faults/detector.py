@@ -27,7 +27,7 @@ from coincide.fusion.analysis.faults.knowledge import Calendar, declared_channel
 from coincide.fusion.analysis.faults.novelty import Novelty, NoveltyModel, Scored
 from coincide.fusion.analysis.faults.readings.expectation import Expectation
 from coincide.fusion.analysis.faults.readings.findings import Finding
-from coincide.fusion.analysis.faults.readings.outlook import Points
+from coincide.fusion.analysis.faults.readings.outlook import ReadingPoints
 from coincide.fusion.analysis.faults.readings.saving import restored, state_of
 from coincide.fusion.analysis.faults.readings.watch import MEMORY_POINTS, Watch
 from coincide.fusion.analysis.faults.recalibration import calibrations_of
@@ -183,7 +183,7 @@ class FaultDetector:
         if self._spans.thinning != earlier.thinning:
             self._watch.declare(declared_channels(self._config, self._schema, is_fast=self._spans.thinning > 1))
 
-    def _watched(self, t_ns: Array, readings: Array, learning: bool) -> tuple[Array, Points]:
+    def _watched(self, t_ns: Array, readings: Array, learning: bool) -> tuple[Array, ReadingPoints]:
         """The places of those coming points that the watch takes, and the points as it takes them."""
         places = np.arange(-self._points % self._spans.thinning, len(t_ns), self._spans.thinning)
         t_ns = t_ns[places]
@@ -194,7 +194,7 @@ class FaultDetector:
         # A rig that stands quite still would push all else out of the history.
         has_moved = (np.abs(np.diff(readings, axis=0, prepend=latest.readings[-1:])) > 0).any(1)
         is_learnable = learning & has_moved & ~is_blind & ~self.calendar.is_unlearned(t_ns)
-        return places, Points(t_ns, np.where(is_blind[:, None], np.nan, readings), is_learnable)
+        return places, ReadingPoints(t_ns, np.where(is_blind[:, None], np.nan, readings), is_learnable)
 
     def _take_stride(self, points: dict[str, Array], conditions: Conditions, reports: Reports) -> int:
         """Judges the first of the points, up to one that changes the snapshot, and returns how many those are."""

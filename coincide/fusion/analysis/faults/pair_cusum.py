@@ -12,7 +12,7 @@ and compared on a log scale.
 
 import numpy as np
 
-from coincide.fusion.analysis.sharing.history import PairDistances, Points
+from coincide.fusion.analysis.sharing.history import EstimatePoints, PairDistances
 from coincide.fusion.stats.average import Average, mean_and_count
 from coincide.fusion.values import Array
 
@@ -74,7 +74,7 @@ class PairCusum:
         self.falling_lags = np.zeros(shape)
         """Of a pair that is broken or has just mended: how long ago its sum was highest. The fault ended about then."""
 
-    def add(self, points: Points, window_lags: float, valued: Array, resting: Array) -> None:
+    def add(self, points: EstimatePoints, window_lags: float, valued: Array, resting: Array) -> None:
         """Pairs that are `resting` are left as they are. Only those that are `valued` are armed."""
         true = self._measured(points.true)
         contrast = self._lagged.mean - self._healthy.mean
@@ -143,7 +143,7 @@ class PairCusum:
     def _measured(self, pairs: PairDistances) -> Array:
         return np.log(pairs.distances / (pairs.sizes + self._size.mean[..., None] / 2 + 1e-30) + 1e-9)
 
-    def _learn(self, points: Points, true: Array, lags_each: Array) -> None:
+    def _learn(self, points: EstimatePoints, true: Array, lags_each: Array) -> None:
         lagged = self._measured(points.lagged)
         sizes = np.minimum(points.true.sizes, self._size.ceiling[..., None])
         for average, values in ((self._size, sizes), (self._healthy, true), (self._lagged, lagged)):

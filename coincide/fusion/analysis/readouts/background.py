@@ -5,7 +5,7 @@ import numpy as np
 from coincide.fusion.analysis.readouts.feature_rows import flattened, side_by_side
 from coincide.fusion.analysis.readouts.moments import Moments, row_bytes
 from coincide.fusion.scoring.features import UPDATES_PER_SPAN, Features, Scale
-from coincide.fusion.stats.columns import Table
+from coincide.fusion.stats.columns import GrowingTable
 from coincide.fusion.values import Array
 
 MAX_ROWS = 2048
@@ -21,7 +21,7 @@ class Background:
 
     def __init__(self, rows: Moments, tails: list[tuple[Array, Array]], limit_bytes: int) -> None:
         """`tails` holds each scale's latest values and `known`, or nothing if those are lost."""
-        self._table = Table(rows)
+        self._table = GrowingTable(rows)
         self._limit_bytes = limit_bytes
         numbers = rows.get("number", np.zeros(0))
         self._stride = min(MAX_STRIDE, int(np.diff(numbers).min())) if len(numbers) > 1 else 1
@@ -57,7 +57,9 @@ class Background:
         if len(self._table):
             rows = self.rows
             is_faulty = np.isin(rows["number"], numbers)[:, None] & columns
-            self._table = Table(rows | {key: np.where(is_faulty, np.nan, rows[key]) for key in ("features", "changes")})
+            self._table = GrowingTable(
+                rows | {key: np.where(is_faulty, np.nan, rows[key]) for key in ("features", "changes")}
+            )
 
     def _thin(self) -> None:
         size = len(self._table)

@@ -23,7 +23,7 @@ MAX_MISS_STEPS = 1.5
 """Two runs that a broken line misses by more do not meet. A result that is filled forward jumps so."""
 
 
-class Fit(NamedTuple):
+class CornerFit(NamedTuple):
     evidence: float
     """In nats, for the broken line."""
     slopes: Array
@@ -47,7 +47,7 @@ def best_corner(times: Array, values: Array, split: int) -> int:
     return 1 + int(_gains(times, values, times[1:split]).argmax())
 
 
-def weigh(times: Array, values: Array, rows: Array, split: int) -> Fit:
+def weigh(times: Array, values: Array, rows: Array, split: int) -> CornerFit:
     """The values before the place `split` are one straight run, and the rest another. `rows` number them."""
     candidates = np.append(times[1:-1], _crossing(times, values, split))
     corner = candidates[_gains(times, values, candidates).argmax()]
@@ -56,12 +56,12 @@ def weigh(times: Array, values: Array, rows: Array, split: int) -> Fit:
     misses = values - basis @ coefficients
     slopes = coefficients[1:]
     if np.abs(misses).max() > MAX_MISS_STEPS:
-        return Fit(-math.inf, slopes)
+        return CornerFit(-math.inf, slopes)
 
     smooth_misses = _residuals(np.vander(times, 5), values)
     against_smooth = (np.square(smooth_misses).sum() - np.square(misses).sum()) / (2 * ROUNDING_VARIANCE)
     against_rough = _cost_of_rows(values, rows) - _cost_of_corner(slopes, rows)
-    return Fit(float(min(against_smooth, against_rough)), slopes)
+    return CornerFit(float(min(against_smooth, against_rough)), slopes)
 
 
 def _residuals(basis: Array, values: Array) -> Array:

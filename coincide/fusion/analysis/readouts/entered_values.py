@@ -14,11 +14,11 @@ import numpy as np
 from coincide.fusion.analysis.readouts import moments
 from coincide.fusion.analysis.readouts.corners import Corners, lie_within
 from coincide.fusion.analysis.readouts.moments import Moments
-from coincide.fusion.analysis.readouts.parsing import MAX_CLASSES, Refusal, Refusals, class_numbers, quantities
+from coincide.fusion.analysis.readouts.parsing import MAX_CLASSES, Refusals, ValueRefusal, class_numbers, quantities
 from coincide.fusion.analysis.readouts.past import Past
 from coincide.fusion.analysis.readouts.sifting import Sieve
 from coincide.fusion.events import Event, EventKind
-from coincide.fusion.stats.columns import Table
+from coincide.fusion.stats.columns import GrowingTable
 from coincide.fusion.stored.readouts import CornersState, Point, ValuesState, Withdrawal
 from coincide.fusion.values import Array, Stamps
 
@@ -27,7 +27,7 @@ MAX_WAITING = 1 << 16
 _MAX_SHOWN_CHARACTERS = 80
 
 
-class Offer(NamedTuple):
+class OfferedValues(NamedTuple):
     """Values as they come, each with a row in `data`."""
 
     t_ns: Stamps
@@ -43,7 +43,7 @@ class EnteredValues:
         self.waiting = _table_of(saved.waiting)
         self.classes = list(saved.classes) or [""] * MAX_CLASSES
         self.thinned = saved.thinned
-        self.refused = Counter({reason: saved.refused[reason] for reason in Refusal if reason in saved.refused})
+        self.refused = Counter({reason: saved.refused[reason] for reason in ValueRefusal if reason in saved.refused})
         self.last_problem = saved.last_problem
         self.sieve = Sieve(saved.sieve, is_label=is_label)
         self.interpolated = saved.interpolated
@@ -61,7 +61,7 @@ class EnteredValues:
         times = [int(self.waiting.rows["known_ns"][0])] if len(self.waiting) else []
         return min(times + [each.known_ns for each in self._withdrawals[:1]], default=None)
 
-    def offer(self, offer: Offer, *, is_typed: bool) -> list[Event]:
+    def offer(self, offer: OfferedValues, *, is_typed: bool) -> list[Event]:
         """Values wait here until they are known and the tuples have caught up."""
         if self.is_label:
             values, refusals = class_numbers(offer.data, self.classes)
@@ -85,7 +85,7 @@ class EnteredValues:
         if len(self.waiting) > MAX_WAITING:
             rows = self.waiting.rows
             is_last = np.arange(len(self.waiting)) >= MAX_WAITING * 3 // 4
-            events += self.refuse([(Refusal.TOO_EARLY, is_last)], rows["t_ns"], self.shown(rows["value"]))
+            events += self.refuse([(ValueRefusal.TOO_EARLY, is_last)], rows["t_ns"], self.shown(rows["value"]))
             self.waiting.keep(~is_last)
         return events
 
@@ -106,7 +106,7 @@ class EnteredValues:
         for row, (_, corner) in enumerate(corners):
             sifted["t_ns"][row] = sifted["run_start_ns"][row] = corner.t_ns
             sifted["value"][row] = corner.value
-        self.waiting = Table(moments.take(sifted, places.argsort(kind="stable")))
+        self.waiting = GrowingTable(moments.take(sifted, places.argsort(kind="stable")))
         self._has_unsifted = False
 
     def withdrawn_before(self, known_ns: int, t_ns: int) -> Stamps:
@@ -128,7 +128,7 @@ class EnteredValues:
         rows = self.waiting.rows
         count = int(rows["known_ns"].searchsorted(until_ns, "right"))
         due = moments.take(rows, slice(count))
-        self.waiting = Table(moments.take(rows, slice(count, None)))
+        self.waiting = GrowingTable(moments.take(rows, slice(count, None)))
         del due["is_sifted"]
         numbers = past.levels.find(due["t_ns"], past.period_ns)
         is_lost = numbers < 0
@@ -136,7 +136,10 @@ class EnteredValues:
         if is_lost.any():
             is_old = due["t_ns"] < past.levels.rows["t_ns"].min()
             is_new = np.array([self._twin(moments.take(due, slice(i, i + 1))) is None for i in range(count)])
-            refusals = [(Refusal.TOO_OLD, is_lost & is_new & is_old), (Refusal.NO_TUPLE, is_lost & is_new & ~is_old)]
+            refusals = [
+                (ValueRefusal.TOO_OLD, is_lost & is_new & is_old),
+                (ValueRefusal.NO_TUPLE, is_lost & is_new & ~is_old),
+            ]
             events = self.refuse(refusals, due["t_ns"], self.shown(due["value"]))
         return moments.take(due | {"number": numbers}, ~is_lost), events
 
@@ -265,6 +268,6 @@ class EnteredValues:
         return int(is_same.argmax()) if is_same.any() else None
 
 
-def _table_of(saved: Moments) -> Table:
+def _table_of(saved: Moments) -> GrowingTable:
     """A value that was stored without a run is a run by itself."""
-    return Table({"run_start_ns": saved["t_ns"]} | saved if saved else {})
+    return GrowingTable({"run_start_ns": saved["t_ns"]} | saved if saved else {})

@@ -11,7 +11,7 @@ from coincide.fusion.stats.holding import held_forward
 from coincide.fusion.values import Array, Stamps
 
 
-class Columns(NamedTuple):
+class FeatureColumns(NamedTuple):
     """An entry for each column. A band covers the bins from `low` to `high`. Other terms have `low` 0."""
 
     span: Array
@@ -37,7 +37,7 @@ def columns_of(layout: Layout, channels: Iterable[int]) -> Array:
     """Marks the columns of those channels."""
     is_chosen = np.zeros(sum(layout.channels), bool)
     is_chosen[list(channels)] = True
-    return is_chosen[Columns.of(layout).place]
+    return is_chosen[FeatureColumns.of(layout).place]
 
 
 def flattened(features: Features, rows: Array) -> Array:
@@ -52,7 +52,7 @@ def side_by_side(layout: Layout, scales: list[tuple[Array, Array]]) -> Array:
     known = np.stack([each for _, each in scales], 1)
     known[:, 0] |= known[:, 1]  # A sample or two that went missing are bridged by the reading before them.
     if not known.all():
-        columns = Columns.of(layout)
+        columns = FeatureColumns.of(layout)
         flat[~known[:, np.searchsorted(SPANS, columns.span), columns.sensor]] = np.nan
     return flat
 
@@ -78,7 +78,7 @@ def described(layout: Layout, t_ns: Stamps, levels: Array, exact_rows: int, peri
         parts.append(layout.terms(span).describe(held[None, -span:]))
     is_known[0] |= is_known[1]
     row = np.hstack(parts)
-    columns = Columns.of(layout)
+    columns = FeatureColumns.of(layout)
     is_lost = (columns.low > 0) & (columns.span > exact_rows)
     row[:, is_lost | ~np.array(is_known)[np.searchsorted(SPANS, columns.span), columns.place]] = np.nan
     return row

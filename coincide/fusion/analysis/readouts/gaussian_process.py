@@ -49,7 +49,7 @@ class Lapses(NamedTuple):
         return cls(seconds, np.exp(2 * (_day_phases(t_ns) @ _day_phases(other_ns).T - 1)))
 
 
-class Terms(NamedTuple):
+class KernelTerms(NamedTuple):
     """The covariance between two sets of moments, term by term."""
 
     line: Array
@@ -165,7 +165,7 @@ class GaussianProcess:
         kernel = self.kernel
         seen = self.observations
         weights = self._weights[:, 0]
-        distance = Terms.of(kernel, seen.points, seen.points, Lapses.between(seen.t_ns, seen.t_ns)).distance
+        distance = KernelTerms.of(kernel, seen.points, seen.points, Lapses.between(seen.t_ns, seen.t_ns)).distance
         pulls = 3 * kernel.reach * kernel.bend * np.exp(-distance) * weights
         return kernel.line * weights @ seen.points + pulls @ seen.points - pulls.sum(1)[:, None] * seen.points
 
@@ -180,12 +180,14 @@ class GaussianProcess:
 
     def _covariance(self) -> Array:
         seen = self.observations
-        terms = Terms.of(self.kernel, seen.points, seen.points, Lapses.between(seen.t_ns, seen.t_ns))
+        terms = KernelTerms.of(self.kernel, seen.points, seen.points, Lapses.between(seen.t_ns, seen.t_ns))
         return terms.total() + np.diag(self.kernel.noise + JITTER + seen.extra_noise)
 
     def _whiten(self, t_ns: Stamps, points: Array) -> Array:
         seen = self.observations
-        return self._whitener @ Terms.of(self.kernel, seen.points, points, Lapses.between(seen.t_ns, t_ns)).total()
+        return (
+            self._whitener @ KernelTerms.of(self.kernel, seen.points, points, Lapses.between(seen.t_ns, t_ns)).total()
+        )
 
     def _prior_variance(self, points: Array) -> Array:
         kernel = self.kernel

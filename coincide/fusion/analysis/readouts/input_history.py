@@ -3,7 +3,7 @@
 import numpy as np
 
 from coincide.fusion.analysis.readouts.moments import Moments, row_bytes
-from coincide.fusion.stats.columns import Table
+from coincide.fusion.stats.columns import GrowingTable
 from coincide.fusion.values import Array
 
 STRIDES = np.array([1, 4, 16, 64, 256, 1024])
@@ -14,7 +14,7 @@ MIN_PER_STRIDE = 8
 
 class InputHistory:
     def __init__(self, rows: Moments, limit_bytes: int) -> None:
-        self._table = Table(rows)
+        self._table = GrowingTable(rows)
         self._limit_bytes = limit_bytes
 
     @property

@@ -10,7 +10,7 @@ import numpy as np
 
 from coincide.fusion.analysis.readouts.moments import Moments, row_bytes
 from coincide.fusion.scoring.features import SPANS
-from coincide.fusion.stats.columns import Table
+from coincide.fusion.stats.columns import GrowingTable
 from coincide.fusion.stats.places import rearranged
 from coincide.fusion.values import Array, Stamps
 
@@ -124,7 +124,7 @@ class LevelHistory:
         return self._starts[-1] + int(self.rows["t_ns"][self._starts[-1] :].searchsorted(since_ns))
 
     def _load(self, rows: Moments) -> None:
-        self._table = Table(rows)
+        self._table = GrowingTable(rows)
         self._starts = [0, *(np.flatnonzero(np.diff(rows["t_ns"]) <= 0) + 1).tolist()] if len(self) else []
         """The places at which the clock began, or began again."""
 

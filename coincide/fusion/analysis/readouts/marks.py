@@ -33,7 +33,7 @@ MAX_MARKS = 64
 MAX_LABEL_LENGTH = 64
 
 
-class Relation(Struct, frozen=True):
+class Likeness(Struct, frozen=True):
     t_ns: list[int]
     """The times of the two marked moments."""
     alike: bool
@@ -43,7 +43,7 @@ class Relation(Struct, frozen=True):
 class MarksSummary(Struct, frozen=True):
     names: dict[str, list[int]]
     """For each name, the moments that were marked with it."""
-    relations: list[Relation]
+    relations: list[Likeness]
     """The pairs of moments that were marked as alike or unlike."""
     unreadable: int
     """How many marked moments no tower can read any more, as after a sensor has changed."""
@@ -137,7 +137,7 @@ class Marks:
 
     def status(self) -> MarksStatus:
         names = {label: [moment.t_ns for moment in named] for label, named in self._names().items()}
-        relations = [Relation([m.t_ns for m in mark.moments], mark.alike) for mark in self._marks if mark.label is None]
+        relations = [Likeness([m.t_ns for m in mark.moments], mark.alike) for mark in self._marks if mark.label is None]
         return MarksStatus(
             MarksSummary(names, relations, self._unreadable, [name_of(view) for view in self._slow.views])
         )

@@ -18,7 +18,7 @@ _SIDES = {"<": -1, "≤": -1, ">": 1, "≥": 1}
 _DECIMAL_COMMA = re.compile(r"[<>]?[+-]?\d{1,30},\d{1,30}")
 
 
-class Refusal(Term):
+class ValueRefusal(Term):
     NOT_A_NUMBER = (
         "not-a-number",
         ("A reference was given text. Send a number or a bound like <0.5, or set role = 'label' for classes."),
@@ -42,7 +42,7 @@ class Refusal(Term):
     TOO_EARLY = "too-early", "Too many values are stamped later than the latest tuple. Check their clock."
 
 
-Refusals = list[tuple[Refusal, Array]]
+Refusals = list[tuple[ValueRefusal, Array]]
 """Reasons, each with the rows that it holds against. A row has one at most."""
 
 
@@ -53,7 +53,7 @@ def quantities(data: Array, channels: int | None) -> tuple[Array, Array, Refusal
     """
     sides = np.zeros(len(data), np.int8)
     if not 0 < data.shape[1] <= MAX_CHANNELS or channels not in (None, data.shape[1]):
-        return data, sides, [(Refusal.SHAPE, np.ones(len(data), bool))]
+        return data, sides, [(ValueRefusal.SHAPE, np.ones(len(data), bool))]
     is_text = np.zeros(len(data), bool)
     if data.dtype.kind == "U":
         if data.shape[1] == 1:
@@ -64,7 +64,7 @@ def quantities(data: Array, channels: int | None) -> tuple[Array, Array, Refusal
         is_text = np.array([None in row for row in data.tolist()])
     values = data.astype(float)
     is_finite = (np.abs(values) <= MAX_MAGNITUDE).all(1)
-    return values, sides, [(Refusal.NOT_A_NUMBER, is_text), (Refusal.NOT_FINITE, ~is_finite & ~is_text)]
+    return values, sides, [(ValueRefusal.NOT_A_NUMBER, is_text), (ValueRefusal.NOT_FINITE, ~is_finite & ~is_text)]
 
 
 def typed_channels(text: str, channels: int | None) -> list[str]:
@@ -82,29 +82,31 @@ def typed_channels(text: str, channels: int | None) -> list[str]:
 def class_numbers(data: Array, classes: list[str]) -> tuple[Array, Refusals]:
     """Writes new classes into the empty places of `classes`."""
     if data.shape[1] != 1:
-        return data, [(Refusal.SHAPE, np.ones(len(data), bool))]
+        return data, [(ValueRefusal.SHAPE, np.ones(len(data), bool))]
     distinct, first, rows = np.unique(data[:, 0], return_index=True, return_inverse=True)
     outcomes = dict(_number_classes(distinct.tolist(), first.argsort(), classes))
-    numbers = np.array([np.nan if isinstance(outcomes[i], Refusal) else outcomes[i] for i in range(len(distinct))])
+    numbers = np.array([np.nan if isinstance(outcomes[i], ValueRefusal) else outcomes[i] for i in range(len(distinct))])
     reasons = np.array([str(outcomes[i]) for i in range(len(distinct))])[rows]
-    return numbers[rows, None].astype(float), [(reason, reasons == reason) for reason in Refusal]
+    return numbers[rows, None].astype(float), [(reason, reasons == reason) for reason in ValueRefusal]
 
 
-def _number_classes(values: list[str | float], order: Array, classes: list[str]) -> Iterator[tuple[int, int | Refusal]]:
+def _number_classes(
+    values: list[str | float], order: Array, classes: list[str]
+) -> Iterator[tuple[int, int | ValueRefusal]]:
     for index in order.tolist():
         value = values[index]
         name = value.strip() if isinstance(value, str) else str(value).removesuffix(".0")
         if not (isinstance(value, str) or math.isfinite(value)):
-            yield index, Refusal.NOT_FINITE
+            yield index, ValueRefusal.NOT_FINITE
         elif not (0 < len(name) <= MAX_CLASS_LENGTH and name.isprintable()):
-            yield index, Refusal.BAD_CLASS
+            yield index, ValueRefusal.BAD_CLASS
         elif name in classes:
             yield index, classes.index(name)
         elif "" in classes:
             classes[classes.index("")] = name
             yield index, classes.index(name)
         else:
-            yield index, Refusal.TOO_MANY_CLASSES
+            yield index, ValueRefusal.TOO_MANY_CLASSES
 
 
 def _number(word: str) -> float | None:

@@ -6,7 +6,7 @@ import numpy as np
 
 from coincide.fusion.analysis.readouts import calibration
 from coincide.fusion.analysis.readouts.examples import Inputs
-from coincide.fusion.analysis.readouts.soft_sensor import Calibration, SoftSensor
+from coincide.fusion.analysis.readouts.soft_sensor import SoftSensor, TrackRecord
 from coincide.fusion.values import Array
 
 SUSPECT_HALF_WIDTH = 1.0
@@ -16,7 +16,7 @@ SUSPECT_HALF_WIDTH = 1.0
 class QuantityColumns(NamedTuple):
     name: str
     sensor: SoftSensor | None
-    calibration: Calibration
+    calibration: TrackRecord
     lower_limit: float | None
     upper_limit: float | None
     possible: tuple[float, float]

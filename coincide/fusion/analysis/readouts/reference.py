@@ -23,9 +23,9 @@ from coincide.fusion.analysis.readouts.lag_expert import MAX_TUNING_VALUES
 from coincide.fusion.analysis.readouts.quantity_columns import QuantityColumns
 from coincide.fusion.analysis.readouts.soft_sensor import (
     LAG_EXPERTS,
-    Calibration,
     Prediction,
     SoftSensor,
+    TrackRecord,
     held_out_log_weights,
 )
 from coincide.fusion.analysis.readouts.soft_sensor_fit import Fit, fit_soft_sensor
@@ -298,13 +298,13 @@ class Reference(Target):
         """As they would be measured now."""
         return super()._values_at(places) + _moves(self._shifts, self.values.entered.rows["t_ns"][places])
 
-    def _calibration(self, left_out: Sequence[int] = ()) -> Calibration:
+    def _calibration(self, left_out: Sequence[int] = ()) -> TrackRecord:
         tests = self._counted_tests(left_out)
         if tests is None:
             factor = np.full(self.values.channels or 1, calibration.UNTESTED_FACTOR)
-            return Calibration(np.zeros(LAG_EXPERTS + 1), factor)
+            return TrackRecord(np.zeros(LAG_EXPERTS + 1), factor)
         log_weights = calibration.expert_log_weights(tests.expert_errors)
-        return Calibration(log_weights, calibration.conformal_factor(tests.error / tests.doubt))
+        return TrackRecord(log_weights, calibration.conformal_factor(tests.error / tests.doubt))
 
     def _make_columns(self) -> QuantityColumns:
         limits = self.settings.lower_limit, self.settings.upper_limit

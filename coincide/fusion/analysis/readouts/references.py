@@ -16,9 +16,9 @@ from coincide.config import RigConfig, SensorConfig
 from coincide.config.rig import MAX_SENSORS
 from coincide.errors import UserError
 from coincide.fusion.analysis.readouts import budget, lags, moments
-from coincide.fusion.analysis.readouts.entered_values import Offer
+from coincide.fusion.analysis.readouts.entered_values import OfferedValues
 from coincide.fusion.analysis.readouts.label import Label
-from coincide.fusion.analysis.readouts.parsing import Refusal, known_times, typed_channels
+from coincide.fusion.analysis.readouts.parsing import ValueRefusal, known_times, typed_channels
 from coincide.fusion.analysis.readouts.past import Past
 from coincide.fusion.analysis.readouts.reference import Reference
 from coincide.fusion.analysis.readouts.reference_columns import ReferenceColumns
@@ -162,7 +162,7 @@ class References:
         is_due = latest_ns is not None and t_ns <= latest_ns + self._past.period_ns
         known_ns = latest_ns if is_due else t_ns
         refused = values.refused.total()
-        values.offer(Offer(np.array([t_ns]), np.array([known_ns]), np.array([words])), is_typed=True)
+        values.offer(OfferedValues(np.array([t_ns]), np.array([known_ns]), np.array([words])), is_typed=True)
         events = self.learn()
         if values.refused.total() > refused:
             raise UserError(str(values.last_problem))
@@ -226,7 +226,7 @@ class References:
         events = []
         if target.settings.known_at_last:
             reported_ns, has_time = known_times(data)
-            events += target.values.refuse([(Refusal.NO_TIME, ~has_time)], t_ns, data)
+            events += target.values.refuse([(ValueRefusal.NO_TIME, ~has_time)], t_ns, data)
             known_ns = known_ns if self._is_live else np.maximum(known_ns, reported_ns)
             t_ns = t_ns[has_time]
             known_ns = known_ns[has_time]
@@ -234,14 +234,14 @@ class References:
         if self._past.latest_ns is not None:
             known_ns = np.maximum(known_ns, self._past.latest_ns)
         if len(t_ns):
-            events += target.values.offer(Offer(t_ns, known_ns, data), is_typed=False)
+            events += target.values.offer(OfferedValues(t_ns, known_ns, data), is_typed=False)
         return events
 
     def _repeat(self, target: Target, change: ValueChange) -> list[Event]:
         if not change.words or change.t_ns is None:
             return target.remove(change.t_ns)[1]
         t_ns = np.array([change.t_ns])
-        return target.values.offer(Offer(t_ns, t_ns, np.array([change.words])), is_typed=True) + self.learn()
+        return target.values.offer(OfferedValues(t_ns, t_ns, np.array([change.words])), is_typed=True) + self.learn()
 
     def _admit(self, change: ValueChange) -> None:
         self._changes.append(change)

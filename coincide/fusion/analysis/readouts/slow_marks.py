@@ -8,12 +8,12 @@ from msgspec.structs import astuple
 from coincide.fusion.analysis.readouts import moments
 from coincide.fusion.analysis.readouts.constraints import Constraints
 from coincide.fusion.analysis.readouts.detector import Detector
-from coincide.fusion.analysis.readouts.feature_rows import Columns
+from coincide.fusion.analysis.readouts.feature_rows import FeatureColumns
 from coincide.fusion.analysis.readouts.moments import Moments
 from coincide.fusion.analysis.readouts.past import Past
 from coincide.fusion.analysis.readouts.views import learn_views, project
 from coincide.fusion.rig.change import RigChange
-from coincide.fusion.stats.columns import Table
+from coincide.fusion.stats.columns import GrowingTable
 from coincide.fusion.stored.marks import Moment, SlowMarksState
 from coincide.fusion.stored.views import View
 from coincide.fusion.values import Array
@@ -35,7 +35,7 @@ class SlowMarks:
     def __init__(self, state: SlowMarksState, past: Past, seed: int) -> None:
         self._past = past
         self._seed = seed
-        self._table = Table(state.moments)
+        self._table = GrowingTable(state.moments)
         self._chosen_at = state.chosen_at
         self.views = state.views
         self.detector: Detector | None = None
@@ -62,7 +62,9 @@ class SlowMarks:
         stored = moments.take(self._table.rows, rows)
         stored["features"][rows < 0] = np.nan
         if must_choose:
-            self.views = _choose(marked, stored, self._past.background.rows, Columns.of(self._past.schema.features))
+            self.views = _choose(
+                marked, stored, self._past.background.rows, FeatureColumns.of(self._past.schema.features)
+            )
         self.detector = None
         if self.views:
             rng = np.random.default_rng(self._seed)
@@ -71,7 +73,7 @@ class SlowMarks:
 
     def remap(self, change: RigChange) -> None:
         if change.has_other_features:
-            self._table = Table(moments.remapped(self._table.rows, change, {}))
+            self._table = GrowingTable(moments.remapped(self._table.rows, change, {}))
             self._forget_views()
 
     def state(self) -> SlowMarksState:
@@ -87,7 +89,7 @@ class SlowMarks:
         self._chosen_at = 0
 
 
-def _choose(marked: Marked, stored: Moments, background: Moments, columns: Columns) -> list[View]:
+def _choose(marked: Marked, stored: Moments, background: Moments, columns: FeatureColumns) -> list[View]:
     """None, unless some pairs are alike and some unlike: otherwise nothing tells one scale from another."""
     pairs, alike = marked.constraints
     rows_apart = np.abs(np.subtract(*stored["number"][pairs.T]))

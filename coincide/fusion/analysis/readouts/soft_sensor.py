@@ -36,7 +36,7 @@ FADING_INTERVALS = 3.0
 """So many intervals after a value, the tests and the held-out blocks count the same."""
 
 
-class Calibration(NamedTuple):
+class TrackRecord(NamedTuple):
     """What the tests of new values have shown."""
 
     log_weights: Array
@@ -66,7 +66,7 @@ class SoftSensor:
         self.experts: list[LagExpert | ViewExpert] = [*self.lag_experts, *filter(None, [self.view_expert])]
         self.circle = warps.circle_of(self.lag_experts[0].warp)
 
-    def predict(self, inputs: Inputs, calibration: Calibration, hidden: int = 0) -> Prediction:
+    def predict(self, inputs: Inputs, calibration: TrackRecord, hidden: int = 0) -> Prediction:
         """As if the last `hidden` values had not come yet."""
         windows = windows_of(inputs, self.state.scaling)
         answers = [expert.believe(inputs.t_ns, windows, hidden) for expert in self.lag_experts]

@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from coincide.fusion.analysis.readouts.parsing import Refusal
+from coincide.fusion.analysis.readouts.parsing import ValueRefusal
 from coincide.fusion.values import Term, Tree
 
 MIN_VALUES = 3
@@ -51,7 +51,7 @@ class TargetStatus(Struct, frozen=True, kw_only=True):
     """How many values only lay on a straight line between two others, as when a historian interpolates them."""
     wild: int
     """How many values are left out of the fit, since they are far from what all else implies."""
-    refused: dict[Refusal, int]
+    refused: dict[ValueRefusal, int]
     """How many values could not be used, by reason."""
     last_problem: str | None
     """Which of its `inputs` matches no sensor, what is amiss with its values, and why one was last refused."""

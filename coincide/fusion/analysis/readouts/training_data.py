@@ -11,7 +11,7 @@ import numpy as np
 
 from coincide.fusion.analysis.readouts import moments
 from coincide.fusion.analysis.readouts.examples import Inputs, evenly
-from coincide.fusion.analysis.readouts.feature_rows import Columns, columns_of
+from coincide.fusion.analysis.readouts.feature_rows import FeatureColumns, columns_of
 from coincide.fusion.analysis.readouts.moments import Moments
 from coincide.fusion.analysis.readouts.past import Past
 from coincide.fusion.analysis.readouts.soft_sensor_fit import Unlabelled
@@ -20,7 +20,7 @@ from coincide.fusion.rig.change import RigChange
 from coincide.fusion.rig.schema import Schema
 from coincide.fusion.scoring.snapshot import Embedding
 from coincide.fusion.scoring.withheld import Withheld
-from coincide.fusion.stats.columns import Table
+from coincide.fusion.stats.columns import GrowingTable
 from coincide.fusion.stored.readouts import LearnedViews, ReferencesState
 from coincide.fusion.values import Array, Stamps
 
@@ -42,7 +42,7 @@ class TrainingData:
         self.past = past
         self.space = ""
         self.views = dict(saved.views)
-        self._moments = Table(saved.moments)
+        self._moments = GrowingTable(saved.moments)
 
     @property
     def schema(self) -> Schema:
@@ -97,7 +97,7 @@ class TrainingData:
     def unlabelled(self, labelled: Inputs, unusable: frozenset[str]) -> Unlabelled:
         layout = self.schema.features
         background = self.past.background.rows
-        columns = Columns.of(layout)
+        columns = FeatureColumns.of(layout)
         features = background.get("features", np.zeros((0, len(columns.span))))
         features = np.where(columns_of(layout, Withheld.whole(self.schema, unusable).channels), np.nan, features)
 
@@ -115,7 +115,7 @@ class TrainingData:
         return Unlabelled(features[:, : sum(layout.channels)], self.past.kinds, views, probes)
 
     def remap(self, change: RigChange) -> None:
-        self._moments = Table(moments.remapped(self.moments, change, change.new.tower_specs))
+        self._moments = GrowingTable(moments.remapped(self.moments, change, change.new.tower_specs))
         if change.has_other_features or change.has_other_inputs:
             self.views.clear()
 
@@ -155,5 +155,5 @@ def unpacked(stored: Moments, schema: Schema) -> Moments:
 
 
 def _origins(level: Array, schema: Schema) -> Array:
-    columns = Columns.of(schema.features)
+    columns = FeatureColumns.of(schema.features)
     return np.where(columns.high == 0, level[:, columns.place], 0)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.optimize import minimize
 
-from coincide.fusion.analysis.readouts.gaussian_process import JITTER, Lapses, Terms, whitener_of
+from coincide.fusion.analysis.readouts.gaussian_process import JITTER, KernelTerms, Lapses, whitener_of
 from coincide.fusion.stored.soft_sensors import Kernel, Observations
 from coincide.fusion.values import Array
 
@@ -89,7 +89,7 @@ class _Posterior:
         kernel, gains = self.settings(scores)
         seen = self._observations
         points = seen.points * gains
-        terms = Terms.of(kernel, points, points, self._lapses)
+        terms = KernelTerms.of(kernel, points, points, self._lapses)
         noise = kernel.noise + JITTER + seen.extra_noise + input_noise(kernel, gains, self._guessed)
         whitener = whitener_of(terms.total() + np.diag(noise))
         precision = whitener.T @ whitener

@@ -16,7 +16,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from coincide.fusion.analysis.readouts.examples import patterns
-from coincide.fusion.analysis.readouts.feature_rows import Columns
+from coincide.fusion.analysis.readouts.feature_rows import FeatureColumns
 from coincide.fusion.analysis.readouts.moments import Moments
 from coincide.fusion.scoring.features import SPANS
 from coincide.fusion.stats.cca import cca, whiten
@@ -54,7 +54,7 @@ def project(view: View, rows: Array) -> Array:
     return scores @ view.weights
 
 
-def learn_views(background: Moments, columns: Columns) -> list[View]:
+def learn_views(background: Moments, columns: FeatureColumns) -> list[View]:
     """The first is the finest."""
     rows = background["features"]
     views = []
@@ -106,7 +106,7 @@ def _principal(rows: Array, columns: Array, span: int) -> View | None:
     return replace(view, loadings=loadings, noise=noise, weights=axes[:, :_MAX_PRINCIPAL])
 
 
-def _spectral_views(view: View, background: Moments, columns: Columns) -> Iterator[View]:
+def _spectral_views(view: View, background: Moments, columns: FeatureColumns) -> Iterator[View]:
     rows = background["features"]
     covariance = RunningCovariance.of(_sample(view, rows)).covariance
     is_level = columns.high[view.columns] == 0

@@ -4,7 +4,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from coincide.fusion.analysis.sharing.history import Points
+from coincide.fusion.analysis.sharing.history import EstimatePoints
 from coincide.fusion.stats.average import Average, mean_and_count
 from coincide.fusion.towers.buffer.negatives import pair_auc
 from coincide.fusion.values import Array
@@ -63,7 +63,7 @@ class Agreement:
             self._scale = AgreementScale.of(self._lagged)
         return self._scale
 
-    def add(self, points: Points) -> None:
+    def add(self, points: EstimatePoints) -> None:
         true = points.true.distances
         lagged = points.lagged.distances
         count = len(points.t_ns)

@@ -29,7 +29,7 @@ class PairDistances(NamedTuple):
         return cls(distances, squares[:, None] + squares)
 
 
-class Points(NamedTuple):
+class EstimatePoints(NamedTuple):
     """The n latest points."""
 
     t_ns: Stamps
@@ -50,14 +50,14 @@ class EstimateHistory:
         self._t_ns = np.empty(0, np.int64)
         self._estimates = np.empty((sensors, 0, dims), np.float32)
 
-    def add(self, t_ns: Stamps, estimates: Array, time_scale: TimeScale, spacing_ns: int) -> Points:
+    def add(self, t_ns: Stamps, estimates: Array, time_scale: TimeScale, spacing_ns: int) -> EstimatePoints:
         kept = self._t_ns >= t_ns[0] - time_scale.greatest_ns
         if len(kept) > MAX_POINTS:
             kept &= (self._t_ns > t_ns[0] - time_scale.least_ns) | (self._rng.random(len(kept)) < 0.9)
         self._t_ns = np.concatenate([self._t_ns[kept], t_ns])
         self._estimates = np.concatenate([self._estimates.compress(kept, axis=1), estimates], axis=1)
         lags_each = min(spacing_ns / time_scale.least_ns, 0.25)
-        return Points(
+        return EstimatePoints(
             t_ns, lags_each, estimates, PairDistances.of(estimates), PairDistances.of(self._lagged(t_ns, time_scale))
         )
 

@@ -10,7 +10,7 @@ zero, or has left its usual range.
 
 import numpy as np
 
-from coincide.fusion.analysis.sharing.history import EstimateHistory, Points
+from coincide.fusion.analysis.sharing.history import EstimateHistory, EstimatePoints
 from coincide.fusion.analysis.sharing.levels import Levels
 from coincide.fusion.stats.average import Average, mean_and_count
 from coincide.fusion.values import Array, SensorBatch
@@ -58,7 +58,9 @@ class IdleDetector:
         apart_lags = np.abs(self.levels.flat_lags - GLANCE_LAGS - self._stopped_lags[alive].min())
         return dropped & (apart_lags > 1 + window_lags)
 
-    def add(self, points: Points, values: Array, history: EstimateHistory, variances: Array, trusted: Array) -> None:
+    def add(
+        self, points: EstimatePoints, values: Array, history: EstimateHistory, variances: Array, trusted: Array
+    ) -> None:
         """`variances` are the estimates' in the long run. Only `trusted` sensors, which share something, can idle."""
         glance = history.latest(max(MIN_GLANCE_POINTS, round(GLANCE_LAGS / points.lags_each)))
         seen, motion, common = _motion_in(glance, trusted)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from coincide.fusion.analysis.sharing.history import Points
+from coincide.fusion.analysis.sharing.history import EstimatePoints
 from coincide.fusion.stats.average import Average, mean_and_count
 from coincide.fusion.stats.cca import whiten
 from coincide.fusion.values import Array
@@ -21,7 +21,7 @@ class Moments:
         self._covariances = Average((2, dims, dims), MEMORY_LAGS)
         """Of a sensor with itself, and with another."""
 
-    def add(self, points: Points, trusted: Array) -> None:
+    def add(self, points: EstimatePoints, trusted: Array) -> None:
         offsets = points.estimates - self._centre.mean[:, None]
         squares = np.vecdot(offsets, offsets) + 1e-30
         offsets *= np.sqrt(np.minimum(self.variance.ceiling[:, None] / squares, 1))[..., None]

@@ -16,7 +16,7 @@ from coincide.fusion.analysis.faults.pair_cusum import PairCusum
 from coincide.fusion.analysis.faults.suspects import suspects_of
 from coincide.fusion.analysis.sharing.agreement import Agreement, AgreementScale
 from coincide.fusion.analysis.sharing.fuser import Fuser
-from coincide.fusion.analysis.sharing.history import EstimateHistory, Points
+from coincide.fusion.analysis.sharing.history import EstimateHistory, EstimatePoints
 from coincide.fusion.analysis.sharing.hum import HumDetector
 from coincide.fusion.analysis.sharing.idle import IdleDetector, fading
 from coincide.fusion.analysis.sharing.levels import sampled
@@ -286,7 +286,7 @@ class Monitor:
             now_ns, EventKind.IDLE, message="The signals have all gone quiet, so the towers neither learn nor judge."
         )
 
-    def _judge(self, tuples: Tuples, points: Points, time_scale: TimeScale) -> list[Event]:
+    def _judge(self, tuples: Tuples, points: EstimatePoints, time_scale: TimeScale) -> list[Event]:
         quiet = self._idle.quiet
         valued = self._verdicts.valued
         if not self._cusum.calm.all():

@@ -1,7 +1,7 @@
 import numpy as np
 
 from coincide.fusion.analysis.faults.pair_cusum import PairCusum
-from coincide.fusion.analysis.sharing.history import PairDistances, Points
+from coincide.fusion.analysis.sharing.history import EstimatePoints, PairDistances
 
 POINTS_PER_LAG = 32
 
@@ -17,7 +17,7 @@ def test_a_close_pair_breaks_soon_when_one_estimate_shrinks_to_noise_about_the_c
             hidden, other = rng.standard_normal((2, 8, 8))
             estimates = np.stack([hidden, gain * hidden + noise * rng.standard_normal((8, 8))])
             lagged = PairDistances.of(np.stack([hidden, other]))
-            points = Points(np.arange(8), 1 / POINTS_PER_LAG, estimates, PairDistances.of(estimates), lagged)
+            points = EstimatePoints(np.arange(8), 1 / POINTS_PER_LAG, estimates, PairDistances.of(estimates), lagged)
             cusum.add(points, window_lags=1, valued=pair, resting=np.zeros((2, 2), bool))
 
     play(50, gain=1, noise=0.08)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from coincide.fusion.analysis.sharing.variables.catalogue import Catalogue
-from coincide.fusion.analysis.sharing.variables.quantities import Candidate, distinct, pace
+from coincide.fusion.analysis.sharing.variables.quantities import CandidateVariable, distinct, pace
 from coincide.fusion.stored.variables import QuantitiesState
 from tests.fusion.analysis.sharing.towerless import Rig, slow
 
@@ -21,7 +21,7 @@ def followers(rng, load, names, noise=0.05):
 
 
 def candidate(name, sensors="ab", **changes):
-    return Candidate(name, 1, 2, 10.0, 0.9, True, "level", frozenset(sensors))._replace(**changes)
+    return CandidateVariable(name, 1, 2, 10.0, 0.9, True, "level", frozenset(sensors))._replace(**changes)
 
 
 def chosen(candidates, are_tags=False, **values):

@@ -22,7 +22,7 @@ MAX_USUAL_SURPRISE = 3
 """In medians. A point with a larger innovation is given less weight, as under a Student-t likelihood."""
 
 
-class Evidence(NamedTuple):
+class StepEvidence(NamedTuple):
     """The first three arrays have the shape (ages, points, channels), for a step that is 0 to `LAGS` points old.
 
     The others have the shape (points, channels), and are of the channel's block.
@@ -39,7 +39,7 @@ class Evidence(NamedTuple):
     usual_surprise: Array
 
 
-class Filter(NamedTuple):
+class WhiteningFilter(NamedTuple):
     """For one set of channels that are present."""
 
     whitener: Array
@@ -58,14 +58,14 @@ class Filter(NamedTuple):
         return cls(whitener, signatures, information, overlap)
 
 
-class Block(NamedTuple):
+class ChannelGroup(NamedTuple):
     """An autoregression of some channels, each in units of its scale."""
 
     columns: Array
     mean: Array
     covariance: Array
     """Of `LAGS + 1` consecutive points side by side, the latest last."""
-    whole: Filter
+    whole: WhiteningFilter
     usual_surprise: float
     """The median of the mean squared innovation."""
 
@@ -84,9 +84,9 @@ class Block(NamedTuple):
             surprises = np.mean((centred @ whitener.T) ** 2, axis=1) + 1e-9
             usual = max(float(np.median(surprises)), 0.01)
             weights = np.minimum(1, MAX_USUAL_SURPRISE * usual / surprises)
-        return cls(columns, mean, covariance, Filter.of(whitener), usual)
+        return cls(columns, mean, covariance, WhiteningFilter.of(whitener), usual)
 
-    def write_evidence(self, lagged: Array, absent: Array, evidence: Evidence) -> None:
+    def write_evidence(self, lagged: Array, absent: Array, evidence: StepEvidence) -> None:
         """`lagged` has the shape (points, LAGS + 1, channels). All three arguments are of this block's channels."""
         centred = lagged.reshape(len(lagged), -1) - self.mean
         for rows, gone in patterns(absent):
@@ -100,44 +100,44 @@ class Block(NamedTuple):
             evidence.surprise[rows] = np.vecdot(innovations, innovations)[:, None]
             evidence.usual_surprise[rows] = self.usual_surprise * len(used.whitener)
 
-    def _without(self, gone: Array) -> Filter:
+    def _without(self, gone: Array) -> WhiteningFilter:
         present = np.ones((LAGS + 1, len(self.columns)), bool)
         present[:, gone] = False
         kept = np.flatnonzero(present)
         whitener = np.zeros((len(self.columns) - len(gone), len(self.mean)))
         whitener[:, kept] = _whitener(self.covariance[np.ix_(kept, kept)])
-        return Filter.of(whitener)
+        return WhiteningFilter.of(whitener)
 
 
 class Autoregression(NamedTuple):
     mean: Array
     scale: Array
-    blocks: list[Block]
+    blocks: list[ChannelGroup]
 
     @classmethod
     def fit(cls, table: Array, scale: Array, channels: Array) -> Self:
         """Of those channels of `table`, which has no gaps."""
         mean = table.mean(0)
         scaled = (table - mean) / scale
-        return cls(mean, scale, [Block.fit(scaled, columns) for columns in _related_blocks(scaled, channels)])
+        return cls(mean, scale, [ChannelGroup.fit(scaled, columns) for columns in _related_blocks(scaled, channels)])
 
     @property
     def columns(self) -> Array:
         """The channels that it has, block by block."""
         return np.concatenate([np.empty(0, int), *(block.columns for block in self.blocks)])
 
-    def evidence(self, readings: Array) -> Evidence:
+    def evidence(self, readings: Array) -> StepEvidence:
         """Of all but the first `LAGS` points, for the channels in `columns`, and in units of their scales."""
         scaled = np.clip((readings - self.mean) / self.scale, -MAX_SCALED, MAX_SCALED)[:, self.columns]
         lagged = sliding_window_view(scaled, LAGS + 1, axis=0).swapaxes(1, 2)
         is_nan = np.isnan(lagged)
         absent = is_nan.any(1)
         lagged = np.where(is_nan, 0, lagged)
-        evidence = Evidence(*np.zeros((3, LAGS + 1, *absent.shape)), *np.zeros((2, *absent.shape)))
+        evidence = StepEvidence(*np.zeros((3, LAGS + 1, *absent.shape)), *np.zeros((2, *absent.shape)))
         start = 0
         for block in self.blocks:
             own = slice(start, start + len(block.columns))
-            block.write_evidence(lagged[..., own], absent[:, own], Evidence(*(each[..., own] for each in evidence)))
+            block.write_evidence(lagged[..., own], absent[:, own], StepEvidence(*(each[..., own] for each in evidence)))
             start = own.stop
         return evidence
 

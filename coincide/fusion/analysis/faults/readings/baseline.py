@@ -12,7 +12,7 @@ from coincide.fusion.analysis.faults.readings.channels import Coding, Declared
 from coincide.fusion.analysis.faults.readings.columns import as_scale, medians, quantiles, robust_deviations
 from coincide.fusion.analysis.faults.readings.gaps import filled
 from coincide.fusion.analysis.faults.readings.habits import ARMING_POINTS, Habits
-from coincide.fusion.analysis.faults.readings.history import History
+from coincide.fusion.analysis.faults.readings.history import ReadingHistory
 from coincide.fusion.analysis.faults.readings.links import find_links, find_twins
 from coincide.fusion.analysis.faults.readings.regression import Regression, Relation
 from coincide.fusion.analysis.kinds import Kind
@@ -77,7 +77,7 @@ class Baseline(NamedTuple):
 
     @classmethod
     def fit(
-        cls, points: History, held: dict[int, Relation], coding: Coding, said: Declared, earlier: Habits | None
+        cls, points: ReadingHistory, held: dict[int, Relation], coding: Coding, said: Declared, earlier: Habits | None
     ) -> Self:
         """`held` has the relations that are kept for channels which are accused or silent."""
         residuals = points.residuals

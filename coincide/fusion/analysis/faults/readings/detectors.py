@@ -11,7 +11,7 @@ from coincide.fusion.analysis.faults.readings.channels import Coding, Declared
 from coincide.fusion.analysis.faults.readings.columns import quantiles
 from coincide.fusion.analysis.faults.readings.findings import Suspicion, Symptom, onset_of
 from coincide.fusion.analysis.faults.readings.levels import LevelTest
-from coincide.fusion.analysis.faults.readings.regression import Prediction
+from coincide.fusion.analysis.faults.readings.regression import ExpectedReadings
 from coincide.fusion.analysis.faults.readings.step_test import STEP_LIMIT, StepTest
 from coincide.fusion.values import Array
 
@@ -145,7 +145,7 @@ class Detectors(NamedTuple):
                 table[rows, channel] = unwrapped[rows, channel] = nearest
         return table, unwrapped
 
-    def _witnesses(self, table: Array, flat: Array) -> tuple[Array, Prediction]:
+    def _witnesses(self, table: Array, flat: Array) -> tuple[Array, ExpectedReadings]:
         """The levels without those that may be stuck or stand at a stop, and what they say of each channel."""
         baseline = self.baseline
         witnesses = np.where(alone.suspiciously_flat(flat, baseline) | ~baseline.known, np.nan, table)

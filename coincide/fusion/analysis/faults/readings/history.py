@@ -8,7 +8,7 @@ from coincide.fusion.stats.places import rearranged
 from coincide.fusion.values import Array
 
 
-class History(NamedTuple):
+class ReadingHistory(NamedTuple):
     """But for `t_ns`, each array has the shape (points, channels). The oldest point comes first."""
 
     t_ns: Array
@@ -30,35 +30,35 @@ class History(NamedTuple):
         """The readings, with those that were at fault absent."""
         return np.where(self.faulty, np.nan, self.readings)
 
-    def rows(self, which: slice | Array) -> "History":
-        return History(*(each[which] for each in self))
+    def rows(self, which: slice | Array) -> "ReadingHistory":
+        return ReadingHistory(*(each[which] for each in self))
 
-    def joined(self, later: "History") -> "History":
-        return History(*(np.concatenate(both) for both in zip(self, later, strict=True)))
+    def joined(self, later: "ReadingHistory") -> "ReadingHistory":
+        return ReadingHistory(*(np.concatenate(both) for both in zip(self, later, strict=True)))
 
-    def marked(self, channel: int, since_ns: int, *, is_faulty: bool) -> "History":
+    def marked(self, channel: int, since_ns: int, *, is_faulty: bool) -> "ReadingHistory":
         faulty = self.faulty.copy()
         faulty[self.t_ns >= since_ns, channel] = is_faulty
         return self._replace(faulty=faulty)
 
-    def with_residuals(self, channels: Array, since_ns: int, value: float) -> "History":
+    def with_residuals(self, channels: Array, since_ns: int, value: float) -> "ReadingHistory":
         residuals = self.residuals.copy()
         residuals[np.ix_(self.t_ns >= since_ns, channels)] = value
         return self._replace(residuals=residuals)
 
-    def without_steps(self, channel: int, since_ns: int) -> "History":
+    def without_steps(self, channel: int, since_ns: int) -> "ReadingHistory":
         step_scores = self.step_scores.copy()
         step_scores[self.t_ns >= since_ns, channel] = 0
         return self._replace(step_scores=step_scores)
 
-    def without(self, faults: Array) -> "History":
+    def without(self, faults: Array) -> "ReadingHistory":
         """With those readings marked. They have spoiled the residuals of their points."""
         residuals = np.where(faults.any(1, keepdims=True), np.nan, self.residuals)
         step_scores = self.step_scores * ~faults.any(1, keepdims=True)
         return self._replace(faulty=self.faulty | faults, residuals=residuals, step_scores=step_scores)
 
-    def remapped(self, places: Array) -> "History":
-        return History(
+    def remapped(self, places: Array) -> "ReadingHistory":
+        return ReadingHistory(
             self.t_ns,
             rearranged(self.readings, places, np.nan),
             rearranged(self.faulty, places),

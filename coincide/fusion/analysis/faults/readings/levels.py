@@ -12,7 +12,7 @@ import numpy as np
 from coincide.fusion.analysis.faults.readings.baseline import VOUCHED_SPREADS, Baseline
 from coincide.fusion.analysis.faults.readings.columns import moving_sums
 from coincide.fusion.analysis.faults.readings.findings import Suspicion, Symptom, onset_of
-from coincide.fusion.analysis.faults.readings.regression import Prediction
+from coincide.fusion.analysis.faults.readings.regression import ExpectedReadings
 from coincide.fusion.values import Array
 
 LIMIT = 7.0
@@ -46,14 +46,14 @@ class LevelTest(NamedTuple):
     owners: Array
     limit: float
 
-    def strays(self, levels: Array, prediction: Prediction) -> Array:
+    def strays(self, levels: Array, prediction: ExpectedReadings) -> Array:
         """The readings that lie too far from their expected values, allowing for an unfamiliar state."""
         baseline = self.baseline
         doubt = baseline.inflation * np.maximum(prediction.distances / FAMILIAR_DISTANCE, 1)
         is_material = np.abs(levels - prediction.expected) > baseline.tolerance
         return (np.abs(prediction.scores) > self.limit * doubt * baseline.level_limits) & is_material
 
-    def screened(self, prediction: Prediction) -> Array:
+    def screened(self, prediction: ExpectedReadings) -> Array:
         """The points at which `suspicions` might find something."""
         baseline = self.baseline
         is_far = np.abs(prediction.scores) > self.limit * baseline.inflation * baseline.level_limits
@@ -122,7 +122,7 @@ class LevelTest(NamedTuple):
         scores = self.baseline.regression.predict(window, picked).scores
         return _lasts(np.abs(scores) > AGREEING_ERRORS * self.baseline.inflation) & ~picked & self.baseline.armed
 
-    def _judged(self, prediction: Prediction) -> Array:
+    def _judged(self, prediction: ExpectedReadings) -> Array:
         """The channels that the witnesses at hand predict closely enough."""
         baseline = self.baseline
         is_close = prediction.deviation[-1] * baseline.inflation < VOUCHED_SPREADS * baseline.habits.spread
@@ -176,6 +176,6 @@ def _lasts(flags: Array) -> Array:
     return flags.sum(0) >= MIN_STRAY_POINTS
 
 
-def _energy(prediction: Prediction) -> Array:
+def _energy(prediction: ExpectedReadings) -> Array:
     """How far the Mahalanobis distance would fall without each channel, at the points where it is largest."""
     return np.sort(prediction.scores**2, axis=0)[-MIN_STRAY_POINTS:].prod(0) ** (1 / MIN_STRAY_POINTS)

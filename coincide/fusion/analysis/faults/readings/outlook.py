@@ -9,16 +9,16 @@ from coincide.fusion.analysis.faults.readings.findings import Course
 from coincide.fusion.values import Array
 
 
-class Points(NamedTuple):
+class ReadingPoints(NamedTuple):
     t_ns: Array
     readings: Array
     is_learnable: Array
     """The others are only judged."""
 
-    def rows(self, which: slice) -> "Points":
-        return Points(*(each[which] for each in self))
+    def rows(self, which: slice) -> "ReadingPoints":
+        return ReadingPoints(*(each[which] for each in self))
 
-    def begins_like(self, other: "Points", count: int) -> bool:
+    def begins_like(self, other: "ReadingPoints", count: int) -> bool:
         pairs = zip(self, other, strict=True)
         return all(np.array_equal(own[:count], others[:count], equal_nan=True) for own, others in pairs)
 
@@ -54,10 +54,10 @@ class Outlook(NamedTuple):
 class Foresight(NamedTuple):
     """An outlook, with the points that gave it. It holds for as long as the points that come are those."""
 
-    points: Points
+    points: ReadingPoints
     outlook: Outlook
 
-    def covers(self, coming: Points, needed: int) -> bool:
+    def covers(self, coming: ReadingPoints, needed: int) -> bool:
         is_enough = self.outlook.length >= needed or self.outlook.is_eventful
         return is_enough and coming.begins_like(self.points, min(self.outlook.length, needed))
 

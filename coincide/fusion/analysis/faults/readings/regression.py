@@ -21,7 +21,7 @@ MAX_WITNESSES = 12
 """Of the channels on which one `Relation` rests."""
 
 
-class Prediction(NamedTuple):
+class ExpectedReadings(NamedTuple):
     """Each array has the shape of the readings, and their units."""
 
     expected: Array
@@ -52,7 +52,7 @@ class Regression(NamedTuple):
         """Of each channel about its expected value, when all others are present."""
         return self.scale / np.sqrt(self.precision.diagonal())
 
-    def predict(self, readings: Array, left_out: Array | bool = False) -> Prediction:
+    def predict(self, readings: Array, left_out: Array | bool = False) -> ExpectedReadings:
         """Each channel from all others but the absent ones and those `left_out`, of all points or of each."""
         scaled = np.clip((readings - self.mean) / self.scale, -MAX_SCALED, MAX_SCALED)
         unknown = np.isnan(scaled) | left_out
@@ -76,7 +76,9 @@ class Regression(NamedTuple):
         scores = np.where(np.isnan(scaled), 0, (scaled - expected) / deviation)
         others = np.maximum((~unknown).sum(1, keepdims=True) - ~unknown, 1)
         distances = (np.vecdot(pulls, known)[:, None] - np.where(unknown, 0, scores**2)) / others
-        return Prediction(self.mean + self.scale * expected, self.scale * deviation, scores, np.maximum(distances, 0))
+        return ExpectedReadings(
+            self.mean + self.scale * expected, self.scale * deviation, scores, np.maximum(distances, 0)
+        )
 
     def remapped(self, places: Array) -> "Regression":
         """`places` has the old column of each new one, or -1 for a channel that is related to no other."""
@@ -103,10 +105,10 @@ class Relation(NamedTuple):
     """The channel itself comes first."""
     regression: Regression
 
-    def predict(self, readings: Array) -> Prediction:
+    def predict(self, readings: Array) -> ExpectedReadings:
         """Of the channel alone, so each array has the shape (points,)."""
         whole = self.regression.predict(readings[:, self.columns])
-        return Prediction(*(each[:, 0] for each in whole))
+        return ExpectedReadings(*(each[:, 0] for each in whole))
 
     def remapped(self, new_places: Array) -> "Relation":
         """`new_places` has the new column of each old one, or -1. The channel itself must remain."""

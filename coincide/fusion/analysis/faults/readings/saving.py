@@ -7,7 +7,7 @@ from coincide.fusion.analysis.faults.readings.channels import Angle, Coding, Dec
 from coincide.fusion.analysis.faults.readings.drift import Anchor
 from coincide.fusion.analysis.faults.readings.findings import Finding, Symptom
 from coincide.fusion.analysis.faults.readings.habits import Habits
-from coincide.fusion.analysis.faults.readings.history import History
+from coincide.fusion.analysis.faults.readings.history import ReadingHistory
 from coincide.fusion.analysis.faults.readings.regression import Regression, Relation
 from coincide.fusion.analysis.faults.readings.watch import Watch
 from coincide.fusion.analysis.kinds import Circle, Kind
@@ -39,8 +39,8 @@ def state_of(watch: Watch) -> stored.WatchState:
 
 def restored(saved: stored.WatchState, declared: Declared, strictness: float) -> Watch:
     watch = Watch(declared, strictness)
-    watch.history = History(**asdict(saved.history))
-    watch.recent = History(**asdict(saved.recent)) if saved.recent else watch.recent
+    watch.history = ReadingHistory(**asdict(saved.history))
+    watch.recent = ReadingHistory(**asdict(saved.recent)) if saved.recent else watch.recent
     watch.fitted = saved.fitted
     watch.learned = saved.learned
     watch.until_fit = saved.until_fit

@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from coincide.fusion.analysis.faults.readings.autoregression import LAGS, Autoregression, Evidence
+from coincide.fusion.analysis.faults.readings.autoregression import LAGS, Autoregression, StepEvidence
 from coincide.fusion.analysis.faults.readings.columns import last_rows, last_sums
 from coincide.fusion.values import Array
 
@@ -62,7 +62,7 @@ def find_steps(model: Autoregression, readings: Array, count: int) -> Steps:
 class _Sums:
     """What the windows have in common. A channel's *own* innovation is what a step of age 0 could explain."""
 
-    def __init__(self, evidence: Evidence, count: int) -> None:
+    def __init__(self, evidence: StepEvidence, count: int) -> None:
         self._evidence = evidence
         self._count = count
         self._present = 1.0 * (evidence.information[0] > 0)

@@ -19,8 +19,8 @@ from coincide.fusion.analysis.faults.readings.clearing import course_of
 from coincide.fusion.analysis.faults.readings.detectors import Detectors, Scan
 from coincide.fusion.analysis.faults.readings.findings import Course, Finding, Suspicion, Symptom, onset_of
 from coincide.fusion.analysis.faults.readings.habits import Habits
-from coincide.fusion.analysis.faults.readings.history import History
-from coincide.fusion.analysis.faults.readings.outlook import Foresight, Outlook, Points
+from coincide.fusion.analysis.faults.readings.history import ReadingHistory
+from coincide.fusion.analysis.faults.readings.outlook import Foresight, Outlook, ReadingPoints
 from coincide.fusion.analysis.faults.readings.regression import Relation
 from coincide.fusion.analysis.faults.readings.review import early_faults
 from coincide.fusion.analysis.faults.readings.step_test import PROOF_LIMIT
@@ -59,9 +59,9 @@ class Watch:
         self.baseline: Baseline | None = None
         self.cases = Casebook()
         self.anchors: list[drift.Anchor] = []
-        self.history = History.blank(0, channels)
+        self.history = ReadingHistory.blank(0, channels)
         """The points that are learned."""
-        self.recent = History.blank(CONTEXT_POINTS, channels)
+        self.recent = ReadingHistory.blank(CONTEXT_POINTS, channels)
         """The latest points, learned or not."""
         self.flat = np.zeros(channels, int)
         self.habits: Habits | None = None
@@ -90,14 +90,14 @@ class Watch:
         self.declared = declared
         self.restore_baseline()
 
-    def look_ahead(self, points: Points, needed: int | None = None) -> Outlook:
+    def look_ahead(self, points: ReadingPoints, needed: int | None = None) -> Outlook:
         """It ends with the first point after which a fit is due or a finding changes, or with those `needed`."""
         needed = needed or len(points.t_ns)
         if not (self._foresight and self._foresight.covers(points, needed)):
             self._foresight = Foresight(points, self._outlook(points))
         return self._foresight.outlook.first(needed)
 
-    def _outlook(self, points: Points) -> Outlook:
+    def _outlook(self, points: ReadingPoints) -> Outlook:
         until_fit = int(np.searchsorted(np.cumsum(points.is_learnable), self.until_fit)) + 1
         readings = points.readings[:until_fit]
         detectors = self.detectors
@@ -117,7 +117,7 @@ class Watch:
             scan = scan._replace(suspicions=[])
         return Outlook(count, count == until_fit, scan, courses, new_angle)
 
-    def advance(self, points: Points, outlook: Outlook) -> Changes:
+    def advance(self, points: ReadingPoints, outlook: Outlook) -> Changes:
         """Takes the first `outlook.length` of the points that gave the outlook. The changes come with the last."""
         self._foresight = self._foresight and self._foresight.after(outlook.length)
         points = points.rows(slice(outlook.length))
@@ -139,9 +139,9 @@ class Watch:
             self._fit()
         return Changes(opened, closed)
 
-    def _as_history(self, points: Points, scan: Scan | None) -> History:
+    def _as_history(self, points: ReadingPoints, scan: Scan | None) -> ReadingHistory:
         count = len(points.t_ns)
-        taken = History.blank(count, len(self.flat))._replace(t_ns=points.t_ns, readings=points.readings)
+        taken = ReadingHistory.blank(count, len(self.flat))._replace(t_ns=points.t_ns, readings=points.readings)
         taken.faulty[:] = self.accused
         if scan:
             taken.residuals[:] = scan.residuals[CONTEXT_POINTS:][:count]

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from coincide.fusion.analysis.sharing.variables.quantities import MIN_MOMENTS, Candidate, distinct, pace
+from coincide.fusion.analysis.sharing.variables.quantities import MIN_MOMENTS, CandidateVariable, distinct, pace
 from coincide.fusion.analysis.sharing.variables.scale import VariableScale, least_spacing_rows
 from coincide.fusion.scoring.frames import Frames
 from coincide.fusion.stats.decimation import Decimator
@@ -85,7 +85,7 @@ class Catalogue:
         self._history = {name: np.concatenate([self._history.get(name, unnamed), new]) for name, new in values.items()}
         self._unreviewed += count
 
-    def _candidates(self, place: int, scale: VariableScale, period_ns: int) -> list[Candidate]:
+    def _candidates(self, place: int, scale: VariableScale, period_ns: int) -> list[CandidateVariable]:
         kinds = scale.layout.terms(scale.span).kinds
         directions = dict(zip(scale.names, scale.named, strict=True))
         candidates = []
@@ -93,7 +93,7 @@ class Catalogue:
             direction = directions[name]
             closest = int(np.abs(scale.state.loadings[:, direction]).argmax())
             least_score = MIN_HELD_SCORE if name in self.paces_rows else MIN_SCORE
-            candidate = Candidate(
+            candidate = CandidateVariable(
                 name=name,
                 scale=place,
                 span_rows=scale.rows,

@@ -8,7 +8,7 @@ from msgspec.structs import asdict, replace
 
 from coincide.fusion.analysis.sharing.variables.independence import Series
 from coincide.fusion.analysis.sharing.variables.interim import Interim
-from coincide.fusion.analysis.sharing.variables.model import TESTED_POINTS, Model, Points
+from coincide.fusion.analysis.sharing.variables.model import TESTED_POINTS, CcaModel, FeaturePoints
 from coincide.fusion.analysis.sharing.variables.proof import Proof
 from coincide.fusion.analysis.sharing.variables.scale import (
     MEMORY_POINTS,
@@ -30,7 +30,7 @@ MAX_CHANCE_SHARE = 0.4
 
 
 class FeatureProjection:
-    def __init__(self, number: int, model: Model, named: Array, sound: Array) -> None:
+    def __init__(self, number: int, model: CcaModel, named: Array, sound: Array) -> None:
         """`number` is the scale's place among the features', and `sound` marks the sensors that may be used."""
         self._number = number
         self._sound = sound
@@ -70,7 +70,7 @@ class FeatureScale(VariableScale):
 
     def __init__(self, span: int, schema: Schema, state: ScaleState | None = None) -> None:
         if state is None:
-            model = Model.empty(schema.features.sizes(min(span, SPANS[-1])))
+            model = CcaModel.empty(schema.features.sizes(min(span, SPANS[-1])))
             state = ScaleState(model, Proof.empty(model), model.weights, model.shares)
         features_span = min(span, SPANS[-1])
         self._number = SPANS.index(features_span)
@@ -93,7 +93,7 @@ class FeatureScale(VariableScale):
     def fit_whole(self, sample: list[Array], spacing_rows: int, is_proven: bool, p_value: float) -> None:
         if not len(self.model.persistence):
             return
-        points = Points(*sample)
+        points = FeaturePoints(*sample)
         model = self.model.refitted(points).cross_validated(points)
         proof = Proof.empty(model).revised(model, is_proven, p_value)
         latest = slice(-TESTED_POINTS, None)
@@ -119,7 +119,7 @@ class FeatureScale(VariableScale):
         # A variable that the sensors which are left cannot give has lost its meaning, and so loses its name.
         proof = self.proof.rearranged(np.where(model.shares.sum(0) >= _MIN_SHARE, directions, -1))
         if (features < 0).all():
-            model = Model.empty(sizes)
+            model = CcaModel.empty(sizes)
             proof = replace(Proof.empty(model), issued=proof.issued)
         state = ScaleState(model, proof, model.loadings, model.common_shares, interim=self._interim.emptied())
         return type(self)(self.rows if self._number else 1, change.new, state)
@@ -135,6 +135,6 @@ class FeatureScale(VariableScale):
             levels = values[OVERLAP:, :: self.layout.terms(self.span).count]
             new = Series(t_ns[OVERLAP:], levels, known[OVERLAP:], self.layout.channels)
             interim = self._interim.advanced(new, self.span, rig.shows_timing)
-        model = self._advanced(Points(values, known), MEMORY_POINTS)
+        model = self._advanced(FeaturePoints(values, known), MEMORY_POINTS)
         proof = self.proof.revised(model, rig.is_proven or interim.proves, interim.p_value, may_prove=rig.may_prove)
         return ScaleState(model, proof, model.loadings, model.common_shares, interim=interim)

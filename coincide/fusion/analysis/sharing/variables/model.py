@@ -27,7 +27,7 @@ _LAG_SHARE = 0.9
 _ALIKE_WEIGHT = 16
 
 
-class Points(NamedTuple):
+class FeaturePoints(NamedTuple):
     """Consecutive samples of the features of several sets: of sensors, as a rule."""
 
     values: Array
@@ -36,7 +36,7 @@ class Points(NamedTuple):
     """(n, sets)"""
 
 
-class Model(ModelState, frozen=True):
+class CcaModel(ModelState, frozen=True):
     """Regularised multiset CCA (Kettenring's MAXVAR), with one side of each pair taken a point later."""
 
     @classmethod
@@ -73,13 +73,13 @@ class Model(ModelState, frozen=True):
         parts = np.add.reduceat(self.weights * (between @ self.weights), np.cumsum([0, *self.sizes[:-1]])).clip(0)
         return parts / (parts.sum(0) + 1e-12)
 
-    def turn_since(self, earlier: "Model", directions: Array) -> Array:
+    def turn_since(self, earlier: "CcaModel", directions: Array) -> Array:
         """The matrix that takes those directions' values under the `earlier` weights as near as it can to its own."""
         old = earlier.weights[:, directions]
         products = old.T @ self.levels.covariance
         return np.linalg.lstsq(products @ old, products @ self.weights[:, directions], rcond=1e-4)[0]
 
-    def advanced(self, points: Points, memory_points: float) -> Self:
+    def advanced(self, points: FeaturePoints, memory_points: float) -> Self:
         """`points` begin with the last `EMBARGO_POINTS` + 1 of the batch before."""
         known = self._known_values(points)
         first = points.values[known.argmax(0), np.arange(known.shape[1])]
@@ -95,12 +95,12 @@ class Model(ModelState, frozen=True):
             steps=_updated(self.steps, steps[:-EMBARGO_POINTS], memory_points),
         )._fitted()
 
-    def refitted(self, points: Points) -> Self:
+    def refitted(self, points: FeaturePoints) -> Self:
         """To these points alone. Directions that it had keep their places and signs, as far as they can."""
         origin, x, steps = self._centred(points)
         return structs.replace(self, origin=origin, points=len(x))._converged(x, steps)
 
-    def cross_validated(self, points: Points) -> Self:
+    def cross_validated(self, points: FeaturePoints) -> Self:
         """With all its points as unseen ones: each quarter of them is scored by a fit to the other three."""
         _, x, steps = self._centred(points)
         places = np.arange(len(steps))
@@ -119,7 +119,7 @@ class Model(ModelState, frozen=True):
             unseen_steps=np.concatenate(unseen_steps).reshape(shape),
         )
 
-    def _centred(self, points: Points) -> tuple[Array, Array, Array]:
+    def _centred(self, points: FeaturePoints) -> tuple[Array, Array, Array]:
         """Each feature's median, the points less that median, and their steps. What is not known is 0."""
         known = self._known_values(points)
         origin = np.ma.median(np.ma.masked_array(points.values, ~known), axis=0).filled(np.nan)
@@ -168,7 +168,7 @@ class Model(ModelState, frozen=True):
         is_first = np.repeat(halves(self.shares), self.sizes, axis=0)
         return np.hstack([weights * is_first, weights * ~is_first])
 
-    def _known_values(self, points: Points) -> Array:
+    def _known_values(self, points: FeaturePoints) -> Array:
         return np.repeat(points.known, self.sizes, axis=1) & ~np.isnan(points.values)
 
     def _tested(self, levels: Array, steps: Array) -> Self:

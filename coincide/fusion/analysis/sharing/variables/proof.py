@@ -16,7 +16,7 @@ from msgspec.structs import replace
 
 from coincide.fusion.analysis.sharing.risks import SCALES_RISK
 from coincide.fusion.analysis.sharing.variables.evidence import beats_its_shifts, strengths, threshold, weigh
-from coincide.fusion.analysis.sharing.variables.model import DIRECTIONS, TESTED_POINTS, Model
+from coincide.fusion.analysis.sharing.variables.model import DIRECTIONS, TESTED_POINTS, CcaModel
 from coincide.fusion.scoring.features import SPANS
 from coincide.fusion.stats.places import rearranged
 from coincide.fusion.stored.variables import ProofState, ScaleVerdict
@@ -48,11 +48,11 @@ _HINTING_P_VALUE = 0.05
 
 class Proof(ProofState, frozen=True):
     @classmethod
-    def empty(cls, model: Model) -> Self:
+    def empty(cls, model: CcaModel) -> Self:
         count = len(model.persistence)
         return cls(np.zeros(count, int), np.zeros(count, bool), np.zeros(count), np.zeros(count))
 
-    def named(self, model: Model) -> Array:
+    def named(self, model: CcaModel) -> Array:
         """The directions that are published, the most fundamental first."""
         return model.order[self.numbers[model.order] > 0]
 
@@ -60,13 +60,13 @@ class Proof(ProofState, frozen=True):
         arrays = ("numbers", "passed", "strengths", "scores")
         return replace(self, **{name: rearranged(getattr(self, name), directions) for name in arrays})
 
-    def with_first_named(self, model: Model) -> Self:
+    def with_first_named(self, model: CcaModel) -> Self:
         """For a scale that another test has proven, though no single direction passes its own."""
         first = np.arange(len(self.numbers)) == model.order[0]
         numbers = np.where(first & (self.numbers == 0), self.issued + 1, self.numbers)
         return replace(self, numbers=numbers, passed=self.passed | first, issued=self.issued + 1, verdict="shared")
 
-    def revised(self, model: Model, is_proven: bool, p_value: float = 1.0, *, may_prove: bool = True) -> Self:
+    def revised(self, model: CcaModel, is_proven: bool, p_value: float = 1.0, *, may_prove: bool = True) -> Self:
         """`is_proven` is what is known of the rig so far, and `p_value` is that of the test of all points at once."""
         if len(model.unseen_steps) < _MIN_POINTS or not len(self.numbers):
             return replace(self, proven=self.proven or is_proven)
@@ -112,6 +112,6 @@ class Proof(ProofState, frozen=True):
         return type(self)(numbers, passed, measured, scores, issued, looks, proven, verdict, beat_shifts)
 
 
-def points_to_learn(model: Model) -> float:
+def points_to_learn(model: CcaModel) -> float:
     """How many it takes to find a direction among the features of the two widest sets."""
     return _POINTS_PER_FEATURE * math.sqrt(math.prod(sorted(model.sizes)[-2:]))

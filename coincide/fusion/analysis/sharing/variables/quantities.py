@@ -42,7 +42,7 @@ NEIGHBOURS = 8
 POLYNOMIAL_DEGREE = 3
 
 
-class Candidate(NamedTuple):
+class CandidateVariable(NamedTuple):
     name: str
     scale: int
     """Its place, from the towers' at 0 and the readings' at 1 to the slowest."""
@@ -70,7 +70,9 @@ class Candidate(NamedTuple):
         return self.scale > 1 and (self.feature == "trend" or self.pace_rows < MIN_PACE_SPANS * self.span_rows)
 
 
-def distinct(candidates: Sequence[Candidate], values: dict[str, Array], *, are_tags: bool) -> list[Candidate]:
+def distinct(
+    candidates: Sequence[CandidateVariable], values: dict[str, Array], *, are_tags: bool
+) -> list[CandidateVariable]:
     """The clearest first. `candidates` come by scale, the most fundamental of each first. `values` may hold NaN."""
     usable = [each for each in candidates if each.strength >= MIN_LINK_STRENGTH and _varies(values.get(each.name))]
     usable = [each for each in usable if each.holds] or usable
@@ -110,18 +112,18 @@ def _varies(values: Array | None) -> bool:
     return len(known) >= MIN_MOMENTS and bool(np.ptp(np.quantile(known, [0.1, 0.9])) > MIN_SPREAD_RATIO * known.std())
 
 
-def _clarity(scale: list[Candidate]) -> float:
+def _clarity(scale: list[CandidateVariable]) -> float:
     """The towers' variables may be curved, so they give way to straight ones that are as clear."""
     first = scale[0]
     return first.strength - STRENGTH_PER_SCALE * abs(first.scale - 1)
 
 
-def _groups(chosen: list[Candidate]) -> set[frozenset[str]]:
+def _groups(chosen: list[CandidateVariable]) -> set[frozenset[str]]:
     return {each.sensors for each in chosen}
 
 
-def _select(ordered: list[Candidate], values: dict[str, Array]) -> list[Candidate]:
-    chosen: list[Candidate] = []
+def _select(ordered: list[CandidateVariable], values: dict[str, Array]) -> list[CandidateVariable]:
+    chosen: list[CandidateVariable] = []
     predictors: dict[tuple[str, ...], _Predictor] = {}
     for candidate in ordered:
         related = [each for each in chosen if each.sensors & candidate.sensors]
@@ -142,13 +144,13 @@ def _select(ordered: list[Candidate], values: dict[str, Array]) -> list[Candidat
     return chosen
 
 
-def _is_linked(candidate: Candidate, related: list[Candidate]) -> bool:
+def _is_linked(candidate: CandidateVariable, related: list[CandidateVariable]) -> bool:
     """Whether most of its sensors see a quantity already."""
     linked = frozenset().union(*(each.sensors for each in related))
     return 2 * len(candidate.sensors & linked) > len(candidate.sensors)
 
 
-def _is_ruled_out(candidate: Candidate, related: list[Candidate]) -> bool:
+def _is_ruled_out(candidate: CandidateVariable, related: list[CandidateVariable]) -> bool:
     # Even a steady noise has a strength that comes and goes, over its own pace or the span, whichever is longer.
     by_chance_rows = max(candidate.span_rows, min(each.pace_rows for each in related))
     is_quick = candidate.pace_rows < MIN_BAND_SLOWNESS * by_chance_rows

@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from msgspec.structs import asdict, replace
 
-from coincide.fusion.analysis.sharing.variables.model import EMBARGO_POINTS, TESTED_POINTS, Model, Points
+from coincide.fusion.analysis.sharing.variables.model import EMBARGO_POINTS, TESTED_POINTS, CcaModel, FeaturePoints
 from coincide.fusion.analysis.sharing.variables.proof import Proof
 from coincide.fusion.rig.change import RigChange
 from coincide.fusion.scoring.features import Layout
@@ -163,7 +163,7 @@ class VariableScale(ABC):
 
     def _adopt(self, state: ScaleState) -> None:
         self.state = state
-        self.model = Model(**asdict(state.model))
+        self.model = CcaModel(**asdict(state.model))
         self.proof = Proof(**asdict(state.proof))
         self.named = self.proof.named(self.model)
         self.names = [f"s{self.rows}_{number}" for number in state.proof.numbers[self.named]]
@@ -187,7 +187,7 @@ class VariableScale(ABC):
         """Whether a fit to older points would do nearly as well."""
         return self.model.points >= 2 * TESTED_POINTS
 
-    def _advanced(self, points: Points, memory_points: float) -> Model:
+    def _advanced(self, points: FeaturePoints, memory_points: float) -> CcaModel:
         is_shared = self.proof.verdict == "shared"
         return self.model.advanced(points, memory_points if is_shared else min(memory_points, SEARCHING_MEMORY_POINTS))
 

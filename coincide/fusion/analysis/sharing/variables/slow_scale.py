@@ -10,7 +10,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from coincide.fusion.analysis.sharing.variables.feature_scale import FeatureScale
-from coincide.fusion.analysis.sharing.variables.model import Points
+from coincide.fusion.analysis.sharing.variables.model import FeaturePoints
 from coincide.fusion.analysis.sharing.variables.scale import Projection
 from coincide.fusion.rig.schema import Schema
 from coincide.fusion.scoring.features import SPANS
@@ -33,11 +33,11 @@ class SlowScale(FeatureScale):
     def __init__(self, span: int, schema: Schema, state: ScaleState | None = None) -> None:
         super().__init__(span, schema, state)
         self._rows_seen = 0
-        self._coming: list[Points] = []
-        self._terms: deque[Points] = deque(maxlen=TERMS_PER_SPAN)
+        self._coming: list[FeaturePoints] = []
+        self._terms: deque[FeaturePoints] = deque(maxlen=TERMS_PER_SPAN)
         self._until_ns: int | None = None
         if state and state.terms:
-            self._terms.extend(map(Points, state.terms.values[:, None], state.terms.known[:, None]))
+            self._terms.extend(map(FeaturePoints, state.terms.values[:, None], state.terms.known[:, None]))
             self._until_ns = state.terms.until_ns
 
     def observe(self, frames: Frames) -> bool:
@@ -51,7 +51,7 @@ class SlowScale(FeatureScale):
         for row in range(-(self._rows_seen + 1) % _HOP_ROWS, len(t_ns), _HOP_ROWS):
             longest = frames.features.scales[-1]
             update = longest.index(np.array([row]))
-            self._coming.append(Points(longest.values[update], longest.known[update]))
+            self._coming.append(FeaturePoints(longest.values[update], longest.known[update]))
             if len(self._coming) * _HOP_ROWS * TERMS_PER_SPAN == self.rows:
                 self._terms.append(_mean(self._coming, len(self._coming)))
                 self._coming = []
@@ -76,16 +76,16 @@ class SlowScale(FeatureScale):
         values, known = map(np.concatenate, zip(*self._terms, strict=True))
         return replace(super().stored(), terms=SpanTerms(values, known, self._until_ns))
 
-    def _latest(self) -> Points:
+    def _latest(self) -> FeaturePoints:
         if not self._terms:
-            return Points(np.full((1, sum(self.model.sizes)), np.nan), np.zeros((1, len(self.sets)), bool))
+            return FeaturePoints(np.full((1, sum(self.model.sizes)), np.nan), np.zeros((1, len(self.sets)), bool))
         return _mean(list(self._terms), TERMS_PER_SPAN)
 
 
-def _mean(points: list[Points], count: int) -> Points:
+def _mean(points: list[FeaturePoints], count: int) -> FeaturePoints:
     """As one point. A sensor is known if it was in half of `count` points."""
     values, known = map(np.concatenate, zip(*points, strict=True))
     is_read = np.isfinite(values)
     with np.errstate(invalid="ignore"):
         mean = np.where(is_read, values, 0).sum(axis=0, keepdims=True) / is_read.sum(axis=0)
-    return Points(mean, 2 * known.sum(axis=0, keepdims=True) >= count)
+    return FeaturePoints(mean, 2 * known.sum(axis=0, keepdims=True) >= count)

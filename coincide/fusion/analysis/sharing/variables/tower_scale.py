@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from scipy.special import ndtri
 
 from coincide.fusion.analysis.sharing.variables.harmonics import independent
-from coincide.fusion.analysis.sharing.variables.model import Model, Points, halves
+from coincide.fusion.analysis.sharing.variables.model import CcaModel, FeaturePoints, halves
 from coincide.fusion.analysis.sharing.variables.proof import Proof
 from coincide.fusion.analysis.sharing.variables.scale import OVERLAP, RigStanding, VariableScale
 from coincide.fusion.rig.change import RigChange
@@ -53,7 +53,7 @@ class TowerProjection(Struct, frozen=True):
 class TowerScale(VariableScale):
     def __init__(self, schema: Schema, state: ScaleState | None = None) -> None:
         if state is None:
-            model = Model.empty([_WAVES, _WAVES], are_alike=True)
+            model = CcaModel.empty([_WAVES, _WAVES], are_alike=True)
             directions = len(model.persistence)
             loadings = np.zeros((sum(schema.features.channels), directions))
             state = ScaleState(model, Proof.empty(model), loadings, np.zeros((len(schema.towers), directions)))
@@ -93,7 +93,7 @@ class TowerScale(VariableScale):
         """The towers have seen all of it, so it proves nothing. What was proven on the way is fitted again."""
         if self.names:
             means, counts = self._halves(sample[0])
-            model = self.model.refitted(Points(_expanded(means).reshape(len(means), -1), counts > 0))
+            model = self.model.refitted(FeaturePoints(_expanded(means).reshape(len(means), -1), counts > 0))
             paired = means[counts.all(1)]
             spread_out = paired[:: 1 + len(paired) // _COUNTED_POINTS]
             self._adopt(replace(self.state, model=model, latest=spread_out))
@@ -138,7 +138,7 @@ class TowerScale(VariableScale):
         expanded = _expanded(means)
         # Young towers change fast, so the memory grows with their age.
         memory_points = min(max(state.model.points / 2, len(means)), _MEMORY_POINTS)
-        points = Points(expanded.reshape(len(expanded), -1), counts > 0)
+        points = FeaturePoints(expanded.reshape(len(expanded), -1), counts > 0)
         model = self._advanced(points, memory_points)
         proof = self.proof.revised(model, rig.is_proven, may_prove=rig.may_prove)
 
@@ -173,14 +173,14 @@ def _expanded(z: Array) -> Array:
     return np.cos(angles, out=angles)
 
 
-def _reader(model: Model) -> tuple[Array, Array]:
+def _reader(model: CcaModel) -> tuple[Array, Array]:
     """The weights and offsets that read the variables from one expanded estimate, which stands for both halves."""
     weights = model.weights[:_WAVES] + model.weights[_WAVES:]
     offsets = model.centre @ model.weights
     return weights.astype(np.float32), offsets.astype(np.float32)
 
 
-def _stride(model: Model, stride: int, newest: int) -> int:
+def _stride(model: CcaModel, stride: int, newest: int) -> int:
     """Harmonics fall behind only if the points lie far enough apart for something to be forgotten."""
     steps = model.unseen_steps[-newest:, :, model.order[0]]
     fading = 2 * steps.prod(1).mean()
