@@ -52,7 +52,7 @@ def test_promtool_accepts_a_scrape(daemon):
     assert done.returncode == 0, done.stderr
 
 
-@pytest.mark.slow
+@pytest.mark.long
 @needs("prometheus")
 def test_a_real_prometheus_answers_every_query_of_the_dashboard_and_knows_every_metric_of_the_alerts(daemon, tmp_path):
     target = daemon.status()["service"]["url"].removeprefix("http://")

@@ -15,7 +15,7 @@ IMPATIENT = "from coincide.adapters.wire import flow_control; flow_control.PATIE
 IMPATIENT += "; from coincide.cli import main; main()"
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_flood_is_shed_and_counted_while_the_daemon_answers_recovers_and_stops():
     with Plant("memory.budget_mib = 32", send_queue=100) as plant:
         plant.streams = vector_rig(0, LAP_S, rates_hz=[FLOOD_HZ], channels=[4], memory_s=0.05).streams

@@ -43,7 +43,7 @@ def started(folder, *words):
             process.terminate()
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_replaying_the_file(folder):
     script = blocks(TUTORIAL, "sh")[1]
     done = subprocess.run(
@@ -54,7 +54,7 @@ def test_replaying_the_file(folder):
     assert (folder / "report.html").exists()
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_going_live_and_breaking_a_sensor(folder):
     with ExitStack() as stack:
         stack.enter_context(started(folder, "coincide", "run", "rig.toml"))

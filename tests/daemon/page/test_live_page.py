@@ -73,7 +73,7 @@ async def daemon(findings, monkeypatch):
     await daemon.server.close()
 
 
-@pytest.mark.slow
+@pytest.mark.long
 async def test_the_page_draws_the_answers_and_follows_a_daemon_to_its_end_and_back(tab, daemon):
     daemon.values = [Entry(EPOCH + s * NS_PER_S, 30.0, "used") for s in (3, 9, 15)] + [Entry(EPOCH + 1, 999.0, "wild")]
     daemon.play(0, 30, novelty=0.4)
@@ -102,7 +102,7 @@ async def test_the_page_draws_the_answers_and_follows_a_daemon_to_its_end_and_ba
     await tab.locator("#gone").wait_for(state="hidden")
 
 
-@pytest.mark.slow
+@pytest.mark.long
 @pytest.mark.parametrize("sending", ["", "a"])
 async def test_without_two_senders_nothing_is_judged_and_the_silent_have_no_weight(tab, daemon, sending):
     """The reference `lab` is live all along, and does not count."""
@@ -118,7 +118,7 @@ async def test_without_two_senders_nothing_is_judged_and_the_silent_have_no_weig
     assert "Now" not in await tab.inner_text("#estimates")
 
 
-@pytest.mark.slow
+@pytest.mark.long
 async def test_an_outage_is_a_gap_and_an_event_has_the_time_when_it_happened(tab, daemon, monkeypatch):
     daemon.play(0, 20)
     daemon.status["events"] = [{"t_ns": EPOCH + 20 * NS_PER_S, "kind": "settings", "message": SCRIPT}]
@@ -132,7 +132,7 @@ async def test_an_outage_is_a_gap_and_an_event_has_the_time_when_it_happened(tab
     assert re.match(rf"{told:%Y-%m-%d %H:%M:%S} UTC.*{re.escape(SCRIPT)}", await tab.inner_text("#events"), re.DOTALL)
 
 
-@pytest.mark.slow
+@pytest.mark.long
 async def test_an_unknown_similarity_is_not_zero_and_a_removed_name_is_gone(tab, daemon):
     daemon.status["marks"]["names"] = {SCRIPT: [0], "calm": [1]}
     daemon.play(0, 5, **{f"similarity.{SCRIPT}": np.nan, "similarity.calm": 0.25, "similarity.removed": 0.5})
@@ -140,7 +140,7 @@ async def test_an_unknown_similarity_is_not_zero_and_a_removed_name_is_gone(tab,
     assert await tab.locator("#likeness .legend span").all_inner_texts() == [f"{SCRIPT}: unknown", "calm: 25%"]
 
 
-@pytest.mark.slow
+@pytest.mark.long
 async def test_a_label_shows_its_class_and_a_useless_read_out_says_so(tab, daemon):
     daemon.status["readouts"]["lab"] |= {"role": "label", "quality": "no-better", "error": 0.5}
     daemon.values = [Entry(EPOCH + NS_PER_S, "calm", "used")]
@@ -152,7 +152,7 @@ async def test_a_label_shows_its_class_and_a_useless_read_out_says_so(tab, daemo
     assert await tab.locator("#estimates .legend span").all_inner_texts() == [SCRIPT, "calm"]
 
 
-@pytest.mark.slow
+@pytest.mark.long
 async def test_of_500_tags_the_furthest_off_come_first_and_any_can_be_found_and_drawn(tab, daemon):
     names, sensors = [f"tag{index:03}" for index in range(500)], daemon.status["sensors"]
     like = sensors["a"] | {"shape": [], "units": ["°C"], "detectable": [1.5]}
@@ -178,7 +178,7 @@ async def test_of_500_tags_the_furthest_off_come_first_and_any_can_be_found_and_
     await reads(tab, "#tag-list tbody", "the other sensors tell too little of it")
 
 
-@pytest.mark.slow
+@pytest.mark.long
 async def test_silent_tags_are_in_the_headline_and_keep_their_expected_values(tab, daemon):
     names = ["a", "b", "c", "d", "e", "f"]
     sensors = daemon.status["sensors"]
@@ -197,7 +197,7 @@ async def test_silent_tags_are_in_the_headline_and_keep_their_expected_values(ta
     assert "no other sensor has been seen to move with it" in cells[-1]
 
 
-@pytest.mark.slow
+@pytest.mark.long
 async def test_a_fault_in_an_unnamed_first_channel_is_named_with_the_next_step_at_once(tab, daemon):
     daemon.status["alarm"] = {"since_ns": EPOCH, "sensor": "b"}
     daemon.status["sensors"]["b"] |= {"disagrees": True, "deviation": 2.5, "faulty_channels": [0], "channels": []}
@@ -208,7 +208,7 @@ async def test_a_fault_in_an_unnamed_first_channel_is_named_with_the_next_step_a
     assert re.match(advice, await tab.inner_text("#problems"), re.DOTALL)
 
 
-@pytest.mark.slow
+@pytest.mark.long
 async def test_long_spans_are_in_hours_and_days(tab, daemon):
     await daemon.show(tab)
     words = await tab.evaluate("[duration(7200), duration(345600), moment(345600, 86400), moment(9000, 1800)]")

@@ -20,7 +20,7 @@ from benchmarks.live_rig import LiveRig
 from tests.adapters.live.servers import free_port, run
 from tests.daemon.page.looking import IMAGE, headline, ink, reads
 
-pytestmark = [pytest.mark.asyncio(loop_scope="module"), pytest.mark.slow]
+pytestmark = [pytest.mark.asyncio(loop_scope="module"), pytest.mark.long]
 
 TOKEN = "a-token-of-some-length"
 UNITS = {"Flow": "m³/h", "Pressure": "bar", "Level": "%", "Current": "A"}

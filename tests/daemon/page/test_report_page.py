@@ -24,7 +24,7 @@ def show(tab, findings, tmp_path):
     return show
 
 
-@pytest.mark.slow
+@pytest.mark.long
 async def test_the_report_opens_with_the_answers_and_draws_everything_in_dark_and_light(tab, show, findings):
     test = findings["test"]
     others = [
@@ -53,7 +53,7 @@ async def test_the_report_opens_with_the_answers_and_draws_everything_in_dark_an
     assert int(await tab.evaluate(background)) > 200
 
 
-@pytest.mark.slow
+@pytest.mark.long
 async def test_towers_at_chance_are_not_quoted_as_evidence_and_data_without_a_file_has_a_name(tab, show, findings):
     at_chance = {"ours": findings["test"]["ours"] | {"auc": 0.475}, "is_telling": False}
     await show(test=findings["test"] | at_chance, files=[])
@@ -63,7 +63,7 @@ async def test_towers_at_chance_are_not_quoted_as_evidence_and_data_without_a_fi
     assert "Replay of data from Python" in words
 
 
-@pytest.mark.slow
+@pytest.mark.long
 async def test_the_headline_carries_every_doubt(tab, show, findings):
     await show()
     assert await headline(tab) == ("good", "The sensors share a hidden variable")
@@ -88,7 +88,7 @@ async def test_clocks_that_are_apart_are_not_called_too_short(tab, show):
     assert await tab.inner_text("#tested") == "The held-out test could not be made. No tuples were formed."
 
 
-@pytest.mark.slow
+@pytest.mark.long
 async def test_a_tag_that_was_off_for_40_hours_leads_the_report_in_the_files_own_times(tab, tmp_path):
     """The browser is in UTC, and the file in a zone whose summer time begins before the fault."""
     times = pd.date_range("2031-03-10", periods=700, freq="h", tz="Europe/Berlin", name="time")
@@ -110,7 +110,7 @@ async def test_a_tag_that_was_off_for_40_hours_leads_the_report_in_the_files_own
     assert not re.search(r"fits? best|e\+\d|\d,\d{3} s\b", await tab.inner_text("main"))
 
 
-@pytest.mark.slow
+@pytest.mark.long
 async def test_the_sync_report_opens_with_a_sentence_and_is_legible_on_a_phone(tab, tmp_path):
     t_s = np.arange(3000) / 50
     motion = np.convolve(np.random.default_rng(0).standard_normal(len(t_s)), np.hanning(9), "same")
@@ -125,7 +125,7 @@ async def test_the_sync_report_opens_with_a_sentence_and_is_legible_on_a_phone(t
     assert min(box["height"] for box in boxes) >= 12
 
 
-@pytest.mark.slow
+@pytest.mark.long
 async def test_the_quantities_lead_and_the_other_variables_are_folded_away(tab, show, findings):
     await show()
     names = [quantity["variable"] for quantity in findings["status"]["quantities"]]
@@ -135,7 +135,7 @@ async def test_the_quantities_lead_and_the_other_variables_are_folded_away(tab, 
     assert await tab.locator("#other-variables .variable").count() > 0
 
 
-@pytest.mark.slow
+@pytest.mark.long
 async def test_a_lapsed_alarm_has_no_end_and_ranks_by_how_long_it_was_raised(tab, show):
     fault = {"kind": "disagrees", "sensor": None, "channel": None, "message": "It jumped."}
     lapsed = fault | {"start_s": 5, "stop_s": None, "lapsed_s": 10}
