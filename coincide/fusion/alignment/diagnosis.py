@@ -236,7 +236,7 @@ class Diagnostics:
         offset_s = (stream.offset_ns + step.undone_ns - step.size_ns) / NS_PER_S
         remedy = f'Mend its clock, or set {_key(stream)}.offset_s = {offset_s:.3f}, or "auto".'
         if step.undone_ns:
-            return "step-undone", f"{cause}, away from the others'. That is undone until the next restart. {remedy}"
+            return "step-undone", f"{cause}, away from the others'. That is being undone. {remedy}"
         doubt = "and nothing tells whether they are now right. Unless it sent samples again, pairs may be that far off"
         return "clock-step", f'{cause}, {doubt}. Check its clock, or set {_key(stream)}.offset_s = "auto".'
 

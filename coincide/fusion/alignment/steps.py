@@ -9,9 +9,11 @@ transit are very unlikely to differ by just the size of a step. So, within a qua
 3. Otherwise nothing can tell, and the step stays in doubt. So it does in a file, where samples arrive at their stamps.
 
 A small step forward looks like a gap. It is known by a delay that falls, by as much, below the shortest of late.
+After a restart, a step that was undone is taken up again if the delays still differ by that much.
 """
 
 from collections import deque
+from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import islice
 from statistics import median
@@ -20,6 +22,7 @@ from typing import Literal
 from coincide.fusion.alignment.clock import STEP_PERIODS
 from coincide.fusion.alignment.offsets import Shift
 from coincide.fusion.alignment.stream import SensorStream
+from coincide.fusion.stored.timeline import StreamState
 
 DELAYS_KEPT = 64
 """One from each review. The shortest counts, so that a backlog of under a minute changes nothing."""
@@ -55,12 +58,19 @@ class Step:
 class StepWatch:
     """Sensors with an automatic offset are left out, since they follow the others by their signals."""
 
-    def __init__(self, streams: list[SensorStream]) -> None:
+    def __init__(self, streams: list[SensorStream], saved: Mapping[str, StreamState]) -> None:
         self.steps: dict[SensorStream, Step] = {}
         fixed = [stream for stream in streams if not stream.automatic]
         self._delays_ns = {stream: deque[int](maxlen=DELAYS_KEPT) for stream in fixed if len(fixed) > 1}
         self._reviewed_ns: dict[SensorStream, int | None] = {}
         self._shortest_ns: dict[SensorStream, int] = {}
+        undone_ns = {stream: saved.get(stream.name, StreamState()).undone_ns for stream in self._delays_ns}
+        self._saved_ns = {stream: size_ns for stream, size_ns in undone_ns.items() if size_ns}
+        """What was undone before the restart, until the delays show whether it still must be."""
+
+    def undone_ns(self, stream: SensorStream) -> int:
+        step = self.steps.get(stream)
+        return (step.undone_ns if step else 0) or self._saved_ns.get(stream, 0)
 
     def note(self, stream: SensorStream, size_ns: int) -> None:
         """The sensor's stamps have just stepped by so much."""
@@ -90,6 +100,8 @@ class StepWatch:
         for stream in self._delays_ns:
             self._measure_delay(stream)
         self._shortest_ns = {}
+        for stream, size_ns in list(self._saved_ns.items()):
+            self._take_up(stream, size_ns)
         verdicts = {stream: self._judge(stream, step) for stream, step in self.steps.items()}
         shifts = []
         for stream, verdict in verdicts.items():
@@ -101,6 +113,18 @@ class StepWatch:
                 shifts.append((stream, stream.offset_ns + step.undone_ns - undone_ns))
                 step.undone_ns = undone_ns
         return shifts
+
+    def _take_up(self, stream: SensorStream, size_ns: int) -> None:
+        """The clock may have been mended while the daemon was away."""
+        own_ns = self._delays_ns[stream]
+        others_ns = [min(delays) for other, delays in self._delays_ns.items() if delays and other not in self._saved_ns]
+        if len(own_ns) < SETTLING_REVIEWS or not others_ns:
+            return
+        del self._saved_ns[stream]
+        if _is_near(median(others_ns) - min(own_ns), size_ns):
+            self._delays_ns[stream] = deque([min(own_ns) + size_ns], DELAYS_KEPT)
+            self._shortest_ns = {}
+            self.note(stream, size_ns)
 
     def _delay_ns(self, stream: SensorStream) -> int:
         """As it would be if no step were undone."""

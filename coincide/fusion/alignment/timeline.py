@@ -69,7 +69,7 @@ class Timeline:
         self._aligner = Aligner(self._selector, saved.segment + 1)
         self._election = LeadElection(self._selector, self._aligner, self._report)
         self._offsets = OffsetFinder(config.align, [] if stamps_only else streams)
-        self._steps = StepWatch(streams)
+        self._steps = StepWatch(streams, saved.sensors)
         self._diagnostics = Diagnostics(self._selector, self._aligner, self._offsets, self._steps, config.align.lead)
         self._events: list[Event] = []
         self._backed_up: dict[SensorStream, None] = {}  # who holds samples after a jump, or has a full queue
@@ -252,7 +252,10 @@ class Timeline:
         return self._offsets.lag_scans()
 
     def state(self) -> TimelineState:
-        sensors = {name: stream.state() for name, stream in self._streams.items()}
+        sensors = {
+            name: replace(stream.state(), undone_ns=self._steps.undone_ns(stream))
+            for name, stream in self._streams.items()
+        }
         return replace(self._selector.state(), segment=self.segment, sensors=sensors)
 
     def _watch_for_standstill(self, now_ns: int) -> None:

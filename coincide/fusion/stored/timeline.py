@@ -14,6 +14,8 @@ class StreamState(Struct, frozen=True):
     window_ns: int = 0
     grid_hz: float | None = None
     offset_ns: int = 0
+    undone_ns: int = 0
+    """The steps of its clock that are being taken off its stamps."""
 
 
 class TimelineState(Struct, frozen=True):

@@ -15,7 +15,7 @@ def between(start_s, stop_s=np.inf):
     return (start_s <= ELAPSED_S) & (stop_s > ELAPSED_S)
 
 
-def played(errors_ms, delays_ms=None, sensors="ab"):
+def played(errors_ms, delays_ms=None, sensors="ab", saved=None):
     """Each sample holds its own number, so a true pair is of equal values."""
     rng = np.random.default_rng(0)
     streams = []
@@ -23,7 +23,7 @@ def played(errors_ms, delays_ms=None, sensors="ab"):
         delays_ns = (delays_ms or {}).get(name, 0) * MS + rng.integers(2 * MS, 8 * MS, len(T))
         arrivals = np.maximum.accumulate(T + delays_ns)
         streams.append(messages(name, T + errors_ms.get(name, 0) * MS, arrivals=arrivals))
-    return Rig(sensors).play(*streams)
+    return Rig(sensors, saved).play(*streams)
 
 
 def true_pairs(rig, start_s, stop_s=59):
@@ -121,3 +121,13 @@ def test_a_sender_that_drops_its_backlog_is_no_cause_for_a_correction():
     rig = Rig().play(messages("a", T), backed_up)
 
     assert (true_pairs(rig, 22), rig.causes()) == (1, {})
+
+
+@pytest.mark.parametrize("step_ms", [-730, 5000])
+@pytest.mark.parametrize("is_mended", [False, True])
+def test_after_a_restart_a_step_is_undone_again_unless_the_clock_has_been_mended(step_ms, is_mended):
+    saved = played({"b": step_ms * between(20)}).timeline.state()
+    rig = played({} if is_mended else {"b": step_ms}, saved=Rig(saved=saved).timeline.state())
+
+    assert true_pairs(rig, 15) == 1
+    assert list(rig.causes()) == ([] if is_mended else [("step-undone", "b")])
