@@ -28,7 +28,7 @@ from coincide.adapters import event_loop
 from coincide.adapters.checkpoints import StateFolder
 from coincide.adapters.live.clock import unix_ns
 from coincide.config import RigConfig
-from coincide.daemon import systemd
+from coincide.daemon import heap, systemd
 from coincide.daemon.analyst import Analyst
 from coincide.daemon.checkpointer import Checkpointer
 from coincide.daemon.commands import carry_out
@@ -185,6 +185,7 @@ class Service:
         self._start(self._desk.keeper.run())
         self._start(self._notices.run())
         self._start(self._follow_offsets())
+        self._start(heap.keep_trimmed())
         self._learn_unless_frozen()
         try:
             await self._end
