@@ -28,7 +28,8 @@ MEMORY_SLACK = 0.02
 OBJECT_SLACK = 0.005
 """Some 4,000 objects. The slowest time scales go on filling for days, each up to its limit."""
 FLOOD_BLOCK = 256
-FLOOD_HZ = 1000
+FLOOD_HZ = 4000
+"""A drain covers at most 10 s of stamps. At a lower rate, a quick daemon holds the flood back and never sheds it."""
 
 
 @click.group(help=__doc__)
