@@ -17,8 +17,9 @@ from timeit import timeit
 import click
 import msgpack
 import numpy as np
+import psutil
 
-from benchmarks.live_rig import LAP_S, LiveRig, resident_bytes
+from benchmarks.live_rig import LAP_S, LiveRig
 from coincide.config import RigConfig
 from coincide.config.memory import MIB
 from coincide.simulation import vector_rig
@@ -289,7 +290,9 @@ def progress(status):
 
 
 def mib(pid):
-    return round(resident_bytes(pid) / MIB, 1)
+    """The process's own memory. The pages of its libraries are left out, since the system takes them back at will."""
+    memory = psutil.Process(pid).memory_info()
+    return round((memory.rss - memory.shared) / MIB, 1)
 
 
 def descriptors(pid):
