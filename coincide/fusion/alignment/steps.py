@@ -40,7 +40,7 @@ class Step:
     """All of a sensor's steps since its clock was last believed."""
 
     size_ns: int
-    delays_before_ns: dict[SensorStream, int]
+    delays_before_ns: Mapping[SensorStream, int]
     noted_ns: int = 0
     """When the latest was seen, on the driver's clock."""
     settling: int = SETTLING_REVIEWS
@@ -63,27 +63,17 @@ class StepWatch:
         fixed = [stream for stream in streams if not stream.automatic]
         self._delays_ns = {stream: deque[int](maxlen=DELAYS_KEPT) for stream in fixed if len(fixed) > 1}
         self._reviewed_ns: dict[SensorStream, int | None] = {}
-        self._shortest_ns: dict[SensorStream, int] = {}
+        self._shortest_ns: Mapping[SensorStream, int] = {}
+        """Each sensor's shortest delay, as of the last review. Steps keep it, so it is replaced and never changed."""
         undone_ns = {stream: saved.get(stream.name, StreamState()).undone_ns for stream in self._delays_ns}
         self._saved_ns = {stream: size_ns for stream, size_ns in undone_ns.items() if size_ns}
         """What was undone before the restart, until the delays show whether it still must be."""
+        for stream in self._delays_ns:
+            stream.on_step = self._note
 
     def undone_ns(self, stream: SensorStream) -> int:
         step = self.steps.get(stream)
         return (step.undone_ns if step else 0) or self._saved_ns.get(stream, 0)
-
-    def note(self, stream: SensorStream, size_ns: int) -> None:
-        """The sensor's stamps have just stepped by so much."""
-        if stream not in self._delays_ns:
-            return
-        step = self.steps.setdefault(stream, Step(0, self._shortest_delays_ns()))
-        step.size_ns += size_ns
-        if _is_near(size_ns - step.size_ns, size_ns):  # It has taken the earlier steps back.
-            step.size_ns = 0
-        step.noted_ns = stream.heard_ns or 0
-        step.settling = SETTLING_REVIEWS
-        expected_ns = [delay_ns - size_ns for delay_ns in self._delays_ns[stream]]
-        self._delays_ns[stream] = deque(expected_ns, DELAYS_KEPT)
 
     def forget(self, stream: SensorStream) -> None:
         """The sensor begins anew, on a clock that owes nothing to the old one."""
@@ -99,7 +89,7 @@ class StepWatch:
             self._look_for_step_forward(stream)
         for stream in self._delays_ns:
             self._measure_delay(stream)
-        self._shortest_ns = {}
+        self._shortest_ns = {stream: min(delays) for stream, delays in self._delays_ns.items() if delays}
         for stream, size_ns in list(self._saved_ns.items()):
             self._take_up(stream, size_ns)
         verdicts = {stream: self._judge(stream, step) for stream, step in self.steps.items()}
@@ -114,27 +104,34 @@ class StepWatch:
                 step.undone_ns = undone_ns
         return shifts
 
+    def _note(self, stream: SensorStream, size_ns: int) -> None:
+        """The sensor's stamps have just stepped by so much."""
+        step = self.steps.setdefault(stream, Step(0, self._shortest_ns))
+        step.size_ns += size_ns
+        if _is_near(size_ns - step.size_ns, size_ns):  # It has taken the earlier steps back.
+            step.size_ns = 0
+        step.noted_ns = stream.heard_ns or 0
+        step.settling = SETTLING_REVIEWS
+        expected_ns = [delay_ns - size_ns for delay_ns in self._delays_ns[stream]]
+        self._delays_ns[stream] = deque(expected_ns, DELAYS_KEPT)
+
     def _take_up(self, stream: SensorStream, size_ns: int) -> None:
         """The clock may have been mended while the daemon was away."""
         own_ns = self._delays_ns[stream]
-        others_ns = [min(delays) for other, delays in self._delays_ns.items() if delays and other not in self._saved_ns]
+        others_ns = [delay_ns for other, delay_ns in self._shortest_ns.items() if other not in self._saved_ns]
         if len(own_ns) < SETTLING_REVIEWS or not others_ns:
             return
         del self._saved_ns[stream]
         if _is_near(median(others_ns) - min(own_ns), size_ns):
-            self._delays_ns[stream] = deque([min(own_ns) + size_ns], DELAYS_KEPT)
-            self._shortest_ns = {}
-            self.note(stream, size_ns)
+            before_ns = min(own_ns) + size_ns
+            self._delays_ns[stream] = deque([before_ns], DELAYS_KEPT)
+            self._shortest_ns = {**self._shortest_ns, stream: before_ns}
+            self._note(stream, size_ns)
 
     def _delay_ns(self, stream: SensorStream) -> int:
         """As it would be if no step were undone."""
         step = self.steps.get(stream)
         return stream.delay_ns - (step.undone_ns if step else 0)
-
-    def _shortest_delays_ns(self) -> dict[SensorStream, int]:
-        if not self._shortest_ns:
-            self._shortest_ns = {stream: min(delays) for stream, delays in self._delays_ns.items() if delays}
-        return self._shortest_ns
 
     def _look_for_step_forward(self, stream: SensorStream) -> None:
         gap_ns = stream.clock.take_gap_ns()
@@ -142,7 +139,7 @@ class StepWatch:
         if gap_ns and delays_ns and not stream.hold:
             size_ns = gap_ns - stream.meter.period_ns
             if _is_near(min(delays_ns) - self._delay_ns(stream), size_ns):
-                self.note(stream, size_ns)
+                self._note(stream, size_ns)
 
     def _measure_delay(self, stream: SensorStream) -> None:
         if stream.clock.newest_ns == self._reviewed_ns.get(stream):
@@ -164,7 +161,7 @@ class StepWatch:
         witnesses = list(islice((other for other in before_ns if self._is_witness(other, step)), MAX_WITNESSES))
         if step.settling or not witnesses or stream not in before_ns:
             return None
-        now_ns = self._shortest_delays_ns()
+        now_ns = self._shortest_ns
         ahead_before_ns = median(before_ns[other] for other in witnesses) - before_ns[stream]
         ahead_now_ns = median(now_ns[other] for other in witnesses) - now_ns[stream]
         change_ns = ahead_now_ns - ahead_before_ns
@@ -196,7 +193,7 @@ class StepWatch:
     def _shows_in_delay(self, stream: SensorStream, step: Step) -> bool:
         """Once a step is undone, a single late sample is not enough to end that."""
         before_ns = step.delays_before_ns.get(stream)
-        now_ns = self._shortest_delays_ns().get(stream) if step.undone_ns else self._delay_ns(stream)
+        now_ns = self._shortest_ns.get(stream) if step.undone_ns else self._delay_ns(stream)
         return before_ns is not None and now_ns is not None and step.explains(before_ns - now_ns)
 
     def _is_witness(self, other: SensorStream, step: Step) -> bool:

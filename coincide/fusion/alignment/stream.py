@@ -50,6 +50,8 @@ class SensorStream:
         self.front_end = FrontEnd(settings, self.reception, self.counts, layout)
         self.tap: Callable[[Stamps, Array], None] | None = None
         """Shown every sample as it leaves the queue."""
+        self.on_step: Callable[[SensorStream, int], None] | None = None
+        """Told the size of each step of its stamps."""
 
         self.newest_ns = LONG_AGO_NS
         """The latest stamp that is believed."""
@@ -260,6 +262,8 @@ class SensorStream:
         self._report(EventKind.SHAPE, self, f"The shape of {self.name} changed {change}.", None)
 
     def _report_step(self, step_ns: int) -> None:
+        if self.on_step:
+            self.on_step(self, step_ns)
         step = f"The stamps of {self.name} stepped {'back' if step_ns < 0 else 'on'} by {span(step_ns)}"
         message = f"{step}. The diagnosis names it for as long as its clock may be that far off."
         self._report(EventKind.CLOCK_STEP, self, message, step_ns / NS_PER_S)

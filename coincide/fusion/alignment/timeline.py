@@ -22,7 +22,7 @@ from coincide.fusion.alignment.stream import SensorStream
 from coincide.fusion.alignment.windowed import WindowedStream
 from coincide.fusion.events import Event, EventKind
 from coincide.fusion.stored.timeline import StreamState, TimelineState
-from coincide.fusion.values import NS_PER_S, Block, Stamps, Tuples, to_ns
+from coincide.fusion.values import NS_PER_S, Block, Stamps, Tuples
 
 REVIEW_NS = NS_PER_S
 """How often rates and findings are renewed. In a slow rig it is half a period."""
@@ -329,8 +329,6 @@ class Timeline:
     def _report(self, kind: EventKind, stream: SensorStream, message: str, value: str | float | None = None) -> None:
         if kind is EventKind.SHAPE:
             self._offsets.restart()
-        if kind is EventKind.CLOCK_STEP and isinstance(value, float):
-            self._steps.note(stream, to_ns(value))
         time_ns = self._aligner.time_ns
         if time_ns is None:
             time_ns = self._now_ns if stream.newest_ns == LONG_AGO_NS else stream.newest_ns
