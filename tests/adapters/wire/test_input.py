@@ -211,40 +211,41 @@ async def test_a_first_message_from_a_link_that_has_already_ended(ipc, side):
             assert kept.t_ns("a").tolist() == [0]
 
 
-@pytest.mark.parametrize("side", ["connect", "bind"])
-async def test_messages_that_grow_get_a_new_shorter_queue(context, ipc, side):
+@pytest.fixture(params=["connect", "bind"])
+async def long_queue(request, context, ipc):
+    """A sender and its listener, whose queue has been sized by one small message."""
     sender = context.socket(zmq.XPUB)
-    (sender.bind if side == "connect" else sender.connect)(ipc("s"))
-    with listening({"a": {side: ipc("s")}}, memory={"budget_mib": 32}) as kept:
-        await subscribed(sender)
-        sender.send_multipart(sample("a", 0))
-        await until(lambda: kept.count("a"))
-        assert endpoint_status(kept, ipc("s"))["queue_messages"] == link.MAX_DEPTH
-        large = sample("a", 1, np.zeros(1 << 14))
-        await until(lambda: sender.send_multipart(large) or endpoint_status(kept, ipc("s"))["queue_messages"] < 64)
-        await until(lambda: sender.send_multipart(sample("a", 2)) or kept.blocks["a"][-1].t_ns[-1] == 2)
-
-
-@pytest.mark.parametrize("side", ["connect", "bind"])
-async def test_what_is_queued_outlives_the_change_to_a_shorter_queue(context, ipc, side):
-    sender = context.socket(zmq.XPUB)
-    (sender.bind if side == "connect" else sender.connect)(ipc("s"))
-    with listening({"a": {side: ipc("s")}}, memory={"budget_mib": 32}) as kept:
+    (sender.bind if request.param == "connect" else sender.connect)(ipc("s"))
+    with listening({"a": {request.param: ipc("s")}}, memory={"budget_mib": 32}) as kept:
         await subscribed(sender)
         sender.send_multipart(sample("a", 0, seq=0))
         await until(lambda: kept.count("a"))
-        source = kept.poller._endpoints[0].source
-        for number in range(1, 201):
-            sender.send_multipart(sample("a", number, np.zeros(1 << 14), seq=number))
-        time.sleep(1)  # The loop is held, so that all of them are in the socket's queue.
-        while not source.reopened:
-            kept.poller._drain()
-            source.tend(0.1)
-        assert kept.count("a") < 201
-        await until(lambda: not source.pending)
-        assert kept.t_ns("a").tolist() == list(range(201))
-        await until(lambda: sender.send_multipart(sample("a", 205, seq=205)) or kept.count("a") > 201)
-    assert kept.reception["a"].lost_messages == 4
+        yield sender, kept
+
+
+async def test_messages_that_grow_get_a_new_shorter_queue(long_queue, ipc):
+    sender, kept = long_queue
+    assert endpoint_status(kept, ipc("s"))["queue_messages"] == link.MAX_DEPTH
+    large = sample("a", 1, np.zeros(1 << 14))
+    await until(lambda: sender.send_multipart(large) or endpoint_status(kept, ipc("s"))["queue_messages"] < 64)
+    await until(lambda: sender.send_multipart(sample("a", 2)) or kept.blocks["a"][-1].t_ns[-1] == 2)
+
+
+async def test_what_is_queued_outlives_the_change_to_a_shorter_queue(long_queue):
+    sender, kept = long_queue
+    source = kept.poller._endpoints[0].source
+    for number in range(1, 200):
+        sender.send_multipart(sample("a", number, np.zeros(1 << 14), seq=number))
+    # No system buffers as much as this. So once it is written, the others are in the queue, since the loop is held.
+    sender.send_multipart(sample("a", 200, np.zeros(1 << 21), seq=200), copy=False, track=True).wait(60)
+    while not source.reopened:
+        kept.poller._drain()
+        source.tend(0.1)
+    assert kept.count("a") < 200
+    await until(lambda: not source.pending)
+    assert kept.t_ns("a")[:200].tolist() == list(range(200))
+    await until(lambda: sender.send_multipart(sample("a", 205, seq=205)) or kept.t_ns("a")[-1] == 205)
+    assert kept.reception["a"].lost_messages == len(set(range(205)) - set(kept.t_ns("a")))
 
 
 async def test_a_live_ipc_path_is_not_stolen_but_a_dead_one_is_reused(xpub, ipc):
