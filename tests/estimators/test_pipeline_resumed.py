@@ -6,7 +6,7 @@ import pytest
 from coincide import Pipeline
 from coincide.adapters.checkpoints import read_checkpoint
 from coincide.adapters.results import concatenated
-from tests.fusion.rigs import cheap, small_rig
+from tests.fusion.rigs import Run, cheap, small_rig
 
 pytestmark = pytest.mark.slow
 
@@ -111,3 +111,14 @@ def test_nothing_waits_after_the_end(tmp_path):
     pipeline.finish()
 
     assert not len(restarted(pipeline, tmp_path).finish()["t_ns"])
+
+
+def test_a_daemon_takes_over_the_model_and_leaves_the_waiting_samples(tmp_path):
+    pipeline = trained()
+    pipeline.save(tmp_path / "state.safetensors")
+    saved = read_checkpoint(tmp_path / "state.safetensors")
+    core = Run(cheap(RIG), saved).play(RIG, 30, 35).core
+
+    assert saved.pending.blocks
+    assert core.status().as_tree()["space"] == pipeline.status()["space"]
+    assert core.checkpoint().pending is None
