@@ -6,14 +6,22 @@ A refit needs tens of MiB for a moment. glibc keeps freed pages that lie below a
 import asyncio
 import ctypes
 import platform
+from functools import cache
 
 TRIM_EVERY_S = 10.0
 
 
+@cache
+def _glibc() -> ctypes.CDLL | None:
+    """Other C libraries have no call to trim the heap."""
+    is_glibc = platform.system() == "Linux" and platform.libc_ver()[0] == "glibc"
+    return ctypes.CDLL(None) if is_glibc else None
+
+
 def trim() -> None:
-    """Other C libraries have no such call."""
-    if platform.system() == "Linux" and platform.libc_ver()[0] == "glibc":
-        ctypes.CDLL(None).malloc_trim(0)
+    glibc = _glibc()
+    if glibc:
+        glibc.malloc_trim(0)
 
 
 async def keep_trimmed() -> None:

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from coincide.fusion.analysis.sharing.variables.catalogue import Catalogue
-from coincide.fusion.analysis.sharing.variables.quantities import CandidateVariable, distinct, pace
+from coincide.fusion.analysis.sharing.variables.quantities import CandidateVariable, correlation_time, distinct
 from coincide.fusion.stored.variables import QuantitiesState
 from tests.fusion.analysis.sharing.towerless import Rig, slow
 
@@ -94,4 +94,4 @@ def test_the_past_follows_variables_that_trade_places():
 
 def test_noise_does_not_shorten_the_pace():
     rng = np.random.default_rng(5)
-    assert pace(slow(rng, 20_000, 20) + rng.normal(size=(20_000, 2))) == pytest.approx(20, rel=0.2)
+    assert correlation_time(slow(rng, 20_000, 20) + rng.normal(size=(20_000, 2))) == pytest.approx(20, rel=0.2)

@@ -4,7 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from coincide.fusion.analysis.sharing.variables.quantities import MIN_MOMENTS, CandidateVariable, distinct, pace
+from coincide.fusion.analysis.sharing.variables.quantities import (
+    MIN_MOMENTS,
+    CandidateVariable,
+    correlation_time,
+    distinct,
+)
 from coincide.fusion.analysis.sharing.variables.scale import VariableScale, least_spacing_rows
 from coincide.fusion.scoring.frames import Frames
 from coincide.fusion.stats.decimation import Decimator
@@ -110,12 +115,12 @@ class Catalogue:
 
     def _pace_rows(self, name: str, halves: Array, spacing_rows: int) -> float:
         """The scale's own points resolve what is quick, and the moments reach further back."""
-        pace_rows = max(pace(halves), 0.5) * spacing_rows
+        pace_rows = max(correlation_time(halves), 0.5) * spacing_rows
         values = self._history.get(name, np.zeros(0))
         values = values[np.isfinite(values)]
         if pace_rows < 2 * self._spacing_rows or len(values) * self._spacing_rows <= len(halves) * spacing_rows:
             return pace_rows
-        return max(pace_rows, pace(np.column_stack([values, values])) * self._spacing_rows)
+        return max(pace_rows, correlation_time(np.column_stack([values, values])) * self._spacing_rows)
 
 
 def values_of(scales: Sequence[VariableScale], samples: Sequence[list[Array]]) -> dict[str, Array]:

@@ -92,7 +92,7 @@ def distinct(
     return sorted(chosen, key=lambda each: -each.strength)
 
 
-def pace(series: Array) -> float:
+def correlation_time(series: Array) -> float:
     """The lag, in points, at which a variable's shared part has fallen to 1/e. `series` is (points, 2): its halves.
 
     It is the halves' correlation with each other, so the noise of neither counts.
