@@ -91,6 +91,11 @@ class ClockTracker:
         self._history = StampHistory()
 
     @property
+    def step_ns(self) -> int:
+        """The least change of the stamps that counts as a step."""
+        return self._step_ns
+
+    @property
     def held_at_ns(self) -> int | None:
         """The newest stamp that is being held."""
         return self._held[-1].t_ns.item(-1) if self._held else None

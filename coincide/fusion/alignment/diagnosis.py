@@ -237,8 +237,13 @@ class Diagnostics:
         remedy = f'Mend its clock, or set {_key(stream)}.offset_s = {offset_s:.3f}, or "auto".'
         if step.undone_ns:
             return "step-undone", f"{cause}, away from the others'. That is being undone. {remedy}"
-        doubt = "and nothing tells whether they are now right. Unless it sent samples again, pairs may be that far off"
-        return "clock-step", f'{cause}, {doubt}. Check its clock, or set {_key(stream)}.offset_s = "auto".'
+        if step.is_in_gap:
+            change = f"{'longer' if step.size_ns < 0 else 'shorter'} by {span(step.size_ns)}"
+            doubt = f"since a gap, its delay has been {change}. Unless its link has changed"
+        else:
+            doubt = f"{cause}, and nothing tells whether they are now right. Unless it sent samples again"
+        remedy = f'Check its clock, or set {_key(stream)}.offset_s = "auto".'
+        return "clock-step", f"{doubt}, pairs may be that far off. {remedy}"
 
     def _settings(self, stream: SensorStream, recent: Tally) -> Problem:
         rate_hz = NS_PER_S / self._selector.period_ns(stream)

@@ -9,6 +9,8 @@ transit are very unlikely to differ by just the size of a step. So, within a qua
 3. Otherwise nothing can tell, and the step stays in doubt. So it does in a file, where samples arrive at their stamps.
 
 A small step forward looks like a gap. It is known by a delay that falls, by as much, below the shortest of late.
+A step inside a longer gap shows only as a lasting change of the delay. A new link can make that too, so it is never
+undone, but stays in doubt.
 After a restart, a step that was undone is taken up again if the delays still differ by that much.
 """
 
@@ -28,6 +30,8 @@ DELAYS_KEPT = 64
 """One from each review. The shortest counts, so that a backlog of under a minute changes nothing."""
 SETTLING_REVIEWS = 3
 """After a step, until the delay shows it and other sensors have had time to make the same."""
+REVIEWS_AFTER_GAP = 16
+"""Until the delay is compared with that before the gap. A sender's backlog has usually been sent by then."""
 MAX_WITNESSES = 8
 JITTER_NS = 10_000_000
 """Shortest delays scatter by less than this."""
@@ -45,6 +49,8 @@ class Step:
     """When the latest was seen, on the driver's clock."""
     settling: int = SETTLING_REVIEWS
     has_moved_delay: bool = False
+    is_in_gap: bool = False
+    """Whether it is known from the delays alone."""
     undone_ns: int = 0
     """How much is now taken off the sensor's stamps."""
 
@@ -55,6 +61,15 @@ class Step:
         return _is_near(self.size_ns + difference_ns, self.size_ns)
 
 
+@dataclass
+class Gap:
+    """A gap in a sensor's stamps, in which its clock may have stepped."""
+
+    delays_before_ns: Mapping[SensorStream, int]
+    reviews: int = 0
+    """How many delays have been measured since."""
+
+
 class StepWatch:
     """Sensors with an automatic offset are left out, since they follow the others by their signals."""
 
@@ -62,6 +77,8 @@ class StepWatch:
         self.steps: dict[SensorStream, Step] = {}
         fixed = [stream for stream in streams if not stream.automatic]
         self._delays_ns = {stream: deque[int](maxlen=DELAYS_KEPT) for stream in fixed if len(fixed) > 1}
+        self._gaps = {stream: deque[Gap]() for stream in self._delays_ns}
+        """At most one from each of the last `REVIEWS_AFTER_GAP` reviews."""
         self._reviewed_ns: dict[SensorStream, int | None] = {}
         self._shortest_ns: Mapping[SensorStream, int] = {}
         """Each sensor's shortest delay, as of the last review. Steps keep it, so it is replaced and never changed."""
@@ -82,6 +99,7 @@ class StepWatch:
             stream.shift(stream.offset_ns + step.undone_ns)
         if stream in self._delays_ns:
             self._delays_ns[stream].clear()
+            self._gaps[stream].clear()
 
     def review(self) -> list[Shift]:
         """The offsets that are to change."""
@@ -89,6 +107,9 @@ class StepWatch:
             self._look_for_step_forward(stream)
         for stream in self._delays_ns:
             self._measure_delay(stream)
+        for stream, gaps in self._gaps.items():
+            if gaps and gaps[0].reviews >= REVIEWS_AFTER_GAP:
+                self._look_for_step_in(gaps.popleft(), stream)
         self._shortest_ns = {stream: min(delays) for stream, delays in self._delays_ns.items() if delays}
         for stream, size_ns in list(self._saved_ns.items()):
             self._take_up(stream, size_ns)
@@ -140,11 +161,31 @@ class StepWatch:
             size_ns = gap_ns - stream.meter.period_ns
             if _is_near(min(delays_ns) - self._delay_ns(stream), size_ns):
                 self._note(stream, size_ns)
+            else:
+                self._gaps[stream].append(Gap(self._shortest_ns))
+
+    def _look_for_step_in(self, gap: Gap, stream: SensorStream) -> None:
+        """The sensor's delay must have changed by a step's size, and that of the others must have stayed."""
+        before_ns = gap.delays_before_ns
+        latest_ns = self._latest_delays_ns(stream)
+        step = Step(before_ns[stream] - min(latest_ns), before_ns, settling=0, is_in_gap=True)
+        if stream in self.steps or abs(step.size_ns) <= stream.clock.step_ns:
+            return
+        witnesses = (other for other in before_ns if other is not stream and self._is_regular(other))
+        falls_ns = [before_ns[other] - min(self._latest_delays_ns(other)) for other in islice(witnesses, MAX_WITNESSES)]
+        if falls_ns and step.dwarfs(median(falls_ns)):
+            self.steps[stream] = step
+            self._delays_ns[stream] = deque(latest_ns, DELAYS_KEPT)
+
+    def _latest_delays_ns(self, stream: SensorStream) -> list[int]:
+        return list(self._delays_ns[stream])[-REVIEWS_AFTER_GAP:]
 
     def _measure_delay(self, stream: SensorStream) -> None:
         if stream.clock.newest_ns == self._reviewed_ns.get(stream):
             return
         self._reviewed_ns[stream] = stream.clock.newest_ns
+        for gap in self._gaps[stream]:
+            gap.reviews += 1
         step = self.steps.get(stream)
         if step and step.settling:
             step.settling -= 1
@@ -168,7 +209,7 @@ class StepWatch:
         step.has_moved_delay |= step.explains(change_ns)
         if step.has_moved_delay and (step.dwarfs(ahead_now_ns) or step.dwarfs(change_ns)):
             return "right"
-        if not (step.explains(change_ns) and step.dwarfs(ahead_before_ns)):
+        if step.is_in_gap or not (step.explains(change_ns) and step.dwarfs(ahead_before_ns)):
             return "doubtful"
         # In the stamps, a step forward may include a real gap. The delays measure it alone, until clocks drift.
         is_recent = len(self._delays_ns[stream]) < DELAYS_KEPT
@@ -198,9 +239,13 @@ class StepWatch:
 
     def _is_witness(self, other: SensorStream, step: Step) -> bool:
         """Whether that sensor's clock has evidently stayed as it was."""
-        if other in self.steps or other.hold or other.stale or not self._delays_ns[other]:
-            return False
-        return (other.heard_ns or 0) > step.noted_ns and step.dwarfs(other.delay_ns - step.delays_before_ns[other])
+        is_heard_since = (other.heard_ns or 0) > step.noted_ns
+        has_kept_delay = step.dwarfs(other.delay_ns - step.delays_before_ns[other])
+        return self._is_regular(other) and is_heard_since and has_kept_delay
+
+    def _is_regular(self, stream: SensorStream) -> bool:
+        """Whether the sensor sends steadily, and its clock is believed."""
+        return bool(self._delays_ns[stream]) and not (stream in self.steps or stream.hold or stream.stale)
 
 
 def _is_near(value_ns: float, target_ns: int) -> bool:

@@ -123,6 +123,40 @@ def test_a_sender_that_drops_its_backlog_is_no_cause_for_a_correction():
     assert (true_pairs(rig, 22), rig.causes()) == (1, {})
 
 
+def after_an_outage(errors_ms, delays_ms=0, silent="b"):
+    """The `silent` sensors send nothing from 20 to 28 s, nor briefly at 6 s. The errors and delays are those of b."""
+    streams = []
+    for name in "ab":
+        kept = ~(between(6, 6.2) | between(20, 28)) | (name not in silent)
+        stamps = T + errors_ms * MS * (name == "b")
+        arrivals = np.maximum.accumulate(T + delays_ms * MS * (name == "b"))
+        streams.append(messages(name, stamps[kept], np.flatnonzero(kept), arrivals=arrivals[kept]))
+    return Rig().play(*streams)
+
+
+@pytest.mark.parametrize("silent", ["b", "ab"])
+@pytest.mark.parametrize("step_ms", [-200, 200, 730])
+def test_a_step_inside_a_gap_is_put_in_doubt_but_not_undone(step_ms, silent):
+    rig = after_an_outage(step_ms * between(24), silent=silent)
+
+    assert list(rig.causes()) == [("clock-step", "b")]
+    assert f"{abs(step_ms)} ms" in rig.causes()["clock-step", "b"]
+    assert rig.sensor("b")["offset_s"] == 0
+
+
+@pytest.mark.parametrize("errors_ms", [200 * between(0, 24), -200 * between(0, 24), 200 * between(24, 50)])
+def test_a_clock_that_is_right_in_the_end_leaves_no_doubt_after_a_gap(errors_ms):
+    assert after_an_outage(errors_ms).causes() == {}
+
+
+@pytest.mark.parametrize("delays_ms", [0, 300 * between(28, 38)])
+def test_a_gap_or_a_brief_backlog_after_it_is_no_step(delays_ms):
+    rig = after_an_outage(0, delays_ms)
+
+    assert "clock-step" not in [event.value for event in rig.events]
+    assert true_pairs(rig, 42) == 1
+
+
 @pytest.mark.parametrize("step_ms", [-730, 5000])
 @pytest.mark.parametrize("is_mended", [False, True])
 def test_after_a_restart_a_step_is_undone_again_unless_the_clock_has_been_mended(step_ms, is_mended):
