@@ -119,8 +119,8 @@ def _select_sensor(batch: SensorBatch, rows: slice | Array) -> SensorBatch:
     np.add.at(opened, ends[present] + 1 - max(batch.spec.points, 1), 1)
     np.add.at(opened, ends[present] + 1, -1)
     kept = np.flatnonzero(np.cumsum(opened[:-1]))
-    unbroken = batch.first >= 0 and len(kept) > 0 and kept[-1] - kept[0] + 1 == len(kept)
-    first = batch.first + int(kept[0]) if unbroken else -1
+    is_unbroken = len(kept) > 0 and kept[-1] - kept[0] + 1 == len(kept)
+    first = batch.first + int(kept[0]) if is_unbroken and batch.first >= 0 else -1
     new_ends = np.where(present, np.searchsorted(kept, ends), -1)
     return SensorBatch(batch.spec, batch.samples[kept], new_ends, batch.t_ns[rows].copy(), first)
 

@@ -69,9 +69,8 @@ class LeadSelector:
     def tolerance_ns(self, lead: SensorStream, other: SensorStream) -> int:
         if self._tolerance_ns is not None:
             return self._tolerance_ns
-        one_ns = self.period_ns(lead)
-        other_ns = self.period_ns(other)
-        return min(2 * one_ns, other_ns * 9 // 10) if one_ns < other_ns else min(2 * other_ns, one_ns * 9 // 10)
+        quick_ns, slow_ns = sorted([self.period_ns(lead), self.period_ns(other)])
+        return min(2 * quick_ns, slow_ns * 9 // 10)
 
     def wait_ns(self, stream: SensorStream) -> int:
         if self._wait_ns is not None:

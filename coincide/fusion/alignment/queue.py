@@ -102,7 +102,9 @@ class SampleQueue:
 
     def _move(self, size: int, coming: Array) -> None:
         """Copies the queue to new stores, with room for that many samples and more."""
-        size += size // 2 + 2 + _MIN_ROOM_BYTES * len(coming) // (coming.nbytes + 8 * len(coming) + 1)
+        # The bytes of the coming samples include their stamps.
+        least_room = _MIN_ROOM_BYTES * len(coming) // (coming.nbytes + 8 * len(coming) + 1)
+        size += size // 2 + 2 + least_room
         self._stamp_store = np.empty(size, np.int64)
         self._sample_store = np.empty((size, *coming.shape[1:]), np.promote_types(coming.dtype, self.samples.dtype))
         self._stop = len(self.t_ns)

@@ -50,11 +50,15 @@ def measure(t_ns: Stamps) -> RateEstimate | None:
     if not len(steps):
         return None
     ordered = np.sort(steps)
-    steps = steps[steps <= max(NS_PER_S, 100 * ordered[int(0.9 * (len(steps) - 1))])]
-    usual = steps[steps < 1.75 * ordered[(len(ordered) - 1) // 2]]
+    ninth_decile_ns = ordered[int(0.9 * (len(steps) - 1))]
+    median_ns = ordered[(len(steps) - 1) // 2]
+    steps = steps[steps <= max(NS_PER_S, 100 * ninth_decile_ns)]
+    usual = steps[steps < 1.75 * median_ns]
     if usual.sum() > 0.5 * steps.sum() or len(usual) >= len(steps) - 1:
         steps = usual
-    return RateEstimate(float(steps.mean()), float(steps.std() / np.sqrt(2)), len(steps), _spacing(ordered))
+    # Each interval has the jitter of two stamps in it.
+    jitter_ns = float(steps.std() / np.sqrt(2))
+    return RateEstimate(float(steps.mean()), jitter_ns, len(steps), _spacing(ordered))
 
 
 def _spacing(ordered: NDArray[np.float64]) -> Literal["even", "bunched", "irregular"]:
@@ -94,7 +98,8 @@ class RateMeter:
             self._count += len(t_ns)
             if not self.settled:
                 first = np.concatenate(self._stamps)
-                first = first[np.append(True, first[1:] != first[:-1]) & is_possible(first)][:STAMPS_TO_SETTLE]
+                is_new = np.append(True, first[1:] != first[:-1])
+                first = first[is_new & is_possible(first)][:STAMPS_TO_SETTLE]
                 self._stamps = [first]
                 self._count = len(first)
                 self.estimate = measure(first)

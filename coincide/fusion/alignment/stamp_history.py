@@ -31,7 +31,8 @@ class StampHistory:
         stamps_ns = np.array(self._stamps, np.int64)
         places = stamps_ns.searchsorted(t_ns).clip(max=len(stamps_ns) - 1)
         known = np.flatnonzero(stamps_ns[places] == t_ns).tolist()
-        return bool(known) and all(hash(data[i : i + 1].tobytes()) == self._hashes[places[i]] for i in known)
+        copies = (hash(data[row : row + 1].tobytes()) == self._hashes[places[row]] for row in known)
+        return bool(known) and all(copies)
 
     def is_in_gap(self, stamp_ns: int) -> bool:
         return any(start_ns < stamp_ns < stop_ns for start_ns, stop_ns in self.gaps)

@@ -114,9 +114,13 @@ class Dejitter:
         count = stop - start
         total = sums[stop] - sums[start]
         moment = moments[stop] - moments[start] - total * (start + stop - 1) / 2
-        line = known[0] + np.rint(total / count + 6 * moment / (count * (count + 1))).astype(np.int64)
+        # This is the least-squares line's value at its last point: the mean, plus the slope times half the length.
+        fitted = total / count + 6 * moment / (count * (count + 1))
+        line = known[0] + np.rint(fitted).astype(np.int64)
         # While the line is young, it can swing back by more than a period.
-        rising = np.maximum.accumulate(np.append(self._last_ns + 1 if old else line[0], line - index[: len(line)]))
-        line = rising[1:] + index[: len(line)]
+        least_ns = self._last_ns + 1 if old else line[0]
+        ticks_ns = np.arange(len(line))
+        rising = np.maximum.accumulate(np.append(least_ns, line - ticks_ns))
+        line = rising[1:] + ticks_ns
         self._last_ns = int(line[-1])
         return line

@@ -45,7 +45,8 @@ class WindowResampler:
         usual_gap_ns = min(max(window_ns // 10, 4 * period_ns), window_ns, MAX_BRIDGED * period_ns)
         self.max_gap_ns = to_ns(settings.max_gap_s or 0) or usual_gap_ns
         excess = NS_PER_S / period_ns / spec.grid_hz
-        self._thinning = max(1, round(excess) if abs(round(excess) / excess - 1) < 0.1 else math.ceil(excess))
+        is_nearly_whole = abs(round(excess) / excess - 1) < 0.1
+        self._thinning = max(1, round(excess) if is_nearly_whole else math.ceil(excess))
         self._filter = Filter(settings, spec.grid_hz * self._thinning, self._thinning)
         self._points = ColumnBuffer(np.empty((0, *spec.shape), np.uint8))
         self._last: tuple[Stamps, Array] | None = None

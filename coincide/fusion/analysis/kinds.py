@@ -52,7 +52,8 @@ class Circle(NamedTuple):
     turn: float
 
     def holds(self, readings: Array) -> bool:
-        return not (np.abs(readings - self.start - self.turn / 2) > self.turn / 2 + ROUNDING).any()
+        from_middle = np.abs(readings - self.start - self.turn / 2)
+        return not (from_middle > self.turn / 2 + ROUNDING).any()
 
     def wrapped(self, angles: Array) -> Array:
         """The same directions, within the range."""
@@ -148,8 +149,10 @@ def _is_total(readings: Array, changes: Array) -> bool:
         return False
     if not _keeps_its_gains(changes[~is_reset]):
         return False
-    is_rare = is_reset.sum() <= MAX_PARTIAL_RESET_SHARE * len(rises)
-    return bool(is_rare or np.median(np.abs(readings[1:][is_reset])) <= RESTART_RISES * np.median(rises))
+    if is_reset.sum() <= MAX_PARTIAL_RESET_SHARE * len(rises):
+        return True
+    restarts = np.abs(readings[1:][is_reset])
+    return bool(np.median(restarts) <= RESTART_RISES * np.median(rises))
 
 
 def _keeps_its_gains(changes: Array) -> bool:

@@ -41,4 +41,5 @@ class Channels:
         return ChannelsStatus({name: SensorChannels(self.names(name), self.units(name)) for name in self._sensors})
 
     def _chosen(self, sensor: str, words: Sequence[str]) -> list[str]:
-        return [words[index] for index in self._sensors[sensor].channels or range(len(words)) if index < len(words)]
+        channels = self._sensors[sensor].channels or range(len(words))
+        return [words[index] for index in channels if index < len(words)]

@@ -35,8 +35,10 @@ class Terms(Struct, frozen=True):
         bands = min(_MAX_BANDS, span // 4, spare - trends) if span >= _MIN_SPECTRAL_SPAN else 0
         place = (np.arange(span) + 0.5) / span
         weights = place / place.sum()  # recent rows count for more, which shortens the delay
-        orthogonal, triangle = np.linalg.qr(np.vander(place, 1 + trends, increasing=True) * np.sqrt(weights)[:, None])
-        polynomials = orthogonal * np.sign(triangle.diagonal()) * np.sqrt(weights)[:, None]
+        roots = np.sqrt(weights)[:, None]
+        powers = np.vander(place, 1 + trends, increasing=True)
+        orthogonal, triangle = np.linalg.qr(powers * roots)
+        polynomials = orthogonal * np.sign(triangle.diagonal()) * roots
         # Bands widen with frequency, from single bins.
         number = np.arange(bands)
         starts = 1 + number + (span // 2 - bands) * (number / max(bands, 1)) ** 3

@@ -29,7 +29,9 @@ def whiten(covariance: Array, ridge: float, most: int | None = None) -> Whitenin
     """`ridge` is the floor as a share of the mean variance. Only the `most` strongest components are kept."""
     variances, axes = np.linalg.eigh(covariance)
     variances = variances[::-1].clip(0)
-    return Whitening(axes[:, ::-1][:, :most], variances[:most], ridge * float(variances.mean()) + _SILENT)
+    axes = axes[:, ::-1]
+    floor = ridge * float(variances.mean()) + _SILENT
+    return Whitening(axes[:, :most], variances[:most], floor)
 
 
 class Canonical(NamedTuple):
@@ -52,6 +54,7 @@ def cca(covariance: Array, sizes: Sequence[int], ridge: float, most: int | None 
     widths = [matrix.shape[1] for _, matrix in sets]
     count = sum(widths) - max(widths)
     strengths, directions = np.linalg.eigh(between)
-    shares = np.split(directions[:, ::-1][:, :count] * np.sqrt(len(sets)), np.cumsum(widths)[:-1])
+    strongest = directions[:, ::-1][:, :count] * np.sqrt(len(sets))
+    shares = np.split(strongest, np.cumsum(widths)[:-1])
     weights = [matrix @ share for (_, matrix), share in zip(sets, shares, strict=True)]
     return Canonical(strengths[::-1][:count] / (len(sets) - 1), weights)

@@ -131,7 +131,8 @@ def _usual(loudness: Array) -> float:
 
 def _limit_glitches(x: Array) -> Array:
     """Clips each channel at its third largest event: a glitch would drown all else, but a few taps must stay whole."""
-    events = np.abs(x[: len(x) // EVENT_STEPS * EVENT_STEPS]).reshape(-1, EVENT_STEPS, x.shape[1]).max(axis=1)
+    whole = x[: len(x) // EVENT_STEPS * EVENT_STEPS]
+    events = np.abs(whole).reshape(-1, EVENT_STEPS, x.shape[1]).max(axis=1)
     limits = np.partition(events, -MIN_EVENTS, axis=0)[-MIN_EVENTS]
     return x.clip(-limits, limits)
 

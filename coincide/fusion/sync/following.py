@@ -85,7 +85,8 @@ class OffsetFollower:
         if not self.clock:
             return False
         error_ns = np.hypot(point.error_ns, self.clock.error_at(point.origin_ns))
-        return bool(abs(point.offset_ns - self.clock.at(point.origin_ns)) > max(step_ns / 2, STEP_SIGMAS * error_ns))
+        miss_ns = abs(point.offset_ns - self.clock.at(point.origin_ns))
+        return bool(miss_ns > max(step_ns / 2, STEP_SIGMAS * error_ns))
 
     def _fit(self, point: ClockMap, step_ns: int) -> None:
         """A weighted line through the points since the last step. Its slope is shrunk while it is in doubt."""

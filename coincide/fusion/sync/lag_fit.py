@@ -54,8 +54,10 @@ class LagFit(NamedTuple):
         variance = self.covariance[0, 0]
         excess = self.solution[0] - tilt
         # An unlikely tilt must be proven, the more so the fewer pieces count, as their scatter is then ill known.
-        sigmas = STEP_SIGMAS * (1 + 8 * np.square(self.weights).sum() / self.weights.sum() ** 2)
-        gains = self.covariance[0] / (variance + max(likely**2, excess**2 - sigmas**2 * variance))
+        effective_pieces = self.weights.sum() ** 2 / np.square(self.weights).sum()
+        sigmas = STEP_SIGMAS * (1 + 8 / effective_pieces)
+        prior_variance = max(likely**2, excess**2 - sigmas**2 * variance)
+        gains = self.covariance[0] / (variance + prior_variance)
         covariance = self.covariance - np.outer(gains, self.covariance[0])
         return self._replace(solution=self.solution - gains * excess, covariance=covariance)
 

@@ -56,7 +56,8 @@ def best_path(gains: Array, places: Array, most_tilt: int, free: Array) -> LagPa
     shears = np.rint(np.outer(places, tilts)).astype(np.intp) + most_tilt
     costs = np.where(free, 0, STEP_COST).tolist()
     # To begin far from the lag that is known is a step too.
-    opening = np.where(np.abs(np.arange(width) - width // 2) <= 4 * PEAK_STEPS, 0, -STEP_COST).astype(np.float32)
+    is_near = np.abs(np.arange(width) - width // 2) <= 4 * PEAK_STEPS
+    opening = np.where(is_near, 0, -STEP_COST).astype(np.float32)
 
     def advance(total: Array, piece: int, shear: Array) -> Array:
         return np.maximum(total, total.max(axis=-1, keepdims=True) - costs[piece]) + sheared[piece, shear]
@@ -73,5 +74,7 @@ def best_path(gains: Array, places: Array, most_tilt: int, free: Array) -> LagPa
         history.append(advance(history[-1], piece, shear))
     path = [int(history[-1].argmax())]
     for total, cost in zip(history[-2:0:-1], costs[:0:-1], strict=True):
-        path.append(path[-1] if total[path[-1]] >= total.max() - cost else int(total.argmax()))
+        lag = path[-1]
+        has_stayed = total[lag] >= total.max() - cost
+        path.append(lag if has_stayed else int(total.argmax()))
     return LagPath(np.array(path[::-1]) - width // 2, int(tilts[best]))

@@ -128,7 +128,8 @@ def _explains(known: Track, scan: MatchScan) -> bool:
     t_ns = np.linspace(*scan.span_ns, 33).astype(np.int64)
     distances_ns = np.abs(known.clock(t_ns) - t_ns - scan.offset_ns)
     same_rate = abs(1 + known.clock.slope - scan.ratio) < MAX_RATE_ERROR
-    return bool(distances_ns.min() <= LEEWAY * max(scan.step_ns, known.step_ns)) and (same_rate or scan.ratio == 1)
+    is_near = bool(distances_ns.min() <= LEEWAY * max(scan.step_ns, known.step_ns))
+    return is_near and (same_rate or scan.ratio == 1)
 
 
 def _choose(candidates: list[_Candidate]) -> Match:
@@ -187,7 +188,9 @@ def _growing_spans(one: Signal, other: Signal, scan: MatchScan) -> Iterator[tupl
 
 def _apart_ns(finer: Track, coarser: Track) -> float:
     """Where slow and fast parts of the signals lie at different lags, as in an ECG and a pulse, neither is right."""
-    t_ns = (finer.t_ns[:-1] + np.diff(finer.t_ns) // 2)[finer.sigmas >= np.median(finer.sigmas[finer.sigmas > 0])]
+    middles_ns = finer.t_ns[:-1] + np.diff(finer.t_ns) // 2
+    is_clear = finer.sigmas >= np.median(finer.sigmas[finer.sigmas > 0])
+    t_ns = middles_ns[is_clear]
     low_ns, high_ns = np.quantile(finer.clock(t_ns) - coarser.clock(t_ns), [0.1, 0.9]).tolist()
     apart_ns = max(low_ns, -high_ns)  # a step that was taken for a drift differs both ways
     return apart_ns if apart_ns > max(coarser.step_ns / 2, 4 * coarser.clock.error_ns) else 0.0

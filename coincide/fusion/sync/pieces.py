@@ -31,7 +31,9 @@ def quiet_cuts(y: Array, most: int) -> Array:
         middle = quiet((start + stop) // 2, (stop - start) // 6)
         return halved(start, middle) + halved(middle, stop)
 
-    cuts = [0, *(quiet(number * len(y) // count, len(y) // count // 3) for number in range(1, count)), len(y)]
+    even_cuts = [number * len(y) // count for number in range(1, count)]
+    leeway = len(y) // count // 3
+    cuts = [0, *(quiet(row, leeway) for row in even_cuts), len(y)]
     return np.array([*(cut for bounds in pairwise(cuts) for cut in halved(*bounds)), len(y)])
 
 
@@ -64,7 +66,8 @@ class Pieces(NamedTuple):
         reach = scores.shape[1] // 2
         energy = np.einsum("ij,ij->i", self.x, self.x)
         sums = np.append(0, np.tile(energy, 3).cumsum(dtype=np.float64))
-        starts = (self.cuts[:-1] + self.lags - reach)[:, None] % len(energy) + np.arange(2 * reach + 1)
+        earliest = (self.cuts[:-1] + self.lags - reach) % len(energy)
+        starts = earliest[:, None] + np.arange(2 * reach + 1)
         loudness = sums[starts + np.diff(self.cuts)[:, None]] - sums[starts] + 1e-9
         spreads = np.sqrt(scores.var(axis=1, keepdims=True) * (loudness / loudness.mean(axis=1, keepdims=True)).clip(1))
         return scores / (spreads + 1e-30)
@@ -93,5 +96,8 @@ def evidence(scores: Array, observed: Array) -> float:
     excess = ((scores - observed[:, None]) / spread).astype(np.float32)
     tops = excess.max(axis=1)
     excess -= tops[:, None]
-    tilts = np.geomspace(0.25, 16, 10).tolist()
-    return max(0.0, *(-float((tilt * tops + np.log(np.exp(tilt * excess).mean(axis=1))).sum()) for tilt in tilts))
+    best = 0.0
+    for tilt in np.geomspace(0.25, 16, 10).tolist():
+        cumulants = tilt * tops + np.log(np.exp(tilt * excess).mean(axis=1))
+        best = max(best, -float(cumulants.sum()))
+    return best

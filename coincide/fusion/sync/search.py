@@ -214,7 +214,8 @@ def _correlate(x: Array, y: Array) -> Work[Array]:
         yield
     x_energy, y_energy = (np.einsum("ij,ij->i", rows, rows, dtype=np.float64) for rows in (x, y[::-1]))
     # Chance gives more where loud parts meet.
-    chance = scipy.fft.irfft(scipy.fft.rfft(x_energy, size) * scipy.fft.rfft(y_energy, size), size)[:count].clip(1e-9)
+    chance_spectrum = scipy.fft.rfft(x_energy, size) * scipy.fft.rfft(y_energy, size)
+    chance = scipy.fft.irfft(chance_spectrum, size)[:count].clip(1e-9)
     overlaps = np.minimum(np.arange(1, count + 1), np.arange(count, 0, -1)).clip(len(y) / 2, len(y))
     # Between the power 1, under which chance is level, and 2, under which the peaks of a rhythm are.
     return (squares - chance * np.median(squares / chance)) / overlaps**1.5

@@ -208,5 +208,7 @@ def _turns(q: Array, gaps_ns: Stamps) -> Array:
     after = q[1:] * np.sign((q[:-1] * q[1:]).sum(axis=1, keepdims=True))
     i, j = np.triu_indices(4, 1)
     # Stamps that lie much closer than usual are in error.
-    gaps_s = np.maximum(gaps_ns, np.median(gaps_ns) / 2 if len(gaps_ns) else 0).clip(1)[:, None] / NS_PER_S
-    return ((before[:, i] * after[:, j] - before[:, j] * after[:, i]) / gaps_s).astype(np.float32)
+    least_ns = np.median(gaps_ns) / 2 if len(gaps_ns) else 0
+    gaps_s = np.maximum(gaps_ns, least_ns).clip(1)[:, None] / NS_PER_S
+    product = before[:, i] * after[:, j] - before[:, j] * after[:, i]
+    return (product / gaps_s).astype(np.float32)

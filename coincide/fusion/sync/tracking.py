@@ -186,7 +186,8 @@ def _step_row(pieces: Pieces, bounds: Array, lag_after: float, size: float) -> i
         whole = [np.einsum("ij,ij->i", pieces.x.take(rows + each, axis=0, mode="wrap"), projected) for each in near]
         return np.sinc(near - lag) @ whole
 
-    return int(rows[(matches(lag_after - size) - matches(lag_after)).cumsum().argmax()]) + 1
+    earlier_lag_gain = matches(lag_after - size) - matches(lag_after)
+    return int(rows[earlier_lag_gain.cumsum().argmax()]) + 1
 
 
 def _gap_near(signal: Signal, bounds_ns: Array, size_ns: float) -> int | None:

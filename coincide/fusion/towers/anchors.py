@@ -25,7 +25,8 @@ class Anchors(NamedTuple):
 
     def straying(self, estimates: Tensor) -> Tensor:
         """The mean squared distance of these estimates of the inputs from the targets."""
-        return ((estimates - self.targets).square().sum(-1) * self.present).sum() / self.present.sum().clamp(min=1)
+        squares = (estimates - self.targets).square().sum(-1)
+        return (squares * self.present).sum() / self.present.sum().clamp(min=1)
 
     def movement(self, estimates: Tensor) -> float:
         """The typical distance from the targets, as a share of the targets' own spread."""
@@ -37,7 +38,8 @@ class Anchors(NamedTuple):
         source = estimates[self.present].double()
         target = self.targets[self.present].double()
         overlap = (source - source.mean(0)).T @ (target - target.mean(0))
-        left, _, right = torch.linalg.svd(overlap + _STICKINESS * overlap.norm() * torch.eye(len(overlap)).to(overlap))
+        identity = torch.eye(len(overlap)).to(overlap)
+        left, _, right = torch.linalg.svd(overlap + _STICKINESS * overlap.norm() * identity)
         rotation = left @ right
         return rotation.float(), (target.mean(0) - source.mean(0) @ rotation).float()
 

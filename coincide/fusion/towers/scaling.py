@@ -49,14 +49,17 @@ class Scaler(nn.Module):
     def follow(self, x: Tensor, share: float) -> None:
         """Moves that share of the way towards the statistics of `x`."""
         x = x.reshape(-1, *self.centre.shape)
-        x = x[:: math.ceil(x.numel() / max(_MAX_READINGS, 256 * self.centre.numel()))].double()
+        stride = math.ceil(x.numel() / max(_MAX_READINGS, 256 * self.centre.numel()))
+        x = x[::stride].double()
         if x.isnan().any():
             middle = x.nanmedian(0).values
             x = torch.where(x.isnan(), torch.where(middle.isnan(), self.centre, middle), x)
         wild = int(_WILD_SHARE * len(x))
-        tame = x.clamp(x.kthvalue(1 + wild, dim=0).values, x.kthvalue(len(x) - wild, dim=0).values)
-        centre = tame.mean(0)
-        spread = tame.std(0, correction=0)
+        low = x.kthvalue(1 + wild, dim=0).values
+        high = x.kthvalue(len(x) - wild, dim=0).values
+        winsorised = x.clamp(low, high)
+        centre = winsorised.mean(0)
+        spread = winsorised.std(0, correction=0)
         # A channel that rarely leaves one value has only its wild readings to give it a scale.
         spread = torch.where(_varies(spread, centre), spread, x.std(0, correction=0))
         known = torch.where(self.gain > 0, 1 / self.gain.double(), spread)
@@ -86,7 +89,8 @@ class Whitener(nn.Module):
         return x @ self.matrix
 
     def follow(self, x: Tensor, share: float) -> None:
-        whitening = whiten((x.T.double() @ x.double() / len(x)).cpu().numpy(), _RIDGE)
+        covariance = x.T.double() @ x.double() / len(x)
+        whitening = whiten(covariance.cpu().numpy(), _RIDGE)
         whitening = whitening._replace(floor=whitening.floor + _MIN_VARIANCE)
         # With few strong directions this keeps the mean square at one, without inflating silence.
         boost = np.mean(whitening.variances / (whitening.variances + whitening.floor)).clip(0.05) ** -0.5

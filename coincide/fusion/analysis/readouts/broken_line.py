@@ -39,7 +39,9 @@ def is_straight(times: Array, values: Array) -> bool:
     first, second = np.nonzero(times[:, None] < times)
     rises = values[second] - values[first]
     durations = (times[second] - times[first])[:, None]
-    return bool((((rises - 1) / durations).max(0) <= ((rises + 1) / durations).min(0)).all())
+    least_slope = ((rises - 1) / durations).max(0)
+    greatest_slope = ((rises + 1) / durations).min(0)
+    return bool((least_slope <= greatest_slope).all())
 
 
 def best_corner(times: Array, values: Array, split: int) -> int:
@@ -80,7 +82,8 @@ def _crossing(times: Array, values: Array, split: int) -> float:
     first = np.linalg.lstsq(basis[:split], values[:split])[0]
     second = np.linalg.lstsq(basis[split:], values[split:])[0]
     turn, offset = second - first
-    return float(np.clip(-(turn @ offset) / max(turn @ turn, 1e-300), times[split - 1], times[split]))
+    closest = -(turn @ offset) / max(turn @ turn, 1e-300)
+    return float(np.clip(closest, times[split - 1], times[split]))
 
 
 def _cost_of_rows(values: Array, rows: Array) -> float:
@@ -95,7 +98,8 @@ def _cost_of_rows(values: Array, rows: Array) -> float:
 def _cost_of_corner(slopes: Array, rows: Array) -> float:
     """In nats: after how many rows it comes, and how far the next one lies from the old line."""
     run_rows = (rows[-1] - rows[0]) / 2
-    return float(math.log(run_rows) + _entropy(np.abs(slopes[1] - slopes[0]) / 2).sum())
+    turn = np.abs(slopes[1] - slopes[0])
+    return float(math.log(run_rows) + _entropy(turn / 2).sum())
 
 
 def _entropy(mean_size: Array) -> Array:

@@ -72,7 +72,8 @@ def expert_log_weights(errors: Array) -> Array:
 def probability_below(limit: float, guess: Array, low: Array, high: Array) -> Array:
     """Under a distribution whose median is the guess, and whose 90% interval is the one given."""
     half_width = np.where(limit < guess, guess - low, high - guess)
-    return stdtr(_TAIL_DEGREES, stdtrit(_TAIL_DEGREES, (1 + COVERAGE) / 2) * (limit - guess) / (half_width + 1e-300))
+    edge = stdtrit(_TAIL_DEGREES, (1 + COVERAGE) / 2)
+    return stdtr(_TAIL_DEGREES, edge * (limit - guess) / (half_width + 1e-300))
 
 
 def confidence_curve(classifier: ClassifierState, tests: Tests | None) -> tuple[Array, Array]:

@@ -54,9 +54,12 @@ class Constraints(NamedTuple):
         numbers = np.arange(total) if total <= limit else rng.choice(total, limit, replace=False)
         block = np.searchsorted(counts.cumsum(), numbers, side="right")
         row, column = np.divmod(numbers - (counts.cumsum() - counts)[block], sizes[right[block]])
-        implied = members[np.stack([starts[left[block]] + row, starts[right[block]] + column], axis=1)]
+        ones = members[starts[left[block]] + row]
+        others = members[starts[right[block]] + column]
+        implied = np.stack([ones, others], axis=1)
         low, high = np.sort(np.concatenate([self.pairs, implied]), axis=1).T
-        low, high = np.divmod(np.unique((low * len(group) + high)[low != high]), len(group))
+        codes = low * len(group) + high
+        low, high = np.divmod(np.unique(codes[low != high]), len(group))
         return Constraints(np.stack([low, high], axis=1), group[low] == group[high])
 
     def with_selves(self) -> "Constraints":

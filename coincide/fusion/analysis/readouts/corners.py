@@ -152,7 +152,8 @@ class Corners:
 
     def _has_left_line(self) -> bool:
         times, values = self._in_steps([self._ended[0], self._ended[-1], self._points[-1]])
-        return bool(np.abs(values[2] - values[1] / times[1]).max() > CLEAR_BEND_STEPS)
+        on_line = values[1] / times[1]
+        return bool(np.abs(values[2] - on_line).max() > CLEAR_BEND_STEPS)
 
     def _place_corner(self) -> list[Point]:
         """That between the run which has ended and the growing one. Returns the values that it makes due."""
@@ -262,5 +263,6 @@ def _is_familiar(slopes: Array, earlier: Array) -> bool:
     turn = np.abs(slopes[1] - slopes[0])
     tolerance = SAME_SLOPE_SHARE * turn + 1e-9 * turn.max()
     has_same_slope = (np.abs(earlier[:, 0] - slopes[1]) <= tolerance).all(1)
-    has_same_turn = (np.abs(np.abs(earlier[:, 1] - earlier[:, 0]) - turn) <= tolerance).all(1)
+    earlier_turns = np.abs(earlier[:, 1] - earlier[:, 0])
+    has_same_turn = (np.abs(earlier_turns - turn) <= tolerance).all(1)
     return bool((has_same_slope | has_same_turn).any())

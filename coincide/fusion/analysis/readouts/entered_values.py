@@ -146,7 +146,9 @@ class EnteredValues:
     def on_run_of(self, place: int) -> Array:
         """Which of the values before that entered one lie on a straight run with it that may be an interpolation."""
         t_ns = self.entered.rows["t_ns"]
-        return (self.entered.rows["run_start_ns"][place] < t_ns[:place]) & (t_ns[:place] < t_ns[place])
+        run_start_ns = self.entered.rows["run_start_ns"][place]
+        earlier_ns = t_ns[:place]
+        return (run_start_ns < earlier_ns) & (earlier_ns < t_ns[place])
 
     def is_known(self, new: Moments) -> bool:
         """Whether that very value has been entered before, as when a source sends its last one again."""
@@ -188,7 +190,9 @@ class EnteredValues:
             before = kept[:-2:2]
             after = kept[2::2]
             gaps = np.where(classes[before] == classes[after], numbers[after] - numbers[before], np.inf)
-            kept = np.delete(kept, 1 + 2 * gaps.argsort(kind="stable")[: min(len(kept) - most, len(kept) // 4)])
+            count = min(len(kept) - most, len(kept) // 4)
+            most_crowded = gaps.argsort(kind="stable")[:count]
+            kept = np.delete(kept, 1 + 2 * most_crowded)
         return kept[numbers[kept].argsort(kind="stable")]
 
     def shown(self, values: Array) -> Array:

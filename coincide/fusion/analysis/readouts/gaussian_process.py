@@ -167,7 +167,8 @@ class GaussianProcess:
         weights = self._weights[:, 0]
         distance = KernelTerms.of(kernel, seen.points, seen.points, Lapses.between(seen.t_ns, seen.t_ns)).distance
         pulls = 3 * kernel.reach * kernel.bend * np.exp(-distance) * weights
-        return kernel.line * weights @ seen.points + pulls @ seen.points - pulls.sum(1)[:, None] * seen.points
+        of_line = kernel.line * weights @ seen.points
+        return of_line + pulls @ seen.points - pulls.sum(1)[:, None] * seen.points
 
     @cached_property
     def _weights(self) -> Array:
@@ -219,6 +220,7 @@ def _stand_ins(belief: Belief, bounds: Array, sides: Array) -> tuple[Array, Arra
     """The targets and extra noises that move a belief just as cutting it off at its bound would."""
     deviation = np.sqrt(belief.variance)
     inside = (sides * (belief.mean - bounds)[:, 0] / deviation).clip(-20, 5)
+    # This is the inverse Mills ratio of the normal distribution, which gives a truncated one's mean and variance.
     hazard = np.exp(-(inside**2) / 2 - log_ndtr(inside)) / np.sqrt(2 * np.pi)
     explained = hazard * (hazard + inside)
     targets = belief.mean + (sides * deviation * hazard / explained)[:, None]

@@ -119,7 +119,8 @@ def telling_channels(windows: Array, targets: Array, count: int) -> Array:
     chosen: list[int] = []
     for _ in range(4 * count):
         # A filter that the chosen ones nearly repeat has little left but noise, so its size is not taken as zero.
-        gains = np.square(candidates.T @ left).sum(1) / (np.square(candidates).sum(0) + 0.1 * sizes + 1e-9)
+        sizes_left = np.square(candidates).sum(0) + 0.1 * sizes + 1e-9
+        gains = np.square(candidates.T @ left).sum(1) / sizes_left
         best = int((gains * favour).argmax())
         if best // WINDOWS not in chosen:
             if len(chosen) == count:

@@ -45,7 +45,9 @@ def _bank(weights: Array) -> Array:
 
 def _bumps(width: float) -> Array:
     log_ages = np.log(MIDDLES + 1.5)
-    return _bank(np.exp(-0.5 * np.square((log_ages[:, None] - log_ages) / width)) * np.sqrt(WIDTHS)[:, None])
+    distances = (log_ages[:, None] - log_ages) / width
+    bumps = np.exp(-0.5 * np.square(distances))
+    return _bank(bumps * np.sqrt(WIDTHS)[:, None])
 
 
 BANKS: dict[Bank, Array] = {
@@ -138,4 +140,6 @@ def main_lobe(response: Array) -> tuple[float, int]:
     is_weak = density * density[peak] < density[peak] ** 2 / 4
     lobes = is_weak.cumsum()
     lobe = ~is_weak & (lobes == lobes[peak])
-    return float(np.average(MIDDLES[lobe], weights=np.abs(density[lobe]) + 1e-300)), 1 if density[peak] > 0 else -1
+    age_rows = float(np.average(MIDDLES[lobe], weights=np.abs(density[lobe]) + 1e-300))
+    sign = 1 if density[peak] > 0 else -1
+    return age_rows, sign

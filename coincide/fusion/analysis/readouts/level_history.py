@@ -125,7 +125,7 @@ class LevelHistory:
 
     def _load(self, rows: Moments) -> None:
         self._table = GrowingTable(rows)
-        self._starts = [0, *(np.flatnonzero(np.diff(rows["t_ns"]) <= 0) + 1).tolist()] if len(self) else []
+        self._starts = _starts_of(rows["t_ns"]) if len(self) else []
         """The places at which the clock began, or began again."""
 
     def _room(self, like: Moments) -> int:
@@ -151,7 +151,8 @@ class LevelHistory:
 
         def missed(places: Array) -> Array:
             places = places[:: 1 + len(places) // _JUDGED_ROWS]
-            return mean_square(levels[places] - (levels[places - 1] + levels[places + 1]) / 2)
+            interpolated = (levels[places - 1] + levels[places + 1]) / 2
+            return mean_square(levels[places] - interpolated)
 
         sample = levels[:: 1 + len(levels) // _JUDGED_ROWS]
         variance = mean_square(sample - np.roll(sample, len(sample) // 3, 0)) / 2 + 1e-300
@@ -159,3 +160,8 @@ class LevelHistory:
         loss = missed(places) / variance - noise
         is_smooth = np.quantile(noise, _JUDGED_QUANTILE) <= MAX_NOISE_SHARE
         return bool(is_smooth and np.quantile(loss, _JUDGED_QUANTILE) <= MAX_THINNING_LOSS)
+
+
+def _starts_of(t_ns: Array) -> list[int]:
+    restarts = np.flatnonzero(np.diff(t_ns) <= 0) + 1
+    return [0, *restarts.tolist()]

@@ -50,7 +50,8 @@ def as_tuples(moments: Moments, specs: Specs) -> Tuples:
     t_ns = moments["t_ns"]
     batches = {}
     for name, spec in specs.items():
-        ends = np.where(moments[f"present.{name}"], max(spec.points, 1) * np.arange(1, len(t_ns) + 1) - 1, -1)
+        last_points = max(spec.points, 1) * np.arange(1, len(t_ns) + 1) - 1
+        ends = np.where(moments[f"present.{name}"], last_points, -1)
         batches[name] = SensorBatch(spec, moments[f"input.{name}"].reshape(-1, *spec.shape), ends, t_ns, -1)
     return Tuples(t_ns, 0, 0, batches)
 

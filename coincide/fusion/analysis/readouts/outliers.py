@@ -33,11 +33,14 @@ def beyond_fence(examples: Examples) -> Array:
 def dominating(misses: Array) -> Array:
     """Marks the held-out misses that each make a quarter of all the squared error, and stand far above the rest."""
     is_large = misses > max(MIN_WILD_DEVIATIONS, _DOMINANT_RATIO * float(np.quantile(misses, 0.8)))
-    return is_large & (np.square(misses) > np.square(misses).sum() / 4) & (len(misses) > _FEW)
+    squares = np.square(misses)
+    return is_large & (squares > squares.sum() / 4) & (len(misses) > _FEW)
 
 
 def _is_beyond(values: Array) -> Array:
     ends = 1 + len(values) // 50
     low, high = np.sort(values, axis=0)[[ends, -1 - ends]]
-    reach = np.where(high > low, _FENCE_RANGES * (1 + (_FEW / len(values)) ** 2) * (high - low), np.inf)
+    # The range of a few values says little of the next, so their fence stands further out.
+    ranges = _FENCE_RANGES * (1 + (_FEW / len(values)) ** 2)
+    reach = np.where(high > low, ranges * (high - low), np.inf)
     return (values < low - reach) | (values > high + reach)

@@ -84,9 +84,10 @@ def class_numbers(data: Array, classes: list[str]) -> tuple[Array, Refusals]:
     if data.shape[1] != 1:
         return data, [(ValueRefusal.SHAPE, np.ones(len(data), bool))]
     distinct, first, rows = np.unique(data[:, 0], return_index=True, return_inverse=True)
-    outcomes = dict(_number_classes(distinct.tolist(), first.argsort(), classes))
-    numbers = np.array([np.nan if isinstance(outcomes[i], ValueRefusal) else outcomes[i] for i in range(len(distinct))])
-    reasons = np.array([str(outcomes[i]) for i in range(len(distinct))])[rows]
+    by_place = dict(_number_classes(distinct.tolist(), first.argsort(), classes))
+    outcomes = [by_place[place] for place in range(len(distinct))]
+    numbers = np.array([np.nan if isinstance(outcome, ValueRefusal) else outcome for outcome in outcomes])
+    reasons = np.array([str(outcome) for outcome in outcomes])[rows]
     return numbers[rows, None].astype(float), [(reason, reasons == reason) for reason in ValueRefusal]
 
 

@@ -147,6 +147,8 @@ class Past:
         if other < self.levels.rows["number"][0]:
             return False
         sample = self.background.rows["features"][:, : len(levels)]
-        usual = np.nansum(np.square(sample - np.roll(sample, len(sample) // 3, 0)), 0) / (2 * len(sample)) + 1e-300
-        squares = np.square(self.levels.window(other)[1][-1] - levels) / usual
+        # Half the mean square of the differences between distant rows is the variance.
+        differences = sample - np.roll(sample, len(sample) // 3, 0)
+        variance = np.nansum(np.square(differences), 0) / (2 * len(sample)) + 1e-300
+        squares = np.square(self.levels.window(other)[1][-1] - levels) / variance
         return bool(np.nansum(squares) <= MAX_STAND_IN_DISTANCE**2 * np.isfinite(squares).sum())

@@ -32,8 +32,9 @@ class Perceptron(NamedTuple):
     @classmethod
     def unpack(cls, vector: Array, twins: int) -> Self:
         """Views of a flat vector, which holds the weights and then `twins + 1` biases."""
-        on_sum, on_difference = vector[: -2 * twins - 1].reshape(2, -1, twins)
-        return cls(on_sum, on_difference, vector[-2 * twins - 1 : -twins - 1], vector[-twins - 1 : -1], vector[-1:])
+        hidden, output, bias, output_bias = np.split(vector, [-2 * twins - 1, -twins - 1, -1])
+        on_sum, on_difference = hidden.reshape(2, -1, twins)
+        return cls(on_sum, on_difference, output, bias, output_bias)
 
     def twins(self, total: Array, difference: Array) -> tuple[Array, Array]:
         even = total @ self.on_sum + self.bias

@@ -92,13 +92,16 @@ def _ridge(x: Array, problem: Problem) -> tuple[Array, Array, Array]:
     mean = x.mean(0)
     design = np.column_stack([x - mean, np.ones(len(x))])
     penalised = np.diag(np.arange(design.shape[1]) < x.shape[1])
-    grams = design.T @ design + (_PENALTIES * max(1, len(x) / _ROWS_PER_PENALTY))[:, None, None] * penalised
+    penalties = _PENALTIES * max(1, len(x) / _ROWS_PER_PENALTY)
+    grams = design.T @ design + penalties[:, None, None] * penalised
     products = design.T @ y
     guesses = np.empty((len(grams), *y.shape), np.float32)
     for fold in np.unique(problem.folds):
         held = problem.folds == fold
         part = design[held]
-        guesses[:, held] = part @ np.linalg.solve(grams - part.T @ part, (products - part.T @ y[held])[None])
+        other_grams = grams - part.T @ part
+        other_products = products - part.T @ y[held]
+        guesses[:, held] = part @ np.linalg.solve(other_grams, other_products[None])
     losses = problem.loss(guesses)
     best = (losses <= _NEAR_ENOUGH * losses.min()).argmax()
     solution = np.linalg.solve(grams[best], products).astype(np.float32)

@@ -101,7 +101,8 @@ def _principal(rows: Array, columns: Array, span: int) -> View | None:
     gain = 1 / np.nanstd(winsorised, 0)
     view = View("levels", span, columns[varies], mean, gain, np.zeros((varies.sum(), 0)), 1.0, np.zeros(0))
     axes, variances, _ = whiten(RunningCovariance.of(_sample(view, rows)).covariance, 0)
-    noise = _MIN_NOISE + float(variances[_MAX_PRINCIPAL:].sum()) / max(1, len(variances) - _MAX_PRINCIPAL)
+    left_out = variances[_MAX_PRINCIPAL:]
+    noise = _MIN_NOISE + float(left_out.sum()) / max(1, len(left_out))
     loadings = (axes * np.sqrt(variances))[:, :_MAX_PRINCIPAL].astype(np.float32, order="C")
     return replace(view, loadings=loadings, noise=noise, weights=axes[:, :_MAX_PRINCIPAL])
 

@@ -83,7 +83,10 @@ def to_estimate(warp: WarpState, belief: Belief, seen: Array) -> Estimate:
 
 
 def circle_of(warp: WarpState) -> Circle | None:
-    return Circle(float(warp.origin[0]), float(2 * np.pi * warp.unit[0])) if warp.kind == "angle" else None
+    if warp.kind != "angle":
+        return None
+    turn = float(2 * np.pi * warp.unit[0])
+    return Circle(float(warp.origin[0]), turn)
 
 
 def difference(one: Array, other: Array, circle: Circle | None) -> Array:

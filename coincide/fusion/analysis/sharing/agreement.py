@@ -37,7 +37,8 @@ class AgreementScale(NamedTuple):
             ordered = np.zeros(1)
         # Equal spreads, as of sensors that are all constant, count half: they are no sign of agreement.
         first = np.flatnonzero(np.diff(ordered, prepend=-1))
-        shares = 1 - (first + np.append(first[1:], len(ordered))) / (2 * len(ordered))
+        after_last = np.append(first[1:], len(ordered))
+        shares = 1 - (first + after_last) / (2 * len(ordered))
         if len(first) == 1:  # With a single level, np.interp would turn NaN into a number.
             return cls(ordered[0] + np.arange(2), shares.repeat(2))
         return cls(ordered[first], shares)
@@ -83,7 +84,8 @@ class Agreement:
             return Scores()
         true, lagged = (np.array_split(spreads, 2) for spreads in self.spreads)
         limit = true[0][np.argmax(_accuracy(true[0], lagged[0], true[0]))]
-        return Scores(pair_auc(*self.spreads), float(_accuracy(true[1], lagged[1], limit)), float(self.scale(limit)))
+        accuracy = float(_accuracy(true[1], lagged[1], limit))
+        return Scores(pair_auc(*self.spreads), accuracy, float(self.scale(limit)))
 
     @property
     def spreads(self) -> tuple[Array, Array]:

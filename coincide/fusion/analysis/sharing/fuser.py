@@ -45,7 +45,8 @@ class Fuser:
         weights = self.weights[:, None, None] * present
         z = (filled * weights).sum(0) / np.where(count > 0, weights.sum(0), np.nan)
         offsets = (filled - filled.sum(0) / np.maximum(count, 1)) * present
-        return z, 2 * np.vecdot(offsets, offsets).sum(0) / np.where(count > 1, count - 1, np.nan)[:, 0]
+        degrees_of_freedom = np.where(count > 1, count - 1, np.nan)[:, 0]
+        return z, 2 * np.vecdot(offsets, offsets).sum(0) / degrees_of_freedom
 
 
 def _precisions(distances: Array) -> Array:

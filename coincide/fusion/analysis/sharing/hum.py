@@ -94,7 +94,8 @@ def _slid(name: str, batch: SensorBatch) -> Tuples:
     points = batch.spec.points
     step = max(1, round(PROBE_STEP_NS * batch.spec.grid_hz / NS_PER_S))
     back = step * np.arange(1 - PROBE_POINTS, 1)
-    samples = batch.samples[np.maximum(batch.ends.max() + back[:, None] + np.arange(1 - points, 1), 0).ravel()]
+    rows = batch.ends.max() + back[:, None] + np.arange(1 - points, 1)
+    samples = batch.samples[np.maximum(rows, 0).ravel()]
     t_ns = np.round(back * NS_PER_S / batch.spec.grid_hz).astype(np.int64)
     ends = points * np.arange(1, PROBE_POINTS + 1) - 1
     return Tuples(t_ns, 0, int(t_ns[1] - t_ns[0]), {name: SensorBatch(batch.spec, samples, ends, t_ns)})
@@ -110,5 +111,7 @@ def _hum_power(t_s: Array, series: Array, mains_hz: int) -> float:
     directions = directions[:, strengths**2 > len(t_s) / 8]
     explained = ((directions.T @ rest) ** 2).sum()
     terms = directions.shape[1]
-    by_chance = ((rest**2).sum() - explained) * terms / (len(t_s) - slow.shape[1] - terms)
+    unexplained = (rest**2).sum() - explained
+    degrees_of_freedom = len(t_s) - slow.shape[1] - terms
+    by_chance = unexplained * terms / degrees_of_freedom
     return float(explained - by_chance) / len(t_s) if explained > MIN_CONTRAST * by_chance else 0.0

@@ -27,7 +27,8 @@ def sampled(tuples: Tuples, sensors: Sequence[str], rows: Array) -> Array:
         if batch and len(batch.samples):
             flat = batch.samples.reshape(len(batch.samples), -1)
             ends = batch.ends[rows, None]
-            values[index] = np.where(ends >= 0, flat[ends, np.arange(VALUES) * flat.shape[1] // VALUES], np.nan)
+            columns = np.arange(VALUES) * flat.shape[1] // VALUES
+            values[index] = np.where(ends >= 0, flat[ends, columns], np.nan)
     return values
 
 

@@ -118,6 +118,8 @@ class Verdicts:
         self._spendings[..., scale] += held
         paid = self._spendings[held, scale]
         ranks = np.where(outcome.margin >= MIN_MARGIN, outcome.rank, np.inf)[held]
-        gain = sum(bet * ((SHIFT + 1) / rank * (ranks <= rank) - 1) for rank, bet in BET_SIZES.items())
+        # Each bet is fair: it pays the inverse of the chance that an unrelated pair ranks so high.
+        payouts = {rank: (SHIFT + 1) / rank * (ranks <= rank) for rank in BET_SIZES}
+        gain = sum(bet * (payouts[rank] - 1) for rank, bet in BET_SIZES.items())
         e_value = (self._e_values[held, scale] + 1 / (paid * (paid + 1))) * (1 + gain)
         self._e_values[held, scale] = np.minimum(e_value, CREDIT * self._convincing)

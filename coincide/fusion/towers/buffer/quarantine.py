@@ -44,7 +44,10 @@ class Quarantine:
 
     def release(self, hold_ns: int) -> list[tuple[Tuples, frozenset[str]]]:
         """All but the last `hold_ns`, or more if memory is short, in runs with who is blamed in each."""
-        staying = sum(1 for _ in self._since(int(self._held[-1].tuples.t_ns[-1]) - hold_ns + 1)) if self._held else 0
+        if not self._held:
+            return []
+        newest_ns = self._held[-1].tuples.t_ns.item(-1)
+        staying = sum(1 for _ in self._since(newest_ns - hold_ns + 1))
         leaving = []
         while len(self._held) > staying or self._size_bytes > self._limit_bytes // 2:
             leaving.append(self._held.popleft())

@@ -24,7 +24,8 @@ class Recent:
 
     def add(self, tuples: Tuples, time_scale: TimeScale) -> None:
         """They are counted back from the last of the tuples that has the most sensors."""
-        last = len(tuples.t_ns) - 1 - runs.presence(tuples, list(tuples.sensors)).sum(0)[::-1].argmax()
+        sensors_present = runs.presence(tuples, list(tuples.sensors)).sum(0)
+        last = len(tuples.t_ns) - 1 - sensors_present[::-1].argmax()
         stride = max(1, time_scale.least_ns // _MOMENTS_PER_LAG // max(1, tuples.period_ns))
         self._moments.append(runs.select(tuples, np.arange(last % stride, last + 1, stride)))
         while len(self._moments) > min(_MAX_RUNS, 1 + self._limit_bytes // runs.size_bytes(self._moments[-1])):

@@ -89,7 +89,9 @@ def surplus(sizes: Mapping[int, int], limit: int) -> list[int]:
     excess = sum(sizes.values()) - limit
     if excess <= 0:
         return []
-    newest = max(1, int(np.searchsorted(np.cumsum(list(sizes.values())[::-1]), limit // 4, "right")))
+    # The newest quarter stays whole. Of the rest, the chunk that leaves the smallest hole goes first.
+    size_of_newest = np.cumsum(list(sizes.values())[::-1])
+    newest = max(1, int(size_of_newest.searchsorted(limit // 4, "right")))
     before = dict(zip(numbers[1:], numbers, strict=False))
     after = dict(pairwise(numbers))
     holes = [(after[number] - before[number], number) for number in numbers[1:-newest]]

@@ -157,7 +157,9 @@ class DeviceReplayBuffer:
         widths = upload(np.ceil(shares * (spans[:, 1] - spans[:, 0])).astype(np.int64), self.device)
         total = int(spans[-1, 1])
         recent = int(spans[-1, 1] - spans[-2:][0, 0])
-        middle = (total - 1 - (uniform(1) * torch.where(uniform(1) < recent_share, recent, total)).long()).clamp(min=0)
+        depth = uniform(1)
+        reach = torch.where(uniform(1) < recent_share, recent, total)
+        middle = (total - 1 - (depth * reach).long()).clamp(min=0)
         chunk = torch.bucketize(middle, stops, right=True)
         width = widths[chunk]
         first = (middle - width // 2).clamp(starts[chunk], stops[chunk] - width)

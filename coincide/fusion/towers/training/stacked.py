@@ -40,8 +40,11 @@ class StackedTowers(nn.Module):
         count = len(self.towers)
         firsts = tensors[: 2 * count]
         stacks = tensors[2 * count :]
-        each = [[*firsts[2 * i : 2 * i + 2], *(x[i] if x.ndim else x for x in stacks)] for i in range(count)]
-        return [view for views in each for view in views]
+        views = []
+        for tower in range(count):
+            views += firsts[2 * tower : 2 * tower + 2]
+            views += [stack[tower] if stack.ndim else stack for stack in stacks]
+        return views
 
 
 def _linear(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:

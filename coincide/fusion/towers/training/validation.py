@@ -43,7 +43,10 @@ class ValidationSet:
 
 def surely_above(scores: Array, level: float) -> bool:
     """Whether the mean score exceeds the level by more than three standard errors."""
-    return len(scores) > 2 and bool(scores.mean() - 3 * scores.std(ddof=1) / np.sqrt(len(scores)) > level)
+    if len(scores) <= 2:
+        return False
+    standard_error = scores.std(ddof=1) / np.sqrt(len(scores))
+    return bool(scores.mean() - 3 * standard_error > level)
 
 
 def significantly_worse(candidate: Array, incumbent: Array) -> bool:

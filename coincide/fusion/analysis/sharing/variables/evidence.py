@@ -62,7 +62,8 @@ def beats_its_shifts(series: Array) -> Array:
     sums = fft.irfft(spectra[:, 0] * spectra[:, 1].conj(), 4 * count, axis=0) @ members  # at every half point
     shifts = np.arange(int(2 * count * _MAX_SHIFT))
     overlaps = (count - shifts / 2)[:, None] * members.sum(0)
-    correlations = 2 * np.maximum(sums[shifts], sums[-shifts]) / overlaps / (count**2 / 12)
+    rank_variance = count**2 / 12
+    correlations = 2 * np.maximum(sums[shifts], sums[-shifts]) / overlaps / rank_variance
     bar = correlations[0] / _RIVAL_MARGIN
     beyond_the_peak = np.minimum.accumulate(correlations) < bar
     rivals = (correlations - _RIVAL_ERRORS / np.sqrt(overlaps)) * beyond_the_peak
@@ -89,7 +90,8 @@ def strengths(series: Array, expected: Array) -> Array:
     ranks /= np.linalg.norm(ranks, axis=0) + 1e-9
     measured = (ranks[:, 0] * ranks[:, 1]).sum(0)
     powers = np.abs(fft.fft(ranks, axis=0)) ** 2
-    variance = (powers[:, 0] * powers[:, 1]).mean(0) / len(series) * (1 - measured**2) ** 2
+    variance_if_unrelated = (powers[:, 0] * powers[:, 1]).mean(0) / len(series)
+    variance = variance_if_unrelated * (1 - measured**2) ** 2
     prior = expected * (measured @ expected) / (expected @ expected + 1e-9)
     return (measured + (prior - measured) * variance / (variance + _PRIOR_SPREAD**2)).clip(0, 1)
 

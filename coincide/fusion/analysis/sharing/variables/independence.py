@@ -123,7 +123,9 @@ def _ranked_innovations(t_ns: Stamps, x: Array, known: Array, rng: np.random.Gen
     errors += rng.normal(0, 1e-3, errors.shape) * errors.std(axis=0)
     ranks = errors.argsort(axis=0).argsort(axis=0) - (len(errors) - 1) / 2
     white = np.zeros((len(known), ranks.shape[1]))
-    white[np.flatnonzero(known)[is_kept][-len(ranks) :]] = np.linalg.qr(ranks)[0] * np.sqrt(len(ranks))
+    places = np.flatnonzero(known)[is_kept][-len(ranks) :]
+    orthonormal, _ = np.linalg.qr(ranks)
+    white[places] = orthonormal * np.sqrt(len(ranks))
     return white
 
 

@@ -104,12 +104,17 @@ def correlation_time(series: Array) -> float:
     lag = int((covariances < threshold).argmax())
     if not lag or threshold <= 0:
         return 0.0
-    return lag - float((threshold - covariances[lag]) / (covariances[lag - 1] - covariances[lag]))
+    overshoot = threshold - covariances[lag]
+    last_fall = covariances[lag - 1] - covariances[lag]
+    return lag - float(overshoot / last_fall)
 
 
 def _varies(values: Array | None) -> bool:
     known = np.zeros(0) if values is None else values[np.isfinite(values)]
-    return len(known) >= MIN_MOMENTS and bool(np.ptp(np.quantile(known, [0.1, 0.9])) > MIN_SPREAD_RATIO * known.std())
+    if len(known) < MIN_MOMENTS:
+        return False
+    low, high = np.quantile(known, [0.1, 0.9])
+    return bool(high - low > MIN_SPREAD_RATIO * known.std())
 
 
 def _clarity(scale: list[CandidateVariable]) -> float:
@@ -189,4 +194,5 @@ class _Predictor:
 
 def _squared_correlation(target: Array, guess: Array) -> float:
     guess = guess - guess.mean()
-    return max(0.0, float(target @ guess)) ** 2 / float((target @ target) * (guess @ guess) + 1e-30)
+    product = max(0.0, float(target @ guess))
+    return product**2 / float((target @ target) * (guess @ guess) + 1e-30)
