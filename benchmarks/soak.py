@@ -125,6 +125,7 @@ def live(minutes):
     with LiveRig(streams, "memory.budget_mib = 16", "checkpoint.every_s = 10") as rig:
         rig.start()
         readings = []
+        sizes_mib = []
         for turn in range(int(minutes * 3)):
             start_s = 20 * turn
             restarting = "ab"[turn % 2]
@@ -134,11 +135,15 @@ def live(minutes):
             rig.play(streams, start_s + 3, start_s + 20, speed=1)
             rig.heard.clear()
             series = sum(not line.startswith("#") for line in rig.get("/metrics")[1].splitlines())
+            status = rig.status()
+            pid = rig.process.pid
+            learner = status["service"]["learner"]["pid"]
+            sizes_mib.append((mib(pid), mib(learner)))
             if start_s + 20 >= (len(readings) + 1) * minutes * 60 / READINGS:
-                status = rig.status()
-                pid = rig.process.pid
-                learner = status["service"]["learner"]["pid"]
-                memory = {"Serving MiB": mib(pid), "Learner MiB": mib(learner)}
+                # A single reading would depend on whether a refit has just been made.
+                serving_mib, learner_mib = np.median(sizes_mib, axis=0).round(1)
+                sizes_mib.clear()
+                memory = {"Serving MiB": serving_mib, "Learner MiB": learner_mib}
                 counts = {"Descriptors": descriptors(pid) + descriptors(learner), "Series": series}
                 readings.append({"Minutes": round((start_s + 20) / 60, 1), **progress(status), **memory, **counts})
         failures = [problem for key in memory for problem in grown(readings, key, MEMORY_SLACK)]
