@@ -14,3 +14,7 @@ class AlarmState(Struct, frozen=True):
     """The sensors whose episodes have lapsed."""
     known_steps: list[tuple[str, int, float]] = []
     """The sensor, channel and size of each step that has lasted or lapsed."""
+    suspended: list[tuple[str | None, int]] = []
+    """As `episodes`, of those that have lapsed because the machine stopped."""
+    witnessed_since_ns: int = 0
+    """When the towers last ceased to hold something against the whole rig."""

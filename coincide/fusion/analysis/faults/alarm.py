@@ -6,6 +6,9 @@ Every episode that was opened with an event is closed with one, whatever ends it
 
 A sensor whose episode lasts, or whose tower had to be relearned, has *changed*. Only its return or `accept` ends that.
 So has one whose episode has *lapsed*, because nothing could tell any longer whether its fault was still there.
+
+An episode of the towers is *suspended* when the machine stops, since it may have been the run-down. It closes with no
+all-clear and marks nobody as changed. Once the machine runs, it gets its all-clear or a new episode takes its place.
 """
 
 from collections.abc import Iterable, Mapping
@@ -19,6 +22,7 @@ from coincide.fusion.analysis.faults.findings import (
     Ending,
     NoveltyFinding,
     OpenAlarm,
+    Release,
     SensorAlarm,
 )
 from coincide.fusion.analysis.faults.known_steps import KnownSteps
@@ -52,6 +56,10 @@ class Alarm:
         """Accepted or changed back, while their towers have yet to catch up."""
         self._lapsed = set(saved.unverified)
         """Their episodes have lapsed, and their readings have been learned as they are."""
+        self._suspended = dict(saved.suspended)
+        """When the fault of each suspended episode probably began."""
+        self._witnessed_since_ns = saved.witnessed_since_ns
+        """When the towers last ceased to hold something against the whole rig."""
         self._known_steps = KnownSteps(saved.known_steps)
         self._is_novel = saved.is_novel
 
@@ -110,15 +118,24 @@ class Alarm:
     def has_new_tower(self, sensor: str) -> bool:
         return sensor in self._relearned
 
-    def hear_towers(self, now_ns: int, suspects: Suspects, sound_since_ns: int) -> list[Event]:
-        """`sound_since_ns` is for those that are suspects no longer."""
+    def hear_towers(self, now_ns: int, suspects: Suspects, release: Release) -> list[Event]:
         # The towers may agree with a sensor that is off by a little, so they cannot end a fault that has lapsed.
+        unproven = release.undecided | self._lapsed
         endings = {
-            name or "": Ending(t_ns, None if name in self._lapsed else max(t_ns, sound_since_ns))
-            for name, t_ns in self._suspects.items()
+            name or "": Ending(t_ns, None if name in unproven else max(t_ns, release.sound_since_ns))
+            for name, t_ns in (self._suspended | self._suspects).items()
         }
+        if None in self._suspects:
+            self._witnessed_since_ns = now_ns
+        # The episodes that were suspended are closed once more, now with an end. The rig's goes on as any suspect's.
+        unsound = release.undecided.union(suspects, [None] if suspects else [])
+        cleared = [name for name in self._suspended if name not in unsound | self._lapsed]
+        self._suspended = {name: t_ns for name, t_ns in self._suspended.items() if name in release.undecided}
+        self._suspended |= {name: t_ns for name, t_ns in self._suspects.items() if name in release.undecided}
+        self._changed -= set(cleared) - self._relearned - self._lapsed
+        events = [self._agrees(now_ns, name, None, endings[name or ""]) for name in cleared]
         self._suspects = {name: self._suspects.get(name, t_ns) for name, t_ns in suspects.items()}
-        return self._merge(now_ns, endings)
+        return events + self._merge(now_ns, endings)
 
     def hear_readings(self, now_ns: int, findings: Accusations, endings: Mapping[str, Ending] = {}) -> list[Event]:
         """`endings` are those of the findings that have just closed."""
@@ -152,13 +169,17 @@ class Alarm:
         """Marks as `changed` the sensors whose episodes have lasted, at the first of these times that they have."""
         events = []
         for name, since_ns in self._episodes.items():
+            # While no sensors agree, as in a run-down, the towers have no witness that it is this one that has changed.
+            if name not in self._findings:
+                since_ns = t_ns.item(-1) if None in self._suspects else max(since_ns, self._witnessed_since_ns)
             if name and t_ns[-1] - since_ns >= time_scale.relearn_ns:
                 events += self._latch(t_ns.item(t_ns.searchsorted(since_ns + time_scale.relearn_ns)), name)
         return events
 
     def redate(self, start_ns: int) -> None:
         """After a reset of the clock, no episode may seem to begin in the future."""
-        for dates in (self._episodes, self._suspects):
+        self._witnessed_since_ns = min(self._witnessed_since_ns, start_ns)
+        for dates in (self._episodes, self._suspects, self._suspended):
             dates.update({name: min(t_ns, start_ns) for name, t_ns in dates.items()})
 
     def note_relearned(self, now_ns: int, sensor: str | None, *, is_culprit: bool) -> list[Event]:
@@ -187,6 +208,7 @@ class Alarm:
         if not change.has_other_towers:
             names[None] = None
         self._suspects = {names[name]: t_ns for name, t_ns in self._suspects.items() if name in names}
+        self._suspended = {names[name]: t_ns for name, t_ns in self._suspended.items() if name in names}
         self._changed = {new for old, new in names.items() if new and old in self._changed}
         self._relearned = {new for old, new in names.items() if old in self._relearned}
         self._forgiven = {new for old, new in names.items() if new and old in self._forgiven}
@@ -209,6 +231,7 @@ class Alarm:
         if self._is_novel:
             events += self.hear_novelty(now_ns, None)
         self._suspects = {}
+        self._suspended = {}
         self._findings = {}
         self._known_steps = KnownSteps()
         for flags in (self._changed, self._relearned, self._forgiven, self._lapsed):
@@ -236,6 +259,8 @@ class Alarm:
             self._is_novel,
             sorted(self._lapsed),
             self._known_steps.state(),
+            list(self._suspended.items()),
+            self._witnessed_since_ns,
         )
 
     def _forgive(self, sensor: str | None) -> None:
@@ -243,6 +268,7 @@ class Alarm:
         if sensor:
             self._changed.discard(sensor)
             self._lapsed.discard(sensor)
+            self._suspended.pop(sensor, None)
             if self._suspects.keys() & {sensor, None}:
                 self._forgiven.add(sensor)
 
@@ -269,14 +295,18 @@ class Alarm:
         }
         begun = [name for name in found if name not in self._episodes]
         ended = {name: t_ns for name, t_ns in self._episodes.items() if name not in found}
-        self._changed -= ended.keys() - self._relearned - self._lapsed
+        self._changed -= ended.keys() - self._relearned - self._lapsed - self._suspended.keys()
         self._forgiven = {name for name in self._forgiven if self._suspects.keys() & {name, None}}
         self._episodes = {name: self._episodes.get(name, t_ns) for name, t_ns in found.items()}
         # The rig's episode goes on as a sensor's once that sensor is singled out, so it needs no all-clear then.
         over = {name: t_ns for name, t_ns in ended.items() if name or not begun}
+        # An episode that is still open, or has been handed on, is not suspended.
+        for name in found.keys() | (ended.keys() - over.keys()):
+            self._suspended.pop(name, None)
         events = [self._agrees(now_ns, name, t_ns, endings.get(name or "")) for name, t_ns in over.items()]
         # A subscriber that keeps the latest word on each sensor must not be left with `agrees` for one that has lapsed.
-        events += [_changed(now_ns, name) for name in over if name and name in self._lapsed & self._changed]
+        unresolved = self._changed & (self._lapsed | self._suspended.keys())
+        events += [_changed(now_ns, name) for name in over if name and name in unresolved]
         return events + [self._disagrees(now_ns, name) for name in begun]
 
     def _disagrees(self, now_ns: int, sensor: str | None) -> Event:
@@ -298,7 +328,10 @@ class Alarm:
         if since_ns is None and ending:
             since_ns = ending.since_ns
         until_ns = ending.until_ns if ending else now_ns
-        if until_ns is None:
+        if sensor in self._suspended:
+            subject = f"{sensor} still disagrees" if sensor else "the sensors still disagree"
+            message = f"The machine has stopped, so nothing can tell whether {subject} until it runs again."
+        elif until_ns is None:
             message = f"Nothing can tell any longer whether {sensor} is still off. It stays `changed`."
         elif sensor in self._lapsed:
             message = f"This fault of {sensor} is over. It stays `changed`, since an earlier one was not seen to end."

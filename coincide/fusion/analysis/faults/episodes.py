@@ -55,7 +55,7 @@ class Episodes:
         if kind not in _OPENERS.values() or key in self._open:
             return []
         # The rig's episode goes on as a sensor's once that sensor is singled out.
-        handed_on = self._close((kind, None), event) if key[1] else []
+        handed_on = self._close((kind, None), event) if key[1] and (kind, None) in self._open else []
         self._open[key] = Episode(
             kind=kind.value,
             sensor=event.sensor,

@@ -37,6 +37,15 @@ class Ending(NamedTuple):
     """None if it has lapsed: nothing can tell any longer whether it is still there."""
 
 
+class Release(NamedTuple):
+    """What the towers say of those that are not their suspects."""
+
+    sound_since_ns: int
+    """For those that have just been cleared."""
+    undecided: frozenset[str | None]
+    """These have not been shown to agree. A suspect is let go in that state when the machine stops."""
+
+
 class NoveltyFinding(NamedTuple):
     novelty: float
     sensor: str

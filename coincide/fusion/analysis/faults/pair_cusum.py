@@ -6,6 +6,10 @@ than its own duration, so one wild value is no fault. The sum, which never falls
 (Page, 1954). The pair *breaks* when the sum passes its limit, and mends when it is back at zero. What is normal is
 learned only while the sum is low.
 
+A machine that runs down passes through states that the towers have never seen, and that breaks pairs just as a fault
+does. So a broken pair is *suspended* when it has come to rest. Its sum starts again halfway to the limit, and the pair
+breaks or mends by what it shows once the machine runs.
+
 Distances are taken relative to the estimates' own sizes, since towers err most on the rare moments far from the centre,
 and compared on a log scale.
 """
@@ -68,6 +72,8 @@ class PairCusum:
         """The sum is under half its limit."""
         self.armed = np.zeros(shape, bool)
         self.broken = np.zeros(shape, bool)
+        self.suspended = np.zeros(shape, bool)
+        self._half_limit = np.zeros(shape)
         self.raised_lags = np.zeros(shape)
         """How long ago the sum was last zero."""
         self._summit = np.zeros(shape)
@@ -78,7 +84,8 @@ class PairCusum:
         """Pairs that are `resting` are left as they are. Only those that are `valued` are armed."""
         true = self._measured(points.true)
         contrast = self._lagged.mean - self._healthy.mean
-        watched = (contrast >= MIN_CONTRAST) | self.broken
+        in_doubt = self.broken | self.suspended
+        watched = (contrast >= MIN_CONTRAST) | in_doubt
         least_depth, most_depth = np.multiply.outer(DEPTH_SHARES, contrast)
         line = self._lagged.mean - np.maximum(self._depth.mean, MIN_DEPTH).clip(least_depth, most_depth)
         against, count = mean_and_count(np.sign(true - line[..., None]))
@@ -86,7 +93,7 @@ class PairCusum:
         self._absent_lags = (self._absent_lags + points.lags_each * len(points.t_ns)) * (count == 0)
 
         was_armed = self.armed
-        self.armed = watched & (valued | self.broken) & (self._excursions >= MIN_EXCURSIONS)
+        self.armed = watched & (valued | in_doubt) & (self._excursions >= MIN_EXCURSIONS)
         self.armed &= self._sensitivity > 0
 
         limit = self._limit(window_lags, points.lags_each)
@@ -98,7 +105,9 @@ class PairCusum:
         self._summit = np.clip(self._summit * self.broken, self._cusum, ceiling)
         self.falling_lags = (self.falling_lags + lags) * (self._cusum < self._summit - SUMMIT_LAGS)
         self.broken = self.armed & np.where(self.broken, self._cusum > 0, self._cusum >= limit)
-        self.calm = ~self.broken & (self._cusum < limit / 2)
+        self.suspended &= self.armed & ~self.broken & (self._cusum > 0)
+        self._half_limit = limit / 2
+        self.calm = ~self.broken & ~self.suspended & (self._cusum < self._half_limit)
 
         # A lasting fault is no precedent.
         self._peaks[self.broken & (self._cusum >= ceiling), 0] = 0
@@ -115,8 +124,14 @@ class PairCusum:
         """The usual relative distance of each pair, NaN if unknown."""
         return np.where(self._healthy.age_lags > 0, np.exp(self._healthy.mean), np.nan)
 
-    def relax(self, pairs: Array) -> None:
-        self._cusum[pairs] = self.broken[pairs] = 0
+    def come_to_rest(self, pairs: Array) -> None:
+        """What has counted against these pairs may have been the machine stopping."""
+        newly_suspended = pairs & self.broken
+        self.suspended |= newly_suspended
+        self.broken &= ~pairs
+        self._cusum[newly_suspended] = self._half_limit[newly_suspended]
+        self._cusum[pairs & ~self.suspended] = 0
+        self.raised_lags[pairs] = 0
 
     def tables(self) -> dict[str, Array]:
         return {
@@ -131,6 +146,8 @@ class PairCusum:
             "raised_lags": self.raised_lags,
             "armed": self.armed,
             "broken": self.broken,
+            "suspended": self.suspended,
+            "half_limit": self._half_limit,
         }
 
     def _limit(self, window_lags: float, lags_each: float) -> Array:

@@ -11,9 +11,9 @@ import numpy as np
 
 from coincide.config import RigConfig
 from coincide.fusion.analysis.faults.alarm import Suspects
-from coincide.fusion.analysis.faults.findings import Coverage
+from coincide.fusion.analysis.faults.findings import Coverage, Release
 from coincide.fusion.analysis.faults.pair_cusum import PairCusum
-from coincide.fusion.analysis.faults.suspects import suspects_of
+from coincide.fusion.analysis.faults.suspects import suspects_of, undecided_of
 from coincide.fusion.analysis.sharing.agreement import Agreement, AgreementScale
 from coincide.fusion.analysis.sharing.fuser import Fuser
 from coincide.fusion.analysis.sharing.history import EstimateHistory, EstimatePoints
@@ -36,8 +36,6 @@ from coincide.fusion.values import Array, Tuples, to_ns
 MIN_STEP_POINTS = 8
 MAX_STEP_POINTS = 64
 """A long run of tuples is judged in steps, which grow in a backlog: each costs about the same, whatever its length."""
-STOPPING_LAGS = 5
-"""An alarm that began this shortly before the sensors went quiet was the machine stopping."""
 MARGIN_LAGS = 0.5
 """A fault is dated this long before its CUSUM left zero."""
 
@@ -63,8 +61,8 @@ class Standing(NamedTuple):
 
 class Judgement(NamedTuple):
     events: list[Event]
-    suspects: list[tuple[int, Suspects, int]]
-    """Each change of them, after its stream time. The last is since when those that have left have been sound."""
+    suspects: list[tuple[int, Suspects, Release]]
+    """Each change of them or of the undecided, after its stream time."""
 
 
 class Monitor:
@@ -93,6 +91,8 @@ class Monitor:
         self._segment: int | None = None
         self._fuser: Fuser | None = None
         self._culprits = np.zeros(count, bool)
+        self._undecided: frozenset[str | None] | None = None
+        """As the alarm was last told, if it has been."""
         if saved is None:
             return
         stored = saved.pair_tables | saved.tower_tables | saved.rig_tables
@@ -143,7 +143,9 @@ class Monitor:
             self._idle.add(points, values, self._history, self._moments.variance.mean, self._trusted)
             if self.idle != was_idle:
                 judgement.events.append(self._note_activity(points.t_ns.item(-1)))
-            if not self.idle:
+            if self.idle:
+                self._cusum.come_to_rest(np.outer(self._idle.quiet, self._idle.quiet))
+            else:
                 judgement.events.extend(self._judge(tuples, points, time_scale))
             judgement.suspects.extend(self._review_suspects(points.t_ns.item(-1), time_scale))
         proving = rows[~np.broadcast_to(standing.is_ruled_out, len(tuples.t_ns))[rows]]
@@ -253,26 +255,38 @@ class Monitor:
         return np.array([tower in names for tower in self._towers], bool)
 
     @property
-    def _trusted(self) -> Array:
-        return self._verdicts.valued.any(1) & ~self._named
+    def _related(self) -> Array:
+        """A long run-down can cost a pair its verdict. The pair must still be able to show that the machine stopped."""
+        return self._verdicts.valued | self._cusum.broken | self._cusum.suspended
 
-    def _review_suspects(self, now_ns: int, time_scale: TimeScale) -> list[tuple[int, Suspects, int]]:
+    @property
+    def _trusted(self) -> Array:
+        return self._related.any(1) & ~self._named
+
+    def _name(self, place: int | None) -> str | None:
+        return None if place is None else self._towers[place]
+
+    def _review_suspects(self, now_ns: int, time_scale: TimeScale) -> list[tuple[int, Suspects, Release]]:
         dead_lags = self._dead_lags(time_scale)
-        if not (self._suspects or self._cusum.broken.any() or dead_lags.any()):
+        undecided = frozenset(map(self._name, undecided_of(self._cusum)))
+        is_known = undecided == self._undecided
+        if is_known and not (self._suspects or self._cusum.broken.any() or dead_lags.any()):
             return []
         suspects = {
-            None if place is None else self._towers[place]: now_ns - round((lags + MARGIN_LAGS) * time_scale.least_ns)
+            self._name(place): now_ns - round((lags + MARGIN_LAGS) * time_scale.least_ns)
             for place, lags in suspects_of(self._cusum, self._named, self._proven, dead_lags).items()
         }
-        if suspects.keys() == self._suspects:
+        if is_known and suspects.keys() == self._suspects:
             return []
+        self._undecided = undecided
         self._suspects = frozenset(suspects)
         self._named = self._proven | self._mask(self._suspects)
-        return [(now_ns, suspects, now_ns - round(self._cusum.falling_lags.max(initial=0) * time_scale.least_ns))]
+        sound_since_ns = now_ns - round(self._cusum.falling_lags.max(initial=0) * time_scale.least_ns)
+        return [(now_ns, suspects, Release(sound_since_ns, undecided))]
 
     def _dead_lags(self, time_scale: TimeScale) -> Array:
         """While the machine stands still no pair is judged, so a dead sensor is named by its readings alone."""
-        dead = self._idle.dead(self._trusted, self._window_ns / time_scale.least_ns) & self._verdicts.valued.any(1)
+        dead = self._idle.dead(self._trusted, self._window_ns / time_scale.least_ns) & self._related.any(1)
         return self._idle.levels.flat_lags * (dead & (self._named | self.idle) & (self._config.alarm.sensitivity > 0))
 
     def _note_activity(self, now_ns: int) -> Event:
@@ -281,19 +295,18 @@ class Monitor:
             return Event(
                 now_ns, EventKind.ACTIVE, message="The signals move again, so the towers learn and judge again."
             )
-        self._cusum.relax(self._cusum.raised_lags < STOPPING_LAGS)
         return Event(
             now_ns, EventKind.IDLE, message="The signals have all gone quiet, so the towers neither learn nor judge."
         )
 
     def _judge(self, tuples: Tuples, points: EstimatePoints, time_scale: TimeScale) -> list[Event]:
         quiet = self._idle.quiet
-        valued = self._verdicts.valued
+        related = self._related
         if not self._cusum.calm.all():
             quiet = quiet | [fading(tuples.sensors.get(name)) for name in self._towers]
-        resting = quiet[:, None] & quiet & valued
-        self._cusum.add(points, self._window_ns / time_scale.least_ns, valued & ~self._vetoed, resting)
-        if valued.any() and resting[valued].all():
+        resting = quiet[:, None] & quiet & related
+        self._cusum.add(points, self._window_ns / time_scale.least_ns, self._verdicts.valued & ~self._vetoed, resting)
+        if related.any() and resting[related].all():
             return []
         self._agreement.add(points)
         if None not in self._suspects:
