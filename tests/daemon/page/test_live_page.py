@@ -198,6 +198,15 @@ async def test_silent_tags_are_in_the_headline_and_keep_their_expected_values(ta
 
 
 @pytest.mark.long
+async def test_a_noisy_sensor_is_not_said_to_have_a_bias(tab, daemon):
+    finding = "b is noisy: it scatters by 4 about what the others expect."
+    daemon.status["alarm"] = {"since_ns": EPOCH, "sensor": "b"}
+    daemon.status["sensors"]["b"] |= {"disagrees": True, "deviation": 2.5, "symptom": "noise", "finding": finding}
+    await daemon.show(tab)
+    assert (await tab.inner_text("#advice")).startswith(f"{finding} Since ")
+
+
+@pytest.mark.long
 async def test_a_fault_in_an_unnamed_first_channel_is_named_with_the_next_step_at_once(tab, daemon):
     daemon.status["alarm"] = {"since_ns": EPOCH, "sensor": "b"}
     daemon.status["sensors"]["b"] |= {"disagrees": True, "deviation": 2.5, "faulty_channels": [0], "channels": []}

@@ -243,11 +243,7 @@ class Alarm:
         if self._episodes:
             culprit = next(iter(self._episodes)) if len(self._episodes) == 1 else None
             episode = OpenAlarm(min(self._episodes.values()), culprit)
-        sensors = {
-            name: SensorAlarm(name in self._episodes, self._episodes.get(name), name in self._changed)
-            for name in self._schema.active
-        }
-        return AlarmStatus(episode, sensors)
+        return AlarmStatus(episode, {name: self._status_of(name) for name in self._schema.active})
 
     def state(self) -> AlarmState:
         episodes = list(self._episodes.items())
@@ -261,6 +257,16 @@ class Alarm:
             self._known_steps.state(),
             list(self._suspended.items()),
             self._witnessed_since_ns,
+        )
+
+    def _status_of(self, sensor: str) -> SensorAlarm:
+        finding = self._findings.get(sensor) if sensor in self._episodes else None
+        return SensorAlarm(
+            disagrees=sensor in self._episodes,
+            disagrees_since_ns=self._episodes.get(sensor),
+            changed=sensor in self._changed,
+            symptom=str(finding.symptom) if finding else None,
+            finding=finding.message if finding else None,
         )
 
     def _forgive(self, sensor: str | None) -> None:

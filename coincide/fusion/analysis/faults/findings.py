@@ -85,6 +85,10 @@ class SensorAlarm(Struct, frozen=True):
     """When its fault began, while the alarm names it."""
     changed: bool
     """It has been off for long, or has stepped and not come back. This lasts until it returns or is accepted."""
+    symptom: str | None
+    """While its readings speak against it, the kind of fault, such as `bias`, `noise` or `stuck`."""
+    finding: str | None
+    """That symptom in a sentence, with its size when it was found."""
 
 
 class AlarmStatus(Struct, frozen=True):

@@ -17,7 +17,7 @@ from coincide.fusion.values import Array
 _SYMPTOMS = {
     Symptom.BIAS: "reads {size} {side} what the others expect",
     Symptom.DRIFT: "has drifted to {size} {side} what the others expect",
-    Symptom.NOISE: "scatters by {size} about what the others expect",
+    Symptom.NOISE: "is noisy: it scatters by {size} about what the others expect",
     Symptom.STUCK: "is stuck at {reading}",
     Symptom.JUMP: "has jumped to {size} {side} where it was, and nothing else explains that",
     Symptom.RANGE: "reads {reading}, which is {size} {side} its range",

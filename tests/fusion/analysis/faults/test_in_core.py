@@ -33,6 +33,19 @@ def test_a_plant_at_steady_load_is_not_idle_but_one_that_has_stopped_is():
 
 
 @pytest.mark.slow
+def test_the_status_says_that_a_tag_is_noisy_in_the_words_of_its_event():
+    readings = plant_readings(0, 330, 6)
+    readings[300:, 2] += 2 * readings[:, 2].std() * np.random.default_rng(0).standard_normal(30)
+    pipeline = Pipeline({"learning": {"dims": 2, "steps_per_s": 1e-4}}, random_state=0)
+    feed(pipeline, readings, 0, 330)
+    status = pipeline.status()
+    (event,) = [each for each in status["events"] if each["kind"] == "disagrees"]
+    assert event["message"].startswith("t2 is noisy")
+    assert (status["sensors"]["t2"]["symptom"], status["sensors"]["t2"]["finding"]) == ("noise", event["message"])
+    assert status["sensors"]["t1"]["symptom"] is None
+
+
+@pytest.mark.slow
 def test_a_bias_in_a_bundle_is_latched_over_a_restart_until_it_is_accepted(tmp_path):
     true = plant_readings(0, 340, 6)
     readings = true + np.outer(np.arange(340) >= 170, np.arange(6) == 4) * true.std(0)
