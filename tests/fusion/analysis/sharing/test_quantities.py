@@ -58,6 +58,19 @@ def test_two_weak_quick_pairs_are_named_beside_tags_that_drift(judge):
     assert sorted("".join(quantity.sensors) for quantity in status.quantities) == ["ab", "cd"]
 
 
+@pytest.mark.slow
+def test_what_each_sensor_sees_alone_seldom_passes_for_a_second_quantity():
+    """Each recording holds only some 25 independent values of the load and of each disturbance."""
+    counts = []
+    for seed in range(100, 140):
+        rng = np.random.default_rng(seed)
+        hidden = slow(rng, 1000, 20, 7)
+        vibration = np.tanh(0.3 * hidden[:, :4] @ rng.normal(size=(4, 4)))
+        power = hidden[:, [0, 4, 5]] @ rng.normal(size=(3, 3))
+        counts.append(len(listed(Rig.survey, {"a": vibration, "b": power}).quantities))
+    assert counts.count(1) >= 38
+
+
 def test_a_quantity_that_is_refuted_leaves_the_list():
     rng = np.random.default_rng(3)
     rig = Rig()

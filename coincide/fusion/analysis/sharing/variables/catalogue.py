@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from coincide.fusion.analysis.sharing.variables.evidence import correlations, partial_score
 from coincide.fusion.analysis.sharing.variables.quantities import MIN_MOMENTS, CandidateVariable, distinct, pace
 from coincide.fusion.analysis.sharing.variables.scale import VariableScale, least_spacing_rows
 from coincide.fusion.scoring.frames import Frames
@@ -104,6 +105,7 @@ class Catalogue:
                 holds=bool(scale.proof.scores[direction] >= least_score),
                 feature=kinds[closest % len(kinds)],
                 sensors=frozenset(scale.seen_by(direction)),
+                may_be_chance=_may_be_chance(scale, direction, least_score),
             )
             candidates.append(candidate)
         return candidates
@@ -116,6 +118,17 @@ class Catalogue:
         if pace_rows < 2 * self._spacing_rows or len(values) * self._spacing_rows <= len(halves) * spacing_rows:
             return pace_rows
         return max(pace_rows, pace(np.column_stack([values, values])) * self._spacing_rows)
+
+
+def _may_be_chance(scale: VariableScale, direction: int, least_score: float) -> bool:
+    """Whether a direction's strength is no more than series that are as slow can have by luck.
+
+    A lower bar will do if its steps also agree, beyond the traces that the scale's stronger directions leave in them.
+    """
+    stronger = scale.proof.strengths > scale.proof.strengths[direction]
+    has_own_steps = partial_score(scale.model.unseen_steps, direction, stronger) >= least_score
+    correlation, variance = correlations(scale.model.unseen_levels[..., direction])
+    return bool(correlation < (MIN_HELD_SCORE if has_own_steps else least_score) * np.sqrt(variance))
 
 
 def values_of(scales: Sequence[VariableScale], samples: Sequence[list[Array]]) -> dict[str, Array]:

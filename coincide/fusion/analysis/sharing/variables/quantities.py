@@ -55,6 +55,12 @@ class CandidateVariable(NamedTuple):
     feature: str
     """What follows it most closely: a `level`, a `trend` or a `band`."""
     sensors: frozenset[str]
+    may_be_chance: bool = False
+    """Whether nothing shows that it is more than a trace of stronger variables, and chance.
+
+    A direction passes its test if it holds a mere trace of another quantity. What is left of it is then each sensor's
+    own, which no other quantity predicts, and in a brief recording that may agree by luck.
+    """
 
     @property
     def reliability(self) -> float:
@@ -127,7 +133,7 @@ def _select(ordered: list[CandidateVariable], values: dict[str, Array]) -> list[
     predictors: dict[tuple[str, ...], _Predictor] = {}
     for candidate in ordered:
         related = [each for each in chosen if each.sensors & candidate.sensors]
-        if related and candidate.is_weak:
+        if related and (candidate.is_weak or candidate.may_be_chance):
             continue
         if _is_linked(candidate, related) and _is_ruled_out(candidate, related):
             continue
