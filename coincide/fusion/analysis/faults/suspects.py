@@ -38,4 +38,5 @@ def undecided_of(cusum: PairCusum) -> list[int | None]:
     """Those that cannot be cleared: the towers most of whose pairs have yet to mend, and None if any is suspended."""
     has_yet_to_mend = cusum.suspended | cusum.broken
     towers = np.flatnonzero(2 * has_yet_to_mend.sum(1) > cusum.armed.sum(1)).tolist()
-    return [*towers, None] if cusum.suspended.any() else towers
+    rig = [None] if cusum.suspended.any() else []
+    return [*towers, *rig]
