@@ -282,8 +282,8 @@ class Parts:
         standing = Standing(frozenset(self.alarm.suspects), proven, self.faults.coverage, is_ruled_out)
         judgement = self.monitor.learn(frames.tuples, frames.estimates, model, standing)
         self.events += judgement.events
-        for t_ns, suspects, sound_since_ns in judgement.suspects:
-            self.events += self.alarm.hear_towers(t_ns, suspects, sound_since_ns)
+        for t_ns, suspects, release in judgement.suspects:
+            self.events += self.alarm.hear_towers(t_ns, suspects, release)
             if suspects:
                 self.faults.take_back(min(suspects.values()))
 

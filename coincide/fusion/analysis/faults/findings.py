@@ -37,6 +37,15 @@ class Ending(NamedTuple):
     """None if it has lapsed: nothing can tell any longer whether it is still there."""
 
 
+class Release(NamedTuple):
+    """What the towers say of those that are not their suspects."""
+
+    sound_since_ns: int
+    """For those that have just been cleared."""
+    undecided: frozenset[str | None]
+    """These have not been shown to agree. A suspect is let go in that state when the machine stops."""
+
+
 class NoveltyFinding(NamedTuple):
     novelty: float
     sensor: str
@@ -76,6 +85,10 @@ class SensorAlarm(Struct, frozen=True):
     """When its fault began, while the alarm names it."""
     changed: bool
     """It has been off for long, or has stepped and not come back. This lasts until it returns or is accepted."""
+    symptom: str | None
+    """While its readings speak against it, the kind of fault, such as `bias`, `noise` or `stuck`."""
+    finding: str | None
+    """That symptom in a sentence, with its size when it was found."""
 
 
 class AlarmStatus(Struct, frozen=True):
