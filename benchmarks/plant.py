@@ -13,7 +13,7 @@ import click
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from benchmarks.plant_rig import HOUR_NS, Plant
+from benchmarks.plant_rig import Plant
 from benchmarks.plant_rig import tags as one_each
 from coincide.fusion.analysis.faults.episodes import episodes_of
 from coincide.simulation import vector_rig
@@ -187,14 +187,14 @@ def plants(folder, draws):
             print(f"{1000 * c['false'] / c['rows']:.2f} false in 1,000 rows, open {c['open'] / c['rows']:.1%}")
 
 
-def trials(folder, rows, count):
+def trials(folder, rows, count, period_ns):
     """Each plant as it stands at `count` moments, with its next `rows` readings, its sound tags and all spreads."""
     for path in sorted(folder.glob("*.npz")):
         recording = np.load(path)
         readings = recording["x"].astype(float)
         excused = np.zeros(readings.shape, bool) | recording.get("faulty", False) | recording.get("doubtful", False)
         spreads = np.nanstd(np.where(excused, np.nan, readings), axis=0)
-        plant = Plant(one_each(readings.shape[1]))
+        plant = Plant(one_each(readings.shape[1]), period_ns=period_ns)
         for start in np.linspace(WARMING, len(readings) - rows, count, dtype=int):
             plant.play(readings[plant.row : start])
             is_sound = ~excused[start : start + rows].any(0)
@@ -206,23 +206,24 @@ def spoiled(plant, readings, tag, errors):
     """The episodes of that tag in a copy of the plant, which is given the readings with those errors."""
     readings = readings.copy()
     readings[:, tag] += errors
-    events = Plant(plant.widths, plant.detector.state(), plant.row).play(readings).events
+    events = Plant(plant.widths, plant.detector.state(), plant.row, period_ns=plant.period_ns).play(readings).events
     return [each for each in episodes_of(events) if each.kind == "disagrees" and each.sensor == [*plant.widths][tag]]
 
 
 @main.command()
 @folder_argument
-def lasting(folder):
+@click.option("--period-s", default=3600, help="The rows are played as if they came so far apart.")
+def lasting(folder, period_s):
     """What becomes of the episodes of biases, mended or not, and whether slow drifts in `vouched` tags are named."""
     rng = np.random.default_rng(0)
     outcomes = Counter()
-    for plant, readings, sound, spreads in trials(folder, DRIFT_ROWS, 6):
+    for plant, readings, sound, spreads in trials(folder, DRIFT_ROWS, 6, period_s * 10**9):
         for size, tag in zip(BIAS_SPREADS[:2], rng.permutation(sound), strict=False):
             bias = rng.choice([-1, 1]) * size * spreads[tag]
             for name, rows in {"bias": LASTING_ROWS, "mended bias": MENDED_ROWS}.items():
                 errors = bias * (np.arange(LASTING_ROWS) < rows)
                 for episode in spoiled(plant, readings[:LASTING_ROWS], tag, errors)[:1]:
-                    if episode.raised_ns < (plant.row + BIAS_ROWS) * HOUR_NS:
+                    if episode.raised_ns < (plant.row + BIAS_ROWS) * plant.period_ns:
                         outcomes[f"{name} {episode.outcome}"] += 1
         is_vouched = np.array([tag.vouched for tag in plant.status.sensors.values()])
         for tag in rng.permutation(sound[is_vouched[sound]])[:1]:

@@ -22,11 +22,12 @@ def tags(count):
 
 
 class Plant:
-    """`widths` are the sensors' channels, in the order of the columns. Rows are an hour apart."""
+    """`widths` are the sensors' channels, in the order of the columns. Rows are `period_ns` apart."""
 
-    def __init__(self, widths, saved=None, row=0, expected=False, **tables):
+    def __init__(self, widths, saved=None, row=0, expected=False, period_ns=HOUR_NS, **tables):
         self.widths = widths
         self.row = row
+        self.period_ns = period_ns
         self.events = []
         self.columns = {}
         sensors = {name: {} for name in widths}
@@ -36,7 +37,7 @@ class Plant:
         self.detector = FaultDetector(config, self.schema, Channels(config, self.reception), saved)
         self.alarm = Alarm(self.schema, AlarmState(), self.detector.accusations)
         self._filter = NoveltyFilter(self.schema.readings.count, None)
-        self._time_scale = TimeScale.of(config, HOUR_NS)
+        self._time_scale = TimeScale.of(config, period_ns)
         self._wants_expected = expected
 
     def play(self, readings, learning=True, estimates=None):
@@ -65,7 +66,7 @@ class Plant:
         self.events += [event for report in reports.novelty for event in self.alarm.hear_novelty(*report)]
 
     def tuples(self, readings):
-        t_ns = (self.row + np.arange(len(readings))) * HOUR_NS
+        t_ns = (self.row + np.arange(len(readings))) * self.period_ns
         batches = {}
         parts = np.split(readings, np.cumsum(list(self.widths.values()))[:-1], axis=1)
         for name, part in zip(self.widths, parts, strict=True):
@@ -73,13 +74,13 @@ class Plant:
             if present.any():
                 ends = np.where(present, present.cumsum() - 1, -1)
                 batches[name] = SensorBatch(InputSpec(part.shape[1:]), part[present], ends, t_ns)
-        return Tuples(t_ns, 0, HOUR_NS, batches)
+        return Tuples(t_ns, 0, self.period_ns, batches)
 
     def column(self, name):
         return np.concatenate(self.columns[name]).squeeze()
 
     def said(self, *kinds):
-        return [(e.kind, e.sensor, e.t_ns // HOUR_NS) for e in self.events if e.kind in kinds]
+        return [(e.kind, e.sensor, e.t_ns // self.period_ns) for e in self.events if e.kind in kinds]
 
     @property
     def alarms(self):
