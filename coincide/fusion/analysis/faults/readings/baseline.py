@@ -9,7 +9,7 @@ import numpy as np
 
 from coincide.fusion.analysis.faults.readings.autoregression import Autoregression
 from coincide.fusion.analysis.faults.readings.channels import Coding, Declared
-from coincide.fusion.analysis.faults.readings.columns import as_scale, medians, quantiles, robust_deviations
+from coincide.fusion.analysis.faults.readings.columns import medians, quantiles, robust_deviations
 from coincide.fusion.analysis.faults.readings.gaps import filled
 from coincide.fusion.analysis.faults.readings.habits import ARMING_POINTS, Habits
 from coincide.fusion.analysis.faults.readings.history import ReadingHistory
@@ -86,7 +86,7 @@ class Baseline(NamedTuple):
         current = Habits.of(history)
         habits = current.after(earlier) if earlier else current
         table = filled(history, held)
-        scale = as_scale(np.maximum(habits.reach, 0.3 * table.std(0)), table[0])
+        scale = habits.scale_for(table)
         regression = Regression.fit(table, scale, ridge_for(table))
         armed = habits.counts >= ARMING_POINTS
         linked = find_links(np.where(is_held, table, history), history - residuals, regression.precision)
@@ -110,6 +110,11 @@ class Baseline(NamedTuple):
 
     def uncalibrated(self, channel: int) -> "Baseline":
         return self._replace(calibrated=self.calibrated & (np.arange(len(self.errors)) != channel))
+
+    def relation_of(self, channel: int, left_out: Array, siblings: Array | None = None) -> tuple[Relation, float]:
+        """The channel's present relation to its best witnesses, and its usual error by that."""
+        relation = self.regression._replace(mean=self.centre).relation(channel, left_out, siblings)
+        return relation, float(self.inflation[channel] * relation.regression.deviation[0])
 
     @property
     def tolerance(self) -> Array:

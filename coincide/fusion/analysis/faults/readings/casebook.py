@@ -3,7 +3,13 @@
 import numpy as np
 
 from coincide.fusion.analysis.faults.readings.baseline import Baseline
-from coincide.fusion.analysis.faults.readings.findings import CLEARING_POINTS, Course, Finding, Suspicion, Symptom
+from coincide.fusion.analysis.faults.readings.findings import (
+    CLEARING_POINTS,
+    STEP_SYMPTOMS,
+    Course,
+    Finding,
+    Suspicion,
+)
 from coincide.fusion.analysis.faults.readings.regression import Relation
 from coincide.fusion.values import Array
 
@@ -41,7 +47,7 @@ class Casebook:
     def mend(self, suspicion: Suspicion, onset_ns: int) -> Finding | None:
         """If the suspected step only undoes a lapsed finding, ends that and returns it."""
         lapsed = self.lapsed.get(suspicion.channel)
-        if not (lapsed and suspicion.symptom in (Symptom.BIAS, Symptom.JUMP) and lapsed.is_undone_by(suspicion.size)):
+        if not (lapsed and suspicion.symptom in STEP_SYMPTOMS and lapsed.is_undone_by(suspicion.size)):
             return None
         del self.lapsed[suspicion.channel]
         return lapsed._replace(evidence=CLEARING_POINTS, unfollowed=0.0, sound_since_ns=onset_ns)

@@ -33,6 +33,9 @@ class Symptom(StrEnum):
     """Many channels of one sensor are wrong at once."""
 
 
+STEP_SYMPTOMS = (Symptom.BIAS, Symptom.JUMP)
+
+
 class Suspicion(NamedTuple):
     """A detector's word against one channel."""
 
@@ -93,7 +96,7 @@ class Finding(NamedTuple):
     @property
     def may_lapse(self) -> bool:
         """Only a step or a drift in one channel may, since it could be the process's own, which nothing will undo."""
-        is_lone = self.symptom in (Symptom.BIAS, Symptom.JUMP, Symptom.DRIFT) and self.rival is None
+        is_lone = self.symptom in (*STEP_SYMPTOMS, Symptom.DRIFT) and self.rival is None
         return is_lone and not self.is_proven
 
     @property

@@ -4,13 +4,16 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from coincide.fusion.analysis.faults.readings.columns import quantiles, streaks
+from coincide.fusion.analysis.faults.readings.columns import as_scale, quantiles, streaks
 from coincide.fusion.values import Array
 
 ARMING_POINTS = 80
 """A channel is not accused, nor a witness, before so many of its readings have been learned."""
 RECORD_FADING = 0.004
 """At each fit. A record is half forgotten after some 10,000 points."""
+
+MIN_SCALE_DEVIATIONS = 0.3
+"""A spread leaves out rare states, but a regression is fitted to them too, so its scale must not be far too small."""
 
 
 class Habits(NamedTuple):
@@ -78,6 +81,10 @@ class Habits(NamedTuple):
     def without_records(self, channels: Array) -> "Habits":
         """The next habits of the channels in that mask will owe nothing to these, as if they were new."""
         return self._replace(is_mature=self.is_mature & ~channels)
+
+    def scale_for(self, table: Array) -> Array:
+        """The unit in which a regression on that table measures each channel. The table has no gaps."""
+        return as_scale(np.maximum(self.reach, MIN_SCALE_DEVIATIONS * table.std(0)), table[0])
 
     @property
     def reach(self) -> Array:

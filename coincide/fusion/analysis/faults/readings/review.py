@@ -7,7 +7,7 @@ and the output a mask of its readings.
 import numpy as np
 
 from coincide.fusion.analysis.faults.readings.baseline import RIDGE, Baseline
-from coincide.fusion.analysis.faults.readings.columns import as_scale, medians, robust_deviations, streaks
+from coincide.fusion.analysis.faults.readings.columns import medians, robust_deviations, streaks
 from coincide.fusion.analysis.faults.readings.gaps import filled
 from coincide.fusion.analysis.faults.readings.regression import Regression
 from coincide.fusion.values import Array
@@ -28,7 +28,7 @@ def early_faults(levels: Array, baseline: Baseline) -> Array:
     if len(levels) < max(UNWATCHED_POINTS, MIN_POINTS_PER_CHANNEL * levels.shape[1]):
         return faults
     table = filled(levels, {})
-    scale = as_scale(np.maximum(baseline.habits.reach, 0.3 * table.std(0)), table[0])
+    scale = baseline.habits.scale_for(table)
     kept = np.ones(len(table), bool)
     is_early = np.cumsum(~np.isnan(levels), axis=0) <= UNWATCHED_POINTS
     for _ in range(ROUNDS):

@@ -18,7 +18,6 @@ from typing import NamedTuple
 import numpy as np
 
 from coincide.fusion.analysis.faults.readings.baseline import VOUCHED_SPREADS, Baseline, ridge_for, without_wild_values
-from coincide.fusion.analysis.faults.readings.columns import as_scale
 from coincide.fusion.analysis.faults.readings.drift import MAX_ABSENT_SHARE, Drift
 from coincide.fusion.analysis.faults.readings.gaps import filled
 from coincide.fusion.analysis.faults.readings.regression import Regression
@@ -56,7 +55,7 @@ def find_trend(history: Array, is_measured: Array, baseline: Baseline, strictnes
     history = without_wild_values(history)
     is_absent = np.isnan(history)
     table = filled(np.where(baseline.armed, history, 0), {})
-    scale = as_scale(np.maximum(baseline.habits.reach, 0.3 * table.std(0)), table[0])
+    scale = baseline.habits.scale_for(table)
     least = np.maximum(MIN_RISE_SPREADS * baseline.habits.spread, baseline.tolerance)
     is_checked = baseline.accusable & baseline.linked.any(1)
     for points in (each for each in WINDOWS if each <= len(history)):

@@ -275,22 +275,24 @@ class Watch:
         return course_of(finding, own if finding.symptom == Symptom.RANGE else self.coding.levels(own), CONTEXT_POINTS)
 
     def _open(self, suspicions: list[Suspicion], t_ns: Array) -> list[Finding]:
+        suspects = [suspicion.channel for suspicion in suspicions]
+        return [self._record(self._finding_of(each, int(t_ns[each.onset]), suspects)) for each in suspicions]
+
+    def _finding_of(self, suspicion: Suspicion, since_ns: int, no_witnesses: list[int]) -> Finding:
+        """With the relation that the baseline gives the channel to all sound ones but those."""
         baseline = self.baseline
         assert baseline
+        channel = suspicion.channel
         left_out = self.accused | ~baseline.armed | self._is_silent
-        left_out[[suspicion.channel for suspicion in suspicions]] = True
-        regression = baseline.regression._replace(mean=baseline.centre)
-        findings = []
-        for suspicion in suspicions:
+        left_out[no_witnesses] = True
+        siblings = None
+        if suspicion.symptom == Symptom.UNRELATED:
             # A sensor that is wrong as a whole is right again when its channels also fit each other.
-            siblings = left_out & baseline.armed & (self.declared.owners == self.declared.owners[suspicion.channel])
-            is_whole = suspicion.symptom == Symptom.UNRELATED
-            relation = regression.relation(suspicion.channel, left_out, siblings if is_whole else None)
-            error = baseline.inflation[suspicion.channel] * relation.regression.deviation[0]
-            is_clear = self.recent.step_scores[-1, suspicion.channel] > PROOF_LIMIT
-            is_proven = bool(is_clear and baseline.predicted[suspicion.channel])
-            findings.append(self._record(suspicion, int(t_ns[suspicion.onset]), relation, float(error), is_proven))
-        return findings
+            siblings = left_out & baseline.armed & (self.declared.owners == self.declared.owners[channel])
+        relation, error = baseline.relation_of(channel, left_out, siblings)
+        is_clear = self.recent.step_scores[-1, channel] > PROOF_LIMIT
+        is_proven = bool(is_clear and baseline.predicted[channel])
+        return self._finding(suspicion, since_ns, relation, error, is_proven)
 
     def _open_drift(self) -> list[Finding]:
         if not (self.baseline and self.anchors):
@@ -303,7 +305,8 @@ class Watch:
         residuals = levels[:, found.channel] - found.relation.predict(levels).expected
         onset = onset_of(np.sign(found.size) * residuals, found.error)
         suspicion = Suspicion(found.channel, Symptom.DRIFT, onset, found.size)
-        return [self._record(suspicion, int(self.history.t_ns[onset]), found.relation, found.error, found.is_proven)]
+        since_ns = int(self.history.t_ns[onset])
+        return [self._record(self._finding(suspicion, since_ns, found.relation, found.error, found.is_proven))]
 
     def _is_measured(self) -> Array:
         """Marks the readings that have been judged as their channel now is. One that has lapsed is flagged already."""
@@ -311,10 +314,9 @@ class Watch:
         is_measured[:, list(self.cases.lapsed)] = False
         return is_measured
 
-    def _record(
+    def _finding(
         self, suspicion: Suspicion, since_ns: int, relation: Relation, error: float, is_proven: bool
     ) -> Finding:
-        """Opens the finding, and takes back what was learned of the channel since its onset."""
         assert self.baseline
         channel = suspicion.channel
         is_outside = suspicion.symptom == Symptom.RANGE
@@ -322,7 +324,7 @@ class Watch:
         # A range is given for the readings themselves, and not for a total's increments or an unwrapped angle.
         readings = self.recent.readings[-2:]
         judged = readings if is_outside else self.coding.levels(readings, compared=False)
-        self.cases.open[channel] = Finding(
+        return Finding(
             channel=channel,
             symptom=suspicion.symptom,
             since_ns=since_ns,
@@ -338,9 +340,15 @@ class Watch:
             age=len(self.history.t_ns[self.history.t_ns > since_ns]),
             is_proven=is_proven,
         )
+
+    def _record(self, finding: Finding) -> Finding:
+        """Opens the finding, and takes back what was learned of the channel since its onset."""
+        channel = finding.channel
+        since_ns = finding.since_ns
+        self.cases.open[channel] = finding
         self.recent = self.recent.marked(channel, since_ns, is_faulty=True)
         self.history = self.history.marked(channel, since_ns, is_faulty=True)
-        self.history = self.history.with_residuals(relation.columns, since_ns, np.nan)
-        if suspicion.symptom != Symptom.JUMP:
+        self.history = self.history.with_residuals(finding.relation.columns, since_ns, np.nan)
+        if finding.symptom != Symptom.JUMP:
             self.history = self.history.without_steps(channel, since_ns)
-        return self.cases.open[channel]
+        return finding
