@@ -57,6 +57,12 @@ class HabitsState(Struct, frozen=True):
     longest_flat: Array
 
 
+class StartState(Struct, frozen=True):
+    channel: int
+    rest: float
+    running: float
+
+
 class FindingState(Struct, frozen=True):
     channel: int
     symptom: str
@@ -75,6 +81,7 @@ class FindingState(Struct, frozen=True):
     age: int = 0
     unfollowed: float = 0.0
     is_proven: bool = False
+    excuse: StartState | None = None
 
 
 class AngleState(Struct, frozen=True):

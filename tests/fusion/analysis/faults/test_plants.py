@@ -4,6 +4,7 @@ from itertools import groupby
 
 import numpy as np
 import pytest
+from scipy.signal import lfilter
 
 from benchmarks.plant_rig import HOUR_NS, Plant, tags
 from coincide.fusion.analysis.faults.episodes import episodes_of
@@ -355,6 +356,42 @@ def test_a_tag_that_dies_well_after_a_change_over_is_named_before_the_new_mode_i
     readings = with_two_pumps(1, 330, [(300, 330)])
     readings[315:, 1] = 0
     assert episodes(played(readings)) == [("t01", "bias", 315, None)]
+
+
+@pytest.mark.parametrize(("start", "size"), [(399, 10), (402, 1), (415, -0.5)])
+@pytest.mark.parametrize("stop", [500, 1700])
+def test_a_fault_that_begins_with_a_change_over_is_named_when_it_outlasts_that(start, size, stop):
+    readings = with_two_pumps(0, stop + 140, [(400, stop)], noise=0.02)
+    readings[start:, 1] += size
+    plant = played(readings[:stop])
+    assert [name for name in tags(5) if not plant.status.sensors[name].vouched] == ["t01"]
+    restarted = Plant(tags(7), plant.detector.state(), row=stop).play(readings[stop:])
+    assert episodes(restarted) == [("t01", "bias", start, None)]
+
+
+@pytest.mark.parametrize(("stop", "settling_rows"), [(500, 1), (1700, 1), (1700, 40)])
+def test_a_tag_that_the_standby_pump_moves_is_neither_accused_nor_doubted_afterwards(stop, settling_rows):
+    readings = with_two_pumps(1, stop + 200, [(400, stop)], noise=0.02)
+    is_changed_over = readings[:, 6] > 10
+    readings[:, 1] += lfilter([1 / settling_rows], [1, 1 / settling_rows - 1], is_changed_over)
+    plant = played(readings)
+    assert not plant.alarms
+    assert 1 not in [finding.channel for finding in plant.detector.state().watch.lapsed]
+
+
+def test_a_second_standby_pump_may_take_over_from_the_first():
+    readings = with_two_pumps(2, 900, [(300, 700)])
+    readings = np.column_stack([readings, np.zeros(900)])
+    readings[500:700, [6, 7]] = readings[500:700, [7, 6]]
+    assert not played(readings).alarms
+
+
+def test_a_fault_that_begins_with_a_change_over_and_is_mended_meanwhile_accuses_nobody():
+    readings = with_two_pumps(0, 1000, [(400, 1000)], noise=0.02)
+    readings[401:600, 1] += 2
+    plant = played(readings)
+    assert not plant.alarms
+    assert plant.status.sensors["t01"].vouched
 
 
 @pytest.mark.parametrize(("dark", "accused"), [([2], ["a"]), ([2, 5], [])])

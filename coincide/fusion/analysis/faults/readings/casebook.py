@@ -20,13 +20,20 @@ class Casebook:
     def __init__(self) -> None:
         self.open: dict[int, Finding] = {}
         self.lapsed: dict[int, Finding] = {}
-        """The findings that could no longer be followed, until their channels step back or are accepted."""
+        """The findings whose channels are learned as they are, until those step back or are accepted.
+
+        Either a finding could no longer be followed, or it has an `excuse` and has never been opened.
+        """
         self.silent: dict[int, Relation] = {}
         """Of the channels that lack sound readings of late, so that they still have expected values."""
 
     @property
     def relations(self) -> dict[int, Relation]:
         return self.silent | {channel: finding.relation for channel, finding in self.open.items()}
+
+    @property
+    def excused(self) -> list[Finding]:
+        return [finding for finding in self.lapsed.values() if finding.excuse and finding.channel not in self.open]
 
     def follow(self, courses: tuple[Course, ...], t_ns: Array) -> list[Finding]:
         """Takes each open finding along its course to the last of those points. Returns those that are over by then."""
@@ -42,7 +49,20 @@ class Casebook:
     def _note_lapse(self, finding: Finding) -> None:
         """Steps that lapse one after another add up, so undoing the last of them clears nothing."""
         earlier = self.lapsed.get(finding.channel)
-        self.lapsed[finding.channel] = earlier._replace(size=earlier.size + finding.size) if earlier else finding
+        if earlier:
+            finding = earlier._replace(size=earlier.size + finding.size, excuse=None)
+        self.lapsed[finding.channel] = finding
+
+    def confirm(self, suspicion: Suspicion) -> Finding | None:
+        """If the suspected step is one that had been excused, takes its excuse away and returns it."""
+        lapsed = self.lapsed.get(suspicion.channel)
+        if not (lapsed and lapsed.excuse and np.sign(suspicion.size) == np.sign(lapsed.size)):
+            return None
+        return self.without_excuse(suspicion.channel)
+
+    def without_excuse(self, channel: int) -> Finding:
+        """Hands over the channel's excused finding, to be opened."""
+        return self.lapsed.pop(channel)._replace(excuse=None)
 
     def mend(self, suspicion: Suspicion, onset_ns: int) -> Finding | None:
         """If the suspected step only undoes a lapsed finding, ends that and returns it."""

@@ -7,8 +7,7 @@ and the output those that stand.
 So is a jump that another device makes in the same rows, as when the lights go off: two devices hardly fail at once.
 Tags do not excuse each other in that way, since any two of them may come from one device.
 
-The price is known. A fault is excused only if it begins within `LEAD_POINTS + LASTING_POINTS` points about a start,
-and a channel whose start has been learned is not at rest again until the history has forgotten that.
+A fault that begins just then is not lost: `excused_steps.py` keeps it, and judges it again when the pump stops.
 """
 
 import numpy as np
@@ -41,9 +40,9 @@ def _is_change_over(suspicion: Suspicion, found: list[Suspicion], past: Array, b
     if suspicion.symptom not in STEP_SYMPTOMS:
         return False
     about_onset = past[max(suspicion.onset - LEAD_POINTS - 1, 0) : suspicion.onset + LASTING_POINTS]
-    is_away = _away_from_rest(about_onset, baseline)
+    is_away = away_from_rest(about_onset, baseline)
     was_at_rest = np.any(~is_away & ~np.isnan(about_onset), axis=0)
-    has_started = was_at_rest & is_away[-1] & _away_from_rest(past[-1], baseline)
+    has_started = was_at_rest & is_away[-1] & away_from_rest(past[-1], baseline)
     # A channel that leaves its rest while nothing else happens may be at fault itself.
     has_moved = has_started | _has_jumped(about_onset, baseline)
     has_moved[[each.channel for each in found]] = True
@@ -56,7 +55,7 @@ def _has_jumped(levels: Array, baseline: Baseline) -> Array:
     return np.any(changes > JUMP_CHANGES * baseline.habits.large_change, axis=0) & baseline.lively
 
 
-def _away_from_rest(levels: Array, baseline: Baseline) -> Array:
+def away_from_rest(levels: Array, baseline: Baseline) -> Array:
     """Where a channel has left what was all it read in the history: one value, or noise about zero."""
     low, high = baseline.fitted_range
     has_left_constant = (low == high) & (np.abs(levels - low) > 0)

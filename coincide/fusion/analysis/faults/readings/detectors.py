@@ -53,6 +53,10 @@ class Detectors(NamedTuple):
     strictness: float
     """Every limit is multiplied by this."""
 
+    @property
+    def level_test(self) -> LevelTest:
+        return LevelTest(self.baseline, self.declared.owners, self.strictness * levels.LIMIT)
+
     def scan(self, readings: Array, start: int, flat_before: Array) -> Scan:
         """Judges the points from `start` on. Channels that are accused already are absent from `readings`."""
         scan = self._scan(readings, start, flat_before)
@@ -101,7 +105,7 @@ class Detectors(NamedTuple):
         stuck = alone.stuck(flat, prediction.expected, baseline, self.strictness)
         jumped = alone.jumped(unwrapped, baseline, self.strictness) & (baseline.predicted | ~baseline.needs_witness)
         is_plain = np.any(outside | stuck | jumped, axis=1)
-        level_test = LevelTest(baseline, self.declared.owners, self.strictness * levels.LIMIT)
+        level_test = self.level_test
         is_stray = level_test.screened(prediction)
         step_test = self._step_test()
         scores = step_test.scores(witnesses, prediction.distances[start:])

@@ -49,6 +49,15 @@ class Suspicion(NamedTuple):
     """A channel of another sensor that could as well be at fault."""
 
 
+class Start(NamedTuple):
+    """Of a channel that had been at rest throughout the history, such as a standby pump's flow."""
+
+    channel: int
+    rest: float
+    running: float
+    """Its levels before and after."""
+
+
 class Course(NamedTuple):
     """Of a finding, over the next points."""
 
@@ -92,6 +101,8 @@ class Finding(NamedTuple):
     """The points at which nothing could tell whether the fault is still there, less those at which something could."""
     is_proven: bool = False
     """It is too clear for chance, and the other channels would have followed a change in the process."""
+    excuse: Start | None = None
+    """A start that may have caused this step. The finding is not opened while that channel runs."""
 
     @property
     def may_lapse(self) -> bool:
@@ -123,9 +134,11 @@ class Finding(NamedTuple):
     def remapped(self, new_places: Array) -> "Finding":
         """`new_places` has the new column of each old one, or -1. Its own channel must remain."""
         rival = None if self.rival is None or new_places[self.rival] < 0 else int(new_places[self.rival])
-        return self._replace(
-            channel=int(new_places[self.channel]), relation=self.relation.remapped(new_places), rival=rival
-        )
+        excuse = None
+        if self.excuse and new_places[self.excuse.channel] >= 0:
+            excuse = self.excuse._replace(channel=int(new_places[self.excuse.channel]))
+        relation = self.relation.remapped(new_places)
+        return self._replace(channel=int(new_places[self.channel]), relation=relation, rival=rival, excuse=excuse)
 
     def after(self, course: Course, t_ns: Array) -> "Finding":
         """As it stands after the first points of that course, which have these stamps."""

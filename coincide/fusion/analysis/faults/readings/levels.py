@@ -33,6 +33,10 @@ UNWITNESSED_MARGIN = 16
 FAMILIAR_DISTANCE = 1.5
 """The mean squared score of the other channels, beyond which a regression is extrapolating."""
 
+SUDDEN_POINTS = 2
+SUDDEN_SHARE = 2 / 3
+"""A departure is a step, and no ramp, if this share of it came within so many points."""
+
 
 class Isolated(NamedTuple):
     channels: Array
@@ -85,6 +89,13 @@ class LevelTest(NamedTuple):
                 symptom = Symptom.BIAS if self.baseline.predicted[channel] else Symptom.JUMP
                 suspicions.append(Suspicion(channel, symptom, onset, float(np.sign(worst[0])) * size, isolated.rival))
         return suspicions
+
+    def sudden(self, suspicions: list[Suspicion], past: Array) -> list[Suspicion]:
+        """Those whose departure from the channels that are not suspected came as a step."""
+        suspects = np.isin(np.arange(past.shape[1]), [each.channel for each in suspicions])
+        residuals = past - self.baseline.regression.predict(past, suspects).expected
+        changes = residuals[SUDDEN_POINTS:] - residuals[:-SUDDEN_POINTS]
+        return [each for each in suspicions if np.any(changes[:, each.channel] / each.size > SUDDEN_SHARE)]
 
     def _common_onset(self, past: Array, channels: Array) -> int:
         scores = self.baseline.regression.predict(past).scores / self.baseline.inflation

@@ -5,7 +5,7 @@ from msgspec.structs import asdict
 
 from coincide.fusion.analysis.faults.readings.channels import Angle, Coding, Declared
 from coincide.fusion.analysis.faults.readings.drift import Anchor
-from coincide.fusion.analysis.faults.readings.findings import Finding, Symptom
+from coincide.fusion.analysis.faults.readings.findings import Finding, Start, Symptom
 from coincide.fusion.analysis.faults.readings.habits import Habits
 from coincide.fusion.analysis.faults.readings.history import ReadingHistory
 from coincide.fusion.analysis.faults.readings.regression import Regression, Relation
@@ -63,11 +63,13 @@ def restored(saved: stored.WatchState, declared: Declared, strictness: float) ->
 
 def _stored_finding(finding: Finding) -> stored.FindingState:
     fields: Tree = finding._asdict() | {"symptom": finding.symptom.value, "relation": _stored(finding.relation)}
+    fields["excuse"] = finding.excuse and stored.StartState(*finding.excuse)
     return stored.FindingState(**fields)
 
 
 def _finding(saved: stored.FindingState) -> Finding:
     fields: Tree = asdict(saved) | {"symptom": Symptom(saved.symptom), "relation": _relation(saved.relation)}
+    fields["excuse"] = saved.excuse and Start(**asdict(saved.excuse))
     return Finding(**fields)
 
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from coincide.fusion.analysis.faults.readings import drift
+from coincide.fusion.analysis.faults.readings import drift, excused_steps
 from coincide.fusion.analysis.faults.readings.baseline import MIN_FITTED_POINTS, Baseline
 from coincide.fusion.analysis.faults.readings.casebook import Casebook
 from coincide.fusion.analysis.faults.readings.channels import Coding, Declared
@@ -134,6 +134,7 @@ class Watch:
         if outlook.new_angle is not None:
             self.coding = self.coding.with_angle(outlook.new_angle, self.history.joined(taken).readings, self.declared)
         if self.until_fit <= 0:
+            opened += self._review_excuses()
             opened += self._open_drift()
         if self.until_fit <= 0 or outlook.new_angle is not None:
             self._fit()
@@ -276,7 +277,30 @@ class Watch:
 
     def _open(self, suspicions: list[Suspicion], t_ns: Array) -> list[Finding]:
         suspects = [suspicion.channel for suspicion in suspicions]
-        return [self._record(self._finding_of(each, int(t_ns[each.onset]), suspects)) for each in suspicions]
+        opened = []
+        for suspicion in suspicions:
+            finding = self.cases.confirm(suspicion) or self._finding_of(suspicion, int(t_ns[suspicion.onset]), suspects)
+            opened.append(self._record(finding))
+        return opened
+
+    def _review_excuses(self) -> list[Finding]:
+        """Keeps the steps that have come with a start since the last fit. Opens those that have outlasted theirs."""
+        detectors = self.detectors
+        if not detectors:
+            return []
+        latest = self.history.rows(slice(max(self.fitted - CONTEXT_POINTS, 0), None))
+        levels = self.coding.levels(latest.sound)
+        starts = excused_steps.find_starts(levels, detectors.baseline)
+        review = excused_steps.review(self.cases.excused, starts, levels)
+        steps = excused_steps.steps_beside(starts, levels, detectors.level_test) if starts else []
+        no_witnesses = [each.channel for each in starts] + [each.channel for each in steps]
+        for step in steps:
+            finding = self._finding_of(step, int(latest.t_ns[step.onset]), no_witnesses)
+            self.cases.lapsed.setdefault(step.channel, finding._replace(excuse=starts[0]))
+        self.cases.lapsed |= {finding.channel: finding for finding in review.standing}
+        for channel in review.gone:
+            del self.cases.lapsed[channel]
+        return [self._record(self.cases.without_excuse(channel)) for channel in review.faults]
 
     def _finding_of(self, suspicion: Suspicion, since_ns: int, no_witnesses: list[int]) -> Finding:
         """With the relation that the baseline gives the channel to all sound ones but those."""
@@ -306,7 +330,8 @@ class Watch:
         onset = onset_of(np.sign(found.size) * residuals, found.error)
         suspicion = Suspicion(found.channel, Symptom.DRIFT, onset, found.size)
         since_ns = int(self.history.t_ns[onset])
-        return [self._record(self._finding(suspicion, since_ns, found.relation, found.error, found.is_proven))]
+        finding = self._finding(suspicion, since_ns, found.relation, found.error, found.is_proven)
+        return [self._record(self.cases.confirm(suspicion) or finding)]
 
     def _is_measured(self) -> Array:
         """Marks the readings that have been judged as their channel now is. One that has lapsed is flagged already."""
