@@ -91,6 +91,12 @@ class AngleState(Struct, frozen=True):
     centre: float
 
 
+class DiaryState(Struct, frozen=True):
+    hours: Array
+    levels: Array
+    spacing_ns: int
+
+
 class WatchState(Struct, frozen=True, kw_only=True):
     history: HistoryState
     recent: HistoryState | None = None
@@ -106,6 +112,7 @@ class WatchState(Struct, frozen=True, kw_only=True):
     lapsed: list[FindingState] = []
     silent: list[RelationState] = []
     anchors: list[AnchorState] = []
+    diary: DiaryState | None = None
 
 
 class CovarianceState(Struct, frozen=True):

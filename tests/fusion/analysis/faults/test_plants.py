@@ -264,6 +264,39 @@ def test_daylight_that_fades_before_a_room_warms_is_no_drift(seed):
     assert not played(np.hstack([readings, warmth])).alarms
 
 
+def with_daily_cycle(period_s, days, amplitude):
+    """The last tag feels the load as all do, and the ambient temperature too."""
+    rows = int(days * 86_400 / period_s)
+    readings = one_load(period_s, rows)
+    readings[:, 4] += amplitude * np.sin(2 * np.pi * np.arange(rows) * period_s / 86_400 + period_s)
+    return readings
+
+
+@pytest.mark.parametrize(("period_s", "days", "amplitude"), [(10, 1.5, 1), (30, 2, 3), (60, 3, 1)])
+def test_a_tag_that_alone_follows_the_days_cycle_is_no_drift(period_s, days, amplitude):
+    assert not played(with_daily_cycle(period_s, days, amplitude), period_ns=period_s * 10**9).alarms
+
+
+def test_the_days_cycle_is_known_after_a_restart():
+    readings = with_daily_cycle(30, 2, 3)
+    first = played(readings[:3000], period_ns=30 * 10**9)
+    second = Plant(tags(5), first.detector.state(), row=3000, period_ns=30 * 10**9).play(readings[3000:])
+    assert not second.alarms
+    assert len(second.detector.state().watch.diary.hours) == 47
+
+
+@pytest.mark.parametrize("amplitude", [0, 1])
+def test_a_drift_is_named_each_time_though_it_was_mended_before_and_another_tag_has_a_cycle(amplitude):
+    readings = with_daily_cycle(60, 5, amplitude)
+    readings[1800:3000, 1] += np.linspace(0, 2, 1200)
+    readings[6000:, 1] += np.linspace(0, 2, 1200)
+    plant = played(readings, period_ns=60 * 10**9)
+    first, second = plant.said("disagrees")
+    assert first[1] == second[1] == "t01"
+    assert 1800 < first[2] < 3000
+    assert 6000 < second[2] < 7200
+
+
 def test_vanes_pass_north_in_peace_and_one_that_is_turned_is_named():
     rng = np.random.default_rng(9)
     wind = 280 + 10 * smooth(rng, 420, 24) + np.linspace(0, 90, 420)

@@ -17,7 +17,15 @@ from coincide.fusion.analysis.faults.readings.casebook import Casebook
 from coincide.fusion.analysis.faults.readings.channels import Coding, Declared
 from coincide.fusion.analysis.faults.readings.clearing import course_of
 from coincide.fusion.analysis.faults.readings.detectors import Detectors, Scan
-from coincide.fusion.analysis.faults.readings.findings import Course, Finding, Suspicion, Symptom, onset_of
+from coincide.fusion.analysis.faults.readings.diary import Diary
+from coincide.fusion.analysis.faults.readings.findings import (
+    STEP_SYMPTOMS,
+    Course,
+    Finding,
+    Suspicion,
+    Symptom,
+    onset_of,
+)
 from coincide.fusion.analysis.faults.readings.habits import Habits
 from coincide.fusion.analysis.faults.readings.history import ReadingHistory
 from coincide.fusion.analysis.faults.readings.outlook import Foresight, Outlook, ReadingPoints
@@ -59,6 +67,7 @@ class Watch:
         self.baseline: Baseline | None = None
         self.cases = Casebook()
         self.anchors: list[drift.Anchor] = []
+        self.diary = Diary.blank(channels)
         self.history = ReadingHistory.blank(0, channels)
         """The points that are learned."""
         self.recent = ReadingHistory.blank(CONTEXT_POINTS, channels)
@@ -228,6 +237,7 @@ class Watch:
         self.declared = declared
         self.coding = self.coding.remapped(places)
         self.anchors = [anchor.remapped(places) for anchor in self.anchors]
+        self.diary = self.diary.remapped(places)
         self.history = self.history.remapped(places)
         self.recent = self.recent.remapped(places)
         self.flat = rearranged(self.flat, places)
@@ -248,6 +258,7 @@ class Watch:
         count = len(self.history.t_ns)
         self.fitted = count - min(MAX_UNFITTED_POINTS, count // 8)
         self.coding = self.coding.revised(self.history.sound, self.declared, np.flatnonzero(~self.accused))
+        self._write_diary()
         if self.baseline:
             self.habits = self.baseline.habits
             self.cases.note_silence(self._is_silent, self.accused, self.baseline)
@@ -256,6 +267,14 @@ class Watch:
         self.restore_baseline()
         if self.baseline:
             self.anchors = drift.with_anchor(self.anchors, self.baseline, self.learned)
+
+    def _write_diary(self) -> None:
+        """A channel that is only off is written as it reads, since what it is accused of may prove to be its cycle."""
+        readings = self.history.sound
+        for channel, finding in self.cases.open.items():
+            if finding.symptom in (*STEP_SYMPTOMS, Symptom.DRIFT) and not finding.looks_dead:
+                readings[:, channel] = self.history.readings[:, channel]
+        self.diary = self.diary.extended(self.history.t_ns, self.coding.levels(readings))
 
     def _unlearn_early(self, faults: Array) -> None:
         """Every fit so far has learned those readings, so their channels' errors and records are spoiled too."""
@@ -319,11 +338,8 @@ class Watch:
         return self._finding(suspicion, since_ns, relation, error, is_proven)
 
     def _open_drift(self) -> list[Finding]:
-        if not (self.baseline and self.anchors):
-            return []
         levels = np.where(self.accused, np.nan, self.coding.levels(self.history.sound))
-        found = drift.find_drift(self.anchors, levels, self.baseline, self.strictness)
-        found = found or find_trend(levels, self._is_measured(), self.baseline, self.strictness)
+        found = self._find_drift(levels)
         if not found:
             return []
         residuals = levels[:, found.channel] - found.relation.predict(levels).expected
@@ -332,6 +348,18 @@ class Watch:
         since_ns = int(self.history.t_ns[onset])
         finding = self._finding(suspicion, since_ns, found.relation, found.error, found.is_proven)
         return [self._record(self.cases.confirm(suspicion) or finding)]
+
+    def _find_drift(self, levels: Array) -> drift.Drift | None:
+        if not (self.baseline and self.anchors) or self.diary.is_too_short:
+            return None
+        found = drift.find_drift(self.anchors, levels, self.baseline, self.strictness)
+        found = found or find_trend(levels, self._is_measured(), self.baseline, self.strictness)
+        if not (found and self.diary.has_seen(found.relation, found.size)):
+            return found
+        # A channel that follows its cycle must not hide another that drifts.
+        others = levels.copy()
+        others[:, found.channel] = np.nan
+        return self._find_drift(others)
 
     def _is_measured(self) -> Array:
         """Marks the readings that have been judged as their channel now is. One that has lapsed is flagged already."""
