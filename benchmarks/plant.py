@@ -6,6 +6,7 @@ All but `size` judge the readings alone, without towers. That is a whole replay.
 import resource
 import time
 from collections import Counter
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -40,6 +41,7 @@ FAULTS = {
     "zero": lambda x, spread, rng: 0,
 }
 folder_argument = click.argument("folder", type=click.Path(exists=True, path_type=Path))
+period_option = click.option("--period-s", default=3600, help="The rows are played as if they came so far apart.")
 
 
 @click.group(help=__doc__)
@@ -134,10 +136,10 @@ def by_retrained_ridge(readings):
     return ((scores > 5) & (scores == scores.max(1, keepdims=True)))[:, :count]
 
 
-def by_default_alarm(readings):
+def by_default_alarm(readings, period_ns):
     """An alarm that names nobody may be false, but names no fault."""
     names = [f"t{index:02}" for index in range(readings.shape[1])]
-    return _accused(Plant(dict.fromkeys(names, 1)).play(readings), names, len(readings))
+    return _accused(Plant(dict.fromkeys(names, 1), period_ns=period_ns).play(readings), names, len(readings))
 
 
 def tally(method, recording, draws):
@@ -175,11 +177,13 @@ def tally(method, recording, draws):
 @main.command()
 @folder_argument
 @click.option("--draws", default=4, help="Of six biases in each plant.")
-def plants(folder, draws):
+@period_option
+def plants(folder, draws, period_s):
     """Real plants: each .npz file has the readings `x`, and may mark their own faults."""
-    for method in (by_default_alarm, by_retrained_ridge):
+    methods = {"coincide": partial(by_default_alarm, period_ns=period_s * 10**9), "ridge": by_retrained_ridge}
+    for title, method in methods.items():
         tallies = {path.stem: tally(method, np.load(path), draws) for path in sorted(folder.glob("*.npz"))}
-        print(method.__name__)
+        print(title)
         for name, c in (tallies | {"all": sum(tallies.values(), Counter())}).items():
             print(
                 f"  {name}: {c['named']} of {c['biases']} biases, {c['found']} of {c['gross']} gross faults, ", end=""
@@ -212,7 +216,7 @@ def spoiled(plant, readings, tag, errors):
 
 @main.command()
 @folder_argument
-@click.option("--period-s", default=3600, help="The rows are played as if they came so far apart.")
+@period_option
 def lasting(folder, period_s):
     """What becomes of the episodes of biases, mended or not, and whether slow drifts in `vouched` tags are named."""
     rng = np.random.default_rng(0)
