@@ -412,6 +412,13 @@ def test_a_tag_that_the_standby_pump_moves_is_neither_accused_nor_doubted_afterw
     assert 1 not in [finding.channel for finding in plant.detector.state().watch.lapsed]
 
 
+def test_a_new_fault_in_a_tag_whose_step_was_excused_has_its_own_onset():
+    readings = with_two_pumps(0, 720, [(400, 720)], noise=0.02)
+    readings[400:, 1] += 0.5
+    readings[700:, 1] += 5
+    assert episodes(played(readings)) == [("t01", "bias", 700, None)]
+
+
 def test_a_second_standby_pump_may_take_over_from_the_first():
     readings = with_two_pumps(2, 900, [(300, 700)])
     readings = np.column_stack([readings, np.zeros(900)])

@@ -9,9 +9,12 @@ from coincide.fusion.analysis.faults.readings.findings import (
     Course,
     Finding,
     Suspicion,
+    Symptom,
 )
 from coincide.fusion.analysis.faults.readings.regression import Relation
 from coincide.fusion.values import Array
+
+MAX_CONFIRMING_RATIO = 1.5
 
 
 class Casebook:
@@ -56,9 +59,11 @@ class Casebook:
     def confirm(self, suspicion: Suspicion) -> Finding | None:
         """If the suspected step is one that had been excused, takes its excuse away and returns it."""
         lapsed = self.lapsed.get(suspicion.channel)
-        if not (lapsed and lapsed.excuse and np.sign(suspicion.size) == np.sign(lapsed.size)):
+        if not (lapsed and lapsed.excuse and suspicion.symptom in (*STEP_SYMPTOMS, Symptom.DRIFT)):
             return None
-        return self.without_excuse(suspicion.channel)
+        # The fits have learned a part of the step meanwhile, so it may seem smaller. A far larger one is a new fault.
+        is_same = 0 < suspicion.size / lapsed.size < MAX_CONFIRMING_RATIO
+        return self.without_excuse(suspicion.channel) if is_same else None
 
     def without_excuse(self, channel: int) -> Finding:
         """Hands over the channel's excused finding, to be opened."""
