@@ -57,6 +57,12 @@ class HabitsState(Struct, frozen=True):
     longest_flat: Array
 
 
+class StartState(Struct, frozen=True):
+    channel: int
+    rest: float
+    running: float
+
+
 class FindingState(Struct, frozen=True):
     channel: int
     symptom: str
@@ -75,6 +81,7 @@ class FindingState(Struct, frozen=True):
     age: int = 0
     unfollowed: float = 0.0
     is_proven: bool = False
+    excuse: StartState | None = None
 
 
 class AngleState(Struct, frozen=True):
@@ -82,6 +89,12 @@ class AngleState(Struct, frozen=True):
     start: float
     turn: float
     centre: float
+
+
+class DiaryState(Struct, frozen=True):
+    hours: Array
+    levels: Array
+    spacing_ns: int
 
 
 class WatchState(Struct, frozen=True, kw_only=True):
@@ -99,6 +112,7 @@ class WatchState(Struct, frozen=True, kw_only=True):
     lapsed: list[FindingState] = []
     silent: list[RelationState] = []
     anchors: list[AnchorState] = []
+    diary: DiaryState | None = None
 
 
 class CovarianceState(Struct, frozen=True):

@@ -4,6 +4,7 @@ from itertools import groupby
 
 import numpy as np
 import pytest
+from scipy.signal import lfilter
 
 from benchmarks.plant_rig import HOUR_NS, Plant, tags
 from coincide.fusion.analysis.faults.episodes import episodes_of
@@ -263,6 +264,39 @@ def test_daylight_that_fades_before_a_room_warms_is_no_drift(seed):
     assert not played(np.hstack([readings, warmth])).alarms
 
 
+def with_daily_cycle(period_s, days, amplitude):
+    """The last tag feels the load as all do, and the ambient temperature too."""
+    rows = int(days * 86_400 / period_s)
+    readings = one_load(period_s, rows)
+    readings[:, 4] += amplitude * np.sin(2 * np.pi * np.arange(rows) * period_s / 86_400 + period_s)
+    return readings
+
+
+@pytest.mark.parametrize(("period_s", "days", "amplitude"), [(10, 1.5, 1), (30, 2, 3), (60, 3, 1)])
+def test_a_tag_that_alone_follows_the_days_cycle_is_no_drift(period_s, days, amplitude):
+    assert not played(with_daily_cycle(period_s, days, amplitude), period_ns=period_s * 10**9).alarms
+
+
+def test_the_days_cycle_is_known_after_a_restart():
+    readings = with_daily_cycle(30, 2, 3)
+    first = played(readings[:3000], period_ns=30 * 10**9)
+    second = Plant(tags(5), first.detector.state(), row=3000, period_ns=30 * 10**9).play(readings[3000:])
+    assert not second.alarms
+    assert len(second.detector.state().watch.diary.hours) == 47
+
+
+@pytest.mark.parametrize("amplitude", [0, 1])
+def test_a_drift_is_named_each_time_though_it_was_mended_before_and_another_tag_has_a_cycle(amplitude):
+    readings = with_daily_cycle(60, 5, amplitude)
+    readings[1800:3000, 1] += np.linspace(0, 2, 1200)
+    readings[6000:, 1] += np.linspace(0, 2, 1200)
+    plant = played(readings, period_ns=60 * 10**9)
+    first, second = plant.said("disagrees")
+    assert first[1] == second[1] == "t01"
+    assert 1800 < first[2] < 3000
+    assert 6000 < second[2] < 7200
+
+
 def test_vanes_pass_north_in_peace_and_one_that_is_turned_is_named():
     rng = np.random.default_rng(9)
     wind = 280 + 10 * smooth(rng, 420, 24) + np.linspace(0, 90, 420)
@@ -355,6 +389,49 @@ def test_a_tag_that_dies_well_after_a_change_over_is_named_before_the_new_mode_i
     readings = with_two_pumps(1, 330, [(300, 330)])
     readings[315:, 1] = 0
     assert episodes(played(readings)) == [("t01", "bias", 315, None)]
+
+
+@pytest.mark.parametrize(("start", "size"), [(399, 10), (402, 1), (415, -0.5)])
+@pytest.mark.parametrize("stop", [500, 1700])
+def test_a_fault_that_begins_with_a_change_over_is_named_when_it_outlasts_that(start, size, stop):
+    readings = with_two_pumps(0, stop + 140, [(400, stop)], noise=0.02)
+    readings[start:, 1] += size
+    plant = played(readings[:stop])
+    assert [name for name in tags(5) if not plant.status.sensors[name].vouched] == ["t01"]
+    restarted = Plant(tags(7), plant.detector.state(), row=stop).play(readings[stop:])
+    assert episodes(restarted) == [("t01", "bias", start, None)]
+
+
+@pytest.mark.parametrize(("stop", "settling_rows"), [(500, 1), (1700, 1), (1700, 40)])
+def test_a_tag_that_the_standby_pump_moves_is_neither_accused_nor_doubted_afterwards(stop, settling_rows):
+    readings = with_two_pumps(1, stop + 200, [(400, stop)], noise=0.02)
+    is_changed_over = readings[:, 6] > 10
+    readings[:, 1] += lfilter([1 / settling_rows], [1, 1 / settling_rows - 1], is_changed_over)
+    plant = played(readings)
+    assert not plant.alarms
+    assert 1 not in [finding.channel for finding in plant.detector.state().watch.lapsed]
+
+
+def test_a_new_fault_in_a_tag_whose_step_was_excused_has_its_own_onset():
+    readings = with_two_pumps(0, 720, [(400, 720)], noise=0.02)
+    readings[400:, 1] += 0.5
+    readings[700:, 1] += 5
+    assert episodes(played(readings)) == [("t01", "bias", 700, None)]
+
+
+def test_a_second_standby_pump_may_take_over_from_the_first():
+    readings = with_two_pumps(2, 900, [(300, 700)])
+    readings = np.column_stack([readings, np.zeros(900)])
+    readings[500:700, [6, 7]] = readings[500:700, [7, 6]]
+    assert not played(readings).alarms
+
+
+def test_a_fault_that_begins_with_a_change_over_and_is_mended_meanwhile_accuses_nobody():
+    readings = with_two_pumps(0, 1000, [(400, 1000)], noise=0.02)
+    readings[401:600, 1] += 2
+    plant = played(readings)
+    assert not plant.alarms
+    assert plant.status.sensors["t01"].vouched
 
 
 @pytest.mark.parametrize(("dark", "accused"), [([2], ["a"]), ([2, 5], [])])

@@ -4,8 +4,9 @@ import numpy as np
 from msgspec.structs import asdict
 
 from coincide.fusion.analysis.faults.readings.channels import Angle, Coding, Declared
+from coincide.fusion.analysis.faults.readings.diary import Diary
 from coincide.fusion.analysis.faults.readings.drift import Anchor
-from coincide.fusion.analysis.faults.readings.findings import Finding, Symptom
+from coincide.fusion.analysis.faults.readings.findings import Finding, Start, Symptom
 from coincide.fusion.analysis.faults.readings.habits import Habits
 from coincide.fusion.analysis.faults.readings.history import ReadingHistory
 from coincide.fusion.analysis.faults.readings.regression import Regression, Relation
@@ -34,6 +35,7 @@ def state_of(watch: Watch) -> stored.WatchState:
             stored.AnchorState(stored.RegressionState(*each.regression), each.errors, each.known, each.points)
             for each in watch.anchors
         ],
+        diary=stored.DiaryState(*watch.diary),
     )
 
 
@@ -54,6 +56,7 @@ def restored(saved: stored.WatchState, declared: Declared, strictness: float) ->
     watch.anchors = [
         Anchor(Regression(**asdict(each.regression)), each.errors, each.known, each.points) for each in saved.anchors
     ]
+    watch.diary = Diary(**asdict(saved.diary)) if saved.diary else watch.diary
     # The engineer may have named a kind since.
     said = np.flatnonzero([kind not in (None, found) for kind, found in zip(declared.kinds, saved.kinds, strict=True)])
     watch.coding = watch.coding.revised(watch.history.sound, declared, said)
@@ -63,11 +66,13 @@ def restored(saved: stored.WatchState, declared: Declared, strictness: float) ->
 
 def _stored_finding(finding: Finding) -> stored.FindingState:
     fields: Tree = finding._asdict() | {"symptom": finding.symptom.value, "relation": _stored(finding.relation)}
+    fields["excuse"] = finding.excuse and stored.StartState(*finding.excuse)
     return stored.FindingState(**fields)
 
 
 def _finding(saved: stored.FindingState) -> Finding:
     fields: Tree = asdict(saved) | {"symptom": Symptom(saved.symptom), "relation": _relation(saved.relation)}
+    fields["excuse"] = saved.excuse and Start(**asdict(saved.excuse))
     return Finding(**fields)
 
 

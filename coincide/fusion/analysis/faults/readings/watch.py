@@ -11,13 +11,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from coincide.fusion.analysis.faults.readings import drift
+from coincide.fusion.analysis.faults.readings import drift, excused_steps
 from coincide.fusion.analysis.faults.readings.baseline import MIN_FITTED_POINTS, Baseline
 from coincide.fusion.analysis.faults.readings.casebook import Casebook
 from coincide.fusion.analysis.faults.readings.channels import Coding, Declared
 from coincide.fusion.analysis.faults.readings.clearing import course_of
 from coincide.fusion.analysis.faults.readings.detectors import Detectors, Scan
-from coincide.fusion.analysis.faults.readings.findings import Course, Finding, Suspicion, Symptom, onset_of
+from coincide.fusion.analysis.faults.readings.diary import Diary
+from coincide.fusion.analysis.faults.readings.findings import (
+    STEP_SYMPTOMS,
+    Course,
+    Finding,
+    Suspicion,
+    Symptom,
+    onset_of,
+)
 from coincide.fusion.analysis.faults.readings.habits import Habits
 from coincide.fusion.analysis.faults.readings.history import ReadingHistory
 from coincide.fusion.analysis.faults.readings.outlook import Foresight, Outlook, ReadingPoints
@@ -59,6 +67,7 @@ class Watch:
         self.baseline: Baseline | None = None
         self.cases = Casebook()
         self.anchors: list[drift.Anchor] = []
+        self.diary = Diary.blank(channels)
         self.history = ReadingHistory.blank(0, channels)
         """The points that are learned."""
         self.recent = ReadingHistory.blank(CONTEXT_POINTS, channels)
@@ -134,6 +143,7 @@ class Watch:
         if outlook.new_angle is not None:
             self.coding = self.coding.with_angle(outlook.new_angle, self.history.joined(taken).readings, self.declared)
         if self.until_fit <= 0:
+            opened += self._review_excuses()
             opened += self._open_drift()
         if self.until_fit <= 0 or outlook.new_angle is not None:
             self._fit()
@@ -227,6 +237,7 @@ class Watch:
         self.declared = declared
         self.coding = self.coding.remapped(places)
         self.anchors = [anchor.remapped(places) for anchor in self.anchors]
+        self.diary = self.diary.remapped(places)
         self.history = self.history.remapped(places)
         self.recent = self.recent.remapped(places)
         self.flat = rearranged(self.flat, places)
@@ -247,6 +258,7 @@ class Watch:
         count = len(self.history.t_ns)
         self.fitted = count - min(MAX_UNFITTED_POINTS, count // 8)
         self.coding = self.coding.revised(self.history.sound, self.declared, np.flatnonzero(~self.accused))
+        self._write_diary()
         if self.baseline:
             self.habits = self.baseline.habits
             self.cases.note_silence(self._is_silent, self.accused, self.baseline)
@@ -255,6 +267,14 @@ class Watch:
         self.restore_baseline()
         if self.baseline:
             self.anchors = drift.with_anchor(self.anchors, self.baseline, self.learned)
+
+    def _write_diary(self) -> None:
+        """A channel that is only off is written as it reads, since what it is accused of may prove to be its cycle."""
+        readings = self.history.sound
+        for channel, finding in self.cases.open.items():
+            if finding.symptom in (*STEP_SYMPTOMS, Symptom.DRIFT) and not finding.looks_dead:
+                readings[:, channel] = self.history.readings[:, channel]
+        self.diary = self.diary.extended(self.history.t_ns, self.coding.levels(readings))
 
     def _unlearn_early(self, faults: Array) -> None:
         """Every fit so far has learned those readings, so their channels' errors and records are spoiled too."""
@@ -275,35 +295,71 @@ class Watch:
         return course_of(finding, own if finding.symptom == Symptom.RANGE else self.coding.levels(own), CONTEXT_POINTS)
 
     def _open(self, suspicions: list[Suspicion], t_ns: Array) -> list[Finding]:
+        suspects = [suspicion.channel for suspicion in suspicions]
+        opened = []
+        for suspicion in suspicions:
+            finding = self.cases.confirm(suspicion) or self._finding_of(suspicion, int(t_ns[suspicion.onset]), suspects)
+            opened.append(self._record(finding))
+        return opened
+
+    def _review_excuses(self) -> list[Finding]:
+        """Keeps the steps that have come with a start since the last fit. Opens those that have outlasted theirs."""
+        detectors = self.detectors
+        if not detectors:
+            return []
+        latest = self.history.rows(slice(max(self.fitted - CONTEXT_POINTS, 0), None))
+        levels = self.coding.levels(latest.sound)
+        starts = excused_steps.find_starts(levels, detectors.baseline)
+        review = excused_steps.review(self.cases.excused, starts, levels)
+        steps = excused_steps.steps_beside(starts, levels, detectors.level_test) if starts else []
+        no_witnesses = [each.channel for each in starts] + [each.channel for each in steps]
+        for step in steps:
+            finding = self._finding_of(step, int(latest.t_ns[step.onset]), no_witnesses)
+            self.cases.lapsed.setdefault(step.channel, finding._replace(excuse=starts[0]))
+        self.cases.lapsed |= {finding.channel: finding for finding in review.standing}
+        for channel in review.gone:
+            del self.cases.lapsed[channel]
+        return [self._record(self.cases.without_excuse(channel)) for channel in review.faults]
+
+    def _finding_of(self, suspicion: Suspicion, since_ns: int, no_witnesses: list[int]) -> Finding:
+        """With the relation that the baseline gives the channel to all sound ones but those."""
         baseline = self.baseline
         assert baseline
+        channel = suspicion.channel
         left_out = self.accused | ~baseline.armed | self._is_silent
-        left_out[[suspicion.channel for suspicion in suspicions]] = True
-        regression = baseline.regression._replace(mean=baseline.centre)
-        findings = []
-        for suspicion in suspicions:
+        left_out[no_witnesses] = True
+        siblings = None
+        if suspicion.symptom == Symptom.UNRELATED:
             # A sensor that is wrong as a whole is right again when its channels also fit each other.
-            siblings = left_out & baseline.armed & (self.declared.owners == self.declared.owners[suspicion.channel])
-            is_whole = suspicion.symptom == Symptom.UNRELATED
-            relation = regression.relation(suspicion.channel, left_out, siblings if is_whole else None)
-            error = baseline.inflation[suspicion.channel] * relation.regression.deviation[0]
-            is_clear = self.recent.step_scores[-1, suspicion.channel] > PROOF_LIMIT
-            is_proven = bool(is_clear and baseline.predicted[suspicion.channel])
-            findings.append(self._record(suspicion, int(t_ns[suspicion.onset]), relation, float(error), is_proven))
-        return findings
+            siblings = left_out & baseline.armed & (self.declared.owners == self.declared.owners[channel])
+        relation, error = baseline.relation_of(channel, left_out, siblings)
+        is_clear = self.recent.step_scores[-1, channel] > PROOF_LIMIT
+        is_proven = bool(is_clear and baseline.predicted[channel])
+        return self._finding(suspicion, since_ns, relation, error, is_proven)
 
     def _open_drift(self) -> list[Finding]:
-        if not (self.baseline and self.anchors):
-            return []
         levels = np.where(self.accused, np.nan, self.coding.levels(self.history.sound))
-        found = drift.find_drift(self.anchors, levels, self.baseline, self.strictness)
-        found = found or find_trend(levels, self._is_measured(), self.baseline, self.strictness)
+        found = self._find_drift(levels)
         if not found:
             return []
         residuals = levels[:, found.channel] - found.relation.predict(levels).expected
         onset = onset_of(np.sign(found.size) * residuals, found.error)
         suspicion = Suspicion(found.channel, Symptom.DRIFT, onset, found.size)
-        return [self._record(suspicion, int(self.history.t_ns[onset]), found.relation, found.error, found.is_proven)]
+        since_ns = int(self.history.t_ns[onset])
+        finding = self._finding(suspicion, since_ns, found.relation, found.error, found.is_proven)
+        return [self._record(self.cases.confirm(suspicion) or finding)]
+
+    def _find_drift(self, levels: Array) -> drift.Drift | None:
+        if not (self.baseline and self.anchors) or self.diary.is_too_short:
+            return None
+        found = drift.find_drift(self.anchors, levels, self.baseline, self.strictness)
+        found = found or find_trend(levels, self._is_measured(), self.baseline, self.strictness)
+        if not (found and self.diary.has_seen(found.relation, found.size)):
+            return found
+        # A channel that follows its cycle must not hide another that drifts.
+        others = levels.copy()
+        others[:, found.channel] = np.nan
+        return self._find_drift(others)
 
     def _is_measured(self) -> Array:
         """Marks the readings that have been judged as their channel now is. One that has lapsed is flagged already."""
@@ -311,10 +367,9 @@ class Watch:
         is_measured[:, list(self.cases.lapsed)] = False
         return is_measured
 
-    def _record(
+    def _finding(
         self, suspicion: Suspicion, since_ns: int, relation: Relation, error: float, is_proven: bool
     ) -> Finding:
-        """Opens the finding, and takes back what was learned of the channel since its onset."""
         assert self.baseline
         channel = suspicion.channel
         is_outside = suspicion.symptom == Symptom.RANGE
@@ -322,7 +377,7 @@ class Watch:
         # A range is given for the readings themselves, and not for a total's increments or an unwrapped angle.
         readings = self.recent.readings[-2:]
         judged = readings if is_outside else self.coding.levels(readings, compared=False)
-        self.cases.open[channel] = Finding(
+        return Finding(
             channel=channel,
             symptom=suspicion.symptom,
             since_ns=since_ns,
@@ -338,9 +393,15 @@ class Watch:
             age=len(self.history.t_ns[self.history.t_ns > since_ns]),
             is_proven=is_proven,
         )
+
+    def _record(self, finding: Finding) -> Finding:
+        """Opens the finding, and takes back what was learned of the channel since its onset."""
+        channel = finding.channel
+        since_ns = finding.since_ns
+        self.cases.open[channel] = finding
         self.recent = self.recent.marked(channel, since_ns, is_faulty=True)
         self.history = self.history.marked(channel, since_ns, is_faulty=True)
-        self.history = self.history.with_residuals(relation.columns, since_ns, np.nan)
-        if suspicion.symptom != Symptom.JUMP:
+        self.history = self.history.with_residuals(finding.relation.columns, since_ns, np.nan)
+        if finding.symptom != Symptom.JUMP:
             self.history = self.history.without_steps(channel, since_ns)
-        return self.cases.open[channel]
+        return finding
