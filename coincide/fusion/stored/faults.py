@@ -91,7 +91,7 @@ class AngleState(Struct, frozen=True):
     centre: float
 
 
-class DiaryState(Struct, frozen=True):
+class HourlyMeansState(Struct, frozen=True):
     hours: Array
     levels: Array
     spacing_ns: int
@@ -112,7 +112,7 @@ class WatchState(Struct, frozen=True, kw_only=True):
     lapsed: list[FindingState] = []
     silent: list[RelationState] = []
     anchors: list[AnchorState] = []
-    diary: DiaryState | None = None
+    hourly: HourlyMeansState | None = None
 
 
 class CovarianceState(Struct, frozen=True):

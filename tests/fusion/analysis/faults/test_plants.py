@@ -282,7 +282,7 @@ def test_the_days_cycle_is_known_after_a_restart():
     first = played(readings[:3000], period_ns=30 * 10**9)
     second = Plant(tags(5), first.detector.state(), row=3000, period_ns=30 * 10**9).play(readings[3000:])
     assert not second.alarms
-    assert len(second.detector.state().watch.diary.hours) == 47
+    assert len(second.detector.state().watch.hourly.hours) == 47
 
 
 @pytest.mark.parametrize("amplitude", [0, 1])

@@ -3,6 +3,7 @@
 import numpy as np
 
 from coincide.fusion.analysis.faults.readings.baseline import Baseline
+from coincide.fusion.analysis.faults.readings.excused_steps import Review
 from coincide.fusion.analysis.faults.readings.findings import (
     CLEARING_POINTS,
     STEP_SYMPTOMS,
@@ -63,9 +64,16 @@ class Casebook:
             return None
         # The fits have learned a part of the step meanwhile, so it may seem smaller. A far larger one is a new fault.
         is_same = 0 < suspicion.size / lapsed.size < MAX_CONFIRMING_RATIO
-        return self.without_excuse(suspicion.channel) if is_same else None
+        return self._without_excuse(suspicion.channel) if is_same else None
 
-    def without_excuse(self, channel: int) -> Finding:
+    def settle(self, review: Review) -> list[Finding]:
+        """Takes in what has become of the excused findings. Returns those that are to be opened."""
+        self.lapsed |= {finding.channel: finding for finding in review.standing}
+        for channel in review.gone:
+            del self.lapsed[channel]
+        return [self._without_excuse(channel) for channel in review.faults]
+
+    def _without_excuse(self, channel: int) -> Finding:
         """Hands over the channel's excused finding, to be opened."""
         return self.lapsed.pop(channel)._replace(excuse=None)
 

@@ -4,7 +4,7 @@ import numpy as np
 from msgspec.structs import asdict
 
 from coincide.fusion.analysis.faults.readings.channels import Angle, Coding, Declared
-from coincide.fusion.analysis.faults.readings.diary import Diary
+from coincide.fusion.analysis.faults.readings.daily_cycle import HourlyMeans
 from coincide.fusion.analysis.faults.readings.drift import Anchor
 from coincide.fusion.analysis.faults.readings.findings import Finding, Start, Symptom
 from coincide.fusion.analysis.faults.readings.habits import Habits
@@ -35,7 +35,7 @@ def state_of(watch: Watch) -> stored.WatchState:
             stored.AnchorState(stored.RegressionState(*each.regression), each.errors, each.known, each.points)
             for each in watch.anchors
         ],
-        diary=stored.DiaryState(*watch.diary),
+        hourly=stored.HourlyMeansState(*watch.hourly),
     )
 
 
@@ -56,7 +56,7 @@ def restored(saved: stored.WatchState, declared: Declared, strictness: float) ->
     watch.anchors = [
         Anchor(Regression(**asdict(each.regression)), each.errors, each.known, each.points) for each in saved.anchors
     ]
-    watch.diary = Diary(**asdict(saved.diary)) if saved.diary else watch.diary
+    watch.hourly = HourlyMeans(**asdict(saved.hourly)) if saved.hourly else watch.hourly
     # The engineer may have named a kind since.
     said = np.flatnonzero([kind not in (None, found) for kind, found in zip(declared.kinds, saved.kinds, strict=True)])
     watch.coding = watch.coding.revised(watch.history.sound, declared, said)

@@ -16,8 +16,8 @@ from coincide.fusion.analysis.faults.readings.baseline import MIN_FITTED_POINTS,
 from coincide.fusion.analysis.faults.readings.casebook import Casebook
 from coincide.fusion.analysis.faults.readings.channels import Coding, Declared
 from coincide.fusion.analysis.faults.readings.clearing import course_of
+from coincide.fusion.analysis.faults.readings.daily_cycle import HourlyMeans
 from coincide.fusion.analysis.faults.readings.detectors import Detectors, Scan
-from coincide.fusion.analysis.faults.readings.diary import Diary
 from coincide.fusion.analysis.faults.readings.findings import (
     STEP_SYMPTOMS,
     Course,
@@ -28,10 +28,9 @@ from coincide.fusion.analysis.faults.readings.findings import (
 )
 from coincide.fusion.analysis.faults.readings.habits import Habits
 from coincide.fusion.analysis.faults.readings.history import ReadingHistory
+from coincide.fusion.analysis.faults.readings.opening import Opener
 from coincide.fusion.analysis.faults.readings.outlook import Foresight, Outlook, ReadingPoints
-from coincide.fusion.analysis.faults.readings.regression import Relation
 from coincide.fusion.analysis.faults.readings.review import early_faults
-from coincide.fusion.analysis.faults.readings.step_test import PROOF_LIMIT
 from coincide.fusion.analysis.faults.readings.trend import find_trend
 from coincide.fusion.stats.places import rearranged
 from coincide.fusion.values import Array
@@ -46,6 +45,8 @@ USUAL_FIT_SPACING = 64
 """In points. Fits grow rarer as they change less, and rarer still with hundreds of channels, as they cost more."""
 TRIAL_POINTS = 256
 """What is detectable is judged by so many of the latest."""
+MAX_DRIFT_SUSPECTS = 8
+"""At one fit, since each costs a search of its own."""
 EVER_NS = -(2**63)
 REVIEWED_POINTS = 512
 """Until so many are learned, each fit looks for faults that came before anything could be named."""
@@ -67,7 +68,7 @@ class Watch:
         self.baseline: Baseline | None = None
         self.cases = Casebook()
         self.anchors: list[drift.Anchor] = []
-        self.diary = Diary.blank(channels)
+        self.hourly = HourlyMeans.blank(channels)
         self.history = ReadingHistory.blank(0, channels)
         """The points that are learned."""
         self.recent = ReadingHistory.blank(CONTEXT_POINTS, channels)
@@ -94,6 +95,12 @@ class Watch:
     @property
     def detectors(self) -> Detectors | None:
         return self.baseline and Detectors(self.baseline, self.coding, self.declared, self.strictness)
+
+    @property
+    def _opener(self) -> Opener:
+        assert self.baseline
+        absent = self.accused | self._is_silent
+        return Opener(self.baseline, self.coding, self.declared, self.recent, self.history.t_ns, absent)
 
     def declare(self, declared: Declared) -> None:
         self.declared = declared
@@ -237,7 +244,7 @@ class Watch:
         self.declared = declared
         self.coding = self.coding.remapped(places)
         self.anchors = [anchor.remapped(places) for anchor in self.anchors]
-        self.diary = self.diary.remapped(places)
+        self.hourly = self.hourly.remapped(places)
         self.history = self.history.remapped(places)
         self.recent = self.recent.remapped(places)
         self.flat = rearranged(self.flat, places)
@@ -258,7 +265,7 @@ class Watch:
         count = len(self.history.t_ns)
         self.fitted = count - min(MAX_UNFITTED_POINTS, count // 8)
         self.coding = self.coding.revised(self.history.sound, self.declared, np.flatnonzero(~self.accused))
-        self._write_diary()
+        self._extend_hourly_means()
         if self.baseline:
             self.habits = self.baseline.habits
             self.cases.note_silence(self._is_silent, self.accused, self.baseline)
@@ -268,13 +275,13 @@ class Watch:
         if self.baseline:
             self.anchors = drift.with_anchor(self.anchors, self.baseline, self.learned)
 
-    def _write_diary(self) -> None:
+    def _extend_hourly_means(self) -> None:
         """A channel that is only off is written as it reads, since what it is accused of may prove to be its cycle."""
         readings = self.history.sound
         for channel, finding in self.cases.open.items():
             if finding.symptom in (*STEP_SYMPTOMS, Symptom.DRIFT) and not finding.looks_dead:
                 readings[:, channel] = self.history.readings[:, channel]
-        self.diary = self.diary.extended(self.history.t_ns, self.coding.levels(readings))
+        self.hourly = self.hourly.extended(self.history.t_ns, self.coding.levels(readings))
 
     def _unlearn_early(self, faults: Array) -> None:
         """Every fit so far has learned those readings, so their channels' errors and records are spoiled too."""
@@ -298,7 +305,8 @@ class Watch:
         suspects = [suspicion.channel for suspicion in suspicions]
         opened = []
         for suspicion in suspicions:
-            finding = self.cases.confirm(suspicion) or self._finding_of(suspicion, int(t_ns[suspicion.onset]), suspects)
+            since_ns = int(t_ns[suspicion.onset])
+            finding = self.cases.confirm(suspicion) or self._opener.finding_of(suspicion, since_ns, suspects)
             opened.append(self._record(finding))
         return opened
 
@@ -314,28 +322,9 @@ class Watch:
         steps = excused_steps.steps_beside(starts, levels, detectors.level_test) if starts else []
         no_witnesses = [each.channel for each in starts] + [each.channel for each in steps]
         for step in steps:
-            finding = self._finding_of(step, int(latest.t_ns[step.onset]), no_witnesses)
+            finding = self._opener.finding_of(step, int(latest.t_ns[step.onset]), no_witnesses)
             self.cases.lapsed.setdefault(step.channel, finding._replace(excuse=starts[0]))
-        self.cases.lapsed |= {finding.channel: finding for finding in review.standing}
-        for channel in review.gone:
-            del self.cases.lapsed[channel]
-        return [self._record(self.cases.without_excuse(channel)) for channel in review.faults]
-
-    def _finding_of(self, suspicion: Suspicion, since_ns: int, no_witnesses: list[int]) -> Finding:
-        """With the relation that the baseline gives the channel to all sound ones but those."""
-        baseline = self.baseline
-        assert baseline
-        channel = suspicion.channel
-        left_out = self.accused | ~baseline.armed | self._is_silent
-        left_out[no_witnesses] = True
-        siblings = None
-        if suspicion.symptom == Symptom.UNRELATED:
-            # A sensor that is wrong as a whole is right again when its channels also fit each other.
-            siblings = left_out & baseline.armed & (self.declared.owners == self.declared.owners[channel])
-        relation, error = baseline.relation_of(channel, left_out, siblings)
-        is_clear = self.recent.step_scores[-1, channel] > PROOF_LIMIT
-        is_proven = bool(is_clear and baseline.predicted[channel])
-        return self._finding(suspicion, since_ns, relation, error, is_proven)
+        return [self._record(finding) for finding in self.cases.settle(review)]
 
     def _open_drift(self) -> list[Finding]:
         levels = np.where(self.accused, np.nan, self.coding.levels(self.history.sound))
@@ -345,54 +334,26 @@ class Watch:
         residuals = levels[:, found.channel] - found.relation.predict(levels).expected
         onset = onset_of(np.sign(found.size) * residuals, found.error)
         suspicion = Suspicion(found.channel, Symptom.DRIFT, onset, found.size)
-        since_ns = int(self.history.t_ns[onset])
-        finding = self._finding(suspicion, since_ns, found.relation, found.error, found.is_proven)
-        return [self._record(self.cases.confirm(suspicion) or finding)]
+        return [self._record(self.cases.confirm(suspicion) or self._opener.finding_of_drift(suspicion, found))]
 
     def _find_drift(self, levels: Array) -> drift.Drift | None:
-        if not (self.baseline and self.anchors) or self.diary.is_too_short:
+        """A channel that only follows its daily cycle is passed over, so that it does not hide another that drifts."""
+        if not (self.baseline and self.anchors) or self.hourly.is_too_short:
             return None
-        found = drift.find_drift(self.anchors, levels, self.baseline, self.strictness)
-        found = found or find_trend(levels, self._is_measured(), self.baseline, self.strictness)
-        if not (found and self.diary.has_seen(found.relation, found.size)):
-            return found
-        # A channel that follows its cycle must not hide another that drifts.
-        others = levels.copy()
-        others[:, found.channel] = np.nan
-        return self._find_drift(others)
+        levels = levels.copy()
+        for _ in range(MAX_DRIFT_SUSPECTS):
+            found = drift.find_drift(self.anchors, levels, self.baseline, self.strictness)
+            found = found or find_trend(levels, self._is_measured(), self.baseline, self.strictness)
+            if not (found and self.hourly.has_seen(found.relation, found.size)):
+                return found
+            levels[:, found.channel] = np.nan
+        return None
 
     def _is_measured(self) -> Array:
         """Marks the readings that have been judged as their channel now is. One that has lapsed is flagged already."""
         is_measured = ~np.isnan(self.history.residuals)
         is_measured[:, list(self.cases.lapsed)] = False
         return is_measured
-
-    def _finding(
-        self, suspicion: Suspicion, since_ns: int, relation: Relation, error: float, is_proven: bool
-    ) -> Finding:
-        assert self.baseline
-        channel = suspicion.channel
-        is_outside = suspicion.symptom == Symptom.RANGE
-        bounds = self.declared if is_outside else self.baseline.habits
-        # A range is given for the readings themselves, and not for a total's increments or an unwrapped angle.
-        readings = self.recent.readings[-2:]
-        judged = readings if is_outside else self.coding.levels(readings, compared=False)
-        return Finding(
-            channel=channel,
-            symptom=suspicion.symptom,
-            since_ns=since_ns,
-            size=suspicion.size,
-            reading=float(judged[-1, channel]),
-            relation=relation,
-            error=error,
-            low=float(bounds.low[channel]),
-            high=float(bounds.high[channel]),
-            tolerance=float(self.baseline.tolerance[channel]),
-            rival=suspicion.rival,
-            offset=suspicion.size,
-            age=len(self.history.t_ns[self.history.t_ns > since_ns]),
-            is_proven=is_proven,
-        )
 
     def _record(self, finding: Finding) -> Finding:
         """Opens the finding, and takes back what was learned of the channel since its onset."""

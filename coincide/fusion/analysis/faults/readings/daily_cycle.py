@@ -2,7 +2,7 @@
 
 When rows come often, the history holds only some hours. A tag that alone feels the sun or the ambient temperature then
 leaves the others as steadily as a drifting one does. But it comes back by itself, and a drift does not. So a suspect's
-residuals are worked out for every hour of the diary, and its drift must be well beyond the furthest that they have
+residuals are worked out for each of those hours, and its drift must be well beyond the furthest that they have
 gradually come back within a day. A recalibration is no such return, since it is a step.
 """
 
@@ -29,7 +29,7 @@ MARGIN = 1.5
 """A drift must be so many times the furthest return, since one day is warmer than another."""
 
 
-class Diary(NamedTuple):
+class HourlyMeans(NamedTuple):
     hours: Array
     """Since the epoch, in order. Hours in which nothing was learned are left out."""
     levels: Array
@@ -41,11 +41,11 @@ class Diary(NamedTuple):
     def blank(cls, channels: int) -> Self:
         return cls(np.empty(0, np.int64), np.empty((0, channels)), 0)
 
-    def extended(self, t_ns: Array, levels: Array) -> "Diary":
+    def extended(self, t_ns: Array, levels: Array) -> "HourlyMeans":
         """With the hours that have been completed in this history."""
         spacing_ns = int(np.median(np.diff(t_ns))) if len(t_ns) > 1 else 0
         if not 0 < spacing_ns <= MAX_SPACING_NS:
-            return Diary.blank(levels.shape[1])
+            return HourlyMeans.blank(levels.shape[1])
         hours = t_ns // HOUR_NS
         # After a clock has been set back, the hours that seem to lie ahead are written anew.
         is_past = self.hours < hours[-1]
@@ -53,9 +53,9 @@ class Diary(NamedTuple):
         means = [_means(levels[hours == hour]) for hour in new]
         all_hours = np.append(self.hours[is_past], new)
         kept = np.argsort(all_hours)[-KEPT_HOURS:]
-        return Diary(all_hours[kept], np.vstack([self.levels[is_past], *means])[kept], spacing_ns)
+        return HourlyMeans(all_hours[kept], np.vstack([self.levels[is_past], *means])[kept], spacing_ns)
 
-    def remapped(self, places: Array) -> "Diary":
+    def remapped(self, places: Array) -> "HourlyMeans":
         return self._replace(levels=rearranged(self.levels, places, np.nan))
 
     @property
