@@ -127,12 +127,8 @@ class Alarm:
         }
         if None in self._suspects:
             self._witnessed_since_ns = now_ns
-        # The episodes that were suspended are closed once more, now with an end. The rig's goes on as any suspect's.
-        unsound = release.undecided.union(suspects, [None] if suspects else [])
-        cleared = [name for name in self._suspended if name not in unsound | self._lapsed]
-        self._suspended = {name: t_ns for name, t_ns in self._suspended.items() if name in release.undecided}
-        self._suspended |= {name: t_ns for name, t_ns in self._suspects.items() if name in release.undecided}
-        self._changed -= set(cleared) - self._relearned - self._lapsed
+        cleared = self._review_suspended(suspects, release.undecided)
+        # These were closed when the machine stopped. They are closed once more, now with an end.
         events = [self._agrees(now_ns, name, None, endings[name or ""]) for name in cleared]
         self._suspects = {name: self._suspects.get(name, t_ns) for name, t_ns in suspects.items()}
         return events + self._merge(now_ns, endings)
@@ -258,6 +254,17 @@ class Alarm:
             list(self._suspended.items()),
             self._witnessed_since_ns,
         )
+
+    def _review_suspended(self, suspects: Suspects, undecided: frozenset[str | None]) -> list[str | None]:
+        """Suspends the suspects that are undecided. Returns those that had been, and have now proved sound."""
+        unsound = undecided.union(suspects, self._lapsed)
+        if suspects:  # The rig's episode goes on as any suspect's.
+            unsound |= {None}
+        cleared = [name for name in self._suspended if name not in unsound]
+        self._changed -= set(cleared) - self._relearned
+        candidates = self._suspended | self._suspects
+        self._suspended = {name: t_ns for name, t_ns in candidates.items() if name in undecided}
+        return cleared
 
     def _status_of(self, sensor: str) -> SensorAlarm:
         finding = self._findings.get(sensor) if sensor in self._episodes else None

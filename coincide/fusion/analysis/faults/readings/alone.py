@@ -99,7 +99,9 @@ def jumped(levels: Array, baseline: Baseline, strictness: float) -> Array:
     upset = present & (beyond > JUMP_RANGES / 2)
     for point, channel in np.argwhere(found):
         partners = baseline.linked[channel] if baseline.linked[channel].any() else np.arange(len(habits.low)) != channel
-        found[point, channel] = 2 * upset[point, partners].sum() < max(present[point, partners].sum(), 1)
+        upset_partners = upset[point, partners].sum()
+        present_partners = present[point, partners].sum()
+        found[point, channel] = 2 * upset_partners < max(present_partners, 1)
     return found
 
 

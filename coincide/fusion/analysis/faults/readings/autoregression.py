@@ -73,7 +73,8 @@ class ChannelGroup(NamedTuple):
     def fit(cls, scaled: Array, columns: Array) -> Self:
         """`scaled` is the whole history, without gaps. Two rounds of iteratively reweighted least squares."""
         lagged = _lagged(scaled[:, columns])
-        ridge = (RIDGE + RIDGE_PER_INPUT * lagged.shape[1] / len(lagged) ** 1.5) * np.eye(lagged.shape[1])
+        points, inputs = lagged.shape
+        ridge = (RIDGE + RIDGE_PER_INPUT * inputs / points**1.5) * np.eye(inputs)
         weights = np.ones(len(lagged))
         for _ in range(2):
             mean = weights @ lagged / weights.sum()

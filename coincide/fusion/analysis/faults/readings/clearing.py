@@ -145,7 +145,9 @@ def _unfollowed(finding: Finding, residuals: _Residuals) -> Array:
 def _log_ratios(sizes: Array | float, residuals: Array, errors: Array) -> Array:
     """Of the likelihood of no fault to that of a fault of those sizes."""
     squares = DEGREES_OF_FREEDOM * errors**2
-    return (DEGREES_OF_FREEDOM + 1) / 2 * np.log((squares + (residuals - sizes) ** 2) / (squares + residuals**2))
+    if_faulty = squares + (residuals - sizes) ** 2
+    if_sound = squares + residuals**2
+    return (DEGREES_OF_FREEDOM + 1) / 2 * np.log(if_faulty / if_sound)
 
 
 def _gains(sizes: Array | float, residuals: Array, errors: Array, is_near: Array) -> Array:
@@ -182,8 +184,12 @@ def _has_stepped_back(series: Array, other: Array, size: float, may_step: Array)
     # The fault's own onset may be among the recent changes, so no one of them counts for much.
     squares = np.minimum(changes**2, size**2 / 4)
     restlessness = np.sqrt(delayed(moving_sums(squares, CALM_POINTS), 1, np.nan) / CALM_POINTS)
-    undoes = may_step & (np.abs(changes + size) < abs(size) / 3) & (np.abs(changes) > SUDDEN_CHANGES * restlessness)
-    undoes &= np.sign(size) * np.diff(other, prepend=np.nan) < -abs(size) / 3
+    is_opposite = np.abs(changes + size) < abs(size) / 3
+    is_sudden = np.abs(changes) > SUDDEN_CHANGES * restlessness
+    has_other_moved = np.sign(size) * np.diff(other, prepend=np.nan) < -abs(size) / 3
+    undoes = may_step & is_opposite & is_sudden & has_other_moved
     places = np.arange(len(series))
     latest = np.maximum.accumulate(np.where(undoes, places, 0))
-    return (latest > 0) & (places - latest < CLEARING_POINTS) & (np.abs(series - series[latest]) < abs(size) / 2)
+    is_recent = (latest > 0) & (places - latest < CLEARING_POINTS)
+    has_stayed = np.abs(series - series[latest]) < abs(size) / 2
+    return is_recent & has_stayed

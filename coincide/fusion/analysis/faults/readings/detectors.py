@@ -241,7 +241,8 @@ class Detectors(NamedTuple):
 
 def _has_hardly_moved(past: Array, suspicion: Suspicion) -> bool:
     """Then its expected value has run away from the reading, as where their relation is not a straight one."""
-    return bool(np.ptp(past[max(suspicion.onset - 1, 0) :, suspicion.channel]) < abs(suspicion.size) / 2)
+    since_onset = past[max(suspicion.onset - 1, 0) :, suspicion.channel]
+    return bool(np.ptp(since_onset) < abs(suspicion.size) / 2)
 
 
 def _is_most_of_rig(past: Array, stepped: list[Suspicion]) -> bool:

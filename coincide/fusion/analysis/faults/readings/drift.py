@@ -102,4 +102,5 @@ def _has_two_witnesses(anchor: Anchor, window: Array, absent: Array, channel: in
         return False
     chief = np.where(without, 0, np.abs(medians(anchor.regression.predict(window, absent).scores))).argmax()
     second = anchor.regression.predict(window, absent | (np.arange(len(absent)) == chief))
-    return bool(abs(np.median(second.scores[:, channel])) > SECOND_LIMIT and baseline.linked[channel].sum() >= 2)
+    is_still_off = abs(np.median(second.scores[:, channel])) > SECOND_LIMIT
+    return bool(is_still_off and baseline.linked[channel].sum() >= 2)

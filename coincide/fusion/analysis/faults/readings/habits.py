@@ -49,7 +49,10 @@ class Habits(NamedTuple):
         changes = np.abs(np.diff(history, axis=0))
         small_change, large_change = np.nan_to_num(quantiles(changes, [0.25, 0.99]))
         moving_share = (changes > 0).sum(0) / np.maximum((changes >= 0).sum(0), 1)
-        flat = streaks((changes == 0) & (history[1:] > low) & (history[1:] < high) & (history[1:] != 0))
+        # A valve at its end, or a flow at zero, may stand still for ever.
+        later = history[1:]
+        is_inside = (later > low) & (later < high) & (later != 0)
+        flat = streaks((changes == 0) & is_inside)
         # A standstill that is still going on must not raise its own limit.
         longest_flat = np.max(flat[:-1] * (changes[1:] > 0), axis=0, initial=0).astype(float)
         is_mature = counts >= ARMING_POINTS

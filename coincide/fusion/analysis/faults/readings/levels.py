@@ -178,7 +178,8 @@ class LevelTest(NamedTuple):
         energy = _energy(regression.predict(window))
         others = energy * (self.owners != self.owners[suspect])
         rival = int(others.argmax())
-        is_witnessed = self._judged(regression.predict(window, np.arange(len(others)) == rival))[suspect].item()
+        without_rival = regression.predict(window, np.arange(len(others)) == rival)
+        is_witnessed = self._judged(without_rival)[suspect].item()
         margin = (MARGIN if is_witnessed else UNWITNESSED_MARGIN) * self.baseline.inflation[suspect].item() ** 2
         return rival if others.any() and energy[suspect].item() - others[rival] < margin else None
 

@@ -127,7 +127,9 @@ def forward_selection(covariance: Array, channel: int, allowed: Array, count: in
     chosen = []
     for factor in factors:
         best = int(np.where(allowed, shared**2 / np.maximum(variances, 1e-12), -1).argmax())
-        factor[:] = (covariance[best] - factors[:, best] @ factors) / np.sqrt(max(variances[best], 1e-12))
+        # This is one step of a pivoted Cholesky factorisation.
+        unexplained = covariance[best] - factors[:, best] @ factors
+        factor[:] = unexplained / np.sqrt(max(variances[best], 1e-12))
         shared -= factor[channel] * factor
         variances -= factor**2
         allowed[best] = False
@@ -140,7 +142,8 @@ def patterns(unknown: Array) -> Iterator[tuple[slice | Array, Array]]:
     if not unknown.any():
         yield slice(None), np.empty(0, int)
         return
-    starts = (np.flatnonzero((unknown[1:] != unknown[:-1]).any(1)) + 1).tolist()
+    differs = (unknown[1:] != unknown[:-1]).any(1)
+    starts = (np.flatnonzero(differs) + 1).tolist()
     alike: dict[bytes, list[slice]] = {}
     for start, stop in pairwise([0, *starts, len(unknown)]):
         alike.setdefault(unknown[start].tobytes(), []).append(slice(start, stop))
