@@ -1,8 +1,11 @@
 """Gives freed memory back to the system, so that months of passing peaks do not add up to the daemon's size.
 
-A refit needs tens of MiB for a moment. glibc keeps freed pages that lie below any still in use, unless it is asked.
-And Python looks for cycles of garbage only after so many new objects, which a steady daemon takes hours to make. Until
-then each closed connection would stay, with all that it refers to.
+A refit or a checkpoint needs tens of MiB for a moment. Three things would keep that memory:
+
+- glibc keeps freed pages that lie below any still in use, unless it is asked for them.
+- It gives each thread a heap of its own, whose top it keeps even when it is asked. So each worker thread would come to
+  hold as much as the largest job that it has ever had.
+- Python looks for cycles of garbage only after so many new objects, which a steady daemon takes hours to make.
 """
 
 import asyncio
@@ -12,13 +15,22 @@ import platform
 from functools import cache
 
 TRIM_EVERY_S = 60.0
+_M_ARENA_MAX = -8
+"""From glibc's `malloc.h`."""
 
 
 @cache
 def _glibc() -> ctypes.CDLL | None:
-    """Other C libraries have no call to trim the heap."""
+    """Other C libraries have none of these calls."""
     is_glibc = platform.system() == "Linux" and platform.libc_ver()[0] == "glibc"
     return ctypes.CDLL(None) if is_glibc else None
+
+
+def share_among_threads() -> None:
+    """Call it before any thread is started."""
+    glibc = _glibc()
+    if glibc:
+        glibc.mallopt(_M_ARENA_MAX, 1)
 
 
 def trim() -> None:

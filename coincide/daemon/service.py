@@ -82,6 +82,7 @@ class Invocation(NamedTuple):
 
 def serve(config: RigConfig, invocation: Invocation, *, frozen: bool = False) -> bool:
     """Runs the daemon until it is asked to stop. Returns whether it ended well; if not, the log says why."""
+    heap.share_among_threads()
     with StateFolder(config.state_dir, config.checkpoint.keep) as folder, closing(Checkpointer(folder)) as checkpointer:
         core = Core(config, checkpointer.load(invocation.model), seed=secrets.randbits(63), frozen=frozen)
         if any(sensor.band_hz or sensor.notch_hz or sensor.window_s for sensor in config.sensors.values()):
