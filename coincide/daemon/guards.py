@@ -16,7 +16,7 @@ from collections import OrderedDict, deque
 from aiohttp import web
 from aiohttp.typedefs import Handler, Middleware
 
-from coincide.adapters.live.login import read_secret
+from coincide.adapters.secret_files import read_secret
 from coincide.config.service import HttpSettings
 from coincide.errors import UserError
 

@@ -1,18 +1,13 @@
 """Reads a login's secrets. They are read at each connection, and kept in no settings, status or message."""
 
-import codecs
 import os
-from pathlib import Path
 from urllib.parse import urlsplit
 
-from pydantic import SecretStr
-
+from coincide.adapters.secret_files import read_text
 from coincide.adapters.wire.sockets import is_loopback
 from coincide.config.live import LoginSettings
 from coincide.config.wire import SecuritySettings
 from coincide.errors import UserError
-
-MAX_FILE_BYTES = 1 << 20
 
 
 class LoginRefused(UserError):
@@ -30,25 +25,8 @@ def password_of(login: LoginSettings) -> str | None:
             raise UserError("the environment has no variable of the name in password_env. Set it, or use password_file")
         return os.environ[login.password_env]
     if login.password_file:
-        return read_file(login.password_file, "password_file").decode("utf-8-sig", "replace").rstrip("\r\n")
+        return read_text(login.password_file, "password_file").rstrip("\r\n")
     return None
-
-
-def read_secret(given: SecretStr | None, file: Path | None, file_key: str) -> str | None:
-    """One that the config holds, or that it names the file of."""
-    if file:
-        content = read_file(file, file_key)
-        is_from_powershell = content.startswith(codecs.BOM_UTF16_LE)
-        return content.decode("utf-16" if is_from_powershell else "utf-8-sig", "replace").strip()
-    return None if given is None else given.get_secret_value()
-
-
-def read_file(path: Path, key: str) -> bytes:
-    try:
-        with path.open("rb") as file:
-            return file.read(MAX_FILE_BYTES)
-    except OSError as error:
-        raise UserError(f"{key}: cannot read {path}: {error.strerror}. Check the path and its permissions") from error
 
 
 def check_password(login: LoginSettings, endpoint: str, security: SecuritySettings, *, unless: str | None) -> None:

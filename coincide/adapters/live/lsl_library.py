@@ -7,7 +7,7 @@ import re
 from pathlib import Path
 
 from coincide.adapters.live.clock import HOST, wall_ns
-from coincide.adapters.live.login import read_file
+from coincide.adapters.secret_files import read_file
 from coincide.errors import UserError, import_extra
 from coincide.fusion.values import to_ns
 

@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from coincide.adapters.live.login import check_password, password_of, read_file, refusal
+from coincide.adapters.live.login import check_password, password_of, refusal
+from coincide.adapters.secret_files import read_file
 from coincide.config.live import LoginSettings
 from coincide.config.wire import SecuritySettings
 from coincide.errors import UserError, import_extra

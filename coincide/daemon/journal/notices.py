@@ -16,7 +16,7 @@ from typing import Any
 
 from coincide.adapters.journal.history import MIN_DATED_NS
 from coincide.adapters.journal.records import AnnunciatorState, EpisodeRecord
-from coincide.adapters.live.login import read_secret
+from coincide.adapters.secret_files import read_secret
 from coincide.config.service import NotifySettings
 from coincide.daemon.journal.alarms import Alarms
 from coincide.errors import UserError, import_extra

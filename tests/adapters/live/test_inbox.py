@@ -7,6 +7,7 @@ import pytest
 
 from coincide.adapters.live import inbox as inbox_module
 from coincide.adapters.live.inbox import Inbox
+from coincide.adapters.live.login import check_password, password_of
 from coincide.adapters.wire.topic_router import TopicRouter
 from coincide.config import RigConfig, load_config
 from coincide.config import live as live_config
@@ -97,9 +98,14 @@ def test_a_mistake_gets_its_remedy_and_shows_no_secret(tmp_path, keys, words):
     assert "hunter2" not in str(caught.value)
 
 
-def test_a_password_crosses_no_network_in_the_clear(monkeypatch):
-    from coincide.adapters.live.login import check_password
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_password_file_is_read_as_notepad_or_powershell_saves_it(tmp_path, encoding):
+    (tmp_path / "secret").write_bytes(" hünter2 \r\n".encode(encoding))
+    login = live_config.LoginSettings(username="me", password_file=tmp_path / "secret")
+    assert password_of(login) == " hünter2 "
 
+
+def test_a_password_crosses_no_network_in_the_clear(monkeypatch):
     monkeypatch.setenv("SECRET", "hunter2")
     config = RigConfig(sensors={"a": {"connect": "mqtt://127.0.0.1", "username": "me", "password_env": "SECRET"}})
     check_password(config.sensors["a"], "mqtt://127.0.0.1", config.security, unless="Encrypt")
