@@ -19,6 +19,7 @@ from coincide.adapters.recordings.stream import (
     limit_unzipping,
     numbered,
     picked,
+    stamps_of_dates,
     unit_ns,
 )
 from coincide.config import SensorConfig
@@ -85,7 +86,7 @@ def _stamps(piece: Array, place: str, request: Request) -> Stamps:
     if piece.ndim != 1 or piece.dtype.kind not in "iufM" or (piece.dtype.kind == "f" and piece.itemsize < 8):
         raise UserError(f"{place} holds {piece.dtype} in {piece.ndim} dimensions. Save a list of int64 nanoseconds.")
     if piece.dtype.kind == "M":
-        return piece.astype("datetime64[ns]").astype(np.int64)
+        return stamps_of_dates(piece, place)
     if not (np.abs(piece.astype(float)) * (scale or 1) < MAX_STAMP_NS).all():
         raise UserError(f"{place} holds a stamp that is not finite, or too large for its unit. Check --time-unit.")
     if piece.dtype.kind != "f" and not isinstance(scale, float):

@@ -14,7 +14,7 @@ import numpy as np
 from coincide.adapters.moments import MAX_STAMP_NS, SCALES_NS, from_datetime, zone_named
 from coincide.config import SensorConfig
 from coincide.errors import UserError
-from coincide.fusion.values import NS_PER_S, Block, Stamps
+from coincide.fusion.values import NS_PER_S, Array, Block, Stamps
 
 BLOCK_SAMPLES = 4096
 BLOCK_BYTES = 4 << 20
@@ -25,6 +25,8 @@ NO_VALUE = "without a value for this sensor"
 
 _CENTURY_DAYS = 36_524
 _YEAR_2000_DAYS = 10_957
+_FIRST_DATE = np.datetime64("1678")
+_END_DATE = np.datetime64("2262")
 
 
 @dataclass
@@ -90,6 +92,14 @@ def counted_stamps(first: int, count: int, rate_hz: float) -> Stamps:
     if (first + count) / rate_hz * NS_PER_S > MAX_STAMP_NS:
         raise OverflowError(f"a rate of {rate_hz:g} Hz puts samples centuries apart")
     return np.rint(np.arange(first, first + count) * (NS_PER_S / rate_hz)).astype(np.int64)
+
+
+def stamps_of_dates(dates: Array, place: str) -> Stamps:
+    """NumPy would take a missing date for the year 1677, and wrap a distant one round without a word."""
+    is_held = (dates >= _FIRST_DATE) & (dates < _END_DATE)
+    if not is_held.all():
+        raise UserError(f"{place} holds {dates[~is_held][0]}, which is no date from 1678 to 2261. Mend it.")
+    return dates.astype("datetime64[ns]").astype(np.int64)
 
 
 def unit_ns(settings: SensorConfig) -> float | None:

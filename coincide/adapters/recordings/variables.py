@@ -22,6 +22,7 @@ from coincide.adapters.recordings.stream import (
     counted_stamps,
     limit_unpacking,
     numbered,
+    stamps_of_dates,
 )
 from coincide.adapters.recordings.time_words import TIME_WORDS, TimeUnit, is_time_name, median_step, time_unit, words_of
 from coincide.errors import UserError
@@ -181,14 +182,15 @@ def _counted(variable: Variable, facts: Mapping[str, float], path: Path, request
 def _stamps_from(
     time: Variable, axis: int, column: int | None, path: Path, request: Request
 ) -> Callable[[slice], Stamps]:
-    def values_of(rows: slice) -> Array:
-        values = time.piece(axis, rows) if column is None else time.piece(axis, rows)[:, column]
-        return values.astype("datetime64[ns]").astype(np.int64) if values.dtype.kind == "M" else values
-
     label = time.name if column is None else f"column {column + 1}"
     stated = " ".join(str(value) for key, value in time.attributes.items() if _UNIT.fullmatch(loose(key)))
     name = f"{label.rpartition('/')[2]} [{stated}]"
     place = f"{path}: the time in {label}"
+
+    def values_of(rows: slice) -> Array:
+        values = time.piece(axis, rows) if column is None else time.piece(axis, rows)[:, column]
+        return stamps_of_dates(values, place) if values.dtype.kind == "M" else values
+
     unit = time_unit(name, values_of(slice(256)), request.settings, place) if time.dtype.kind != "M" else _DATES
     request.notes.remarks["time"] = f"{label}, in {unit.description}"
 

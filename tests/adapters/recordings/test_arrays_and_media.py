@@ -215,6 +215,23 @@ def test_hdf5_conventions(tmp_path):
     assert_read(path, "flow", data=DATA[:, 0])
 
 
+@pytest.mark.parametrize(
+    ("packing", "readings"), [({}, [1, 51, np.nan]), ({"scale_factor": 5}, [5, 255, np.nan])], ids=["plain", "packed"]
+)
+def test_a_fill_value_in_hdf5_is_compared_with_what_is_stored(tmp_path, packing, readings):
+    with h5py.File(path := tmp_path / "rig.h5", "w") as file:
+        file["level"] = np.array([1, 51, 255], "u1")
+        file["level"].attrs.update({"_FillValue": 255, "rate": 100} | packing)
+    assert_read(path, t_ns=T_NS[:3], data=readings)
+
+
+def test_dates_that_no_stamp_can_hold_are_refused(tmp_path):
+    days = np.arange("2531-05-01", "2531-05-09", dtype="M8[D]")
+    np.save(tmp_path / "rig.npy", np.rec.fromarrays([days, DATA[:8, 0]], names="time,flow"))
+    with pytest.raises(UserError, match="2531-05-01"):
+        read(tmp_path / "rig.npy")
+
+
 def test_tdms_waveforms_and_time_channels(tmp_path):
     waveform = {"wf_increment": 0.01, "wf_start_time": np.datetime64(EPOCH_NS // 1000, "us"), "unit_string": "V"}
     with nptdms.TdmsWriter(path := tmp_path / "rig.tdms") as writer:

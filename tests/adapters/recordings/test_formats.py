@@ -41,6 +41,8 @@ def test_npz_is_exact(tmp_path, arrange):
         (np.arange(3) / 100, np.zeros(3), "--time-unit s"),
         (np.arange(3, dtype=np.float32), np.zeros(3), "float32"),
         (np.array([0, np.nan, 2]), np.zeros(3), "not finite"),
+        (np.array(["2031-05-04", "NaT", "2031-05-06"], "M8[s]"), np.zeros(3), "NaT"),
+        (np.array(["2531-05-04", "2531-05-05", "2531-05-06"], "M8[s]"), np.zeros(3), "2531-05-04"),
     ],
 )
 def test_npz_that_would_be_misread_is_refused(tmp_path, t_ns, data, message):
