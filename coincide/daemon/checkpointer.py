@@ -31,6 +31,7 @@ class CheckpointsStatus(Struct):
 class Checkpointer:
     def __init__(self, folder: StateFolder) -> None:
         self._folder = folder
+        self._model: Path | None = None
         self._origin: str | None = None
         self._one_at_a_time = asyncio.Lock()
         self._thread = ThreadPoolExecutor(1, "checkpoint")  # one, so a cancelled save cannot race the next
@@ -42,6 +43,7 @@ class Checkpointer:
         The state remembers the model that it grew from, so the same command line both starts and resumes a daemon,
         and a different model is neither ignored nor allowed to replace what was learned.
         """
+        self._model = model
         saved = self._folder.load()
         self._origin = saved.origin if saved else None
         if model is None:
@@ -55,6 +57,13 @@ class Checkpointer:
             )
         self._origin = origin
         return saved or read_checkpoint(model)
+
+    def latest(self) -> Checkpoint | None:
+        """For a running daemon to fall back on. Once a state is saved, the model's file may change or go."""
+        saved = self._folder.load()
+        if saved is None and self._model:
+            return read_checkpoint(self._model)
+        return saved
 
     async def save(self, state: Callable[[], Awaitable[Checkpoint]]) -> Path:
         """Saves the state as it is once earlier saves are done. Raises UserError if the disk refuses."""

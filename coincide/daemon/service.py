@@ -124,7 +124,7 @@ class Service:
         rig = config.notify.rig or f"{invocation.config_path.stem} on {socket.gethostname()}"
         self._notices = Notices(destinations_of(config.notify), rig, self._desk.alarms, unix_ns)
         self._serving = Serving(config, core, self._run, self._desk.hear)
-        self._analyst = Analyst(core, partial(checkpointer.load, invocation.model), self._deliver, self._desk.values)
+        self._analyst = Analyst(core, checkpointer.latest, self._deliver, self._desk.values)
         self._trend_points = TrendPoints(core)
         self._supervisor = Supervisor(config, self._analyst, self._give_way)
         self._learning: asyncio.Task[None] | None = None

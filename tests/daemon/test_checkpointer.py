@@ -31,6 +31,19 @@ async def test_the_same_model_resumes_and_another_is_refused(folder, tmp_path):
         Checkpointer(folder).load(refitted)
 
 
+async def test_the_latest_state_is_found_after_the_model_file_has_changed(folder, tmp_path):
+    fitted = tmp_path / "fitted"
+    write_checkpoint(fitted, state(1))
+    with closing(Checkpointer(folder)) as checkpointer:
+        checkpointer.load(fitted)
+        assert checkpointer.latest().versions.version == 1
+        await checkpointer.save(lambda: asyncio.sleep(0, state(7)))
+        write_checkpoint(fitted, state(2))
+        assert checkpointer.latest().versions.version == 7
+        fitted.unlink()
+        assert checkpointer.latest().versions.version == 7
+
+
 async def test_the_loop_turns_while_the_disk_is_slow(folder, monkeypatch):
     disk_answers, save = threading.Event(), folder.save
     monkeypatch.setattr(folder, "save", lambda tree: disk_answers.wait(60) and save(tree))
