@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from coincide.cli import _options
+from coincide.errors import UserError
 
 if TYPE_CHECKING:
     from coincide.config import RigConfig
@@ -128,7 +129,7 @@ def reset(yes: bool) -> None:
 @click.argument("moment", default="now")
 def name(label: str, moment: str) -> None:
     """Name a moment (by default now), and publish each row's similarity to it."""
-    _order("name", label=label, at=_zoned(moment))
+    _order("name", label=label, at=_stamped(moment))
 
 
 @command.command()
@@ -136,7 +137,7 @@ def name(label: str, moment: str) -> None:
 @click.argument("other", metavar="[MOMENT]", default="now")
 def alike(one: str, other: str) -> None:
     """Mark two moments as alike. The second is now by default."""
-    _order("alike", one=_zoned(one), other=_zoned(other))
+    _order("alike", one=_stamped(one), other=_stamped(other))
 
 
 @command.command()
@@ -144,7 +145,7 @@ def alike(one: str, other: str) -> None:
 @click.argument("other", metavar="[MOMENT]", default="now")
 def unlike(one: str, other: str) -> None:
     """Mark two moments as unlike. The second is now by default."""
-    _order("unlike", one=_zoned(one), other=_zoned(other))
+    _order("unlike", one=_stamped(one), other=_stamped(other))
 
 
 @command.command()
@@ -166,7 +167,7 @@ def value(name: str, number: str, moment: str) -> None:
 
     A bound is written like '<0.5', and several channels like '31.4, 7'. A second value for one t_ns replaces the first.
     """
-    _order("value", name=name, value=number, at=_zoned(moment, name))
+    _order("value", name=name, value=number, at=_stamped(moment, name))
 
 
 @command.command()
@@ -190,7 +191,6 @@ def unvalue(name: str, t_ns: int | None, everything: bool) -> None:
 
 def _order(order: str, **arguments: object) -> None:
     from coincide.adapters.times import with_dates
-    from coincide.errors import UserError
 
     try:
         reply = _ask(order, **arguments, by=_operator())
@@ -207,21 +207,21 @@ def _operator() -> str | None:
     return None
 
 
-def _zoned(moment: str, sensor: str = "") -> str:
-    """A date without a zone becomes the stamp that it would be in that sensor's file or message."""
-    from coincide.adapters import moments
-    from coincide.errors import UserError
+def _stamped(moment: str, name: str = "") -> str:
+    """A date becomes the stamp that it would be in the named sensor's file or message. Other moments stay."""
+    from coincide.adapters import moments, operator_times
 
-    if not moments.lacks_zone(moment) or moment.isdigit():
+    if not operator_times.is_date(moment):
         return moment
-    sensors = _config().sensors
-    own_zone = sensors[sensor].time_zone if sensor in sensors else None
-    zones = {own_zone} if own_zone else {each.time_zone for each in sensors.values() if each.time_zone}
-    if len(zones) > 1:
-        raise UserError(f"{moment!r} has no zone, and the sensors have several. End it with Z or an offset.")
-    zone = next(iter(zones), "UTC")
-    click.echo(f"{moment} has no zone, and is taken as {zone}.", err=True)
-    return str(moments.stamp_of(moment, zone))
+    config = _config()
+    own = config.sensors.get(name)
+    zone = (own.time_zone if own else None) or config.time_zone
+    order = (own.date_order if own else None) or config.date_order
+    if moments.lacks_zone(moment):
+        if not zone and any(sensor.time_zone for sensor in config.sensors.values()):
+            raise UserError(f"{moment!r} has no zone, and the sensors have several. End it with Z or an offset.")
+        click.echo(f"{moment} has no zone, and is taken as {zone or 'UTC'}.", err=True)
+    return str(moments.stamp_of(moment, zone, order))
 
 
 def _ask(order: str, **arguments: object) -> dict[str, Any]:

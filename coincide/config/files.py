@@ -29,7 +29,7 @@ class FileSettings(Settings):
     decimal: Literal[".", ","] | None = None
     """A table's decimal mark, for numbers like `1,234` that can be read both ways."""
     date_order: Literal["dmy", "mdy", "ymd"] | None = None
-    """The order of day, month and year, for dates like `01/02/2024` that can be read both ways."""
+    """The order of day, month and year, for dates like `01/02/2024` in files, messages and `ctl`."""
     time_zone: Annotated[str, AfterValidator(_known_zone)] | None = None
     """The zone of dates that state none, in files, messages and `ctl`: `Europe/Berlin` or `+01:00`. Default: UTC."""
     tag_column: NameOrNumber | None = None

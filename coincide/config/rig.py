@@ -70,6 +70,12 @@ class RigConfig(Settings):
         zones = {sensor.time_zone for sensor in self.sensors.values() if sensor.time_zone}
         return zones.pop() if len(zones) == 1 else None
 
+    @property
+    def date_order(self) -> str | None:
+        """The sensors' own, if they name just one."""
+        orders = {sensor.date_order for sensor in self.sensors.values() if sensor.date_order}
+        return orders.pop() if len(orders) == 1 else None
+
     def tower_settings(self, tower: str) -> TowerSettings:
         """Those of the tower's own sensor. A bundle has the default ones."""
         return self.sensors.get(tower) or TowerSettings()

@@ -14,10 +14,10 @@ from coincide.adapters import moments
 from coincide.adapters.journal import database
 from coincide.adapters.journal.history import MIN_DATED_NS, with_actions
 from coincide.adapters.journal.journal import Journal, Span
+from coincide.adapters.operator_times import is_date, parse_moment
 from coincide.adapters.results import FORMULA_STARTS, replacing
 from coincide.config import RigConfig
 from coincide.config.text import suggestion
-from coincide.daemon.commands import parse_moment
 from coincide.errors import UserError
 from coincide.fusion.alignment import durations
 from coincide.fusion.values import NS_PER_S, Tree
@@ -112,8 +112,9 @@ class History:
         now_ns = time.time_ns() if latest_ns >= MIN_DATED_NS else latest_ns
 
         def stamp(text: str) -> int:
-            is_local = moments.lacks_zone(text) and not text.isdigit()
-            return moments.stamp_of(text, self._zone) if is_local else parse_moment(text, now_ns)
+            if is_date(text):
+                return moments.stamp_of(text, self._zone, self._config.date_order)
+            return parse_moment(text, now_ns)
 
         span = Span(*(stamp(text) if text else end for text, end in zip(self._ends, Span(), strict=True)))
         if span.start_ns > span.stop_ns:
@@ -124,11 +125,7 @@ class History:
         journal = self._journal
         span = self._span()
         sensor = self._sensor
-        is_known = not sensor or sensor in self._config.sensors
-        if not (is_known or journal.events(Span(), sensor, 1) or journal.values(Span(), sensor, 1) or self._series()):
-            raise UserError(
-                f"--sensor {sensor}: there is no such sensor. {suggestion(sensor or '', self._config.sensors)}"
-            )
+        self._check_sensor()
         match kind:
             case "episodes":
                 return with_actions(journal, journal.episodes(span, sensor), time.time_ns())
@@ -140,6 +137,14 @@ class History:
                 values = journal.values(span, sensor)
                 return [{key: getattr(value, key) for key in _COLUMNS[kind]} for value in values]
         return self._trends().to_dicts()
+
+    def _check_sensor(self) -> None:
+        """One that has left the config may still be in the journal."""
+        sensor = self._sensor
+        if not sensor or sensor in self._config.sensors or self._series():
+            return
+        if not (self._journal.events(Span(), sensor, 1) or self._journal.values(Span(), sensor, 1)):
+            raise UserError(f"--sensor {sensor}: there is no such sensor. {suggestion(sensor, self._config.sensors)}")
 
     def _frame(self, kind: str) -> pl.DataFrame:
         rows = self._rows(kind)
@@ -155,6 +160,7 @@ class History:
 
     def _trends(self) -> pl.DataFrame:
         """A row for each point of each series."""
+        self._check_sensor()
         names = self._series()
         if len(names) * self._points > MAX_TREND_ROWS:
             raise UserError(f"{len(names):,} trends of {self._points:,} points are too many. Use --sensor or --points.")

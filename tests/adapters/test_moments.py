@@ -11,9 +11,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from coincide.adapters import moments
+from coincide.adapters.operator_times import parse_moment
 from coincide.adapters.recordings.tables import dates
 from coincide.cli import main
-from coincide.daemon.commands import parse_moment
 from coincide.errors import UserError
 from tests.adapters.recordings.files import EPOCH_NS, read
 from tests.adapters.wire.rig import decoded
@@ -64,6 +64,15 @@ def test_files_messages_and_commands_agree(tmp_path, monkeypatch, caplog, text, 
     )
     assert stamps == (EPOCH_NS + 1,) * 3
     assert ("taken as UTC" in said) == ("taken as UTC" in caplog.text) == (zone is None)
+
+
+@pytest.mark.parametrize("text", ["01/02/2024 10:00", "01.02.2024 10:00", "01/02/2024 10:00Z"])
+def test_a_command_reads_a_date_in_the_order_of_the_sensors(tmp_path, text):
+    (tmp_path / "rig.toml").write_text('sensors.flow.date_order = "mdy"\nsensors.lab.role = "reference"')
+    with mock.patch("coincide.daemon.control.ask", return_value={"message": ""}) as ask:
+        result = CliRunner().invoke(main, ["ctl", str(tmp_path / "rig.toml"), "value", "lab", "5", text])
+    assert result.exit_code == 0, result.output
+    assert parse_moment(ask.call_args.kwargs["at"], None) == moments.stamp_of("2024-01-02T10:00Z")
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ import stat
 
 import pytest
 
-from coincide.daemon.commands import parse_moment
+from coincide.adapters.operator_times import parse_moment
 from coincide.daemon.control import ADDRESS_FILE, HOST, MAX_REQUEST_BYTES, MAX_UNHEARD_CONNECTIONS, ask, control_server
 from coincide.errors import UserError
 

@@ -42,6 +42,7 @@ def test_the_table_is_in_the_rigs_zone_and_shows_who_did_what(history):
     [
         ([], [1, 2]),
         (["--from", "2030-03-18"], [2]),
+        (["--to", "03.04.2030", "--set", "sensors.flow.date_order=mdy"], []),
         (["--to", "2030-03-17 18:46:39"], []),
         (["--to", "2030-03-17T17:46:41Z"], [1]),
         (["--from", at(7000), "--sensor", "flow"], [1]),
@@ -86,6 +87,7 @@ def test_a_backup_is_a_whole_journal(history, tmp_path):
     ("words", "remedy"),
     [
         (["--sensor", "flwo"], "flow"),
+        (["--sensor", "flwo", "--trends", "--out", "out.csv"], "flow"),
         (["--from", "yesterday"], "is no moment"),
         (["--from", "now", "--to", "now-1d"], "Swap them"),
         (["--out", "out.xls"], ".csv or .parquet"),

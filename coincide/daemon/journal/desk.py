@@ -7,9 +7,9 @@ from msgspec import to_builtins
 
 from coincide.adapters.journal.journal import Span
 from coincide.adapters.journal.records import Action, AnnunciatorState, EpisodeRecord, EventRecord
+from coincide.adapters.operator_times import parse_duration
 from coincide.config import RigConfig
 from coincide.config.text import suggestion
-from coincide.daemon.commands import parse_duration
 from coincide.daemon.journal.alarms import Alarms, Unsettled
 from coincide.daemon.journal.keeper import Keeper
 from coincide.daemon.journal.values import ValueKeeper
