@@ -1,10 +1,16 @@
 """Options that many subcommands take."""
 
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
 
 import click
 
+FILE = click.Path(dir_okay=False, path_type=Path)
+EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+FOLDER = click.Path(file_okay=False, path_type=Path)
+
+config_path = click.argument("config_path", metavar="CONFIG", type=FILE)
 overrides = click.option(
     "--set", "overrides", multiple=True, metavar="KEY=VALUE", help="Set any config key, as in align.tolerance_s=0.01."
 )

@@ -20,12 +20,10 @@ time_unit = click.option("--time-unit", metavar="UNIT", help="The time column's 
 time_zone = click.option(
     "--time-zone", metavar="ZONE", help="The zone of dates that state none, like Europe/Berlin or +01:00."
 )
-output = click.option(
-    "--out", type=click.Path(dir_okay=False, path_type=Path), help="Write the rows to this .npz, .csv or .parquet file."
-)
+output = click.option("--out", type=_options.FILE, help="Write the rows to this .npz, .csv or .parquet file.")
 summary = click.option(
     "--summary",
-    type=click.Path(dir_okay=False, path_type=Path),
+    type=_options.FILE,
     help="Write the final status, with all events, to this JSON file.",
 )
 

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 @click.group()
-@click.argument("config_path", metavar="CONFIG", type=click.Path(dir_okay=False, path_type=Path))
+@_options.config_path
 @click.option("--by", metavar="NAME", help="Who the journal says did it. Default: your login.")
 @_options.overrides
 def command(config_path: Path, by: str | None, overrides: tuple[str, ...]) -> None:

@@ -2,15 +2,12 @@ from pathlib import Path
 
 import click
 
+from coincide.cli import _options
+
 
 @click.command("export")
 @click.argument("model", type=click.Path(path_type=Path))
-@click.option(
-    "--out",
-    type=click.Path(file_okay=False, path_type=Path),
-    required=True,
-    help="The folder for the SENSOR.onnx files.",
-)
+@click.option("--out", type=_options.FOLDER, required=True, help="The folder for the SENSOR.onnx files.")
 def command(model: Path, out: Path) -> None:
     """Write each sensor's tower as ONNX, scaling included.
 

@@ -16,7 +16,7 @@ _DOUBTFUL_AUC = 0.7
 
 @click.command("fit")
 @_recordings.recording_options
-@click.option("--out", type=click.Path(dir_okay=False, path_type=Path), required=True, help="The checkpoint to write.")
+@click.option("--out", type=_options.FILE, required=True, help="The checkpoint to write.")
 @_options.seed
 def command(open_recording: Callable[[], "Recording"], out: Path, seed: int) -> None:
     """Train a model on whole recordings, for `run --model` or `replay --model`.

@@ -5,16 +5,14 @@ from pathlib import Path
 
 import click
 
-from coincide.cli import _recordings, _replays
+from coincide.cli import _options, _recordings, _replays
 from coincide.errors import UserError
 from coincide.offline.options import ReadingOptions, ReplayOptions
 
 
 @click.command("fleet")
 @click.argument("folder", type=click.Path(path_type=Path))
-@click.option(
-    "--out", required=True, type=click.Path(file_okay=False, path_type=Path), help="Write the results to this folder."
-)
+@click.option("--out", required=True, type=_options.FOLDER, help="Write the results to this folder.")
 @click.option("--workers", type=click.IntRange(1), help="How many rigs to replay at once here. Default: one a core.")
 @click.option("--scheduler", metavar="ADDRESS", help="Replay on this Dask cluster, such as tls://head:8786.")
 @click.option(

@@ -4,11 +4,9 @@ import click
 
 from coincide.cli import _options
 
-_FILE = click.Path(dir_okay=False, path_type=Path)
-
 
 @click.command()
-@click.argument("config_path", metavar="CONFIG", type=_FILE)
+@_options.config_path
 @click.option("--from", "start", metavar="MOMENT", help="Begin here, as in now-7d or 2031-05-04.")
 @click.option("--to", "stop", metavar="MOMENT", help="End here.")
 @click.option("--sensor", help="Only what concerns this sensor.")
@@ -20,8 +18,8 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
     "--points", type=click.IntRange(1, 10**6), default=1000, show_default=True, help="The most points of each trend."
 )
 @click.option("--json", "as_json", is_flag=True, help="Print every list as JSON, and the trends if they are asked for.")
-@click.option("--out", type=_FILE, help="Write the list to a .csv or .parquet file.")
-@click.option("--backup", type=_FILE, help="Copy the whole journal to this new file, and do nothing else.")
+@click.option("--out", type=_options.FILE, help="Write the list to a .csv or .parquet file.")
+@click.option("--backup", type=_options.FILE, help="Copy the whole journal to this new file, and do nothing else.")
 @_options.overrides
 def command(
     config_path: Path,

@@ -7,8 +7,8 @@ from coincide.errors import UserError
 
 
 @click.command()
-@click.argument("config_path", metavar="CONFIG", type=click.Path(dir_okay=False, path_type=Path))
-@click.option("--out", type=click.Path(file_okay=False, path_type=Path), help="The folder. Default: record.folder.")
+@_options.config_path
+@click.option("--out", type=_options.FOLDER, help="The folder. Default: record.folder.")
 @click.option("--seconds", type=click.FloatRange(0, min_open=True), help="Stop after this long. Default: at Ctrl-C.")
 @_options.overrides
 def command(config_path: Path, out: Path | None, seconds: float | None, overrides: tuple[str, ...]) -> None:

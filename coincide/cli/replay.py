@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from coincide.cli import _recordings, _replays
+from coincide.cli import _options, _recordings, _replays
 from coincide.offline.options import Destinations, ReplayOptions
 from coincide.text import printable
 from coincide.threads import training_threads
@@ -18,22 +18,16 @@ if TYPE_CHECKING:
 @_recordings.recording_options
 @_recordings.output
 @_recordings.summary
-@click.option(
-    "--report", type=click.Path(dir_okay=False, path_type=Path), help="Write a report with pictures to this HTML file."
-)
+@click.option("--report", type=_options.FILE, help="Write a report with pictures to this HTML file.")
 @click.option(
     "--episodes",
-    type=click.Path(dir_okay=False, path_type=Path),
+    type=_options.FILE,
     help="Write a row for each alarm, with its sensor, size, start and end: .csv, .parquet or .npz.",
 )
-@click.option(
-    "--save",
-    type=click.Path(dir_okay=False, path_type=Path),
-    help="Write a checkpoint, calibration included, for --model.",
-)
+@click.option("--save", type=_options.FILE, help="Write a checkpoint, calibration included, for --model.")
 @click.option(
     "--residuals",
-    type=click.Path(dir_okay=False, path_type=Path),
+    type=_options.FILE,
     help="Write each sensor less what the others predict to this .npz file. OUT.csv gives OUT-NAME.csv for each.",
 )
 @_replays.replay_options

@@ -7,10 +7,10 @@ from coincide.errors import UserError
 
 
 @click.command()
-@click.argument("config_path", metavar="CONFIG", type=click.Path(dir_okay=False, path_type=Path))
+@_options.config_path
 @click.option(
     "--model",
-    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    type=_options.EXISTING_FILE,
     help="Start from this checkpoint or fitted model. Later starts resume from state_dir.",
 )
 @click.option("--frozen", is_flag=True, help="Serve without learning.")

@@ -4,23 +4,25 @@ from typing import TYPE_CHECKING
 
 import click
 
-from coincide.cli import _recordings
+from coincide.cli import _options, _recordings
 
 if TYPE_CHECKING:
     from coincide.adapters.recordings import Recording
-
-_FILE = click.Path(dir_okay=False, path_type=Path)
 
 
 @click.command("sync")
 @_recordings.recording_options
 @click.option(
     "--out",
-    type=_FILE,
+    type=_options.FILE,
     help="Write the re-timed recording to this .npz file. OUT.csv or OUT.parquet gives OUT-NAME.csv for each sensor.",
 )
-@click.option("--summary", type=_FILE, help="Write offsets, drifts and steps, with their errors, to this JSON file.")
-@click.option("--report", type=_FILE, help="Draw the match, and the signals before and after, in this HTML file.")
+@click.option(
+    "--summary", type=_options.FILE, help="Write offsets, drifts and steps, with their errors, to this JSON file."
+)
+@click.option(
+    "--report", type=_options.FILE, help="Draw the match, and the signals before and after, in this HTML file."
+)
 def command(
     open_recording: Callable[[], "Recording"], out: Path | None, summary: Path | None, report: Path | None
 ) -> None:
