@@ -1,1 +1,1 @@
-"""The outside world: wire formats, recordings, checkpoints and simulated rigs."""
+"""The outside world: wire formats, live protocols, recordings, checkpoints and the journal."""

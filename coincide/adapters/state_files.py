@@ -58,7 +58,7 @@ class Format(Generic[State]):
 
     def read(self, path: Path) -> State:
         document, arrays = self._read_tensors(path)
-        name = document.get("format", "checkpoint")
+        name = document.get("format", "checkpoint")  # The earliest checkpoints do not name their format.
         if name != self.name:
             raise UserError(f"{path} holds a {name}, and not a {self.name}. {self.remedy}")
         if document["version"] > self.version:

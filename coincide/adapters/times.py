@@ -3,7 +3,7 @@
 import re
 from bisect import bisect_right
 from collections.abc import Sequence
-from datetime import UTC, datetime, timedelta, timezone
+from datetime import UTC, datetime, timedelta, timezone, tzinfo
 
 from coincide.fusion.values import NS_PER_S
 
@@ -15,12 +15,13 @@ IN_UTC: UtcOffsets = [(0, 0)]
 STAMP = re.compile(r"t_ns = (-?\d+)")
 """How the core's messages give a moment, since that is how `ctl` takes one."""
 
-_YEAR_2000_NS = 946_684_800 * NS_PER_S
+MIN_DATED_NS = 473_000_000 * NS_PER_S
+"""A clock that is past 1985 is taken to be Unix time."""
 
 
 def moment(t_ns: int, utc_offsets: UtcOffsets = ()) -> str:
     """A date if the clock looks like Unix time, else seconds. Without offsets the date names no zone."""
-    if t_ns < _YEAR_2000_NS // 2:
+    if t_ns < MIN_DATED_NS:
         return f"{t_ns / NS_PER_S:.3f} s"
     date = datetime.fromtimestamp(t_ns / NS_PER_S, UTC)
     if not utc_offsets:
@@ -29,6 +30,13 @@ def moment(t_ns: int, utc_offsets: UtcOffsets = ()) -> str:
     _, offset_ns = utc_offsets[max(begun - 1, 0)]
     zone = timezone(timedelta(seconds=offset_ns / NS_PER_S))
     return date.astimezone(zone).isoformat(" ", "milliseconds")
+
+
+def to_the_second(t_ns: int, zone: tzinfo | None = UTC) -> str:
+    """Briefer than `moment`, and with the zone's name, for lists and notices."""
+    if t_ns < MIN_DATED_NS:
+        return f"{t_ns / NS_PER_S:,.1f} s"
+    return f"{datetime.fromtimestamp(t_ns // NS_PER_S, zone):%Y-%m-%d %H:%M:%S %Z}"
 
 
 def with_dates(text: str) -> str:

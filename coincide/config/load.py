@@ -46,7 +46,10 @@ class Draft:
         sensors = self._table.get("sensors")
         return {k: v for k, v in sensors.items() if isinstance(v, dict)} if isinstance(sensors, dict) else {}
 
-    def override(self, overrides: Iterable[str]) -> None:
+    def override(self, overrides: Iterable[str], every_sensor: Mapping[str, object] | None = None) -> None:
+        """Applies the command line: the settings that flags give to every sensor, and then each `--set KEY=VALUE`."""
+        for key, setting in (every_sensor or {}).items():
+            self.set(("sensors", EVERY_SENSOR, key), setting, "the command line")
         for override in overrides:
             key, equals, text = override.partition("=")
             keys = tuple(part.strip() for part in key.split("."))

@@ -113,6 +113,11 @@ class LinkSettings(LoginSettings):
         return self
 
     @property
+    def endpoint(self) -> str:
+        """Whichever of `connect` and `bind` is set. Empty for a sensor that is not received live."""
+        return self.connect or self.bind or ""
+
+    @property
     def protocol(self) -> str:
         return protocol_of(self.connect or "")
 

@@ -3,9 +3,9 @@
 import logging
 from collections.abc import Mapping
 
+from coincide.adapters.live.namespace_pins import NamespacePins
 from coincide.adapters.live.source import LiveSource
 from coincide.adapters.live.threaded import ThreadedSource
-from coincide.adapters.live.ties import Ties
 from coincide.adapters.live.zeromq import Network, link_for
 from coincide.adapters.wire.arrays import numeric_dtype
 from coincide.adapters.wire.flow_control import MAX_BYTES, FlowControl
@@ -30,9 +30,8 @@ def sensors_by_endpoint(config: RigConfig) -> dict[str, list[str]]:
             numeric_dtype(sensor.dtype or "float32")
         except Rejected as error:
             raise UserError(f"sensors.{name}.dtype = {sensor.dtype!r} is no NumPy number type, as int16 is") from error
-        endpoint = sensor.connect or sensor.bind
-        if endpoint:
-            groups.setdefault(endpoint, []).append(name)
+        if sensor.endpoint:
+            groups.setdefault(sensor.endpoint, []).append(name)
         elif sensor.role == "input":
             raise UserError(f'sensors.{name} has no endpoint. Add connect = "tcp://127.0.0.1:5601", or bind')
     for endpoint, names in groups.items():
@@ -57,18 +56,18 @@ class InputEndpoint:
         reception: Mapping[str, Reception],
         network: Network,
         queue_bytes: int,
-        ties: Ties,
+        pins: NamespacePins,
     ) -> None:
         sensors = {name: config.sensors[name] for name in names}
         first = config.sensors[names[0]]
-        self.address = first.connect or first.bind or ""
+        self.address = first.endpoint
         self.sensors = ",".join(names)
         self.router = TopicRouter(names, config, reception)
-        self.pace = FlowControl()
+        self.flow = FlowControl()
         self.source: LiveSource = (
             link_for(sensors, self.router, network, queue_bytes)
             if first.protocol == ZEROMQ
-            else ThreadedSource(sensors, config.security, network.selector, queue_bytes, ties)
+            else ThreadedSource(sensors, config.security, network.selector, queue_bytes, pins)
         )
         # A reference's stamps may be hours apart, which says nothing of the pace of the inputs beside it.
         self._pacers = sensors.keys() & config.inputs.keys() or sensors.keys()
@@ -77,19 +76,19 @@ class InputEndpoint:
     def take(self, most_bytes: int) -> list[Message]:
         """This drain's messages."""
         source = self.source
-        pace = self.pace
-        messages = source.receive(pace.quota, most_bytes)
-        held_back = len(messages) == pace.quota < pace.capacity
-        pace.set_full(source.pending and source.has_more() and not held_back)
-        return self._shed(messages) if pace.full and pace.overloaded and not source.sheds_itself else messages
+        flow = self.flow
+        messages = source.receive(flow.quota, most_bytes)
+        held_back = len(messages) == flow.quota < flow.capacity
+        flow.set_full(source.pending and source.has_more() and not held_back)
+        return self._shed(messages) if flow.full and flow.overloaded and not source.sheds_itself else messages
 
     def account(self, messages: list[Message], blocks: list[tuple[str, Block]]) -> None:
-        self.pace.message_bytes = self.source.message_bytes
+        self.flow.message_bytes = self.source.message_bytes
         for name, block in [each for each in blocks if each[0] in self._pacers][-1:]:
-            self.pace.advance(name, int(block.t_ns[-1]), len(messages))
+            self.flow.advance(name, int(block.t_ns[-1]), len(messages))
 
     def tend(self, elapsed_s: float, worked_s: float) -> None:
-        self.pace.pass_time(elapsed_s, worked_s)
+        self.flow.pass_time(elapsed_s, worked_s)
         self.source.tend(elapsed_s)
         for name, decoder in self.router.decoders.items():
             rejected = decoder.reception.rejected.total()
@@ -99,7 +98,7 @@ class InputEndpoint:
                 log.warning("Rejected %d messages of %s: %s", news, name, decoder.reception.last_problem)
 
     def status(self) -> Tree:
-        return {"sensors": list(self.router.decoders), **self.source.status(), "overloaded": self.pace.overloaded}
+        return {"sensors": list(self.router.decoders), **self.source.status(), "overloaded": self.flow.overloaded}
 
     def _shed(self, messages: list[Message]) -> list[Message]:
         """Reads further ahead, and keeps only the newest. Discarding costs far less than serving."""

@@ -14,7 +14,7 @@ from typing import Protocol
 from coincide.adapters.capture.recorder import Arrival, Recorder
 from coincide.adapters.event_loop import WakingSelector
 from coincide.adapters.live.clock import HOST
-from coincide.adapters.live.ties import Ties
+from coincide.adapters.live.namespace_pins import NamespacePins
 from coincide.adapters.live.zeromq import Network
 from coincide.adapters.wire.flow_control import FIRST_BYTES, LONG_DRAIN_S, refit, share_out
 from coincide.adapters.wire.security import CurveAuthenticator
@@ -63,11 +63,11 @@ class InputPoller:
         self._selector = WakingSelector(self._on_readable)
         self._authenticator = CurveAuthenticator(context, config.security)
         network = Network(context, self._authenticator, self._selector)
-        ties = Ties.of(config, saves=owns_state)
+        pins = NamespacePins.of(config, saves=owns_state)
         self._endpoints = [
-            InputEndpoint(names, config, timeline.reception, network, queue_bytes, ties) for names in groups.values()
+            InputEndpoint(names, config, timeline.reception, network, queue_bytes, pins) for names in groups.values()
         ]
-        self._paces = [endpoint.pace for endpoint in self._endpoints]
+        self._flows = [endpoint.flow for endpoint in self._endpoints]
         self._recorder: Recorder | None = None
         self._next_drain: asyncio.Handle | None = None
         self._timer: asyncio.TimerHandle | None = None
@@ -174,11 +174,11 @@ class InputPoller:
     def _plan_next(self, delay_s: float) -> None:
         backlog = False
         for endpoint in self._endpoints:
-            endpoint.pace.behind = endpoint.source.pending
+            endpoint.flow.behind = endpoint.source.pending
             backlog |= endpoint.source.pending
         if not backlog:
             self._drain_bytes = min(self._drain_bytes, FIRST_BYTES)
-        share_out(self._paces, self._drain_bytes)
+        share_out(self._flows, self._drain_bytes)
         if backlog and self._timer and self._next_drain is None:
             self._next_drain = self._loop.call_later(delay_s, self._work_off_backlog)
 

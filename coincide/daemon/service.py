@@ -38,10 +38,10 @@ from coincide.daemon.http import web_server
 from coincide.daemon.journal.desk import ORDERS, Desk
 from coincide.daemon.journal.keeper import Keeper
 from coincide.daemon.journal.notices import Notices, destinations_of
-from coincide.daemon.journal.trend_points import TrendPoints
 from coincide.daemon.page.operating import operator_routes
 from coincide.daemon.serving import Serving
 from coincide.daemon.supervisor import Supervisor
+from coincide.daemon.trend_points import TrendPoints
 from coincide.errors import UserError
 from coincide.fusion.analysis.readouts.status import Entry
 from coincide.fusion.core import Core

@@ -67,10 +67,10 @@ class _Lost(Exception):
 
 
 class Supervisor:
-    def __init__(self, config: RigConfig, core: Actor, give_way: Callable[[], Awaitable[None]]) -> None:
-        """The core gets the learner's replies only once `give_way` has returned."""
+    def __init__(self, config: RigConfig, analyst: Actor, give_way: Callable[[], Awaitable[None]]) -> None:
+        """The analyst gets the learner's replies only once `give_way` has returned."""
         self._config = config
-        self._core = core
+        self._analyst = analyst
         self._give_way = give_way
         self._learner: LearnerProcess | None = None
         self._report: TurnReport | None = None
@@ -147,7 +147,7 @@ class Supervisor:
                 if report.replies:
                     await self._give_way()
                 for reply in report.replies:
-                    await self._core.receive(reply)
+                    await self._analyst.receive(reply)
                 report = await self._exchange(learner, await self._next_requests(report.is_busy))
         finally:
             self._learner = self._report = None
@@ -160,9 +160,9 @@ class Supervisor:
         had_problem = self._problem is not None
         self._problem = problem
         if problem and not had_problem:
-            await self._core.receive(Notice(EventKind.LEARNER_LOST, f"{problem} The last model goes on serving."))
+            await self._analyst.receive(Notice(EventKind.LEARNER_LOST, f"{problem} The last model goes on serving."))
         elif had_problem and not problem:
-            await self._core.receive(Notice(EventKind.LEARNER_BACK, "A new learner goes on from the last model."))
+            await self._analyst.receive(Notice(EventKind.LEARNER_BACK, "A new learner goes on from the last model."))
 
     async def _next_requests(self, is_busy: bool) -> list[Request]:
         """Those of one turn, which pass the queue's limit by one request at most."""
@@ -174,7 +174,7 @@ class Supervisor:
                     await self._has_queued.wait()
         if self._owes_sync and not self._sync:
             with suppress(UserError):  # The Analyzer has failed, and its successor is asked in the next turn.
-                self._sync.extend(await self._core.state_sync())
+                self._sync.extend(await self._analyst.state_sync())
                 self._owes_sync = False
         requests: list[Request] = []
         room_bytes = self._max_bytes

@@ -1,1 +1,1 @@
-"""The machinery of the smaller commands: bench, init, inspect --listen, play and tail."""
+"""The machinery of the smaller commands: bench, history, init, inspect --listen, play and tail."""

@@ -7,17 +7,17 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from fnmatch import fnmatchcase
-from itertools import chain, count, repeat
+from itertools import repeat
 from pathlib import Path
 
 from pydantic import BaseModel
 
 from coincide.adapters.live.offers import Offer
 from coincide.adapters.recordings import open_recording
-from coincide.adapters.recordings.names import sensor_name
+from coincide.adapters.recordings.names import sensor_name, unused
 from coincide.config import RigConfig, SensorConfig
 from coincide.config.live import ZEROMQ, protocol_of
-from coincide.config.load import EVERY_SENSOR, Draft
+from coincide.config.load import Draft
 from coincide.config.rig import MAX_SENSORS
 from coincide.errors import UserError
 from coincide.fusion.alignment.durations import pace
@@ -134,15 +134,11 @@ class FirstConfig:
         endings = [_endings(offer.name) for offer in offers]
         counts = Counter(ending for each in endings for ending in each)
         for offer, each in zip(offers, endings, strict=True):
-            name = self._unused(next((ending for ending in each if counts[ending] == 1), each[-1]))
+            name = unused(next((ending for ending in each if counts[ending] == 1), each[-1]), self.sensors)
             self.sensors[name] = (base or {"connect": endpoint}) | offer.settings
             if offer.settings == {"topic": name} and protocol_of(endpoint) == ZEROMQ:
                 del self.sensors[name]["topic"]  # That is the default.
             self._about[name] = offer.about
-
-    def _unused(self, name: str) -> str:
-        candidates = chain([name], (f"{name[:120]}_{number}" for number in count(len(self.sensors) + 1)))
-        return next(candidate for candidate in candidates if candidate not in self.sensors)
 
     def _split_messages(self, listen_s: float) -> None:
         for name in [name for name, table in self.sensors.items() if protocol_of(table["connect"]) == ZEROMQ]:
@@ -163,9 +159,7 @@ class FirstConfig:
         draft = Draft()
         for name, table in sensors.items():
             draft.set(("sensors", name), dict(table), "the command line")
-        for key, value in self._every_sensor.items():
-            draft.set(("sensors", EVERY_SENSOR, key), value, "the command line")
-        draft.override(self._overrides)
+        draft.override(self._overrides, self._every_sensor)
         return draft.validated()
 
     def _remarks(self, name: str) -> Iterator[str]:

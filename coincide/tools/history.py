@@ -2,7 +2,6 @@
 
 import sqlite3
 import time
-from datetime import datetime
 from pathlib import Path
 from typing import Self
 
@@ -12,10 +11,11 @@ import polars as pl
 
 from coincide.adapters import moments
 from coincide.adapters.journal import database
-from coincide.adapters.journal.history import MIN_DATED_NS, with_actions
+from coincide.adapters.journal.history import with_actions
 from coincide.adapters.journal.journal import Journal, Span
 from coincide.adapters.operator_times import is_date, parse_moment
 from coincide.adapters.results import FORMULA_STARTS, replacing
+from coincide.adapters.times import MIN_DATED_NS, to_the_second
 from coincide.config import RigConfig
 from coincide.config.text import suggestion
 from coincide.errors import UserError
@@ -150,7 +150,7 @@ class History:
         rows = self._rows(kind)
         for row in rows:
             if kind == "episodes":
-                row["actions"] = "\n".join(map(self._deed, row["actions"]))
+                row["actions"] = "\n".join(map(self._action_line, row["actions"]))
             elif kind == "events" and row["value"] is not None:
                 row["value"] = str(row["value"])
         return pl.DataFrame([{key: row[key] for key in _COLUMNS[kind]} for row in rows], _COLUMNS[kind])
@@ -188,9 +188,9 @@ class History:
         unended = "so far" if episode["cleared_ns"] is None else "unknown"
         lasted = unended if episode["end_ns"] is None else durations.span(episode["end_ns"] - episode["start_ns"])
         first = [str(episode["id"]), self._time(episode["start_ns"]), lasted, episode["state"], episode["message"]]
-        return [first, *(["", "", "", "", f"  {self._deed(action)}"] for action in episode["actions"])]
+        return [first, *(["", "", "", "", f"  {self._action_line(action)}"] for action in episode["actions"])]
 
-    def _deed(self, action: Tree) -> str:
+    def _action_line(self, action: Tree) -> str:
         return f"{self._time(action['seen_ns'])}, {action['who']}: {action['command']}. {action['text']}".rstrip()
 
     def _cell(self, key: str, value: object) -> str:
@@ -199,9 +199,7 @@ class History:
         return f"{value:.6g}" if isinstance(value, float) else str("" if value is None else value)
 
     def _time(self, t_ns: int) -> str:
-        if t_ns < MIN_DATED_NS:
-            return f"{t_ns / NS_PER_S:,.1f} s"
-        return f"{datetime.fromtimestamp(t_ns // NS_PER_S, moments.zone_named(self._zone)):%Y-%m-%d %H:%M:%S %Z}"
+        return to_the_second(t_ns, moments.zone_named(self._zone))
 
     def _unreadable(self, error: Exception) -> UserError:
         remedy = "Run this as the daemon's owner."

@@ -87,7 +87,7 @@ async def test_a_killed_or_failed_learner_is_replaced_and_synced(capfd):
         await until(lambda: heard == ["sync"] * 3)
         killed = int(psutil.POSIX)  # Windows does not tell a kill from a failure.
         assert supervisor.status().restarts == {"killed": killed, "failed": 2 - killed, "hung": 0, "unreachable": 0}
-        assert supervisor._core.outages == ["learner-lost", "learner-back"] * 2
+        assert supervisor._analyst.outages == ["learner-lost", "learner-back"] * 2
     assert "MemoryError" in capfd.readouterr().err
 
 

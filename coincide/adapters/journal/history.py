@@ -4,10 +4,7 @@ from msgspec import to_builtins
 
 from coincide.adapters.journal.journal import Journal
 from coincide.adapters.journal.records import EpisodeRecord, Shelf
-from coincide.fusion.values import NS_PER_S, Tree
-
-MIN_DATED_NS = 473_000_000 * NS_PER_S
-"""A clock that is past 1985 is taken to be Unix time."""
+from coincide.fusion.values import Tree
 
 
 def described(episode: EpisodeRecord, shelves: dict[str, Shelf], now_ns: int) -> Tree:

@@ -26,6 +26,11 @@ class AnnunciatorState(Term):
     NORMAL = "normal", "It has cleared, and needs nothing more."
 
 
+def subject_of(episode: Episode) -> str:
+    """What is shelved along with it. Novelty is the whole rig's, whichever sensor shows it most."""
+    return (episode.sensor or RIG) if episode.kind == EventKind.DISAGREES else RIG
+
+
 class EpisodeRecord(Episode, kw_only=True):
     id: int
     seen_ns: int
@@ -37,8 +42,7 @@ class EpisodeRecord(Episode, kw_only=True):
 
     @property
     def subject(self) -> str:
-        """What is shelved along with it. Novelty is the whole rig's, whichever sensor shows it most."""
-        return (self.sensor or RIG) if self.kind == EventKind.DISAGREES else RIG
+        return subject_of(self)
 
     def state(self, shelves: "dict[str, Shelf]", now_ns: int) -> AnnunciatorState:
         if self.has_lapsed:

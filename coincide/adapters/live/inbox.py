@@ -11,7 +11,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from coincide.adapters.live.ties import Ties
+from coincide.adapters.live.namespace_pins import NamespacePins
 from coincide.adapters.wire import arrays, native
 from coincide.adapters.wire.limits import Message, Rejected
 from coincide.adapters.wire.notices import InputNotice
@@ -37,10 +37,14 @@ class Inbox:
     """Any thread may put; one takes. `wake` is called when it stops being empty."""
 
     def __init__(
-        self, sensors: Mapping[str, SensorConfig], queue_bytes: int, wake: Callable[[], None], ties: Ties | None = None
+        self,
+        sensors: Mapping[str, SensorConfig],
+        queue_bytes: int,
+        wake: Callable[[], None],
+        pins: NamespacePins | None = None,
     ) -> None:
         self.connected = False
-        self.ties = ties or Ties()
+        self.pins = pins or NamespacePins()
         """What the client has learned of its server, and must still know after a restart."""
         self.revisions: dict[str, str] = {}
         """By sensor, what its server gives in place of what was asked for. It is replaced, and never changed."""

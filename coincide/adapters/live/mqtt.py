@@ -66,7 +66,7 @@ class Client:
         host = SparkplugHost(self._tags, inbox)
         markers = {topic: self._marker(topic, inbox) for topic in self._topics}
         takers = self._topics | host.subscriptions
-        own_topics, *others = self._dealt(takers)
+        own_topics, *others = self._topics_by_connection(takers)
         subscribed = asyncio.Barrier(1 + len(others))
 
         def on_message(message: Any) -> None:
@@ -155,11 +155,11 @@ class Client:
 
         return BacklogMarker(topic.encode(), inbox.put, has_stamp, asyncio.get_running_loop().call_later)
 
-    def _dealt(self, takers: Mapping[str, list[str]]) -> list[list[str]]:
+    def _topics_by_connection(self, takers: Mapping[str, list[str]]) -> list[list[str]]:
         """The topics of each connection. A Sparkplug node numbers all of its messages together, so it is not split."""
-        apart = [topic for topic, names in self._topics.items() if all(self._sensors[x].role != "input" for x in names)]
         if self._has_one_connection:
             return [list(takers)]
+        apart = [topic for topic, names in self._topics.items() if all(self._sensors[x].role != "input" for x in names)]
         inputs = [topic for topic in takers if topic not in apart]
         count = 1 if self._crowdings else MAX_INPUT_CONNECTIONS
         groups = [inputs[number::count] for number in range(count)]

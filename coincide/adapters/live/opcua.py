@@ -15,10 +15,10 @@ from typing import Any
 
 from coincide.adapters.live.clock import wall_ns
 from coincide.adapters.live.inbox import Inbox
+from coincide.adapters.live.namespace_pins import NamespacePin
 from coincide.adapters.live.offers import Offer, offer_of_value
 from coincide.adapters.live.opcua_nodes import Namespaces, variables_under
 from coincide.adapters.live.opcua_session import Server, Session, is_good, ua, value_of
-from coincide.adapters.live.ties import Tie
 from coincide.adapters.moments import from_datetime
 from coincide.adapters.wire.limits import Rejected
 from coincide.config.live import NODE_ID
@@ -58,7 +58,7 @@ class Client:
             inbox.connected = True
             while True:
                 await subscription.monitor_missing()
-                inbox.ties.save()
+                inbox.pins.save()
                 await subscription.watch(RETRY_NODES_S)
 
     async def browse(self, topic: str | None, listen_s: float, *, each: bool) -> list[Offer]:
@@ -219,11 +219,11 @@ class Subscription:
     def _node_of(self, item: MonitoredItem, namespaces: Namespaces) -> Any:
         """An index means the URI that it had on first use."""
         present_uri = namespaces.uri_of(item.topic)
-        tied_uri = self._inbox.ties.uri_of(item.name, item.topic)
-        node = namespaces.node_of(item.topic, tied_uri)
-        if present_uri and not tied_uri:
-            self._inbox.ties.add(item.name, Tie(item.topic, present_uri))
-        elif tied_uri != present_uri and not node.is_null():
+        pinned_uri = self._inbox.pins.uri_of(item.name, item.topic)
+        node = namespaces.node_of(item.topic, pinned_uri)
+        if present_uri and not pinned_uri:
+            self._inbox.pins.add(item.name, NamespacePin(item.topic, present_uri))
+        elif pinned_uri != present_uri and not node.is_null():
             moved = f"{self._endpoint} has moved {item.topic} to ns={node.NamespaceIndex}"
             log.warning(
                 "%s, and %s follows it. Its topic is best written %s", moved, item.name, namespaces.text_of(node)
@@ -231,8 +231,8 @@ class Subscription:
         return node
 
     def _problem(self, status: str, item: MonitoredItem) -> str:
-        tied_uri = self._inbox.ties.uri_of(item.name, item.topic)
-        node = f"{item.topic} of {tied_uri}" if tied_uri else item.topic
+        pinned_uri = self._inbox.pins.uri_of(item.name, item.topic)
+        node = f"{item.topic} of {pinned_uri}" if pinned_uri else item.topic
         if status == "BadTooManyMonitoredItems":
             return f"the server monitors no more items, so not {node}. Raise its limit, or take fewer sensors from it"
         return f"the server answers {status} for {node}. `coincide inspect {self._endpoint}` lists its nodes"

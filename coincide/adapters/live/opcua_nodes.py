@@ -25,10 +25,10 @@ class Namespaces:
         index = _parts(text)[0]
         return self._uris[index] if FIRST_MOVABLE_INDEX <= index < len(self._uris) else None
 
-    def node_of(self, text: str, tied_uri: str | None = None) -> Any:
+    def node_of(self, text: str, pinned_uri: str | None = None) -> Any:
         """The node id with its namespace's present index; the null id if the server can have no such node."""
         index, uri, identifier = _parts(text)
-        uri = uri or tied_uri
+        uri = uri or pinned_uri
         if uri and uri not in self._uris:
             return ua.NodeId()
         return _node(identifier, self._uris.index(uri) if uri else index)

@@ -1,7 +1,6 @@
 """Where results go beside ZeroMQ."""
 
 from collections.abc import Iterator
-from importlib import import_module
 from typing import Protocol
 
 from coincide.config.rig import RigConfig
@@ -19,11 +18,15 @@ class Output(Protocol):
 
 
 def open_outputs(config: RigConfig, stamp: Tree) -> Iterator[Output]:
-    """`stamp` holds the fields that every message has."""
+    """`stamp` holds the fields that every message has. A protocol's library is imported only if it is used."""
     if config.output.mqtt.connect:
-        yield import_module(f"{__package__}.mqtt_output").MqttOutput(config.output.mqtt, config.security, stamp)
+        from coincide.adapters.live.mqtt_output import MqttOutput
+
+        yield MqttOutput(config.output.mqtt, config.security, stamp)
     if config.output.lsl:
         if not config.security.allow_insecure:
             remedy = "Accept that with security.allow_insecure = true"
             raise UserError(f"output.lsl: LSL has no keys, so anyone on the network could read the streams. {remedy}")
-        yield import_module(f"{__package__}.lsl_output").LslOutput(config.output.lsl, config.memory.output_bytes, stamp)
+        from coincide.adapters.live.lsl_output import LslOutput
+
+        yield LslOutput(config.output.lsl, config.memory.output_bytes, stamp)

@@ -25,6 +25,7 @@ _SIGNED_BITS = {1: 8, 2: 16, 3: 32, 4: 64}
 _UNSIGNED_BITS = {5: 8, 6: 16, 7: 32, 8: 64}
 _ARRAYS = dict(enumerate(("<i1", "<i2", "<i4", "<i8", "<u1", "<u2", "<u4", "<u8", "<f4", "<f8"), 22))
 _GOOD_QUALITY = 192
+_NO_PROTOBUF = "the payload is cut short, or is not Sparkplug B. Check its sender"
 _LAST_MS = (1 << 62) // 1_000_000
 
 
@@ -158,14 +159,20 @@ def _fields(raw: bytes) -> Iterator[tuple[int, int | bytes]]:
     while at < len(raw):
         key, at = _read_varint(raw, at)
         number, kind = divmod(key, 8)
-        size, at = _read_varint(raw, at) if kind in (_VARINT, _BYTES) else (_FIXED_BYTES.get(kind, len(raw)), at)
         if kind == _VARINT:
-            yield number, size
-        elif at + size <= len(raw):
-            yield number, raw[at : at + size]
-            at += size
+            value, at = _read_varint(raw, at)
+            yield number, value
+            continue
+        if kind == _BYTES:
+            size, at = _read_varint(raw, at)
+        elif kind in _FIXED_BYTES:
+            size = _FIXED_BYTES[kind]
         else:
-            raise Rejected("the payload is cut short, or is not Sparkplug B. Check its sender")
+            raise Rejected(_NO_PROTOBUF)
+        if at + size > len(raw):
+            raise Rejected(_NO_PROTOBUF)
+        yield number, raw[at : at + size]
+        at += size
 
 
 def _read_varint(raw: bytes, at: int) -> tuple[int, int]:
@@ -174,7 +181,7 @@ def _read_varint(raw: bytes, at: int) -> tuple[int, int]:
         value |= (byte & 0x7F) << (7 * index)
         if byte < 0x80:
             return value, at + index + 1
-    raise Rejected("the payload is cut short, or is not Sparkplug B. Check its sender")
+    raise Rejected(_NO_PROTOBUF)
 
 
 def _varint(value: int) -> bytes:

@@ -8,9 +8,9 @@ from contextlib import suppress
 from selectors import EVENT_READ, BaseSelector
 
 from coincide.adapters.live.inbox import MAX_DEPTH, Inbox
+from coincide.adapters.live.namespace_pins import NamespacePins
 from coincide.adapters.live.reconnecting import Reconnecting
 from coincide.adapters.live.source import client_for
-from coincide.adapters.live.ties import Ties
 from coincide.adapters.wire.limits import Message
 from coincide.config.rig import SensorConfig
 from coincide.config.wire import SecuritySettings
@@ -29,15 +29,15 @@ class ThreadedSource:
         security: SecuritySettings,
         selector: BaseSelector,
         queue_bytes: int,
-        ties: Ties,
+        pins: NamespacePins,
     ) -> None:
         self.pending = False
         self.message_bytes = 1
         self._names = list(sensors)
         self._selector = selector
-        self._inbox = Inbox(sensors, queue_bytes, self._wake, ties)
+        self._inbox = Inbox(sensors, queue_bytes, self._wake, pins)
         client = client_for(sensors, security)
-        endpoint = sensors[self._names[0]].connect or ""
+        endpoint = sensors[self._names[0]].endpoint
         self._connection = Reconnecting(endpoint, lambda: client.receive(self._inbox), self._on_failure)
         self._wakeup: tuple[socket.socket, ...] = ()
         self._woken_s = 0.0

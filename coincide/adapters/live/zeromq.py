@@ -27,7 +27,7 @@ def link_for(sensors: dict[str, SensorConfig], router: TopicRouter, network: Net
     name, first = next(iter(sensors.items()))
     plan = LinkPlan(
         place=f"sensors.{name}.{'bind' if first.bind else 'connect'}",
-        endpoint=first.connect or first.bind or "",
+        endpoint=first.endpoint,
         binds=bool(first.bind),
         kind=first.socket_type,
         encrypt=first.encrypt,

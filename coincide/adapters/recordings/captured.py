@@ -5,10 +5,12 @@ from functools import partial
 from pathlib import Path
 
 from coincide.adapters.capture.reader import Capture
-from coincide.adapters.recordings.recording import SLICE_NS, Recording, Result, SegmentReceiver, Slice
+from coincide.adapters.recordings.recording import Recording, SegmentReceiver
 from coincide.adapters.recordings.source import Source
 from coincide.adapters.recordings.stream import Notes
 from coincide.config import RigConfig
+from coincide.fusion.alignment.playback import Result
+from coincide.fusion.alignment.slices import SLICE_NS, Slice
 from coincide.fusion.values import Block
 
 

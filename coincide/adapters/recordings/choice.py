@@ -13,9 +13,10 @@ from coincide.adapters.recordings.parts import parts_named
 from coincide.adapters.recordings.recording import Recording
 from coincide.adapters.recordings.sessions import Sessions, sessions_in
 from coincide.adapters.recordings.source import Part, Source, source_of
+from coincide.adapters.recordings.stream import Stream
 from coincide.adapters.recordings.time_words import is_unix_time
 from coincide.config import SensorConfig
-from coincide.config.load import EVERY_SENSOR, Draft
+from coincide.config.load import Draft
 from coincide.config.rig import MAX_SENSORS
 from coincide.config.text import suggestion
 from coincide.errors import UserError
@@ -42,12 +43,40 @@ def open_recording(
         return Sessions(len(groups), lambda number: open_recording(groups[number], *same, each=each))
     if any(map(is_capture, files)):
         return _open_capture(files, config_path, overrides, sensors, every_sensor or {})
+    return _open_files(files, config_path, overrides, sensors, every_sensor or {}, each=each)
+
+
+def every_stream(
+    path: Path, overrides: Sequence[str], settings: Mapping[str, object]
+) -> Iterator[tuple[str, tuple[str, ...], Source]]:
+    """The name, the channels and the samples of each stream in a file, empty ones too."""
+    if is_capture(path):
+        sources = _open_capture([path], None, overrides, (), settings).sources
+        yield from ((name, (), source) for name, source in sources.items())
+        return
+    draft = Draft()
+    draft.override(overrides, settings)
+    for stream in streams_of(path, _for_opening(draft)):
+        sensor = draft.for_sensor(sensor_name(stream.name))
+        for name, part in groups_of(stream.name, stream, sensor):
+            yield name, part.names if part.channels else stream.channels, source_of(name, [part], sensor)
+
+
+def _open_files(
+    files: Sequence[Path],
+    config_path: Path | None,
+    overrides: Iterable[str],
+    sensors: Iterable[str],
+    every_sensor: Mapping[str, object],
+    *,
+    each: bool,
+) -> Recording:
     draft = Draft(config_path)
     for text in sensors:
         name, _, listed = text.partition("=")
         draft.set(("sensors", name.strip(), "parts"), list(filter(None, map(str.strip, listed.split(",")))), "--sensor")
     listed_sensors = set(draft.sensors)
-    _apply(draft, overrides, every_sensor or {})
+    draft.override(overrides, every_sensor)
     config = draft.validated(partial=True)
     opened = cache(partial(streams_of, settings=_for_opening(draft)))
     streams = [stream for path in files for stream in opened(path)]
@@ -65,11 +94,7 @@ def open_recording(
     empty: list[str] = []
     if each or not chosen.keys() & config.inputs.keys():
         taken = [part for parts in chosen.values() for part in parts]
-        rest = {
-            name: without(part, taken, draft.for_sensor(name)) for name, part in whole_streams(streams, draft).items()
-        }
-        found = each_channel(rest, draft) if each else rest
-        unasked = {name: part for name, part in found.items() if part}
+        unasked = _default_sensors(streams, taken, draft, each=each)
         empty = _without_samples(unasked, draft) if len(unasked) > 1 else []
         chosen = {name: [part] for name, part in unasked.items() if name not in empty} | chosen
     if len(chosen) > MAX_SENSORS:
@@ -80,16 +105,13 @@ def open_recording(
     if not config.sensors:
         raise UserError("Name a recording with samples in it, or a --config whose sensors each have a `file`.")
 
-    answers = [part for name in config.sensors.keys() - config.inputs.keys() for part in chosen[name]]
+    read_out_parts = [part for name in config.sensors.keys() - config.inputs.keys() for part in chosen[name]]
     sources = {}
     settled = {}
     for name, settings in sorted(config.sensors.items()):
         parts = chosen.get(name) or parts_of(name, settings)
         if settings.role == "input":
-            remainders = [without(part, answers, settings) for part in parts]
-            parts = [part for part in remainders if part]
-        if not parts:
-            raise UserError(f"Sensor {name} holds only a reference or label, which is no input. Choose other parts.")
+            parts = _as_input(name, parts, read_out_parts, settings)
         sources[name] = source_of(name, parts, settings)
         # The readers have applied the unit and the source of time, so the core sees plain stamps.
         settled[name] = settings.model_copy(update={"time_source": "stamp", "time_unit": None})
@@ -102,20 +124,20 @@ def open_recording(
     return Recording(config.model_copy(update={"sensors": settled}), sources, paths)
 
 
-def every_stream(
-    path: Path, overrides: Sequence[str], settings: Mapping[str, object]
-) -> Iterator[tuple[str, tuple[str, ...], Source]]:
-    """The name, the channels and the samples of each stream in a file, empty ones too."""
-    if is_capture(path):
-        sources = _open_capture([path], None, overrides, (), settings).sources
-        yield from ((name, (), source) for name, source in sources.items())
-        return
-    draft = Draft()
-    _apply(draft, overrides, settings)
-    for stream in streams_of(path, _for_opening(draft)):
-        sensor = draft.for_sensor(sensor_name(stream.name))
-        for name, part in groups_of(stream.name, stream, sensor):
-            yield name, part.names if part.channels else stream.channels, source_of(name, [part], sensor)
+def _default_sensors(streams: Sequence[Stream], taken: Sequence[Part], draft: Draft, *, each: bool) -> dict[str, Part]:
+    """Those that the files make by themselves, of what no other sensor has `taken`."""
+    wholes = whole_streams(streams, draft)
+    rest = {name: without(part, taken, draft.for_sensor(name)) for name, part in wholes.items()}
+    found = each_channel(rest, draft) if each else rest
+    return {name: part for name, part in found.items() if part}
+
+
+def _as_input(name: str, parts: Sequence[Part], read_out_parts: Sequence[Part], settings: SensorConfig) -> list[Part]:
+    """A reference's or a label's own channels are left out, or its read-out would be given the answer."""
+    remainders = [without(part, read_out_parts, settings) for part in parts]
+    if not any(remainders):
+        raise UserError(f"Sensor {name} holds only a reference or label, which is no input. Choose other parts.")
+    return [part for part in remainders if part]
 
 
 def _without_samples(parts: Mapping[str, Part], draft: Draft) -> list[str]:
@@ -158,14 +180,8 @@ def _open_capture(
             raise UserError(f"--sensor {name}: give the bare name of a recorded sensor. {suggestion(name, recorded)}")
     if kept:
         draft.set(("sensors",), {name: draft.sensors.get(name, recorded[name]) for name in kept}, "--sensor")
-    _apply(draft, overrides, every_sensor)
+    draft.override(overrides, every_sensor)
     return CapturedRecording(draft.validated(), capture, filter(None, (*files, config_path)))
-
-
-def _apply(draft: Draft, overrides: Iterable[str], every_sensor: Mapping[str, object]) -> None:
-    for key, value in every_sensor.items():
-        draft.set(("sensors", EVERY_SENSOR, key), value, "the command line")
-    draft.override(overrides)
 
 
 def _for_opening(draft: Draft) -> SensorConfig:

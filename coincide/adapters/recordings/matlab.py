@@ -9,7 +9,8 @@ import numpy as np
 from scipy.io import matlab
 
 from coincide.adapters.recordings import hdf5
-from coincide.adapters.recordings.stream import Stream, limit_unpacking
+from coincide.adapters.recordings.stream import Stream
+from coincide.adapters.recordings.unpacking import limit_unpacking
 from coincide.adapters.recordings.variables import Variable, streams_of_variables
 from coincide.config import SensorConfig
 from coincide.errors import UserError

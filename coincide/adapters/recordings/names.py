@@ -2,10 +2,25 @@
 
 import re
 from collections.abc import Callable, Collection, Sequence
+from enum import IntEnum
+from itertools import chain, count
 
 HEADER_ROW_JOINER = " / "
 
 _UNIT = re.compile(r"\s*(\[[^\]]*\]|\([^)]*\))")
+
+
+class Fit(IntEnum):
+    """How closely a name fits what was typed, the closest first."""
+
+    EXACT = 0
+    LOOSE = 1
+    WITHOUT_UNIT = 2
+    ONE_LEVEL = 3
+    """One level of a path, or one row of a header."""
+    AS_UNIT = 4
+    """A row of names like A and V passes for units."""
+    NONE = 5
 
 
 def sensor_name(text: str) -> str:
@@ -14,7 +29,8 @@ def sensor_name(text: str) -> str:
 
 def unused(name: str, taken: Collection[str]) -> str:
     """With a number after it, if it is taken."""
-    return unused(f"{name}_{len(taken) + 1}", taken) if name in taken else name
+    candidates = chain([name], (f"{name[:120]}_{number}" for number in count(len(taken) + 1)))
+    return next(candidate for candidate in candidates if candidate not in taken)
 
 
 def without_unit(name: str) -> str:
@@ -23,7 +39,8 @@ def without_unit(name: str) -> str:
 
 def unit_of(name: str) -> str:
     """What stands in the name's last brackets, unless it is an index or a note."""
-    unit = ["", *_UNIT.findall(name)][-1][1:-1].strip()
+    brackets = _UNIT.findall(name)
+    unit = brackets[-1][1:-1].strip() if brackets else ""
     return "" if unit.isdigit() or ":" in unit else unit
 
 
@@ -37,21 +54,21 @@ def natural_order(name: str) -> list[object]:
     return [float(piece) if index % 2 else piece for index, piece in enumerate(re.split(r"(\d+(?:\.\d+)?)", name))]
 
 
-def closest_matches(wanted: str, names: Sequence[str]) -> tuple[int, list[int]]:
-    """How loose a reading it took, from 0 for the exact name, and the indices of the names that fit it."""
+def closest_matches(wanted: str, names: Sequence[str]) -> tuple[Fit, list[int]]:
+    """The closest fit that any of the names has, and the indices of those that have it."""
     key = loose(wanted)
-    readings: list[Callable[[str], bool]] = [
-        lambda name: name == wanted,
-        lambda name: loose(name) == key,
-        lambda name: loose(without_unit(name)) == key,
-        lambda name: key in map(loose, re.split("[/:]", without_unit(name))),
-        lambda name: name.endswith(f" [{wanted}]"),  # a row of names like A and V passes for units
-    ]
-    for looseness, fits in enumerate(readings):
+    tests: dict[Fit, Callable[[str], bool]] = {
+        Fit.EXACT: lambda name: name == wanted,
+        Fit.LOOSE: lambda name: loose(name) == key,
+        Fit.WITHOUT_UNIT: lambda name: loose(without_unit(name)) == key,
+        Fit.ONE_LEVEL: lambda name: key in map(loose, re.split("[/:]", without_unit(name))),
+        Fit.AS_UNIT: lambda name: name.endswith(f" [{wanted}]"),
+    }
+    for fit, fits in tests.items():
         found = [index for index, name in enumerate(names) if fits(name)]
         if found:
-            return looseness, found
-    return len(readings), []
+            return fit, found
+    return Fit.NONE, []
 
 
 def channels_named(wanted: str, channels: Sequence[str]) -> list[int]:

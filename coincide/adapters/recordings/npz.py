@@ -16,12 +16,12 @@ from coincide.adapters.recordings.stream import (
     Stream,
     block_length,
     counted_stamps,
-    limit_unzipping,
     numbered,
     picked,
     stamps_of_dates,
     unit_ns,
 )
+from coincide.adapters.recordings.unpacking import limit_unzipping
 from coincide.config import SensorConfig
 from coincide.errors import UserError
 from coincide.fusion.values import Array, Block, Stamps

@@ -30,7 +30,8 @@ MAX_RESENT_PERIODS = 256
 OPENING_SAMPLES = 4 * MAX_STRAYS + 1
 
 OTHER_EPOCH_PERIODS = 1_000_000
-_OTHER_EPOCH_NS = 30 * DAY_NS, 7300 * DAY_NS
+MIN_OTHER_EPOCH_NS = 30 * DAY_NS
+MAX_OTHER_EPOCH_NS = 7300 * DAY_NS
 """A start this much later is in another epoch: a million periods, but within these limits."""
 
 _LIMIT_NS = 2**62 - 1  # so that the difference of any two fits in int64
@@ -56,7 +57,7 @@ def paced(blocks: Mapping[str, Iterator[Block]], offsets_ns: Mapping[str, int], 
     pacers = [name for name in starts_ns if name in regular] or list(starts_ns)
     earliest_ns = min((starts_ns[name] for name in pacers), default=0)
     period_ns = min(filter(None, (periods_ns[name] for name in pacers)), default=0)
-    other_epoch_ns = min(max(OTHER_EPOCH_PERIODS * period_ns, _OTHER_EPOCH_NS[0]), _OTHER_EPOCH_NS[1])
+    other_epoch_ns = min(max(OTHER_EPOCH_PERIODS * period_ns, MIN_OTHER_EPOCH_NS), MAX_OTHER_EPOCH_NS)
     laps: dict[int, int] = {}
     result: dict[str, Iterator[Paced]] = {}
     for name, start_ns in starts_ns.items():

@@ -8,8 +8,9 @@ from typing import Any
 import polars as pl
 
 from coincide.adapters.recordings import tables
-from coincide.adapters.recordings.stream import Stream, limit_unpacking
+from coincide.adapters.recordings.stream import Stream
 from coincide.adapters.recordings.tables.typed import LINE, typed_table
+from coincide.adapters.recordings.unpacking import limit_unpacking
 from coincide.config import SensorConfig
 from coincide.errors import UserError, import_extra
 

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from coincide.adapters.recordings.names import channels_named, closest_matches, sensor_name, unused
+from coincide.adapters.recordings.names import Fit, channels_named, closest_matches, sensor_name, unused
 from coincide.adapters.recordings.source import Part
 from coincide.adapters.recordings.stream import Stream
 from coincide.config import SensorConfig
@@ -65,12 +65,12 @@ def _find(wanted: str, streams: Sequence[Stream], sensor: str) -> Part:
 
 def _candidates(wanted: str, streams: Sequence[Stream]) -> list[Part]:
     """The parts that fit best. A stream wins over a channel that fits no better."""
-    looseness, indices = closest_matches(wanted, [stream.name for stream in streams])
+    stream_fit, indices = closest_matches(wanted, [stream.name for stream in streams])
     channels = [(stream, index) for stream in streams for index in range(len(stream.channels))]
-    channel_looseness, places = closest_matches(wanted, [stream.channels[index] for stream, index in channels])
-    if indices and looseness <= channel_looseness:
+    channel_fit, places = closest_matches(wanted, [stream.channels[index] for stream, index in channels])
+    if indices and stream_fit <= channel_fit:
         return [Part(streams[index]) for index in indices]
-    if len(places) > 1 and channel_looseness in (0, 3) and places[-1] - places[0] == len(places) - 1:
+    if len(places) > 1 and channel_fit in (Fit.EXACT, Fit.ONE_LEVEL) and places[-1] - places[0] == len(places) - 1:
         stream = channels[places[0]][0]
         if channels[places[-1]][0] is stream:  # a name that spans or repeats over neighbouring columns
             return [Part(stream, tuple(channels[place][1] for place in places))]

@@ -15,8 +15,6 @@ from coincide.fusion.alignment.slices import SLICE_NS, Slice, slices
 from coincide.fusion.stored.timeline import TimelineState
 from coincide.fusion.values import Block, Reception, to_ns
 
-__all__ = ["SLICE_NS", "Recording", "Result", "SegmentReceiver", "Slice"]
-
 
 class SegmentReceiver(playback.Receiver, Protocol):
     """What a recording needs of a timeline."""

@@ -8,10 +8,12 @@ from pathlib import Path
 
 from coincide.adapters.recordings.formats import is_recording, is_whole_folder
 from coincide.adapters.recordings.names import natural_order
-from coincide.adapters.recordings.recording import SLICE_NS, Recording, Result, SegmentReceiver, Slice
+from coincide.adapters.recordings.recording import Recording, SegmentReceiver
 from coincide.adapters.recordings.source import Source
 from coincide.adapters.recordings.stream import Notes
 from coincide.errors import UserError
+from coincide.fusion.alignment.playback import Result
+from coincide.fusion.alignment.slices import SLICE_NS, Slice
 from coincide.fusion.values import Block
 
 MAX_SESSIONS = 10_000
@@ -102,7 +104,7 @@ class Sessions(Recording):
             yield session
             for name, own in session.sources.items():
                 notes = self.sources[name].notes
-                played[name] = played[name] + 1
+                played[name] += 1
                 notes.skipped.update(own.notes.skipped)
                 notes.remarks |= {"sessions": f"in {played[name]} of {self._count}"} | own.notes.remarks
 

@@ -1,7 +1,6 @@
 """The interface of every reader: a module whose `streams(path, settings)` lists a file's streams, samples unread."""
 
 import math
-import zipfile
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -18,8 +17,6 @@ from coincide.fusion.values import NS_PER_S, Array, Block, Stamps
 
 BLOCK_SAMPLES = 4096
 BLOCK_BYTES = 4 << 20
-MAX_UNPACKING_RATIO = 200
-ALWAYS_UNPACKED_BYTES = 256 << 20
 NO_VALUE = "without a value for this sensor"
 """The reason under which such rows are counted as skipped."""
 
@@ -128,19 +125,6 @@ def stated_start(day: date | None, clock: time | None, request: Request) -> int:
     stated = f"{day} {start.time()}, taken as {zone or 'UTC'}{moved}" if day else f"{start.time()}, with no date"
     request.notes.remarks["time"] = f"from the header's start, {stated}" if day or clock else "from 0"
     return from_datetime(start)
-
-
-def limit_unpacking(path: Path, unpacked_bytes: int) -> None:
-    if unpacked_bytes > max(ALWAYS_UNPACKED_BYTES, MAX_UNPACKING_RATIO * path.stat().st_size):
-        raise UserError(
-            f"{path} unpacks to about {unpacked_bytes >> 20:,} MiB, over {MAX_UNPACKING_RATIO} times its size. "
-            "If that is meant, save it without compression."
-        )
-
-
-def limit_unzipping(path: Path) -> None:
-    with zipfile.ZipFile(path) as archive:
-        limit_unpacking(path, sum(member.file_size for member in archive.infolist()))
 
 
 def numbered(count: int) -> tuple[str, ...]:

@@ -44,6 +44,7 @@ _MULTIPLE = re.compile(r"[\[(][\d.,/^*ex-]*\d ?[^\W\d]+[])]")
 _UNIX_NS = (6e17, 4e18)  # 1989 to 2096
 _DAY_COUNTS = {"a spreadsheet's": 25_569, "MATLAB's": 719_529}
 """The number that each gives to 1 January 1970."""
+_DATED_DAYS = (4400, 44_400)  # 1982 to 2091
 _USUAL_STEPS_S = np.array([0.1, 0.2, 0.25, 0.5, *np.outer([1, 60, 3600], [1, 2, 3, 4, 5, 6, 10, 12, 15, 20, 30]).flat])
 
 
@@ -143,13 +144,11 @@ def time_unit(
     step = median_step(np.abs(np.diff(values))) or 1
     decimals = next((digits for digits in range(8) if (values.round(digits) == values).all()), 8)
     for whose, zero in _DAY_COUNTS.items():
-        if named in (None, "days") and 4400 < typical - zero < 44_400 and not _JULIAN_DAY.search(name):
-            # Seconds of this size come in steps like 0.01, and days in steps like 0.000694.
-            is_usual = decimals > 3 and np.isclose(step * 86_400, _USUAL_STEPS_S, rtol=0.02).any()
-            is_whole = decimals > 6 and np.allclose(values * 86_400, np.rint(values * 86_400), 0, 0.005)
-            if named or is_usual or is_whole or "dat" in name.lower():
-                grain_ns = 60 * NS_PER_S if decimals < 5 and step > 1 / 1500 else 10 ** (14 - max(decimals, 5))
-                return TimeUnit(DAY_NS, f"{whose} days", zero, grain_ns, is_local=True)
+        may_count_days = named in (None, "days") and not _JULIAN_DAY.search(name)
+        if may_count_days and _DATED_DAYS[0] < typical - zero < _DATED_DAYS[1]:
+            is_called_date = named or "dat" in name.lower()
+            if is_called_date or _steps_like_days(values, step, decimals):
+                return TimeUnit(DAY_NS, f"{whose} days", zero, _day_grain_ns(step, decimals), is_local=True)
     if high - low < 0.9 * typical:  # A count that starts from nothing is no date, however large it grows.
         for epoch in _EPOCHS:
             if (not named or SCALES_NS[named] == epoch.unit.scale_ns) and epoch.fits(name, typical, step):
@@ -172,3 +171,17 @@ def time_unit(
         f"{examples} has no known unit: the rate is {1 / step:.4g} Hz if it is s, and {1000 / step:.4g} Hz if it is "
         f"ms. Give --time-unit (one of {', '.join(SCALES_NS)}), or another --time-column, or --rate HZ."
     )
+
+
+def _steps_like_days(values: Array, step: float, decimals: int) -> bool:
+    """Seconds of a date's size come in steps like 0.01, and days in steps like 0.000694, which is a minute."""
+    has_usual_step = decimals > 3 and np.isclose(step * 86_400, _USUAL_STEPS_S, rtol=0.02).any()
+    has_whole_seconds = decimals > 6 and np.allclose(values * 86_400, np.rint(values * 86_400), 0, 0.005)
+    return bool(has_usual_step or has_whole_seconds)
+
+
+def _day_grain_ns(step: float, decimals: int) -> int:
+    """Five decimals of a day resolve a second, and each further one a tenth of that. Fewer resolve only minutes."""
+    if decimals < 5 and step > 1 / 1500:
+        return MINUTE_NS
+    return 10 ** (14 - max(decimals, 5))

@@ -20,11 +20,11 @@ from coincide.adapters.recordings.stream import (
     Stream,
     block_length,
     counted_stamps,
-    limit_unpacking,
     numbered,
     stamps_of_dates,
 )
 from coincide.adapters.recordings.time_words import TIME_WORDS, TimeUnit, is_time_name, median_step, time_unit, words_of
+from coincide.adapters.recordings.unpacking import limit_unpacking
 from coincide.errors import UserError
 from coincide.fusion.values import NS_PER_S, Array, Block, Stamps
 

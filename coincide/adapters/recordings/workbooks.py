@@ -15,10 +15,11 @@ import polars as pl
 
 from coincide.adapters.recordings import tables
 from coincide.adapters.recordings.spool import Spool
-from coincide.adapters.recordings.stream import Stream, limit_unzipping
+from coincide.adapters.recordings.stream import Stream
 from coincide.adapters.recordings.tables.lines import Text, cleaned
 from coincide.adapters.recordings.tables.sections import tables_in
 from coincide.adapters.recordings.tables.table import Column
+from coincide.adapters.recordings.unpacking import limit_unzipping
 from coincide.config import SensorConfig
 from coincide.errors import import_extra
 

@@ -17,7 +17,8 @@ from typing import Any
 import numpy as np
 
 from coincide.adapters.recordings.spool import Spool
-from coincide.adapters.recordings.stream import Request, Stream, block_length, limit_unpacking, numbered, picked
+from coincide.adapters.recordings.stream import Request, Stream, block_length, numbered, picked
+from coincide.adapters.recordings.unpacking import limit_unpacking
 from coincide.config import SensorConfig
 from coincide.errors import import_extra
 from coincide.fusion.values import NS_PER_S, Array, Block

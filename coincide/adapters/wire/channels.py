@@ -21,7 +21,8 @@ class ChannelJoiner:
         self._max_bytes = max_bytes
         self._reject = reject
         self._channels: set[int] | None = None
-        self._open, self._previous = (_Part(np.zeros(1, np.int64), (), {}) for _ in range(2))
+        self._open = _Part(np.zeros(1, np.int64), (), {})
+        self._previous = _Part(np.zeros(1, np.int64), (), {})
 
     def add(self, t_ns: Stamps, channels: list[int], signals: list[Array]) -> list[Block]:
         """Takes channels that have the same stamps and shape. Returns the blocks that they complete."""

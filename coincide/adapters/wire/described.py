@@ -145,7 +145,7 @@ class DescribedReader:
     def _stamp_of(self, text: str) -> int:
         t_ns = from_text(text, self._sensor)
         if not self._is_zone_settled and lacks_zone(text):
-            sender = self._sensor.topic or self._sensor.connect or self._sensor.bind
+            sender = self._sensor.topic or self._sensor.endpoint
             remedy = "If it is local time, set the sensor's time_zone"
             log.warning("The time %s from %s has no zone, and is taken as UTC. %s", quoted(text), sender, remedy)
         self._is_zone_settled = True

@@ -38,14 +38,15 @@ class FlowControl:
         self.period_ns = 1
         """Stream time from one message to the next; 1 until it is known."""
         self.message_bytes = 1
-        self._strain_s = 0.0
+        self._behind_for_s = 0.0
         self._was_full = False
         self._messages = 0
-        self._marks: dict[str, tuple[int, int]] = {}
+        self._latest: dict[str, tuple[int, int]] = {}
+        """By sensor: its latest stamp, and the count of the socket's messages at that time."""
 
     @property
     def overloaded(self) -> bool:
-        return self._strain_s > PATIENCE_S
+        return self._behind_for_s > PATIENCE_S
 
     def set_full(self, full: bool) -> None:
         self.full = full
@@ -54,8 +55,8 @@ class FlowControl:
     def advance(self, sensor: str, latest_ns: int, messages: int) -> None:
         """Notes that `messages` from the socket have brought one of its sensors up to that stamp."""
         self._messages += messages
-        then_ns, then_messages = self._marks.get(sensor, (latest_ns, 0))
-        self._marks[sensor] = latest_ns, self._messages
+        then_ns, then_messages = self._latest.get(sensor, (latest_ns, 0))
+        self._latest[sensor] = latest_ns, self._messages
         period_ns = (latest_ns - then_ns) // (self._messages - then_messages)
         if 0 < period_ns <= MAX_SPAN_NS:
             self.period_ns = period_ns
@@ -63,8 +64,13 @@ class FlowControl:
 
     def pass_time(self, elapsed_s: float, worked_s: float) -> None:
         # On a starved machine a flood's queue runs dry now and then, which must not count for more than being behind.
-        change_s = worked_s if self.full else -worked_s if self._was_full else -elapsed_s
-        self._strain_s = min(max(self._strain_s + change_s, 0), PATIENCE_S + 1)
+        if self.full:
+            change_s = worked_s
+        elif self._was_full:
+            change_s = -worked_s
+        else:
+            change_s = -elapsed_s
+        self._behind_for_s = min(max(self._behind_for_s + change_s, 0), PATIENCE_S + 1)
         self._was_full = False
 
 
@@ -75,13 +81,13 @@ def refit(drain_bytes: int, took_s: float) -> int:
     return min(2 * drain_bytes, MAX_BYTES) if took_s < LONG_DRAIN_S / 2 else drain_bytes
 
 
-def share_out(paces: Sequence[FlowControl], drain_bytes: int) -> None:
+def share_out(flows: Sequence[FlowControl], drain_bytes: int) -> None:
     """Sets the quotas for the next drain."""
-    for pace in paces:
-        pace.capacity = min(math.ceil(drain_bytes / pace.message_bytes), MAX_MESSAGES)
-    stride_ns = max(min((pace.lead_ns for pace in paces if pace.behind), default=math.inf), MIN_STRIDE_NS)
-    reach_ns = min((pace.capacity * pace.period_ns for pace in paces if pace.period_ns > 1), default=MAX_SPAN_NS)
+    for flow in flows:
+        flow.capacity = min(math.ceil(drain_bytes / flow.message_bytes), MAX_MESSAGES)
+    stride_ns = max(min((flow.lead_ns for flow in flows if flow.behind), default=math.inf), MIN_STRIDE_NS)
+    reach_ns = min((flow.capacity * flow.period_ns for flow in flows if flow.period_ns > 1), default=MAX_SPAN_NS)
     reach_ns = min(max(reach_ns, MIN_STRIDE_NS), MAX_SPAN_NS)
-    for pace in paces:
-        pace.lead_ns = 0 if math.isinf(stride_ns) else max(pace.lead_ns - int(stride_ns), -MAX_SPAN_NS)
-        pace.quota = min(max(math.ceil((reach_ns - pace.lead_ns) / pace.period_ns), 0), pace.capacity)
+    for flow in flows:
+        flow.lead_ns = 0 if math.isinf(stride_ns) else max(flow.lead_ns - int(stride_ns), -MAX_SPAN_NS)
+        flow.quota = min(max(math.ceil((reach_ns - flow.lead_ns) / flow.period_ns), 0), flow.capacity)

@@ -39,7 +39,7 @@ LAST_SILENCE_S = 600.0
 RETRY_S = 1.0
 SURVEY_S = 2.0, 5.0
 """From when to when after connecting to listen to every topic, if a sensor has had nothing, so as to tell the user."""
-OUTGROWN_LOOKS = 3
+OUTGROWN_CHECKS = 3
 """In a row, so that one huge message changes nothing."""
 
 _KINDS = {"sub": zmq.SUB, "pull": zmq.PULL, "rep": zmq.REP}
@@ -101,10 +101,20 @@ class Link:
         plan = self.plan
         # A REQ sender has only one message under way, so its queue needs no fitting.
         self.depth = self._first_depth = MIN_DEPTH if self._replies else depth
-        self._fitted = self._greeted = self._lost_pipe = False
-        self._messages = self._bytes = self._outgrown = 0
-        self._age_s = self._quiet_s = 0.0
+        self._fitted = False
+        """Whether the depth has been fitted to the first message."""
+        self._greeted = False
+        """Whether the latest connection's handshake has succeeded."""
+        self._lost_pipe = False
+        """Whether a peer has left a bound socket."""
         self._cut_s: float | None = None
+        """The time since a connecting socket lost its peer, while it shows no sign of trying again."""
+        self._outgrown = 0
+        """How many calls of `tend` in a row have found the queue too deep for its messages."""
+        self._messages = 0
+        self._bytes = 0
+        self._age_s = 0.0
+        self._quiet_s = 0.0
         self.socket = socket = sockets.open_socket(self._context, _KINDS[plan.kind])
         self._monitor = socket.get_monitor_socket(_EVENTS, f"inproc://monitor-{id(self)}-{self.reopened}")
         self._watch(socket, self._wake)
@@ -198,7 +208,7 @@ class Link:
             self._messages = self._bytes = 0
         if self.socket is None:
             self._reopen(self.depth)
-        elif self._outgrown >= OUTGROWN_LOOKS:
+        elif self._outgrown >= OUTGROWN_CHECKS:
             log.warning("%s: messages are large, so the socket is reopened with a shorter queue", self.plan.place)
             self._salvage(self.socket)
             self._reopen(self._wanted_depth)
@@ -281,7 +291,8 @@ class Link:
                     self.depth = self._first_depth  # A new peer gets the depth as it was at the bind.
             elif event == zmq.EVENT_DISCONNECTED:
                 self.peers -= 1
-                self._lost_pipe, self._cut_s = (True, None) if self.plan.binds else (False, 0.0)
+                self._lost_pipe = self.plan.binds
+                self._cut_s = None if self.plan.binds else 0.0
             else:
                 self._cut_s = None
 

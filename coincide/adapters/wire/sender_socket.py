@@ -10,6 +10,8 @@ from coincide.adapters.wire.limits import Message
 from coincide.adapters.wire.security import present_keys
 
 _OPPOSITES = {"sub": zmq.XPUB, "pull": zmq.PUSH, "rep": zmq.REQ}
+_SUBSCRIBE = b"\1"
+"""The first byte of a subscription, which its topic follows."""
 
 Keys = tuple[str | Path | None, str | Path | None]
 """The sender's own .key_secret file, and the daemon's .key file."""
@@ -49,7 +51,10 @@ class SenderSocket:
             if not self._socket.poll(0 if heard else _milliseconds_until(deadline)):
                 return heard
             notice = self._socket.recv()
-            (self._subscriptions.add if notice[:1] == b"\1" else self._subscriptions.discard)(notice[1:])
+            if notice.startswith(_SUBSCRIBE):
+                self._subscriptions.add(notice[1:])
+            else:
+                self._subscriptions.discard(notice[1:])
 
     def send(self, message: Message) -> None:
         for frame in message[:-1]:

@@ -13,7 +13,7 @@ from msgspec.structs import asdict, replace
 
 from coincide.adapters.journal.history import described
 from coincide.adapters.journal.journal import Journal
-from coincide.adapters.journal.records import RIG, AnnunciatorState, EpisodeRecord, Record, Shelf
+from coincide.adapters.journal.records import RIG, AnnunciatorState, EpisodeRecord, Record, Shelf, subject_of
 from coincide.fusion.analysis.faults.episodes import Episode, Episodes
 from coincide.fusion.events import Event, EventKind
 from coincide.fusion.values import Tree
@@ -134,7 +134,8 @@ class Alarms:
         self._last_id += 1
         self._latest[_key(episode)] = episode, self._last_id
         units = self._units_of(episode.sensor) if episode.sensor and episode.kind == EventKind.DISAGREES else []
-        unit = "".join(units[episode.channel or 0 :][:1])
+        channel = episode.channel or 0
+        unit = units[channel] if channel < len(units) else ""
         self._keep(EpisodeRecord(**asdict(episode), id=self._last_id, seen_ns=self._clock(), unit=unit))
 
     def _keep(self, episode: EpisodeRecord) -> None:
@@ -169,4 +170,4 @@ def _opener(kind: str) -> EventKind:
 
 
 def _key(episode: Episode) -> tuple[str, str]:
-    return episode.kind, (episode.sensor or RIG) if episode.kind == EventKind.DISAGREES else RIG
+    return episode.kind, subject_of(episode)

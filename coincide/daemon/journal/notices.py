@@ -11,12 +11,11 @@ import asyncio
 import logging
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from datetime import UTC, datetime
 from typing import Any
 
-from coincide.adapters.journal.history import MIN_DATED_NS
 from coincide.adapters.journal.records import AnnunciatorState, EpisodeRecord
 from coincide.adapters.secret_files import read_secret
+from coincide.adapters.times import to_the_second
 from coincide.config.service import NotifySettings
 from coincide.daemon.journal.alarms import Alarms
 from coincide.errors import UserError, import_extra
@@ -133,11 +132,7 @@ def notice_of(rig: str, episodes: list[EpisodeRecord]) -> tuple[str, str]:
 
 
 def _line(episode: EpisodeRecord) -> str:
-    if episode.start_ns >= MIN_DATED_NS:
-        start = f"{datetime.fromtimestamp(episode.start_ns // NS_PER_S, UTC):%Y-%m-%d %H:%M:%S} UTC"
-    else:
-        start = f"{episode.start_ns / NS_PER_S:,.1f} s"
     outcome = ""
     if episode.cleared_ns is not None:
         outcome = ", and was not seen to end" if episode.end_ns is None else ", and has cleared"
-    return f"{episode.message} Episode {episode.id} began at {start}{outcome}."
+    return f"{episode.message} Episode {episode.id} began at {to_the_second(episode.start_ns)}{outcome}."

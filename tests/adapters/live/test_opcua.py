@@ -13,7 +13,7 @@ from asyncua.crypto.permission_rules import User, UserRole
 
 from coincide.adapters.live import opcua, reconnecting
 from coincide.adapters.live.inbox import Inbox
-from coincide.adapters.live.ties import Tie, Ties
+from coincide.adapters.live.namespace_pins import NamespacePin, NamespacePins
 from coincide.adapters.moments import from_datetime
 from coincide.adapters.wire.topic_router import TopicRouter
 from coincide.config import RigConfig, load_config
@@ -149,17 +149,17 @@ async def test_an_index_keeps_its_namespace_when_the_server_moves_it_between_two
 def test_ties_that_cannot_be_saved_are_kept_and_damaged_ones_are_refused(tmp_path, caplog):
     sensors = {"a": {"connect": "opc.tcp://127.0.0.1:1", "topic": "ns=2;i=1"}}
     config = RigConfig(sensors=sensors, state_dir=tmp_path / "state")
-    ties = Ties.of(config, saves=True)
-    ties.add("a", Tie("ns=2;i=1", "urn:a"))
-    ties.save()
+    pins = NamespacePins.of(config, saves=True)
+    pins.add("a", NamespacePin("ns=2;i=1", "urn:a"))
+    pins.save()
     assert "cannot be saved" in caplog.text
     config.state_dir.mkdir()
-    ties.save()
-    assert Ties.of(config, saves=False).uri_of("a", "ns=2;i=1") == "urn:a"
+    pins.save()
+    assert NamespacePins.of(config, saves=False).uri_of("a", "ns=2;i=1") == "urn:a"
     (path,) = config.state_dir.iterdir()
     path.write_bytes(path.read_bytes().replace(b"urn:a", b"urn:b"))
     with pytest.raises(UserError, match=r"damaged.*coincide inspect"):
-        Ties.of(config, saves=True)
+        NamespacePins.of(config, saves=True)
 
 
 @pytest.mark.slow

@@ -304,6 +304,6 @@ def zeros_in(path):
 
 @pytest.mark.parametrize("suffix", ["csv.gz", "xdfz", "npz", "mat", "h5", "parquet", "xlsx"])
 def test_a_small_file_that_unpacks_to_a_huge_one_is_refused(tmp_path, monkeypatch, suffix):
-    monkeypatch.setattr("coincide.adapters.recordings.stream.ALWAYS_UNPACKED_BYTES", 1 << 20)
+    monkeypatch.setattr("coincide.adapters.recordings.unpacking.ALWAYS_UNPACKED_BYTES", 1 << 20)
     with pytest.raises(UserError, match="unpacks to"):
         open_recording([zeros_in(tmp_path / f"rig.{suffix}")])

@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from coincide.adapters.recordings import Recording, Source
-from coincide.adapters.recordings.recording import SLICE_NS
 from coincide.config import RigConfig
+from coincide.fusion.alignment.slices import SLICE_NS
 from coincide.fusion.values import NS_PER_S, Block
 from coincide.offline.replay import align
 from tests.adapters.recordings.files import EPOCH_NS

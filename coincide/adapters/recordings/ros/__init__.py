@@ -55,21 +55,14 @@ def _joint_messages(container: Container, topic: str) -> Iterator[Any]:
 
 
 def _read(path: Path, container: Container, topic: str, joint_channels: list[str], request: Request) -> Iterator[Block]:
-    wanted = request.settings.time_column or ("log" if request.settings.time_source == "arrival" else None)
-    if wanted not in (None, "header", "log"):
-        raise UserError(f"{path}: time_column = {wanted!r} does not fit a bag. Use header or log.")
+    uses_header = False
     sample_of: Callable[[Any], Array | None] | None = None
     stamps: list[int] = []
     samples: list[Array] = []
     for log_ns, message in container.messages(topic):
         header_ns = messages.stamp_ns(message)
         if sample_of is None:
-            if wanted == "header" and header_ns is None:
-                raise UserError(f"{path}: {topic} has no header stamp. Use log time: --time-column log.")
-            is_unset = not wanted and header_ns == 0 and _has_no_stamps(container, topic)
-            wanted = wanted or ("log" if header_ns is None or is_unset else "header")
-            clock = "header stamps" if wanted == "header" else "log time"
-            request.notes.remarks["time"] = clock + ", since the header stamps are zero" * is_unset
+            uses_header = _uses_header(container, topic, header_ns, request, path)
             place = f"{path}: {topic}"
             sample_of = _joint_sampler(joint_channels, request, place) if joint_channels else _sampler(message, request)
         sample = sample_of(message)
@@ -80,12 +73,28 @@ def _read(path: Path, container: Container, topic: str, joint_channels: list[str
             yield Block(np.array(stamps, np.int64), np.stack(samples))
             stamps = []
             samples = []
-        stamps.append(header_ns if wanted == "header" and header_ns is not None else log_ns)
+        stamps.append(header_ns if uses_header and header_ns is not None else log_ns)
         samples.append(sample)
     if samples:
         yield Block(np.array(stamps, np.int64), np.stack(samples))
     if container.is_cut_short:
         request.notes.remarks["damage"] = "the file is cut short, and was read as far as it goes"
+
+
+def _uses_header(container: Container, topic: str, first_header_ns: int | None, request: Request, path: Path) -> bool:
+    """Whether time is the header's stamp, and not the log's. The choice goes into the remarks."""
+    settings = request.settings
+    wanted = settings.time_column or ("log" if settings.time_source == "arrival" else None)
+    if wanted not in (None, "header", "log"):
+        raise UserError(f"{path}: time_column = {wanted!r} does not fit a bag. Use header or log.")
+    if wanted == "header" and first_header_ns is None:
+        raise UserError(f"{path}: {topic} has no header stamp. Use log time: --time-column log.")
+    if not wanted and first_header_ns == 0 and _has_no_stamps(container, topic):
+        request.notes.remarks["time"] = "log time, since the header stamps are zero"
+        return False
+    uses_header = wanted != "log" and first_header_ns is not None
+    request.notes.remarks["time"] = "header stamps" if uses_header else "log time"
+    return uses_header
 
 
 def _has_no_stamps(container: Container, topic: str) -> bool:

@@ -10,7 +10,9 @@ from coincide.adapters.recordings import pictures
 from coincide.errors import UserError
 from coincide.fusion.values import Array
 
-_RAW_PIXELS = re.compile(r"(?P<colours>mono|rgba?|bgra?|bayer_[a-z]+)(?P<bits>8|16)|(?P<size>\d+)(?P<kind>[usf])c(\d?)")
+_RAW_PIXELS = re.compile(
+    r"(?P<colours>mono|rgba?|bgra?|bayer_[a-z]+)(?P<bits>8|16)|(?P<size>\d+)(?P<kind>[usf])c(?P<depth>\d?)"
+)
 _PACKED_YUV = {"yuv422": "uyvy", "uyvy": "uyvy", "yuv422_yuy2": "yuyv", "yuyv": "yuyv", "yuy2": "yuyv"}
 _PLANAR_YUV = {"nv12": "uv", "nv21": "vu", "nv24": "uv"}
 _BT601 = np.array([[1.164, 1.164, 1.164], [0, -0.392, 2.017], [1.596, -0.813, 0]], np.float32)
@@ -18,8 +20,9 @@ _DEPTH_HEADER = struct.Struct("<iff")
 
 
 def is_picture(message: Any) -> bool:
-    has = [hasattr(message, name) for name in ("data", "format", "encoding", "step")]
-    return has[0] and isinstance(message.data, np.ndarray) and (has[1] or (has[2] and has[3]))
+    is_compressed = hasattr(message, "format")
+    is_raw = hasattr(message, "encoding") and hasattr(message, "step")
+    return (is_compressed or is_raw) and isinstance(getattr(message, "data", None), np.ndarray)
 
 
 def picture(message: Any) -> Array:
@@ -33,7 +36,7 @@ def picture(message: Any) -> Array:
     if not found:
         raise UserError(f"Images in {encoding} are not read. Use mono, rgb, bgr, bayer, YUV or an OpenCV type.")
     colours = found["colours"] or ""
-    depth = len(colours) if colours[:3] in ("rgb", "bgr") else int(found[5] or 1)
+    depth = len(colours) if colours[:3] in ("rgb", "bgr") else int(found["depth"] or 1)
     kind = (found["kind"] or "u").replace("s", "i")
     dtype = np.dtype(f"{'>' if message.is_bigendian else '<'}{kind}{int(found['bits'] or found['size']) // 8}")
     rows = message.data.reshape(message.height, message.step)[:, : message.width * depth * dtype.itemsize]
@@ -41,7 +44,9 @@ def picture(message: Any) -> Array:
     if depth == 1:
         return pixels
     pixels = pixels.reshape(message.height, message.width, depth)
-    return pixels[..., 2::-1] if colours.startswith("bgr") else pixels[..., :3] if colours else pixels
+    if colours.startswith("bgr"):
+        return pixels[..., 2::-1]
+    return pixels[..., :3] if colours else pixels
 
 
 def _from_yuv(message: Any, encoding: str) -> Array:

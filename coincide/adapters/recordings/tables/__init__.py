@@ -43,11 +43,11 @@ def streams_in(tables: Iterable[Table], path: Path, name: str, settings: SensorC
         whole = Stream(path, name, table.names, table.length, partial(reader.read, only_tag), True, reader.signals)
         # A stream of no length is a sensor only when asked for: a few rows below a table, or a tag without numbers.
         if number > 1:
-            whole = whole._replace(name=f"{name}_{number}", length=table.length * (table.length >= MIN_ROWS))
+            whole = whole._replace(name=f"{name}_{number}", length=table.length if table.length >= MIN_ROWS else 0)
         if not reader.is_long:
             found.append(whole)
         channels = table.names if len(reader.tags.values) > 1 else ()
         for tag, (count, unit) in tags.items():
-            own = whole._replace(name=tag, channels=channels, length=count * reader.is_long)
+            own = whole._replace(name=tag, channels=channels, length=count if reader.is_long else 0)
             found.append(own._replace(read=partial(reader.read, tag), units=(unit,) if unit and not channels else ()))
     return found

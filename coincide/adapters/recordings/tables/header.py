@@ -156,7 +156,8 @@ def zone_guessed_from(name: str) -> str | None:
 
 def unclear_zone_in(name: str, statements: str) -> str:
     """Words that tell of a zone, but do not settle its offset."""
-    return "".join(_UNCLEAR_ZONE.findall("\n".join([name, *_ZONE_KEY.findall(statements)]))[:1])
+    found = _UNCLEAR_ZONE.search("\n".join([name, *_ZONE_KEY.findall(statements)]))
+    return found[0] if found else ""
 
 
 def _as_offset(bias: re.Match[str]) -> str:

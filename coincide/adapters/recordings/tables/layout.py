@@ -107,7 +107,7 @@ def _coverage(cell: str, *, is_alone: bool) -> int:
 
 def _frames(text: Text, delimiter: str, columns: list[Column], above: list[str], span: tuple[int, int]) -> Frames:
     """A logger that starts again may write its header again, with other settings under the same keys."""
-    header_lines = [line for line in above if re.search("[A-z]", line)]
+    header_lines = [line for line in above if re.search(r"[^\W\d]", line)]
     keys = [cell for line in above for cell in cells_of(line, delimiter)[:1] if not is_value(cell)]
     for chunk in text.chunks():
         lines = chunk.filter(pl.col("line").is_between(*span))
@@ -241,7 +241,7 @@ class _Preamble:
 def _outranks(header: list[str], earlier: Sequence[list[str]]) -> bool:
     """A new header does, unless only an earlier one names the time. Then it is a note among the data."""
     is_new = header not in earlier and len(set(header)) > 1  # ERR in every cell is no header.
-    return is_new and _names_time(header) >= any(map(_names_time, earlier))
+    return is_new and (_names_time(header) or not any(map(_names_time, earlier)))
 
 
 def _names_time(header: list[str]) -> bool:

@@ -11,8 +11,8 @@ from pathlib import Path
 
 import polars as pl
 
-from coincide.adapters.recordings.stream import limit_unpacking
 from coincide.adapters.recordings.tables.table import Column
+from coincide.adapters.recordings.unpacking import limit_unpacking
 from coincide.config.text import HEAD_BYTES, encoding_of
 from coincide.errors import UserError
 

@@ -15,8 +15,9 @@ from coincide.adapters.recordings.stream import NO_VALUE, Request, block_length,
 from coincide.adapters.recordings.tables import numbers
 from coincide.adapters.recordings.tables.batches import BAD_TIME, NO_TIME, CellFault, RowBatch
 from coincide.adapters.recordings.tables.clock import TableClock
-from coincide.adapters.recordings.tables.mending import MissingCodes, Unwrapper
+from coincide.adapters.recordings.tables.missing_codes import MissingCodes
 from coincide.adapters.recordings.tables.rounding import Unrounder
+from coincide.adapters.recordings.tables.unwrapping import Unwrapper
 from coincide.errors import UserError
 from coincide.fusion.values import Array, Block, Stamps
 
@@ -52,7 +53,10 @@ class Reading:
         self._unwrapper = Unwrapper(clock, name, remarks)
         is_trusted = settings.time_column or not self._is_input
         self._unrounder = Unrounder(remarks, math.inf if is_trusted else MAX_ROUNDING_NS)
-        self._codes = MissingCodes(settings.missing or () if settings.role == "label" else settings.missing, remarks)
+        codes = settings.missing
+        if codes is None and settings.role == "label":
+            codes = ()  # A class may well be numbered 999.
+        self._codes = MissingCodes(codes, remarks)
         self._faults: Counter[CellFault] = Counter()
         self._timed_rows = 0
         self._samples_given = 0
@@ -145,7 +149,8 @@ class Reading:
 
     def _skip_unreadable(self, lines: Array) -> None:
         self._unreadable += len(lines)
-        self._first_unreadable = self._first_unreadable or int(lines[:1].sum())
+        if len(lines) and not self._first_unreadable:
+            self._first_unreadable = int(lines[0])
         self._skip(f"unreadable, the first at line {self._first_unreadable}", len(lines))
         if self._unreadable > MAX_FAULTY_ROWS + MAX_FAULTY_SHARE * self._timed_rows:
             raise self._unreadable_error()

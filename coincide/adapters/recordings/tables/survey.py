@@ -10,7 +10,7 @@ import polars as pl
 from coincide.adapters.recordings import pictures
 from coincide.adapters.recordings.names import loose, without_unit
 from coincide.adapters.recordings.tables import numbers
-from coincide.adapters.recordings.tables.mending import CODES, HUGE
+from coincide.adapters.recordings.tables.missing_codes import CODES, HUGE
 from coincide.adapters.recordings.tables.table import HEAD_ROWS, Column, Table
 from coincide.adapters.recordings.tables.time_columns import CALENDAR_NAMES, TimeColumns
 from coincide.adapters.recordings.time_words import TIME_WORDS, unit_named, words_of
@@ -40,9 +40,9 @@ class ColumnSurvey:
         """The columns of the likeliest time axes."""
         stamps = {column for axis in times.proposals if axis.is_dated or len(axis.parts) > 1 for column in axis.columns}
         undated = [column for column in table.columns if not column.holds_dates]
-        early = {column: self._early_readings(column) * column.holds_values for column in undated}
-        counts = self.count([column for column in undated if not early[column]])
-        self.numeric = [column for column in undated if early[column] or _holds_readings(counts[column])]
+        early = set(filter(self._has_early_readings, undated))
+        counts = self.count([column for column in undated if column not in early])
+        self.numeric = [column for column in undated if column in early or _holds_readings(counts[column])]
         self.dead = [column for column in counts if not counts[column]["filled"]]
         """Columns that never have a value."""
         no_text = {*self.numeric, *self.dead, *stamps}
@@ -78,8 +78,8 @@ class ColumnSurvey:
         self._counts |= new
         return {column: self._counts[column] for column in columns}
 
-    def _early_readings(self, column: Column) -> int:
-        return int((~self._is_code(column.values)).sum())
+    def _has_early_readings(self, column: Column) -> bool:
+        return column.holds_values and not self._is_code(column.values).all()
 
     def _is_code(self, values: Array) -> Array:
         """Beyond doubt. A column of nothing but 999 may well hold readings."""

@@ -118,7 +118,7 @@ def _refuse_unclear_numbers(table: Table, survey: ColumnSurvey, keys: list[Colum
 
 
 def _doubt(table: Table, column: Column, tags: list[Column]) -> UserError:
-    known = "".join(tag.name for tag in tags[:1])
+    known = tags[0].name if tags else ""
     return UserError(
         f"{table.place} on: the values in {column.name!r} take turns. If they say which sensor a row is from, give "
         f"--set 'sensors.*.tag_column={column.name}'. If they do not, give --set 'sensors.*.tag_column={known}'."

@@ -62,8 +62,8 @@ def chosen_time(table: Table, columns: TimeColumns, settings: SensorConfig) -> T
             continue
         except UserError:
             pass  # Any other mistake is about the right column, and is told when the table is read.
-        return TimeChoice(columns.with_twins(axis), "".join(doubts[:1]))
-    return TimeChoice(columns.likeliest, "".join(doubts[:1]), is_refused=bool(doubts))
+        return TimeChoice(columns.with_twins(axis), doubts[0] if doubts else "")
+    return TimeChoice(columns.likeliest, doubts[0] if doubts else "", is_refused=bool(doubts))
 
 
 def _named_axis(table: Table, columns: TimeColumns, wanted: str) -> Axis:

@@ -108,6 +108,7 @@ class TimeColumns:
     def _finer(self, axis: Axis) -> Iterator[dict[str, Column]]:
         """The columns that could be the next part: written times of day first, and then the nearest."""
         end = max(column.index for column in axis.columns)
+        # Of two columns that are equally near, the one on the right comes first.
         free = sorted(self.kinds.keys() - axis.columns, key=lambda column: abs(column.index - end - 0.6))
         parts = _FINER_PARTS.get(axis.step_ns, ())
         yield from ({self.kinds[column]: column} for column in free if self.kinds[column] in parts)

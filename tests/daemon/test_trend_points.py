@@ -5,8 +5,8 @@ import pytest
 
 from coincide.adapters.recordings import Recording
 from coincide.config import RigConfig
-from coincide.daemon.journal.trend_points import TrendPoints
 from coincide.daemon.page.history import PageHistory
+from coincide.daemon.trend_points import TrendPoints
 from coincide.fusion.values import NS_PER_S, Block
 from coincide.offline.replay import replay
 from coincide.simulation.tags import plant_readings

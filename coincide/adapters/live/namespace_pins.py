@@ -16,53 +16,53 @@ log = logging.getLogger(__name__)
 FILE_NAME = "namespaces.safetensors"
 
 
-class Tie(msgspec.Struct, frozen=True):
+class NamespacePin(msgspec.Struct, frozen=True):
     topic: str
-    """As the config had it. A sensor that is given another topic is tied anew."""
+    """As the config had it. A sensor that is given another topic is pinned anew."""
     uri: str
 
 
-class StoredTies(msgspec.Struct):
-    sensors: dict[str, Tie]
+class StoredPins(msgspec.Struct):
+    sensors: dict[str, NamespacePin]
 
 
 FORMAT = Format(
     "list of namespaces",
-    StoredTies,
+    StoredPins,
     "Restore a backup. Or check each topic's ns= against `coincide inspect ENDPOINT`, and delete the file.",
 )
 
 
-class Ties:
-    """Any thread may use it. New ties are saved to `path`, if there is one."""
+class NamespacePins:
+    """Any thread may use it. New pins are saved to `path`, if there is one."""
 
-    def __init__(self, sensors: Mapping[str, Tie] | None = None, path: Path | None = None) -> None:
+    def __init__(self, sensors: Mapping[str, NamespacePin] | None = None, path: Path | None = None) -> None:
         self._sensors = dict(sensors or {})
         self._path = path
         self._is_saved = True
         self._lock = threading.Lock()
 
     @classmethod
-    def of(cls, config: RigConfig, *, saves: bool) -> "Ties":
+    def of(cls, config: RigConfig, *, saves: bool) -> "NamespacePins":
         """Those in `state_dir`, which only the daemon that holds its lock may save."""
         path = config.state_dir / FILE_NAME
         if not any(sensor.protocol == "opcua" for sensor in config.sensors.values()):
             return cls()
         # Another user's folder cannot be searched, and counts as empty.
         stored = FORMAT.read(path).sensors if os.path.exists(path) else {}  # noqa: PTH110
-        ties = cls(stored, path if saves else None)
+        pins = cls(stored, path if saves else None)
         for name, sensor in config.sensors.items():
             if name not in stored and sensor.was in stored:
-                ties.add(name, stored[sensor.was])
-        return ties
+                pins.add(name, stored[sensor.was])
+        return pins
 
     def uri_of(self, name: str, topic: str) -> str | None:
-        tie = self._sensors.get(name)
-        return tie.uri if tie and tie.topic == topic else None
+        pin = self._sensors.get(name)
+        return pin.uri if pin and pin.topic == topic else None
 
-    def add(self, name: str, tie: Tie) -> None:
+    def add(self, name: str, pin: NamespacePin) -> None:
         with self._lock:
-            self._sensors[name] = tie
+            self._sensors[name] = pin
             self._is_saved = False
 
     def save(self) -> None:
@@ -70,7 +70,7 @@ class Ties:
         with self._lock:
             if self._path and not self._is_saved:
                 try:
-                    FORMAT.write(self._path, StoredTies(self._sensors))
+                    FORMAT.write(self._path, StoredPins(self._sensors))
                     self._is_saved = True
                 except OSError as error:
                     log.warning("%s cannot be saved: %s. Make room in state_dir", self._path, error.strerror)
