@@ -10,7 +10,7 @@ from fnmatch import fnmatchcase
 from itertools import repeat
 from pathlib import Path
 
-from pydantic import BaseModel
+from pydantic import BaseModel, SecretStr
 
 from coincide.adapters.live.offers import Offer
 from coincide.adapters.recordings import open_recording
@@ -113,12 +113,12 @@ class FirstConfig:
         for name, table in tables.pop("sensors").items():
             table |= {key: _seen_from(folder, path) for key, path in table.items() if isinstance(path, Path)}
             lines += ["", f"[sensors.{name}]", *self._remarks(name)]
-            lines += _keys(
-                SensorConfig, table, {} if self._each or table.get("hold") else _OFFERED["sensors"], explained
-            )
+            offered = {} if self._each or table.get("hold") else _OFFERED["sensors"]
+            lines += _keys(SensorConfig, table, offered, explained)
         for name, group in config:
             if isinstance(group, BaseModel) and (name in tables or name in _OFFERED):
-                lines += ["", f"[{name}]", *_keys(type(group), tables.get(name, {}), _OFFERED.get(name, {}), set())]
+                given = tables.get(name, {}) | _secrets_in(group)
+                lines += ["", f"[{name}]", *_keys(type(group), given, _OFFERED.get(name, {}), set())]
         return "\n".join(lines) + "\n"
 
     def _add(self, endpoint: str, offers: list[Offer], base: Tree | None = None) -> None:
@@ -177,6 +177,11 @@ class FirstConfig:
 def _endings(path: str) -> list[str]:
     parts = [part for part in path.split("/") if part] or ["sensor"]
     return [sensor_name("_".join(parts[-length:])) for length in range(1, len(parts) + 1)]
+
+
+def _secrets_in(group: BaseModel) -> Tree:
+    """A dump leaves them out, but the config must keep them like any other setting that was given."""
+    return {key: value.get_secret_value() for key, value in group if isinstance(value, SecretStr)}
 
 
 def _seen_from(folder: Path, path: Path) -> str:

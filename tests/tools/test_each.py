@@ -5,6 +5,7 @@ import msgpack
 import numpy as np
 import pytest
 import zmq
+from pydantic import SecretStr
 
 from coincide.adapters.wire import native
 from coincide.config import load_config
@@ -81,3 +82,13 @@ def test_init_refuses_to_take_raw_samples_for_topics(tmp_path):
 
     assert (status, "sensors.*.sender=" in output) == (2, True)
     assert not (tmp_path / "rig.toml").exists()
+
+
+def test_init_keeps_a_secret_that_is_set(tmp_path):
+    secrets = ["--set", "notify.url=json://127.0.0.1/hook", "--set", "http.token=0123456789abcdef"]
+    status, output = run("init", "a=tcp://127.0.0.1:1", "--listen", 0, *secrets, "--out", tmp_path / "rig.toml")
+    config = load_config(tmp_path / "rig.toml")
+
+    assert status == 0, output
+    assert config.notify.url == SecretStr("json://127.0.0.1/hook")
+    assert config.http.token == SecretStr("0123456789abcdef")
