@@ -140,7 +140,7 @@ class ClockTracker:
             self._fresh_skew_ns = None
 
     def take_gap_ns(self) -> int:
-        """The longest gap in the stamps since the last call, or 0."""
+        """The longest gap in the stamps since the last call or the last step forward, or 0."""
         gap_ns = self._gap_ns
         self._gap_ns = 0
         return gap_ns
@@ -211,6 +211,7 @@ class ClockTracker:
             if step_ns > 0 and unexplained_ns <= max(MAX_GAP_NS, 10 * jump_ns):
                 self._on_step(min(step_ns, last_ns - now_ns - self.skew_ns))
                 self._accept_held(now_ns, DropReason.LATE)
+                self._gap_ns = 0  # It has been reported as a step, and must not count twice.
             else:
                 self.reset_ns = step_ns
 
