@@ -18,7 +18,6 @@ from coincide.fusion.alignment.stream import SensorStream
 from coincide.fusion.alignment.taps import STEPS_PER_STRETCH, Raw, Tap
 from coincide.fusion.sync.following import EAGER_STRETCHES, OffsetFollower
 from coincide.fusion.sync.traces import Tracer
-from coincide.fusion.sync.work import finish
 from coincide.fusion.values import NS_PER_S, Array, to_ns
 
 MIN_REACH = 20
@@ -204,7 +203,7 @@ def _work(
         follower = followers[stream]
         other = backlog[stream][0].trace()
         if one and other and min(len(one.t_ns), len(other.t_ns)) > 1:
-            finish(follower.add(one._replace(t_ns=one.t_ns + reference.offset_ns), other, step_ns))
+            follower.add(one._replace(t_ns=one.t_ns + reference.offset_ns), other, step_ns)
             if stream.automatic and follower.clock:
                 middle_of_next_ns = other.t_ns.item(-1) + STEPS_PER_STRETCH // 2 * step_ns
                 shifts.append((stream, follower.clock.at(middle_of_next_ns)))

@@ -1,4 +1,7 @@
-"""A trace on an even grid, white in time and across channels, so that a shared signal gives one sharp peak."""
+"""Prewhitening: resamples a trace onto an even grid, and makes it white in time and across channels.
+
+The cross-correlation of coloured signals has broad peaks, and many. That of white ones has a single sharp peak.
+"""
 
 from copy import copy
 from typing import NamedTuple
@@ -63,11 +66,11 @@ class Signal:
         widths = np.diff(self._times)[:, None]
         np.cumsum((self._columns[1:] + self._columns[:-1]) * (widths / 2), axis=0, out=self._areas[1:])
 
-    def seen_as(self, view: Aspect) -> "Signal":
+    def seen_as(self, aspect: Aspect) -> "Signal":
         signal = copy(self)
-        signal._levelled = view.levelled
-        if view.flow_side and self.is_picture:
-            flow = np.hsplit(self._flows, len(FLOW_SIDES))[FLOW_SIDES.index(view.flow_side)]
+        signal._levelled = aspect.levelled
+        if aspect.flow_side and self.is_picture:
+            flow = np.hsplit(self._flows, len(FLOW_SIDES))[FLOW_SIDES.index(aspect.flow_side)]
             signal._set_columns(np.column_stack([flow, _compressed(self._activity)]))
         return signal
 

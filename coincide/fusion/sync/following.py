@@ -15,9 +15,9 @@ from coincide.fusion.sync.features import Signal
 from coincide.fusion.sync.pair import LATER_REACH, Match, Outcome, match
 from coincide.fusion.sync.traces import Trace, joined
 from coincide.fusion.sync.tracking import LIKELY_DRIFT, track
-from coincide.fusion.sync.work import Work
 
 EAGER_STRETCHES = 3
+"""Each of the first so many failures leads to a search. After that, only one in so many does."""
 SEARCHED_STRETCHES = 6
 MAX_SEARCHED_STEPS = 1 << 16
 """Stretches that span more have an outage in them, and searching through its silence could take minutes."""
@@ -56,7 +56,7 @@ class OffsetFollower:
         self._stretches.clear()
         self.failures = 0
 
-    def add(self, reference: Trace, own: Trace, step_ns: int) -> Work[None]:
+    def add(self, reference: Trace, own: Trace, step_ns: int) -> None:
         self._stretches.append((reference, own))
         pairs = zip(self._stretches[0], self._stretches[-1], strict=True)
         if max(last.t_ns[-1] - first.t_ns[0] for first, last in pairs) > MAX_SEARCHED_STEPS * step_ns:
@@ -66,15 +66,14 @@ class OffsetFollower:
         if self.clock:
             one = Signal(reference)
             other = Signal(own)
-            yield
-            found = yield from track(one, other, self.clock, (other.start_ns, other.stop_ns), step_ns, LATER_REACH)
+            found = track(one, other, self.clock, (other.start_ns, other.stop_ns), step_ns, LATER_REACH)
         if found and (found.evidence < CLEAR_EVIDENCE or self._departs(_latest(found.clock), step_ns)):
             found = None  # only a search may move the offset far
         # A search costs the more the longer it has failed, and is the less likely to succeed.
-        if not found and (self.failures < EAGER_STRETCHES or self.failures % EAGER_STRETCHES == 2):
+        is_search_due = self.failures < EAGER_STRETCHES or (self.failures + 1) % EAGER_STRETCHES == 0
+        if not found and is_search_due:
             one, other = (Signal(joined(list(traces))) for traces in zip(*self._stretches, strict=True))
-            yield
-            self.last_search = yield from match(one, other, step_ns)
+            self.last_search = match(one, other, step_ns)
             found = self.last_search.track
         self.failures = 0 if found else self.failures + 1
         if found:
@@ -89,7 +88,7 @@ class OffsetFollower:
         return bool(miss_ns > max(step_ns / 2, STEP_SIGMAS * error_ns))
 
     def _fit(self, point: ClockMap, step_ns: int) -> None:
-        """A weighted line through the points since the last step. Its slope is shrunk while it is in doubt."""
+        """Weighted least squares through the points since the last step, with a prior that draws the slope to 0."""
         at_ns = point.origin_ns
         if self._departs(point, step_ns):
             self._points.clear()
@@ -102,8 +101,13 @@ class OffsetFollower:
         mean = offsets @ weights / weights.sum()
         precision = weights @ np.square(times - centre) + LIKELY_DRIFT**-2
         slope = float(weights @ ((times - centre) * offsets) / precision)
-        errors = float(weights.sum() ** -0.5), float(precision**-0.5)
-        self.clock = ClockMap(at_ns + round(centre), point.offset_ns + round(mean), slope, (), *errors)
+        self.clock = ClockMap(
+            origin_ns=at_ns + round(centre),
+            offset_ns=point.offset_ns + round(mean),
+            slope=slope,
+            error_ns=float(weights.sum() ** -0.5),
+            slope_error=float(precision**-0.5),
+        )
 
 
 def _latest(clock: ClockMap) -> ClockMap:

@@ -1,4 +1,8 @@
-"""Fits a line with steps to the pieces' matches, to a fraction of a row, and says how far it can be trusted."""
+"""Fits a line with steps to the pieces' cross-correlations, to a fraction of a row.
+
+This is generalised cross-correlation (Knapp and Carter, 1976), maximised by Newton's method over the lag, the drift and
+the steps together. The errors are the jackknife's over the pieces, so they assume no model of the noise.
+"""
 
 from typing import NamedTuple
 
@@ -10,18 +14,24 @@ from coincide.fusion.sync.search import STEP_RATIO
 from coincide.fusion.values import Array
 
 NEAR = 8
+"""The rows on either side of a piece's lag at which its products are taken."""
 _FREQUENCIES = 2 * np.pi * np.fft.rfftfreq(2 * NEAR + 1)
 QUADRATURE_MARGIN = 1.05
+"""A match in quadrature is preferred only if it is this many times as high as the one in phase."""
 STAYING_SHARE = 0.6
+"""A peak far from the known lag counts for only this share of its height."""
 PARTS = 8
 FINE_REACH = 64
+"""Small steps are sought in so many `PARTS` of a row, either way."""
 MIN_FINE_PIECES = 12
 _MEDIAN_OF_SQUARES = 0.455  # of a standard normal variable
 MIN_STEP = 0.4
 STEP_SIGMAS = 4.0
+"""A step is kept only if it exceeds both `MIN_STEP` rows and so many standard errors."""
 PIECE_ERROR = 0.1
-CONVERGED = 0.002
 """In rows. Aliases put a piece this far off, even where few pieces happen to agree better."""
+CONVERGED = 0.002
+"""In rows. Newton's method ends once no piece's lag changes by more."""
 
 
 class LagFit(NamedTuple):
@@ -67,9 +77,8 @@ def best_shift(products: Array) -> tuple[int, bool]:
     reach = len(products) // 2 - 1
     shifts = np.arange(-4 * reach, 4 * reach + 1) / 4
     frequencies = scipy.fft.rfftfreq(len(products))
-    analytic = (
-        np.exp(2j * np.pi * np.outer(shifts, frequencies[1:])).astype(np.complex64) @ _spectra(products[None])[0, 1:]
-    )
+    phases = np.exp(2j * np.pi * np.outer(shifts, frequencies[1:])).astype(np.complex64)
+    analytic = phases @ _spectra(products[None])[0, 1:]
     in_phase, in_quadrature = (np.square(part).sum(axis=1) for part in (analytic.real, analytic.imag))
     heights = np.maximum(in_phase, in_quadrature / QUADRATURE_MARGIN)
     near = np.abs(shifts) <= STEP_RATIO
@@ -81,7 +90,7 @@ def best_shift(products: Array) -> tuple[int, bool]:
 def fit_lags(products: Array, lags: Array, places: Array, path: LagPath) -> LagFit | None:
     """Refines a path. The products were taken around `lags`, which are its nearest whole rows."""
     spectra = _spectra(products)
-    # Each frequency counts by how much of it is shared (Knapp and Carter, 1976).
+    # Each frequency counts by how much of it is shared.
     shared = np.linalg.norm(spectra.sum(axis=0), axis=1)
     spectra *= (shared / shared.max())[:, None]
     path = _finer_path(spectra, lags, places, path)

@@ -1,4 +1,7 @@
-"""The likeliest line with steps through the pieces' matches. Lags are in rows, and places run from -0.5 to 0.5."""
+"""Finds the likeliest line with steps through the pieces' matches, by Viterbi's algorithm.
+
+Lags are in rows. A piece's place runs from -0.5 to 0.5 along the stretch.
+"""
 
 from typing import NamedTuple
 

@@ -1,4 +1,4 @@
-"""The whole estimator for two signals: search, then track."""
+"""Estimates how one signal's clock relates to another's: `search` finds a lag, and `tracking` refines it."""
 
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
@@ -11,11 +11,11 @@ from coincide.fusion.sync.features import Aspect, Signal
 from coincide.fusion.sync.search import MIN_STEPS, RIVAL_SHARE, STEP_RATIO, MatchScan, search, search_rates
 from coincide.fusion.sync.traces import FLOW_SIDES
 from coincide.fusion.sync.tracking import LIKELY_DRIFT, Track, track
-from coincide.fusion.sync.work import Work
 from coincide.fusion.values import NS_PER_S, Term
 
 FIRST_REACH = 4096
 LATER_REACH = 256
+"""The largest clock step that tracking finds, in time steps: at the scan's own time step, and at finer ones."""
 LEEWAY = 5 * STEP_RATIO
 """A finer step looks this far around the lag of a coarser one, which may have chosen the wrong beat."""
 SPAN_RATIO = 4
@@ -26,7 +26,7 @@ MAX_RATE_ERROR = 0.01
 
 MAX_LISTED = 6
 
-_Search = Callable[[Signal, Signal, int], Iterator[MatchScan | None]]
+_Search = Callable[[Signal, Signal, int], Iterator[MatchScan]]
 
 
 class Outcome(Term):
@@ -62,7 +62,7 @@ class _Candidate(NamedTuple):
     track: Track
 
 
-def match(one: Signal, other: Signal, finest_ns: int = 0, *, any_rate: bool = False) -> Work[Match]:
+def match(one: Signal, other: Signal, finest_ns: int = 0, *, any_rate: bool = False) -> Match:
     """How the other's stamps become the one's, if the signals tell. With `any_rate`, a stated rate may be wrong.
 
     The search ends at a match that covers most of the shorter signal. A briefer one may be a motif that both signals
@@ -78,18 +78,15 @@ def match(one: Signal, other: Signal, finest_ns: int = 0, *, any_rate: bool = Fa
     broad_ns = MIN_BROAD_SHARE * shorter_ns
     candidates: list[_Candidate] = []
     strongest = None
-    for method, view in _attempts(one, other, any_rate):
-        seen = one.seen_as(view), other.seen_as(view)
+    for method, aspect in _attempts(one, other, any_rate):
+        seen = one.seen_as(aspect), other.seen_as(aspect)
         for scan in method(*seen, finest_ns):
-            yield
-            if not scan:
-                continue
             if method is search and (not strongest or scan.evidence > strongest.evidence):
                 strongest = scan
                 strongest_seen = seen
             if not scan.sure or any(_explains(known.track, scan) for known in candidates):
                 continue
-            found = yield from _refine(*seen, scan, finest_ns)
+            found = _refine(*seen, scan, finest_ns)
             if found:
                 candidates.append(_Candidate(scan, found))
             if found and found.matched_ns > broad_ns:
@@ -101,7 +98,7 @@ def match(one: Signal, other: Signal, finest_ns: int = 0, *, any_rate: bool = Fa
             each for each in candidates if each.scan.evidence > strongest.evidence or _explains(each.track, strongest)
         ]
     if strongest and strongest.likely and not candidates:
-        found = yield from _refine(*strongest_seen, strongest, finest_ns)
+        found = _refine(*strongest_seen, strongest, finest_ns)
         if found and found.matched_ns > broad_ns:
             candidates = [_Candidate(strongest, found)]
     if candidates:
@@ -113,11 +110,11 @@ def match(one: Signal, other: Signal, finest_ns: int = 0, *, any_rate: bool = Fa
 
 def _attempts(one: Signal, other: Signal, any_rate: bool) -> list[tuple[_Search, Aspect]]:
     coarse, fine = FLOW_SIDES
-    views = [Aspect(), Aspect(levelled=True)]
+    aspects = [Aspect(), Aspect(levelled=True)]
     if one.is_picture or other.is_picture:
         # The loudest movements are those of the camera itself, and only the coarse picture can follow them.
-        views += [Aspect(levelled=True, flow_side=fine), Aspect(flow_side=coarse)]
-    attempts: list[tuple[_Search, Aspect]] = [(search, view) for view in views]
+        aspects += [Aspect(levelled=True, flow_side=fine), Aspect(flow_side=coarse)]
+    attempts: list[tuple[_Search, Aspect]] = [(search, aspect) for aspect in aspects]
     if any_rate:
         attempts.append((search_rates, Aspect(levelled=True, flow_side=fine)))
     return attempts
@@ -145,19 +142,19 @@ def _choose(candidates: list[_Candidate]) -> Match:
     return Match(Outcome.FOUND, *longest)
 
 
-def _refine(one: Signal, other: Signal, scan: MatchScan, finest_ns: int) -> Work[Track | None]:
+def _refine(one: Signal, other: Signal, scan: MatchScan, finest_ns: int) -> Track | None:
     """Follows a scan's peak through the whole overlap, and then at ever finer steps."""
     slope_error = LIKELY_DRIFT if scan.ratio == 1 else MAX_RATE_ERROR / 2
     rough = ClockMap(sum(scan.span_ns) // 2, scan.offset_ns, scan.ratio - 1, slope_error=slope_error)
     best = None
     for span_ns in _growing_spans(one, other, scan):
-        best = (yield from track(one, other, best.clock if best else rough, span_ns, scan.step_ns, FIRST_REACH)) or best
+        best = track(one, other, best.clock if best else rough, span_ns, scan.step_ns, FIRST_REACH) or best
     step_ns = scan.step_ns
     doubt_ns = 0.0
     confirmed = False
     while step_ns > finest_ns:
         step_ns = max(finest_ns, step_ns // STEP_RATIO)
-        finer = yield from track(one, other, best.clock if best else rough, span_ns, step_ns, LATER_REACH, LEEWAY)
+        finer = track(one, other, best.clock if best else rough, span_ns, step_ns, LATER_REACH, LEEWAY)
         if not best:
             best = finer
         elif finer and _is_better(finer, best):
@@ -180,8 +177,8 @@ def _growing_spans(one: Signal, other: Signal, scan: MatchScan) -> Iterator[tupl
     while 2 * (stop_ns - start_ns) < last_ns - first_ns:
         yield start_ns, stop_ns
         margin_ns = (stop_ns - start_ns) * (SPAN_RATIO - 1) // 2
-        start_ns = start_ns - margin_ns
-        stop_ns = stop_ns + margin_ns
+        start_ns -= margin_ns
+        stop_ns += margin_ns
     # Twice, as the channels were first weighed under a drift and steps that were not yet known.
     yield from [(other.start_ns, other.stop_ns)] * 2
 

@@ -1,4 +1,8 @@
-"""The match of two aligned signals, piece by piece. Pieces vouch for a lag independently of each other."""
+"""Cross-correlates two aligned signals piece by piece, and tests the sum of the pieces against random lags.
+
+A single loud event can be made to match at some lag by chance. Pieces vouch for a lag independently of each other, so
+the test asks that many of them agree.
+"""
 
 from itertools import pairwise
 from typing import NamedTuple
@@ -7,13 +11,13 @@ import numpy as np
 import scipy
 from numpy.lib.stride_tricks import sliding_window_view
 
-from coincide.fusion.sync.work import Work
 from coincide.fusion.values import Array
 
 MIN_PIECE = 16
-VALUES_PER_PAUSE = 2**18
 QUIET_SHARE = 0.2
+"""A piece with less than this share of the energy of the matching pieces is a rest between events."""
 LOUD_RATIO = 4
+"""A piece with this many times the mean energy is cut in two."""
 
 
 def quiet_cuts(y: Array, most: int) -> Array:
@@ -49,7 +53,7 @@ class Pieces(NamedTuple):
         """The sum of products of all channels, as (piece, lag within reach, channel of x, channel of y)."""
         return np.stack([sliding_window_view(x, len(y), axis=0) @ y for x, y in self._pairs(reach)])
 
-    def scores(self, reach: int) -> Work[Array]:
+    def scores(self, reach: int) -> Array:
         """As (piece, lag within reach). Each piece's channels are weighed by how they relate in the other pieces."""
         own = self.products(0)[:, 0]
         rows = []
@@ -57,8 +61,6 @@ class Pieces(NamedTuple):
             size = scipy.fft.next_fast_len(len(x), real=True)
             spectrum = (scipy.fft.rfft(x.T, size) * scipy.fft.rfft(weights @ y.T, size).conj()).sum(axis=0)
             rows.append(scipy.fft.irfft(spectrum, size)[: 2 * reach + 1])
-            if len(rows) % (1 + VALUES_PER_PAUSE // x.size) == 0:
-                yield
         return np.array(rows, np.float64)
 
     def sigmas(self, scores: Array) -> Array:

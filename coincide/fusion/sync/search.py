@@ -1,4 +1,4 @@
-"""Looks for one lag at which two signals match, among all at which they overlap.
+"""Cross-correlates two signals by FFT at every lag at which they overlap, from coarse time steps to fine ones.
 
 A lag is believed if it passes two tests, which fail in different cases:
 
@@ -15,7 +15,6 @@ import scipy
 
 from coincide.fusion.sync.features import COMPONENTS, Signal
 from coincide.fusion.sync.pieces import Pieces, evidence, quiet_cuts
-from coincide.fusion.sync.work import Work
 from coincide.fusion.values import Array
 
 MIN_STEPS = 64
@@ -23,9 +22,11 @@ COARSEST_STEPS = 384
 PROBE_STEPS = 4096
 """Over a probe, a drift of 250 ppm smears the peak by one step."""
 STEP_RATIO = 3
+"""Between one time step and the next finer one."""
 MAX_PRODUCTS = 2**26
 """Steps times pairs of channels, in one scan."""
 PEAK_STEPS = 4
+"""Lags this near to a peak belong to it."""
 RIVAL_SHARE = 0.5
 MAX_LIKELY_RIVAL = 2 / 3
 """In unrelated hearts and gaits of about the same pace, the second peak had over three quarters of the first."""
@@ -96,24 +97,22 @@ class MatchScan(NamedTuple):
         return [self.first_ns + peak * self.step_ns for peak in peaks.tolist()]
 
 
-def search(one: Signal, other: Signal, finest_ns: int) -> Iterator[MatchScan | None]:
-    """A scan of each probe at each step, the cheapest first. None is a pause."""
+def search(one: Signal, other: Signal, finest_ns: int) -> Iterator[MatchScan]:
+    """A scan of each probe at each step, the cheapest first. Each is computed only when it is asked for."""
     swapped = other.duration_ns > one.duration_ns
     long, short = (other, one) if swapped else (one, other)
     for step_ns in _steps(long, short, finest_ns):
         x = _whole(long, step_ns)
-        yield None
         y = _whole(short, step_ns)
-        yield None
         for number, (start, stop) in enumerate(_probes(y)):
             probe = _Probe(y[start:stop], short.start_ns + start * step_ns, step_ns)
-            scores = yield from _correlate(x, probe.rows)
+            scores = _correlate(x, probe.rows)
             # One test at each step tells a rhythm from nothing.
-            scan = yield from _judge(x, long.start_ns, probe, scores, always_test=not number)
+            scan = _judge(x, long.start_ns, probe, scores, always_test=not number)
             yield scan.reversed() if swapped else scan
 
 
-def search_rates(one: Signal, other: Signal, finest_ns: int) -> Iterator[MatchScan | None]:
+def search_rates(one: Signal, other: Signal, finest_ns: int) -> Iterator[MatchScan]:
     """The same for a sensor whose stated rate is wrong. Each scan is of the ratio of rates that fits its probe best."""
     swapped = other.duration_ns > one.duration_ns
     long, short = (other, one) if swapped else (one, other)
@@ -131,12 +130,12 @@ def search_rates(one: Signal, other: Signal, finest_ns: int) -> Iterator[MatchSc
         for ratio in RATE_RATIOS:
             start_ns = middle_ns - round(count // 2 * step_ns / ratio)
             probe = _Probe(short.features(start_ns, step_ns / ratio, count), start_ns, step_ns, ratio)
-            scores = yield from _correlate(x, probe.rows)
+            scores = _correlate(x, probe.rows)
             tries.append((scores.max() / (scores.std() + 1e-30), probe))
         _, probe = max(tries, key=lambda each: each[0])
 
-        scores = yield from _correlate(x, probe.rows)
-        scan = yield from _judge(x, long.start_ns, probe, scores, always_test=False)
+        scores = _correlate(x, probe.rows)
+        scan = _judge(x, long.start_ns, probe, scores, always_test=False)
         scan = scan._replace(evidence=scan.evidence - math.log(len(RATE_RATIOS)))
         yield scan.reversed() if swapped else scan
 
@@ -151,14 +150,14 @@ class _Probe(NamedTuple):
     """Seconds of the longer signal's clock, for each of its own."""
 
 
-def _judge(x: Array, x_start_ns: int, probe: _Probe, scores: Array, *, always_test: bool) -> Work[MatchScan]:
+def _judge(x: Array, x_start_ns: int, probe: _Probe, scores: Array, *, always_test: bool) -> MatchScan:
     best = int(scores.argmax())
     rivals = np.concatenate([scores[: max(0, best - PEAK_STEPS)], scores[best + PEAK_STEPS + 1 :]])
     rival = float(rivals.max() / scores[best]) if scores[best] > 0 else 1.0
     count = len(probe.rows)
     found = 0.0
     if always_test or rival <= MAX_LIKELY_RIVAL:
-        found = (yield from _evidence(x, probe.rows, best - (count - 1))) - math.log(len(scores))
+        found = _evidence(x, probe.rows, best - (count - 1)) - math.log(len(scores))
 
     length_ns = round(count * probe.step_ns / probe.ratio)
     first_middle_ns = x_start_ns - (count - 1) * probe.step_ns + count * probe.step_ns // 2
@@ -202,7 +201,7 @@ def _liveliest(y: Array, length: int) -> int:
     return int((sums[length:] - sums[:-length]).argmax())
 
 
-def _correlate(x: Array, y: Array) -> Work[Array]:
+def _correlate(x: Array, y: Array) -> Array:
     """The sum of the squared correlations of all pairs of channels, less what chance gives, at every lag."""
     count = len(x) + len(y) - 1
     size = scipy.fft.next_fast_len(count, real=True)
@@ -211,22 +210,22 @@ def _correlate(x: Array, y: Array) -> Work[Array]:
     for channel in y[::-1].T:
         products = scipy.fft.irfft(x_spectra * scipy.fft.rfft(channel, size), size)[:, :count]
         squares += np.einsum("ij,ij->j", products, products)
-        yield
     x_energy, y_energy = (np.einsum("ij,ij->i", rows, rows, dtype=np.float64) for rows in (x, y[::-1]))
     # Chance gives more where loud parts meet.
     chance_spectrum = scipy.fft.rfft(x_energy, size) * scipy.fft.rfft(y_energy, size)
     chance = scipy.fft.irfft(chance_spectrum, size)[:count].clip(1e-9)
     overlaps = np.minimum(np.arange(1, count + 1), np.arange(count, 0, -1)).clip(len(y) / 2, len(y))
-    # Between the power 1, under which chance is level, and 2, under which the peaks of a rhythm are.
+    # Dividing by the overlap would make chance equal at all lags, and dividing by its square would make the peaks of a
+    # rhythm equal. The power 1.5 is a compromise.
     return (squares - chance * np.median(squares / chance)) / overlaps**1.5
 
 
-def _evidence(x: Array, y: Array, lag: int) -> Work[float]:
+def _evidence(x: Array, y: Array, lag: int) -> float:
     start = max(0, -lag)
     stop = min(len(y), len(x) - lag)
     if stop - start < MIN_STEPS:
         return 0.0
     cuts = start + quiet_cuts(y[start:stop], TESTED_PIECES)
     reach = min(TESTED_REACH, (len(x) - 1) // 2)
-    scores = yield from Pieces(x, y, cuts, np.full(len(cuts) - 1, lag)).scores(reach)
+    scores = Pieces(x, y, cuts, np.full(len(cuts) - 1, lag)).scores(reach)
     return evidence(scores, scores[:, reach])

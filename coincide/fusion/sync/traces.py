@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from coincide.config.tags import TagSettings
+from coincide.fusion.alignment.front_end import MAX_VALUE
 from coincide.fusion.alignment.images import is_image
 from coincide.fusion.analysis.kinds import (
     MAX_RESET_SHARE,
@@ -24,8 +25,6 @@ PICTURE_SIDE = 6
 FLOW_SIDES = (8, 16)
 """Flow is measured on pictures this small, since it sees only a movement that spans a pixel or two."""
 UNIT_LENGTH_ERROR = 0.01
-LARGEST = 1e15
-"""Sums of squares of such values still fit in float32."""
 
 
 class Trace(NamedTuple):
@@ -61,8 +60,8 @@ def joined(parts: list[Trace]) -> Trace:
 class Tracer:
     """Turns blocks of finite samples of one shape into traces, with a point midway between each two samples."""
 
-    def __init__(self, said: TagSettings) -> None:
-        self._said = said
+    def __init__(self, settings: TagSettings) -> None:
+        self._settings = settings
         self._last: tuple[Stamps, Array] | None = None
         self._origin: Array | None = None
         self._quaternion: slice | None = None
@@ -82,13 +81,13 @@ class Tracer:
     def _of_pictures(self, t_ns: Stamps, grey: Array) -> Trace:
         values, powers = _means_and_powers(self._centred(grey))
         values = _pooled(_pooled(values, PICTURE_SIDE, 1), PICTURE_SIDE, 2).reshape(-1, PICTURE_SIDE**2)
-        grey = grey.clip(-LARGEST, LARGEST)
+        grey = grey.clip(-MAX_VALUE, MAX_VALUE)
         flows = np.hstack([global_flow(_shrunk(grey, side)) for side in FLOW_SIDES])
         return Trace(t_ns, values, powers.mean(axis=(1, 2))[:, None], flows)
 
     def _of_channels(self, t_ns: Stamps, x: Array, gaps_ns: Stamps) -> Trace:
         if not self._unwrapper:
-            self._unwrapper = _Unwrapper(x.shape[1], self._said)
+            self._unwrapper = _Unwrapper(x.shape[1], self._settings)
             self._quaternion = _find_quaternion(x)
         centred = self._centred(self._unwrapper(x))
         if self._quaternion:
@@ -107,7 +106,7 @@ class Tracer:
         """Less the first sample, since a small signal on a huge mean must keep its precision in float32."""
         if self._origin is None:
             self._origin = x[0].copy()
-        return (x - self._origin).clip(-LARGEST, LARGEST).astype(np.float32, copy=False)
+        return (x - self._origin).clip(-MAX_VALUE, MAX_VALUE).astype(np.float32, copy=False)
 
 
 class _Unwrapper:
@@ -116,12 +115,12 @@ class _Unwrapper:
     Unless its kind is given, a channel is taken for one of those from the first block in which it wraps or is reset.
     """
 
-    def __init__(self, channels: int, said: TagSettings) -> None:
-        self._kind = said.kind
+    def __init__(self, channels: int, settings: TagSettings) -> None:
+        self._kind = settings.kind
         self._turns: dict[int, float] = {}
-        if said.kind == "angle" and said.range:
-            self._turns = dict.fromkeys(range(channels), said.range[1] - said.range[0])
-        self._totals = set(range(channels)) if said.kind == "total" else set()
+        if settings.kind == "angle" and settings.range:
+            self._turns = dict.fromkeys(range(channels), settings.range[1] - settings.range[0])
+        self._totals = set(range(channels)) if settings.kind == "total" else set()
         self._added = np.zeros(channels)
 
     def __call__(self, x: Array) -> Array:

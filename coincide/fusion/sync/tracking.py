@@ -18,7 +18,6 @@ from coincide.fusion.sync.lag_fit import NEAR, LagFit, best_shift, fit_lags
 from coincide.fusion.sync.lag_path import LagPath, coarse_path
 from coincide.fusion.sync.pieces import Pieces, evidence, quiet_cuts
 from coincide.fusion.sync.search import MIN_STEPS
-from coincide.fusion.sync.work import Work
 from coincide.fusion.values import Array
 
 MAX_PIECES = 96
@@ -73,7 +72,7 @@ class _Grid(NamedTuple):
 
 def track(
     one: Signal, other: Signal, prior: ClockMap, span_ns: tuple[int, int], step_ns: int, reach: int, leeway: int = NEAR
-) -> Work[Track | None]:
+) -> Track | None:
     """None if the signals share nothing within `leeway` rows of the prior. Steps of up to `reach` rows are found."""
     start_ns = max(span_ns[0], other.start_ns, prior.source_ns(one.start_ns))
     stop_ns = min(span_ns[1], other.stop_ns, prior.source_ns(one.stop_ns))
@@ -81,12 +80,11 @@ def track(
     if grid.rows < MIN_STEPS:
         return None
     reach = min(reach, grid.rows // 2)
-    pieces, first_row = yield from _lined_up(one, other, grid, reach, leeway)
+    pieces, first_row = _lined_up(one, other, grid, reach, leeway)
 
-    scores = yield from pieces.scores(reach)
+    scores = pieces.scores(reach)
     # A broad peak is for a coarser grid to place, so only the narrow ones are kept.
     scores -= scipy.ndimage.uniform_filter1d(scores, 2 * NEAR + 1)
-    yield
     sigmas = pieces.sigmas(scores)
     # The noise of the rests between a few taps would otherwise decide the drift.
     is_telling = pieces.lively(scores) | (sigmas.max(axis=1) > PLAIN_SIGMAS)
@@ -102,7 +100,6 @@ def track(
     found = evidence(scores, scores[on_path])
     if found < MIN_EVIDENCE:
         return None
-    yield
 
     path = LagPath(pieces.lags + levels, tilt)
     pieces = pieces._replace(lags=pieces.lags + moves)
@@ -114,10 +111,9 @@ def track(
     return Track(_clock_of(fit, steps, grid, first_row), grid.t_ns(cuts), sigmas[on_path], found, step_ns)
 
 
-def _lined_up(one: Signal, other: Signal, grid: _Grid, reach: int, leeway: int) -> Work[tuple[Pieces, int]]:
+def _lined_up(one: Signal, other: Signal, grid: _Grid, reach: int, leeway: int) -> tuple[Pieces, int]:
     """The pieces at their best common lag, and the row of the grid at which the features of `one` begin."""
     y = other.features(grid.start_ns, grid.step_ns, grid.rows)
-    yield
     count = int(np.clip(grid.rows // PIECE_STEPS, MIN_PIECES, MAX_PIECES))
     cuts = np.union1d(quiet_cuts(y, count), grid.breaks).astype(np.intp)
     lags = np.rint(grid.prior.stepped_ns(grid.t_ns(cuts[:-1])) / grid.step_ns).astype(np.intp)
@@ -125,12 +121,10 @@ def _lined_up(one: Signal, other: Signal, grid: _Grid, reach: int, leeway: int) 
     first_row = int(lags.min()) - reach
     first_ns = grid.start_ns + grid.prior.line_ns(grid.start_ns) + round(first_row * grid.row_ns)
     x = one.features(first_ns, grid.row_ns, grid.rows + int(np.ptp(lags)) + 2 * reach)
-    yield
 
     pieces = Pieces(x, y, cuts, lags - first_row)
     shift, in_quadrature = best_shift(pieces.products(leeway).sum(axis=0))
     pieces = Pieces(_hilbert(x) if in_quadrature else x, y, cuts, pieces.lags + shift)
-    yield
     return pieces, first_row
 
 

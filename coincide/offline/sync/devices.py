@@ -8,7 +8,6 @@ from typing import NamedTuple
 from coincide.fusion.sync.clock_map import ClockMap
 from coincide.fusion.sync.features import Signal
 from coincide.fusion.sync.pair import Match, Outcome, match
-from coincide.fusion.sync.work import finish
 from coincide.offline.sync.reading import sound_of
 
 MAX_CHECKED_DEVICES = 6
@@ -91,5 +90,5 @@ def _with_sound(device: Device, signals: Mapping[str, Signal]) -> list[str]:
 def _link(signals: Mapping[str, Signal], sensor: str, via: str, onwards: ClockMap) -> ClockLink:
     if sensor not in signals or via not in signals:
         return ClockLink(sensor, via, Match(Outcome.SHORT), None)
-    found = finish(match(signals[via], signals[sensor], any_rate=True))
+    found = match(signals[via], signals[sensor], any_rate=True)
     return ClockLink(sensor, via, found, found.track.clock.then(onwards) if found.track else None)
