@@ -1,5 +1,6 @@
 """Spoils a recording on purpose, so that users can test the alarm and the verdict on their own data."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
@@ -8,7 +9,7 @@ from coincide.adapters.recordings import Recording, Source
 from coincide.config.text import suggestion
 from coincide.errors import UserError
 from coincide.fusion.values import Block
-from coincide.simulation.faults import Fault, FaultInjector, rotated
+from coincide.simulation.faults import ARITHMETIC_KINDS, Fault, FaultInjector, rotated
 
 
 def with_fault(recording: Recording, text: str, seed: int = 0) -> Recording:
@@ -23,7 +24,16 @@ def with_fault(recording: Recording, text: str, seed: int = 0) -> Recording:
         )
     fault = replace(Fault.parse(what), channel=int(channel) if colon else None)
     origin_ns = recording.start_ns() - recording.offset_ns(name)
-    return recording.transformed(name, lambda blocks: map(FaultInjector(fault, origin_ns, seed).apply, blocks))
+
+    def spoil(blocks: Iterator[Block]) -> Iterator[Block]:
+        # A capture may hold samples of several shapes, and the past of one cannot stand in for another.
+        injectors = defaultdict[tuple[int, ...], FaultInjector](lambda: FaultInjector(fault, origin_ns, seed))
+        for block in blocks:
+            if block.data.dtype.kind in "US" and fault.kind in ARITHMETIC_KINDS:
+                raise UserError(f"--inject {text}: {name} holds text. Choose freeze, slip or unrelated.")
+            yield injectors[block.data.shape[1:]].apply(block)
+
+    return recording.transformed(name, spoil)
 
 
 def negative_control(recording: Recording) -> Recording:

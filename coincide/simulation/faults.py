@@ -4,7 +4,7 @@ Only readings are changed. Stamps, shapes and types stay as they are, so nothing
 """
 
 import math
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -17,6 +17,8 @@ from coincide.fusion.values import Array, Block, Stamps, to_ns
 
 FaultKind = Literal["freeze", "noise", "slip", "unrelated", "bias", "drift", "gain"]
 FAULT_KINDS: tuple[FaultKind, ...] = get_args(FaultKind)
+ARITHMETIC_KINDS = ("noise", "bias", "drift", "gain")
+"""These compute new readings. The others only repeat earlier ones."""
 
 MAX_HISTORY_BYTES = 64 << 20
 """How much of a sensor's past an injector keeps, beyond one block."""
@@ -152,12 +154,20 @@ def rotated(read: Callable[[], Iterable[Block]], share: float) -> Iterator[Block
     """The stream's stamps, with its readings from that share of the way through, and then from its start.
 
     Rotating each sensor by another share makes a negative control: no two then read the same moment. The stream is
-    read several times over, and never held whole.
+    read several times over, and never held whole. If its samples differ in shape, only the commonest shape is kept.
     """
-    skip = int(share * sum(len(block.t_ns) for block in read()))
-    source = (block.data for _ in range(2) for block in read())
-    spare: Array = np.empty(0)
+    counts: Counter[tuple[int, ...]] = Counter()
     for block in read():
+        counts[block.data.shape[1:]] += len(block.t_ns)
+    shape = max(counts, key=counts.__getitem__, default=())
+
+    def blocks() -> Iterator[Block]:
+        return (block for block in read() if block.data.shape[1:] == shape)
+
+    skip = int(share * counts[shape])
+    source = (block.data for _ in range(2) for block in blocks())
+    spare: Array = np.empty(0)
+    for block in blocks():
         parts = [block.data[:0]]
         wanted = len(block.t_ns)
         while wanted:

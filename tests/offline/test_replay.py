@@ -6,11 +6,13 @@ from coincide.adapters.recordings import Recording
 from coincide.adapters.results import concatenated
 from coincide.cli import main
 from coincide.config import RigConfig
+from coincide.errors import UserError
 from coincide.fusion.stored.timeline import TimelineState
 from coincide.fusion.values import Block
 from coincide.offline.fault_injection import negative_control, with_fault
 from coincide.offline.replay import replay
 from coincide.offline.summary import closing_words
+from coincide.simulation import FAULT_KINDS
 from coincide.simulation.tags import plant_readings
 from tests.fusion.plants import EPOCH_NS, HOUR_NS, tag_columns
 from tests.fusion.rigs import cheap, small_rig
@@ -71,6 +73,29 @@ def test_a_spoiled_capture_keeps_what_its_daemon_knew(spoil):
     capture = recording()
     capture.timeline_state = TimelineState(lead="b", segment=4)
     assert spoil(capture).timeline_state == capture.timeline_state
+
+
+@pytest.mark.parametrize("kind", FAULT_KINDS)
+def test_a_fault_is_injected_around_a_message_of_another_shape(kind):
+    t_ns = np.arange(400) * 10**7
+    ramp = np.arange(800.0).reshape(400, 2)
+    whole = Recording.of(RigConfig(sensors={"b": {}}), {"b": Block(t_ns, ramp)})
+    pieces = [Block(t_ns[start : start + 10], ramp[start : start + 10]) for start in range(0, 400, 10)]
+    odd = Block(t_ns[199:200] + 1, np.ones((1, 5)))
+
+    def spoiled(blocks):
+        faulty = with_fault(whole.transformed("b", lambda _: iter(blocks)), f"b={kind}@2-3")
+        return np.concatenate([block.data for block in faulty.sources["b"].blocks() if block is not odd])
+
+    assert np.array_equal(spoiled([*pieces[:20], odd, *pieces[20:]]), spoiled(pieces))
+
+
+def test_a_fault_cannot_be_injected_into_text():
+    config = RigConfig(sensors={"a": {}, "grade": {"role": "label"}})
+    t_ns = np.arange(4) * 10**9
+    graded = Recording.of(config, {"a": Block(t_ns, np.ones(4)), "grade": Block(t_ns, np.array(list("ABAB")))})
+    with pytest.raises(UserError, match="grade holds text"):
+        list(with_fault(graded, "grade=bias@1").sources["grade"].blocks())
 
 
 @pytest.mark.slow

@@ -73,3 +73,13 @@ def test_rotation_keeps_the_stamps(size):
     t_ns, data, _ = zip(*rotated(lambda: pieces(RAMP, size), 1 / 3), strict=True)
     np.testing.assert_array_equal(np.concatenate(t_ns), RAMP.t_ns)
     np.testing.assert_array_equal(np.concatenate(data), np.roll(RAMP.data, -333))
+
+
+def test_rotation_leaves_out_samples_of_a_rarer_shape():
+    t_ns = np.arange(7)
+    blocks = [Block(t_ns[:1], np.ones((1, 5))), Block(t_ns[1:4], np.arange(3)), Block(t_ns[4:], np.arange(3, 6))]
+
+    stamps, data, _ = zip(*rotated(lambda: blocks, 1 / 3), strict=True)
+
+    assert np.concatenate(stamps).tolist() == [1, 2, 3, 4, 5, 6]
+    assert np.concatenate(data).tolist() == [2, 3, 4, 5, 0, 1]
