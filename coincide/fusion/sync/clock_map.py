@@ -8,6 +8,9 @@ from msgspec.structs import replace
 
 from coincide.fusion.values import Stamps
 
+SIGNIFICANT_SIGMAS = 4.0
+"""Chance passes this once in 16,000 tries, and a rig of hundreds of tags is tried again and again."""
+
 
 class Step(Struct, frozen=True):
     t_ns: int
@@ -32,6 +35,11 @@ class ClockMap(Struct, frozen=True):
     def drift_ppm(self) -> float:
         """How much too fast the clock runs."""
         return 1e6 * (1 / (1 + self.slope) - 1)
+
+    @property
+    def significant_drift_ppm(self) -> float:
+        """The same, or 0 if chance could have given it."""
+        return self.drift_ppm if abs(self.slope) > SIGNIFICANT_SIGMAS * self.slope_error else 0.0
 
     def line_ns(self, t_ns: int) -> int:
         return self.offset_ns + round(self.slope * (t_ns - self.origin_ns))

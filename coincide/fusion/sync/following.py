@@ -10,7 +10,7 @@ from collections import deque
 import numpy as np
 from msgspec.structs import replace
 
-from coincide.fusion.sync.clock_map import ClockMap
+from coincide.fusion.sync.clock_map import SIGNIFICANT_SIGMAS, ClockMap
 from coincide.fusion.sync.features import Signal
 from coincide.fusion.sync.pair import LATER_REACH, Match, Outcome, match
 from coincide.fusion.sync.traces import Trace, joined
@@ -24,8 +24,6 @@ MAX_SEARCHED_STEPS = 1 << 16
 FITTED_POINTS = 32
 CLEAR_EVIDENCE = 20.0
 STEP_SIGMAS = 5.0
-SIGNIFICANT_SIGMAS = 4.0
-"""Chance passes this once in 16,000 tries, and a rig of hundreds of tags is tried again and again."""
 
 
 class OffsetFollower:
@@ -42,7 +40,7 @@ class OffsetFollower:
         """None until it has been measured, and 0 if chance could have given it."""
         if not self.clock or len(self._points) <= 4:
             return None
-        return self.clock.drift_ppm if abs(self.clock.slope) > SIGNIFICANT_SIGMAS * self.clock.slope_error else 0.0
+        return self.clock.significant_drift_ppm
 
     def departure_ns(self, t_ns: int, applied_ns: int) -> int:
         """How far the offset lies from the one that is applied, or 0 if chance could have put it there."""

@@ -54,7 +54,7 @@ class MeasuredRecording(Recording):
                 sensor |= {
                     "offset_source": "measured",
                     "offset_estimate_s": offset_s,
-                    "drift_ppm": link.clock.drift_ppm,
+                    "drift_ppm": link.clock.significant_drift_ppm,
                 }
                 words = "; ".join([offset_words(link.clock), *step_words(link.clock)])
                 message = f"Measured against {link.via} on the whole recording: {words}."

@@ -33,6 +33,13 @@ def test_a_recordings_offset_is_applied_from_its_first_sample(tmp_path, ahead_s)
     assert [event["kind"] for event in summary["events"]] == ["offset"]
 
 
+@pytest.mark.parametrize("drift_ppm", [0, 300])
+def test_a_drift_is_reported_only_beyond_chance(tmp_path, drift_ppm):
+    _, summary = aligned(tmp_path, (T, X), (8 + U * (1 + drift_ppm / 1e6), Y))
+
+    assert summary["sensors"]["b"]["drift_ppm"] == pytest.approx(drift_ppm, rel=0.1)
+
+
 @pytest.mark.parametrize("ahead_s", [3.5, 3 * 86_400])
 def test_a_search_that_fails_says_so(tmp_path, ahead_s):
     first, (t, x) = cases.pulses(np.random.default_rng(0), 40)
