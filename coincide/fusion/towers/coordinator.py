@@ -124,6 +124,8 @@ class TrainingCoordinator:
             return None
         self._watch_for_change()
         self._request_training(self._quarantine.release(hold_ns), time_scale)
+        if not self._versions.model:  # The readings' alarm needs no model, but there is no tower to retrain yet.
+            return None
         return self._request_retraining(unfit, time_scale, int(tuples.t_ns[-1]))
 
     def train_further(self, time_scale: TimeScale) -> None:

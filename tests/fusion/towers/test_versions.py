@@ -5,11 +5,16 @@ from dataclasses import replace
 import pytest
 from msgspec.structs import replace as with_fields
 
+from coincide.config import RigConfig
 from coincide.errors import UserError
 from coincide.fusion.core import Core
-from coincide.fusion.stored.towers import TrainingState
+from coincide.fusion.rig.edits import first_schema
+from coincide.fusion.stored.towers import TrainingState, VersionsState
+from coincide.fusion.towers.coordinator import TrainingCoordinator
+from coincide.fusion.towers.training.learner import Learner
+from coincide.fusion.towers.versions import ModelVersions
 from coincide.simulation import Fault
-from tests.fusion.rigs import Run, cheap, r2, small_rig
+from tests.fusion.rigs import LAGS, Run, cheap, counting, r2, small_rig
 
 RIG = small_rig(200)
 
@@ -128,3 +133,17 @@ def test_a_model_that_was_never_validated_does_not_adopt_a_broken_sensor(saved):
     run.play(rig, 120, 170)
     assert run.told("not-relearned")
     assert run.core.status().alarm.alarm
+
+
+def test_a_sensor_that_is_blamed_before_the_first_model_is_not_retrained():
+    config = RigConfig(sensors={"a": {}, "w": {}})
+    schema = first_schema(config, {name: batch.spec for name, batch in counting(0, 1).sensors.items()})
+    coordinator = TrainingCoordinator(config, schema, ModelVersions(config, schema, VersionsState()), {})
+    learner = Learner(config)
+
+    for start in range(0, 4000, 50):
+        coordinator.take(counting(start, 50), LAGS, {"w": 0})
+    for request in coordinator.requests:
+        learner.receive(request)
+
+    assert learner.work() == []
