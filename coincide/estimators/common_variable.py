@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass
-from importlib import import_module
 from itertools import combinations
 from typing import Any, Literal, Self, TypeVar, cast
 
@@ -17,7 +16,7 @@ from coincide.adapters.state_files import Format
 from coincide.config.base import Settings
 from coincide.config.fit import FitSettings, Optimiser
 from coincide.config.learning import LearningSettings, Loss, TowerSettings
-from coincide.errors import UserError
+from coincide.errors import UserError, import_extra
 from coincide.estimators import reduction
 from coincide.estimators.base import Estimator, RandomState, finite_numbers
 from coincide.estimators.examples import from_arrays
@@ -143,7 +142,7 @@ class CommonVariable(Estimator):
         estimates = self._estimates(X, "X")
         if self._output == "default":
             return estimates
-        frame = import_module("pandas").DataFrame
+        frame = import_extra("pandas", "notebook", 'set_output(transform="pandas")').DataFrame
         columns = self.get_feature_names_out()
         indexes = [cast(Any, view).index if is_pandas(view) else None for view in X]
         return [None if z is None else frame(z, index, columns) for z, index in zip(estimates, indexes, strict=True)]
