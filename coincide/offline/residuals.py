@@ -19,6 +19,7 @@ from coincide.errors import UserError
 from coincide.fusion.sync.clock_map import ClockMap
 from coincide.fusion.values import Array, Block, Stamps
 from coincide.offline.outputs import require_distinct
+from coincide.offline.sync.reading import configured_channels
 from coincide.offline.sync.retiming import destinations, write_retimed
 
 MAX_VALUES = 2**26
@@ -96,7 +97,7 @@ def _resampled(recording: Recording, name: str, at_ns: Stamps) -> Array:
     """On straight lines between its samples, or held if it reports only changes. NaN in its gaps."""
     t_ns, x = _whole(recording, name)
     settings = recording.config.sensors[name]
-    x = x[:, settings.channels] if settings.channels else x
+    x = configured_channels(name, x, settings)
     before = (t_ns.searchsorted(at_ns, "right") - 1).clip(0)
     since_ns = at_ns - t_ns[before]
     if settings.hold:

@@ -67,3 +67,10 @@ def test_what_cannot_be_done_says_why(sensor, given, message):
     streams = {name: Block(T_NS, np.ones((2000, *shape))) for name, shape in shapes.items()}
     with pytest.raises(UserError, match=message):
         residual(recording(**streams), sensor, given)
+
+
+def test_channels_that_a_sensor_lacks_are_named():
+    config = RigConfig(sensors={"eeg": {}, "eye": {"channels": [3]}})
+    streams = dict.fromkeys(config.sensors, Block(T_NS, np.ones((2000, 2))))
+    with pytest.raises(UserError, match=r"sensors\.eye\.channels names 3, but samples have 2"):
+        residual(Recording.of(config, streams), "eeg")

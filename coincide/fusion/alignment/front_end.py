@@ -3,6 +3,7 @@
 import numpy as np
 
 from coincide.config.timing import FrontEndSettings
+from coincide.fusion.alignment.channels import channels_problem, chosen_channels
 from coincide.fusion.alignment.counts import WRONG_SHAPE, DropReason, SampleCounts
 from coincide.fusion.alignment.images import MAX_COLOURS, is_image, shrink
 from coincide.fusion.stats.holding import held_forward
@@ -64,7 +65,7 @@ class FrontEnd:
     def prepare(self, t_ns: Stamps, data: Array) -> tuple[Stamps, Array]:
         """The samples as a tower takes them."""
         if self._settings.channels:
-            data = data.reshape(len(data), *(data.shape[1:] or (1,)))[..., self._settings.channels]
+            data = chosen_channels(data, self._settings.channels)
         if data.ndim > 2:
             data = self._picture(data)
             filtered = self._settings.band_hz or self._settings.notch_hz
@@ -121,10 +122,7 @@ class FrontEnd:
     def _unusable(self, data: Array) -> str | None:
         if data.dtype.kind not in "fiubc" or not data.size:
             return f"samples of type {data.dtype} and shape {data.shape[1:]} hold no numbers to learn from"
-        width = data.shape[-1] if data.ndim > 1 else 1
-        if self._settings.channels and max(self._settings.channels) >= width:
-            return f"channels names {max(self._settings.channels)}, but samples have {width}, counted from 0"
-        return None
+        return channels_problem(data, self._settings.channels)
 
     def _contest(self, layout: SampleLayout, messages: int, now_ns: int) -> str | None:
         """Why the new layout is refused, or None once it has won."""

@@ -6,6 +6,7 @@ import numpy as np
 
 from coincide.config import SensorConfig
 from coincide.fusion.alignment import stamping
+from coincide.fusion.alignment.channels import channels_problem, chosen_channels
 from coincide.fusion.alignment.counts import WRONG_SHAPE, DropReason, SampleCounts
 from coincide.fusion.alignment.rates import RateMeter, is_possible
 from coincide.fusion.alignment.status import SensorTiming
@@ -34,15 +35,12 @@ class ReferenceStream:
         t_ns, data, messages = block
         if not len(t_ns):
             return
-        if self._channels:
-            data = data.reshape(len(data), *(data.shape[1:] or (1,)))
-            if max(self._channels) >= data.shape[-1]:
-                self.reception.rejected[WRONG_SHAPE] += messages
-                self.reception.last_problem = (
-                    f"channels names {max(self._channels)}, but samples have {data.shape[-1]}, counted from 0"
-                )
-                return
-            data = data[..., self._channels]
+        problem = channels_problem(data, self._channels)
+        if problem:
+            self.reception.rejected[WRONG_SHAPE] += messages
+            self.reception.last_problem = problem
+            return
+        data = chosen_channels(data, self._channels)
         self._shape = block.data.shape[1:]
         self.counts.received += len(t_ns)
         for stage in self._stages:

@@ -12,6 +12,7 @@ from coincide.adapters.recordings.formats import sound_track
 from coincide.adapters.recordings.source import Part, source_of
 from coincide.config import SensorConfig
 from coincide.errors import UserError
+from coincide.fusion.alignment.channels import channels_problem, chosen_channels
 from coincide.fusion.alignment.images import is_image, shrink
 from coincide.fusion.sync.features import Signal
 from coincide.fusion.sync.traces import Trace, Tracer, joined
@@ -36,6 +37,14 @@ def sound_of(sensor: str) -> str:
     return f"{sensor}'s sound"
 
 
+def configured_channels(name: str, data: Array, settings: SensorConfig) -> Array:
+    """Raises UserError if the samples lack a channel that the sensor's settings name."""
+    problem = channels_problem(data, settings.channels)
+    if problem:
+        raise UserError(f"sensors.{name}.{problem}. Choose among those.")
+    return chosen_channels(data, settings.channels)
+
+
 def read_signals(recording: Recording, shifts_ns: Mapping[str, int]) -> dict[str, Signal]:
     """Of those sensors and their sound tracks, each with so much added to its stamps.
 
@@ -52,9 +61,8 @@ def read_signals(recording: Recording, shifts_ns: Mapping[str, int]) -> dict[str
     for number, (name, source, settings, shift_ns) in enumerate(inputs):
         blocks = _with_edges_sampled(_usable(name, source.blocks(), settings))
         # Bins of the same width would keep their phase in two sensors, and their aliases would bias the lag.
-        trace = _trace(
-            blocks, Tracer(settings), source.length, 1 + DETUNING * (number % 16), MAX_VALUES // max(4, len(inputs))
-        )
+        widening = 1 + DETUNING * (number % 16)
+        trace = _trace(blocks, Tracer(settings), source.length, widening, MAX_VALUES // max(4, len(inputs)))
         trace = _in_order(name, trace) if trace else None
         if trace and len(trace.t_ns) > 1:
             signals[name] = Signal(trace._replace(t_ns=trace.t_ns + shift_ns))
@@ -81,12 +89,9 @@ def _usable(name: str, blocks: Iterator[Block], settings: SensorConfig) -> Itera
             raise BrokenSignal(
                 f"The samples of {name} change shape, from {shape} to {block.data.shape[1:]}. Cut them there."
             )
-        if settings.channels and max(settings.channels) >= (shape or (1,))[-1]:
-            raise UserError(f"sensors.{name}.channels = {list(settings.channels)}, but samples have the shape {shape}.")
         for start in range(0, len(block.t_ns), BLOCK_SAMPLES):
             t_ns = block.t_ns[start : start + BLOCK_SAMPLES]
-            data = block.data[start : start + BLOCK_SAMPLES]
-            data = data[..., settings.channels] if settings.channels and shape else data
+            data = configured_channels(name, block.data[start : start + BLOCK_SAMPLES], settings)
             finite = np.isfinite(data)
             if not finite.all():
                 alive = finite.any(axis=0)
