@@ -100,7 +100,8 @@ class Core:
             if tuples.sensors:
                 rows, frames = self.scorer.score(tuples, snapshot)
                 self._unlogged.append((frames, snapshot))
-                scored += [rows] if rows else []
+                if rows:
+                    scored.append(rows)
         return scored
 
     def digest(self, now_ns: int) -> list[Event]:
@@ -156,7 +157,7 @@ class Core:
         return tower_inputs(tuples, readings, schema, snapshot.expected)
 
     def status(self) -> Status:
-        """For a driver that runs both sides on one thread, as is `checkpoint`."""
+        """This and `checkpoint` read both sides, so they are only for a driver that runs both on one thread."""
         return self.analyzer.status(self.timeline.status())
 
     def checkpoint(self) -> Checkpoint:

@@ -73,7 +73,7 @@ class Lockstep:
 
     def flush(self) -> list[Rows]:
         """The rows of all the tuples so far. It changes none of the later ones."""
-        return self._score(has_time=False)
+        return self._score(may_wait=False)
 
     def finish(self) -> list[Rows]:
         """The last rows, at the end of the input."""
@@ -102,7 +102,7 @@ class Lockstep:
             self._gathered.append(tuples)
             self._fullness += max(len(tuples.t_ns) / self._max_rows, runs.size_bytes(tuples) / MAX_GATHERED_BYTES)
             if has_strangers or (self._fullness >= 1 and tuples.t_ns[-1] >= self._batch_end_ns):
-                rows += self._score(has_time=not has_strangers)
+                rows += self._score(may_wait=not has_strangers)
         events, notes = core.take_news()
         if events or notes:
             rows += self.flush()
@@ -112,15 +112,15 @@ class Lockstep:
             core.analyzer.read()
         return rows
 
-    def _score(self, *, has_time: bool) -> list[Rows]:
-        """If it `has_time`, the tuples of a batch that is not yet whole go on waiting for the rest."""
+    def _score(self, *, may_wait: bool) -> list[Rows]:
+        """If they `may_wait`, the tuples of a batch that is not yet whole go on waiting for the rest."""
         if not self._gathered:
             return []
         tuples = runs.join(self._gathered)
         self._gathered = []
         self._fullness = 0.0
         core = self.core
-        analyzer = self.core.analyzer
+        analyzer = core.analyzer
         strangers = analyzer.schema.strangers(tuples)
         if strangers:
             analyzer.meet(strangers)
@@ -129,7 +129,7 @@ class Lockstep:
         while start < len(tuples.t_ns):
             coming = runs.part(tuples, start, min(start + self._max_rows, len(tuples.t_ns)))
             self._batch_end_ns = analyzer.batch_end_ns(coming)
-            if has_time and tuples.t_ns[-1] < self._batch_end_ns:
+            if may_wait and tuples.t_ns[-1] < self._batch_end_ns:
                 self._gathered = [runs.part(tuples, start, len(tuples.t_ns))]
                 break
             count = analyzer.horizon(coming, core.scorer.preview(coming, analyzer.schema))

@@ -24,6 +24,7 @@ MAX_HELD_HOPS = 256
 """Where all sensors are held, tuples go on for only so many hops after a change. The rig is then standing still."""
 
 MIN_FILLED_NS = 3 * NS_PER_S // 2
+"""Only a gap of the lead that is longer than this is filled with its peers' samples."""
 
 
 class Aligner:
@@ -31,7 +32,7 @@ class Aligner:
         self.segment = segment
         self.tuples = 0
         self.time_ns: int | None = None
-        """Of the latest tuple."""
+        """The time of the latest tuple."""
         self.deadline_ns: int | None = None
         """When the next tuple will have waited long enough, on the driver's clock."""
         self._selector = selector
@@ -56,6 +57,7 @@ class Aligner:
         selector = self._selector
         awaited = self._awaited
         if awaited and awaited.newest_ns == self._awaited_ns and now_ns is not None:
+            # The sensor that held the tuple up has not sent since, so only the deadline can free it.
             if (
                 self.deadline_ns is None
                 and awaited is not selector.progress
@@ -165,7 +167,7 @@ class Aligner:
         """How many of the tuples may leave. Adds their partners in each sensor whose stamps are not simply the same."""
         selector = self._selector
         first_ns = times_ns.item(0)
-        followers = self._selector.followers
+        followers = selector.followers
         if first_ns != self._next_ns:
             self._begin_waiting(first_ns)
         may_be_due = now_ns is None or now_ns >= self._earliest_due_ns
@@ -189,6 +191,7 @@ class Aligner:
                 own_ns = times_ns - other.offset_ns if other.offset_ns else times_ns
                 t_ns = other.queue.t_ns
                 ready = len(t_ns) if len(t_ns) < offered else offered
+                # Sensors that share their stamps, as the columns of a table do, need no matching.
                 same = ready and t_ns.item(0) + other.offset_ns == first_ns
                 same = same and (ready == 1 or t_ns[:ready].tobytes() == own_ns[:ready].tobytes())
                 due = (may_be_due or other.stale) and (not same or ready < count)
@@ -216,7 +219,7 @@ class Aligner:
         if now_ns is None or other.stale:
             return len(times_ns)
         selector = self._selector
-        progress = self._selector.progress
+        progress = selector.progress
         arrived_by_ns = now_ns - selector.wait_ns(other)
         if arrived_by_ns < selector.awake_ns:
             return 0
@@ -264,7 +267,7 @@ class Aligner:
         self.time_ns = last_ns
         if not batches:
             return
-        if lead.window_ns or lead.hold:  # then nobody need be present
+        if lead.window_ns or lead.hold:  # Such a lead may itself be absent, and leave a tuple empty.
             kept = np.logical_or.reduce([batch.present for batch in batches.values()])
             if not kept.all():
                 times_ns = times_ns[kept]

@@ -46,6 +46,7 @@ class Diagnostics:
         self._tallies = {stream: deque[Tally](maxlen=TALLIES_KEPT) for stream in selector.streams}
         self._recent: dict[SensorStream, Tally] = {}
         self._thousands: dict[SensorStream, int] = {}
+        """The power of a thousand by which each sensor's stamps are off."""
         self._segment = aligner.segment
         self._now_ns = 0
         self._live = True
@@ -103,9 +104,8 @@ class Diagnostics:
     def _messages(self, stream: SensorStream, recent: Tally) -> Problem:
         settings = stream.settings
         reception = stream.reception
-        if not (recent.received or reception.lapsed) and (
-            recent.rejected or (reception.last_problem and not stream.counts.received)
-        ):
+        is_rejected = recent.rejected or (reception.last_problem and not stream.counts.received)
+        if is_rejected and not (recent.received or reception.lapsed):
             return "rejected", f"no message is accepted: {reception.last_problem}."
         if reception.lapsed:
             return "stale", f"it has no current value: {reception.last_problem}."
@@ -181,8 +181,10 @@ class Diagnostics:
         if not power:
             return None
         read_as = stream.settings.time_unit or ("s" if power > 0 else "ns")
-        true = _UNITS.index(read_as) + power if read_as in _UNITS else -1
-        remedy = f"Set {_key(stream)}.time_unit" + (f' = "{_UNITS[true]}"' if 0 <= true < len(_UNITS) else "")
+        place = _UNITS.index(read_as) + power if read_as in _UNITS else -1
+        remedy = f"Set {_key(stream)}.time_unit"
+        if 0 <= place < len(_UNITS):
+            remedy += f' = "{_UNITS[place]}"'
         pace = f"{1000 ** abs(power):,} times too {'fast' if power > 0 else 'slowly'}"
         return "wrong-unit", f"its stamps run {pace}, so they are read in the wrong unit. {remedy}."
 

@@ -33,12 +33,13 @@ class LeadElection:
         self.newcomers.clear()
 
     def hold(self, now_ns: int, *, ended: bool = False) -> list[Tuples]:
-        """Returns the last tuples of a lead that has gone stale."""
+        """Holds an election. Returns the last tuples of a lead that has gone stale."""
         selector = self._selector
         aligner = self._aligner
-        before = self._selector.leading
+        before = selector.leading
         selector.measure_periods()
-        self._started_ns = now_ns if self._started_ns is None else self._started_ns
+        if self._started_ns is None:
+            self._started_ns = now_ns
         self.pace_ns = min(selector.shortest_period_ns, now_ns - self._started_ns)
         self.due_ns = now_ns + max(MIN_TERM_NS, 2 * self.pace_ns)
         for stream in selector.streams:

@@ -1,5 +1,7 @@
 """The first look at a sensor's samples: their shape, the choice of channels, and values that nothing should see."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from coincide.config.timing import FrontEndSettings
@@ -17,6 +19,15 @@ RESHAPE_AFTER_NS = NS_PER_S
 
 SampleLayout = tuple[tuple[int, ...], str]
 """The shape of a sample as it is sent, and "complex" or "8-bit" where its type changes what a tower gets."""
+
+
+@dataclass
+class _Candidate:
+    """Another layout, which has come without a break since some moment."""
+
+    layout: SampleLayout
+    since_ns: int
+    messages: int = 0
 
 
 class FrontEnd:
@@ -37,7 +48,7 @@ class FrontEnd:
         self._reception = reception
         self._counts = counts
         self._messages = MESSAGES_TO_RESHAPE if layout else 0
-        self._rival: tuple[SampleLayout, int, int] | None = None  # with when it began, and its messages since
+        self._candidate: _Candidate | None = None
         self._dtype: np.dtype[np.floating] = np.dtype(np.float32)
         self._latest: Array | None = None  # ends with the last sample that was passed on
 
@@ -59,7 +70,7 @@ class FrontEnd:
             self._messages = 0
             self._latest = None
         self._messages += block.messages
-        self._rival = None
+        self._candidate = None
         return True
 
     def prepare(self, t_ns: Stamps, data: Array) -> tuple[Stamps, Array]:
@@ -77,7 +88,7 @@ class FrontEnd:
             if not np.can_cast(data.dtype, np.float32):
                 self._dtype = np.dtype(np.float64)
             data = data.astype(self._dtype, copy=False)
-        if not np.vdot(data, data) <= MAX_VALUE**2:  # one product vouches for the block, and NaN fails it
+        if not np.vdot(data, data) <= MAX_VALUE**2:  # One product checks all values, and a NaN fails it too.
             t_ns, data = self._mask(t_ns, data)
         if len(data):
             self._latest = data
@@ -96,9 +107,8 @@ class FrontEnd:
             return small
         # A square is the mean of its sound pixels, so that scattered holes in a depth image do not spoil them all.
         sound = np.abs(data) <= MAX_VALUE
-        sums, shares = (
-            shrink(part, self._settings.image_px) for part in (np.where(sound, data, 0), sound.astype("f4"))
-        )
+        sums = shrink(np.where(sound, data, 0), self._settings.image_px)
+        shares = shrink(sound.astype(np.float32), self._settings.image_px)
         self._counts.masked += int(sound.size - np.count_nonzero(sound))
         return np.divide(sums, shares, out=np.full_like(sums, np.nan), where=shares > 0)
 
@@ -128,10 +138,12 @@ class FrontEnd:
         """Why the new layout is refused, or None once it has won."""
         if self.layout is None:
             return None
-        _, since_ns, before = self._rival if self._rival and self._rival[0] == layout else (layout, now_ns, 0)
-        self._rival = (layout, since_ns, before + messages)
-        patient = self._messages >= MESSAGES_TO_RESHAPE and now_ns - since_ns < RESHAPE_AFTER_NS
-        if before + messages >= MESSAGES_TO_RESHAPE and not patient:
+        if not self._candidate or self._candidate.layout != layout:
+            self._candidate = _Candidate(layout, now_ns)
+        self._candidate.messages += messages
+        is_established = self._messages >= MESSAGES_TO_RESHAPE
+        has_lasted = now_ns - self._candidate.since_ns >= RESHAPE_AFTER_NS
+        if self._candidate.messages >= MESSAGES_TO_RESHAPE and (has_lasted or not is_established):
             return None
         return f"samples of shape {describe(layout)} came, not {describe(self.layout)}. A shape that lasts is adopted"
 

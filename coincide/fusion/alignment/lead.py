@@ -18,6 +18,7 @@ SETTLING_NS = NS_PER_S // 2
 """How long the first tuples wait for every sensor's rate to be measured."""
 
 NEAR_TIE = 1.1
+"""Periods within this ratio count as equal."""
 MAX_PEERS = 8
 HOPS_PER_WINDOW = 50
 UNKNOWN_PERIOD_NS = NS_PER_S
@@ -57,7 +58,10 @@ class LeadSelector:
         by_name = {stream.name: stream for stream in self._regular or streams}
         same_rig = saved.windows == self._windows and saved.lead in by_name
         self.lead = by_name.get(settings.lead or (saved.lead if same_rig else None) or "")
-        self._hop_ns: int = max(1, to_ns(settings.hop_s)) if settings.hop_s else saved.hop_ns if same_rig else 0
+        self._hop_ns = saved.hop_ns if same_rig else 0
+        """The hop that was chosen, whether or not tuples now fall on it."""
+        if settings.hop_s:
+            self._hop_ns = max(1, to_ns(settings.hop_s))
         self._newest_ns = LONG_AGO_NS
         self.are_all_held = not self._regular
         self._pace = None if settings.hop_s else HeldPace(len(streams))
@@ -88,10 +92,12 @@ class LeadSelector:
             return 0
         period_ns = self.period_ns(stream)
         age_ns = time_ns - stream.newest_ns
-        periods = max(round(age_ns / period_ns), not len(stream.queue))
+        periods = max(round(age_ns / period_ns), 0 if len(stream.queue) else 1)
         ahead_ns = periods * period_ns - age_ns
         tolerance_ns = self.tolerance_ns(self.leading, stream)
-        return min(max(ahead_ns, 0) + period_ns // 4, tolerance_ns) if periods and ahead_ns <= tolerance_ns else 0
+        if not periods or ahead_ns > tolerance_ns:
+            return 0
+        return min(max(ahead_ns, 0) + period_ns // 4, tolerance_ns)
 
     def stale_at_ns(self, stream: SensorStream) -> int:
         """When the sensor will have been silent for too long."""
@@ -107,7 +113,7 @@ class LeadSelector:
         elif now_ns - self.heard_ns > MIN_STALE_NS // 2:
             self._wake(stream, now_ns - self.heard_ns, now_ns)
         self.heard_ns = now_ns
-        if not self._regular and stream.newest_ns > self.progress.newest_ns:
+        if self.are_all_held and stream.newest_ns > self.progress.newest_ns:
             self.progress.add(stream.newest_ns, now_ns, passed_ns)
         if first_ns is None:
             return
@@ -123,9 +129,8 @@ class LeadSelector:
         if not (self._pace and self.settled):
             return False
         before_ns = self._hop_ns
-        self.hop_ns = self._hop_ns = self._pace.revised(
-            before_ns, stream.name, stream.counts.received, stream.newest_ns
-        )
+        self._hop_ns = self._pace.revised(before_ns, stream.name, stream.counts.received, stream.newest_ns)
+        self.hop_ns = self._hop_ns
         return self._hop_ns != before_ns
 
     def _wake(self, stream: SensorStream, pause_ns: int, now_ns: int) -> None:
@@ -142,13 +147,14 @@ class LeadSelector:
     def may_elect(self, stream: SensorStream) -> bool:
         """Whether the election could come out otherwise, now that this sensor is back or its rate is better known."""
         leading = self.leading
-        if not self._regular:
+        if self.are_all_held:
             return not self.settled and (stream.meter.settled or bool(self._hop_ns))
         if stream.hold:
             return stream is self.lead and stream is not leading
         if stream.meter.settled:
             self._unsettled.discard(stream)
-        if not leading or leading.stale or stream in (leading, self.lead) or not (self._unsettled or self.settled):
+        can_settle = not (self.settled or self._unsettled)
+        if not leading or leading.stale or stream in (leading, self.lead) or can_settle:
             return True
         rivals = sorted([stream, leading], key=lambda rival: rival.name)
         return leading is not self.lead and self._slowest(rivals) is stream
@@ -160,7 +166,7 @@ class LeadSelector:
 
     def elect(self, time_ns: int | None, *, ended: bool = False) -> None:
         """Chooses who leads, after a change in who is stale or in what is known of the rates."""
-        if not self._regular:
+        if self.are_all_held:
             self._elect_among_held(ended)
             return
         if not self.settled and all(stream.meter.settled or stream.hold for stream in self._regular):
@@ -172,7 +178,8 @@ class LeadSelector:
         if not able:
             return
         lead = self.lead
-        leading = lead if lead and not lead.stale and (lead in able or lead.heard_ns is None) else self._slowest(able)
+        can_lead = lead and not lead.stale and (lead in able or lead.heard_ns is None)
+        leading = lead if lead and can_lead else self._slowest(able)
         if leading is not self.leading:
             self.leading = leading
             self.progress = leading.arrivals
@@ -186,7 +193,7 @@ class LeadSelector:
     def restart(self, now_ns: int) -> None:
         """After a reset, time goes on from the sensors that have begun anew."""
         self._newest_ns = LONG_AGO_NS
-        if not self._regular:
+        if self.are_all_held:
             self.progress.clear()
             newest_ns = max((stream.newest_ns for stream in self.streams), default=LONG_AGO_NS)
             if newest_ns > LONG_AGO_NS:

@@ -1,5 +1,8 @@
 """Pairs the lead's stamps with another sensor's: in order, one to one, and the same however they are split.
 
+It is nearest-neighbour matching, with conflicts settled by dynamic programming over a short look ahead. The best
+matching of the whole streams would have to wait for their end.
+
 1. A lead sample may take the sample just before it or the one just after it, if that is within the tolerance.
 2. A pair gains tolerance² − Δt². Each lead sample takes what gives the greatest sum over itself and the next three.
 3. The look ahead ends at a *clear* sample, which takes its nearest or none, and so need not wait. A sample is clear if
@@ -31,9 +34,9 @@ Partners = list[int] | NDArray[np.intp]
 def match(
     lead_ns: Stamps, other_ns: Stamps, gone_ns: tuple[int, int], tolerance_ns: int, period_ns: int, overdue: int
 ) -> tuple[Partners, int]:
-    """Lead samples' indices in `other_ns` or NONE, and how many may leave: those that no later sample can change, or
-    else the first `overdue`.
+    """Each lead sample's index in `other_ns` or NONE, and how many of the lead samples may leave.
 
+    Those may leave that no later sample can change, and in any case the first `overdue`.
     `gone_ns` are the last two stamps before `other_ns`. They cannot be taken, but they decide what is clear.
     `period_ns` is the lead's.
     """
@@ -42,7 +45,7 @@ def match(
     if len(lead_ns) <= 4 * FEW and len(other_ns) <= 8 * FEW:
         lead = lead_ns.tolist()
         known = bisect_right(lead, newest_ns)
-        del lead[max(known, overdue and overdue + LOOK_AHEAD) :]
+        del lead[max(known, overdue + LOOK_AHEAD if overdue else 0) :]
         if len(lead) <= FEW:
             return _match_few(lead, other_ns, gone_ns, tolerance_ns, near_ns, known, overdue)
     known = int(lead_ns.searchsorted(newest_ns, "right"))
@@ -171,7 +174,10 @@ def _play_out(
             taken = max(taken, partners[i - 1])
         while i < wanted and (i <= contest or NONE < partners[i] <= taken):
             choice = choose(i)
-            partners[i], taken = (NONE, taken) if choice == nobody else (choice, choice)
+            if choice == nobody:
+                partners[i] = NONE
+            else:
+                partners[i] = taken = choice
             i += 1
         done = i
     return partners

@@ -9,11 +9,12 @@
 from collections import deque
 from collections.abc import Callable
 from functools import partial
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from coincide.config.timing import AlignSettings
+from coincide.fusion.alignment.status import OffsetSource
 from coincide.fusion.alignment.stream import SensorStream
 from coincide.fusion.alignment.taps import STEPS_PER_STRETCH, Raw, Tap
 from coincide.fusion.sync.following import EAGER_STRETCHES, OffsetFollower
@@ -29,7 +30,6 @@ MAX_FIXED = 4
 """Of the sensors whose offset is fixed, so many are measured at a time, in turns."""
 
 Shift = tuple[SensorStream, int]
-OffsetSource = Literal["set", "unmeasured", "guessed", "measured"]
 
 
 class LagScan(NamedTuple):
@@ -83,7 +83,9 @@ class OffsetFinder:
         """Where the offset that is applied comes from."""
         if stream not in self._automatic:
             return "set"
-        return "measured" if self._followers[stream].clock else "guessed" if stream in self._guessed else "unmeasured"
+        if self._followers[stream].clock:
+            return "measured"
+        return "guessed" if stream in self._guessed else "unmeasured"
 
     def lag_scans(self) -> list[LagScan]:
         """Of each sensor's latest search, within `max_offset_s` of the offset that it found or that is applied."""
@@ -120,13 +122,7 @@ class OffsetFinder:
             return []
         resting = self._rest_until_ns is not None and self._streams[0].newest_ns < self._rest_until_ns
         if not self._taps and (self._automatic or not (resting or self._is_working)):
-            watched = [self._streams[0], *self._automatic, *([] if resting else list(self._turns)[:MAX_FIXED])]
-            slowest_ns = max(stream.meter.period_ns for stream in [self._streams[0], *(self._automatic or watched)])
-            self._step_ns = max(slowest_ns, self._reach_ns // MAX_REACH)
-            # A tracer lasts as long as its stretches are compared with each other, since it fixes their channels.
-            self._tracers = {stream: self._tracers.get(stream) or Tracer(stream.settings) for stream in watched}
-            for stream, tracer in self._tracers.items():
-                stream.tap = self._taps[stream] = Tap(self._step_ns, tracer, self._wake)
+            self._open_taps(fixed=[] if resting else list(self._turns)[:MAX_FIXED])
         shifts = [self._by_arrival(stream) for stream in self._automatic]
         return [shift for shift in shifts if shift]
 
@@ -160,6 +156,17 @@ class OffsetFinder:
 
     def _wake(self) -> None:
         self._has_backlog = True
+
+    def _open_taps(self, fixed: list[SensorStream]) -> None:
+        """Begins a stretch of the reference, the automatic sensors and those fixed ones. The automatic set the step."""
+        reference = self._streams[0]
+        slowest_ns = max(stream.meter.period_ns for stream in [reference, *(self._automatic or fixed)])
+        self._step_ns = max(slowest_ns, self._reach_ns // MAX_REACH)
+        # A tracer lasts as long as its stretches are compared with each other, since it fixes their channels.
+        watched = [reference, *self._automatic, *fixed]
+        self._tracers = {stream: self._tracers.get(stream) or Tracer(stream.settings) for stream in watched}
+        for stream, tracer in self._tracers.items():
+            stream.tap = self._taps[stream] = Tap(self._step_ns, tracer, self._wake)
 
     def _close_taps(self) -> None:
         for stream in self._taps:

@@ -1,4 +1,7 @@
-"""A sensor's rate and jitter, measured from its stamps."""
+"""A sensor's period and jitter: the trimmed mean and the standard deviation of the intervals between its stamps.
+
+Trimming leaves out the intervals in which samples were lost, so loss does not pass for a slower rate.
+"""
 
 from typing import Literal, NamedTuple
 
@@ -14,6 +17,7 @@ STAMPS_TO_SETTLE = 17
 STAMPS_TO_REVISE = 64
 MAX_STAMPS = 512
 RATE_CHANGE = 1.5
+"""The steady period is replaced only by one that differs by this ratio."""
 STEADY_SHARE = 1e-3
 STEADY_TURNS = 4
 """A rate that keeps within that share is measured at only one of so many turns."""
@@ -34,9 +38,9 @@ class RateEstimate(NamedTuple):
     def round_hz(self) -> float:
         """The roundest rate that the stamps allow: most sensors run at one."""
         rate_hz = NS_PER_S / self.period_ns
-        doubt = min(0.05, 1e-4 + 4 * self.jitter_ns / (self.period_ns * self.intervals))
+        tolerance = min(0.05, 1e-4 + 4 * self.jitter_ns / (self.period_ns * self.intervals))
         candidates = (float(f"{rate_hz:.{digits}g}") for digits in range(1, 7))
-        return next(hz for hz in candidates if abs(hz / rate_hz - 1) <= doubt)
+        return next(hz for hz in candidates if abs(hz / rate_hz - 1) <= tolerance)
 
 
 def is_possible(t_ns: Stamps) -> NDArray[np.bool_]:
@@ -93,18 +97,12 @@ class RateMeter:
         self._trusted = self.settled
 
     def add(self, t_ns: Stamps) -> None:
-        if self._count < MAX_STAMPS:
-            self._stamps.append(t_ns if len(t_ns) <= MAX_STAMPS else t_ns[:MAX_STAMPS])
-            self._count += len(t_ns)
-            if not self.settled:
-                first = np.concatenate(self._stamps)
-                is_new = np.append(True, first[1:] != first[:-1])
-                first = first[is_new & is_possible(first)][:STAMPS_TO_SETTLE]
-                self._stamps = [first]
-                self._count = len(first)
-                self.estimate = measure(first)
-                self.settled = len(first) == STAMPS_TO_SETTLE and self.estimate is not None
-                self._adopt()
+        if self._count >= MAX_STAMPS:
+            return
+        self._stamps.append(t_ns if len(t_ns) <= MAX_STAMPS else t_ns[:MAX_STAMPS])
+        self._count += len(t_ns)
+        if not self.settled:
+            self._settle()
 
     def skip(self) -> None:
         """Leaves the latest stamps out of the next estimate, as when some of them were false."""
@@ -142,6 +140,17 @@ class RateMeter:
             self.estimate = estimate
             if not 1 / RATE_CHANGE < estimate.period_ns / self.period_ns < RATE_CHANGE:
                 self._adopt()
+
+    def _settle(self) -> None:
+        """Measures the period on the first distinct stamps. It is settled once there are enough of them."""
+        first = np.concatenate(self._stamps)
+        is_new = np.append(True, first[1:] != first[:-1])
+        first = first[is_new & is_possible(first)][:STAMPS_TO_SETTLE]
+        self._stamps = [first]
+        self._count = len(first)
+        self.estimate = measure(first)
+        self.settled = len(first) == STAMPS_TO_SETTLE and self.estimate is not None
+        self._adopt()
 
     def _adopt(self) -> None:
         if self.estimate:

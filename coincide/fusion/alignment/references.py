@@ -16,9 +16,9 @@ _BLOCK_OVERHEAD_BYTES = 512
 
 
 class ReferenceStream:
-    """Keeps one sensor's blocks, in the order in which they came, until they are taken or outgrow `most_bytes`."""
+    """Keeps one sensor's blocks, in the order in which they came, until they are taken or outgrow `max_bytes`."""
 
-    def __init__(self, settings: SensorConfig, most_bytes: int) -> None:
+    def __init__(self, settings: SensorConfig, max_bytes: int) -> None:
         self.reception = Reception()
         self.counts = SampleCounts()
         self.meter = RateMeter(NS_PER_S / settings.rate_hz if settings.rate_hz else None)
@@ -27,7 +27,7 @@ class ReferenceStream:
         self._offset_ns = 0 if settings.offset_s == "auto" else to_ns(settings.offset_s)
         self._blocks: deque[Block] = deque()
         self._bytes = 0
-        self._most_bytes = most_bytes
+        self._max_bytes = max_bytes
         self._shape: tuple[int, ...] | None = None
         self._newest_ns: int | None = None
 
@@ -80,7 +80,7 @@ class ReferenceStream:
         self._newest_ns = newest_ns if self._newest_ns is None else max(newest_ns, self._newest_ns)
         self._blocks.append(block)
         self._bytes += _size(block)
-        while self._bytes > self._most_bytes and len(self._blocks) > 1:
+        while self._bytes > self._max_bytes and len(self._blocks) > 1:
             self.counts.dropped[DropReason.OVERFLOW] += len(self._pop().t_ns)
 
     def _pop(self) -> Block:

@@ -72,9 +72,8 @@ class ArrivalSpreader:
         if self._last_ns is None:
             self._opened_ns = int(arrivals_ns[0]) + (0 if self._period_ns else OPENING_NS)
             self._last_ns = int(arrivals_ns[0]) - round(sizes[0] * self._period_ns)
-        spans_ns = np.maximum(0, np.diff(arrivals_ns[lasts], prepend=self._last_ns)) * (
-            arrivals_ns[lasts] >= self._opened_ns
-        )
+        spans_ns = np.maximum(0, np.diff(arrivals_ns[lasts], prepend=self._last_ns))
+        spans_ns[arrivals_ns[lasts] < self._opened_ns] = 0
         steps_ns = np.minimum(spans_ns / sizes, self._period_ns or 10 * BREAK_NS / sizes)
         to_go = np.repeat(lasts, sizes) - np.arange(len(arrivals_ns))
         self._last_ns = int(arrivals_ns[-1])
@@ -117,7 +116,7 @@ class Dejitter:
         # This is the least-squares line's value at its last point: the mean, plus the slope times half the length.
         fitted = total / count + 6 * moment / (count * (count + 1))
         line = known[0] + np.rint(fitted).astype(np.int64)
-        # While the line is young, it can swing back by more than a period.
+        # A line through few stamps can move back by more than a period, so the result is forced to rise.
         least_ns = self._last_ns + 1 if old else line[0]
         ticks_ns = np.arange(len(line))
         rising = np.maximum.accumulate(np.append(least_ns, line - ticks_ns))

@@ -9,6 +9,7 @@ from coincide.fusion.alignment.rates import RateEstimate
 from coincide.fusion.values import NS_PER_S, Reception
 
 SensorState = Literal["waiting", "live", "stale"]
+OffsetSource = Literal["set", "unmeasured", "guessed", "measured"]
 
 
 class Diagnosis(Struct, frozen=True):
@@ -55,7 +56,7 @@ class SensorTiming(Struct, kw_only=True):
     """How long a tuple would wait for this sensor's sample."""
     offset_s: float
     """The time that is added to this sensor's stamps."""
-    offset_source: Literal["set", "unmeasured", "guessed", "measured"] = "set"
+    offset_source: OffsetSource = "set"
     """Whether that offset was `set` in the config, is still `unmeasured`, or was `guessed` or `measured` from data."""
     offset_estimate_s: float | None = None
     """The offset that the signals suggest. It equals `offset_s` unless it differs by four standard errors."""

@@ -207,19 +207,19 @@ class SensorStream:
         self.counts.unmatched += self.queue.forget()
         self._forget_signal()
 
-    def shed(self, most_bytes: int) -> None:
+    def shed(self, max_bytes: int) -> None:
         """Drops the oldest samples beyond that size."""
-        if self.clock.held_bytes > most_bytes:
+        if self.clock.held_bytes > max_bytes:
             self.clock.discard(DropReason.OVERFLOW)
-        if self.queue.nbytes > most_bytes:
-            count = len(self.queue) - len(self.queue) * most_bytes // self.queue.nbytes
+        if self.queue.nbytes > max_bytes:
+            count = len(self.queue) - len(self.queue) * max_bytes // self.queue.nbytes
             self.queue.pop(count)
             self.counts.dropped[DropReason.OVERFLOW] += count
 
     def state(self) -> StreamState:
         shape, kind = self.front_end.layout or (None, "")
         period_ns = self.meter.period_ns if self.meter.settled else None
-        return StreamState(shape, kind, period_ns, self.window_ns, None, self.offset_ns)
+        return StreamState(shape, kind, period_ns, window_ns=self.window_ns, offset_ns=self.offset_ns)
 
     def _newest_of_equals(self, t_ns: Stamps, data: Array) -> tuple[Stamps, Array]:
         """Of samples that could only be given the same time, the last is the current one."""

@@ -27,7 +27,7 @@ class Tally(NamedTuple):
     @classmethod
     def of(cls, stream: SensorStream, now_ns: int, tuples: int) -> "Tally":
         counts = stream.counts
-        dropped = stream.counts.dropped.get
+        dropped = counts.dropped.get
         return cls(
             now_ns,
             stream.clock.newest_ns or 0,
@@ -51,4 +51,5 @@ class Tally(NamedTuple):
         return self.stream_ns / self.driver_ns if self.driver_ns else 0.0
 
     def mostly(self, dropped: int) -> bool:
+        """Whether that many are at least half of the samples, and the samples are enough to tell."""
         return MIN_EVIDENCE_SAMPLES <= self.received <= 2 * dropped

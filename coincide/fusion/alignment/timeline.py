@@ -28,7 +28,7 @@ REVIEW_NS = NS_PER_S
 """How often rates and findings are renewed. In a slow rig it is half a period."""
 
 LATENESS_KEPT = 0.97
-"""Of a sensor's worst lateness, at each review."""
+"""At each review, a sensor's worst lateness fades to this share."""
 
 OVERSLEPT_NS = NS_PER_S
 GRACE_NS = NS_PER_S // 10
@@ -46,12 +46,11 @@ class Timeline:
 
     def __init__(self, config: RigConfig, saved: TimelineState | None = None, *, stamps_only: bool = False) -> None:
         saved = saved or TimelineState()
-        self._streams = {
-            name: (HeldStream if settings.hold else WindowedStream if settings.window_s else SensorStream)(
-                name, settings, saved.sensors.get(name, StreamState()), self._report, stamps_only=stamps_only
-            )
-            for name, settings in config.inputs.items()
-        }
+        self._streams: dict[str, SensorStream] = {}
+        for name, settings in config.inputs.items():
+            kind = HeldStream if settings.hold else WindowedStream if settings.window_s else SensorStream
+            state = saved.sensors.get(name, StreamState())
+            self._streams[name] = kind(name, settings, state, self._report, stamps_only=stamps_only)
         # Half of each share is room to grow, and rows that are spent but not yet freed.
         self._queue_bytes = config.memory.timeline_bytes // max(1, len(config.sensors)) // 2
         self._references = {
@@ -179,7 +178,7 @@ class Timeline:
             self._report(EventKind.DIAGNOSIS, self._streams[finding.sensor], finding.message, finding.cause)
 
     def step(self, now_ns: int) -> list[Tuples]:
-        """All at once, for a driver that has time."""
+        """`advance`, the work on offsets and `digest` in one call, for a driver whose rows need not hurry."""
         runs = self.advance(now_ns)
         job = self.take_job()
         if job:
@@ -232,7 +231,7 @@ class Timeline:
         return {name: block for name, block in blocks.items() if block}
 
     def sensor_statuses(self) -> Iterator[tuple[str, SensorTiming]]:
-        """The timeline may take steps between them."""
+        """One sensor's at a time, so that the driver of a wide rig can go on serving in between."""
         yield from ((name, self._sensor_status(stream)) for name, stream in self._streams.items())
         yield from ((name, stream.status()) for name, stream in self._references.items())
 
@@ -298,7 +297,8 @@ class Timeline:
         runs = self._aligner.advance(None)
         target_ns = (first.clock.held_at_ns or 0) + first.offset_ns
         near_ns = max(NEAR_NS, JUMP_PERIODS * first.meter.period_ns)
-        moves_rig = not self._selector.leading or first is self._selector.leading or self._selector.leading.hold
+        leading = self._selector.leading
+        moves_rig = not leading or first is leading or leading.hold
         for stream in self._streams.values():
             held_at_ns = stream.clock.held_at_ns
             newest_ns = stream.clock.newest_ns

@@ -28,8 +28,8 @@ _ON_GRID = 0.05  # a stamp this near to a grid point, in steps, is taken to be o
 
 def choose_grid_hz(window_s: float, rate_hz: float, values_per_sample: int) -> float:
     """The sensor's rate, divided by the least whole number that keeps a window within its limits."""
-    most_points = max(2, min(MAX_POINTS, MAX_VALUES // max(1, values_per_sample)))
-    return rate_hz / math.ceil(window_s * rate_hz / most_points)
+    max_points = max(2, min(MAX_POINTS, MAX_VALUES // max(1, values_per_sample)))
+    return rate_hz / math.ceil(window_s * rate_hz / max_points)
 
 
 class WindowResampler:
@@ -55,7 +55,8 @@ class WindowResampler:
 
     def cut(self, times_ns: Stamps, t_ns: Stamps, samples: Array) -> SensorBatch | None:
         """Takes in the samples up to the last of those times, and gives the windows that end at them."""
-        known_ns, ends = ([self._last[0]], [np.array([self._last_end])]) if self._last else ([], [])
+        known_ns = [self._last[0]] if self._last else []
+        ends = [np.array([self._last_end])] if self._last else []
         if len(t_ns):
             known_ns.append(t_ns)
             ends += self._extend(t_ns, samples)

@@ -40,10 +40,7 @@ class RigChange:
     @cached_property
     def has_other_inputs(self) -> bool:
         """Whether any sensor has joined, left or returned, or sends something else. A new name changes nothing."""
-        before, after = (
-            {(s.number, s.feature_channels) for s in each.active.values()} for each in (self.old, self.new)
-        )
-        return before != after
+        return _inputs(self.old) != _inputs(self.new)
 
     @cached_property
     def has_other_features(self) -> bool:
@@ -105,6 +102,10 @@ def inherited_towers(lineages: Mapping[str, Sequence[int]], schema: Schema) -> d
     """The present names of the towers that had those names and lineages. Those that are gone are left out."""
     names = {tuple(lineage): name for name, lineage in schema.lineages.items()}
     return {name: names[tuple(lineage)] for name, lineage in lineages.items() if tuple(lineage) in names}
+
+
+def _inputs(schema: Schema) -> set[tuple[int, int]]:
+    return {(sensor.number, sensor.feature_channels) for sensor in schema.active.values()}
 
 
 def _widths(layout: Layout) -> dict[str, int]:

@@ -162,12 +162,11 @@ class SchemaEditor:
     def _with_feature_channels(self) -> list[SensorRecord]:
         """The sensors with many channels share the features evenly. Each keeps the share that it was first given."""
         wide = sum(not is_scalar(sensor.spec) for sensor in self._active.values() if sensor.spec)
-        return [
-            replace(sensor, feature_channels=channel_count(sensor.spec, max(1, wide)) if sensor.spec else 1)
-            if not sensor.feature_channels
-            else sensor
-            for _, sensor in sorted(self._active.items())
-        ]
+        sensors = []
+        for _, sensor in sorted(self._active.items()):
+            share = channel_count(sensor.spec, max(1, wide)) if sensor.spec else 1
+            sensors.append(replace(sensor, feature_channels=sensor.feature_channels or share))
+        return sensors
 
     def _worth_keeping(self, in_bundles: set[int]) -> list[SensorRecord]:
         kept = []

@@ -8,6 +8,7 @@ import numpy as np
 from msgspec import Struct
 
 from coincide.fusion import runs
+from coincide.fusion.stats.places import slices_of
 from coincide.fusion.values import Array, Tuples
 
 MAX_CHANNELS = 1024
@@ -25,10 +26,8 @@ class ChannelLayout(Struct, frozen=True, dict=True):
 
     @cached_property
     def columns(self) -> dict[str, slice]:
-        ends = np.cumsum(list(self.widths.values())).tolist()
-        return {
-            name: slice(end - width, end) for (name, width), end in zip(self.widths.items(), ends, strict=True) if width
-        }
+        columns = zip(self.widths, slices_of(self.widths.values()), strict=True)
+        return {name: each for name, each in columns if self.widths[name]}
 
     @cached_property
     def owners(self) -> Array:

@@ -11,6 +11,7 @@ import numpy as np
 
 from coincide.fusion.rig.layout import ChannelLayout
 from coincide.fusion.scoring.features import Layout
+from coincide.fusion.stats.places import slices_of
 from coincide.fusion.stored.rig import SchemaState, SensorRecord, TowerRecord
 from coincide.fusion.values import Array, InputSpec, Tuples
 
@@ -54,9 +55,8 @@ class Schema:
     @cached_property
     def feature_places(self) -> dict[str, range]:
         """Where each sensor's channels stand among those of the features."""
-        stops = np.cumsum(self.features.channels).tolist()
-        sensors = zip(self.features.sensors, self.features.channels, stops, strict=True)
-        return {key: range(stop - width, stop) for key, width, stop in sensors}
+        columns = zip(self.features.sensors, slices_of(self.features.channels), strict=True)
+        return {key: range(each.start, each.stop) for key, each in columns}
 
     @cached_property
     def bundle_columns(self) -> dict[str, Array]:
@@ -97,7 +97,9 @@ class Schema:
         gains = np.ones(self.readings.count)
         offsets = np.zeros(self.readings.count)
         for key, sensor in self.sensors.items():
-            for each in sensor.calibrations if key in self.readings.columns else ():
+            if key not in self.readings.columns:
+                continue
+            for each in sensor.calibrations:
                 column = self.readings.columns[key].start + each.channel
                 gains[column] = each.gain
                 offsets[column] = each.offset

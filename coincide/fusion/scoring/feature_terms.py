@@ -1,4 +1,7 @@
-"""What is said of one channel over one span of rows: its level, its trends, and its strength in each band."""
+"""The features of one channel over one span of rows: its level, its trends, and its strength in each band.
+
+The level and the trends are the coefficients of orthogonal polynomials. The bands are sums of a tapered periodogram.
+"""
 
 from functools import cache
 from itertools import pairwise
@@ -79,7 +82,7 @@ class Terms(Struct, frozen=True):
             windows *= self.taper / len(self.taper)
             spectrum = fft.rfft(windows)
             power = np.add.reduceat(spectrum.real**2 + spectrum.imag**2, self.band_starts, axis=-1)
-            # Nearly a logarithm, but it needs no floor in the channel's own units to stay tame in silence.
+            # The eighth root compresses nearly as a logarithm does, but stays finite in silence without a floor.
             terms = np.concatenate([terms, np.sqrt(np.sqrt(np.sqrt(power)))], axis=-1)
         terms = terms.astype(np.float64)
         terms[..., :1] += latest

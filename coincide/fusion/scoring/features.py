@@ -18,7 +18,7 @@ from coincide.fusion.scoring.feature_terms import Terms
 from coincide.fusion.stats.columns import ColumnBuffer
 from coincide.fusion.stats.decimation import NO_ROWS, Decimator
 from coincide.fusion.stats.holding import held_forward
-from coincide.fusion.stats.places import rearranged
+from coincide.fusion.stats.places import rearranged, slices_of
 from coincide.fusion.stored.scoring import FeatureHistory
 from coincide.fusion.values import NS_PER_S, Array, InputSpec, SensorBatch, Stamps, Tuples
 
@@ -26,7 +26,7 @@ SPANS = (1, 4, 16, 64, 256, 1024)
 """The rows that each scale looks back over."""
 UPDATES_PER_SPAN = 8
 MAX_VALUES_PER_S = 25_000
-"""That one scale reads for each second of data. A rig that is both fast and wide gets fewer updates."""
+"""The most that one scale reads for each second of data. A rig that is both fast and wide gets fewer updates."""
 
 _HISTORY_ROWS = SPANS[-1]
 _MAX_DESCRIBED_VALUES = 1 << 16  # More at a time would leave the cache.
@@ -75,9 +75,8 @@ class Scale(Struct, frozen=True):
 
     def part(self, start: int, stop: int) -> "Scale":
         first, last = self.rows.searchsorted([start, stop]).tolist()
-        return Scale(
-            self.span, self.rows[first:last] - start, self.values[first : last + 1], self.known[first : last + 1]
-        )
+        held = slice(first, last + 1)
+        return Scale(self.span, self.rows[first:last] - start, self.values[held], self.known[held])
 
 
 class Features(NamedTuple):
@@ -107,8 +106,7 @@ class FeatureBank:
         self._present = ColumnBuffer(history.present)
         self._count = history.count
         self._paces = [_Pace(span, self.layout) for span in SPANS[1:]]
-        stops = np.cumsum(self.layout.channels).tolist()
-        self._columns = [slice(stop - width, stop) for stop, width in zip(stops, self.layout.channels, strict=True)]
+        self._columns = slices_of(self.layout.channels)
 
     def add(self, tuples: Tuples, withheld: frozenset[int] = frozenset()) -> Features:
         """The `withheld` channels hold their last readings. A sensor that has no others counts as absent."""
@@ -182,10 +180,10 @@ class FeatureBank:
             if batch and batch.spec in _TAG_SPECS:
                 tags[place] = batch
                 continue
-            read = 0
+            is_read = present[:, place]
             if batch:
-                is_read = present[:, place] = batch.present
-                read = int(np.count_nonzero(is_read))
+                is_read[:] = batch.present
+            read = np.count_nonzero(is_read)
             if batch and read == count:
                 levels[:, columns] = channels(batch, batch.ends, steps_ns, self.layout.channels[place])
             elif batch and read:

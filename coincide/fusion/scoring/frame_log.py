@@ -20,14 +20,14 @@ from coincide.fusion.towers.model import Model
 from coincide.fusion.values import Block, InputSpec
 
 MIN_PAGES = 8
-"""In a full log, so that dropping one loses little."""
+"""A full log has at least so many, so that dropping one loses little."""
 LONG_RUN_ROWS = 512
 """A run this long, as in a backlog, begins a page and so is not copied. Replay's runs are shorter."""
 MAX_NOTES = 1 << 16
 
 
 class Values(NamedTuple):
-    """Of references and labels, by name."""
+    """The samples of references and labels, by name."""
 
     blocks: dict[str, Block]
 
@@ -116,7 +116,7 @@ class FrameLog:
         self._notes.append((self.length, note))
 
     def report_strangers(self, specs: dict[str, InputSpec]) -> None:
-        """Those sensors send what the schema does not know of."""
+        """A *stranger* is a sensor whose samples the schema does not know yet, or knows in another shape."""
         with self._lock:
             self._strangers |= specs
 

@@ -42,9 +42,8 @@ class Frames(NamedTuple):
             return self
         tuples = runs.part(self.tuples, start, stop)
         features = self.features.part(start, stop)
-        return Frames(
-            tuples, self.estimates[:, start:stop], self.z[start:stop], features, self.points.part(start, stop)
-        )
+        points = self.points.part(start, stop)
+        return Frames(tuples, self.estimates[:, start:stop], self.z[start:stop], features, points)
 
     def thinned(self) -> "Frames":
         """A copy of all that the alarm needs: the points and the last row, without their features."""

@@ -41,7 +41,7 @@ class Scorer:
         self._follow(snapshot)
         schema = snapshot.schema
         tuples = schema.calibrated(tuples)
-        due = self._decimator(tuples).take(tuples.t_ns, self._spacing_ns, tuples.period_ns // 2)
+        due = self._decimator(tuples).take(tuples.t_ns, self._spacing_ns, slack=tuples.period_ns // 2)
         readings = None
         if schema.bundles or self._config.output.expected:
             readings = schema.readings.readings(tuples, np.arange(len(tuples.t_ns)))
@@ -59,12 +59,12 @@ class Scorer:
         for read_out in snapshot.read_outs:
             columns |= read_out.columns(frames)
         own = dict(zip(schema.towers, estimates, strict=True))
-        place = snapshot.version, snapshot.space, tuples.segment, snapshot.verdict
-        return _with_estimates(Rows(tuples.t_ns, z, agreement, own, *place, columns)), frames
+        origin = snapshot.version, snapshot.space, tuples.segment, snapshot.verdict
+        return _with_estimates(Rows(tuples.t_ns, z, agreement, own, *origin, columns)), frames
 
     def preview(self, tuples: Tuples, schema: Schema) -> Points:
         """The points that `score` would log for these tuples, with their readings. It consumes nothing."""
-        due = copy(self._decimator(tuples)).take(tuples.t_ns, self._spacing_ns, tuples.period_ns // 2)
+        due = copy(self._decimator(tuples)).take(tuples.t_ns, self._spacing_ns, slack=tuples.period_ns // 2)
         if not len(due):
             return NO_POINTS
         return Points(due, {"readings": schema.readings.readings(schema.calibrated(tuples), due)})

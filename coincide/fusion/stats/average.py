@@ -1,4 +1,4 @@
-"""Running means that forget."""
+"""Exponential moving averages, and the mean of what is not missing."""
 
 import numpy as np
 from scipy.linalg.lapack import dtbtrs
@@ -6,7 +6,9 @@ from scipy.linalg.lapack import dtbtrs
 from coincide.fusion.values import Array
 
 YOUTH = 3
-"""A young average reaches back over this part of its life only, since the first models are the worst."""
+"""A young average remembers only its age divided by this, since the first models are the worst."""
+MAX_RATIO = 16
+"""A square is cut off at this many times the mean square, which is four standard deviations."""
 
 
 class Average:
@@ -20,10 +22,10 @@ class Average:
     @property
     def ceiling(self) -> Array:
         """For means of squares: where to cut a value off, so that a wild one does not outweigh all the others."""
-        return np.where((self.age_lags > YOUTH) & (self.mean > 0), 16 * self.mean, np.inf)
+        return np.where((self.age_lags > YOUTH) & (self.mean > 0), MAX_RATIO * self.mean, np.inf)
 
     def add(self, values: Array, lags: Array | float) -> None:
-        """Takes in values that held for so long. Where that is zero, they may be NaN."""
+        """Takes in values that held for so many least lags. Where that is zero, a value is ignored and may be NaN."""
         self.age_lags += lags
         reach = np.maximum(np.minimum(self.age_lags / YOUTH, self._memory_lags), lags)
         rate = lags / np.maximum(reach, 1e-12)

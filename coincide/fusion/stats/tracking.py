@@ -13,8 +13,9 @@ CLUSTER_WIDTH = 0.16
 def track_directions(
     between: Array, within: Array, earlier: Array, positive: Array, cluster_width: float = CLUSTER_WIDTH
 ) -> tuple[Array, Array]:
-    """The columns w with the largest w'·between·w at w'·within·w = 1, and those values, in the order of `earlier`.
+    """The leading generalised eigenvectors of `between` and `within`, and their values, in the order of `earlier`.
 
+    They are the columns w with the largest w'·between·w at w'·within·w = 1.
     Those with w'·positive·w below zero are passed over.
 
     They are sought in a Krylov space that grows from `earlier`, at a cost that suits frequent calls. Directions that
@@ -46,9 +47,9 @@ def track_directions(
     clusters = _clusters(np.arcsin(values.clip(-1) / max(1, values[-1])), np.arange(count), cluster_width)
     # How much of each earlier direction lies in the cluster of each new one.
     inside = np.vstack([np.tile((overlaps[cluster] ** 2).sum(0), (len(cluster), 1)) for cluster in clusters])
-    heirs = linear_sum_assignment(inside, maximize=True)[1]
+    places = linear_sum_assignment(inside, maximize=True)[1]
     for cluster in clusters:
-        cells = np.ix_(cluster, heirs[cluster])
+        cells = np.ix_(cluster, places[cluster])
         left, _, right = np.linalg.svd(overlaps[cells])
         turn[cells] = left @ right
     return directions @ (axes @ turn), values @ turn**2

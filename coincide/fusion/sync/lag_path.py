@@ -25,9 +25,9 @@ class LagPath(NamedTuple):
     """What the drift adds to the lag from the first place to the last."""
 
 
-def coarse_path(sigmas: Array, places: Array, most_tilt: int, free: Array) -> LagPath:
+def coarse_path(sigmas: Array, places: Array, max_tilt: int, free: Array) -> LagPath:
     """The path through scores in units of chance. It leaves lag 0 only for a peak that stands alone, as in a search."""
-    levels, tilt = best_path(_peak_gains(sigmas), places, most_tilt, free)
+    levels, tilt = best_path(_peak_gains(sigmas), places, max_tilt, free)
     reach = sigmas.shape[1] // 2
     shears = np.rint(places * tilt).astype(np.intp)
     distances = np.arange(-reach, reach + 1)
@@ -50,13 +50,13 @@ def _peak_gains(sigmas: Array) -> Array:
     return gains * ceilings / scipy.ndimage.maximum_filter1d(gains, 2 * PEAK_STEPS + 1).clip(ceilings)
 
 
-def best_path(gains: Array, places: Array, most_tilt: int, free: Array) -> LagPath:
+def best_path(gains: Array, places: Array, max_tilt: int, free: Array) -> LagPath:
     """Viterbi's algorithm for each tilt. `gains` is (piece, lag around 0), and steps cost nothing where `free`."""
     width = gains.shape[1]
-    tilts = np.arange(-most_tilt, most_tilt + 1)
-    padded = np.pad(gains.astype(np.float32), ((0, 0), (most_tilt, most_tilt)))
+    tilts = np.arange(-max_tilt, max_tilt + 1)
+    padded = np.pad(gains.astype(np.float32), ((0, 0), (max_tilt, max_tilt)))
     sheared = np.lib.stride_tricks.sliding_window_view(padded, width, axis=1)
-    shears = np.rint(np.outer(places, tilts)).astype(np.intp) + most_tilt
+    shears = np.rint(np.outer(places, tilts)).astype(np.intp) + max_tilt
     costs = np.where(free, 0, STEP_COST).tolist()
     # To begin far from the lag that is known is a step too.
     is_near = np.abs(np.arange(width) - width // 2) <= 4 * PEAK_STEPS
@@ -69,7 +69,7 @@ def best_path(gains: Array, places: Array, most_tilt: int, free: Array) -> LagPa
     totals = opening
     for piece, shear in enumerate(shears):
         totals = advance(totals, piece, shear)
-    best = int((totals.max(axis=1) - 4 * np.square(tilts / most_tilt)).argmax())
+    best = int((totals.max(axis=1) - 4 * np.square(tilts / max_tilt)).argmax())
 
     # Only the best tilt is run again with its history kept, and its path is traced back from the end.
     history = [opening]

@@ -16,7 +16,7 @@ FIRST_STEPS = 150
 FINAL_PASSES = 64
 MAX_FINAL_STEPS = 1000
 
-_MAX_DRAWS = 32  # Each tuple is drawn so often on average, since slow data holds no more for having taken long.
+_MAX_DRAWS = 32  # The most times that a tuple is drawn on average. It limits a slow rig, whose tuples are few.
 _MAX_TAG_DRAWS = 4  # A tower that reads only tags has little to find, and finds it early.
 _AGE_PER_ROUND_STEP = 25
 _MIN_RETRAINING_STEPS = 200
@@ -42,7 +42,7 @@ LONG_YOUTH = Youth(2000, 600, 2500)
 class TrainingBudget(NamedTuple):
     steps_per_s: float
     batch_size: int
-    most_group_rows: int
+    max_group_rows: int
     full_gain: float
     """The share of its pair error that a model must lose at each step to earn all of its steps."""
     youth: Youth
@@ -64,7 +64,7 @@ def training_budget(settings: LearningSettings, specs: Collection[InputSpec]) ->
 
 def group_rows(specs: Collection[InputSpec], batch_size: int) -> int:
     """A batch has two groups or more."""
-    return math.gcd(batch_size // 2, _usual_budget(specs).most_group_rows)
+    return math.gcd(batch_size // 2, _usual_budget(specs).max_group_rows)
 
 
 def _usual_budget(specs: Collection[InputSpec]) -> TrainingBudget:
@@ -81,7 +81,7 @@ def earned_steps(budget: TrainingBudget, tuples: int, span_ns: int, steps: int, 
 
 
 def fixed_steps(budget: TrainingBudget, tuples: int, span_ns: int, steps: int) -> int:
-    """The same at a rate that the user has set."""
+    """The steps that these tuples earn at a rate that the user has set."""
     earned = min(budget.steps_per_s * span_ns / NS_PER_S, tuples)
     return math.ceil(2 * earned if steps < budget.youth.eager_steps else earned)
 
@@ -103,11 +103,11 @@ def youth_share(youth: Youth, steps: int) -> float:
 
 
 def final_steps(budget: TrainingBudget, tuples: int) -> int:
-    """In all, for a finished recording. A long one has had as many by its end."""
+    """The steps that a finished recording should have had in all. A long one has earned that many on the way."""
     return min(FINAL_PASSES * tuples // budget.batch_size, MAX_FINAL_STEPS)
 
 
 def retraining_steps(budget: TrainingBudget, tuples: int, span_ns: int) -> int:
-    """For each challenger. A slow rig's few rows are learned no better for having taken hours."""
+    """The steps of each challenger. They are at most one for each tuple, however long a slow rig's tuples took."""
     steps = min(math.ceil(budget.steps_per_s * span_ns / NS_PER_S), tuples)
     return min(max(steps, _MIN_RETRAINING_STEPS), _MAX_RETRAINING_STEPS)

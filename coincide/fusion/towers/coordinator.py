@@ -180,11 +180,7 @@ class TrainingCoordinator:
         if not change.has_other_towers:
             return
         chunks = {number: change.tuples(chunk) for number, chunk in self.buffer.chunks.items()}
-        self.buffer = ReplayBuffer(self.buffer.limit_bytes, chunks).without(())
-        self._quarantine.clear()
-        self._trigger.end_episode()
-        self._unanswered = None
-        self.resend()
+        self._replace_history(chunks)
 
     def restart_learner(self) -> None:
         """Sets the learner to go on from the served model."""
@@ -205,12 +201,8 @@ class TrainingCoordinator:
             self.requests.append(unanswered)
 
     def reset(self) -> None:
-        self.buffer = ReplayBuffer(self.buffer.limit_bytes)
         self._report = None
-        self._quarantine.clear()
-        self._trigger.end_episode()
-        self._unanswered = None
-        self.resend()
+        self._replace_history({})
 
     def status(self) -> LearningStatus:
         report = self._report or RoundReport(self._versions.training.steps)
@@ -230,6 +222,15 @@ class TrainingCoordinator:
         held = self._quarantine.unseen()
         is_small = held is not None and runs.size_bytes(held) <= _MAX_SAVED_QUARANTINE_BYTES
         return self.buffer.sample(self.buffer.limit_bytes // _SAVED_SHARE), held if is_small else None
+
+    def _replace_history(self, chunks: Mapping[int, Tuples]) -> None:
+        """Only the chunks that still hold a pair are kept. The tuples that wait for the buffer are dropped."""
+        paired = {number: chunk for number, chunk in chunks.items() if len(chunk.sensors) > 1}
+        self.buffer = ReplayBuffer(self.buffer.limit_bytes, paired)
+        self._quarantine.clear()
+        self._trigger.end_episode()
+        self._unanswered = None
+        self.resend()
 
     def _forget(self, sensors: Collection[str]) -> None:
         before = self.buffer
@@ -315,4 +316,6 @@ def _paired(tuples: Tuples) -> Tuples | None:
     if len(tuples.sensors) < 2:
         return None
     paired = runs.presence(tuples, list(tuples.sensors)).sum(0) > 1
-    return tuples if paired.all() else runs.select(tuples, paired) if paired.any() else None
+    if not paired.any():
+        return None
+    return tuples if paired.all() else runs.select(tuples, paired)

@@ -1,14 +1,22 @@
-"""How much of its budget the learner should spend: all while unseen data still gains, and little once it does not."""
+"""How much of its budget the learner should spend: all while unseen data still gains, and little once it does not.
+
+The share follows a lower confidence bound on the recent rounds' gain per step: their discounted sum, less one standard
+deviation.
+"""
 
 import math
 
 MIN_SHARE = 1 / 32
 """A resting learner still follows slow drift, and would notice that there is more to gain."""
 
-_MEMORY = 0.85  # of each round's evidence, at the next
-_FRESH_STEPS = 100  # after waking it is as if so many steps had just paid in full
-_NEGLIGIBLE_ERROR = 0.01  # of the pair AUC
-_CHANGE = 2.0  # times the usual distance between the sensors' estimates
+_MEMORY = 0.85
+"""The share of the earlier rounds' evidence that is kept at each new round."""
+_FRESH_STEPS = 100
+"""After waking, it is as if so many steps had just gained enough to earn the whole budget."""
+_NEGLIGIBLE_ERROR = 0.01
+"""Added to the pair error, so that chance gains of a nearly perfect model do not look large."""
+_CHANGE = 2.0
+"""It wakes when the sensors' estimates lie this many times as far apart as usual."""
 _USUAL_ROUNDS = 20
 
 
@@ -42,12 +50,12 @@ class Effort:
         """So many steps raised the pair AUC on unseen tuples by `gain`, to `auc`."""
         relative_gain = gain / (1 - auc + _NEGLIGIBLE_ERROR)
         self._steps = _MEMORY * self._steps + steps
-        self._fresh_steps = _MEMORY * self._fresh_steps
+        self._fresh_steps *= _MEMORY
         self._gain = _MEMORY * self._gain + relative_gain
         self._variance = _MEMORY**2 * self._variance + relative_gain**2
 
     def note_distance(self, distance: float) -> None:
-        """Between the sensors' estimates of the latest tuples. A rise shows a change before any round could."""
+        """Takes how far apart the sensors' latest estimates lie. A rise shows a change before any round could."""
         if distance > _CHANGE * self._usual_distance:
             self.wake()
         if math.isnan(self._usual_distance):

@@ -1,4 +1,8 @@
-"""What the towers are trained for. An objective is a function from `Pairs` to a loss."""
+"""The contrastive losses that the towers are trained for: Siamese, InfoNCE and CCA.
+
+Each draws together two sensors' estimates of the same moment, a *true pair*. The first two also push apart those of
+moments that lie a lag apart, a *false pair*. An objective is a function from `Pairs` to a loss.
+"""
 
 from collections.abc import Callable
 

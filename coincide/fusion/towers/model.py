@@ -21,12 +21,12 @@ _MAX_INPUT_VALUES = 1 << 17
 
 class _Reader(NamedTuple):
     forward: Callable[[Array], Array]
-    most_rows: int
+    max_rows: int
 
     @classmethod
     def of(cls, tower: Tower) -> Self:
-        most_rows = min(_MAX_ROWS, max(16, _MAX_INPUT_VALUES // math.prod(tower.spec.input_shape)))
-        return cls(NumpyTower(tower) if NumpyTower.suits(tower) else partial(_through_torch, tower), most_rows)
+        max_rows = min(_MAX_ROWS, max(16, _MAX_INPUT_VALUES // math.prod(tower.spec.input_shape)))
+        return cls(NumpyTower(tower) if NumpyTower.suits(tower) else partial(_through_torch, tower), max_rows)
 
     def read(self, batch: SensorBatch, out: Array) -> None:
         ends = batch.ends
@@ -35,8 +35,8 @@ class _Reader(NamedTuple):
             return
         out[:] = np.nan
         present = np.flatnonzero(ends >= 0)
-        for start in range(0, len(present), self.most_rows):
-            rows = present[start : start + self.most_rows]
+        for start in range(0, len(present), self.max_rows):
+            rows = present[start : start + self.max_rows]
             out[rows] = self.forward(batch.inputs(ends[rows]))
 
 

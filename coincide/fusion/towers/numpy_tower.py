@@ -43,8 +43,8 @@ class NumpyTower:
         x = samples.reshape(len(samples), -1)
         x = (x - self._centre).astype(np.float32) if x.itemsize == 8 else x - self._short_centre
         x *= self._gain
-        is_tame = np.abs(x) <= LIMIT  # A NaN fails this too.
-        if np.count_nonzero(is_tame) < x.size:
+        is_in_range = np.abs(x) <= LIMIT  # A NaN fails this too.
+        if np.count_nonzero(is_in_range) < x.size:
             x = np.where(np.isnan(x), 0, x.clip(-LIMIT, LIMIT))
         x = self._first.dot(x.T)
         x += self._first_bias

@@ -1,4 +1,4 @@
-"""Brings readings in any unit to about unit size."""
+"""Brings readings in any unit to about unit size, by their winsorised mean and deviation, and then by ZCA whitening."""
 
 import math
 
@@ -18,8 +18,9 @@ _MAX_READINGS = 1 << 17
 
 
 class Scaler(nn.Module):
-    """Centres and scales each channel, and clamps wild values. A constant channel comes out as zero,
-    and so does one that has not been read yet, which is NaN.
+    """Centres and scales each channel, and clamps wild values.
+
+    A constant channel comes out as zero. So does one that has not been read yet, which is NaN.
     """
 
     centre: Tensor
@@ -33,8 +34,13 @@ class Scaler(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         # Whole lines at a time: broadcasting over just three colours is five times slower.
-        lines, repeats = (x.flatten(-2), x.shape[-2]) if x.ndim > self.centre.ndim + 1 else (x, 1)
-        centre, gain = (self.centre.tile(repeats), self.gain.tile(repeats)) if repeats > 1 else (self.centre, self.gain)
+        lines = x
+        centre = self.centre
+        gain = self.gain
+        if x.ndim > centre.ndim + 1:
+            lines = x.flatten(-2)
+            centre = centre.tile(x.shape[-2])
+            gain = gain.tile(x.shape[-2])
         precision = torch.promote_types(x.dtype, torch.float32)  # a faint signal on a huge mean needs all of float64
         return (
             lines.to(precision, copy=True)

@@ -98,10 +98,10 @@ class ModelVersions:
     def state(self) -> VersionsState:
         return VersionsState(self.version, self.space, self.served, self.training, list(self._rollback_points))
 
-    def _promote(self, proposal: Proposal, most_distance: float) -> bool:
+    def _promote(self, proposal: Proposal, max_distance: float) -> bool:
         snapshot = proposal.snapshot
         training = proposal.training
-        is_new_space = not (self.model and proposal.distance <= most_distance)
+        is_new_space = not (self.model and proposal.distance <= max_distance)
         self._load(snapshot, replace(training, anchors=None, drift=0.0) if is_new_space else training)
         self.version += 1
         if is_new_space:

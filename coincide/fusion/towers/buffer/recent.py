@@ -23,7 +23,7 @@ class Recent:
         self._moments: deque[Tuples] = deque()
 
     def add(self, tuples: Tuples, time_scale: TimeScale) -> None:
-        """They are counted back from the last of the tuples that has the most sensors."""
+        """Keeps evenly spaced tuples, which end with the last of those that have the most sensors."""
         sensors_present = runs.presence(tuples, list(tuples.sensors)).sum(0)
         last = len(tuples.t_ns) - 1 - sensors_present[::-1].argmax()
         stride = max(1, time_scale.least_ns // _MOMENTS_PER_LAG // max(1, tuples.period_ns))

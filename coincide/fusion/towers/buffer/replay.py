@@ -89,7 +89,6 @@ def surplus(sizes: Mapping[int, int], limit: int) -> list[int]:
     excess = sum(sizes.values()) - limit
     if excess <= 0:
         return []
-    # The newest quarter stays whole. Of the rest, the chunk that leaves the smallest hole goes first.
     size_of_newest = np.cumsum(list(sizes.values())[::-1])
     newest = max(1, int(size_of_newest.searchsorted(limit // 4, "right")))
     before = dict(zip(numbers[1:], numbers, strict=False))
@@ -106,6 +105,7 @@ def surplus(sizes: Mapping[int, int], limit: int) -> list[int]:
         after[before[number]] = after[number]
         gone.append(number)
         excess -= sizes[number]
+    # The oldest chunk and the newest go only if nothing else is left.
     for number in dict.fromkeys([numbers[0], *numbers[-newest:]]):
         if excess > 0:
             gone.append(number)

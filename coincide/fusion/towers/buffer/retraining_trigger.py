@@ -8,7 +8,8 @@ from coincide.fusion.towers.budget import VALIDATION_ROWS
 from coincide.fusion.towers.messages import Retrain
 from coincide.fusion.values import Tuples
 
-_MAX_PAUSE = 32  # in first waits: a sensor that stays broken should not keep the learner busy
+_MAX_PAUSE = 32
+"""The pause between tries doubles, to spare the learner a sensor that stays broken, up to so many times the first."""
 
 
 class RetrainingTrigger:

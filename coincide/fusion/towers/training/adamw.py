@@ -1,7 +1,6 @@
 """AdamW by way of torch's own kernels. Constructing a `torch.optim` class imports the compiler: 3 s and 100 MiB."""
 
 from collections.abc import Sequence
-from itertools import compress
 
 import torch
 from torch import Tensor
@@ -34,10 +33,11 @@ class AdamW:
     @torch.no_grad()
     def step(self) -> None:
         for is_decayed in (True, False):
-            rows = compress(
-                zip(self._weights, *self.state.values(), strict=True), (d == is_decayed for d in self._decayed)
-            )
-            group = [(w, w.grad, *state) for w, *state in rows if w.grad is not None]
+            group = [
+                (weight, weight.grad, *state)
+                for weight, decayed, *state in zip(self._weights, self._decayed, *self.state.values(), strict=True)
+                if decayed == is_decayed and weight.grad is not None
+            ]
             if not group:
                 continue
             weights, gradients, means, squares, steps = map(list, zip(*group, strict=True))

@@ -21,13 +21,15 @@ from coincide.fusion.towers.training.validation import ValidationSet, significan
 LIGHT_ANCHOR_WEIGHT = 0.01
 FIRM_ANCHOR_WEIGHT = 0.5
 
-_FREE_DRIFT = 0.3  # up to here the anchors weigh little; they are firm well before the space would have to change
+_FREE_DRIFT = 0.3
+"""Up to this drift the anchors weigh little. Then their weight rises steeply, long before the space must change."""
 _FULL_RATE_STEPS = 5000
 _MIN_PACE = 0.2
+"""After `_FULL_RATE_STEPS` the learning rate falls with the square root of the steps, down to this share."""
 _FINE_TUNING_STEPS = 9000
 _MAX_ANCHORS = 1024
 _MAX_ANCHOR_VALUES = 1 << 21
-_MOVEMENT_ANCHORS = 128  # enough for a figure that decides nothing
+_MOVEMENT_ANCHORS = 128  # Few will do, since `moved` is only reported.
 _MIN_SCALING_SHARE = 0.01
 _COLLAPSED_SPREAD = 1e-3
 
@@ -42,8 +44,9 @@ class RoundResult(NamedTuple):
 
 
 class ContinualTraining:
-    """A tower that has just been relearned is `fine_tuned`: for a while it alone learns. It has little data so far,
-    and the other towers would forget what they know if they trained on just that.
+    """A tower that has just been relearned is `fine_tuned`: for a while it alone learns.
+
+    It has little data so far, and the other towers would forget what they know if they trained on just that.
     """
 
     def __init__(
@@ -133,8 +136,15 @@ class ContinualTraining:
 
     def state(self) -> TrainingState:
         anchors = self._anchors.state() if self._anchors else None
-        age = self.steps, self._rounds, self.usual_auc
-        return TrainingState(*age, self._fine_tuned, self.drift, self.trainer.state(), anchors)
+        return TrainingState(
+            steps=self.steps,
+            rounds=self._rounds,
+            usual_auc=self.usual_auc,
+            fine_tuned=self._fine_tuned,
+            drift=self.drift,
+            trainer=self.trainer.state(),
+            anchors=anchors,
+        )
 
 
 def sample_size(towers: Towers) -> int:

@@ -55,7 +55,7 @@ class Learner:
         self._train: Train | None = None
         self._retrain: Retrain | None = None
         self._job: _Job | None = None
-        self._most_batch_size = self._most_chunks = _UNLIMITED
+        self._max_batch_size = self._max_chunks = _UNLIMITED
         self._patience_rounds = _FIRST_PATIENCE_ROUNDS
         self._rounds_until_growth = 0
 
@@ -81,7 +81,7 @@ class Learner:
                     for chunk in request.chunks:
                         self._buffer.remove(chunk)
                 case Train():
-                    # A learner that cannot keep up forgives its debt, and so is always working on recent data.
+                    # At most one request's steps are carried over, so a learner that lags still works on recent data.
                     self._owed_steps = min(self._owed_steps, request.steps) + request.steps
                     self._train = request
                 case Retrain():
@@ -112,7 +112,7 @@ class Learner:
 
     @contextmanager
     def _shrinking_if_need_be(self, storing: int | None = None) -> Iterator[None]:
-        """After running out of memory: smaller batches, or if that chunk was being stored, a smaller buffer."""
+        """If memory runs out, it halves the batches. If they are small already, or while `storing`, it drops chunks."""
         try:
             yield
         except (RuntimeError, MemoryError) as error:
@@ -120,12 +120,12 @@ class Learner:
                 raise
             half = self._batch_size // 2 // SIZE_STEP * SIZE_STEP
             if storing is None and half >= _MIN_BATCH_SIZE:
-                self._most_batch_size = half
+                self._max_batch_size = half
                 remedy = f"batches hold {half} tuples"
             else:
                 if storing is not None:
                     self._buffer.remove(storing)
-                self._most_chunks = max(1, len(self._buffer.sizes) * 3 // 4)
+                self._max_chunks = max(1, len(self._buffer.sizes) * 3 // 4)
                 self._keep_within_limit()
                 self._buffer.release_spare_room()
                 remedy = f"it keeps {sum(self._buffer.sizes.values())} tuples"
@@ -135,7 +135,7 @@ class Learner:
             self._replies.append(Notice(EventKind.OUT_OF_MEMORY, message))
 
     def _keep_within_limit(self) -> None:
-        for chunk in surplus(dict.fromkeys(self._buffer.sizes, 1), self._most_chunks):
+        for chunk in surplus(dict.fromkeys(self._buffer.sizes, 1), self._max_chunks):
             self._buffer.remove(chunk)
 
     @property
@@ -145,7 +145,7 @@ class Learner:
 
     @property
     def _batch_size(self) -> int:
-        return min(self._budget.batch_size, self._most_batch_size)
+        return min(self._budget.batch_size, self._max_batch_size)
 
     def _draw(self, towers: Towers, count: int, size: int) -> Iterator[TrainingBatch]:
         assert self._train
@@ -179,7 +179,7 @@ class Learner:
         report = replace(report, device=str(self._device), batch_size=self._batch_size)
         self._rounds_until_growth -= 1
         if self._rounds_until_growth == 0:
-            self._most_batch_size = self._most_chunks = _UNLIMITED
+            self._max_batch_size = self._max_chunks = _UNLIMITED
         if refusal:
             return Candidate(self._generation, report, None, refusal, gain)
         snapshot = ModelSnapshot(training.served.state(), latest.until_ns)

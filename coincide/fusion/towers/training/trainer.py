@@ -95,7 +95,7 @@ class Trainer:
         self._anchor_weight.fill_(anchor_weight)
 
     def step(self, batch: TrainingBatch, pace: float = 1.0) -> None:
-        """One update, at `pace` times the learning rate."""
+        """One update, at `pace` times the learning rate. Each step gives each sensor another partner."""
         self.steps += 1
         self.optimiser.set_rate(self._settings.rate * pace * min(1.0, self.steps / _WARM_UP_STEPS))
         offset = 1 + self.steps % max(1, len(batch.inputs) - 1)
@@ -105,8 +105,10 @@ class Trainer:
             self._graphed(partial(self._descend_on_tensors, offset), tensors, offset)
         else:
             self._descend(batch, anchors, offset)
+        # A young average follows the latest eighth of the steps, so that the random first weights soon leave it.
+        share = max(1 / _AVERAGED_STEPS, min(1.0, 8 / self.steps))
         with torch.no_grad():
-            torch._foreach_lerp_(self._averages, self._weights, max(1 / _AVERAGED_STEPS, min(1.0, 8 / self.steps)))
+            torch._foreach_lerp_(self._averages, self._weights, share)
 
     def _descend_on_tensors(self, offset: int, tensors: Sequence[Tensor]) -> None:
         count = len(self.live.by_name)
@@ -133,7 +135,7 @@ class Trainer:
             estimates = self.network(inputs, self._generator).float()
         loss = self._objective(Pairs(estimates[:, :rows], batch, offset))
         if anchors:
-            loss = loss + self._anchor_weight * anchors.straying(estimates[:, rows:])
+            loss = loss + self._anchor_weight * anchors.mean_squared_error(estimates[:, rows:])
         loss.backward()
         return loss.detach()
 
@@ -141,7 +143,7 @@ class Trainer:
     def _by_hand(
         self, inputs: tuple[Tensor, ...], batch: TrainingBatch, anchors: Anchors | None, offset: int
     ) -> Tensor:
-        """The same. Weights that overflow are found at the end of the round, as they are under autograd."""
+        """The same in NumPy. Weights that overflow are found at the end of the round, as they are under autograd."""
         assert self._backpropagation
         rows = batch.together.numel()
         estimates = self._backpropagation.forward(inputs, self._generator)

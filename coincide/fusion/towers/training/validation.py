@@ -1,4 +1,7 @@
-"""Scores towers on tuples that they have not seen, to decide whether they may be served."""
+"""Scores towers on tuples that they have not seen, to decide whether they may be served.
+
+The score is the pair AUC in each of a few stretches of time, and two models are compared by a paired t-test over those.
+"""
 
 from collections.abc import Collection
 
@@ -26,12 +29,12 @@ class ValidationSet:
         present = np.isfinite(estimates[:, :, 0])
         estimates = np.where(present[..., None], estimates, 0)
         total = estimates.sum(0)
-        company = present.sum(0) - 1
+        others_present = present.sum(0) - 1
         blocks = np.array_split(np.arange(len(total)), _BLOCKS)
         aucs: list[list[float]] = [[] for _ in blocks]
-        for name, own, here in zip(towers.by_name, estimates, present & (company > 0), strict=True):
+        for name, own, here in zip(towers.by_name, estimates, present & (others_present > 0), strict=True):
             if sensors is None or name in sensors:
-                others = (total - own) / np.maximum(company, 1)[:, None]
+                others = (total - own) / np.maximum(others_present, 1)[:, None]
                 distances = torch.cdist(torch.tensor(own).double(), torch.tensor(others).double()).numpy()
                 is_false = self._apart & here[:, None] & here
                 for rows, found in zip(blocks, aucs, strict=True):
