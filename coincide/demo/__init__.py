@@ -32,24 +32,24 @@ def demo(console: Console, seed: int, speed: float, overrides: Sequence[str]) ->
     console.print(INTRODUCTION)
     with daemon_process(["cam1", "cam2", "cam3"], overrides) as daemon, Screen(console) as screen:
         longest_s = MAX_LEARNING_S + 2 * MAX_WAIT_S + ALARM_SHOWN_S + SCORED_S + 5
-        stage = DemoRunner(spinning_figures(seed, longest_s, rate_hz=RATE_HZ, cameras=3), daemon, screen, speed)
-        stage.wait_for_daemon()
-        screen.welcome(stage.status["service"]["url"], speed)
+        runner = DemoRunner(spinning_figures(seed, longest_s, rate_hz=RATE_HZ, cameras=3), daemon, screen, speed)
+        runner.wait_for_daemon()
+        screen.welcome(runner.status["service"]["url"], speed)
 
-        stage.play(MIN_LEARNING_S)
-        stage.play(MAX_LEARNING_S - MIN_LEARNING_S, until=lambda: stage.is_on_guard)
+        runner.play(MIN_LEARNING_S)
+        runner.play(MAX_LEARNING_S - MIN_LEARNING_S, until=lambda: runner.is_on_guard)
 
-        broken_s = stage.now_s
-        stage.frozen = BROKEN
-        screen.tell(stage.now_s, f"We freeze {BROKEN}. Its messages keep coming, on time.", "bold")
-        stage.play(MAX_WAIT_S, until=lambda: stage.status["alarm"])
-        stage.play(ALARM_SHOWN_S)
+        broken_s = runner.now_s
+        runner.frozen = BROKEN
+        screen.tell(runner.now_s, f"We freeze {BROKEN}. Its messages keep coming, on time.", "bold")
+        runner.play(MAX_WAIT_S, until=lambda: runner.status["alarm"])
+        runner.play(ALARM_SHOWN_S)
 
-        stage.frozen = None
-        screen.tell(stage.now_s, f"We mend {BROKEN}.", "bold")
-        stage.play(MAX_WAIT_S, until=lambda: not stage.status["alarm"])
-        stage.play(SCORED_S)
-    screen.conclude(stage.recovery.score(), stage.status, stage.alarms, broken_s)
+        runner.frozen = None
+        screen.tell(runner.now_s, f"We mend {BROKEN}.", "bold")
+        runner.play(MAX_WAIT_S, until=lambda: not runner.status["alarm"])
+        runner.play(SCORED_S)
+    screen.conclude(runner.recovery.score(), runner.status, runner.alarms, broken_s)
 
     from coincide.demo import plant  # it needs torch, which the cameras' first words must not wait for
 

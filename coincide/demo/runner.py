@@ -40,8 +40,8 @@ class DemoRunner:
         while not (self.status and all(self._daemon.publisher.wait(name, 0) for name in self._streams)):
             self._listen()
 
-    def play(self, most_s: float, until: Callable[[], object] = lambda: False) -> None:
-        end_s = self.now_s + most_s
+    def play(self, max_s: float, until: Callable[[], object] = lambda: False) -> None:
+        end_s = self.now_s + max_s
         while self.now_s < end_s and not until():
             self._listen()
             keeps_up = self.now_s - self._learned_s < MAX_LEAD_S
@@ -67,7 +67,8 @@ class DemoRunner:
                 self.recovery.add(message["t_ns"], message["z"])
             elif message["topic"] == "event":
                 self._screen.event(self.now_s, message)
-                self.alarms += [message] if message["kind"] == "disagrees" else []
+                if message["kind"] == "disagrees":
+                    self.alarms.append(message)
             else:
                 if self.status and message["learning"]["steps"] != self.status["learning"]["steps"]:
                     self._learned_s = self.now_s

@@ -103,7 +103,7 @@ class CommonVariable(Estimator):
         tower_settings = dict(zip(fitting.examples.specs, self._tower_settings(len(true)), strict=True))
         candidates = [fitting.train(fitting.new_towers(tower_settings))]
         if try_linear and all(each == TowerSettings() for each in tower_settings.values()):
-            candidates.append(solve_linear(fitting, fitting.seed))
+            candidates.append(solve_linear(fitting))
         towers = max(candidates, key=fitting.held_out_auc)
         self.pair_auc_, self.threshold_ = self._judged(towers, fitting)
         self.readers_ = readers
@@ -157,24 +157,20 @@ class CommonVariable(Estimator):
     def score(self, X: Views, y: None = None, *, negatives: Views | None = None) -> float:
         """The mean of the accuracies on the true pairs `X` and on false ones: given, or mixed from `X`."""
         z = self._paired_estimates(X, "X", rows=2)
-        if negatives is not None:
-            return (
-                float(self._agree(z).mean() + 1 - self._agree(self._paired_estimates(negatives, "negatives")).mean())
-                / 2
-            )
-        order = np.random.default_rng(0).permutation(len(z[0]))
-        mixed = [each[np.roll(order, shift)] for shift, each in enumerate(z)]
-        return float(self._agree(z).mean() + 1 - self._agree(mixed).mean()) / 2
+        if negatives is None:
+            order = np.random.default_rng(0).permutation(len(z[0]))
+            false = [each[np.roll(order, shift)] for shift, each in enumerate(z)]
+        else:
+            false = self._paired_estimates(negatives, "negatives")
+        return float(self._agree(z).mean() + 1 - self._agree(false).mean()) / 2
 
     def search(self, queries: Views, among: Views, k: int = 1) -> tuple[NDArray[np.intp], NDArray[np.float64]]:
         """For each query, the `k` rows of `among` nearest in the common variable, and their squared distances.
 
         Both are given as to `transform`, so `search([x1, None], [None, x2])` looks across sensors.
         """
-        wanted, offered = (
-            np.mean(self._paired_estimates(views, name, sensors=1), axis=0)
-            for views, name in ((queries, "queries"), (among, "among"))
-        )
+        wanted = np.mean(self._paired_estimates(queries, "queries", sensors=1), axis=0)
+        offered = np.mean(self._paired_estimates(among, "among", sensors=1), axis=0)
         if not 1 <= k <= len(offered):
             raise UserError(f"k = {k} must be from 1 to {len(offered)}, the number of rows to search among.")
         gaps, rows = KDTree(offered).query(wanted, range(1, k + 1))

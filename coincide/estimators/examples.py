@@ -22,11 +22,11 @@ class TrainingSet(NamedTuple):
     specs: dict[str, InputSpec]
     """By sensor, in the order of the names."""
     batches: Iterator[TrainingBatch]
-    """Endless."""
+    """An endless supply, for training."""
     rows: int
     """How many different rows the batches are drawn from."""
     held_out: list[TrainingBatch]
-    """Of rows that are in no other batch."""
+    """Batches of rows that training never sees."""
 
 
 def spec_of(shape: tuple[int, ...]) -> InputSpec:

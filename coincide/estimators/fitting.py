@@ -91,10 +91,10 @@ class Fitting:
         towers.transform(*anchors.procrustes(towers(sample.inputs)))
         return min(fitted, towers, key=self._held_out_loss)
 
-    def sample(self, most_rows: int) -> TrainingBatch:
-        """A batch as large as the examples, or of about `most_rows` if that is fewer."""
+    def sample(self, max_rows: int) -> TrainingBatch:
+        """A batch as large as the examples, or of about `max_rows` if that is fewer."""
         first = next(self.examples.batches)
-        count = min(most_rows, self.examples.rows) // first.together.numel()
+        count = min(max_rows, self.examples.rows) // first.together.numel()
         return joined([first, *islice(self.examples.batches, max(count - 1, 0))])
 
     def train(self, towers: Towers, progress: Progress = lambda done, steps, loss: None) -> Towers:

@@ -26,14 +26,14 @@ _TUNING_ROWS = 2048
 _TUNING_ITERATIONS = 30
 
 
-def solve_linear(fitting: Fitting, seed: int) -> Towers:
+def solve_linear(fitting: Fitting) -> Towers:
     """For examples in which every sensor is always present."""
     examples = fitting.examples
     towers = fitting.new_towers(dict.fromkeys(examples.specs, TowerSettings(tower="linear"))).requires_grad_(False)
     width = sum(tower.head.in_features for tower in towers)
     sample = fitting.sample(min(_MAX_ROWS, _MAX_VALUES // width))
     true = sample.together.flatten()
-    _set_canonical_heads(towers, [x[true] for x in sample.inputs], generator_on(true.device, seed))
+    _set_canonical_heads(towers, [x[true] for x in sample.inputs], generator_on(true.device, fitting.seed))
     _tune_lengths(towers, fitting.sample(_TUNING_ROWS), fitting.objective)
     return towers
 

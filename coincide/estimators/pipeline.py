@@ -16,7 +16,8 @@ from coincide.adapters.results import concatenated
 from coincide.config import RigConfig
 from coincide.config.load import Draft, load_config
 from coincide.errors import UserError
-from coincide.estimators.arrivals import FedSamples, as_blocks
+from coincide.estimators.blocks import as_blocks
+from coincide.estimators.fed_samples import FedSamples
 from coincide.fusion.events import Event
 from coincide.fusion.lockstep import Lockstep
 from coincide.fusion.rig.schema import Schema
@@ -55,7 +56,7 @@ class Pipeline:
         that is silent.
         """
         blocks = as_blocks(samples)
-        lockstep, arrivals = self._running or self._start(blocks)
+        lockstep, fed = self._running or self._start(blocks)
         names = {name: [str(c) for c in each.columns] for name, each in samples.items() if hasattr(each, "columns")}
         reception = lockstep.core.timeline.reception
         for name in names.keys() & reception.keys():
@@ -63,21 +64,21 @@ class Pipeline:
             if known and known != names[name]:
                 raise UserError(f"The columns of {name} are {names[name]}, but were {known}. Give them as before.")
         if self._pending and not any(len(blocks[name].t_ns) for name in blocks.keys() & self._config.inputs.keys()):
-            arrivals.add(blocks)  # Lab values alone do not show which recording this is.
+            fed.add(blocks)  # Lab values alone do not show which recording this is.
             return self._table([])
-        arrivals = self._add(blocks)
+        fed = self._add(blocks)
         for name, channels in names.items():
             reception[name].channels = channels
-        rows = lockstep.play_all(arrivals.take(lockstep.playback.now_ns))
-        arrivals.forget_spent(lockstep.core.timeline.needed)
+        rows = lockstep.play_all(fed.take(lockstep.playback.now_ns))
+        fed.forget_spent(lockstep.core.timeline.needed)
         return self._table(rows)
 
     def finish(self) -> dict[str, Array]:
         """The rows that still wait for later samples, at the end of the input."""
         lockstep = self._started[0]
-        arrivals = self._add({})
-        rows = lockstep.play_all(arrivals.take(lockstep.playback.now_ns, everything=True))
-        arrivals.forget_spent(lambda _name, _t_ns: range(0))
+        fed = self._add({})
+        rows = lockstep.play_all(fed.take(lockstep.playback.now_ns, everything=True))
+        fed.forget_spent(lambda _name, _t_ns: range(0))
         return self._table(rows + lockstep.finish())
 
     def status(self) -> Tree:
@@ -99,11 +100,11 @@ class Pipeline:
 
     def save(self, path: str | PathLike[str]) -> None:
         """Writes the daemon's own checkpoint, and in it the samples that rows to come will need."""
-        lockstep, arrivals = self._started
+        lockstep, fed = self._started
         if self._pending:
-            pending = arrivals.behind(self._pending).state(self._pending.played_ns, self._pending.passed_ns)
+            pending = fed.behind(self._pending).state(self._pending.played_ns, self._pending.passed_ns)
         else:
-            pending = arrivals.state(lockstep.playback.now_ns, lockstep.core.timeline.passed_ns)
+            pending = fed.state(lockstep.playback.now_ns, lockstep.core.timeline.passed_ns)
         write_checkpoint(Path(path), replace(lockstep.core.checkpoint(), pending=pending))
 
     @classmethod
@@ -137,18 +138,18 @@ class Pipeline:
 
     def _add(self, blocks: Mapping[str, Block]) -> FedSamples:
         """The first samples after `load` are put behind the saved ones, unless they are of another recording."""
-        lockstep, arrivals = self._started
+        lockstep, fed = self._started
         pending = self._pending
-        if pending and arrivals.go_on_from(pending, blocks):
-            arrivals = arrivals.behind(pending)
-            arrivals.add(blocks)
+        if pending and fed.go_on_from(pending, blocks):
+            fed = fed.behind(pending)
+            fed.add(blocks)
             lockstep.playback.now_ns = pending.played_ns
             lockstep.core.timeline.resume_after(pending.passed_ns)
-            self._running = lockstep, arrivals
+            self._running = lockstep, fed
         else:
-            arrivals.add(blocks)
+            fed.add(blocks)
         self._pending = None
-        return arrivals
+        return fed
 
     def _table(self, runs: Iterable[Rows]) -> dict[str, Array]:
         lockstep = self._started[0]

@@ -89,9 +89,9 @@ class SimilarityNetwork(Estimator):
         logits = np.empty(len(pairs))
         for start in range(0, len(pairs), _PAIRS_AT_ONCE):
             part = slice(start, start + _PAIRS_AT_ONCE)
-            logits[part] = self.network_.logits(
-                *(_scaled(pairs[part, half], self.centre_, self.gain_) for half in (0, 1))
-            )
+            one = _scaled(pairs[part, 0], self.centre_, self.gain_)
+            other = _scaled(pairs[part, 1], self.centre_, self.gain_)
+            logits[part] = self.network_.logits(one, other)
         return logits
 
     def predict(self, pairs: ArrayLike) -> NDArray[np.bool_]:

@@ -35,12 +35,11 @@ class TupleCollector:
         """Tuples that were added, kept or not."""
 
     def add(self, tuples: Tuples) -> None:
-        waiting = self._waiting
-        if waiting and (
-            not runs.joinable(waiting[-1], tuples)
-            or tuples.t_ns[0] - waiting[0].t_ns[0] > TimeScale.of(self._config, tuples.period_ns).least_ns
-        ):
-            self._store()
+        if self._waiting:
+            waited_ns = tuples.t_ns[0] - self._waiting[0].t_ns[0]
+            is_due = waited_ns > TimeScale.of(self._config, tuples.period_ns).least_ns
+            if is_due or not runs.joinable(self._waiting[-1], tuples):
+                self._store()
         self._waiting.append(tuples)
         self.seen += len(tuples.t_ns)
 

@@ -53,6 +53,13 @@ def watch_lines(summary: Tree) -> list[str]:
     return changed_lines(summary) + _stopped_lines(summary) + _silent_lines(summary) + unwatched_lines(summary)
 
 
+def problems_in(summary: Tree) -> list[str]:
+    """The diagnosis, and the readers' warnings. A warning that several sensors of a file share is given once."""
+    warned = {sensor["reading"].get("warning"): name for name, sensor in summary["sensors"].items()}
+    warnings = [f"{name}: {warning}" for warning, name in warned.items() if warning]
+    return [finding["message"] for finding in summary["diagnosis"]] + warnings
+
+
 def judged_sensors(summary: Tree) -> dict[str, Tree]:
     return {name: sensor for name, sensor in summary["sensors"].items() if "detectable" in sensor}
 

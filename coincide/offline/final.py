@@ -61,7 +61,7 @@ def judge_whole(recording: Recording, core: Core, timeline: TimelineState) -> No
     calendar = Calendar.of(recording.config, snapshot.schema)
     ruled_out = RuledOutSpans()
     survey = core.analyzer.survey()
-    for tuples in _long_runs(recording, Timeline(recording.config, timeline)):
+    for tuples in _long_runs(aligned_again(recording, timeline)):
         tuples = runs.without(tuples, snapshot.schema.strangers(tuples))
         if tuples.sensors:
             _, frames = scorer.score(tuples, snapshot)
@@ -69,10 +69,19 @@ def judge_whole(recording: Recording, core: Core, timeline: TimelineState) -> No
     core.analyzer.adopt(survey)
 
 
-def _long_runs(recording: Recording, timeline: Timeline) -> Iterator[Tuples]:
+def aligned_again(recording: Recording, state: TimelineState) -> Iterator[Tuples]:
+    """The tuples of a later pass, whose timeline starts with what an earlier one found."""
+    timeline = Timeline(recording.config, state)
+    for batches in recording.drive(timeline, timeline.step):
+        timeline.take_references()  # They are not needed, and would fill their queues.
+        yield from batches
+    yield from timeline.finish()
+
+
+def _long_runs(short_runs: Iterator[Tuples]) -> Iterator[Tuples]:
     gathered: list[Tuples] = []
     rows = 0
-    for tuples in _tuples(recording, timeline):
+    for tuples in short_runs:
         if gathered and (rows >= MAX_ROWS_AT_ONCE or not _continues(gathered[-1], tuples)):
             yield runs.join(gathered)
             gathered = []
@@ -88,11 +97,3 @@ def _continues(before: Tuples, after: Tuples) -> bool:
         return tuples.segment, tuples.period_ns, {name: batch.spec for name, batch in tuples.sensors.items()}
 
     return form(before) == form(after)
-
-
-def _tuples(recording: Recording, timeline: Timeline) -> Iterator[Tuples]:
-    for batches in recording.drive(timeline, timeline.step):
-        timeline.take_events()
-        timeline.take_references()
-        yield from batches
-    yield from timeline.finish()

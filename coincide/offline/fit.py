@@ -14,10 +14,12 @@ from torch import distributed
 
 from coincide.adapters.recordings import Recording
 from coincide.adapters.recordings.source import Source
+from coincide.config import RigConfig
 from coincide.errors import UserError
 from coincide.estimators.fitting import Fitting
 from coincide.estimators.tuple_examples import TupleCollector
 from coincide.fusion.alignment.timeline import Timeline
+from coincide.fusion.events import EventKind
 from coincide.fusion.rig.dealing import MAX_TOWERS
 from coincide.fusion.rig.edits import first_schema
 from coincide.fusion.stored.checkpoint import Checkpoint
@@ -26,10 +28,12 @@ from coincide.fusion.stored.towers import ModelSnapshot, TrainingState, Versions
 from coincide.fusion.towers.budget import LONG_YOUTH
 from coincide.fusion.towers.devices import resolve_device, working_device
 from coincide.fusion.towers.messages import Proposal
+from coincide.fusion.towers.towers import Towers
 from coincide.fusion.towers.versions import ModelVersions
 from coincide.fusion.values import Block, Tuples
 
-_ROUNDS = 100  # that a fitted model counts as having had, so that its scaling then moves slowly
+_ROUNDS = 100
+"""A fitted model counts as having had so many rounds, so that live learning moves its scaling only slowly."""
 
 
 class Rank(NamedTuple):
@@ -59,17 +63,17 @@ def fit(recording: Recording, rank: Rank, seed: int, tell: Callable[[str], None]
     device = _device(config.learning.device, rank, tell)
     # Ranks must agree on the lead and on the windows' grids, so each takes those from the recording's beginning.
     timeline = Timeline(config, _beginning(recording) if rank.among > 1 else recording.timeline_state)
-    history = TupleCollector(config)
+    collector = TupleCollector(config)
     for tuples in _Share(recording, timeline, rank).tuples():
-        if any(event.kind == "offset" for event in timeline.take_events()):
-            history = TupleCollector(config)  # until now the sensors were out of step
-        history.add(tuples)
+        if any(event.kind is EventKind.OFFSET for event in timeline.take_events()):
+            collector = TupleCollector(config)  # until now the sensors were out of step
+        collector.add(tuples)
     for finding in timeline.status().diagnosis:
         tell(f"Problem: {finding.message}")
-    examples = history.examples(device, seed + rank.number)
-    kept = sum(len(chunk.t_ns) for chunk in history.chunks())
-    tell(f"Aligned {history.seen:,} tuples; training on {examples.rows:,} of them, on {device}.")
-    if kept < history.seen:
+    examples = collector.examples(device, seed + rank.number)
+    kept = sum(len(chunk.t_ns) for chunk in collector.chunks())
+    tell(f"Aligned {collector.seen:,} tuples; training on {examples.rows:,} of them, on {device}.")
+    if kept < collector.seen:
         tell(f"Only {kept:,} were kept: the others came too densely to add much, or did not fit memory.budget_mib.")
 
     def progress(done: int, steps: int, loss: float) -> None:
@@ -80,18 +84,21 @@ def fit(recording: Recording, rank: Rank, seed: int, tell: Callable[[str], None]
         fitting = Fitting(examples, config.learning, config.fit, seed + rank.number, ranks=rank.among)
         towers = fitting.train(fitting.new_towers(config.inputs), progress)
         pair_auc = fitting.held_out_auc(towers)
-    snapshot = ModelSnapshot(towers.state(), int(history.chunks()[-1].t_ns[-1]))
+    trained_until_ns = int(collector.chunks()[-1].t_ns[-1])
+    return FitResult(_checkpoint(config, towers, timeline.state(), trained_until_ns, pair_auc), pair_auc)
+
+
+def _checkpoint(
+    config: RigConfig, towers: Towers, timeline: TimelineState, trained_until_ns: int, pair_auc: float
+) -> Checkpoint:
+    """That of a daemon which serves these towers, each for one sensor, in a space that has settled."""
+    snapshot = ModelSnapshot(towers.state(), trained_until_ns)
     unbundled = {name: sensor.model_copy(update={"bundle": False}) for name, sensor in config.sensors.items()}
     schema = first_schema(config.model_copy(update={"sensors": unbundled}), towers.specs)
     versions = ModelVersions(config, schema, VersionsState())
     settled = TrainingState(LONG_YOUTH.settling_steps, _ROUNDS, pair_auc)
     versions.promote(Proposal(snapshot, settled, distance=0.0))
-    return FitResult(
-        Checkpoint(
-            schema=schema.state, settings=config.of_the_rows(), timeline=timeline.state(), versions=versions.state()
-        ),
-        pair_auc,
-    )
+    return Checkpoint(schema=schema.state, settings=config.of_the_rows(), timeline=timeline, versions=versions.state())
 
 
 class _Share:

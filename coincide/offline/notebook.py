@@ -20,15 +20,16 @@ from coincide.adapters.recordings.stream import Notes
 from coincide.adapters.recordings.time_words import is_time_name
 from coincide.adapters.results import concatenated
 from coincide.errors import UserError, import_extra
-from coincide.estimators.arrivals import as_blocks, as_numbers
+from coincide.estimators.blocks import as_blocks, as_numbers
 from coincide.estimators.frames import is_pandas
 from coincide.estimators.pipeline import Config, as_config, as_seed, with_sensors
 from coincide.fusion.values import Array, Block
 from coincide.offline.excerpt import excerpt
 from coincide.offline.replay import replay as replay_recording
-from coincide.offline.result import ReplayResult, TimeIndex
+from coincide.offline.result import ReplayResult
 from coincide.offline.summary import progress_bar, why_no_rows
 from coincide.offline.sync.automatic import with_measured_offsets
+from coincide.offline.time_index import TimeIndex
 
 Moment = float | str | datetime | timedelta | None
 

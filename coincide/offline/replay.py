@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from coincide.fusion.lockstep import Lockstep
     from coincide.fusion.stored.checkpoint import Checkpoint
 
-LOOKS = 600
+MIN_VISITS = 600
 """An onlooker sees the core at least so many times in a recording, and a mark is placed as promptly."""
 
 Output = TypeVar("Output")
@@ -63,13 +63,16 @@ def replay(
     config = with_suitable_lags(recording) if is_whole else recording.config
     start = saved or Checkpoint(schema=first_schema(config).state, timeline=recording.timeline_state or TimelineState())
     samples = max(source.length for source in recording.sources.values())
-    max_rows = min(max(1, samples // LOOKS), MAX_ROWS_AT_ONCE) if onlooker or marks else MAX_ROWS_AT_ONCE
+    is_watched = bool(onlooker or marks)
+    max_rows = min(max(1, samples // MIN_VISITS), MAX_ROWS_AT_ONCE) if is_watched else MAX_ROWS_AT_ONCE
     blames = BlameRecord() if final else None
     lockstep = Lockstep(config, start, seed=seed, frozen=frozen, blames=blames, max_rows=max_rows)
     core = lockstep.core
-    core.scorer.makes_rows = not final or bool(onlooker or marks)
+    core.scorer.makes_rows = is_watched or not final
     marker = Marker(marks, core)
-    lockstep.onlookers += [marker.observe, partial(onlooker, core)] if onlooker else [marker.observe]
+    lockstep.onlookers.append(marker.observe)
+    if onlooker:
+        lockstep.onlookers.append(partial(onlooker, core))
     learned_until_ns = core.model.trained_until_ns if core.model else None
     events = []
     for runs in _played(recording, lockstep):

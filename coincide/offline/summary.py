@@ -16,7 +16,7 @@ from coincide.fusion.alignment.durations import pace
 from coincide.fusion.analysis.readouts.status import describe
 from coincide.fusion.analysis.sharing.variables.words import in_words
 from coincide.fusion.values import Tree
-from coincide.offline.alarms import alarm_lines, watch_lines
+from coincide.offline.alarms import alarm_lines, problems_in, watch_lines
 from coincide.text import printable
 
 MAX_EVENTS_SHOWN = 12
@@ -68,9 +68,7 @@ def _course_lines(summary: Tree, output: str) -> list[str]:
         lines += [_sensor_line(name, sensor), *reading_lines(sensor["reading"], sensor["skipped_rows"])]
     lines += ["", *alarm_lines(summary, as_in_file), *watch_lines(summary)]
     lines += _event_lines(summary["events"], as_in_file)
-    lines += [f"Problem: {finding['message']}" for finding in summary["diagnosis"]]
-    warned = {sensor["reading"].get("warning"): name for name, sensor in summary["sensors"].items()}
-    lines += [f"Problem: {name}: {warning}" for warning, name in warned.items() if warning]
+    lines += [f"Problem: {problem}" for problem in problems_in(summary)]
     lead = f", led by {summary['lead']}" if summary["lead"] else ""
     lines.append(f"{summary['tuples']:,} tuples{lead}; {output}.")
     return lines

@@ -6,7 +6,7 @@ from coincide import Pipeline
 from coincide.adapters.recordings import Recording
 from coincide.adapters.results import concatenated
 from coincide.errors import UserError
-from coincide.estimators.arrivals import as_block, as_numbers
+from coincide.estimators.blocks import as_block, as_numbers
 from coincide.offline.replay import replay
 from tests.fusion.rigs import cheap, small_rig
 

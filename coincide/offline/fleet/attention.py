@@ -12,7 +12,7 @@ from enum import StrEnum
 from coincide.fusion.analysis.faults.episodes import Episode
 from coincide.fusion.events import EventKind
 from coincide.fusion.values import NS_PER_S, Tree
-from coincide.offline.alarms import changed_lines, judged_sensors, listed, unwatched_lines
+from coincide.offline.alarms import changed_lines, judged_sensors, listed, problems_in, unwatched_lines
 from coincide.offline.fleet.orders import Receipt
 
 MAX_MESSAGES = 5
@@ -47,16 +47,16 @@ class RigDigest:
     """The recording in equal cells: `a` for one with an alarm in it, `n` for novelty, and otherwise a space."""
 
 
-def ranked(standings: Iterable[RigDigest]) -> list[RigDigest]:
+def ranked(digests: Iterable[RigDigest]) -> list[RigDigest]:
     needs = list(Need)
-    return sorted(standings, key=lambda standing: (needs.index(standing.need), -standing.alarm_s, -standing.novel_s))
+    return sorted(digests, key=lambda digest: (needs.index(digest.need), -digest.alarm_s, -digest.novel_s))
 
 
 def failed(rig: str, reason: str) -> RigDigest:
     return RigDigest(rig, Need.FAILED, reason[:MAX_REASON_CHARACTERS])
 
 
-def standing_of(rig: str, summary: Tree, episodes: Sequence[Episode], receipt: Receipt) -> RigDigest:
+def digest_of(rig: str, summary: Tree, episodes: Sequence[Episode], receipt: Receipt) -> RigDigest:
     end_ns = max(sensor["newest_ns"] for sensor in summary["sensors"].values() if sensor["newest_ns"] is not None)
     alarms = [episode for episode in episodes if episode.kind == EventKind.DISAGREES]
     novelties = [episode for episode in episodes if episode.kind == EventKind.NOVEL]
@@ -102,10 +102,7 @@ def _gaps_in_the_watch(summary: Tree) -> list[str]:
     silent = [name for name, sensor in judged_sensors(summary).items() if sensor["state"] != "live"]
     if silent:
         gaps.append(f"Silent at the end: {listed(silent)}.")
-    problems = [finding["message"] for finding in summary["diagnosis"]]
-    warnings = {sensor["reading"].get("warning"): name for name, sensor in summary["sensors"].items()}
-    problems += [f"{name}: {warning}" for warning, name in warnings.items() if warning]
-    return gaps + problems[:MAX_MESSAGES]
+    return gaps + problems_in(summary)[:MAX_MESSAGES]
 
 
 def _times(count: int) -> str:

@@ -42,14 +42,14 @@ def run_fleet(
         if missing:
             with open_executor(_say) as executor:
                 failures = _replay(missing, executor)
-        standings = attention.ranked(_gather(orders, failures, out / "episodes.csv"))
+        digests = attention.ranked(_gather(orders, failures, out / "episodes.csv"))
         with rows_file(out / "rigs.csv", {}) as write:
-            for first in range(0, len(standings), RANKING_BATCH_RIGS):
-                write(report.ranking_columns(standings[first : first + RANKING_BATCH_RIGS]))
+            for first in range(0, len(digests), RANKING_BATCH_RIGS):
+                write(report.ranking_columns(digests[first : first + RANKING_BATCH_RIGS]))
         with text_file(out / "report.html") as write_text:
             page_of_a_rig = "report.html" if plan.has_report else "summary.json"
-            write_text(report.document(standings, folder.resolve().name, page_of_a_rig))
-    return standings
+            write_text(report.document(digests, folder.resolve().name, page_of_a_rig))
+    return digests
 
 
 @contextmanager
@@ -93,20 +93,20 @@ def _replay(orders: Mapping[str, Order], executor: Executor) -> dict[str, str]:
 
 def _gather(orders: Mapping[str, Order], failures: Mapping[str, str], episodes_path: Path) -> list[RigDigest]:
     """Writes every rig's episodes into one table, in the order of the rigs' names."""
-    standings = []
+    digests = []
     with rows_file(episodes_path, {"rig": np.array([], str), **episode_columns([])}) as write:
         for name, order in orders.items():
             receipt = order.receipt()
             if not receipt:
                 unseen = f"Its results are not in {order.folder}. The workers must share that folder with this machine."
-                standings.append(attention.failed(name, failures.get(name, unseen)))
+                digests.append(attention.failed(name, failures.get(name, unseen)))
                 continue
             summary = json.loads(order.summary_path.read_bytes())
             episodes = episodes_in(summary)
             if episodes:
                 write({"rig": np.full(len(episodes), name), **episode_columns(episodes)})
-            standings.append(attention.standing_of(name, summary, episodes, receipt))
-    return standings
+            digests.append(attention.digest_of(name, summary, episodes, receipt))
+    return digests
 
 
 def _say(words: str) -> None:

@@ -45,30 +45,30 @@ svg { display: block; width: 100%; height: 14px; margin-top: 3px; border-radius:
 """
 
 
-def ranking_columns(standings: Sequence[RigDigest]) -> Columns:
+def ranking_columns(digests: Sequence[RigDigest]) -> Columns:
     keys = ("rig", "need", "alarms", "alarm_s", "novel_s", "rows", "reason")
-    return {key: np.array([getattr(standing, key) for standing in standings]) for key in keys}
+    return {key: np.array([getattr(digest, key) for digest in digests]) for key in keys}
 
 
-def closing_words(standings: Sequence[RigDigest]) -> str:
+def closing_words(digests: Sequence[RigDigest]) -> str:
     """Every rig that failed is named."""
-    needy = [standing for standing in standings[:MAX_RIGS_IN_WORDS] if standing.need != Need.NONE]
-    needy += [standing for standing in standings[MAX_RIGS_IN_WORDS:] if standing.need == Need.FAILED]
-    lines = [f"{standing.rig}: {_LOOKS[standing.need].title.lower()}. {standing.reason}" for standing in needy]
-    counts = Counter(standing.need for standing in standings)
+    needy = [digest for digest in digests[:MAX_RIGS_IN_WORDS] if digest.need != Need.NONE]
+    needy += [digest for digest in digests[MAX_RIGS_IN_WORDS:] if digest.need == Need.FAILED]
+    lines = [f"{digest.rig}: {_LOOKS[digest.need].title.lower()}. {digest.reason}" for digest in needy]
+    counts = Counter(digest.need for digest in digests)
     lines.append(" ".join(f"{_LOOKS[need].title}: {count:,}." for need, count in counts.items()))
     return "\n".join(map(printable, lines))
 
 
-def document(standings: Sequence[RigDigest], source: str, page_of_a_rig: str) -> str:
+def document(digests: Sequence[RigDigest], source: str, page_of_a_rig: str) -> str:
     """`page_of_a_rig` is the name of the file in a rig's folder to which its name leads."""
-    counts = Counter(standing.need for standing in standings)
+    counts = Counter(digest.need for digest in digests)
     pressing = counts[Need.ALARM] + counts[Need.FAILED] + counts[Need.UNWATCHED]
-    headline = f"{pressing:,} of {len(standings):,} rigs {'needs' if pressing == 1 else 'need'} attention"
-    tone = _LOOKS[standings[0].need].tone if pressing else "good"
+    headline = f"{pressing:,} of {len(digests):,} rigs {'needs' if pressing == 1 else 'need'} attention"
+    tone = _LOOKS[digests[0].need].tone if pressing else "good"
     figures = "".join(f"<div><dt>{_LOOKS[need].title}</dt><dd>{count:,}</dd></div>" for need, count in counts.items())
-    rows = "\n".join(_row(standing, page_of_a_rig) for standing in standings[:MAX_RIGS_ON_THE_PAGE])
-    rest = len(standings) - MAX_RIGS_ON_THE_PAGE
+    rows = "\n".join(_row(digest, page_of_a_rig) for digest in digests[:MAX_RIGS_ON_THE_PAGE])
+    rest = len(digests) - MAX_RIGS_ON_THE_PAGE
     more = f'<p><a href="rigs.csv">rigs.csv</a> has the other {rest:,}.</p>' if rest > 0 else ""
     return f"""<!doctype html>
 <html lang="en">
@@ -102,22 +102,22 @@ def document(standings: Sequence[RigDigest], source: str, page_of_a_rig: str) ->
 """
 
 
-def _row(standing: RigDigest, page_of_a_rig: str) -> str:
-    name = _text(standing.rig)
-    if standing.need != Need.FAILED:
-        name = f'<a href="rigs/{quote(standing.rig, safe="")}/{page_of_a_rig}">{name}</a>'
-    look = _LOOKS[standing.need]
+def _row(digest: RigDigest, page_of_a_rig: str) -> str:
+    name = _text(digest.rig)
+    if digest.need != Need.FAILED:
+        name = f'<a href="rigs/{quote(digest.rig, safe="")}/{page_of_a_rig}">{name}</a>'
+    look = _LOOKS[digest.need]
     state = f'<span class="flag dot {look.tone}">{look.title}</span>'
-    cells = (name, state, _text(standing.reason), _timeline(standing))
+    cells = (name, state, _text(digest.reason), _timeline(digest))
     return "<tr>" + "".join(f"<td>{cell}</td>" for cell in cells) + "</tr>"
 
 
-def _timeline(standing: RigDigest) -> str:
-    if not standing.span_ns:
+def _timeline(digest: RigDigest) -> str:
+    if not digest.span_ns:
         return ""
-    runs = re.finditer("a+|n+", standing.strip)
+    runs = re.finditer("a+|n+", digest.strip)
     marks = "".join(f'<rect class="{run[0][0]}" x="{run.start()}" width="{len(run[0])}" height="1"/>' for run in runs)
-    ends = "".join(f"<span>{moment(t_ns).rsplit(':', 1)[0]}</span>" for t_ns in standing.span_ns)
+    ends = "".join(f"<span>{moment(t_ns).rsplit(':', 1)[0]}</span>" for t_ns in digest.span_ns)
     return f'<svg viewBox="0 0 {STRIP_CELLS} 1" preserveAspectRatio="none">{marks}</svg><small>{ends}</small>'
 
 

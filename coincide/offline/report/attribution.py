@@ -37,9 +37,8 @@ def attribution(test_set: TestSet, sensors: Collection[str]) -> list[Tree]:
         if name in sensors and len(usable) and math.prod(model.specs[name].input_shape) > 1:
             batch = test_set.tuples.sensors[name]
             drawn = test_set.rng.choice(usable, PATHS)
-            blame = _blame(
-                model.towers.by_name[name], batch, others, test_set.rows[drawn], test_set.partners[drawn], test_set.rng
-            )
+            tower = model.towers.by_name[name]
+            blame = _blame(tower, batch, others, test_set.rows[drawn], test_set.partners[drawn], test_set.rng)
             found.append({"sensor": name, **_summed(blame, batch)})
     return found
 
@@ -51,7 +50,8 @@ def _blame(
     tensor = partial(torch.tensor, dtype=torch.float32, device=tower.head.weight.device)
     shape = batch.spec.input_shape
     total = tensor(np.zeros(shape))
-    for some in np.array_split(np.arange(len(rows)), min(len(rows), 1 + total.numel() * PATHS // _MAX_VALUES_AT_ONCE)):
+    parts = min(len(rows), 1 + total.numel() * PATHS // _MAX_VALUES_AT_ONCE)
+    for some in np.array_split(np.arange(len(rows)), parts):
         true, lagged = (tensor(batch.inputs(batch.ends[each[some]])) for each in (rows, partners))
         target = tensor(others[rows[some]])
         share = tensor(rng.random((len(some),) + (1,) * len(shape)))

@@ -18,11 +18,11 @@ FAILING_AUC = 0.75
 def control(recording: Recording, summary: Tree, time_scale: TimeScale, seed: int) -> Tree:
     """A long recording is cut short. The verdict counts even where no pair AUC can be had."""
     shifted = negative_control(recording)
-    most_s = MAX_LAGS * time_scale.least_ns / NS_PER_S
+    max_s = MAX_LAGS * time_scale.least_ns / NS_PER_S
     for name in recording.config.inputs.keys() & recording.sources.keys():
         rate_hz = summary["sensors"][name]["rate_hz"]
         if rate_hz:
-            shifted = shifted.transformed(name, partial(_first, round(most_s * rate_hz) + 1))
+            shifted = shifted.transformed(name, partial(_first, round(max_s * rate_hz) + 1))
     snapshots = ModelSnapshots(shifted.config)
     replayed = replay(shifted, seed=seed, onlooker=snapshots.observe)
     try:
@@ -37,6 +37,6 @@ def control(recording: Recording, summary: Tree, time_scale: TimeScale, seed: in
 def _first(count: int, blocks: Iterator[Block]) -> Iterator[Block]:
     for block in blocks:
         yield block._replace(t_ns=block.t_ns[:count], data=block.data[:count])
-        count = count - len(block.t_ns)
+        count -= len(block.t_ns)
         if count <= 0:
             return

@@ -54,9 +54,9 @@ def _excerpt(recording: Recording, status: Tree, stretch: _Stretch) -> Tree | No
     settings = recording.config.sensors[name]
     margin_ns = to_ns(max(MARGIN_WINDOWS * (settings.window_s or 0), MIN_MARGIN_SAMPLES / status["rate_hz"]))
     stop_ns = episode.end_ns
-    last_ns = episode.start_ns + MAX_MARGINS_SHOWN * margin_ns
+    limit_ns = episode.start_ns + MAX_MARGINS_SHOWN * margin_ns
     first_ns = episode.start_ns - margin_ns
-    last_ns = max(min(stop_ns or last_ns, last_ns), episode.raised_ns) + margin_ns
+    last_ns = max(min(stop_ns or limit_ns, limit_ns), episode.raised_ns) + margin_ns
     channel = (episode.channel or 0) if episode.sensor == name else 0
     column = settings.channels[channel] if settings.channels else channel
 

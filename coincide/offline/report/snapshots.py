@@ -29,7 +29,7 @@ class ModelSnapshots:
         self._segment: int | None = None
         self._start_ns = self._rows = 0
         self.segments = 0
-        """That had rows."""
+        """How many segments have had rows."""
         self.end_ns = 0
         self.time_scale = TimeScale.of(config, 0)
 
@@ -43,10 +43,9 @@ class ModelSnapshots:
         self._rows += len(rows.t_ns)
         self.end_ns = int(rows.t_ns[-1])
         self.time_scale = TimeScale.of(self._config, (self.end_ns - self._start_ns) // self._rows)
-        due_ns = (
-            self._kept[-1].since_ns + LAGS_BETWEEN_SNAPSHOTS * self.time_scale.least_ns if self._kept else self.end_ns
-        )
-        if core.model and self.end_ns >= due_ns:
+        spacing_ns = LAGS_BETWEEN_SNAPSHOTS * self.time_scale.least_ns
+        is_due = not self._kept or self.end_ns >= self._kept[-1].since_ns + spacing_ns
+        if core.model and is_due:
             self._kept.append(DatedModel(core.model, self.end_ns + 1))
 
     def choose(self) -> DatedModel | None:

@@ -4,7 +4,6 @@ Every model is given the same tuples, and the same lagged partner for each.
 """
 
 import math
-from collections.abc import Iterator
 from itertools import combinations
 from typing import Self
 
@@ -21,15 +20,14 @@ from coincide.estimators.reduction import diffusion_map
 from coincide.estimators.tuple_examples import TupleCollector
 from coincide.fusion import runs
 from coincide.fusion.alignment.durations import span
-from coincide.fusion.alignment.timeline import Timeline
 from coincide.fusion.core import Core
 from coincide.fusion.stats.average import mean_and_count
 from coincide.fusion.stats.decimation import first_in_slots
-from coincide.fusion.stored.timeline import TimelineState
 from coincide.fusion.time_scale import TimeScale
 from coincide.fusion.towers.buffer.negatives import lagged_rows, pair_auc
 from coincide.fusion.towers.model import Model
 from coincide.fusion.values import Array, Tree, Tuples
+from coincide.offline.final import aligned_again
 from coincide.offline.report.snapshots import ModelSnapshots
 
 MIN_ROWS = 16
@@ -51,7 +49,7 @@ class TestSet:
         earlier: TupleCollector,
         time_scale: TimeScale,
         seed: int,
-    ):
+    ) -> None:
         self.model = model
         self.tuples = tuples
         self.span_ns = runs.span_ns(tuples)
@@ -70,13 +68,13 @@ class TestSet:
         if not snapshot:
             raise Untestable(_why_no_rows(core))
         values = sum(math.prod(spec.input_shape) for spec in snapshot.model.specs.values())
-        most_rows = min(MAX_ROWS, max(4 * MIN_ROWS, MAX_VALUES // values))
-        spacing_ns = max(1, (snapshots.end_ns - snapshot.since_ns) // most_rows)
+        max_rows = min(MAX_ROWS, max(4 * MIN_ROWS, MAX_VALUES // values))
+        spacing_ns = max(1, (snapshots.end_ns - snapshot.since_ns) // max_rows)
         config = _of_the_towers(recording.config, snapshot.model)
         earlier = TupleCollector(config)
         last_slot = -1
         kept: list[Tuples] = []
-        for tuples in map(core.as_towers_read, _aligned(recording, core.timeline.state())):
+        for tuples in map(core.as_towers_read, aligned_again(recording, core.timeline.state())):
             if kept and kept[-1].segment != tuples.segment:
                 kept = []
                 last_slot = -1
@@ -106,7 +104,7 @@ class TestSet:
             examples = self._earlier.examples(torch.device("cpu"), self._seed)
         except UserError as error:
             raise Untestable(error) from error
-        towers = solve_linear(Fitting(examples, self._config.learning, self._config.fit, self._seed), self._seed)
+        towers = solve_linear(Fitting(examples, self._config.learning, self._config.fit, self._seed))
         return Model(towers, self.model.sensors, int(self.tuples.t_ns[0]))
 
     def distances(self, model: Model) -> Tree:
@@ -150,13 +148,5 @@ def _why_no_rows(core: Core) -> str:
 
 def _of_the_towers(config: RigConfig, model: Model) -> RigConfig:
     """The rig as if each of the model's towers were a sensor."""
-    return config.model_copy(
-        update={"sensors": {name: config.sensors.get(name, SensorConfig()) for name in model.sensors}}
-    )
-
-
-def _aligned(recording: Recording, timeline_state: TimelineState) -> Iterator[Tuples]:
-    timeline = Timeline(recording.config, timeline_state)
-    for batches in recording.drive(timeline, timeline.step):
-        yield from batches
-    yield from timeline.finish()
+    sensors = {name: config.sensors.get(name, SensorConfig()) for name in model.sensors}
+    return config.model_copy(update={"sensors": sensors})

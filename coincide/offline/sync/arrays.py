@@ -6,7 +6,7 @@ from typing import Any
 from coincide.adapters.recordings import Recording
 from coincide.config import RigConfig, SensorConfig
 from coincide.errors import UserError
-from coincide.estimators.arrivals import as_blocks, as_numbers
+from coincide.estimators.blocks import as_blocks, as_numbers
 from coincide.offline.sync.devices import solve
 from coincide.offline.sync.findings import SyncedClock, refusal
 from coincide.offline.sync.reading import read_signals

@@ -62,7 +62,7 @@ class Solution:
 
 
 def solve(signals: Mapping[str, Signal], devices: Sequence[Device]) -> Solution:
-    """Dijkstra's algorithm, with errors for lengths. Pairs are compared only as it reaches them."""
+    """Dijkstra's algorithm, in which a chain's length is its error. Pairs are compared only as it reaches them."""
     solution = Solution(devices[0], signals, {device: [] for device in devices[1:]})
     placed = devices[0]
     clock = ClockMap()

@@ -12,7 +12,7 @@ MIN_GAP_RATIO = 1.5
 BINS_PER_GAP = 32
 
 
-def evenly_sampled(t_ns: Stamps, samples: Array, most_values: int) -> tuple[Stamps, Array] | None:
+def evenly_sampled(t_ns: Stamps, samples: Array, max_values: int) -> tuple[Stamps, Array] | None:
     """The mean of each channel in equal bins of time, or None if the samples are no such list."""
     if len(t_ns) < MIN_EDGES or samples.ndim > 2 or samples.dtype.kind == "c":
         return None
@@ -24,7 +24,7 @@ def evenly_sampled(t_ns: Stamps, samples: Array, most_values: int) -> tuple[Stam
         return None
 
     elapsed_ns = t_ns - t_ns[0]
-    bin_ns = max(1, int(usual_ns) // BINS_PER_GAP, int(elapsed_ns[-1]) * x.shape[1] // most_values)
+    bin_ns = max(1, int(usual_ns) // BINS_PER_GAP, int(elapsed_ns[-1]) * x.shape[1] // max_values)
     bounds_ns = np.arange(0, elapsed_ns[-1] + 2 * bin_ns, bin_ns)
     changing_share = np.diff(x, axis=0).any(axis=1).mean()
     if changing_share >= MIN_CHANGING_SHARE:

@@ -35,11 +35,11 @@ def sync_files(recording: Recording, out: Path | None, summary: Path | None, rep
 
     lines = []
     for device in devices:
-        known = device in solution.links
-        headline, *details = (
-            findings.device_lines(solution, device) if known else [f"{', '.join(device)}: the reference"]
-        )
-        lines += [headline, *(f"  {detail}" for detail in details)]
+        if device == solution.reference:
+            lines.append(f"{', '.join(device)}: the reference")
+        else:
+            headline, *details = findings.device_lines(solution, device)
+            lines += [headline, *(f"  {detail}" for detail in details)]
         for notes in (recording.sources[name].notes for name in device):
             lines += reading_lines(notes.remarks, notes.skipped)
     if solution.complete:

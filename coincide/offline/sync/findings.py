@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from coincide.adapters.times import IN_UTC, moment
-from coincide.estimators.arrivals import as_stamps
+from coincide.estimators.blocks import as_stamps
 from coincide.fusion.alignment.durations import span
 from coincide.fusion.sync.clock_map import ClockMap
 from coincide.fusion.sync.pair import Outcome
@@ -136,7 +136,7 @@ def config_lines(solution: Solution) -> list[str]:
         if clock:
             signal = solution.signals[link.sensor]
             fixed = f"{_rounded_s(clock.at(clock.origin_ns), clock.error_ns):f}"
-            drifts = abs(clock.slope) > 3 * clock.slope_error
+            drifts = abs(clock.slope) > CLEAR_SIGMAS * clock.slope_error
             if clock.steps or (drifts and abs(clock.slope) * signal.duration_ns > signal.period_ns / 2):
                 fixed = f'"auto"  # {fixed} would leave out the {"steps" if clock.steps else "drift"}'
             lines += [line for name in device for line in (f"[sensors.{name}]", f"offset_s = {fixed}")]

@@ -119,14 +119,14 @@ def _with_edges_sampled(blocks: Iterator[tuple[Stamps, Array]]) -> Iterator[tupl
 
 
 def _trace(
-    blocks: Iterator[tuple[Stamps, Array]], tracer: Tracer, length: int, widening: float, most_values: int
+    blocks: Iterator[tuple[Stamps, Array]], tracer: Tracer, length: int, widening: float, max_values: int
 ) -> Trace | None:
     parts = []
     points = 0
     bin_ns = 0
     for t_ns, data in blocks:
         part = tracer(t_ns, data)
-        most = min(MAX_POINTS, most_values // (part.values.shape[1] + part.powers.shape[1]))
+        most = min(MAX_POINTS, max_values // (part.values.shape[1] + part.powers.shape[1]))
         if not bin_ns and len(part.t_ns) > 1:
             bin_ns = round(part.period_ns * math.ceil(length / most) * widening) if length > most else 1
         parts.append(part.thinned(bin_ns or 1))

@@ -10,7 +10,7 @@ from coincide.fusion.sync.features import Signal
 from coincide.fusion.sync.search import MatchScan
 from coincide.fusion.sync.tracking import Track
 from coincide.fusion.values import NS_PER_S, Array, Stamps
-from coincide.offline.sync.devices import Device, Solution
+from coincide.offline.sync.devices import ClockLink, Device, Solution
 from coincide.offline.sync.findings import DELAY_NOTE, config_lines, device_lines, lead_sentence
 
 WIDTH = 1000
@@ -62,33 +62,33 @@ def _section(solution: Solution, device: Device) -> list[str]:
     base_s = round(scan.offset_ns / NS_PER_S) if abs(scan.offset_ns) > MAX_PLAIN_OFFSET_S * NS_PER_S else 0
     base = f" from {base_s:+,}" if base_s else ""
     peaks = _peaks(scan, base_s * NS_PER_S)
-    parts.append(
-        _chart(f"The match with {link.via} at each offset, in seconds{base}. A lone peak is the answer.", [peaks])
-    )
+    caption = f"The match with {link.via} at each offset, in seconds{base}. A lone peak is the answer."
+    return [*parts, _chart(caption, [peaks]), *_signal_charts(solution, link)]
+
+
+def _signal_charts(solution: Solution, link: ClockLink) -> list[str]:
+    """The two signals as they were stamped and, if an offset was found, on one clock."""
     one = solution.signals[link.via]
     other = solution.signals[link.sensor]
     track = link.match.track
     close_ns = _closest_ns(track) if track else None
     channels = _alike(one, other, track.clock, close_ns) if track and close_ns is not None else (0, 0)
 
-    def curves(one_ns: Stamps, other_ns: Stamps, clock: ClockMap, zero_ns: int) -> list[Curve]:
-        first = (link.via, (one_ns[:-1] - zero_ns) / NS_PER_S, one.means(one_ns)[:, channels[0]])
+    def curves(one_ns: Stamps, other_ns: Stamps, clock: ClockMap) -> list[Curve]:
         return [
-            first,
-            (link.sensor, (clock(other_ns)[:-1] - zero_ns) / NS_PER_S, other.means(other_ns)[:, channels[1]]),
+            (link.via, (one_ns[:-1] - one.start_ns) / NS_PER_S, one.means(one_ns)[:, channels[0]]),
+            (link.sensor, (clock(other_ns)[:-1] - one.start_ns) / NS_PER_S, other.means(other_ns)[:, channels[1]]),
         ]
 
-    wholes = [s.start_ns + np.linspace(0, s.duration_ns, POINTS).astype(np.int64) for s in (one, other)]
+    one_ns, other_ns = (s.start_ns + np.linspace(0, s.duration_ns, POINTS).astype(np.int64) for s in (one, other))
     apart = other.start_ns > one.stop_ns or one.start_ns > other.stop_ns
     before = ClockMap(offset_ns=one.start_ns - other.start_ns if apart else 0)
     caption = "Before: each from its first sample, as the stamps do not overlap" if apart else "Before: as stamped"
-    parts.append(_chart(f"{caption}, in seconds.", curves(wholes[0], wholes[1], before, one.start_ns)))
+    charts = [_chart(f"{caption}, in seconds.", curves(one_ns, other_ns, before))]
     if track and close_ns is not None:
-        parts.append(_chart("After: on one clock.", curves(wholes[0], wholes[1], track.clock, one.start_ns)))
-        parts.append(
-            _chart("After, where they match best.", curves(track.clock(close_ns), close_ns, track.clock, one.start_ns))
-        )
-    return parts
+        charts.append(_chart("After: on one clock.", curves(one_ns, other_ns, track.clock)))
+        charts.append(_chart("After, where they match best.", curves(track.clock(close_ns), close_ns, track.clock)))
+    return charts
 
 
 def _peaks(scan: MatchScan, base_ns: int) -> Curve:

@@ -25,21 +25,22 @@ def destinations(out: Path, recording: Recording) -> list[Path]:
         raise UserError(f"{out}: the suffix chooses the format. Use .npz, .csv or .parquet.")
     if not out.resolve().parent.is_dir():
         raise UserError(f"{out} cannot be written: its folder does not exist. Choose another place.")
-    return (
-        [out] if out.suffix.lower() == ".npz" else [out.with_stem(f"{out.stem}-{name}") for name in recording.sources]
-    )
+    if out.suffix.lower() == ".npz":
+        return [out]
+    return [out.with_stem(f"{out.stem}-{name}") for name in recording.sources]
 
 
 def write_retimed(out: Path, recording: Recording, clocks: Mapping[str, ClockMap]) -> None:
     """No file takes its name before all are whole."""
     paths = destinations(out, recording)
+    is_archive = paths == [out]
     try:
         with TemporaryDirectory(dir=out.resolve().parent, prefix=f".{out.name}.") as folder:
             drafts = [Path(folder, f"{number}{out.suffix}") for number in range(len(recording.sources))]
             for draft, (name, source) in zip(drafts, recording.sources.items(), strict=True):
                 blocks = (block._replace(t_ns=clocks[name](block.t_ns)) for block in source.blocks())
-                _write(draft, (_columns(name, source, block, paths == [out]) for block in blocks))
-            for draft, path in zip([_merged(drafts)] if paths == [out] else drafts, paths, strict=True):
+                _write(draft, (_columns(name, source, block, is_archive) for block in blocks))
+            for draft, path in zip([_merged(drafts)] if is_archive else drafts, paths, strict=True):
                 if draft.exists():  # a sensor may have no samples
                     draft.replace(path)
     except OSError as error:

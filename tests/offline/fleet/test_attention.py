@@ -4,7 +4,7 @@ from msgspec.structs import replace
 from coincide.fusion.analysis.faults.episodes import Episode
 from coincide.fusion.values import NS_PER_S
 from coincide.offline.fleet import report
-from coincide.offline.fleet.attention import failed, ranked, standing_of
+from coincide.offline.fleet.attention import digest_of, failed, ranked
 from coincide.offline.fleet.orders import Receipt
 
 RECEIPT = Receipt(fingerprint="", sizes_bytes={}, rows=120, start_ns=0)
@@ -20,7 +20,7 @@ def episode(start_s, end_s=None, kind="disagrees"):
 
 def standing(rig, *episodes, armed=True, diagnosis=(), **flow):
     sensors = {"flow": SOUND | {"newest_ns": 120 * NS_PER_S} | flow}
-    return standing_of(rig, {"sensors": sensors, "armed": armed, "diagnosis": diagnosis}, episodes, RECEIPT)
+    return digest_of(rig, {"sensors": sensors, "armed": armed, "diagnosis": diagnosis}, episodes, RECEIPT)
 
 
 def test_rigs_rank_by_their_most_pressing_need_and_then_by_their_time_under_alarm():
