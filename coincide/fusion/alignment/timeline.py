@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from msgspec.structs import replace
 
 from coincide.config import RigConfig
+from coincide.config.rig import MAX_SENSORS
 from coincide.fusion.alignment.aligner import MAX_HELD_HOPS, Aligner
 from coincide.fusion.alignment.clock import JUMP_PERIODS, NEAR_NS
 from coincide.fusion.alignment.counts import DropReason
@@ -34,7 +35,8 @@ OVERSLEPT_NS = NS_PER_S
 GRACE_NS = NS_PER_S // 10
 """A driver that comes this long after its deadline was paused, and gets this long to drain its input."""
 
-MAX_EVENTS = 1024
+MAX_EVENTS = 8 * MAX_SENSORS
+"""Between two calls of `take_events`. One step can give several for each sensor, as when a whole plant falls silent."""
 
 
 class Timeline:

@@ -142,3 +142,15 @@ def test_a_weekend_of_standstill_is_idle_and_costs_a_bounded_number_of_tuples():
 
     assert np.count_nonzero(rig.t_ns >= monday[0]) >= 299
     assert len(rig.t_ns) <= 600 + MAX_HELD_HOPS
+
+
+def test_every_tag_of_a_wide_rig_is_reported_when_all_fall_silent_at_once():
+    names = [f"tag{number}" for number in range(1000)]
+    rig = Rig({name: {"rate_hz": 1} for name in names})
+    t_ns = ticks(1, 1)
+    for name in names:
+        rig.timeline.push(name, Block(t_ns, np.ones(1)), t_ns.item())
+    rig.step(t_ns.item())
+    rig.wait(t_ns.item() + 10 * S)
+
+    assert sorted(rig.reported("stale")) == sorted(rig.reported("diagnosis")) == sorted(names)
