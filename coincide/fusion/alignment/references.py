@@ -6,6 +6,7 @@ import numpy as np
 
 from coincide.config import SensorConfig
 from coincide.fusion.alignment import stamping
+from coincide.fusion.alignment.channels import channels_problem, chosen_channels
 from coincide.fusion.alignment.counts import WRONG_SHAPE, DropReason, SampleCounts
 from coincide.fusion.alignment.rates import RateMeter, is_possible
 from coincide.fusion.alignment.status import SensorTiming
@@ -15,9 +16,9 @@ _BLOCK_OVERHEAD_BYTES = 512
 
 
 class ReferenceStream:
-    """Keeps one sensor's blocks, in the order in which they came, until they are taken or outgrow `most_bytes`."""
+    """Keeps one sensor's blocks, in the order in which they came, until they are taken or outgrow `max_bytes`."""
 
-    def __init__(self, settings: SensorConfig, most_bytes: int) -> None:
+    def __init__(self, settings: SensorConfig, max_bytes: int) -> None:
         self.reception = Reception()
         self.counts = SampleCounts()
         self.meter = RateMeter(NS_PER_S / settings.rate_hz if settings.rate_hz else None)
@@ -26,7 +27,7 @@ class ReferenceStream:
         self._offset_ns = 0 if settings.offset_s == "auto" else to_ns(settings.offset_s)
         self._blocks: deque[Block] = deque()
         self._bytes = 0
-        self._most_bytes = most_bytes
+        self._max_bytes = max_bytes
         self._shape: tuple[int, ...] | None = None
         self._newest_ns: int | None = None
 
@@ -34,15 +35,12 @@ class ReferenceStream:
         t_ns, data, messages = block
         if not len(t_ns):
             return
-        if self._channels:
-            data = data.reshape(len(data), *(data.shape[1:] or (1,)))
-            if max(self._channels) >= data.shape[-1]:
-                self.reception.rejected[WRONG_SHAPE] += messages
-                self.reception.last_problem = (
-                    f"channels names {max(self._channels)}, but samples have {data.shape[-1]}, counted from 0"
-                )
-                return
-            data = data[..., self._channels]
+        problem = channels_problem(data, self._channels)
+        if problem:
+            self.reception.rejected[WRONG_SHAPE] += messages
+            self.reception.last_problem = problem
+            return
+        data = chosen_channels(data, self._channels)
         self._shape = block.data.shape[1:]
         self.counts.received += len(t_ns)
         for stage in self._stages:
@@ -82,7 +80,7 @@ class ReferenceStream:
         self._newest_ns = newest_ns if self._newest_ns is None else max(newest_ns, self._newest_ns)
         self._blocks.append(block)
         self._bytes += _size(block)
-        while self._bytes > self._most_bytes and len(self._blocks) > 1:
+        while self._bytes > self._max_bytes and len(self._blocks) > 1:
             self.counts.dropped[DropReason.OVERFLOW] += len(self._pop().t_ns)
 
     def _pop(self) -> Block:
