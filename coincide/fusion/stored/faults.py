@@ -110,6 +110,7 @@ class WatchState(Struct, frozen=True, kw_only=True):
     flat: Array
     findings: list[FindingState] = []
     lapsed: list[FindingState] = []
+    """The excused steps are stored here too. They are those that have an `excuse`."""
     silent: list[RelationState] = []
     anchors: list[AnchorState] = []
     hourly: HourlyMeansState | None = None

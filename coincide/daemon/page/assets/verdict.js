@@ -3,9 +3,6 @@
 /** Causes in a diagnosis under which a sensor may be sending, and yet is in no tuple. */
 const SHUT_OUT = ["epochs-apart", "wrong-unit", "rejected", "bad-values", "stray-stamps", "repeated-stamps", "stale"];
 
-/** The symptoms whose size is the present deviation. Under any other, the deviation is only that of the moment. */
-const OFFSETS = ["bias", "drift"];
-
 /** The inputs that are in the tuples now. */
 function presentInputs(status) {
   const shutOut = new Set(status.diagnosis.filter(({ cause }) => SHUT_OUT.includes(cause)).map(({ sensor }) => sensor));
@@ -63,10 +60,10 @@ function alarmVerdict(status) {
     return ["bad", "The sensors disagree", `${since} None can be singled out, so do not rely on the embedding.`];
   }
   if (culprits.length > 1) return ["bad", `${names} disagree with the others`, since];
-  const { deviation, faulty_channels, symptom, finding } = status.sensors[culprits[0]];
+  const { deviation, faulty_channels, is_offset, finding } = status.sensors[culprits[0]];
   const [channel] = faulty_channels;
   const headline = `${faulty_channels.length === 1 ? channelName(status, culprits[0], channel) : names} disagrees with the others`;
-  if (finding && !OFFSETS.includes(symptom)) return ["bad", headline, `${inOwnNames(status, finding)} ${since}`];
+  if (finding && !is_offset) return ["bad", headline, `${inOwnNames(status, finding)} ${since}`];
   if (deviation === null) return ["bad", headline, `${since} The embedding leaves it out.`];
   const size = withUnit(figure(Math.abs(deviation), 3), unitOf(status, culprits[0], channel));
   return ["bad", headline, `It reads ${size} ${deviation > 0 ? "above" : "below"} what they expect. ${since}`];

@@ -17,6 +17,7 @@ from msgspec.structs import replace
 
 from coincide.fusion.analysis.faults.blame import Blame
 from coincide.fusion.analysis.faults.findings import (
+    Accusation,
     Accusations,
     AlarmStatus,
     Ending,
@@ -26,7 +27,6 @@ from coincide.fusion.analysis.faults.findings import (
     SensorAlarm,
 )
 from coincide.fusion.analysis.faults.known_steps import KnownSteps
-from coincide.fusion.analysis.faults.readings.findings import Symptom
 from coincide.fusion.events import Event, EventKind
 from coincide.fusion.rig.change import RigChange
 from coincide.fusion.rig.schema import Schema
@@ -37,8 +37,6 @@ from coincide.fusion.values import Stamps
 
 Suspects = dict[str | None, int]
 """Whom the towers hold something against, and since when."""
-_UNMEASURED = (Symptom.JUMP, Symptom.UNRELATED)
-"""The other sensors cannot say what such a channel should read. Once a new tower suits it, it is taken as it is."""
 
 
 class Alarm:
@@ -102,8 +100,7 @@ class Alarm:
         for name, finding in self._findings.items():
             if not self._suspects.keys().isdisjoint([None, *finding.sensors]):
                 continue
-            is_taken_in = name in self._relearned and finding.symptom in _UNMEASURED
-            if is_taken_in or self._known_steps.explain(finding):
+            if self._may_be_sound(name, finding):
                 doubted |= dict.fromkeys(finding.sensors, finding.since_ns)
                 faulty = {sensor: t_ns for sensor, t_ns in faulty.items() if sensor not in finding.sensors}
             else:
@@ -266,6 +263,11 @@ class Alarm:
         self._suspended = {name: t_ns for name, t_ns in candidates.items() if name in undecided}
         return cleared
 
+    def _may_be_sound(self, name: str | None, finding: Accusation) -> bool:
+        """Whether the finding is likely to be the sensor's new normal, so that it is better read than left out."""
+        has_been_learned = name in self._relearned and finding.symptom.is_unverifiable
+        return has_been_learned or self._known_steps.has_one_like(finding)
+
     def _status_of(self, sensor: str) -> SensorAlarm:
         finding = self._findings.get(sensor) if sensor in self._episodes else None
         return SensorAlarm(
@@ -274,6 +276,7 @@ class Alarm:
             changed=sensor in self._changed,
             symptom=str(finding.symptom) if finding else None,
             finding=finding.message if finding else None,
+            is_offset=bool(finding and finding.symptom.is_offset),
         )
 
     def _forgive(self, sensor: str | None) -> None:

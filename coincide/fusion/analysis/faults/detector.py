@@ -243,7 +243,7 @@ class FaultDetector:
         endings = {}
         for finding in closed:
             sensor = layout.locate(finding.channel)[0]
-            others = self._watch.cases.lapsed.keys() - {finding.channel}
+            others = self._watch.cases.unresolved.keys() - {finding.channel}
             has_lapsed = finding.has_lapsed or any(layout.locate(channel)[0] == sensor for channel in others)
             endings[sensor] = Ending(finding.since_ns, None if has_lapsed else finding.sound_since_ns)
         return endings

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from msgspec import Struct
 
+from coincide.fusion.analysis.faults.readings.findings import Symptom
 from coincide.fusion.rig.layout import ChannelLayout
 from coincide.fusion.scoring.withheld import Channel
 from coincide.fusion.values import Array
@@ -16,7 +17,7 @@ class Accusation(NamedTuple):
     sensors: tuple[str, ...]
     since_ns: int
     message: str
-    symptom: str
+    symptom: Symptom
     traced: dict[Channel, int]
     """The channels that may be wrong, each with the time since when."""
     size: float | None = None
@@ -89,6 +90,8 @@ class SensorAlarm(Struct, frozen=True):
     """While its readings speak against it, the kind of fault, such as `bias`, `noise` or `stuck`."""
     finding: str | None
     """That symptom in a sentence, with its size when it was found."""
+    is_offset: bool
+    """Whether that symptom is a `bias` or a `drift`, so that `deviation` is the present size of the fault."""
 
 
 class AlarmStatus(Struct, frozen=True):

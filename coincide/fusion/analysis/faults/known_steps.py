@@ -16,6 +16,8 @@ MAX_SIZE_RATIO = 2
 
 
 class KnownSteps:
+    """The size of the largest such step in each channel."""
+
     def __init__(self, saved: Iterable[tuple[str, int, float]] = ()) -> None:
         self._sizes: dict[Channel, float] = {(sensor, number): size for sensor, number, size in saved}
 
@@ -24,10 +26,9 @@ class KnownSteps:
             channel = finding.sensors[0], finding.channel or 0
             self._sizes[channel] = max(abs(finding.size), self._sizes.get(channel, 0))
 
-    def explain(self, finding: Accusation) -> bool:
-        if finding.symptom not in (Symptom.BIAS, Symptom.JUMP) or finding.size is None or len(finding.traced) > 1:
-            return False
-        if finding.looks_dead:
+    def has_one_like(self, finding: Accusation) -> bool:
+        is_lone_step = finding.symptom.is_step and len(finding.traced) == 1
+        if not is_lone_step or finding.size is None or finding.looks_dead:
             return False
         (channel,) = finding.traced
         known = self._sizes.get(channel, 0)

@@ -4,18 +4,12 @@ import numpy as np
 
 from coincide.fusion.analysis.faults.readings.baseline import Baseline
 from coincide.fusion.analysis.faults.readings.excused_steps import Review
-from coincide.fusion.analysis.faults.readings.findings import (
-    CLEARING_POINTS,
-    STEP_SYMPTOMS,
-    Course,
-    Finding,
-    Suspicion,
-    Symptom,
-)
+from coincide.fusion.analysis.faults.readings.findings import CLEARING_POINTS, Course, Finding, Suspicion
 from coincide.fusion.analysis.faults.readings.regression import Relation
 from coincide.fusion.values import Array
 
 MAX_CONFIRMING_RATIO = 1.5
+"""A suspected step is taken for an excused one unless it is so many times as large."""
 
 
 class Casebook:
@@ -24,10 +18,9 @@ class Casebook:
     def __init__(self) -> None:
         self.open: dict[int, Finding] = {}
         self.lapsed: dict[int, Finding] = {}
-        """The findings whose channels are learned as they are, until those step back or are accepted.
-
-        Either a finding could no longer be followed, or it has an `excuse` and has never been opened.
-        """
+        """The findings that could no longer be followed. Each stays until its channel steps back or is accepted."""
+        self.excused: dict[int, Finding] = {}
+        """The steps that a start may have caused, which have never been opened. No channel is in `lapsed` too."""
         self.silent: dict[int, Relation] = {}
         """Of the channels that lack sound readings of late, so that they still have expected values."""
 
@@ -36,8 +29,20 @@ class Casebook:
         return self.silent | {channel: finding.relation for channel, finding in self.open.items()}
 
     @property
-    def excused(self) -> list[Finding]:
-        return [finding for finding in self.lapsed.values() if finding.excuse and finding.channel not in self.open]
+    def unresolved(self) -> dict[int, Finding]:
+        """The findings whose channels are learned as they are, though they may be off."""
+        return self.lapsed | self.excused
+
+    @property
+    def reviewable(self) -> list[Finding]:
+        """The excused steps of the channels that are not accused of something else."""
+        return [finding for channel, finding in self.excused.items() if channel not in self.open]
+
+    def set_aside(self, finding: Finding) -> None:
+        """Files a finding that is not open, unless its channel has such a one already."""
+        if finding.channel not in self.unresolved:
+            shelf = self.excused if finding.excuse else self.lapsed
+            shelf[finding.channel] = finding
 
     def follow(self, courses: tuple[Course, ...], t_ns: Array) -> list[Finding]:
         """Takes each open finding along its course to the last of those points. Returns those that are over by then."""
@@ -52,38 +57,41 @@ class Casebook:
 
     def _note_lapse(self, finding: Finding) -> None:
         """Steps that lapse one after another add up, so undoing the last of them clears nothing."""
-        earlier = self.lapsed.get(finding.channel)
+        earlier = self._take_unresolved(finding.channel)
         if earlier:
             finding = earlier._replace(size=earlier.size + finding.size, excuse=None)
         self.lapsed[finding.channel] = finding
 
+    def _take_unresolved(self, channel: int) -> Finding | None:
+        return self.lapsed.pop(channel, None) or self.excused.pop(channel, None)
+
     def confirm(self, suspicion: Suspicion) -> Finding | None:
         """If the suspected step is one that had been excused, takes its excuse away and returns it."""
-        lapsed = self.lapsed.get(suspicion.channel)
-        if not (lapsed and lapsed.excuse and suspicion.symptom in (*STEP_SYMPTOMS, Symptom.DRIFT)):
+        excused = self.excused.get(suspicion.channel)
+        if not (excused and suspicion.symptom.is_shift):
             return None
         # The fits have learned a part of the step meanwhile, so it may seem smaller. A far larger one is a new fault.
-        is_same = 0 < suspicion.size / lapsed.size < MAX_CONFIRMING_RATIO
+        is_same = 0 < suspicion.size / excused.size < MAX_CONFIRMING_RATIO
         return self._without_excuse(suspicion.channel) if is_same else None
 
     def settle(self, review: Review) -> list[Finding]:
         """Takes in what has become of the excused findings. Returns those that are to be opened."""
-        self.lapsed |= {finding.channel: finding for finding in review.standing}
+        self.excused |= {finding.channel: finding for finding in review.standing}
         for channel in review.gone:
-            del self.lapsed[channel]
+            del self.excused[channel]
         return [self._without_excuse(channel) for channel in review.faults]
 
     def _without_excuse(self, channel: int) -> Finding:
         """Hands over the channel's excused finding, to be opened."""
-        return self.lapsed.pop(channel)._replace(excuse=None)
+        return self.excused.pop(channel)._replace(excuse=None)
 
     def mend(self, suspicion: Suspicion, onset_ns: int) -> Finding | None:
-        """If the suspected step only undoes a lapsed finding, ends that and returns it."""
-        lapsed = self.lapsed.get(suspicion.channel)
-        if not (lapsed and suspicion.symptom in STEP_SYMPTOMS and lapsed.is_undone_by(suspicion.size)):
+        """If the suspected step only undoes an unresolved finding, ends that and returns it."""
+        earlier = self.unresolved.get(suspicion.channel)
+        if not (earlier and suspicion.symptom.is_step and earlier.is_undone_by(suspicion.size)):
             return None
-        del self.lapsed[suspicion.channel]
-        return lapsed._replace(evidence=CLEARING_POINTS, unfollowed=0.0, sound_since_ns=onset_ns)
+        self._take_unresolved(suspicion.channel)
+        return earlier._replace(evidence=CLEARING_POINTS, unfollowed=0.0, sound_since_ns=onset_ns)
 
     def acquit(self, channels: Array) -> None:
         """Ends their findings without a word."""
@@ -92,7 +100,8 @@ class Casebook:
             for channel, finding in self.open.items()
             if channel not in channels and finding.rival not in channels
         }
-        self.lapsed = {channel: finding for channel, finding in self.lapsed.items() if channel not in channels}
+        for channel in channels.tolist():
+            self._take_unresolved(channel)
 
     def note_silence(self, is_silent: Array, accused: Array, baseline: Baseline) -> None:
         """A relation is kept from when a channel falls silent until it has enough readings of its own again."""
@@ -103,7 +112,7 @@ class Casebook:
                 self.silent[channel] = baseline.regression.relation(channel, is_kept | accused)
 
     def redate(self, shift_ns: int) -> None:
-        for findings in (self.open, self.lapsed):
+        for findings in (self.open, self.lapsed, self.excused):
             for channel, finding in findings.items():
                 findings[channel] = finding._replace(since_ns=finding.since_ns + shift_ns)
 
@@ -118,4 +127,10 @@ class Casebook:
         relations += [finding.relation for finding in findings if retired[finding.channel]]
         self.silent = {int(relation.columns[0]): relation for relation in relations}
         self.open = {finding.channel: finding for finding in findings if not retired[finding.channel]}
-        self.lapsed = {finding.channel: finding for finding in remapped(self.lapsed) if not retired[finding.channel]}
+        # A step whose excuse has left the rig can never be judged again, so it is filed as lapsed.
+        unresolved = remapped(self.unresolved)
+        self.lapsed = {}
+        self.excused = {}
+        for finding in unresolved:
+            if not retired[finding.channel]:
+                self.set_aside(finding)

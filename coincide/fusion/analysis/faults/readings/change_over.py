@@ -14,7 +14,7 @@ import numpy as np
 
 from coincide.fusion.analysis.faults.readings.alone import JUMP_CHANGES, LASTING_POINTS, ZERO_SHARE
 from coincide.fusion.analysis.faults.readings.baseline import Baseline
-from coincide.fusion.analysis.faults.readings.findings import STEP_SYMPTOMS, Suspicion, Symptom
+from coincide.fusion.analysis.faults.readings.findings import Suspicion, Symptom
 from coincide.fusion.values import Array
 
 LEAD_POINTS = 6
@@ -37,7 +37,7 @@ def _is_felt_by_other_device(suspicion: Suspicion, past: Array, baseline: Baseli
 
 
 def _is_change_over(suspicion: Suspicion, found: list[Suspicion], past: Array, baseline: Baseline) -> bool:
-    if suspicion.symptom not in STEP_SYMPTOMS:
+    if not suspicion.symptom.is_step:
         return False
     about_onset = past[max(suspicion.onset - LEAD_POINTS - 1, 0) : suspicion.onset + LASTING_POINTS]
     is_away = away_from_rest(about_onset, baseline)

@@ -17,7 +17,6 @@ from coincide.fusion.analysis.faults.readings.columns import delayed, medians, m
 from coincide.fusion.analysis.faults.readings.findings import (
     CLEARING_POINTS,
     LAPSING_POINTS,
-    STEP_SYMPTOMS,
     Course,
     Finding,
     Symptom,
@@ -116,7 +115,7 @@ def _evidence(finding: Finding, residuals: _Residuals, is_undone: Array) -> Arra
 
 def _is_conclusive(finding: Finding, residuals: _Residuals, is_undone: Array) -> Array:
     """Marks the points at which readings that fit the kept relation cannot be a step that wandering has hidden."""
-    is_lone_step = finding.symptom in STEP_SYMPTOMS and finding.rival is None
+    is_lone_step = finding.symptom.is_step and finding.rival is None
     is_telling = abs(finding.size) > TELLING_ERRORS * residuals.wandering
     return is_undone | is_telling | (not is_lone_step)
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from coincide.fusion.analysis.faults.readings.baseline import Baseline
 from coincide.fusion.analysis.faults.readings.columns import medians, robust_deviations
+from coincide.fusion.analysis.faults.readings.findings import Suspicion, Symptom, onset_of
 from coincide.fusion.analysis.faults.readings.regression import Regression, Relation
 from coincide.fusion.stats.places import rearranged
 from coincide.fusion.values import Array
@@ -60,6 +61,12 @@ class Drift(NamedTuple):
     size: float
     is_proven: bool
     """Whether a relation that had held for long has shown it. If not, it may be a filter that clogs, or the like."""
+
+    def suspicion(self, history: Array) -> Suspicion:
+        """With its onset among those points."""
+        residuals = history[:, self.channel] - self.relation.predict(history).expected
+        onset = onset_of(np.sign(self.size) * residuals, self.error)
+        return Suspicion(self.channel, Symptom.DRIFT, onset, self.size)
 
 
 def with_anchor(anchors: list[Anchor], baseline: Baseline, points: int) -> list[Anchor]:

@@ -16,7 +16,7 @@ from coincide.fusion.analysis.faults.readings.alone import LASTING_POINTS
 from coincide.fusion.analysis.faults.readings.baseline import Baseline
 from coincide.fusion.analysis.faults.readings.change_over import away_from_rest
 from coincide.fusion.analysis.faults.readings.columns import medians
-from coincide.fusion.analysis.faults.readings.findings import STEP_SYMPTOMS, Finding, Start, Suspicion
+from coincide.fusion.analysis.faults.readings.findings import Finding, Start, Suspicion
 from coincide.fusion.analysis.faults.readings.levels import LevelTest
 from coincide.fusion.values import Array
 
@@ -50,7 +50,7 @@ def steps_beside(starts: list[Start], levels: Array, level_test: LevelTest) -> l
     witnesses[:, [start.channel for start in starts]] = np.nan
     # What comes slowly, as a stopped motor cools, also goes slowly, and would seem to outlast the stop.
     found = level_test.sudden(level_test.suspicions(witnesses), witnesses)
-    return [each for each in found if each.symptom in STEP_SYMPTOMS]
+    return [each for each in found if each.symptom.is_step]
 
 
 def review(excused: list[Finding], starts: list[Start], levels: Array) -> Review:

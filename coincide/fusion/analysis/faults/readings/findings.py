@@ -32,8 +32,24 @@ class Symptom(StrEnum):
     UNRELATED = "unrelated"
     """Many channels of one sensor are wrong at once."""
 
+    @property
+    def is_step(self) -> bool:
+        return self in (Symptom.BIAS, Symptom.JUMP)
 
-STEP_SYMPTOMS = (Symptom.BIAS, Symptom.JUMP)
+    @property
+    def is_shift(self) -> bool:
+        """Whether the channel has moved to another level, at once or slowly. The process could have done that too."""
+        return self.is_step or self == Symptom.DRIFT
+
+    @property
+    def is_offset(self) -> bool:
+        """Whether the fault's size is the channel's distance from its expected value."""
+        return self in (Symptom.BIAS, Symptom.DRIFT)
+
+    @property
+    def is_unverifiable(self) -> bool:
+        """Whether the other sensors are unable to say what the channel should read."""
+        return self in (Symptom.JUMP, Symptom.UNRELATED)
 
 
 class Suspicion(NamedTuple):
@@ -107,7 +123,7 @@ class Finding(NamedTuple):
     @property
     def may_lapse(self) -> bool:
         """Only a step or a drift in one channel may, since it could be the process's own, which nothing will undo."""
-        is_lone = self.symptom in (*STEP_SYMPTOMS, Symptom.DRIFT) and self.rival is None
+        is_lone = self.symptom.is_shift and self.rival is None
         return is_lone and not self.is_proven
 
     @property

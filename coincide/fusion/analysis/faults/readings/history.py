@@ -7,6 +7,9 @@ import numpy as np
 from coincide.fusion.stats.places import rearranged
 from coincide.fusion.values import Array
 
+CONTEXT_POINTS = 48
+"""The detectors see so many points before the first that they judge."""
+
 
 class ReadingHistory(NamedTuple):
     """But for `t_ns`, each array has the shape (points, channels). The oldest point comes first."""

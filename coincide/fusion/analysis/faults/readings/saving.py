@@ -29,13 +29,13 @@ def state_of(watch: Watch) -> stored.WatchState:
         habits=stored.HabitsState(**watch.habits._asdict()) if watch.habits else None,
         flat=watch.flat,
         findings=[_stored_finding(finding) for finding in watch.cases.open.values()],
-        lapsed=[_stored_finding(finding) for finding in watch.cases.lapsed.values()],
+        lapsed=[_stored_finding(finding) for finding in watch.cases.unresolved.values()],
         silent=[_stored(relation) for relation in watch.cases.silent.values()],
         anchors=[
             stored.AnchorState(stored.RegressionState(*each.regression), each.errors, each.known, each.points)
-            for each in watch.anchors
+            for each in watch.drifts.anchors
         ],
-        hourly=stored.HourlyMeansState(*watch.hourly),
+        hourly=stored.HourlyMeansState(*watch.drifts.hourly),
     )
 
 
@@ -51,12 +51,13 @@ def restored(saved: stored.WatchState, declared: Declared, strictness: float) ->
     watch.habits = Habits(**asdict(saved.habits)) if saved.habits else None
     watch.flat = saved.flat
     watch.cases.open = {each.channel: _finding(each) for each in saved.findings}
-    watch.cases.lapsed = {each.channel: _finding(each) for each in saved.lapsed}
+    for each in saved.lapsed:
+        watch.cases.set_aside(_finding(each))
     watch.cases.silent = {int(each.columns[0]): _relation(each) for each in saved.silent}
-    watch.anchors = [
+    watch.drifts.anchors = [
         Anchor(Regression(**asdict(each.regression)), each.errors, each.known, each.points) for each in saved.anchors
     ]
-    watch.hourly = HourlyMeans(**asdict(saved.hourly)) if saved.hourly else watch.hourly
+    watch.drifts.hourly = HourlyMeans(**asdict(saved.hourly)) if saved.hourly else watch.drifts.hourly
     # The engineer may have named a kind since.
     said = np.flatnonzero([kind not in (None, found) for kind, found in zip(declared.kinds, saved.kinds, strict=True)])
     watch.coding = watch.coding.revised(watch.history.sound, declared, said)

@@ -5,39 +5,32 @@ The rules:
 - A point is judged by a baseline that has not seen it. The newest points are kept out of every fit.
 - An accused channel is absent for every test and every fit, from the onset of its fault on.
 - Fits come at fixed counts of points, so nothing depends on how the points are cut into calls.
+
+`judging.py` looks at the coming points, `opening.py` makes findings of its suspicions, and `casebook.py` keeps those.
+At each fit, `excused_steps.py` and `drift_search.py` look for what no single point shows.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from coincide.fusion.analysis.faults.readings import drift, excused_steps
+from coincide.fusion.analysis.faults.readings import excused_steps
 from coincide.fusion.analysis.faults.readings.baseline import MIN_FITTED_POINTS, Baseline
 from coincide.fusion.analysis.faults.readings.casebook import Casebook
 from coincide.fusion.analysis.faults.readings.channels import Coding, Declared
-from coincide.fusion.analysis.faults.readings.clearing import course_of
-from coincide.fusion.analysis.faults.readings.daily_cycle import HourlyMeans
 from coincide.fusion.analysis.faults.readings.detectors import Detectors, Scan
-from coincide.fusion.analysis.faults.readings.findings import (
-    STEP_SYMPTOMS,
-    Course,
-    Finding,
-    Suspicion,
-    Symptom,
-    onset_of,
-)
+from coincide.fusion.analysis.faults.readings.drift_search import DriftSearch
+from coincide.fusion.analysis.faults.readings.findings import Finding, Suspicion, Symptom
 from coincide.fusion.analysis.faults.readings.habits import Habits
-from coincide.fusion.analysis.faults.readings.history import ReadingHistory
+from coincide.fusion.analysis.faults.readings.history import CONTEXT_POINTS, ReadingHistory
+from coincide.fusion.analysis.faults.readings.judging import Judge
 from coincide.fusion.analysis.faults.readings.opening import Opener
 from coincide.fusion.analysis.faults.readings.outlook import Foresight, Outlook, ReadingPoints
 from coincide.fusion.analysis.faults.readings.review import early_faults
-from coincide.fusion.analysis.faults.readings.trend import find_trend
 from coincide.fusion.stats.places import rearranged
 from coincide.fusion.values import Array
 
 MEMORY_POINTS = 1024
-CONTEXT_POINTS = 48
-"""The detectors see so many points before the first that they judge."""
 MAX_UNFITTED_POINTS = 24
 """The newest points may hold the start of a fault that is yet to be named."""
 MIN_FIT_SPACING = 20
@@ -45,8 +38,6 @@ USUAL_FIT_SPACING = 64
 """In points. Fits grow rarer as they change less, and rarer still with hundreds of channels, as they cost more."""
 TRIAL_POINTS = 256
 """What is detectable is judged by so many of the latest."""
-MAX_DRIFT_SUSPECTS = 8
-"""At one fit, since each costs a search of its own."""
 EVER_NS = -(2**63)
 REVIEWED_POINTS = 512
 """Until so many are learned, each fit looks for faults that came before anything could be named."""
@@ -67,24 +58,29 @@ class Watch:
         self.coding = Coding.plain(channels)
         self.baseline: Baseline | None = None
         self.cases = Casebook()
-        self.anchors: list[drift.Anchor] = []
-        self.hourly = HourlyMeans.blank(channels)
+        self.drifts = DriftSearch(channels)
         self.history = ReadingHistory.blank(0, channels)
         """The points that are learned."""
         self.recent = ReadingHistory.blank(CONTEXT_POINTS, channels)
         """The latest points, learned or not."""
         self.flat = np.zeros(channels, int)
+        """For how many points each channel has stood exactly still."""
         self.habits: Habits | None = None
         self.fitted = 0
         """The baseline rests on those earlier habits, and on so many of the history's first points."""
         self.learned = 0
+        """How many points have ever entered the history."""
         self.until_fit = MIN_FIT_SPACING
         self._foresight: Foresight | None = None
         self._detectable: tuple[Baseline | None, Array] = None, np.empty(0)
 
     @property
+    def _channels(self) -> int:
+        return len(self.flat)
+
+    @property
     def accused(self) -> Array:
-        mask = np.zeros(len(self.flat), bool)
+        mask = np.zeros(self._channels, bool)
         mask[list(self.cases.open)] = True
         return mask
 
@@ -119,19 +115,8 @@ class Watch:
         detectors = self.detectors
         if not detectors:
             return Outlook(len(readings), len(readings) == until_fit)
-        table = np.vstack([self.recent.readings, readings])
-        wrap = self.coding.first_wrap(self.history.readings, table, self.declared, CONTEXT_POINTS)
-        sound = np.vstack([self.recent.sound, np.where(self.accused, np.nan, readings)])
-        scan = detectors.scan(sound, CONTEXT_POINTS, self.flat)
-        courses = tuple(self._course(finding, table, sound) for finding in self.cases.open.values())
-        ends = [len(table) - 1, scan.point, wrap and wrap[0]]
-        ends += [CONTEXT_POINTS + int(course.is_over.argmax()) for course in courses if course.is_over.any()]
-        last = min(end for end in ends if end is not None)
-        count = last + 1 - CONTEXT_POINTS
-        new_angle = wrap[1] if wrap and wrap[0] == last else None
-        if scan.point != last or new_angle is not None:
-            scan = scan._replace(suspicions=[])
-        return Outlook(count, count == until_fit, scan, courses, new_angle)
+        judge = Judge(detectors, list(self.cases.open.values()), self.history, self.recent, self.flat)
+        return judge.outlook(readings, until_fit)
 
     def advance(self, points: ReadingPoints, outlook: Outlook) -> Changes:
         """Takes the first `outlook.length` of the points that gave the outlook. The changes come with the last."""
@@ -158,7 +143,7 @@ class Watch:
 
     def _as_history(self, points: ReadingPoints, scan: Scan | None) -> ReadingHistory:
         count = len(points.t_ns)
-        taken = ReadingHistory.blank(count, len(self.flat))._replace(t_ns=points.t_ns, readings=points.readings)
+        taken = ReadingHistory.blank(count, self._channels)._replace(t_ns=points.t_ns, readings=points.readings)
         taken.faulty[:] = self.accused
         if scan:
             taken.residuals[:] = scan.residuals[CONTEXT_POINTS:][:count]
@@ -198,14 +183,14 @@ class Watch:
     def _measure_anew(self, channel: int) -> None:
         """The channel's relation to the others has changed, so its usual error is no longer known."""
         self.history = self.history.with_residuals(np.array([channel]), EVER_NS, np.nan)
-        self.anchors = [anchor.without(channel) for anchor in self.anchors]
+        self.drifts.forget_channel(channel)
         self.baseline = self.baseline and self.baseline.uncalibrated(channel)
 
     def detectable(self) -> Array:
         """The smallest lasting bias of each channel that would be named, or NaN. It is worked out once for each fit."""
         detectors = self.detectors
         if not detectors or np.isinf(self.strictness):
-            return np.full(len(self.flat), np.nan)
+            return np.full(self._channels, np.nan)
         if self._detectable[0] is not self.baseline:
             self._detectable = self.baseline, detectors.detectable(self.history.rows(slice(-TRIAL_POINTS, None)).sound)
         return self._detectable[1]
@@ -216,7 +201,7 @@ class Watch:
             self.fitted -= int(points[: self.fitted].sum())
             self.history = self.history.rows(~points)
             self.habits = None
-            self.anchors = []
+            self.drifts.anchors = []
             self.restore_baseline()
 
     def take_back(self, since_ns: int) -> None:
@@ -238,13 +223,12 @@ class Watch:
 
     def remap(self, places: Array, declared: Declared, retired: Array) -> None:
         """`places` has the old column of each new one, or -1."""
-        new_places = np.full(len(self.flat), -1)
+        new_places = np.full(self._channels, -1)
         new_places[places[places >= 0]] = np.flatnonzero(places >= 0)
         self.cases.remap(new_places, retired)
         self.declared = declared
         self.coding = self.coding.remapped(places)
-        self.anchors = [anchor.remapped(places) for anchor in self.anchors]
-        self.hourly = self.hourly.remapped(places)
+        self.drifts.remap(places)
         self.history = self.history.remapped(places)
         self.recent = self.recent.remapped(places)
         self.flat = rearranged(self.flat, places)
@@ -255,12 +239,13 @@ class Watch:
         """Fits it from what the last fit was given, so it need never be stored or rearranged."""
         self.baseline = None
         self._foresight = None
-        if self.fitted >= MIN_FITTED_POINTS and len(self.flat):
+        if self.fitted >= MIN_FITTED_POINTS and self._channels:
             points = self.history.rows(slice(self.fitted))
             self.baseline = Baseline.fit(points, self.cases.relations, self.coding, self.declared, self.habits)
 
     def _fit(self) -> None:
-        self.until_fit = int(np.clip(self.learned // 8, MIN_FIT_SPACING, max(USUAL_FIT_SPACING, len(self.flat) // 2)))
+        max_spacing = max(USUAL_FIT_SPACING, self._channels // 2)
+        self.until_fit = int(np.clip(self.learned // 8, MIN_FIT_SPACING, max_spacing))
         self.history = self.history.rows(slice(-MEMORY_POINTS, None))
         count = len(self.history.t_ns)
         self.fitted = count - min(MAX_UNFITTED_POINTS, count // 8)
@@ -273,15 +258,15 @@ class Watch:
                 self._unlearn_early(early_faults(self.coding.levels(self.history.sound), self.baseline))
         self.restore_baseline()
         if self.baseline:
-            self.anchors = drift.with_anchor(self.anchors, self.baseline, self.learned)
+            self.drifts.note_fit(self.baseline, self.learned)
 
     def _extend_hourly_means(self) -> None:
         """A channel that is only off is written as it reads, since what it is accused of may prove to be its cycle."""
         readings = self.history.sound
         for channel, finding in self.cases.open.items():
-            if finding.symptom in (*STEP_SYMPTOMS, Symptom.DRIFT) and not finding.looks_dead:
+            if finding.symptom.is_shift and not finding.looks_dead:
                 readings[:, channel] = self.history.readings[:, channel]
-        self.hourly = self.hourly.extended(self.history.t_ns, self.coding.levels(readings))
+        self.drifts.note_hours(self.history.t_ns, self.coding.levels(readings))
 
     def _unlearn_early(self, faults: Array) -> None:
         """Every fit so far has learned those readings, so their channels' errors and records are spoiled too."""
@@ -291,15 +276,6 @@ class Watch:
         self.habits = self.habits.without_records(is_spoiled)
         for channel in np.flatnonzero(is_spoiled).tolist():
             self._measure_anew(channel)
-
-    def _course(self, finding: Finding, table: Array, sound: Array) -> Course:
-        own = sound.copy()
-        restored = [finding.channel] if finding.rival is None else [finding.channel, finding.rival]
-        own[:, restored] = table[:, restored]
-        if finding.symptom == Symptom.UNRELATED:
-            siblings = self.declared.owners == self.declared.owners[finding.channel]
-            own[:, siblings] = table[:, siblings]
-        return course_of(finding, own if finding.symptom == Symptom.RANGE else self.coding.levels(own), CONTEXT_POINTS)
 
     def _open(self, suspicions: list[Suspicion], t_ns: Array) -> list[Finding]:
         suspects = [suspicion.channel for suspicion in suspicions]
@@ -318,42 +294,26 @@ class Watch:
         latest = self.history.rows(slice(max(self.fitted - CONTEXT_POINTS, 0), None))
         levels = self.coding.levels(latest.sound)
         starts = excused_steps.find_starts(levels, detectors.baseline)
-        review = excused_steps.review(self.cases.excused, starts, levels)
+        review = excused_steps.review(self.cases.reviewable, starts, levels)
         steps = excused_steps.steps_beside(starts, levels, detectors.level_test) if starts else []
         no_witnesses = [each.channel for each in starts] + [each.channel for each in steps]
         for step in steps:
             finding = self._opener.finding_of(step, int(latest.t_ns[step.onset]), no_witnesses)
-            self.cases.lapsed.setdefault(step.channel, finding._replace(excuse=starts[0]))
+            self.cases.set_aside(finding._replace(excuse=starts[0]))
         return [self._record(finding) for finding in self.cases.settle(review)]
 
     def _open_drift(self) -> list[Finding]:
-        levels = np.where(self.accused, np.nan, self.coding.levels(self.history.sound))
-        found = self._find_drift(levels)
-        if not found:
+        if not self.baseline:
             return []
-        residuals = levels[:, found.channel] - found.relation.predict(levels).expected
-        onset = onset_of(np.sign(found.size) * residuals, found.error)
-        suspicion = Suspicion(found.channel, Symptom.DRIFT, onset, found.size)
-        return [self._record(self.cases.confirm(suspicion) or self._opener.finding_of_drift(suspicion, found))]
-
-    def _find_drift(self, levels: Array) -> drift.Drift | None:
-        """A channel that only follows its daily cycle is passed over, so that it does not hide another that drifts."""
-        if not (self.baseline and self.anchors) or self.hourly.is_too_short:
-            return None
-        levels = levels.copy()
-        for _ in range(MAX_DRIFT_SUSPECTS):
-            found = drift.find_drift(self.anchors, levels, self.baseline, self.strictness)
-            found = found or find_trend(levels, self._is_measured(), self.baseline, self.strictness)
-            if not (found and self.hourly.has_seen(found.relation, found.size)):
-                return found
-            levels[:, found.channel] = np.nan
-        return None
-
-    def _is_measured(self) -> Array:
-        """Marks the readings that have been judged as their channel now is. One that has lapsed is flagged already."""
+        levels = np.where(self.accused, np.nan, self.coding.levels(self.history.sound))
+        # A channel's readings can show a trend only since they have been judged as it now is.
         is_measured = ~np.isnan(self.history.residuals)
-        is_measured[:, list(self.cases.lapsed)] = False
-        return is_measured
+        is_measured[:, list(self.cases.unresolved)] = False
+        drift = self.drifts.find(levels, is_measured, self.baseline, self.strictness)
+        if not drift:
+            return []
+        suspicion = drift.suspicion(levels)
+        return [self._record(self.cases.confirm(suspicion) or self._opener.finding_of_drift(suspicion, drift))]
 
     def _record(self, finding: Finding) -> Finding:
         """Opens the finding, and takes back what was learned of the channel since its onset."""
