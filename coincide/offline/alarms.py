@@ -84,7 +84,10 @@ def unwatched_lines(summary: Tree) -> list[str]:
             unwatched.append(name)
         elif blind:
             unwatched.append(f"{blind} of {name}'s {len(sensor['detectable'])} channels")
-    return [f"Not watched for bias: {listed(unwatched)}."] if unwatched else []
+    lines = [f"Not watched for bias: {listed(unwatched)}."] if unwatched else []
+    if summary.get("drift_deferred"):
+        lines.append("Not watched for slow drift: it takes a whole day to tell one from the day's cycle.")
+    return lines
 
 
 def listed(names: list[str]) -> str:

@@ -46,6 +46,13 @@ def test_the_rows_at_which_the_plant_stood_still_are_told():
     ]
 
 
+def test_a_recording_of_under_a_day_says_that_slow_drift_was_not_watched():
+    status = Plant(tags(4), period_ns=60 * 10**9).play(plant_readings(0, 200, 4)).status
+    assert watch_lines({"sensors": {}, "drift_deferred": status.drift_deferred}) == [
+        "Not watched for slow drift: it takes a whole day to tell one from the day's cycle."
+    ]
+
+
 def test_what_is_not_watched_for_bias_is_said():
     sound = {"changed": False, "disagrees": False, "state": "live"}
     sensors = {

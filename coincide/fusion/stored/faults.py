@@ -111,6 +111,7 @@ class WatchState(Struct, frozen=True, kw_only=True):
     findings: list[FindingState] = []
     lapsed: list[FindingState] = []
     """The excused steps are stored here too. They are those that have an `excuse`."""
+    deferred: list[FindingState] = []
     silent: list[RelationState] = []
     anchors: list[AnchorState] = []
     hourly: HourlyMeansState | None = None

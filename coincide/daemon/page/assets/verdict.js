@@ -102,6 +102,7 @@ function unwatchedSentence(status) {
 /** Each is a text, and perhaps a command that deals with it. */
 function noticesOf(status, live) {
   const hum = status.hum_hz && `What the sensors share may be mains hum, at ${status.hum_hz} Hz.`;
+  const drift = status.drift_deferred && "Not watched for slow drift: it takes a whole day to tell one from the day's cycle.";
   const changed = inputsOf(status)
     .filter((name) => status.sensors[name].changed || (live && status.sensors[name].disagrees))
     .map((name) => {
@@ -110,6 +111,6 @@ function noticesOf(status, live) {
       return live ? [`${text} ${step}`.trim(), ctl("accept", name)] : [text];
     });
   const problems = ["checkpoints", "journal", "notices"].map((part) => status.service?.[part].problem);
-  const others = [hum, unwatchedSentence(status), ...problems, ...status.diagnosis.map(({ message }) => message)];
+  const others = [hum, unwatchedSentence(status), drift, ...problems, ...status.diagnosis.map(({ message }) => message)];
   return [...changed, ...others.filter(Boolean).map((text) => [text])];
 }

@@ -53,8 +53,8 @@ def sensor_checks(watch: Watch, schema: Schema) -> dict[str, SensorCheck]:
         bar = VOUCHED_SPREADS * watch.baseline.habits.spread
         is_close = errors_by_other_sensors(watch.baseline, layout, watch.accused) < bar
         is_vouched = watch.baseline.predicted & is_close & (detectable < MAX_VOUCHED_BIAS_SPREADS * bar)
-    # The others predict such a channel only because it has been learned with its step.
-    is_vouched[list(watch.cases.unresolved)] = False
+    # The others predict these channels only because they have been learned with what may be a fault.
+    is_vouched[[*watch.cases.unresolved, *watch.cases.deferred]] = False
     sizes = [None if np.isnan(size) else float(f"{size:.3g}") for size in detectable / np.abs(gains)]
     findings = by_sensor((each for each in watch.cases.open.values() if each.rival is None), layout)
     checks = {}

@@ -27,9 +27,10 @@ from coincide.fusion.analysis.faults.knowledge import Calendar, declared_channel
 from coincide.fusion.analysis.faults.novelty import Novelty, NoveltyModel, Scored
 from coincide.fusion.analysis.faults.readings.expectation import Expectation
 from coincide.fusion.analysis.faults.readings.findings import Finding
+from coincide.fusion.analysis.faults.readings.history import MEMORY_POINTS
 from coincide.fusion.analysis.faults.readings.outlook import ReadingPoints
 from coincide.fusion.analysis.faults.readings.saving import restored, state_of
-from coincide.fusion.analysis.faults.readings.watch import MEMORY_POINTS, Watch
+from coincide.fusion.analysis.faults.readings.watch import Watch
 from coincide.fusion.analysis.faults.recalibration import calibrations_of
 from coincide.fusion.analysis.faults.spans import WATCHED_POINTS_PER_LAG, Spans
 from coincide.fusion.analysis.faults.wording import accusations_of, novelty_finding
@@ -161,6 +162,7 @@ class FaultDetector:
                 self._novelty.contributions if self.is_novel else None, self._schema.readings
             ),
             stopped_share=self._stopped_points / max(self._points - self._earlier_points, 1),
+            drift_deferred=self._watch.is_drift_deferred,
             sensors=coverage.sensor_checks(self._watch, self._schema),
         )
 

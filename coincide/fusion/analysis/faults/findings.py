@@ -124,6 +124,8 @@ class FaultsStatus(Struct, frozen=True, kw_only=True):
     """The five sensors that contribute most to the novelty, each with its share."""
     stopped_share: float
     """The share of this run's rows that were neither judged nor learned, because of `alarm.running`."""
+    drift_deferred: bool
+    """Whether a slow drift would not be named yet, since it takes a whole day to tell one from the day's cycle."""
     sensors: dict[str, SensorCheck]
 
 

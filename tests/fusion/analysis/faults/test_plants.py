@@ -272,9 +272,58 @@ def with_daily_cycle(period_s, days, amplitude):
     return readings
 
 
-@pytest.mark.parametrize(("period_s", "days", "amplitude"), [(10, 1.5, 1), (30, 2, 3), (60, 3, 1)])
+@pytest.mark.parametrize(
+    ("period_s", "days", "amplitude"), [(1, 0.04, 3), (4, 0.1, 2), (10, 1.5, 1), (30, 2, 3), (60, 3, 1)]
+)
 def test_a_tag_that_alone_follows_the_days_cycle_is_no_drift(period_s, days, amplitude):
     assert not played(with_daily_cycle(period_s, days, amplitude), period_ns=period_s * 10**9).alarms
+
+
+@pytest.mark.parametrize(("period_s", "rows", "is_deferred"), [(1, 1500, False), (1, 2000, True), (60, 1600, False)])
+def test_the_status_says_while_a_slow_drift_would_not_be_named(period_s, rows, is_deferred):
+    assert played(one_load(0, rows), period_ns=period_s * 10**9).status.drift_deferred == is_deferred
+
+
+def test_a_drift_that_is_too_fast_for_the_days_cycle_is_named_on_the_first_day():
+    readings = one_load(8, 1500)
+    readings[150:, 4] += np.linspace(0, 1.6, 1350)
+    assert [alarm[:2] for alarm in played(readings, period_ns=10**9).alarms] == [("disagrees", "t04")]
+
+
+def test_a_slow_drift_of_the_first_day_is_doubted_at_once_and_named_when_the_day_is_over():
+    hours = np.arange(9000) / 360
+    readings = one_load(14, 9000)
+    readings[:, 1] += 2 * np.clip((hours - 4) / 3, 0, 1)
+    first = played(readings[:3000], period_ns=10**10)
+    assert not first.alarms
+    assert [name for name in tags(5) if not first.status.sensors[name].vouched] == ["t01"]
+    second = Plant(tags(5), first.detector.state(), row=3000, period_ns=10**10).play(readings[3000:])
+    assert episodes(second) == [("t01", "drift", 4, None)]
+    assert second.status.sensors["t01"].deviation == pytest.approx(2, abs=0.2)
+
+
+def with_sunshine(period_s, days):
+    """The sun rises on the last tag after 8 hours, and then each day."""
+    rows = int(days * 86_400 / period_s)
+    readings = one_load(period_s, rows)
+    hours = np.arange(rows) * period_s / 3600
+    readings[:, 4] += 2.5 * np.sin((hours - 8) * np.pi / 12).clip(0)
+    return readings
+
+
+@pytest.mark.parametrize("period_s", [20, 60])
+def test_sunrise_on_one_tag_is_no_bias(period_s):
+    assert not played(with_sunshine(period_s, 1.5), period_ns=period_s * 10**9).alarms
+
+
+@pytest.mark.parametrize(
+    ("hour", "size", "rising_rows"), [(6, 0.5, 1), (8, 0.5, 1), (32, 0.5, 1), (6, 2, 40), (8, 2, 40)]
+)
+def test_a_step_or_a_fast_ramp_is_named_in_a_tag_that_feels_the_sun(hour, size, rising_rows):
+    start = 60 * hour + 10
+    readings = with_sunshine(60, 1.5)[: start + 40]
+    readings[start:, 4] += size * np.minimum(np.arange(1, 41) / rising_rows, 1)
+    assert [alarm[:2] for alarm in played(readings, period_ns=60 * 10**9).alarms] == [("disagrees", "t04")]
 
 
 def test_the_days_cycle_is_known_after_a_restart():
@@ -410,6 +459,21 @@ def test_a_tag_that_the_standby_pump_moves_is_neither_accused_nor_doubted_afterw
     plant = played(readings)
     assert not plant.alarms
     assert 1 not in [finding.channel for finding in plant.detector.state().watch.lapsed]
+
+
+@pytest.mark.parametrize(("seed", "start", "stop"), [(2, 467, 547), (7, 488, 788), (11, 326, 406), (18, 478, 778)])
+@pytest.mark.parametrize("settling_rows", [10, 40])
+def test_a_tag_that_settles_slowly_after_a_change_over_accuses_nobody(seed, start, stop, settling_rows):
+    readings = with_two_pumps(seed, stop + 200, [(start, stop)])
+    readings[:, 1] += lfilter([1 / settling_rows], [1, 1 / settling_rows - 1], readings[:, 6] > 10)
+    assert not played(readings).alarms
+
+
+@pytest.mark.parametrize(("start", "rising_rows"), [(420, 1), (650, 40)])
+def test_a_step_soon_after_a_change_over_is_named_and_so_is_a_ramp_long_after(start, rising_rows):
+    readings = with_two_pumps(0, start + 40, [(300, 380)])
+    readings[start:, 1] += np.minimum(np.arange(1, 41) / rising_rows, 1)
+    assert [alarm[:2] for alarm in played(readings).alarms] == [("disagrees", "t01")]
 
 
 def test_a_new_fault_in_a_tag_whose_step_was_excused_has_its_own_onset():

@@ -21,6 +21,8 @@ class Casebook:
         """The findings that could no longer be followed. Each stays until its channel steps back or is accepted."""
         self.excused: dict[int, Finding] = {}
         """The steps that a start may have caused, which have never been opened. No channel is in `lapsed` too."""
+        self.deferred: dict[int, Finding] = {}
+        """The drifts that may be the day's cycle, until a whole day has been seen."""
         self.silent: dict[int, Relation] = {}
         """Of the channels that lack sound readings of late, so that they still have expected values."""
 
@@ -37,6 +39,11 @@ class Casebook:
     def reviewable(self) -> list[Finding]:
         """The excused steps of the channels that are not accused of something else."""
         return [finding for channel, finding in self.excused.items() if channel not in self.open]
+
+    def add(self, finding: Finding) -> None:
+        """Opens the finding. It takes the place of a deferred one."""
+        self.open[finding.channel] = finding
+        self.deferred.pop(finding.channel, None)
 
     def set_aside(self, finding: Finding) -> None:
         """Files a finding that is not open, unless its channel has such a one already."""
@@ -102,6 +109,7 @@ class Casebook:
         }
         for channel in channels.tolist():
             self._take_unresolved(channel)
+            self.deferred.pop(channel, None)
 
     def note_silence(self, is_silent: Array, accused: Array, baseline: Baseline) -> None:
         """A relation is kept from when a channel falls silent until it has enough readings of its own again."""
@@ -112,7 +120,7 @@ class Casebook:
                 self.silent[channel] = baseline.regression.relation(channel, is_kept | accused)
 
     def redate(self, shift_ns: int) -> None:
-        for findings in (self.open, self.lapsed, self.excused):
+        for findings in (self.open, self.lapsed, self.excused, self.deferred):
             for channel, finding in findings.items():
                 findings[channel] = finding._replace(since_ns=finding.since_ns + shift_ns)
 
@@ -127,6 +135,7 @@ class Casebook:
         relations += [finding.relation for finding in findings if retired[finding.channel]]
         self.silent = {int(relation.columns[0]): relation for relation in relations}
         self.open = {finding.channel: finding for finding in findings if not retired[finding.channel]}
+        self.deferred = {each.channel: each for each in remapped(self.deferred) if not retired[each.channel]}
         # A step whose excuse has left the rig can never be judged again, so it is filed as lapsed.
         unresolved = remapped(self.unresolved)
         self.lapsed = {}

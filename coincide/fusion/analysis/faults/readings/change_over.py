@@ -11,6 +11,7 @@ A fault that begins just then is not lost: `excused_steps.py` keeps it, and judg
 """
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from coincide.fusion.analysis.faults.readings.alone import JUMP_CHANGES, LASTING_POINTS, ZERO_SHARE
 from coincide.fusion.analysis.faults.readings.baseline import Baseline
@@ -19,12 +20,42 @@ from coincide.fusion.values import Array
 
 LEAD_POINTS = 6
 """A standby pump may run for so long before the duty pump is stopped."""
+SETTLING_POINTS = 128
+"""For so long after a change-over, other channels may still be on their way to new levels."""
+MAX_RARE_SWITCHES = 4
+"""In the history. If a channel starts and stops more often, what follows is part of the others' usual errors."""
 
 
 def unexplained(found: list[Suspicion], past: Array, baseline: Baseline, owners: Array) -> list[Suspicion]:
     """Those of the suspicions at the last point of `past` that the plant does not explain."""
     found = [each for each in found if not _is_change_over(each, found, past, baseline)]
+    found = [each for each in found if not _is_hand_over(each, past)]
     return [each for each in found if not _is_felt_by_other_device(each, past, baseline, owners)]
+
+
+def lately_switched(history: Array, past: Array) -> Array:
+    """Marks the channels that seldom start or stop, and have done so of late. `past` leads up to the present."""
+    is_switching = _switches(history) != 0
+    counts = (is_switching[1:] & ~is_switching[:-1]).sum(0)
+    # The two may overlap or leave a gap, which makes a switch only in a channel that has indeed switched.
+    latest = np.vstack([history[-SETTLING_POINTS:], past])
+    return _switches(latest).any(0) & (counts <= MAX_RARE_SWITCHES)
+
+
+def _switches(levels: Array) -> Array:
+    """For each stretch of points, 1 where a channel starts from zero within it, and -1 where it stops."""
+    sizes = sliding_window_view(np.abs(levels), LASTING_POINTS, axis=0)
+    before = sizes[: -(LASTING_POINTS + LEAD_POINTS)]
+    after = sizes[LASTING_POINTS + LEAD_POINTS :]
+    has_started = before.max(-1) < ZERO_SHARE * after.min(-1)
+    has_stopped = after.max(-1) < ZERO_SHARE * before.min(-1)
+    return 1 * has_started - has_stopped
+
+
+def _is_hand_over(suspicion: Suspicion, past: Array) -> bool:
+    """Whether the suspect has stopped just as another channel has started, or the other way round."""
+    directions = _switches(past)[-1]
+    return suspicion.symptom.is_step and bool(np.any(directions * directions[suspicion.channel] < 0))
 
 
 def _is_felt_by_other_device(suspicion: Suspicion, past: Array, baseline: Baseline, owners: Array) -> bool:

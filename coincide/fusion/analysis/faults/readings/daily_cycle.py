@@ -4,6 +4,8 @@ When rows come often, the history holds only some hours. A tag that alone feels 
 leaves the others as steadily as a drifting one does. But it comes back by itself, and a drift does not. So a suspect's
 residuals are worked out for each of those hours, and its drift must be well beyond the furthest that they have
 gradually come back within a day. A recalibration is no such return, since it is a step.
+
+Until a whole day has been seen, only a drift that is faster than any daily cycle can be named.
 """
 
 from typing import NamedTuple, Self
@@ -11,6 +13,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from coincide.fusion.analysis.faults.readings.drift import MIN_DRIFT_SPREADS
 from coincide.fusion.analysis.faults.readings.regression import Relation
 from coincide.fusion.stats.places import rearranged
 from coincide.fusion.values import NS_PER_S, Array
@@ -20,9 +23,8 @@ DAY_HOURS = 24
 KEPT_HOURS = 7 * DAY_HOURS
 MAX_SPACING_NS = 600 * NS_PER_S
 """With points further apart, even the first fits span a day, so the cycle is part of each channel's usual error."""
-MIN_WAITING_SPACING_NS = 5 * NS_PER_S
-"""With points so far apart or more, a drift test spans hours, and none is made until a whole day has been seen.
-A faster rig shows its drifts within minutes, and may never run for a day."""
+MAX_SPREADS_PER_HOUR = 1.0
+"""The day's cycle is taken to move a tag no faster. A sine wave with an amplitude of nearly four spreads does that."""
 FILTERED_HOURS = 5
 """A step spoils the changes of two hours, and a median of so many leaves those out."""
 MARGIN = 1.5
@@ -58,11 +60,14 @@ class HourlyMeans(NamedTuple):
     def remapped(self, places: Array) -> "HourlyMeans":
         return self._replace(levels=rearranged(self.levels, places, np.nan))
 
-    @property
-    def is_too_short(self) -> bool:
-        """Whether the day's cycle could pass for a drift, and has not yet been seen."""
+    def max_rise_spreads(self, points: int) -> float:
+        """How far the day's cycle may move a channel within so many points. It is 0 if the fits span a day anyway."""
+        return MAX_SPREADS_PER_HOUR * points * self.spacing_ns / HOUR_NS
+
+    def may_mislead(self, points: int) -> bool:
+        """Whether the day's cycle has not yet been seen, and could pass for a drift within so many points."""
         has_seen_day = len(self.hours) > 0 and np.ptp(self.hours) + 1 >= DAY_HOURS
-        return self.spacing_ns >= MIN_WAITING_SPACING_NS and not has_seen_day
+        return not has_seen_day and self.max_rise_spreads(points) > MIN_DRIFT_SPREADS
 
     def has_seen(self, relation: Relation, size: float) -> bool:
         """Whether the relation's channel has come back by itself from about such a departure."""

@@ -9,6 +9,7 @@ from coincide.fusion.analysis.faults.readings import alone, change_over, levels,
 from coincide.fusion.analysis.faults.readings.baseline import VOUCHED_SPREADS, Baseline
 from coincide.fusion.analysis.faults.readings.channels import Coding, Declared
 from coincide.fusion.analysis.faults.readings.columns import quantiles
+from coincide.fusion.analysis.faults.readings.creep import SlowCauses
 from coincide.fusion.analysis.faults.readings.findings import Suspicion, Symptom, onset_of
 from coincide.fusion.analysis.faults.readings.levels import LevelTest
 from coincide.fusion.analysis.faults.readings.regression import ExpectedReadings
@@ -52,6 +53,7 @@ class Detectors(NamedTuple):
     declared: Declared
     strictness: float
     """Every limit is multiplied by this."""
+    slow_causes: SlowCauses
 
     @property
     def level_test(self) -> LevelTest:
@@ -125,6 +127,7 @@ class Detectors(NamedTuple):
             if found:
                 found = self._with_whole_sensors(found, table[point])
                 found = change_over.unexplained(found, table[past], baseline, self.declared.owners)
+                found = [each for each in found if not self.slow_causes.explain(each, table[past])]
             if found:
                 suspicions = [each._replace(onset=past.start + each.onset) for each in found]
                 return nothing._replace(point=point, suspicions=suspicions)

@@ -12,6 +12,7 @@ import numpy as np
 from coincide.fusion.analysis.faults.readings.baseline import Baseline
 from coincide.fusion.analysis.faults.readings.columns import medians, robust_deviations
 from coincide.fusion.analysis.faults.readings.findings import Suspicion, Symptom, onset_of
+from coincide.fusion.analysis.faults.readings.history import MEMORY_POINTS
 from coincide.fusion.analysis.faults.readings.regression import Regression, Relation
 from coincide.fusion.stats.places import rearranged
 from coincide.fusion.values import Array
@@ -44,6 +45,10 @@ class Anchor(NamedTuple):
     """The channels that it has learned."""
     points: int
     """How many had been learned when it was taken."""
+
+    def age(self, learned: int) -> int:
+        """In points, since the middle of the history that it was fitted to. `learned` is their count by now."""
+        return learned - self.points + min(self.points, MEMORY_POINTS) // 2
 
     def without(self, channel: int) -> "Anchor":
         is_other = np.arange(len(self.errors)) != channel

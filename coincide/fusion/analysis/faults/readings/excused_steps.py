@@ -15,8 +15,7 @@ import numpy as np
 from coincide.fusion.analysis.faults.readings.alone import LASTING_POINTS
 from coincide.fusion.analysis.faults.readings.baseline import Baseline
 from coincide.fusion.analysis.faults.readings.change_over import away_from_rest
-from coincide.fusion.analysis.faults.readings.columns import medians
-from coincide.fusion.analysis.faults.readings.findings import Finding, Start, Suspicion
+from coincide.fusion.analysis.faults.readings.findings import MIN_SHARE_LEFT, Finding, Start, Suspicion
 from coincide.fusion.analysis.faults.readings.levels import LevelTest
 from coincide.fusion.values import Array
 
@@ -24,8 +23,6 @@ JUDGED_POINTS = 64
 """A step is judged again by so many points. When most of them have followed a change-over, the next fit learns that."""
 RESTING_SHARE = 0.1
 """A channel is back at rest when no more than this share of its start is left."""
-MAX_DISTANCE = 9
-"""The witnesses' mean squared score, beyond which the kept relation cannot judge, as in a shutdown."""
 
 
 class Review(NamedTuple):
@@ -61,8 +58,8 @@ def review(excused: list[Finding], starts: list[Start], levels: Array) -> Review
     outcome = Review([], [], [])
     for finding in excused:
         has_stopped = _is_back_at_rest(finding, latest)
-        share = _share_left(finding, latest)
-        if share < 0.5:
+        share = finding.share_left(latest)
+        if share < MIN_SHARE_LEFT:
             outcome.gone.append(finding.channel)
         elif has_stopped[-1] and successors:
             outcome.standing.append(finding._replace(excuse=successors[0]))
@@ -78,11 +75,3 @@ def _is_back_at_rest(finding: Finding, levels: Array) -> Array:
     start = finding.excuse
     assert start
     return np.abs(levels[:, start.channel] - start.rest) < RESTING_SHARE * abs(start.running - start.rest)
-
-
-def _share_left(finding: Finding, levels: Array) -> float:
-    """Of the finding's step, at most of these points. NaN if its relation cannot tell."""
-    prediction = finding.relation.predict(levels)
-    residuals = levels[:, finding.channel] - prediction.expected
-    offset, distance = medians(np.column_stack([residuals, prediction.distances]))
-    return float(offset / finding.size) if distance < MAX_DISTANCE else np.nan

@@ -18,6 +18,10 @@ LAPSING_POINTS = 64
 """A fault that cannot be followed for so long lapses. The channel is learned as it is, and stays flagged."""
 DEAD_RATIO = 10
 """A transmitter that has died reads so many times less than it should, or so many of its ranges away."""
+MIN_SHARE_LEFT = 0.5
+"""A finding that had been set aside has gone if less of its size is left."""
+MAX_DISTANCE = 9
+"""The witnesses' mean squared score, beyond which the kept relation cannot judge, as in a shutdown."""
 
 
 class Symptom(StrEnum):
@@ -146,6 +150,13 @@ class Finding(NamedTuple):
 
     def is_undone_by(self, size: float) -> bool:
         return abs(size + self.size) < abs(self.size) / 3
+
+    def share_left(self, levels: Array) -> float:
+        """Of its size, at most of these points. NaN if its relation cannot tell."""
+        prediction = self.relation.predict(levels)
+        residuals = levels[:, self.channel] - prediction.expected
+        offset, distance = medians(np.column_stack([residuals, prediction.distances]))
+        return float(offset / self.size) if distance < MAX_DISTANCE else np.nan
 
     def remapped(self, new_places: Array) -> "Finding":
         """`new_places` has the new column of each old one, or -1. Its own channel must remain."""

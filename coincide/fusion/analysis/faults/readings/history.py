@@ -7,6 +7,8 @@ import numpy as np
 from coincide.fusion.stats.places import rearranged
 from coincide.fusion.values import Array
 
+MEMORY_POINTS = 1024
+"""The history holds so many at each fit."""
 CONTEXT_POINTS = 48
 """The detectors see so many points before the first that they judge."""
 

@@ -30,6 +30,7 @@ def state_of(watch: Watch) -> stored.WatchState:
         flat=watch.flat,
         findings=[_stored_finding(finding) for finding in watch.cases.open.values()],
         lapsed=[_stored_finding(finding) for finding in watch.cases.unresolved.values()],
+        deferred=[_stored_finding(finding) for finding in watch.cases.deferred.values()],
         silent=[_stored(relation) for relation in watch.cases.silent.values()],
         anchors=[
             stored.AnchorState(stored.RegressionState(*each.regression), each.errors, each.known, each.points)
@@ -53,6 +54,7 @@ def restored(saved: stored.WatchState, declared: Declared, strictness: float) ->
     watch.cases.open = {each.channel: _finding(each) for each in saved.findings}
     for each in saved.lapsed:
         watch.cases.set_aside(_finding(each))
+    watch.cases.deferred = {each.channel: _finding(each) for each in saved.deferred}
     watch.cases.silent = {int(each.columns[0]): _relation(each) for each in saved.silent}
     watch.drifts.anchors = [
         Anchor(Regression(**asdict(each.regression)), each.errors, each.known, each.points) for each in saved.anchors

@@ -48,9 +48,12 @@ class _Slopes(NamedTuple):
     """Each rise in its standard errors."""
 
 
-def find_trend(history: Array, is_measured: Array, baseline: Baseline, strictness: float) -> Drift | None:
+def find_trend(
+    windows: list[int], history: Array, is_measured: Array, baseline: Baseline, strictness: float
+) -> Drift | None:
     """`history` holds the sound points as levels. Only a channel that is mostly `is_measured` in it may be accused."""
-    if len(history) < min(WINDOWS):
+    windows = [points for points in windows if points <= len(history)]
+    if not windows:
         return None
     history = without_wild_values(history)
     is_absent = np.isnan(history)
@@ -58,7 +61,7 @@ def find_trend(history: Array, is_measured: Array, baseline: Baseline, strictnes
     scale = baseline.habits.scale_for(table)
     least = np.maximum(MIN_RISE_SPREADS * baseline.habits.spread, baseline.tolerance)
     is_checked = baseline.accusable & baseline.linked.any(1)
-    for points in (each for each in WINDOWS if each <= len(history)):
+    for points in windows:
         present = baseline.armed & (is_absent[-points:].mean(0) <= MAX_ABSENT_SHARE)
         suspects = present & is_checked & (is_measured[-points:].mean(0) >= 1 - MAX_ABSENT_SHARE)
         if not suspects.any() or present.sum() <= MIN_WITNESSES:

@@ -18,11 +18,12 @@ from coincide.fusion.analysis.faults.readings import excused_steps
 from coincide.fusion.analysis.faults.readings.baseline import MIN_FITTED_POINTS, Baseline
 from coincide.fusion.analysis.faults.readings.casebook import Casebook
 from coincide.fusion.analysis.faults.readings.channels import Coding, Declared
+from coincide.fusion.analysis.faults.readings.creep import SlowCauses
 from coincide.fusion.analysis.faults.readings.detectors import Detectors, Scan
-from coincide.fusion.analysis.faults.readings.drift_search import DriftSearch
+from coincide.fusion.analysis.faults.readings.drift_search import DriftSearch, DriftTests
 from coincide.fusion.analysis.faults.readings.findings import Finding, Suspicion, Symptom
 from coincide.fusion.analysis.faults.readings.habits import Habits
-from coincide.fusion.analysis.faults.readings.history import CONTEXT_POINTS, ReadingHistory
+from coincide.fusion.analysis.faults.readings.history import CONTEXT_POINTS, MEMORY_POINTS, ReadingHistory
 from coincide.fusion.analysis.faults.readings.judging import Judge
 from coincide.fusion.analysis.faults.readings.opening import Opener
 from coincide.fusion.analysis.faults.readings.outlook import Foresight, Outlook, ReadingPoints
@@ -30,7 +31,6 @@ from coincide.fusion.analysis.faults.readings.review import early_faults
 from coincide.fusion.stats.places import rearranged
 from coincide.fusion.values import Array
 
-MEMORY_POINTS = 1024
 MAX_UNFITTED_POINTS = 24
 """The newest points may hold the start of a fault that is yet to be named."""
 MIN_FIT_SPACING = 20
@@ -90,7 +90,15 @@ class Watch:
 
     @property
     def detectors(self) -> Detectors | None:
-        return self.baseline and Detectors(self.baseline, self.coding, self.declared, self.strictness)
+        if not self.baseline:
+            return None
+        slow_causes = SlowCauses(self.baseline, self.coding, self.history.rows(slice(self.fitted)), self.drifts.hourly)
+        return Detectors(self.baseline, self.coding, self.declared, self.strictness, slow_causes)
+
+    @property
+    def is_drift_deferred(self) -> bool:
+        """Whether a slow drift would have to wait until a whole day has been seen."""
+        return self.drifts.hourly.may_mislead(self.learned)
 
     @property
     def _opener(self) -> Opener:
@@ -136,6 +144,7 @@ class Watch:
             self.coding = self.coding.with_angle(outlook.new_angle, self.history.joined(taken).readings, self.declared)
         if self.until_fit <= 0:
             opened += self._review_excuses()
+            opened += self._review_deferred()
             opened += self._open_drift()
         if self.until_fit <= 0 or outlook.new_angle is not None:
             self._fit()
@@ -302,6 +311,14 @@ class Watch:
             self.cases.set_aside(finding._replace(excuse=starts[0]))
         return [self._record(finding) for finding in self.cases.settle(review)]
 
+    def _review_deferred(self) -> list[Finding]:
+        """Once a whole day has been seen, opens the deferred drifts that its cycle does not explain."""
+        if self.is_drift_deferred or not self.cases.deferred:
+            return []
+        faults, undecided = self.drifts.review(self.cases.deferred.values(), self.coding.levels(self.history.sound))
+        self.cases.deferred = {finding.channel: finding for finding in undecided}
+        return [self._record(finding) for finding in faults]
+
     def _open_drift(self) -> list[Finding]:
         if not self.baseline:
             return []
@@ -309,17 +326,21 @@ class Watch:
         # A channel's readings can show a trend only since they have been judged as it now is.
         is_measured = ~np.isnan(self.history.residuals)
         is_measured[:, list(self.cases.unresolved)] = False
-        drift = self.drifts.find(levels, is_measured, self.baseline, self.strictness)
-        if not drift:
-            return []
-        suspicion = drift.suspicion(levels)
-        return [self._record(self.cases.confirm(suspicion) or self._opener.finding_of_drift(suspicion, drift))]
+        tests = DriftTests(self.baseline, self.strictness, is_measured)
+        drift = self.drifts.find(levels, tests, self.learned)
+        if drift:
+            suspicion = drift.suspicion(levels)
+            return [self._record(self.cases.confirm(suspicion) or self._opener.finding_of_drift(suspicion, drift))]
+        drift = self.drifts.find_to_defer(levels, tests, self.learned, list(self.cases.deferred))
+        if drift:
+            self.cases.deferred[drift.channel] = self._opener.finding_of_drift(drift.suspicion(levels), drift)
+        return []
 
     def _record(self, finding: Finding) -> Finding:
         """Opens the finding, and takes back what was learned of the channel since its onset."""
         channel = finding.channel
         since_ns = finding.since_ns
-        self.cases.open[channel] = finding
+        self.cases.add(finding)
         self.recent = self.recent.marked(channel, since_ns, is_faulty=True)
         self.history = self.history.marked(channel, since_ns, is_faulty=True)
         self.history = self.history.with_residuals(finding.relation.columns, since_ns, np.nan)

@@ -1,0 +1,94 @@
+"""Tells a channel that creeps for a reason from one that is at fault.
+
+The tests for a step and for a level fire on any departure that outruns the fits, however smooth it is. But the process
+has two ways to move one tag smoothly: the sun rises on it, or it settles after a change-over. So a suspect's residuals
+are matched against a step and against first-order lags, by least squares. If they show no step, and one of those causes
+is at hand, the suspicion is dropped. The fits then learn the creep, and the tests for drift still judge it.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from coincide.fusion.analysis.faults.readings.alone import LASTING_POINTS
+from coincide.fusion.analysis.faults.readings.baseline import Baseline
+from coincide.fusion.analysis.faults.readings.change_over import lately_switched
+from coincide.fusion.analysis.faults.readings.channels import Coding
+from coincide.fusion.analysis.faults.readings.columns import interpolated, robust_deviations
+from coincide.fusion.analysis.faults.readings.daily_cycle import HourlyMeans
+from coincide.fusion.analysis.faults.readings.findings import Suspicion
+from coincide.fusion.analysis.faults.readings.history import ReadingHistory
+from coincide.fusion.analysis.faults.readings.levels import SUDDEN_SHARE
+from coincide.fusion.values import Array
+
+LAG_POINTS = (8, 64)
+"""The time constants of the smooth shapes. Within the points that are judged, the second is nearly a ramp."""
+JUMP_DEVIATIONS = 4
+"""Noise alone makes so large a jump, in the right direction, at one point in 30,000."""
+RISE_DEVIATIONS = 2
+"""What noise may add to a rise over the points that are judged, in its standard deviations."""
+
+
+class SlowCauses(NamedTuple):
+    baseline: Baseline
+    coding: Coding
+    fitted: ReadingHistory
+    """The points on which the baseline rests."""
+    hourly: HourlyMeans
+
+    def explain(self, suspicion: Suspicion, past: Array) -> bool:
+        """`past` has the levels up to the point at which the suspicion arose."""
+        if not suspicion.symptom.is_step:
+            return False
+        channel = suspicion.channel
+        switched = lately_switched(self.coding.levels(self.fitted.sound), past)
+        if switched[channel]:
+            return False
+        # A witness that has switched would put its own step into the residuals of a channel that follows it slowly.
+        relation, _ = self.baseline.relation_of(channel, switched | ~self.baseline.armed)
+        residuals = interpolated(past[:, channel] - relation.predict(past).expected)
+        departures = np.sign(suspicion.size) * residuals
+        if _has_stepped(departures, abs(suspicion.size)):
+            return False
+        if switched.any():
+            return True
+        max_rise = self.hourly.max_rise_spreads(len(past)) * self.baseline.habits.spread[channel]
+        is_slow = _least_rise(departures) < max_rise
+        is_daily = self.hourly.may_mislead(len(self.fitted.t_ns)) or self.hourly.has_seen(relation, suspicion.size)
+        return bool(is_slow and is_daily)
+
+
+def _noise(series: Array) -> float:
+    """As a standard deviation. It is taken from the changes, so that no slow movement counts."""
+    return robust_deviations(np.diff(series)[:, None]).item() / 2**0.5
+
+
+def _least_rise(series: Array) -> float:
+    """Of a straight line from the first point to the last, less what noise may have added."""
+    rise = np.polyfit(np.linspace(0, 1, len(series)), series, 1)[0]
+    return float(rise - RISE_DEVIATIONS * _noise(series))
+
+
+def _has_stepped(series: Array, size: float) -> bool:
+    """Whether a step made most of a rise of that size. A wandering series shows it as a jump, a noisy one by shape."""
+    return _has_jump(series, size) or _fitted_step(series) > size / 2
+
+
+def _has_jump(series: Array, size: float) -> bool:
+    means = np.convolve(series, np.full(LASTING_POINTS, 1 / LASTING_POINTS), "valid")
+    jumps = means[LASTING_POINTS:] - means[:-LASTING_POINTS]
+    deviation = _noise(series) * np.sqrt(2 / LASTING_POINTS)
+    return bool(jumps.max() > max(SUDDEN_SHARE * size, JUMP_DEVIATIONS * deviation))
+
+
+def _fitted_step(series: Array) -> float:
+    """The size of the step that fits the series best, with any onset. It is 0 if a first-order lag fits better."""
+    points = np.arange(len(series))
+    ages = np.maximum(points - points[:-1, None], 0)
+    steps = 1.0 * (ages > 0)
+    shapes = np.vstack([steps, *(1 - np.exp(-ages / lag) for lag in LAG_POINTS)])
+    shapes -= shapes.mean(1, keepdims=True)
+    projections = shapes @ series
+    sizes = projections / np.vecdot(shapes, shapes)
+    best = (sizes * projections).argmax()
+    return float(sizes[best]) if best < len(steps) else 0.0
