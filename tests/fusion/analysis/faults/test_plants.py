@@ -302,18 +302,18 @@ def test_a_slow_drift_of_the_first_day_is_doubted_at_once_and_named_when_the_day
     assert second.status.sensors["t01"].deviation == pytest.approx(2, abs=0.2)
 
 
-def with_sunshine(period_s, days):
-    """The sun rises on the last tag after 8 hours, and then each day."""
+def with_sunshine(period_s, days, sunrise_hour=8):
+    """The sun strikes the last tag for 12 hours of each day."""
     rows = int(days * 86_400 / period_s)
     readings = one_load(period_s, rows)
     hours = np.arange(rows) * period_s / 3600
-    readings[:, 4] += 2.5 * np.sin((hours - 8) * np.pi / 12).clip(0)
+    readings[:, 4] += 2.5 * np.sin((hours - sunrise_hour) * np.pi / 12).clip(0)
     return readings
 
 
-@pytest.mark.parametrize("period_s", [20, 60])
-def test_sunrise_on_one_tag_is_no_bias(period_s):
-    assert not played(with_sunshine(period_s, 1.5), period_ns=period_s * 10**9).alarms
+@pytest.mark.parametrize(("period_s", "sunrise_hour"), [(20, 8), (60, 8), (30, 15)])
+def test_sunrise_on_one_tag_is_no_fault(period_s, sunrise_hour):
+    assert not played(with_sunshine(period_s, 1.5, sunrise_hour), period_ns=period_s * 10**9).alarms
 
 
 @pytest.mark.parametrize(

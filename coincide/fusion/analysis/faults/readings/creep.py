@@ -38,9 +38,10 @@ class SlowCauses(NamedTuple):
 
     def explain(self, suspicion: Suspicion, past: Array) -> bool:
         """`past` has the levels up to the point at which the suspicion arose."""
-        if not suspicion.symptom.is_step:
-            return False
         channel = suspicion.channel
+        # The residuals of a channel that the others do not predict may wander so far that they hide a true step.
+        if not (suspicion.symptom.is_step and self.baseline.predicted[channel]):
+            return False
         switched = lately_switched(self.coding.levels(self.fitted.sound), past)
         if switched[channel]:
             return False

@@ -73,13 +73,22 @@ class HourlyMeans(NamedTuple):
         """Whether the relation's channel has come back by itself from about such a departure."""
         if len(self.hours) <= FILTERED_HOURS:
             return False
-        residuals = self.levels[:, relation.columns[0]] - relation.predict(self.levels).expected
-        returns = np.nan_to_num(-np.sign(size) * np.diff(residuals))
+        returns = np.nan_to_num(-np.sign(size) * np.diff(self._residuals(relation)))
         padded = np.pad(returns, FILTERED_HOURS // 2)
         gradual = np.median(sliding_window_view(padded, FILTERED_HOURS), axis=1)
         travelled = np.cumsum(np.pad(gradual, (DAY_HOURS, 0)))
         furthest = (travelled[DAY_HOURS:] - sliding_window_view(travelled, DAY_HOURS + 1).min(1)).max()
         return bool(abs(size) < MARGIN * furthest)
+
+    def residual_a_day_ago(self, relation: Relation) -> float:
+        """Of the relation's channel, in the hour that has now come round again. It is 0 if that hour is not known."""
+        if not len(self.hours):
+            return 0.0
+        is_that_hour = self.hours == self.hours[-1] + 1 - DAY_HOURS
+        return float(np.nansum(self._residuals(relation)[is_that_hour]))
+
+    def _residuals(self, relation: Relation) -> Array:
+        return self.levels[:, relation.columns[0]] - relation.predict(self.levels).expected
 
 
 def _means(levels: Array) -> Array:

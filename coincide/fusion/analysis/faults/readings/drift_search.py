@@ -66,15 +66,15 @@ class DriftSearch:
         return self._search(levels, tests, self.anchors, list(WINDOWS))
 
     def review(self, deferred: Iterable[Finding], levels: Array) -> tuple[list[Finding], list[Finding]]:
-        """Those that are still there and exceed the day's cycle, and those that cannot be judged by these points."""
+        """Those that are further off than a day ago, by more than the day's cycle, and those that cannot be judged."""
         faults = []
         undecided = []
         for finding in deferred:
-            share = finding.share_left(levels[-WINDOW_POINTS:])
-            size = share * finding.size
-            if np.isnan(share):
+            size = finding.size * finding.share_left(levels[-WINDOW_POINTS:])
+            gain = size - self.hourly.residual_a_day_ago(finding.relation)
+            if np.isnan(size):
                 undecided.append(finding)
-            elif share >= MIN_SHARE_LEFT and not self.hourly.has_seen(finding.relation, size):
+            elif gain / finding.size >= MIN_SHARE_LEFT and not self.hourly.has_seen(finding.relation, gain):
                 faults.append(finding._replace(size=size, offset=size))
         return faults, undecided
 
