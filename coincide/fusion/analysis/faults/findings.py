@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from msgspec import Struct
 
+from coincide.fusion.analysis.faults.readings.findings import Symptom
 from coincide.fusion.rig.layout import ChannelLayout
 from coincide.fusion.scoring.withheld import Channel
 from coincide.fusion.values import Array
@@ -16,7 +17,7 @@ class Accusation(NamedTuple):
     sensors: tuple[str, ...]
     since_ns: int
     message: str
-    symptom: str
+    symptom: Symptom
     traced: dict[Channel, int]
     """The channels that may be wrong, each with the time since when."""
     size: float | None = None
@@ -89,6 +90,8 @@ class SensorAlarm(Struct, frozen=True):
     """While its readings speak against it, the kind of fault, such as `bias`, `noise` or `stuck`."""
     finding: str | None
     """That symptom in a sentence, with its size when it was found."""
+    is_offset: bool
+    """Whether that symptom is a `bias` or a `drift`, so that `deviation` is the present size of the fault."""
 
 
 class AlarmStatus(Struct, frozen=True):
@@ -121,6 +124,8 @@ class FaultsStatus(Struct, frozen=True, kw_only=True):
     """The five sensors that contribute most to the novelty, each with its share."""
     stopped_share: float
     """The share of this run's rows that were neither judged nor learned, because of `alarm.running`."""
+    drift_deferred: bool
+    """Whether a slow drift would not be named yet, since it takes a whole day to tell one from the day's cycle."""
     sensors: dict[str, SensorCheck]
 
 

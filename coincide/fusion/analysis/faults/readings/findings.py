@@ -18,6 +18,10 @@ LAPSING_POINTS = 64
 """A fault that cannot be followed for so long lapses. The channel is learned as it is, and stays flagged."""
 DEAD_RATIO = 10
 """A transmitter that has died reads so many times less than it should, or so many of its ranges away."""
+MIN_SHARE_LEFT = 0.5
+"""A finding that had been set aside has gone if less of its size is left."""
+MAX_DISTANCE = 9
+"""The witnesses' mean squared score, beyond which the kept relation cannot judge, as in a shutdown."""
 
 
 class Symptom(StrEnum):
@@ -32,8 +36,24 @@ class Symptom(StrEnum):
     UNRELATED = "unrelated"
     """Many channels of one sensor are wrong at once."""
 
+    @property
+    def is_step(self) -> bool:
+        return self in (Symptom.BIAS, Symptom.JUMP)
 
-STEP_SYMPTOMS = (Symptom.BIAS, Symptom.JUMP)
+    @property
+    def is_shift(self) -> bool:
+        """Whether the channel has moved to another level, at once or slowly. The process could have done that too."""
+        return self.is_step or self == Symptom.DRIFT
+
+    @property
+    def is_offset(self) -> bool:
+        """Whether the fault's size is the channel's distance from its expected value."""
+        return self in (Symptom.BIAS, Symptom.DRIFT)
+
+    @property
+    def is_unverifiable(self) -> bool:
+        """Whether the other sensors are unable to say what the channel should read."""
+        return self in (Symptom.JUMP, Symptom.UNRELATED)
 
 
 class Suspicion(NamedTuple):
@@ -107,7 +127,7 @@ class Finding(NamedTuple):
     @property
     def may_lapse(self) -> bool:
         """Only a step or a drift in one channel may, since it could be the process's own, which nothing will undo."""
-        is_lone = self.symptom in (*STEP_SYMPTOMS, Symptom.DRIFT) and self.rival is None
+        is_lone = self.symptom.is_shift and self.rival is None
         return is_lone and not self.is_proven
 
     @property
@@ -130,6 +150,13 @@ class Finding(NamedTuple):
 
     def is_undone_by(self, size: float) -> bool:
         return abs(size + self.size) < abs(self.size) / 3
+
+    def share_left(self, levels: Array) -> float:
+        """Of its size, at most of these points. NaN if its relation cannot tell."""
+        prediction = self.relation.predict(levels)
+        residuals = levels[:, self.channel] - prediction.expected
+        offset, distance = medians(np.column_stack([residuals, prediction.distances]))
+        return float(offset / self.size) if distance < MAX_DISTANCE else np.nan
 
     def remapped(self, new_places: Array) -> "Finding":
         """`new_places` has the new column of each old one, or -1. Its own channel must remain."""
