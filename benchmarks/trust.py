@@ -6,7 +6,7 @@ minutes. So are their towers, except in `unrelated`.
 
 import sys
 from collections import Counter
-from itertools import cycle
+from itertools import cycle, product
 from pathlib import Path
 
 import click
@@ -14,6 +14,7 @@ import numpy as np
 from msgspec import to_builtins
 from scipy.stats import beta, chi2
 
+from benchmarks.run_downs import faded, slowing_machine
 from coincide.adapters.recordings import Recording, open_recording
 from coincide.fusion.lockstep import Lockstep
 from coincide.fusion.values import NS_PER_S
@@ -162,6 +163,26 @@ def faults(count, sensitivity):
         others = len(run.times("disagrees")) - caught
         print(f"{kind}: {caught} of {count} named in {summarised(named)}, cleared in {summarised(cleared)}", end="; ")
         print(f"{others} other alarms", flush=True)
+
+
+@main.command()
+@click.option("--first-seed", default=100)
+def stops(first_seed):
+    """False alarms while sound rigs of two to four sensors run down over 30 or 120 s, and later up in half the time."""
+    for kind in ("slowing machine", "linear sensors that fade", "nonlinear sensors that fade"):
+        runs = []
+        for seed, (length_s, sensors) in enumerate(product((30, 120), (2, 3, 4)), first_seed):
+            turns_s = ARMED_BY_S + np.cumsum([0, length_s, 40, length_s / 2])
+            duration_s = turns_s[-1] + 40
+            if kind == "slowing machine":
+                rig = slowing_machine(seed, duration_s, sensors, turns_s)
+            else:
+                at_work = vector_rig(seed, duration_s, sensors=sensors, linear=kind.startswith("linear"), **SMALL_RIG)
+                rig = faded(at_work, turns_s)
+            runs.append(Run.simulated(rig, seed, block_s=1.0))
+            print(runs[-1], file=sys.stderr)
+        alarmed, changed = (sum(len(run.times(event)) > 0 for run in runs) for event in ("disagrees", "changed"))
+        print(f"{kind}: {alarmed} of {len(runs)} raised an alarm, and {changed} marked a sensor as changed", flush=True)
 
 
 @main.command()

@@ -19,16 +19,21 @@ class AlarmSettings(Settings):
     running_above: float = 0.0
     """The plant runs while that tag reads more than this."""
     do_not_learn: list[tuple[datetime, datetime]] = Field(default=[], max_length=MAX_SPANS)
-    """Spans of time that are judged but never learned as normal, each a start and an end. Without a zone, UTC."""
+    """Spans of time that are judged but never learned as normal, each a start and an end. Without a zone, UTC.
+    If a sensor has a `time_zone`, each needs its offset."""
 
     @field_validator("do_not_learn")
     @classmethod
     def _in_order(cls, spans: list[tuple[datetime, datetime]]) -> list[tuple[datetime, datetime]]:
-        spans = [(_zoned(start), _zoned(end)) for start, end in spans]
         for start, end in spans:
-            if start >= end:
+            if _zoned(start) >= _zoned(end):
                 raise ValueError(f"the span from {start} ends at {end}, which is no later. Give its start first")
         return spans
+
+    @property
+    def unlearned_spans_s(self) -> list[tuple[float, float]]:
+        """In seconds since 1970."""
+        return [(_zoned(start).timestamp(), _zoned(end).timestamp()) for start, end in self.do_not_learn]
 
 
 def _zoned(moment: datetime) -> datetime:

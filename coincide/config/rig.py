@@ -97,6 +97,17 @@ class RigConfig(Settings):
         return self
 
     @model_validator(mode="after")
+    def _unlearned_spans_are_unambiguous(self) -> Self:
+        zoneless = [moment for span in self.alarm.do_not_learn for moment in span if not moment.tzinfo]
+        zones = sorted({sensor.time_zone for sensor in self.sensors.values() if sensor.time_zone} - {"UTC"})
+        if zoneless and zones:
+            raise ValueError(
+                f"alarm.do_not_learn has {zoneless[0].isoformat()}, which could be in UTC or in {zones[0]}. "
+                "End it with Z or with its offset, as in +01:00"
+            )
+        return self
+
+    @model_validator(mode="after")
     def _lead_is_a_sensor(self) -> Self:
         if self.sensors and self.align.lead not in (None, *self.sensors):
             raise ValueError(f"align.lead = {self.align.lead!r} is no sensor. Use one of: {', '.join(self.sensors)}")

@@ -8,7 +8,7 @@ from functools import partial
 from coincide.adapters.recordings import Recording, Source
 from coincide.config.text import suggestion
 from coincide.errors import UserError
-from coincide.fusion.values import Block
+from coincide.fusion.values import Block, to_ns
 from coincide.simulation.faults import ARITHMETIC_KINDS, Fault, FaultInjector, rotated
 
 
@@ -24,6 +24,9 @@ def with_fault(recording: Recording, text: str, seed: int = 0) -> Recording:
         )
     fault = replace(Fault.parse(what), channel=int(channel) if colon else None)
     origin_ns = recording.start_ns() - recording.offset_ns(name)
+    stamps = recording.sources[name].blocks(stamps_only=True)
+    if not any(block.t_ns.max() >= origin_ns + to_ns(fault.start_s) for block in stamps):
+        raise UserError(f"--inject {text}: {name} ends before {fault.start_s:g} s. Let the fault start earlier.")
 
     def spoil(blocks: Iterator[Block]) -> Iterator[Block]:
         # A capture may hold samples of several shapes, and the past of one cannot stand in for another.

@@ -90,6 +90,13 @@ def test_a_fault_is_injected_around_a_message_of_another_shape(kind):
     assert np.array_equal(spoiled([*pieces[:20], odd, *pieces[20:]]), spoiled(pieces))
 
 
+def test_a_fault_that_would_begin_after_the_end_is_refused():
+    block = Block(np.arange(4) * 10**9, np.ones(4))
+    recording = Recording.of(RigConfig(sensors={"a": {}, "b": {}}), {"a": block, "b": block})
+    with pytest.raises(UserError, match="b ends before 200 s"):
+        with_fault(recording, "b=freeze@200-230")
+
+
 def test_a_fault_cannot_be_injected_into_text():
     config = RigConfig(sensors={"a": {}, "grade": {"role": "label"}})
     t_ns = np.arange(4) * 10**9

@@ -14,7 +14,8 @@ MAX_RATIO = 16
 class Average:
     """An array of means over about the last `memory_lags`, each of which moves only while it is given values."""
 
-    def __init__(self, shape: tuple[int, ...], memory_lags: float) -> None:
+    def __init__(self, shape: tuple[int, ...], memory_lags: float, youth: float = YOUTH) -> None:
+        self._youth = youth
         self._memory_lags = memory_lags
         self.mean = np.zeros(shape)
         self.age_lags = np.zeros(shape)
@@ -27,7 +28,7 @@ class Average:
     def add(self, values: Array, lags: Array | float) -> None:
         """Takes in values that held for so many least lags. Where that is zero, a value is ignored and may be NaN."""
         self.age_lags += lags
-        reach = np.maximum(np.minimum(self.age_lags / YOUTH, self._memory_lags), lags)
+        reach = np.maximum(np.minimum(self.age_lags / self._youth, self._memory_lags), lags)
         rate = lags / np.maximum(reach, 1e-12)
         self.mean += rate * np.where(rate > 0, values - self.mean, 0)
 

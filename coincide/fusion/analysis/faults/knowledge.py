@@ -24,7 +24,7 @@ class Calendar(NamedTuple):
     @classmethod
     def of(cls, config: RigConfig, schema: Schema) -> Self:
         settings = config.alarm
-        spans = [[to_ns(moment.timestamp()) for moment in span] for span in settings.do_not_learn]
+        spans = [(to_ns(start_s), to_ns(end_s)) for start_s, end_s in settings.unlearned_spans_s]
         unlearned_ns = np.array(spans, np.int64).reshape(-1, 2)
         # A row whose window reaches back into a span belongs to it.
         unlearned_ns[:, 1] += to_ns(config.longest_window_s)

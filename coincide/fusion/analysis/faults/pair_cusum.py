@@ -6,9 +6,9 @@ than its own duration, so one wild value is no fault. The sum, which never falls
 (Page, 1954). The pair *breaks* when the sum passes its limit, and mends when it is back at zero. What is normal is
 learned only while the sum is low.
 
-A machine that runs down passes through states that the towers have never seen, and that breaks pairs just as a fault
-does. So a broken pair is *suspended* when it has come to rest. Its sum starts again halfway to the limit, and the pair
-breaks or mends by what it shows once the machine runs.
+A run-down can break pairs just as a fault does, since `Domains` cannot excuse every one. So a broken pair is
+*suspended* when it has come to rest. Its sum starts again halfway to the limit, and the pair breaks or mends by what it
+shows once the machine runs.
 
 Distances are taken relative to the estimates' own sizes, since towers err most on the rare moments far from the centre,
 and compared on a log scale.
@@ -80,8 +80,8 @@ class PairCusum:
         self.falling_lags = np.zeros(shape)
         """Of a pair that is broken or has just mended: how long ago its sum was highest. The fault ended about then."""
 
-    def add(self, points: EstimatePoints, window_lags: float, valued: Array, resting: Array) -> None:
-        """Pairs that are `resting` are left as they are. Only those that are `valued` are armed."""
+    def add(self, points: EstimatePoints, window_lags: float, valued: Array, resting: Array, excused: Array) -> None:
+        """Only pairs that are `valued` are armed. Nothing counts for `resting` pairs, nor against `excused` ones."""
         true = self._measured(points.true)
         contrast = self._lagged.mean - self._healthy.mean
         in_doubt = self.broken | self.suspended
@@ -89,7 +89,8 @@ class PairCusum:
         least_depth, most_depth = np.multiply.outer(DEPTH_SHARES, contrast)
         line = self._lagged.mean - np.maximum(self._depth.mean, MIN_DEPTH).clip(least_depth, most_depth)
         against, count = mean_and_count(np.sign(true - line[..., None]))
-        lags = points.lags_each * count * ~resting
+        paused = resting | (excused & (against > 0))
+        lags = points.lags_each * count * ~paused
         self._absent_lags = (self._absent_lags + points.lags_each * len(points.t_ns)) * (count == 0)
 
         was_armed = self.armed
@@ -112,7 +113,7 @@ class PairCusum:
         # A lasting fault is no precedent.
         self._peaks[self.broken & (self._cusum >= ceiling), 0] = 0
         self._note_peaks(lags * (watched & ~self.broken))
-        self._learn(points, true, points.lags_each * ((self.calm | ~self.armed) & ~resting))
+        self._learn(points, true, points.lags_each * ((self.calm | ~self.armed) & ~paused))
 
     @property
     def comparable(self) -> Array:

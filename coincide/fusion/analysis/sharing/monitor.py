@@ -11,6 +11,7 @@ import numpy as np
 
 from coincide.config import RigConfig
 from coincide.fusion.analysis.faults.alarm import Suspects
+from coincide.fusion.analysis.faults.domain import Domains
 from coincide.fusion.analysis.faults.findings import Coverage, Release
 from coincide.fusion.analysis.faults.pair_cusum import PairCusum
 from coincide.fusion.analysis.faults.suspects import suspects_of, undecided_of
@@ -85,6 +86,7 @@ class Monitor:
         self._idle = IdleDetector(count)
         self._verdicts = Verdicts(count)
         self._cusum = PairCusum(count, self._config.alarm.sensitivity)
+        self._domains = Domains(count)
         self._hum = HumDetector(self._towers)
         self._moments = Moments(count, schema.dims)
         self._history: EstimateHistory | None = None
@@ -141,12 +143,14 @@ class Monitor:
             was_idle = self.idle
             values = sampled(tuples, self._towers, step)
             self._idle.add(points, values, self._history, self._moments.variance.mean, self._trusted)
+            self._domains.add(values, self._history, points.lags_each, learning=not self.idle)
             if self.idle != was_idle:
                 judgement.events.append(self._note_activity(points.t_ns.item(-1)))
             if self.idle:
                 self._cusum.come_to_rest(np.outer(self._idle.quiet, self._idle.quiet))
             else:
-                judgement.events.extend(self._judge(tuples, points, time_scale))
+                excused = self._domains.excused(self._history)
+                judgement.events.extend(self._judge(tuples, points, excused, time_scale))
             judgement.suspects.extend(self._review_suspects(points.t_ns.item(-1), time_scale))
         proving = rows[~np.broadcast_to(standing.is_ruled_out, len(tuples.t_ns))[rows]]
         if len(proving) and not self.idle:
@@ -182,7 +186,7 @@ class Monitor:
         index = slice(None) if tower is None else self._towers.index(tower)
         for table in self._cusum.tables().values():
             table[index] = table[:, index] = 0
-        for table in self._idle.tables().values():
+        for table in (self._idle.tables() | self._domains.tables()).values():
             table[index] = 0
         self._verdicts.drop_tests()
         self._history = self._fuser = None
@@ -239,7 +243,8 @@ class Monitor:
     def _tables(self) -> tuple[dict[str, Array], dict[str, Array], dict[str, Array]]:
         """Of pairs, of towers, and of the whole rig."""
         of_pairs = self._cusum.tables() | self._verdicts.tables() | self._agreement.pair_auc.tables("auc")
-        return of_pairs, self._idle.tables() | self._moments.tower_tables(), self._moments.rig_tables()
+        of_towers = self._idle.tables() | self._domains.tables() | self._moments.tower_tables()
+        return of_pairs, of_towers, self._moments.rig_tables()
 
     def _take(self, standing: Standing) -> None:
         """Expected values judge some sensors more surely than towers can, and all tags."""
@@ -299,13 +304,14 @@ class Monitor:
             now_ns, EventKind.IDLE, message="The signals have all gone quiet, so the towers neither learn nor judge."
         )
 
-    def _judge(self, tuples: Tuples, points: EstimatePoints, time_scale: TimeScale) -> list[Event]:
+    def _judge(self, tuples: Tuples, points: EstimatePoints, excused: Array, time_scale: TimeScale) -> list[Event]:
         quiet = self._idle.quiet
         related = self._related
         if not self._cusum.calm.all():
             quiet = quiet | [fading(tuples.sensors.get(name)) for name in self._towers]
         resting = quiet[:, None] & quiet & related
-        self._cusum.add(points, self._window_ns / time_scale.least_ns, self._verdicts.valued & ~self._vetoed, resting)
+        valued = self._verdicts.valued & ~self._vetoed
+        self._cusum.add(points, self._window_ns / time_scale.least_ns, valued, resting, excused)
         if related.any() and resting[related].all():
             return []
         self._agreement.add(points)

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from benchmarks.run_downs import faded
 from coincide.fusion.analysis.faults.episodes import episodes_of
 from coincide.fusion.analysis.sharing.idle import fading
 from coincide.fusion.values import NS_PER_S, InputSpec, SensorBatch
@@ -41,27 +42,17 @@ def test_a_sensor_that_dies_before_or_during_a_standstill_is_a_fault(sensors, di
     assert not session.said("agrees")
 
 
-def run_down(simulation, start_s, length_s, restart_s, run_up_s=0.1):
-    """Every reading fades to a level that it never read at work, and later comes back."""
-    rng = np.random.default_rng(0)
-    for t_ns, data, _ in simulation.streams.values():
-        turns_s = [start_s, start_s + length_s, restart_s, restart_s + run_up_s]
-        load = np.interp(t_ns / NS_PER_S, turns_s, [1, 0, 0, 1])[:, None]
-        spread = data.std(0)
-        at_rest = data.mean(0) + 3 * spread * rng.standard_normal(data.shape[1])
-        data[:] = load * data + (1 - load) * (at_rest + 0.03 * spread * rng.standard_normal(data.shape))
-    return simulation
-
-
 def outcomes(session):
     return [(episode.sensor, episode.outcome) for episode in episodes_of(session.events)]
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("sensors", "length_s"), [(2, 30), (2, 120), (4, 30), (3, 120)])
-def test_a_slow_run_down_leaves_no_alarm_open(sensors, length_s):
-    restart_s = 130 + length_s
-    simulation = run_down(linear_rig(0, restart_s + 15, sensors=sensors, noise=0.03), 60, length_s, restart_s)
+@pytest.mark.parametrize("sensors", [2, 3, 4])
+def test_an_alarm_that_a_run_down_has_raised_is_not_left_open(sensors):
+    """Before it stops, the machine passes through a state in which every sensor has another response."""
+    restart_s = 130
+    at_work = linear_rig(0, restart_s + 15, sensors=sensors, noise=0.03, regimes=[(60, 1), (100, 0)])
+    simulation = faded(at_work, [75, 90, restart_s, restart_s + 0.1])
     tuples = as_tuples(simulation)
     session = start(simulation).play(tuples, stop_s=restart_s)
     assert session.monitor.idle
@@ -72,7 +63,7 @@ def test_a_slow_run_down_leaves_no_alarm_open(sensors, length_s):
     session.monitor = Judge(config_of(simulation), session.monitor.state())
     session.play(tuples, start_s=restart_s)
     assert session.said("disagrees") == raised
-    assert {outcome for _, outcome in outcomes(session)} <= {"ended"}
+    assert {outcome for _, outcome in outcomes(session)} == {"ended"}
 
 
 @pytest.mark.slow
@@ -81,7 +72,7 @@ def test_a_slow_run_down_leaves_no_alarm_open(sensors, length_s):
 def test_a_standstill_gives_a_fault_no_all_clear(sensors, culprit, fault_s, stop_s):
     """The longer fault costs the pair its verdict."""
     faulty = linear_rig(0, stop_s + 50, sensors=sensors, noise=0.03).with_fault("b", Fault("unrelated", fault_s))
-    simulation = run_down(faulty, stop_s, 0.1, stop_s + 30)
+    simulation = faded(faulty, stop_s + np.array([0, 0.1, 30, 30.1]))
     session = watch(simulation)
     assert outcomes(session) == [(culprit, "lapsed"), (culprit, "raised")]
     assert session.said("disagrees")[1][2] == pytest.approx(stop_s + 34, abs=3)

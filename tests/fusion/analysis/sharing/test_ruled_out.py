@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 import coincide
+from coincide.config import RigConfig
 from coincide.fusion.analysis.sharing.ruled_out import RuledOutSpans
 from tests.fusion.analysis.sharing.bench import linear_rig, watch
 from tests.fusion.analysis.sharing.towerless import Rig, slow
@@ -73,3 +74,13 @@ def test_a_replay_does_not_call_shutdowns_shared_that_are_ruled_out():
     }
     tables = {name: pd.DataFrame(readings, dates, ["x", "y"]) for name, readings in machines.items()}
     assert coincide.replay(tables, settings, final=True).status["verdict"] != "shared"
+
+
+def test_a_span_needs_its_offset_where_the_sensors_keep_local_time():
+    def config(zone):
+        span = [f"2031-03-02T06:00:00{zone}", f"2031-03-09T18:00:00{zone}"]
+        return RigConfig(sensors={"a": {"time_zone": "Europe/Berlin"}, "b": {}}, alarm={"do_not_learn": [span]})
+
+    assert config("+01:00").alarm.unlearned_spans_s[0][0] % 86_400 == 5 * 3600
+    with pytest.raises(ValueError, match="could be in UTC or in Europe/Berlin"):
+        config("")

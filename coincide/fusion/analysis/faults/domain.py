@@ -1,0 +1,113 @@
+"""Tells a machine that has moved to a state which the towers do not know from a sensor that has failed.
+
+A tower is right only within its *applicability domain*: readings like those that it has learned from. Outside it, as in
+a run-down, each tower extrapolates in its own way, and the estimates part although every sensor is sound. A
+multivariate EWMA chart of a few raw values says when a sensor is outside (Lowry et al., 1992). It takes the Mahalanobis
+distance of their recent level from their usual one.
+
+A fault takes one sensor out of its domain, but it takes the machine to move two at once. A pair of which both are
+outside is *excused* in two cases:
+
+- Both levels are still on their way. If they settle where the towers disagree, the rig must be relearned.
+- The estimates have parted only by a steady offset. A frozen, noisy or late sensor also spoils their movements.
+"""
+
+import numpy as np
+
+from coincide.fusion.analysis.sharing.history import EstimateHistory
+from coincide.fusion.analysis.sharing.levels import VALUES
+from coincide.fusion.stats.average import Average, mean_and_count
+from coincide.fusion.values import Array
+
+MEMORY_LAGS = 300
+LEVEL_LAGS = 3
+"""The memory of the recent level."""
+WARM_UP_LAGS = 3 * LEVEL_LAGS
+RIDGE = 0.003
+"""Of each value's variance. It keeps a direction in which nothing has moved from weighing without limit."""
+MAX_DISTANCE_RATIO = 3
+"""A sensor is outside its domain when its squared distance is over this many times its usual one."""
+OUTSIDE_WEIGHT = 0.02
+"""States outside the domain are learned this slowly, so that a new operating point joins it and a run-down does not."""
+MIN_TRANSIT_SPREADS = 1.5
+"""A sensor is on its way while its latest values lie so far from both its recent and its usual level."""
+MOTION_POINTS = 16
+"""Motion is an estimate's variance over so many points."""
+MAX_GAP_MOTION = 0.25
+"""Of the gap between two estimates, as a share of what it would be if they were unrelated and moved as usual."""
+
+
+class Domains:
+    """Every table is of towers."""
+
+    def __init__(self, sensors: int) -> None:
+        self._level = Average((sensors, VALUES), LEVEL_LAGS)
+        # Raw values owe nothing to a model, so the first are as good as any.
+        self._mean = Average((sensors, VALUES), MEMORY_LAGS, youth=1)
+        self._covariance = Average((sensors, VALUES, VALUES), MEMORY_LAGS, youth=1)
+        self._usual_distance = Average((sensors,), MEMORY_LAGS, youth=1)
+        self._usual_motion = Average((sensors,), MEMORY_LAGS)
+        self._outside = np.zeros(sensors, bool)
+        self._in_transit = np.zeros(sensors, bool)
+
+    def add(self, values: Array, history: EstimateHistory, lags_each: float, *, learning: bool) -> None:
+        """`values` are raw, of shape (sensors, points, VALUES), and NaN where a sensor is absent."""
+        level, count = mean_and_count(values, axis=1)
+        lags = lags_each * count.min(1)
+        self._in_transit = self._lies_far(level, self._level.mean) & self._lies_far(level, self._mean.mean)
+        self._level.add(level, lags[:, None])
+        distance = self._distance()
+        limit = MAX_DISTANCE_RATIO * self._usual_distance.mean
+        self._outside = (self._usual_distance.age_lags > WARM_UP_LAGS) & (distance > limit)
+        if not learning:
+            return
+
+        lags *= np.where(self._outside, OUTSIDE_WEIGHT, 1)
+        self._mean.add(level, lags[:, None])
+        offsets = np.nan_to_num(values - self._mean.mean[:, None])
+        covariance = offsets.mT @ offsets / np.maximum(count, 1)[:, None]
+        self._covariance.add(covariance, lags[:, None, None])
+        is_warm = self._mean.age_lags[:, 0] > WARM_UP_LAGS
+        self._usual_distance.add(np.where(self._outside, limit, distance), lags * is_warm)
+        motion = _motion(history.latest(MOTION_POINTS))
+        self._usual_motion.add(np.minimum(motion, self._usual_motion.ceiling), lags)
+
+    def excused(self, history: EstimateHistory) -> Array:
+        """Marks the pairs whose distance now says nothing of their sensors."""
+        are_outside = np.outer(self._outside, self._outside)
+        if self._outside.sum() < 2:
+            return are_outside
+        estimates = history.latest(MOTION_POINTS)
+        unrelated_motion = np.add.outer(self._usual_motion.mean, self._usual_motion.mean)
+        is_steady = _motion(estimates[:, None] - estimates) < MAX_GAP_MOTION * unrelated_motion
+        return are_outside & (is_steady | np.outer(self._in_transit, self._in_transit))
+
+    def tables(self) -> dict[str, Array]:
+        return {
+            **self._level.tables("domain_level"),
+            **self._mean.tables("domain_mean"),
+            **self._covariance.tables("domain_covariance"),
+            **self._usual_distance.tables("domain_distance"),
+            **self._usual_motion.tables("domain_motion"),
+        }
+
+    @property
+    def _spreads(self) -> Array:
+        return np.sqrt(self._covariance.mean.diagonal(axis1=1, axis2=2)) + 1e-30
+
+    def _lies_far(self, values: Array, level: Array) -> Array:
+        scores = (values - level) / self._spreads
+        return (scores**2).mean(1) > MIN_TRANSIT_SPREADS**2
+
+    def _distance(self) -> Array:
+        spreads = self._spreads
+        correlation = self._covariance.mean / spreads[:, :, None] / spreads[:, None]
+        scores = (self._level.mean - self._mean.mean) / spreads
+        return np.vecdot(scores, np.linalg.solve(correlation + RIDGE * np.eye(VALUES), scores[..., None])[..., 0])
+
+
+def _motion(series: Array) -> Array:
+    """The variance of each series of shape (points, dims), summed over its dimensions."""
+    centre, _ = mean_and_count(series, axis=-2)
+    offsets = series - centre[..., None, :]
+    return mean_and_count(np.vecdot(offsets, offsets))[0]
