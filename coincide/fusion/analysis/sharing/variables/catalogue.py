@@ -72,8 +72,7 @@ class Catalogue:
 
     def turn(self, names: Sequence[str], turn: Array) -> None:
         """Young variables trade places as they are refitted, and their past values must follow."""
-        unnamed = np.full(self._length, np.nan, np.float32)
-        earlier = np.column_stack([self._history.get(name, unnamed) for name in names])
+        earlier = np.column_stack([self._past_of(name) for name in names])
         turned = np.where(np.isnan(earlier), np.nan, np.nan_to_num(earlier) @ turn).astype(np.float32)
         self._history = self._history | dict(zip(names, turned.T.copy(), strict=True))
 
@@ -86,9 +85,12 @@ class Catalogue:
     def _length(self) -> int:
         return len(next(iter(self._history.values()), ()))
 
+    def _past_of(self, name: str) -> Array:
+        """It is all NaN for a variable that has only just been named."""
+        return self._history.get(name, np.full(self._length, np.nan, np.float32))
+
     def _add(self, values: dict[str, Array], count: int) -> None:
-        unnamed = np.full(self._length, np.nan, np.float32)
-        self._history = {name: np.concatenate([self._history.get(name, unnamed), new]) for name, new in values.items()}
+        self._history = {name: np.concatenate([self._past_of(name), new]) for name, new in values.items()}
         self._unreviewed += count
 
     def _candidates(self, place: int, scale: VariableScale, period_ns: int) -> list[CandidateVariable]:
@@ -99,13 +101,12 @@ class Catalogue:
             direction = directions[name]
             closest = int(np.abs(scale.state.loadings[:, direction]).argmax())
             least_score = MIN_HELD_SCORE if name in self.paces_rows else MIN_SCORE
+            halves = scale.model.unseen_levels[..., direction]
             candidate = CandidateVariable(
                 name=name,
                 scale=place,
                 span_rows=scale.rows,
-                pace_rows=self._pace_rows(
-                    name, scale.model.unseen_levels[..., direction], scale.spacing_rows(period_ns)
-                ),
+                pace_rows=self._pace_rows(name, halves, scale.spacing_rows(period_ns)),
                 strength=float(scale.proof.strengths[direction]),
                 holds=bool(scale.proof.scores[direction] >= least_score),
                 feature=kinds[closest % len(kinds)],
@@ -118,9 +119,11 @@ class Catalogue:
     def _pace_rows(self, name: str, halves: Array, spacing_rows: int) -> float:
         """The scale's own points resolve what is quick, and the moments reach further back."""
         pace_rows = max(correlation_time(halves), 0.5) * spacing_rows
-        values = self._history.get(name, np.zeros(0))
+        values = self._past_of(name)
         values = values[np.isfinite(values)]
-        if pace_rows < 2 * self._spacing_rows or len(values) * self._spacing_rows <= len(halves) * spacing_rows:
+        is_resolved = pace_rows >= 2 * self._spacing_rows
+        reaches_further = len(values) * self._spacing_rows > len(halves) * spacing_rows
+        if not (is_resolved and reaches_further):
             return pace_rows
         return max(pace_rows, correlation_time(np.column_stack([values, values])) * self._spacing_rows)
 

@@ -21,10 +21,12 @@ _FLOOR = 0.5
 _MAX_SHIFT = 0.6
 """A share of the series' length."""
 _RIVAL_MARGIN = 1.6
+"""The true alignment must correlate so many times as well as any shifted one, which is its rival."""
 _RIVAL_ERRORS = 1.0
 """So many standard errors are taken off each rival, or the luckiest of hundreds would hold back a weak relation."""
 _POOLED = 8
-_PRIOR_SPREAD = 0.07
+_PRIOR_DEVIATION = 0.07
+"""How far a true correlation is taken to lie from the expected one."""
 
 
 class Evidence(NamedTuple):
@@ -45,13 +47,14 @@ def weigh(series: Array) -> Evidence:
     sizes = np.abs(spectra)
     spectra /= sizes + _FLOOR * sizes.mean(0) + 1e-9
     votes = spectra[:, 0] * spectra[:, 1].conj()
-    overlap = np.mean(taper**4) / np.mean(taper**2) ** 2  # the taper makes neighbouring frequencies alike
+    # The taper makes neighbouring frequencies alike, which raises the variance of their sum.
+    inflation = np.mean(taper**4) / np.mean(taper**2) ** 2
 
-    def spread(votes: Array) -> Array:
-        return np.sqrt((np.abs(votes) ** 2).sum(0) / 2 * overlap) + 1e-9
+    def score_of(votes: Array) -> Array:
+        standard_error = np.sqrt((np.abs(votes) ** 2).sum(0) / 2 * inflation) + 1e-9
+        return votes.real.sum(0) / standard_error
 
-    pools = votes @ _pools(pairs)
-    return Evidence(*(part.real.sum(0) / spread(part) for part in (votes, pools, np.abs(votes))))
+    return Evidence(score=score_of(votes), pooled=score_of(votes @ _pools(pairs)), most=score_of(np.abs(votes)))
 
 
 def beats_its_shifts(series: Array) -> Array:
@@ -59,7 +62,8 @@ def beats_its_shifts(series: Array) -> Array:
     count, _, pairs = series.shape
     members = np.hstack([np.eye(pairs), _pools(pairs)])
     spectra = fft.rfft(centred_ranks(series), 2 * count, axis=0)
-    sums = fft.irfft(spectra[:, 0] * spectra[:, 1].conj(), 4 * count, axis=0) @ members  # at every half point
+    # The inverse transform has twice the length, which gives the sums of products at every half point of shift.
+    sums = fft.irfft(spectra[:, 0] * spectra[:, 1].conj(), 4 * count, axis=0) @ members
     shifts = np.arange(int(2 * count * _MAX_SHIFT))
     overlaps = (count - shifts / 2)[:, None] * members.sum(0)
     rank_variance = count**2 / 12
@@ -105,7 +109,8 @@ def strengths(series: Array, expected: Array) -> Array:
     """
     measured, variance = correlations(series)
     prior = expected * (measured @ expected) / (expected @ expected + 1e-9)
-    return (measured + (prior - measured) * variance / (variance + _PRIOR_SPREAD**2)).clip(0, 1)
+    shrinkage = variance / (variance + _PRIOR_DEVIATION**2)
+    return (measured + shrinkage * (prior - measured)).clip(0, 1)
 
 
 def centred_ranks(series: Array) -> Array:
@@ -115,6 +120,7 @@ def centred_ranks(series: Array) -> Array:
     order = columns.argsort()
     ranks = np.empty(columns.shape)
     rises = np.diff(np.take_along_axis(columns, order, 1), prepend=-np.inf, append=np.inf) > 0
+    # For each sorted value, these count the values that are strictly less, and strictly greater.
     below = np.maximum.accumulate(rises[:, :-1] * np.arange(count), 1)
     above = np.maximum.accumulate(rises[:, :0:-1] * np.arange(count), 1)[:, ::-1]
     np.put_along_axis(ranks, order, (below - above) / 2, 1)

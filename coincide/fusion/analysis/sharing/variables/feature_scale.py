@@ -1,4 +1,4 @@
-"""The variables that are linear in the sensors' features at one span."""
+"""The variables that are linear in the sensors' features at one span: CCA of their levels, trends and bands."""
 
 import math
 from typing import Self
@@ -25,8 +25,10 @@ from coincide.fusion.scoring.frames import Frames
 from coincide.fusion.stored.variables import ScaleState
 from coincide.fusion.values import Array
 
-_MIN_SHARE = 0.15  # The sensors at hand must carry this much of a variable for it to be given.
-MAX_CHANCE_SHARE = 0.4
+_MIN_SHARE = 0.15
+"""The sensors at hand must carry this much of a variable for it to be given."""
+_MAX_CHANCE_SHARE = 0.4
+"""A sensor with this part of the largest share sees a variable, however few the points."""
 
 
 class FeatureProjection:
@@ -44,7 +46,8 @@ class FeatureProjection:
     def __call__(self, frames: Frames) -> Array:
         scale = frames.features.scales[self._number]
         length = frames.features.length
-        if not len(scale.rows):  # So it is in most runs, and the bank then hands over the same arrays as before.
+        if not len(scale.rows):
+            # Most runs do not update a slow scale. The bank then hands over the same arrays, so the result is reused.
             if not self._memo or self._memo[0] is not scale.values:
                 self._memo = scale.values, self.project(scale.values, scale.known)
             return self._memo[1].repeat(length, 1)
@@ -57,6 +60,7 @@ class FeatureProjection:
         known = known & self._sound
         if np.count_nonzero(known) == known.size:
             variables = self._weights.dot(features.T) - self._offsets
+            # This is the quickest way to see whether any feature was NaN.
             if not math.isnan(variables[0].dot(variables[0])):
                 return variables.astype(np.float32)
         share = self._shares @ known.T
@@ -69,10 +73,10 @@ class FeatureScale(VariableScale):
     """Single readings count as a scale of two rows, as that is what their fit compares. One row is the towers'."""
 
     def __init__(self, span: int, schema: Schema, state: ScaleState | None = None) -> None:
-        if state is None:
-            model = CcaModel.empty(schema.features.sizes(min(span, SPANS[-1])))
-            state = ScaleState(model, Proof.empty(model), model.weights, model.shares)
         features_span = min(span, SPANS[-1])
+        if state is None:
+            model = CcaModel.empty(schema.features.sizes(features_span))
+            state = ScaleState(model, Proof.empty(model), model.weights, model.shares)
         self._number = SPANS.index(features_span)
         super().__init__(max(2, span), features_span, schema.features, schema.features.sensors, state)
 
@@ -104,7 +108,7 @@ class FeatureScale(VariableScale):
     def _least_seen_share(self, direction: int) -> float:
         """With p features, a sensor fits about 2p / n of any variable by chance, since the n points overlap by half."""
         by_chance = 2 * np.mean(self.model.sizes) / max(1, self.model.points * self.proof.strengths[direction])
-        return float(np.clip(by_chance, MIN_SEEN_SHARE, MAX_CHANCE_SHARE))
+        return float(np.clip(by_chance, MIN_SEEN_SHARE, _MAX_CHANCE_SHARE))
 
     def _present(self, sample: list[Array]) -> Array:
         return sample[1]
@@ -115,7 +119,8 @@ class FeatureScale(VariableScale):
         sizes = change.new.features.sizes(self.span)
         is_active = np.isin(change.new.features.sensors, list(change.new.active))
         features = np.where(is_active.repeat(sizes), change.feature_places([self.span]), -1)
-        model, directions = self.model.rearranged(sizes, features, np.where(is_active, change.sensor_places, -1))
+        sets = np.where(is_active, change.sensor_places, -1)
+        model, directions = self.model.rearranged(sizes, features, sets)
         # A variable that the sensors which are left cannot give has lost its meaning, and so loses its name.
         proof = self.proof.rearranged(np.where(model.shares.sum(0) >= _MIN_SHARE, directions, -1))
         if (features < 0).all():
@@ -132,7 +137,7 @@ class FeatureScale(VariableScale):
         values, known, t_ns = batch
         interim = self._interim.emptied()
         if not rig.is_shared:
-            levels = values[OVERLAP:, :: self.layout.terms(self.span).count]
+            levels = self.levels(values[OVERLAP:])
             new = Series(t_ns[OVERLAP:], levels, known[OVERLAP:], self.layout.channels)
             interim = self._interim.advanced(new, self.span, rig.shows_timing)
         model = self._advanced(FeaturePoints(values, known), MEMORY_POINTS)

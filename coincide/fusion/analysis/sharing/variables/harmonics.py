@@ -1,4 +1,7 @@
-"""Tells new quantities from harmonics, which are functions of the variables before them (Dsilva et al., 2018)."""
+"""Tells new quantities from harmonics, by nearest-neighbour regression on the variables before (Dsilva et al., 2018).
+
+Input: the towers' variables, the most fundamental first. Output: which are no functions of those before them.
+"""
 
 import numpy as np
 
@@ -6,9 +9,12 @@ from coincide.fusion.analysis.sharing.variables.evidence import centred_ranks
 from coincide.fusion.values import Array
 
 _NEIGHBOURS = 8
-_NEAR_POINTS = 3  # neighbours in time resemble each other in everything
+_NEAR_POINTS = 3
+"""Points so near in time resemble each other in everything, and do not count as neighbours."""
 _MIN_UNEXPLAINED = 0.6
+"""The share of the halves' covariance that the neighbours must leave."""
 _MIN_SHARED = 0.25
+"""The least covariance that they must leave."""
 
 
 def independent(series: Array) -> Array:
@@ -28,7 +34,8 @@ def independent(series: Array) -> Array:
     for index, halves in enumerate(series.transpose(2, 0, 1)):
         left = halves
         if index:
-            left = halves - halves[distances.argpartition(_NEIGHBOURS)[:, :_NEIGHBOURS]].mean(1)
+            neighbours = distances.argpartition(_NEIGHBOURS)[:, :_NEIGHBOURS]
+            left = halves - halves[neighbours].mean(1)
         shared = halves.prod(1).mean()
         unexplained = left.prod(1).mean()
         is_new[index] = not index or unexplained >= max(_MIN_UNEXPLAINED * shared, _MIN_SHARED)

@@ -19,7 +19,6 @@ itself, so a further sensor costs only its share of the risk.
 
 import math
 from collections.abc import Sequence
-from itertools import pairwise
 from typing import Literal, NamedTuple, Self
 
 import numpy as np
@@ -27,6 +26,7 @@ from scipy import fft, ndimage, special
 
 from coincide.fusion.analysis.sharing.variables.timetable import is_scheduled
 from coincide.fusion.analysis.sharing.variables.timing import is_after_gap, shows_timing
+from coincide.fusion.stats.blocks import block_slices, block_starts
 from coincide.fusion.stats.innovations import MAX_ORDER, innovations
 from coincide.fusion.values import Array, Stamps
 
@@ -40,6 +40,7 @@ MAX_SHIFTED_PAIRS = 4
 MAX_SPAN_WITHOUT_CYCLES = 4
 MAX_CYCLE_LAGS = 8
 CYCLE_ERRORS = 3.0
+"""A series repeats at a lag if its autocorrelation there is so many standard errors from zero."""
 MIN_EXCESS_WITHOUT_CYCLES = 0.2
 """A sum of squared correlations. What is left of a common cycle gives less."""
 NEAR_POINTS = 2
@@ -52,6 +53,7 @@ STRETCHES = 4
 MAX_SHIFT = 0.75
 """As a share of the recording."""
 MIN_MARGIN = 2.5
+"""The true alignment must exceed chance by so many times as much as the best shift does."""
 RIVAL_RISK = 0.05
 """That chance alone makes any shift a rival."""
 
@@ -90,8 +92,8 @@ def p_value(series: Series, variant: Variant = "plain") -> float:
     t_ns, values, known, sizes = series.every(max(1, math.ceil(len(series.t_ns) / MAX_POINTS)))
     rng = np.random.default_rng(0)
     sensors = [
-        _ranked_innovations(t_ns, values[:, start:stop], known[:, number], rng, variant)
-        for number, (start, stop) in enumerate(pairwise(np.cumsum([0, *sizes])))
+        _ranked_innovations(t_ns, values[:, features], is_known, rng, variant)
+        for features, is_known in zip(block_slices(sizes), known.T, strict=True)
     ]
     sensors = [each for each in sensors if each.shape[1]]
     pairs = math.comb(len(sensors), 2)
@@ -102,15 +104,17 @@ def p_value(series: Series, variant: Variant = "plain") -> float:
 def _ranked_innovations(t_ns: Stamps, x: Array, known: Array, rng: np.random.Generator, variant: Variant) -> Array:
     """As (points, components): uncorrelated, of unit variance, the strongest first, and 0 where unknown."""
     count = int(known.sum())
+    t_ns = t_ns[known]
     x = x[known].astype(np.float64)
     x = x[:, np.isfinite(x).all(axis=0)]
     if count < MIN_POINTS or not np.ptp(x, axis=0).any():
         return np.zeros((len(known), 0))
     components = _principal_components(x, min(COMPONENT_COUNTS[-1], count // MIN_POINTS_PER_COMPONENT))
     steps = np.diff(components, axis=0, prepend=components[:1])
-    is_kept = ~(is_scheduled(steps, t_ns[known]) | is_after_gap(t_ns[known]))
+    is_kept = ~(is_scheduled(steps, t_ns) | is_after_gap(t_ns))
     steps = steps[is_kept][1:]
-    is_usable = steps.any(axis=0) & ~shows_timing(steps, np.diff(t_ns[known], prepend=0)[is_kept][1:])
+    intervals_ns = np.diff(t_ns, prepend=0)[is_kept][1:]
+    is_usable = steps.any(axis=0) & ~shows_timing(steps, intervals_ns)
     steps = steps[:, is_usable][:, : len(steps) // MIN_POINTS_PER_COMPONENT]
     if len(steps) < MIN_POINTS - 1 or not steps.size:
         return np.zeros((len(known), 0))
@@ -164,12 +168,13 @@ def _closest_pairs(sensors: list[Array]) -> list[tuple[int, int]]:
     scores = np.full(len(firsts), -np.inf)
     for count in COMPONENT_COUNTS:
         leading = [each[:, :count] for each in sensors]
-        widths = np.array([each.shape[1] for each in leading])
-        starts = np.cumsum(widths) - widths
+        widths = [each.shape[1] for each in leading]
+        starts = block_starts(widths)
         joined = np.hstack(leading).astype(np.float32)
         squares = np.square(joined.T @ joined) / len(joined)
-        statistics = np.add.reduceat(np.add.reduceat(squares, starts, axis=0), starts, axis=1)[firsts, seconds]
-        degrees = widths[firsts] * widths[seconds]
+        by_sensor = np.add.reduceat(squares, starts, axis=0)
+        statistics = np.add.reduceat(by_sensor, starts, axis=1)[firsts, seconds]
+        degrees = np.outer(widths, widths)[firsts, seconds]
         scores = np.maximum(scores, (statistics - degrees) / np.sqrt(2 * degrees))
     closest = np.argsort(-scores)[:MAX_SHIFTED_PAIRS]
     return list(zip(firsts[closest].tolist(), seconds[closest].tolist(), strict=True))
@@ -194,7 +199,8 @@ def _pair_p_value(x: Array, y: Array, variant: Variant) -> float:
     counts = overlaps[reach] if variant == "with delay" else overlaps.clip(1)
 
     p_values = []
-    for rows, columns in sorted({(min(count, x.shape[1]), min(count, y.shape[1])) for count in COMPONENT_COUNTS}):
+    shapes = {(min(count, x.shape[1]), min(count, y.shape[1])) for count in COMPONENT_COUNTS}
+    for rows, columns in sorted(shapes):
         statistics = squares[:rows, :columns].sum(axis=(0, 1)) / overlaps.clip(1)
         statistics = summed_shifts * ndimage.uniform_filter1d(statistics, summed_shifts)
         degrees = rows * columns * summed_shifts

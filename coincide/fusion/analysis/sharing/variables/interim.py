@@ -36,7 +36,10 @@ class Interim(InterimState, frozen=True):
         return type(self)(looks=self.looks)
 
     def advanced(self, new: Series, span: int, is_left_out: Array) -> Self:
-        """It looks once a third of its points are new. `is_left_out` marks the sensors that show uneven timing."""
+        """It looks once a third of its points are new or, when it is full, all of them.
+
+        `is_left_out` marks the sensors that show uneven timing.
+        """
         untested = self.untested + len(new.t_ns)
         t_ns, levels, known, channels = new
         if self.points and self.t_ns is not None:
@@ -45,7 +48,8 @@ class Interim(InterimState, frozen=True):
             known = np.concatenate([self.points[1], known])[-MAX_POINTS:]
         shows_timing = sensors_showing_timing(levels, t_ns, channels)
         latest = replace(self, points=[levels, known], t_ns=t_ns, shows_timing=shows_timing)
-        if untested < (MAX_POINTS if len(levels) == MAX_POINTS else max(MIN_NEW_POINTS, len(levels) // 3)):
+        points_between_looks = MAX_POINTS if len(levels) == MAX_POINTS else max(MIN_NEW_POINTS, len(levels) // 3)
+        if untested < points_between_looks:
             return replace(latest, untested=untested)
         if span > 1:
             known = known & ~(is_left_out | shows_timing)

@@ -1,4 +1,10 @@
-"""The shared directions at one time scale: tested on each new batch of points first, and then fitted to it."""
+"""Regularised multiset CCA (Kettenring's MAXVAR), with one side of each pair taken a point later.
+
+Input: batches of one time scale's points. Output: the shared directions, and what they made of points not yet learned.
+
+The lag puts the slowest of what is shared first, and so a hidden variable before its harmonics. Each batch is scored
+before it is fitted to, so a stream holds its own test data out.
+"""
 
 from itertools import pairwise
 from typing import NamedTuple, Self
@@ -7,6 +13,7 @@ import numpy as np
 from msgspec import structs
 
 from coincide.fusion.analysis.sharing.variables.rotation import by_group
+from coincide.fusion.stats.blocks import block_of_each, block_starts
 from coincide.fusion.stats.covariance import RunningCovariance
 from coincide.fusion.stats.places import rearranged
 from coincide.fusion.stats.tracking import CLUSTER_WIDTH, track_directions
@@ -18,13 +25,16 @@ TESTED_POINTS = 512
 EMBARGO_POINTS = 2
 """The newest points overlap the next batch in time, so they are learned from only after it has been tested."""
 
-_WILD_SPREADS = 10
+_WILD_RANGES = 10
+"""A feature is clipped at so many times the range of its middle three quarters from its median."""
 _MIN_RIDGE = 0.01
 _RIDGE_PER_FEATURE = 2.0
 _FOLDS = 4
 _FITS_TO_CONVERGE = 3
 _LAG_SHARE = 0.9
+"""The weight of the covariance across one point. That at the same point has the rest."""
 _ALIKE_WEIGHT = 16
+"""Sets that are alike get a ridge as small as if they had so many times the points."""
 
 
 class FeaturePoints(NamedTuple):
@@ -37,7 +47,7 @@ class FeaturePoints(NamedTuple):
 
 
 class CcaModel(ModelState, frozen=True):
-    """Regularised multiset CCA (Kettenring's MAXVAR), with one side of each pair taken a point later."""
+    """It never changes: each way of fitting returns another."""
 
     @classmethod
     def empty(cls, sizes: list[int], are_alike: bool = False) -> Self:
@@ -68,9 +78,9 @@ class CcaModel(ModelState, frozen=True):
     @property
     def common_shares(self) -> Array:
         """(sets, directions): each set's part in what the sets have in common. What it adds alone does not count."""
-        owner = np.repeat(np.arange(len(self.sizes)), self.sizes)
+        owner = block_of_each(self.sizes)
         between = self.levels.covariance * (owner[:, None] != owner)
-        parts = np.add.reduceat(self.weights * (between @ self.weights), np.cumsum([0, *self.sizes[:-1]])).clip(0)
+        parts = np.add.reduceat(self.weights * (between @ self.weights), block_starts(self.sizes)).clip(0)
         return parts / (parts.sum(0) + 1e-12)
 
     def turn_since(self, earlier: "CcaModel", directions: Array) -> Array:
@@ -138,7 +148,8 @@ class CcaModel(ModelState, frozen=True):
     def rearranged(self, sizes: list[int], features: Array, sets: Array) -> tuple[Self, Array]:
         """For other sets, given the old places of the features and the sets. Also gives the directions' places."""
         count = len(self.empty(sizes).persistence)
-        directions = np.pad(np.sort(self.order[:count]), (0, max(0, count - len(self.order))), constant_values=-1)
+        kept = np.sort(self.order[:count])
+        directions = np.pad(kept, (0, count - len(kept)), constant_values=-1)
         model = structs.replace(
             self,
             sizes=tuple(sizes),
@@ -159,8 +170,8 @@ class CcaModel(ModelState, frozen=True):
         low = ranked[len(x) // 8]
         middle = ranked[len(x) // 2]
         high = ranked[-1 - len(x) // 8]
-        spread = np.maximum(high - low, np.sqrt(self.levels.covariance.diagonal()))
-        reach = np.where(spread > 0, _WILD_SPREADS * spread, np.inf)
+        width = np.maximum(high - low, np.sqrt(self.levels.covariance.diagonal()))
+        reach = np.where(width > 0, _WILD_RANGES * width, np.inf)
         return x.clip(middle - reach, middle + reach)
 
     def _by_halves(self, weights: Array) -> Array:
@@ -175,11 +186,14 @@ class CcaModel(ModelState, frozen=True):
         if not self.levels.weight:
             return self
         weights = self._by_halves(self.weights)
-        levels, steps = (
-            np.concatenate([old, (new @ weights).reshape(len(new), 2, -1)])[-TESTED_POINTS:]
-            for old, new in [(self.unseen_levels, levels), (self.unseen_steps, steps)]
+
+        def extended(unseen: Array, new: Array) -> Array:
+            scored = (new @ weights).reshape(len(new), 2, -1)
+            return np.concatenate([unseen, scored])[-TESTED_POINTS:]
+
+        return structs.replace(
+            self, unseen_levels=extended(self.unseen_levels, levels), unseen_steps=extended(self.unseen_steps, steps)
         )
-        return structs.replace(self, unseen_levels=levels, unseen_steps=steps)
 
     def _fitted(self, cluster_width: float = CLUSTER_WIDTH) -> Self:
         """Ridge CCA between each set now and the others a point later: of what is shared, the slowest comes first."""
@@ -187,29 +201,41 @@ class CcaModel(ModelState, frozen=True):
         steps = self.steps.covariance
         weight = self.levels.weight
         if self.are_alike:
-            covariance, steps = ((each + np.roll(each, self.sizes, (0, 1))) / 2 for each in (covariance, steps))
+            covariance = self._symmetrised(covariance)
+            steps = self._symmetrised(steps)
             weight *= _ALIKE_WEIGHT
-        spread = np.sqrt(covariance.diagonal())
-        gain = np.divide(1, spread, out=np.zeros_like(spread), where=spread > 1e-12 * np.abs(self.centre) + 1e-18)
-        owner = np.repeat(np.arange(len(self.sizes)), self.sizes)
-        standard = np.outer(gain, gain)
-        same = owner[:, None] == owner
-        within = covariance * standard * same
+        deviation = np.sqrt(covariance.diagonal())
+        varies = deviation > 1e-12 * np.abs(self.centre) + 1e-18
+        gain = np.divide(1, deviation, out=np.zeros_like(deviation), where=varies)
+
+        # The standardised covariances are split into those within a set, and those between sets.
+        owner = block_of_each(self.sizes)
+        is_same_set = owner[:, None] == owner
+        gains = np.outer(gain, gain)
+        within = covariance * gains * is_same_set
         ridges = _MIN_RIDGE + _RIDGE_PER_FEATURE * np.array(self.sizes) / weight
-        within.flat[:: len(within) + 1] += ridges[owner]
-        standard[same] = 0
-        at_once = covariance * standard
-        between = at_once - _LAG_SHARE / 2 * steps * standard
+        within[np.diag_indices_from(within)] += ridges[owner]
+        gains[is_same_set] = 0
+        at_once = covariance * gains
+        # The covariance across one point is that at the same point, less half of that of the steps.
+        between = at_once - _LAG_SHARE / 2 * steps * gains
+
         # A trace of noise starts the search, and lets it reach features that have only just begun to vary.
-        earlier = self.weights * spread[:, None] + np.random.default_rng(0).normal(0, 1e-6, self.weights.shape)
+        noise = np.random.default_rng(0).normal(0, 1e-6, self.weights.shape)
+        earlier = self.weights * deviation[:, None] + noise
         # What swings to its opposite within a point would pass for persistent, with the sets' signs opposed.
         directions, persistence = track_directions(between, within, earlier.astype(np.float32), at_once, cluster_width)
         directions, persistence = by_group(directions, persistence, within, at_once, self.sizes)
+
         weights = directions.astype(np.float32) * gain[:, None]
         parts = weights * (covariance @ weights)
         variance = np.maximum(parts.sum(0), 1e-12)
-        shares = np.add.reduceat(parts, np.cumsum([0, *self.sizes[:-1]])) / variance
+        shares = np.add.reduceat(parts, block_starts(self.sizes)) / variance
         return structs.replace(self, weights=weights / np.sqrt(variance), persistence=persistence, shares=shares)
+
+    def _symmetrised(self, covariance: Array) -> Array:
+        """The mean of the covariance, and of the same with the two sets exchanged."""
+        return (covariance + np.roll(covariance, self.sizes, (0, 1))) / 2
 
 
 def _updated(moments: RunningCovariance, rows: Array, memory_points: float) -> RunningCovariance:
@@ -220,5 +246,6 @@ def _updated(moments: RunningCovariance, rows: Array, memory_points: float) -> R
 
 def halves(shares: Array) -> Array:
     """Deals the sets into two halves, the largest shares first. True for those in the half of the first set."""
-    is_odd = (-shares).argsort(0).argsort(0) % 2
+    ranks = (-shares).argsort(0).argsort(0)
+    is_odd = ranks % 2
     return is_odd == is_odd[0]

@@ -6,13 +6,13 @@ slow.
 """
 
 from collections.abc import Sequence
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from coincide.fusion.analysis.sharing.variables.proof import MIN_JUDGED_POINTS, WITHDRAWING_P_VALUE, points_to_learn
 from coincide.fusion.analysis.sharing.variables.scale import VariableScale
+from coincide.fusion.stats.blocks import block_slices
 from coincide.fusion.stored.variables import ScaleVerdict
 from coincide.fusion.values import Array
 
@@ -34,24 +34,25 @@ def judge(scales: Sequence[VariableScale], earlier: ScaleVerdict, period_ns: int
     if any(scale.proof.verdict == "shared" for scale in scales):
         return Sharing("shared")
     linear = scales[1:]
-    first_open = next((scale for scale in linear if scale.proof.verdict == "cannot-tell"), None)
-    if not first_open:
+    undecided = next((scale for scale in linear if scale.proof.verdict == "cannot-tell"), None)
+    if not undecided:
         return Sharing("nothing-shared")
 
-    points = first_open.model.points
-    enough = max(MIN_JUDGED_POINTS, round(points_to_learn(first_open.model)))
-    is_hinted = any(scale.state.interim.p_value < WITHDRAWING_P_VALUE for scale in linear)
-    if first_open is linear[0] or points >= 2 * enough or is_hinted:
+    points = undecided.model.points
+    enough = max(MIN_JUDGED_POINTS, round(points_to_learn(undecided.model)))
+    is_nearly_proven = any(scale.state.interim.p_value < WITHDRAWING_P_VALUE for scale in linear)
+    # The undecided scale may be passed over only if it has few points, and at most one sensor has anything so slow.
+    if undecided is linear[0] or points >= 2 * enough or is_nearly_proven:
         is_settled = False
     elif points < MIN_POINTS:
         is_settled = earlier == "nothing-shared"
     else:
         limit = MAX_HELD_AUTOCORRELATION if earlier == "nothing-shared" else MAX_AUTOCORRELATION
-        is_settled = sum(each > limit for each in _slowness(first_open)) < 2
+        is_settled = sum(each > limit for each in _slowness(undecided)) < 2
     if is_settled:
         return Sharing("nothing-shared")
     # Where there are enough points and still no answer, twice as many give the next chance of one.
-    return Sharing("cannot-tell", max(enough - points, points) * first_open.spacing_rows(period_ns))
+    return Sharing("cannot-tell", max(enough - points, points) * undecided.spacing_rows(period_ns))
 
 
 def _slowness(scale: VariableScale) -> list[float]:
@@ -60,8 +61,8 @@ def _slowness(scale: VariableScale) -> list[float]:
     steps = scale.model.steps.covariance
     terms = scale.layout.terms(scale.span).count
     slowness = []
-    for start, stop in pairwise(np.cumsum([0, *scale.model.sizes])):
-        parts = (slice(start, stop, terms), slice(start, stop))
+    for features in block_slices(scale.model.sizes):
+        parts = (slice(features.start, features.stop, terms), features)
         slowness.append(max(_autocorrelation(levels[part, part], steps[part, part]) for part in parts))
     return slowness
 

@@ -1,4 +1,6 @@
-"""Which of a scale's directions have earned a name, and what can be said of the scale.
+"""Sequential significance tests with alpha spending: which of a scale's directions get a name, and its verdict.
+
+Input: what the directions made of points that they were not fitted to. Each test of those is a *look*.
 
 1. The rig is proven at a scale if the steps of one direction, or of a pool of weak ones, pass a strict test. It allows
    for every scale, direction and look. And at two looks running the true alignment must clearly beat all shifted ones,
@@ -34,13 +36,19 @@ WITHDRAWING_P_VALUE = 0.001
 """A test of all points that comes this near to proof takes `nothing-shared` back."""
 
 _MIN_POINTS = 48
-_MIN_PROVING_POINTS = 128  # With fewer, the shifts seldom reach a cycle's next turn.
+_MIN_PROVING_POINTS = 128
+"""With fewer, the shifts seldom reach a cycle's next turn."""
 _HOLDING_SCORE = 2.0
-_OWN_SCORE = 0.3  # A direction needs this by itself, however well the weaker ones do.
-_JUDGING_SCORE = 12.0  # If a perfect match would score this, a correlation of 0.4 would have been proven.
-_PROMISING_SCORE = 3.0
-_PROMISING_STRENGTH = 0.5
+"""A scale stays `shared` while one of its variables scores this."""
+_OWN_SCORE = 0.3
+"""A direction needs this by itself, however well the weaker ones do."""
+_JUDGING_SCORE = 12.0
+"""If a perfect match would score this, a correlation of 0.4 would have been proven."""
 _LEADING = 2
+_PROMISING_SCORE = 3.0
+"""While one of the `_LEADING` directions scores this, the verdict does not become `nothing-shared`."""
+_PROMISING_STRENGTH = 0.5
+"""A direction that is so strong takes that verdict back."""
 _POINTS_PER_FEATURE = 3.0
 """Between p and q features, CCA finds a correlation r only with more than sqrt(pq) / r² points. This is for 0.6."""
 _HINTING_P_VALUE = 0.05
@@ -76,35 +84,38 @@ class Proof(ProofState, frozen=True):
         levels = weigh(model.unseen_levels[..., order])
         own = np.maximum(steps.score, levels.score)
         best = np.maximum(own, np.maximum(steps.pooled, levels.pooled))
-        strict = threshold(SCALES_RISK / SCALE_COUNT / (2 * DIRECTIONS), looks)
-        enough = threshold(NAMING_RISK, 1 + model.points // TESTED_POINTS)
+        proving_score = threshold(SCALES_RISK / SCALE_COUNT / (2 * DIRECTIONS), looks)
+        naming_score = threshold(NAMING_RISK, 1 + model.points // TESTED_POINTS)
 
         # A proof must beat its shifted copies in two interim analyses running.
         proven = self.proven or is_proven
         beat_shifts = False
         if may_prove and not proven and len(model.unseen_steps) >= _MIN_PROVING_POINTS:
-            passing = np.concatenate([steps.score, steps.pooled]) >= strict
+            passing = np.concatenate([steps.score, steps.pooled]) >= proving_score
             beat_shifts = bool(passing.any() and beats_its_shifts(model.unseen_steps[..., order])[passing].any())
             proven = beat_shifts and self.beat_shifts
 
         # Directions are tested in order, so a lower bar will do for one whose stronger neighbours have all passed.
         passed = self.passed.copy()
-        in_turn = np.logical_and.accumulate((best >= enough) | passed[order])
-        passed[order] |= (in_turn & (own >= _OWN_SCORE)) | (own >= strict)
+        in_turn = np.logical_and.accumulate((best >= naming_score) | passed[order])
+        passed[order] |= (in_turn & (own >= _OWN_SCORE)) | (own >= proving_score)
         numbers = self.numbers.copy()
         new = order[passed[order] & (numbers[order] == 0) & proven]
         numbers[new] = self.issued + 1 + np.arange(len(new))
 
         # It takes more to withdraw a verdict than to withhold it, so that the verdict does not flap.
         measured = strengths(model.unseen_levels, model.persistence.clip(0))
-        is_shared = (best[numbers[order] > 0] >= (_HOLDING_SCORE if self.verdict == "shared" else enough)).any()
+        sharing_score = _HOLDING_SCORE if self.verdict == "shared" else naming_score
+        is_shared = (best[numbers[order] > 0] >= sharing_score).any()
         has_power = model.points >= points_to_learn(model) and steps.most.max() >= _JUDGING_SCORE
-        has_no_hint = own[:_LEADING].max() < _PROMISING_SCORE and p_value >= _HINTING_P_VALUE
-        has_no_sign = own.max() < strict and measured.max() < _PROMISING_STRENGTH and p_value >= WITHDRAWING_P_VALUE
+        has_weak_evidence = own[:_LEADING].max() >= _PROMISING_SCORE or p_value < _HINTING_P_VALUE
+        has_strong_evidence = (
+            own.max() >= proving_score or measured.max() >= _PROMISING_STRENGTH or p_value < WITHDRAWING_P_VALUE
+        )
         verdict: ScaleVerdict = "cannot-tell"
         if is_shared:
             verdict = "shared"
-        elif has_no_sign and ((has_power and has_no_hint) or self.verdict == "nothing-shared"):
+        elif not has_strong_evidence and ((has_power and not has_weak_evidence) or self.verdict == "nothing-shared"):
             verdict = "nothing-shared"
 
         scores = own[order.argsort()]

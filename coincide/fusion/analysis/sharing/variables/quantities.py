@@ -31,11 +31,12 @@ MIN_LINK_STRENGTH = 0.1
 """So weak a variable counts only where none of its sensors sees any other quantity."""
 MAX_PREDICTED_SHARE = 0.35
 """Of the part of a new quantity that is not noise."""
-MIN_SPREAD_RATIO = 0.1
-"""Of the middle four fifths of the values, per their standard deviation. Below it a variable is flat but for spikes."""
+MIN_RANGE_RATIO = 0.1
+"""The range of the middle four fifths of the values, per their standard deviation. Less means flat but for spikes."""
 MIN_PACE_SPANS = 1.25
 """A mean of white noise has a pace of 0.6 spans."""
 MIN_BAND_SLOWNESS = 3.0
+"""The strength in a band is a quantity if it changes so many times more slowly than that of a steady noise."""
 STRENGTH_PER_SCALE = 0.05
 """A slower scale lags more and blurs more, so it must be this much clearer for each step to come first."""
 NEIGHBOURS = 8
@@ -120,7 +121,7 @@ def _varies(values: Array | None) -> bool:
     if len(known) < MIN_MOMENTS:
         return False
     low, high = np.quantile(known, [0.1, 0.9])
-    return bool(high - low > MIN_SPREAD_RATIO * known.std())
+    return bool(high - low > MIN_RANGE_RATIO * known.std())
 
 
 def _clarity(scale: list[CandidateVariable]) -> float:

@@ -8,15 +8,17 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from coincide.fusion.stats.blocks import block_starts
 from coincide.fusion.values import Array
 
 MIN_SEPARATION = 0.25
 """It is 1 for directions that can be given wholly different sensors, and 0 for any two of a pair of sensors."""
-MIN_VALUE = 0.15
+MIN_WORTH = 0.15
+"""A direction's worth is its persistence or, if that is more, `CLARITY_WEIGHT` times its correlation at one moment."""
 CLARITY_WEIGHT = 0.5
-MIN_VALUE_RATIO = 0.5
+MIN_WORTH_RATIO = 0.5
 """Directions of very different worth are kept apart by the fit itself."""
-MIN_ANGLE = 0.03
+MIN_ANGLE_RAD = 0.03
 MAX_ROTATIONS = 24
 
 
@@ -29,14 +31,14 @@ def by_group(
     """
     clarities = (directions * (at_once @ directions)).sum(axis=0)
     worth = np.where(values > 0, np.maximum(values, CLARITY_WEIGHT * clarities), 0)
-    strong = np.flatnonzero(worth > MIN_VALUE)
+    strong = np.flatnonzero(worth > MIN_WORTH)
     if len(sizes) < 3 or len(strong) < 2:
         return directions, values
     chosen = directions[:, strong]
     parts = chosen[:, :, None] * (within @ chosen)[:, None, :]
-    products = np.add.reduceat(parts, np.cumsum([0, *sizes[:-1]]))
+    products = np.add.reduceat(parts, block_starts(sizes))
     worth = worth[strong]
-    is_alike = np.minimum.outer(worth, worth) > MIN_VALUE_RATIO * np.maximum.outer(worth, worth)
+    is_alike = np.minimum.outer(worth, worth) > MIN_WORTH_RATIO * np.maximum.outer(worth, worth)
 
     turn = np.eye(len(strong))
     for _ in range(MAX_ROTATIONS):
@@ -63,12 +65,12 @@ def _best_rotation(products: Array, is_alike: Array) -> Array | None:
     angles = np.arctan2(2 * mixed, now - crossed) / 4
     best = (now + crossed) / 2 + np.hypot((now - crossed) / 2, mixed)
 
-    is_wanted = (
-        np.triu(is_alike, 1) & (best > MIN_SEPARATION * np.square(means).sum(axis=0)) & (abs(angles) > MIN_ANGLE)
-    )
+    separates = best > MIN_SEPARATION * np.square(means).sum(axis=0)
+    is_wanted = np.triu(is_alike, 1) & separates & (abs(angles) > MIN_ANGLE_RAD)
     if not is_wanted.any():
         return None
-    pair = list(np.unravel_index(np.where(is_wanted, best - now, -1).argmax(), best.shape))
+    gains = np.where(is_wanted, best - now, -1)
+    pair = list(np.unravel_index(gains.argmax(), gains.shape))
     angle = angles[pair[0], pair[1]]
     rotation = np.eye(len(best))
     rotation[np.ix_(pair, pair)] = [[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]]

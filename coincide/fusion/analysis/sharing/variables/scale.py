@@ -29,12 +29,13 @@ MIN_BATCH_POINTS = 12
 GROWTH = 8
 """The points that are known, for each point of a batch."""
 SPARING_GROWTH = 2
-"""Where a fit can wait: it costs the same however few its new points."""
+"""The same where a fit can wait. Larger batches save time, since a fit costs the same however few its new points."""
 MAX_FAST_PERIOD_NS = 5_000_000
 """So fast a rig has little time to spare, and points in plenty."""
 MIN_CYCLE_NS = 80_000_000_000
 """A scale that fills its largest batch sooner than this rests until then."""
 OVERLAP = EMBARGO_POINTS + 1
+"""Each batch begins with so many points of the one before: those under embargo, and one for the first step."""
 
 
 Projection = Callable[[Frames], Array]
@@ -57,7 +58,10 @@ class RigStanding(NamedTuple):
 
 class VariableScale(ABC):
     def __init__(self, rows: int, span: int, layout: Layout, sets: tuple[str, ...], state: ScaleState) -> None:
-        """`sets` are the sensors, or the towers, that its `shares` are of."""
+        """`rows` is the scale's length, and `span` that of the features which it is made from.
+
+        `sets` are the sensors, or the towers, that its `shares` are of.
+        """
         self.rows = rows
         self.span = span
         self.layout = layout
@@ -67,7 +71,9 @@ class VariableScale(ABC):
         self._pending = [[*state.pending, pending_ns]] if state.pending else []
         """Samples, each followed by its times."""
         self._decimator = Decimator()
-        self._row_count = self._spacing_ns = self._period_ns = 0
+        self._row_count = 0
+        self._spacing_ns = 0
+        self._period_ns = 0
         self._whole_spacing_rows: int | None = None
         self._adopt(replace(state, pending=[], pending_ns=None))
 
@@ -118,14 +124,18 @@ class VariableScale(ABC):
         rows = self.updates(frames)
         rows = rows[self._decimator.take(self._row_count + rows, spacing_rows)]
         self._row_count += frames.features.length
-        sample = self.paired([*self.sample(frames, rows, left_out), frames.tuples.t_ns[rows]]) if len(rows) else []
-        if sample and len(sample[0]):
+        if not len(rows):
+            return
+        sample = self.paired([*self.sample(frames, rows, left_out), frames.tuples.t_ns[rows]])
+        if len(sample[0]):
             self._pending.append(sample)
             self._pending_count += len(sample[0])
 
     def paired(self, sample: list[Array]) -> list[Array]:
         """The points with two sets or more."""
-        is_paired = self._present(sample).sum(1) > 1 if sample else None
+        if not sample:
+            return []
+        is_paired = self._present(sample).sum(1) > 1
         return [part[is_paired] for part in sample]
 
     def spacing_rows(self, period_ns: int) -> int:
@@ -135,8 +145,13 @@ class VariableScale(ABC):
     def seen_by(self, direction: int) -> list[str]:
         """The sensors that carry a fair part of that variable, and at least the two that carry most."""
         shares = self.state.shares[:, direction]
-        least = min(self._least_seen_share(direction) * shares.max(), np.sort(shares)[-2:][0])
+        second_largest = np.sort(shares)[-2:][0]
+        least = min(self._least_seen_share(direction) * shares.max(), second_largest)
         return [name for name, share in zip(self.sets, shares, strict=True) if share >= least]
+
+    def levels(self, features: Array) -> Array:
+        """Each channel's level, without its trends and bands. `features` is (points, features)."""
+        return features[:, :: self.layout.terms(self.span).count]
 
     def name_first(self) -> None:
         self._adopt(replace(self.state, proof=self.proof.with_first_named(self.model)))

@@ -19,7 +19,9 @@ from coincide.fusion.stored.variables import ScaleState, SpanTerms
 from coincide.fusion.values import Array
 
 TERMS_PER_SPAN = 8
+"""The moving mean is a mean of so many terms, each of which is the mean over its part of the span."""
 _HOP_ROWS = SPANS[-1] // 2
+"""The features are sampled once in so many rows."""
 
 
 class HeldValues(Struct, frozen=True):
@@ -33,7 +35,7 @@ class SlowScale(FeatureScale):
     def __init__(self, span: int, schema: Schema, state: ScaleState | None = None) -> None:
         super().__init__(span, schema, state)
         self._rows_seen = 0
-        self._coming: list[FeaturePoints] = []
+        self._next_term: list[FeaturePoints] = []
         self._terms: deque[FeaturePoints] = deque(maxlen=TERMS_PER_SPAN)
         self._until_ns: int | None = None
         if state and state.terms:
@@ -45,16 +47,17 @@ class SlowScale(FeatureScale):
         has_changed = self._until_ns is not None and t_ns.item(0) <= self._until_ns
         if has_changed:  # Time has begun anew.
             self._terms.clear()
-            self._coming = []
+            self._next_term = []
         self._until_ns = t_ns.item(-1)
 
-        for row in range(-(self._rows_seen + 1) % _HOP_ROWS, len(t_ns), _HOP_ROWS):
-            longest = frames.features.scales[-1]
+        longest = frames.features.scales[-1]
+        first_row = -(self._rows_seen + 1) % _HOP_ROWS
+        for row in range(first_row, len(t_ns), _HOP_ROWS):
             update = longest.index(np.array([row]))
-            self._coming.append(FeaturePoints(longest.values[update], longest.known[update]))
-            if len(self._coming) * _HOP_ROWS * TERMS_PER_SPAN == self.rows:
-                self._terms.append(_mean(self._coming, len(self._coming)))
-                self._coming = []
+            self._next_term.append(FeaturePoints(longest.values[update], longest.known[update]))
+            if len(self._next_term) * _HOP_ROWS * TERMS_PER_SPAN == self.rows:
+                self._terms.append(_mean(self._next_term, len(self._next_term)))
+                self._next_term = []
                 has_changed = True
         self._rows_seen += len(t_ns)
         return has_changed

@@ -11,9 +11,10 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import ndimage
 
+from coincide.fusion.stats.blocks import block_starts
 from coincide.fusion.values import Array
 
-GLANCE_POINTS = 32
+WINDOW_POINTS = 32
 """Motion is the mean squared step of a sensor's standardised features, over so many points."""
 BUSY_QUANTILE = 0.9
 MAX_STILL_MOTION = 0.04
@@ -23,9 +24,10 @@ MAX_STILL_MOTION = 0.04
 def is_moving(values: Array, known: Array, sizes: Sequence[int]) -> Array:
     """`values` is (points, features), with `sizes` features for each sensor, and `known` is (points, sensors)."""
     read = np.ma.masked_array(values, ~known.repeat(sizes, axis=1) | np.isnan(values))
-    squares = (np.ma.diff(read, axis=0, prepend=read[:1]) ** 2 / read.var(axis=0)).filled(0)
-    of_sensors = np.add.reduceat(squares, np.cumsum([0, *sizes[:-1]]), axis=1)
-    motion = ndimage.convolve1d(of_sensors, np.ones(GLANCE_POINTS), axis=0)
+    steps = np.ma.diff(read, axis=0, prepend=read[:1])
+    squares = (steps**2 / read.var(axis=0)).filled(0)
+    of_sensors = np.add.reduceat(squares, block_starts(sizes), axis=1)
+    motion = ndimage.convolve1d(of_sensors, np.ones(WINDOW_POINTS), axis=0)
     busy = np.quantile(motion, BUSY_QUANTILE, axis=0)
     if not busy.any():
         return np.ones(len(values), bool)

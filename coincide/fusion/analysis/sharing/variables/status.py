@@ -6,6 +6,7 @@ import numpy as np
 from msgspec import Struct
 
 from coincide.fusion.analysis.sharing.variables.scale import VariableScale
+from coincide.fusion.stats.blocks import block_of_each
 from coincide.fusion.stored.variables import ScaleVerdict
 from coincide.fusion.values import NS_PER_S, Array
 
@@ -81,7 +82,7 @@ def describe(
     period_s = period_ns / NS_PER_S
     terms = scale.layout.terms(scale.span)
     labels = [(sensor, channel) for sensor in sensors for channel in channels[sensor]]
-    owners = np.repeat(np.arange(len(sensors)), scale.layout.sizes(scale.span))
+    owners = block_of_each(scale.layout.sizes(scale.span))
     kinds = terms.kinds
     bands_hz = (terms.bands / period_s).tolist()
 
@@ -99,17 +100,17 @@ def describe(
         loadings = state.loadings[:, direction]
         leading = [i for i in (-shares).argsort()[:MAX_SENSORS] if shares[i] >= _MIN_SHARE]
         described[name] = VariableStatus(
-            scale.rows * period_s,
-            round(float(state.proof.strengths[direction]), 3),
-            {scale.sets[i]: round(float(shares[i]), 2) for i in leading},
-            [carrier(i, float(loadings[i])) for i in _closest(np.abs(loadings), owners)],
+            scale_s=scale.rows * period_s,
+            strength=round(float(state.proof.strengths[direction]), 3),
+            sensors={scale.sets[i]: round(float(shares[i]), 2) for i in leading},
+            carriers=[carrier(i, float(loadings[i])) for i in _closest(loadings, owners)],
         )
     return described
 
 
-def _closest(sizes: Array, owners: Array) -> list[int]:
-    """The largest, but not all of one sensor."""
-    order = (-sizes).argsort()
+def _closest(loadings: Array, owners: Array) -> list[int]:
+    """The features with the largest loadings, but not all of one sensor."""
+    order = (-np.abs(loadings)).argsort()
     chosen = order[:MAX_CARRIERS].copy()
     if (owners[chosen] == owners[chosen[0]]).all():
         chosen[-1] = order[(owners[order] != owners[chosen[0]]).argmax()]

@@ -102,7 +102,7 @@ def _spacing_rows(scale: VariableScale, total_rows: int, period_ns: int) -> int:
 
 
 def _while_moving(scale: VariableScale, sample: list[Array]) -> list[Array]:
-    """Of a scale of features. The towers have learned nothing from an idle rig as it is."""
+    """The points of a scale of features at which the rig moves. The towers never learn from an idle rig anyway."""
     if not sample or len(sample[0]) < MIN_POINTS:
         return sample
     values, known = sample
@@ -114,7 +114,7 @@ def _shows_timing(scale: VariableScale, sample: list[Array]) -> Array:
     if not sample:
         return np.zeros(len(scale.sets), bool)
     values, _, t_ns = sample
-    return sensors_showing_timing(values[:, :: scale.layout.terms(scale.span).count], t_ns, scale.layout.channels)
+    return sensors_showing_timing(scale.levels(values), t_ns, scale.layout.channels)
 
 
 def _p_values(scale: VariableScale, sample: list[Array], shows_timing: Array) -> list[float]:
@@ -126,6 +126,8 @@ def _p_values(scale: VariableScale, sample: list[Array], shows_timing: Array) ->
         return []
     if scale.span > 1:
         known = known & ~shows_timing
-    terms = scale.layout.terms(scale.span).count
-    of_levels = p_values_of_levels(Series(t_ns, values[:, ::terms], known, scale.layout.channels), scale.span)
-    return [p_value(Series(t_ns, values, known, scale.model.sizes)), *of_levels] if terms > 1 else of_levels
+    levels = scale.levels(values)
+    of_levels = p_values_of_levels(Series(t_ns, levels, known, scale.layout.channels), scale.span)
+    if levels.shape == values.shape:
+        return of_levels
+    return [p_value(Series(t_ns, values, known, scale.model.sizes)), *of_levels]

@@ -20,8 +20,9 @@ MIN_SLOTS = 8
 RISK = 0.01
 """That a component without a timetable is thought to have one, which costs the test only a few of its points."""
 MIN_SLOT_ERRORS = 2.5
+"""A slot's mean step must be so many standard errors from zero."""
 MIN_SLOT_EFFECT = 0.5
-"""A slot's mean step, per the spread of steps within slots. A long recording shows even effects that do not matter."""
+"""A slot's mean step, per the standard deviation within slots. A long recording shows even negligible effects."""
 MAX_SHARP_SPACING_NS = DAY_NS // 48
 MIN_BLURRED_NS = 8 * DAY_NS
 

@@ -11,13 +11,15 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from coincide.fusion.stats.blocks import block_starts
 from coincide.fusion.values import Array, Stamps
 
 STRETCH_POINTS = 32
 """A signal keeps rising if its mean step over so many points is large."""
 MAX_TIMING_SHARE = 0.01
-"""Of the variance of the changes in a signal's steps."""
+"""A signal shows the timing if that explains more than this share of the variance of the changes in its steps."""
 MAX_INTERVAL_RATIO = 1.25
+"""An interval that is so many times the median is a gap."""
 
 
 def is_after_gap(t_ns: Stamps) -> Array:
@@ -41,4 +43,4 @@ def shows_timing(steps: Array, intervals_ns: Stamps) -> Array:
 def sensors_showing_timing(levels: Array, t_ns: Stamps, channels: Sequence[int]) -> Array:
     """Marks each sensor of which some channel does. `levels` is (points, channels), and may hold NaN."""
     of_channels = shows_timing(np.nan_to_num(np.diff(levels, axis=0)), np.diff(t_ns))
-    return np.logical_or.reduceat(of_channels, np.cumsum([0, *channels[:-1]]))
+    return np.logical_or.reduceat(of_channels, block_starts(channels))

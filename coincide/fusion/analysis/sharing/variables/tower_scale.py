@@ -21,22 +21,27 @@ from coincide.fusion.analysis.sharing.variables.scale import OVERLAP, RigStandin
 from coincide.fusion.rig.change import RigChange
 from coincide.fusion.rig.schema import Schema
 from coincide.fusion.scoring.frames import Frames
+from coincide.fusion.stats.blocks import block_starts
 from coincide.fusion.stats.places import rearranged
 from coincide.fusion.stored.variables import ScaleState
 from coincide.fusion.values import Array
 
 _WAVES = 224
-_LENGTHS = 1.8, 3.6  # in the units of z, which the losses fix: a true pair lies within about 1
+_LENGTHS = 1.8, 3.6
+"""The range of the kernel's length scales, in the units of `z`. The losses keep a true pair within about 1."""
 _MEMORY_POINTS = 20_000
 _MAX_STRIDE = 16
-# how much of the first variable may be forgotten from point to point
 _MIN_FADING = 0.12
 _MAX_FADING = 0.5
-_POINTS_PER_STRIDE = 96  # a longer stride gives fewer points, so it must wait until there are enough
+"""The stride keeps the share of the first variable that is forgotten from point to point between these two."""
+_POINTS_PER_STRIDE = 96
+"""A longer stride gives fewer points, so it must wait until there are enough."""
 _MIN_LOADING = 0.3
-_COUNTED_POINTS = 384
-_ATTRIBUTED_ESTIMATES = 2048  # in a batch
-_ATTRIBUTION_POINTS = 256
+_HARMONICS_POINTS = 384
+"""So many points are kept, to tell the variables from their harmonics."""
+_MAX_ATTRIBUTED_ESTIMATES = 2048
+"""The towers' shares are measured on at most so many estimates of a batch."""
+_ATTRIBUTION_MEMORY_POINTS = 256
 
 
 class TowerProjection(Struct, frozen=True):
@@ -66,14 +71,14 @@ class TowerScale(VariableScale):
         if self.state.latest is None:
             return []
         if self._fundamental is None or self._fundamental[0] is not self.state:
-            weights, _ = _reader(self.model)
+            weights, _ = _linear_map(self.model)
             is_new = independent(_expanded(self.state.latest) @ weights[:, self.named])
             self._fundamental = self.state, list(compress(self.names, is_new))
         return self._fundamental[1]
 
     def projection(self, left_out: frozenset[str]) -> TowerProjection:
         """`z` is already made without the sensors that are `left_out`."""
-        weights, offsets = _reader(self.model)
+        weights, offsets = _linear_map(self.model)
         return TowerProjection(weights[:, self.named].T.copy(), offsets[self.named, None])
 
     def updates(self, frames: Frames) -> Array:
@@ -95,13 +100,13 @@ class TowerScale(VariableScale):
             means, counts = self._halves(sample[0])
             model = self.model.refitted(FeaturePoints(_expanded(means).reshape(len(means), -1), counts > 0))
             paired = means[counts.all(1)]
-            spread_out = paired[:: 1 + len(paired) // _COUNTED_POINTS]
+            spread_out = paired[:: 1 + len(paired) // _HARMONICS_POINTS]
             self._adopt(replace(self.state, model=model, latest=spread_out))
 
     def seen_by(self, direction: int) -> list[str]:
         """A tag that shares its tower with others must follow the variable itself."""
         loadings = np.abs(self.state.loadings[:, direction])
-        closest = np.maximum.reduceat(loadings, np.cumsum([0, *self.layout.channels[:-1]]))
+        closest = np.maximum.reduceat(loadings, block_starts(self.layout.channels))
         following = {
             name for name, loading in zip(self.layout.sensors, closest, strict=True) if loading >= _MIN_LOADING
         }
@@ -142,20 +147,20 @@ class TowerScale(VariableScale):
         model = self._advanced(points, memory_points)
         proof = self.proof.revised(model, rig.is_proven, may_prove=rig.may_prove)
 
-        weights, _ = _reader(model)
-        thinned = slice(None, None, 1 + estimates[..., 0].size // _ATTRIBUTED_ESTIMATES)
-        variables = _unit(expanded.mean(1) @ weights)
-        own = _unit(_expanded(estimates[thinned]) @ weights)
-        shares = (own * _unit(own.sum(1, keepdims=True) - own)).sum(0).clip(0)
-        pace = len(expanded) / (len(expanded) + min(state.model.points, _ATTRIBUTION_POINTS))
-        loadings = state.loadings + pace * (_unit(readings).T @ variables - state.loadings)
-        shares = state.shares + pace * (shares / (shares.sum(0) + 1e-9) - state.shares)
+        # The loadings and the shares are moving averages over the batches.
+        weights, _ = _linear_map(model)
+        new_loadings = _unit(readings).T @ _unit(expanded.mean(1) @ weights)
+        rate = len(expanded) / (len(expanded) + min(state.model.points, _ATTRIBUTION_MEMORY_POINTS))
+        loadings = state.loadings + rate * (new_loadings - state.loadings)
+        shares = state.shares + rate * (_tower_shares(estimates, weights) - state.shares)
+
         # Dense points hasten a proof. Where none can come of them, they would only mix the harmonics in.
         is_straightening = proof.verdict == "shared" or (not rig.may_prove and proof.passed.any())
         stride = _stride(model, state.stride, len(expanded)) if is_straightening else 1
         latest = means[OVERLAP:][counts[OVERLAP:].all(1)]
-        latest = (latest if state.latest is None else np.concatenate([state.latest, latest]))[-_COUNTED_POINTS:]
-        return ScaleState(model, proof, loadings, shares, stride, latest)
+        if state.latest is not None:
+            latest = np.concatenate([state.latest, latest])
+        return ScaleState(model, proof, loadings, shares, stride, latest[-_HARMONICS_POINTS:])
 
 
 @cache
@@ -173,11 +178,20 @@ def _expanded(z: Array) -> Array:
     return np.cos(angles, out=angles)
 
 
-def _reader(model: CcaModel) -> tuple[Array, Array]:
+def _linear_map(model: CcaModel) -> tuple[Array, Array]:
     """The weights and offsets that read the variables from one expanded estimate, which stands for both halves."""
     weights = model.weights[:_WAVES] + model.weights[_WAVES:]
     offsets = model.centre @ model.weights
     return weights.astype(np.float32), offsets.astype(np.float32)
+
+
+def _tower_shares(estimates: Array, weights: Array) -> Array:
+    """(towers, directions): the correlation of each tower's version of a variable with the others', as a share."""
+    step = 1 + estimates[..., 0].size // _MAX_ATTRIBUTED_ESTIMATES
+    own = _unit(_expanded(estimates[::step]) @ weights)
+    others = _unit(own.sum(1, keepdims=True) - own)
+    correlations = (own * others).sum(0).clip(0)
+    return correlations / (correlations.sum(0) + 1e-9)
 
 
 def _stride(model: CcaModel, stride: int, newest: int) -> int:

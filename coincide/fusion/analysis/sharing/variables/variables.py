@@ -105,9 +105,10 @@ class Variables:
     def snapshot(self, faulty: frozenset[str]) -> VariableColumns:
         left_out = self._left_out(faulty)
         if self._snapshot is None or self._snapshot[0] != left_out:
-            named = [scale for scale in self._scales if scale.names]
             projections = [
-                ([f"variable.{name}" for name in scale.names], scale.projection(left_out)) for scale in named
+                ([f"variable.{name}" for name in scale.names], scale.projection(left_out))
+                for scale in self._scales
+                if scale.names
             ]
             self._snapshot = left_out, VariableColumns(projections)
         return self._snapshot[1]
@@ -180,7 +181,7 @@ class Variables:
             self._catalogue.review(self._scales, self._period_ns)
 
     def _needed_s(self) -> float:
-        """Where it is the towers that cannot tell, as much again as there has been."""
+        """If the scales need no more, it is the towers that cannot tell. They are given as much again as so far."""
         readings = self._scales[1]
         rows = self.sharing.needed_rows or readings.model.points * readings.spacing_rows(self._period_ns)
         return float(f"{rows * self._period_ns / NS_PER_S:.2g}")
@@ -200,10 +201,11 @@ class Variables:
         return sorted(quantities, key=lambda quantity: -quantity.strength)
 
     def _left_out(self, faulty: frozenset[str]) -> frozenset[str]:
-        """An alarm that leaves no two sensors in agreement is as often a new state of the rig, and worth learning."""
+        """The faulty sensors, unless no two others are left. Such an alarm is often a new state, and worth learning."""
         return faulty if len(self._schema.active.keys() - faulty) > 1 else frozenset()
 
     def _scale_statuses(self) -> list[ScaleStatus]:
+        if not self._period_ns:
+            return []
         period_s = self._period_ns / NS_PER_S
-        scales = self._scales if period_s else []
-        return [ScaleStatus(each.rows * period_s, each.state.proof.verdict, each.state.model.points) for each in scales]
+        return [ScaleStatus(each.rows * period_s, each.proof.verdict, each.model.points) for each in self._scales]

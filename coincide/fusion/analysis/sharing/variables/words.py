@@ -21,17 +21,16 @@ def in_words(status: Tree) -> list[str]:
         lines.append(f"  {quantity_in_words(quantity)}{carriers}.")
     others = len(status["variables"]) - len(quantities)
     if others:
-        lines.append(
-            f"The rows hold {others} more {'variable' if others == 1 else 'variables'}, which the status lists."
-        )
+        noun = "variable" if others == 1 else "variables"
+        lines.append(f"The rows hold {others} more {noun}, which the status lists.")
     return lines
 
 
 def quantity_in_words(quantity: Tree) -> str:
     *first, last = quantity["sensors"]
     if len(first) >= MAX_NAMED_SENSORS:
-        last = f"{len(first) + 2 - MAX_NAMED_SENSORS} more"
         first = first[: MAX_NAMED_SENSORS - 1]
+        last = f"{len(quantity['sensors']) - len(first)} more"
     pace = span(quantity["scale_s"] * NS_PER_S)
     seen = f"seen by {', '.join(first)} and {last}"
     return f"variable.{quantity['variable']}, {seen}: it changes within {pace}, at strength {quantity['strength']:.2f}"
