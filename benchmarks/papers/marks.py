@@ -11,8 +11,8 @@ from scipy.spatial.distance import cdist
 from coincide.adapters.recordings import Recording
 from coincide.fusion import runs
 from coincide.fusion.alignment.timeline import Timeline
+from coincide.fusion.analysis.readouts.feature_history import FeatureHistory
 from coincide.fusion.analysis.readouts.marks import Marks
-from coincide.fusion.analysis.readouts.past import Past
 from coincide.fusion.stored.marks import MarksState
 from coincide.fusion.stored.readouts import PastState
 from coincide.fusion.values import Block, to_ns
@@ -65,7 +65,7 @@ def trial(simulation, snapshot, tuples, count, rng):
     later = tuples.t_ns >= LEARNED_NS
     labels = np.arange(count) % REGIMES
     rows = [rng.choice(np.flatnonzero(~later & (regime == label))) for label in labels]
-    marks = Marks(MarksState(), Past(simulation.config(), snapshot.schema, PastState(), has_values=False))
+    marks = Marks(MarksState(), FeatureHistory(simulation.config(), snapshot.schema, PastState(), has_values=False))
     for label, row in zip(labels, rows, strict=True):
         marks.name(str(label), runs.select(tuples, slice(row, row + 1)))
     began = time.process_time()

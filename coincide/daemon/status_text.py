@@ -3,7 +3,7 @@
 import time
 
 from coincide.adapters.times import IN_UTC, moment, with_dates
-from coincide.fusion.analysis.readouts.status import describe as in_words
+from coincide.fusion.analysis.readouts.words import describe as in_words
 from coincide.fusion.values import Tree
 from coincide.text import printable
 

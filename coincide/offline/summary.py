@@ -13,7 +13,7 @@ from rich.table import Table
 from coincide.adapters.recordings import Recording
 from coincide.adapters.times import STAMP, moment
 from coincide.fusion.alignment.durations import pace
-from coincide.fusion.analysis.readouts.status import describe
+from coincide.fusion.analysis.readouts.words import describe
 from coincide.fusion.analysis.sharing.variables.words import in_words
 from coincide.fusion.values import Tree
 from coincide.offline.alarms import alarm_lines, watch_lines

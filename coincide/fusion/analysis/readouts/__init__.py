@@ -1,1 +1,1 @@
-"""What is computed from each row, and published with it."""
+"""The read-outs, which answer the user's own questions in every row: references, labels and marks."""

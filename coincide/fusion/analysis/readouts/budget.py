@@ -9,7 +9,7 @@ from msgspec.structs import astuple
 from coincide.fusion.stored.soft_sensors import Observations
 
 MAX_PROCESS_VALUES = 384
-"""That one Gaussian process holds. Each row costs the square of their number."""
+"""One Gaussian process holds at most so many. Each row costs the square of their number."""
 MIN_PROCESS_VALUES = 64
 MAX_MOMENTS = 8192
 MIN_MOMENTS = 64

@@ -2,6 +2,8 @@
 
 They give the verdict, the experts' weights, and the interval or confidence. The interval is conformal, with more weight
 on the latest errors (Barber et al. 2023), so it needs no assumption about their distribution and follows a change.
+Its half-width is a multiple of the *doubt*: the standard deviation that the model gives its own guess. A label's doubt
+runs from 0 to 1 instead.
 """
 
 import numpy as np
@@ -19,7 +21,10 @@ MIN_TESTS = 9
 MEMORY = 0.98
 """An error's weight, per that of the next."""
 NEXT_WEIGHT = 0.5
-"""Of the error that is still to come. The textbook's 1 covers 96% of the rows, as each test is the hardest of them."""
+"""The weight of the error that is still to come.
+
+The textbook's 1 would cover 96% of the rows. A test is harder than the rows before it, as its last value is older.
+"""
 PRIOR_TESTS = 10
 """The experts' own doubt is worth so many tests. It keeps one large miss among a few from doubling the interval."""
 UNTESTED_FACTOR = 2.5
@@ -86,4 +91,7 @@ def confidence_curve(classifier: ClassifierState, tests: Tests | None) -> tuple[
     nearness = np.exp(-0.5 * np.square((_DOUBTS - doubts[:, None]) / _DOUBTS[1]))
     prior = 0.7 - 0.4 * _DOUBTS  # It is worth one test.
     right = ((1 - errors) @ nearness + prior) / (nearness.sum(0) + 1)
-    return _DOUBTS, (np.minimum.accumulate(right) + np.maximum.accumulate(right[::-1])[::-1]) / 2
+    # The curve lies midway between the nearest falling curves below and above those shares.
+    below = np.minimum.accumulate(right)
+    above = np.maximum.accumulate(right[::-1])[::-1]
+    return _DOUBTS, (below + above) / 2

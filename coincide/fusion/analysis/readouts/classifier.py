@@ -57,7 +57,8 @@ class Classifier:
         ranks[members.argsort(kind="stable")] = np.concatenate([np.arange(count) for count in counts])
         blocks = block_count(len(members))
         folds = (ranks * blocks // counts[members] + members) % blocks
-        # Then a scale that outlasts the bouts would pass, by telling them apart by what happened to come before them.
+        # A bout is a run of labels of one class. With few bouts, a long view could tell them apart by what happened
+        # to come before each, and those folds would not show it. So such views are left out.
         bouts = 1 + np.count_nonzero(np.diff(members))
         if bouts < _MIN_BOUTS_PER_CLASS * len(classes):
             longest = max(views[0].span, np.ptp(examples.numbers) / bouts / 2)
@@ -70,16 +71,15 @@ class Classifier:
         guess, doubt = _classify(held_out, classes)
         scored = np.flatnonzero(np.isfinite(doubt[:, 0]))
         scored = scored[evenly(len(scored), MAX_HELD_OUT)]
-        return cls(
-            ClassifierState(
-                ensemble=ensemble,
-                probes=probes,
-                classes=classes,
-                observations=seen,
-                held_out_doubts=doubt[scored, 0],
-                held_out_errors=(guess != examples.values)[scored, 0].astype(float),
-            )
+        state = ClassifierState(
+            ensemble=ensemble,
+            probes=probes,
+            classes=classes,
+            observations=seen,
+            held_out_doubts=doubt[scored, 0],
+            held_out_errors=(guess != examples.values)[scored, 0].astype(float),
         )
+        return cls(state)
 
     def predict(self, inputs: Inputs) -> Classification:
         ensemble = self.state.ensemble
@@ -95,6 +95,7 @@ class Classifier:
 
 
 def _classify(blend: Blend, classes: Array) -> Classification:
+    """The doubt falls with the lead of the best class over the second, and rises far from all that was labelled."""
     margin = np.diff(np.sort(blend.guess, axis=1)[:, -2:]).clip(0, 1)
     guess = np.where(np.isnan(margin), np.nan, classes[blend.guess.argmax(1), None])
     return Classification(guess, 1 - margin / (1 + blend.excess[:, None]))

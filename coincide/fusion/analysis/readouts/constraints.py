@@ -17,7 +17,7 @@ from coincide.errors import UserError
 from coincide.fusion.values import Array
 
 MAX_IMPLIED = 100_000
-"""The pairs that follow grow with the square of the marks. Past this many, a random share stands for them."""
+"""The pairs that follow grow with the square of the marks. FeatureHistory this many, a random share stands for them."""
 
 
 class Contradiction(UserError):

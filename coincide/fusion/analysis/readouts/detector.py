@@ -11,7 +11,8 @@ from coincide.fusion.values import Array
 _HIDDEN = 32
 _DECAY = 0.1
 _ITERATIONS = 80
-_SCALED_SPREAD = 2.0
+_SCALED_DEVIATION = 2.0
+"""The network is shown the embeddings with this standard deviation in their widest coordinate."""
 _ROWS_AT_ONCE = 256
 
 
@@ -21,7 +22,7 @@ class Detector:
     def __init__(self, z: Array, marks: Constraints, members: NDArray[np.bool_], rng: np.random.Generator) -> None:
         known: Array = np.all(np.isfinite(z), axis=1)
         used = known & members.any(axis=0)
-        with np.errstate(invalid="ignore"):  # a group with no known moment scores NaN
+        with np.errstate(invalid="ignore"):  # A group may have no known moment. It then scores NaN.
             self._shares = (members[:, used] / members[:, used].sum(axis=1, keepdims=True)).astype(np.float32)
         self._empty = ~members[:, used].any(axis=1)
         self._moments = z[used]
@@ -31,7 +32,7 @@ class Detector:
         if not marks.alike.all():
             # One scale for all coordinates, or those that hold only noise would be blown up.
             self._centre = z[known].mean(axis=0)
-            self._scale = np.float32(max(z[known].std(axis=0).max(), 1e-6) / _SCALED_SPREAD)
+            self._scale = np.float32(max(z[known].std(axis=0).max(), 1e-6) / _SCALED_DEVIATION)
             self._network = train(
                 self._scaled(z), marks.with_selves(), hidden=_HIDDEN, decay=_DECAY, iterations=_ITERATIONS, rng=rng
             )
@@ -46,7 +47,7 @@ class Detector:
         return np.minimum(scores, 1)
 
     def _pairwise(self, z: Array) -> Array:
-        if self._network is None:  # with nothing marked unlike, there is only distance to go by
+        if self._network is None:  # With nothing marked unlike, there is only distance to go by.
             return 2 * expit(-np.square(self._moments[:, None] - z).sum(axis=2))
         return expit(self._network.logits(self._scaled(self._moments)[:, None], self._scaled(z)))
 

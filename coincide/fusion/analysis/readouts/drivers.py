@@ -11,12 +11,13 @@ from scipy.special import softmax
 
 from coincide.fusion.analysis.readouts import lags
 from coincide.fusion.analysis.readouts.absence import Absence
+from coincide.fusion.analysis.readouts.feature_rows import row_columns_of
 from coincide.fusion.analysis.readouts.signals import Form
 from coincide.fusion.analysis.readouts.soft_sensor import SoftSensor
 from coincide.fusion.analysis.readouts.status import Driver
-from coincide.fusion.analysis.readouts.training_data import row_columns_of
 from coincide.fusion.rig.schema import Schema
 from coincide.fusion.scoring.withheld import Withheld
+from coincide.fusion.stats.blocks import block_of_each
 from coincide.fusion.values import NS_PER_S, Array
 
 MAX_DRIVERS = 8
@@ -32,7 +33,7 @@ def drivers_of_quantity(
 ) -> list[Driver]:
     layout = schema.features
     signals = sensor.state.scaling.signals
-    owners = np.repeat(np.arange(len(layout.sensors)), layout.channels)[signals.channels]
+    owners = block_of_each(layout.channels)[signals.channels]
     weights = softmax(log_weights[: len(sensor.lag_experts)])
     experts = list(zip(weights, sensor.lag_experts, strict=True))
     squares = np.sum([weight * np.square(expert.state.effects) for weight, expert in experts], axis=0)

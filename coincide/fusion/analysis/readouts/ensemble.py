@@ -29,6 +29,7 @@ _FALLBACK_WEIGHT = 1e-3
 _TRIMMED = 0.3
 """The share of the weight that is left out at each end when quantities are blended: some lines run far astray."""
 _USUAL_SHARE = 0.95
+"""So many of the held-out points lie within the usual distance of an anchor."""
 _MIN_USUAL_DISTANCE = 0.05
 _MAX_EXCESS = 2.0
 
@@ -74,6 +75,7 @@ def fit_ensemble(
         return (np.square(errors) if classes else np.abs(errors)).sum(-1).mean(-1) + 1e-3
 
     anchors = evenly(len(rows), MAX_ANCHORS)
+    fits = (fit_ridge, fit_kernel_ridge) if classes else (fit_ridge, fit_kernel_ridge, fit_neighbours)
     trials = []
     anchor_points = []
     nearest = []
@@ -82,14 +84,16 @@ def fit_ensemble(
         problem = Problem(points, targets, folds, anchors, distances(points, points[anchors]), loss)
         anchor_points.append(points[anchors])
         nearest.append(problem.held_out_distances.min(1))
-        for fit in (fit_ridge, fit_kernel_ridge) if classes else (fit_ridge, fit_kernel_ridge, fit_neighbours):
+        for fit in fits:
             regressor, guesses = fit(problem)
             trials.append(_Trial(float(loss(guesses)), number, regressor, guesses))
 
     trials.sort(key=lambda trial: trial.loss)
     chosen = [(trial, (trials[0].loss / trial.loss) ** _SHARPNESS) for trial in trials[:_BLENDED]]
-    if all(trial.view for trial, _ in chosen):
-        chosen.append((next(trial for trial in trials if not trial.view), _FALLBACK_WEIGHT))
+    if all(trial.view > 0 for trial, _ in chosen):
+        best_of_first_view = next(trial for trial in trials if trial.view == 0)
+        chosen.append((best_of_first_view, _FALLBACK_WEIGHT))
+
     members = []
     held_out = []
     relative = []

@@ -1,8 +1,9 @@
 """The values of one reference or label, as they were entered. They are the user's labour, so they outlive all else.
 
 Both tables have the columns `t_ns` (the value's stamp), `known_ns` (when it became known), `value` (a quantity's
-channels, or the number of a class) and `side`. A waiting value also has `is_sifted`, and an entered one the `number` of
-the tuple that it is matched with. Both stand in the order in which they became known.
+channels, or the number of a class), `side` (-1 or 1 for a bound) and `run_start_ns` (where the straight run starts that
+may be an interpolation). A waiting value also has `is_sifted`, and an entered one the `number` of the tuple that it is
+matched with. Both stand in the order in which they became known.
 """
 
 import math
@@ -13,9 +14,9 @@ import numpy as np
 
 from coincide.fusion.analysis.readouts import moments
 from coincide.fusion.analysis.readouts.corners import Corners, lie_within
+from coincide.fusion.analysis.readouts.feature_history import FeatureHistory
 from coincide.fusion.analysis.readouts.moments import Moments
 from coincide.fusion.analysis.readouts.parsing import MAX_CLASSES, Refusals, ValueRefusal, class_numbers, quantities
-from coincide.fusion.analysis.readouts.past import Past
 from coincide.fusion.analysis.readouts.sifting import Sieve
 from coincide.fusion.events import Event, EventKind
 from coincide.fusion.stats.columns import GrowingTable
@@ -73,12 +74,18 @@ class EnteredValues:
         if not is_sound.any():
             return events
 
-        new = {"t_ns": offer.t_ns, "known_ns": offer.known_ns, "value": values, "side": sides}
-        new["run_start_ns"] = offer.t_ns
+        new = {
+            "t_ns": offer.t_ns,
+            "known_ns": offer.known_ns,
+            "value": values,
+            "side": sides,
+            "run_start_ns": offer.t_ns,
+            "is_sifted": np.full(len(values), is_typed),
+        }
         if is_typed and len(self.waiting):
             self.waiting.keep(~np.isin(self.waiting.rows["t_ns"], offer.t_ns[is_sound]))
         unsorted_from = max(0, len(self.waiting) - 1)
-        self.waiting.add(moments.take(new | {"is_sifted": np.full(len(values), is_typed)}, is_sound))
+        self.waiting.add(moments.take(new, is_sound))
         if (np.diff(self.waiting.rows["known_ns"][unsorted_from:]) < 0).any():
             self.waiting.keep(self.waiting.rows["known_ns"].argsort(kind="stable"))
         self._has_unsifted = True
@@ -121,7 +128,7 @@ class EnteredValues:
         self.interpolated += len(stamps)
         return stamps
 
-    def take_due(self, past: Past, until_ns: int) -> tuple[Moments, list[Event]]:
+    def take_due(self, past: FeatureHistory, until_ns: int) -> tuple[Moments, list[Event]]:
         """Takes out the waiting values that are known by then, and matches each with its tuple."""
         if not len(self.waiting):
             return {}, []
@@ -153,9 +160,9 @@ class EnteredValues:
     def is_known(self, new: Moments) -> bool:
         """Whether that very value has been entered before, as when a source sends its last one again."""
         twin = self._twin(new)
-        return twin is not None and all(
-            (self.entered.rows[key][twin] == new[key][0]).all() for key in ("value", "side")
-        )
+        if twin is None:
+            return False
+        return all((self.entered.rows[key][twin] == new[key][0]).all() for key in ("value", "side"))
 
     def add(self, new: Moments) -> bool:
         """One value, which replaces any that has its stamp. Returns whether it did."""
@@ -164,7 +171,7 @@ class EnteredValues:
             self.entered.keep(np.arange(len(self.entered)) != twin)
         if len(self.entered) >= MAX_VALUES:
             self.thinned += len(self.entered) - MAX_VALUES * 3 // 4
-            self.entered.keep(np.sort(self.spread(np.arange(len(self.entered)), MAX_VALUES * 3 // 4)))
+            self.entered.keep(np.sort(self.subsample(np.arange(len(self.entered)), MAX_VALUES * 3 // 4)))
         self.entered.add(new)
         return twin is not None
 
@@ -180,7 +187,7 @@ class EnteredValues:
         self.classes = [name if number in used else "" for number, name in enumerate(self.classes)]
         return removed
 
-    def spread(self, places: Array, most: int) -> Array:
+    def subsample(self, places: Array, most: int) -> Array:
         """At most so many of those entered values, in order of time. Those nearest others of their class go first."""
         numbers = self.entered.rows["number"]
         classes = self.entered.rows["value"][:, 0] if self.is_label else np.zeros(len(numbers))
@@ -220,7 +227,8 @@ class EnteredValues:
                 f"{self.name}: the value {value} at t_ns = {stamp} was not used ({reason}, {total} so far). "
                 f"{reason.meaning}"
             )
-            if 10 ** int(math.log10(total)) > total - count:
+            latest_power_of_ten = 10 ** int(math.log10(total))
+            if latest_power_of_ten > total - count:
                 events.append(Event(stamp, EventKind.VALUE_REFUSED, self.name, str(reason), self.last_problem))
         return events
 
@@ -274,4 +282,6 @@ class EnteredValues:
 
 def _table_of(saved: Moments) -> GrowingTable:
     """A value that was stored without a run is a run by itself."""
-    return GrowingTable({"run_start_ns": saved["t_ns"]} | saved if saved else {})
+    if not saved:
+        return GrowingTable()
+    return GrowingTable({"run_start_ns": saved["t_ns"]} | saved)

@@ -4,6 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from coincide.fusion.analysis.readouts.feature_rows import row_columns_of
+from coincide.fusion.rig.schema import Schema
+from coincide.fusion.scoring.withheld import Withheld
 from coincide.fusion.values import Array, Stamps
 
 
@@ -38,6 +41,15 @@ class Examples(NamedTuple):
 
     def part(self, rows: slice | Array) -> "Examples":
         return Examples(self.inputs.part(rows), self.numbers[rows], self.values[rows], self.sides[rows])
+
+
+def inputs_without(absent: Withheld, schema: Schema, inputs: Inputs, estimates: Array) -> Inputs:
+    """Appends the towers' estimates to rows of features. What is `absent` becomes unknown."""
+    rows = np.concatenate([inputs.rows, estimates.swapaxes(0, 1).reshape(len(inputs.rows), -1)], axis=1)
+    if absent.sensors:
+        rows[:, row_columns_of(schema, absent)] = np.nan
+        inputs.lags[:, np.isin(inputs.channels, [*absent.channels])] = np.nan
+    return inputs._replace(rows=rows)
 
 
 def block_count(values: int) -> int:

@@ -6,7 +6,10 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from coincide.fusion.rig.schema import Schema
 from coincide.fusion.scoring.features import MAX_STRETCH, SPANS, Features, Layout
+from coincide.fusion.scoring.withheld import Withheld
+from coincide.fusion.stats.blocks import block_of_each
 from coincide.fusion.stats.holding import held_forward
 from coincide.fusion.values import Array, Stamps
 
@@ -25,7 +28,7 @@ class FeatureColumns(NamedTuple):
     @classmethod
     @lru_cache(8)
     def of(cls, layout: Layout) -> Self:
-        owners = np.repeat(np.arange(len(layout.sensors)), layout.channels).tolist()
+        owners = block_of_each(layout.channels).tolist()
         entries = []
         for span in SPANS:
             terms = layout.terms(span).keys
@@ -38,6 +41,12 @@ def columns_of(layout: Layout, channels: Iterable[int]) -> Array:
     is_chosen = np.zeros(sum(layout.channels), bool)
     is_chosen[list(channels)] = True
     return is_chosen[FeatureColumns.of(layout).place]
+
+
+def row_columns_of(schema: Schema, part: Withheld) -> Array:
+    """Marks the features of its channels, and the estimates of the towers that read any of its sensors."""
+    towers = np.array([not part.sensors.isdisjoint(members) for members in schema.towers.values()], bool)
+    return np.concatenate([columns_of(schema.features, part.channels), towers.repeat(schema.dims)])
 
 
 def flattened(features: Features, rows: Array) -> Array:

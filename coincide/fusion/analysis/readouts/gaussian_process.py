@@ -112,16 +112,16 @@ class GaussianProcess:
         """With one more observation, which is a bound unless `side` is 0. It costs one row of the Cholesky factor."""
         if len(self) >= max_size:
             kept = recent_and_spread(len(self), max_size * 3 // 4)
-            thinned = Observations(*(column[kept] for column in astuple(self.observations)))
+            thinned = observations_at(self.observations, kept)
             return GaussianProcess(self.kernel, thinned).added(t_ns, point, target, side, max_size)
 
         white = self._whiten(t_ns, point)[:, 0]
         variance = np.maximum(self._prior_variance(point) - white @ white, JITTER)
         belief = Belief(white[None] @ self._white_targets, variance)
         if side:
-            target, extra_noise = _stand_ins(belief, target, np.array([side]))
+            target, extra_noise = _pseudo_observations(belief, target, np.array([side]))
         else:
-            extra_noise = _distrust(belief, target, MAX_TRUSTED_NEW_SCORE)
+            extra_noise = _huber_noise(belief, target, MAX_TRUSTED_NEW_SCORE)
 
         size = len(self)
         whitener = np.zeros((size + 1, size + 1))
@@ -136,7 +136,7 @@ class GaussianProcess:
         is_bound = sides != 0
         for _ in range(_BOUND_SWEEPS if is_bound.any() else 0):
             old = process.observations
-            targets, extra_noise = _stand_ins(process._left_out(), bounds, sides)
+            targets, extra_noise = _pseudo_observations(process._left_out(), bounds, sides)
             targets = np.where(is_bound[:, None], targets, old.targets)
             extra_noise = np.where(is_bound, extra_noise, old.extra_noise)
             process = GaussianProcess(self.kernel, replace(old, targets=targets, extra_noise=extra_noise))
@@ -145,8 +145,8 @@ class GaussianProcess:
     def tempered(self) -> "GaussianProcess":
         """With less trust in the targets that the others contradict."""
         old = self.observations
-        distrust = _distrust(self._left_out(), old.targets, MAX_TRUSTED_SCORE)
-        return GaussianProcess(self.kernel, replace(old, extra_noise=np.maximum(old.extra_noise, distrust)))
+        huber_noise = _huber_noise(self._left_out(), old.targets, MAX_TRUSTED_SCORE)
+        return GaussianProcess(self.kernel, replace(old, extra_noise=np.maximum(old.extra_noise, huber_noise)))
 
     def held_out(self, folds: Array) -> Belief:
         """The belief about each observation, given only those of the other folds."""
@@ -165,7 +165,7 @@ class GaussianProcess:
         kernel = self.kernel
         seen = self.observations
         weights = self._weights[:, 0]
-        distance = KernelTerms.of(kernel, seen.points, seen.points, Lapses.between(seen.t_ns, seen.t_ns)).distance
+        distance = self._terms_with(seen.t_ns, seen.points).distance
         pulls = 3 * kernel.reach * kernel.bend * np.exp(-distance) * weights
         of_line = kernel.line * weights @ seen.points
         return of_line + pulls @ seen.points - pulls.sum(1)[:, None] * seen.points
@@ -181,14 +181,16 @@ class GaussianProcess:
 
     def _covariance(self) -> Array:
         seen = self.observations
-        terms = KernelTerms.of(self.kernel, seen.points, seen.points, Lapses.between(seen.t_ns, seen.t_ns))
+        terms = self._terms_with(seen.t_ns, seen.points)
         return terms.total() + np.diag(self.kernel.noise + JITTER + seen.extra_noise)
 
     def _whiten(self, t_ns: Stamps, points: Array) -> Array:
+        return self._whitener @ self._terms_with(t_ns, points).total()
+
+    def _terms_with(self, t_ns: Stamps, points: Array) -> KernelTerms:
+        """Between the observations and those moments."""
         seen = self.observations
-        return (
-            self._whitener @ KernelTerms.of(self.kernel, seen.points, points, Lapses.between(seen.t_ns, t_ns)).total()
-        )
+        return KernelTerms.of(self.kernel, seen.points, points, Lapses.between(seen.t_ns, t_ns))
 
     def _prior_variance(self, points: Array) -> Array:
         kernel = self.kernel
@@ -201,6 +203,10 @@ def whitener_of(covariance: Array) -> Array:
     return lapack.dtrtri(np.linalg.cholesky(covariance), lower=1)[0]
 
 
+def observations_at(observations: Observations, places: Array) -> Observations:
+    return Observations(*(column[places] for column in astuple(observations)))
+
+
 def recent_and_spread(count: int, most: int) -> Array:
     """At most so many indices. Half are the latest, which tell of the drift, and half are spread over the rest."""
     if count <= most:
@@ -210,13 +216,13 @@ def recent_and_spread(count: int, most: int) -> Array:
     return np.concatenate([spread, np.arange(first_recent, count)])
 
 
-def _distrust(belief: Belief, targets: Array, max_score: float) -> Array:
+def _huber_noise(belief: Belief, targets: Array, max_score: float) -> Array:
     """The extra noise under which each target lies no more than `max_score` standard deviations from its belief."""
     squares = np.square(targets - belief.mean).max(1)
     return np.maximum(squares / max_score**2 - belief.variance, 0)
 
 
-def _stand_ins(belief: Belief, bounds: Array, sides: Array) -> tuple[Array, Array]:
+def _pseudo_observations(belief: Belief, bounds: Array, sides: Array) -> tuple[Array, Array]:
     """The targets and extra noises that move a belief just as cutting it off at its bound would."""
     deviation = np.sqrt(belief.variance)
     inside = (sides * (belief.mean - bounds)[:, 0] / deviation).clip(-20, 5)

@@ -43,4 +43,6 @@ class InputHistory:
         return max(MIN_PER_STRIDE, min(MAX_PER_STRIDE, affordable))
 
     def _strides(self, numbers: Array) -> Array:
-        return STRIDES[(STRIDES[:-1] * self._per_stride).searchsorted(numbers[-1] - numbers, "right")]
+        ages = numbers[-1] - numbers
+        age_limits = STRIDES[:-1] * self._per_stride
+        return STRIDES[age_limits.searchsorted(ages, "right")]

@@ -71,7 +71,7 @@ class Label(Target):
     def _fit_model(self, places: Array) -> list[Event]:
         if not np.ptp(self._values_at(places)):
             return []
-        examples = self._examples(self.values.spread(places, MAX_FITTED_VALUES))
+        examples = self._examples(self.values.subsample(places, MAX_FITTED_VALUES))
         examples = examples.part(np.flatnonzero(np.isfinite(examples.inputs.rows).any(1)))
         if len(examples.values):
             unlabelled = self._data.unlabelled(examples.inputs, self._data.unusable(self.settings.inputs))
@@ -85,9 +85,8 @@ class Label(Target):
         if np.isnan(guess).any():
             return False, []
         # The classifier has been shown every earlier label, however late it came, so its rivals are too.
-        earlier = np.arange(place)
-        known = self._values_at(earlier)[:, 0].astype(int)
-        nearest = np.abs(self.values.entered.rows["t_ns"][earlier] - example.inputs.t_ns).argmin()
+        known = self._values_at(np.arange(place))[:, 0].astype(int)
+        nearest = np.abs(self.values.entered.rows["t_ns"][:place] - example.inputs.t_ns).argmin()
         guesses = guess, np.bincount(known).argmax(), known[nearest]
         error, mean_error, hold_error = ((each != example.values).astype(float) for each in guesses)
         test = Tests(example.inputs.t_ns, error, mean_error, hold_error, doubt, np.zeros((1, 0)))

@@ -20,6 +20,10 @@ MIDDLES = (EDGES[:-1] + EDGES[1:] - 1) / 2
 WINDOWS = len(WIDTHS)
 DEPTH = int(EDGES[-1])
 
+_PRIOR_RELEVANCES = (1.0 + EDGES[:-1]) ** -0.35
+LOG_PRIOR_OF_LAGS = np.log(_PRIOR_RELEVANCES / _PRIOR_RELEVANCES.sum())
+"""Before any value is seen, a window's relevance falls with a power of its age."""
+
 _BRIDGED_WINDOWS = 2
 """A reading or two that went missing are bridged by the ones before them."""
 _SOFT_LIMIT = 6.0
@@ -60,6 +64,11 @@ BANKS: dict[Bank, Array] = {
 }
 
 
+def filtered(windows: Array, bank: Bank) -> Array:
+    """From (n, signals, windows) to (n, signals × filters)."""
+    return (windows.reshape(-1, WINDOWS) @ BANKS[bank]).reshape(len(windows), -1)
+
+
 def window_means(levels: Array, t_ns: Stamps, rows: Array, period_ns: int) -> Array:
     """The means that end at those rows, of shape (rows, channels, windows).
 
@@ -69,6 +78,7 @@ def window_means(levels: Array, t_ns: Stamps, rows: Array, period_ns: int) -> Ar
     is_read = ~np.isnan(levels)
     # Sums are taken about a reading, so that a small signal on a huge mean keeps its precision.
     origin = np.nan_to_num(np.take_along_axis(levels, is_read.argmax(0)[None], 0))
+    # The readings and their count are stacked, so that one running sum gives both.
     both = np.zeros((2, len(levels) + 1, levels.shape[1]))
     np.subtract(levels, origin, out=both[0, 1:], where=is_read)
     both[1, 1:] = is_read
@@ -124,7 +134,7 @@ def standardised(means: Array, scaling: LagScaling) -> Windows:
     is_unknown = np.isnan(scores)
     guessed = np.zeros(scores.shape[:2])
     for absent, rows in patterns(is_unknown[..., 0]):
-        among_known = scaling.correlation[np.ix_(~absent, ~absent)] + _RIDGE * np.eye(int(np.count_nonzero(~absent)))
+        among_known = scaling.correlation[np.ix_(~absent, ~absent)] + _RIDGE * np.eye((~absent).sum())
         across = scaling.correlation[np.ix_(~absent, absent)]
         weights = np.linalg.solve(among_known, across)
         block = np.ix_(rows, absent)

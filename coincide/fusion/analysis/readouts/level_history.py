@@ -8,7 +8,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from coincide.fusion.analysis.readouts.moments import Moments, row_bytes
+from coincide.fusion.analysis.readouts.moments import Moments, row_bytes, take
 from coincide.fusion.scoring.features import SPANS
 from coincide.fusion.stats.columns import GrowingTable
 from coincide.fusion.stats.places import rearranged
@@ -20,7 +20,7 @@ MAX_ROWS = 1 << 19
 MIN_ROWS = DEPTH + DEPTH // 2
 """So many are kept whatever the memory budget."""
 MAX_PERIODS_APART = 2
-"""From a value to the row that it is matched with."""
+"""A value may lie so far from the row that it is matched with."""
 MAX_THINNING_LOSS = 0.02
 """The share of a channel's variance, beyond its noise, that interpolation may miss."""
 MAX_NOISE_SHARE = 0.3
@@ -59,9 +59,10 @@ class LevelHistory:
         while start < len(new["t_ns"]):
             while len(self) >= room:
                 self._make_room()
-            part = {name: column[start : start + room - len(self)] for name, column in new.items()}
+            part = take(new, slice(start, start + room - len(self)))
             before = self.rows["t_ns"][-1] if len(self) else part["t_ns"][0]
-            self._starts += (len(self) + np.flatnonzero(np.diff(part["t_ns"], prepend=before) <= 0)).tolist()
+            restarts = np.flatnonzero(np.diff(part["t_ns"], prepend=before) <= 0)
+            self._starts += (len(self) + restarts).tolist()
             self._table.add(part)
             start += len(part["t_ns"])
 
@@ -99,7 +100,8 @@ class LevelHistory:
         shares = (wanted - numbers[before]) / np.maximum(numbers[after] - numbers[before], 1)
         t_ns = t_ns[before] + (shares * (t_ns[after] - t_ns[before])).astype(np.int64)
         levels = levels[before] + shares[:, None] * (levels[after] - levels[before])
-        return t_ns, levels, int((before != after)[::-1].argmax())
+        is_interpolated = before != after
+        return t_ns, levels, int(is_interpolated[::-1].argmax())
 
     def segment_at(self, number: int) -> int:
         return int(self.rows["segment"][self.rows["number"].searchsorted(number)])
@@ -138,28 +140,34 @@ class LevelHistory:
         numbers = rows["number"]
         # The finer half goes first, so that the oldest rows are not thinned again and again.
         gaps = numbers[candidates + 1] - numbers[candidates - 1]
-        dropped = candidates[gaps <= np.median(gaps)]
-        if not self._can_interpolate(dropped[gaps[gaps <= np.median(gaps)] == np.quantile(gaps, 0.5, method="lower")]):
+        widest_gap = np.quantile(gaps, 0.5, method="lower")
+        dropped = candidates[gaps <= widest_gap]
+        if not self._can_interpolate(candidates[gaps == widest_gap]):
             dropped = np.arange(older // 2)
         self._load({name: np.delete(column, dropped, 0) for name, column in rows.items()})
 
     def _can_interpolate(self, places: Array) -> bool:
         levels = self.rows["levels"]
 
-        def mean_square(differences: Array) -> Array:
-            return np.nansum(np.square(differences), 0) / np.maximum(np.isfinite(differences).sum(0), 1)
-
         def missed(places: Array) -> Array:
             places = places[:: 1 + len(places) // _JUDGED_ROWS]
             interpolated = (levels[places - 1] + levels[places + 1]) / 2
-            return mean_square(levels[places] - interpolated)
+            return _mean_square(levels[places] - interpolated)
 
-        sample = levels[:: 1 + len(levels) // _JUDGED_ROWS]
-        variance = mean_square(sample - np.roll(sample, len(sample) // 3, 0)) / 2 + 1e-300
+        variance = variance_of(levels[:: 1 + len(levels) // _JUDGED_ROWS])
         noise = missed(np.arange(len(levels) - DEPTH, len(levels) - 1)) / variance
         loss = missed(places) / variance - noise
         is_smooth = np.quantile(noise, _JUDGED_QUANTILE) <= MAX_NOISE_SHARE
         return bool(is_smooth and np.quantile(loss, _JUDGED_QUANTILE) <= MAX_THINNING_LOSS)
+
+
+def variance_of(levels: Array) -> Array:
+    """Of each channel, as half the mean square of the differences between distant rows. It is never zero or NaN."""
+    return _mean_square(levels - np.roll(levels, len(levels) // 3, 0)) / 2 + 1e-300
+
+
+def _mean_square(differences: Array) -> Array:
+    return np.nansum(np.square(differences), 0) / np.maximum(np.isfinite(differences).sum(0), 1)
 
 
 def _starts_of(t_ns: Array) -> list[int]:

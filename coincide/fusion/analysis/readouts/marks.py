@@ -18,8 +18,8 @@ from numpy.typing import NDArray
 from coincide.errors import UserError
 from coincide.fusion.analysis.readouts.constraints import Constraints, Contradiction
 from coincide.fusion.analysis.readouts.detector import Detector
+from coincide.fusion.analysis.readouts.feature_history import FeatureHistory
 from coincide.fusion.analysis.readouts.feature_rows import flattened
-from coincide.fusion.analysis.readouts.past import Past
 from coincide.fusion.analysis.readouts.slow_marks import Marked, SlowMarks, points_in
 from coincide.fusion.analysis.readouts.views import name_of
 from coincide.fusion.rig.change import RigChange
@@ -69,7 +69,8 @@ class MarkColumns(NamedTuple):
             return {}
         scores = self.detector(frames.z)
         if self.slow_detector:
-            slow = self.slow_detector(points_in(self.slow_views, flattened(frames.features, np.arange(len(frames.z)))))
+            features = flattened(frames.features, np.arange(len(frames.z)))
+            slow = self.slow_detector(points_in(self.slow_views, features))
             scores = np.where(np.isnan(slow), scores, slow)
         return {f"similarity.{label}": column for label, column in zip(self.labels, scores, strict=True)}
 
@@ -77,7 +78,7 @@ class MarkColumns(NamedTuple):
 class Marks:
     """After any change, the columns are as before until the next `follow`."""
 
-    def __init__(self, state: MarksState, past: Past, *, seed: int = 0) -> None:
+    def __init__(self, state: MarksState, past: FeatureHistory, *, seed: int = 0) -> None:
         self._seed = seed
         self._slow = SlowMarks(state.slow, past, seed)
         self._marked: Marked | None = None
@@ -138,9 +139,8 @@ class Marks:
     def status(self) -> MarksStatus:
         names = {label: [moment.t_ns for moment in named] for label, named in self._names().items()}
         relations = [Likeness([m.t_ns for m in mark.moments], mark.alike) for mark in self._marks if mark.label is None]
-        return MarksStatus(
-            MarksSummary(names, relations, self._unreadable, [name_of(view) for view in self._slow.views])
-        )
+        views = [name_of(view) for view in self._slow.views]
+        return MarksStatus(MarksSummary(names, relations, self._unreadable, views))
 
     def state(self) -> MarksState:
         return MarksState(list(self._inputs.values()), list(self._marks), self._slow.state())
@@ -150,7 +150,7 @@ class Marks:
             return
         if len(self._marks) >= MAX_MARKS:
             raise UserError(f"There are already {MAX_MARKS} marks, which is the limit. Remove some first.")
-        _constraints([*self._marks, mark])
+        _constraints([*self._marks, mark])  # This raises if the mark contradicts the others.
         self._marks.append(mark)
         self._inputs |= zip(mark.moments, inputs, strict=True)
         self._slow.change(set(self._inputs))

@@ -16,6 +16,7 @@ from coincide.fusion.values import Array, InputSpec, SensorBatch, Tuples
 Moments = dict[str, Array]
 Specs = Mapping[str, InputSpec]
 
+_MAX_FLOAT32 = float(np.finfo(np.float32).max)
 _INPUT_KINDS = ("input", "present")
 
 
@@ -29,6 +30,11 @@ def take(moments: Moments, rows: slice | Array) -> Moments:
 
 def row_bytes(moments: Moments) -> int:
     return sum(column.itemsize * math.prod(column.shape[1:]) for column in moments.values())
+
+
+def in_float32(values: Array) -> Array:
+    """What is too large for it is clipped, so that it stays finite."""
+    return values.clip(-_MAX_FLOAT32, _MAX_FLOAT32).astype(np.float32)
 
 
 def inputs_of(tuples: Tuples, rows: Array, specs: Specs) -> Moments:

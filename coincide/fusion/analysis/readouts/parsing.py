@@ -2,7 +2,6 @@
 
 import math
 import re
-from collections.abc import Iterator
 
 import numpy as np
 
@@ -21,7 +20,7 @@ _DECIMAL_COMMA = re.compile(r"[<>]?[+-]?\d{1,30},\d{1,30}")
 class ValueRefusal(Term):
     NOT_A_NUMBER = (
         "not-a-number",
-        ("A reference was given text. Send a number or a bound like <0.5, or set role = 'label' for classes."),
+        "A reference was given text. Send a number or a bound like <0.5, or set role = 'label' for classes.",
     )
     NOT_FINITE = "not-finite", "A value is NaN, infinite or beyond 1e100. Send nothing when there is no value."
     SHAPE = "shape", f"A label has one channel. A reference has at most {MAX_CHANNELS}, and always the same number."
@@ -70,12 +69,10 @@ def quantities(data: Array, channels: int | None) -> tuple[Array, Array, Refusal
 def typed_channels(text: str, channels: int | None) -> list[str]:
     """What an operator has typed, channel by channel. Raises UserError if a comma may be a decimal one."""
     if channels in (None, 1) and _DECIMAL_COMMA.fullmatch(text.strip()):
-        two_channels = (
-            "" if channels else f" For two channels, put a space after the comma: '{text.replace(',', ', ')}'."
-        )
-        raise UserError(
-            f"The comma in {text!r} may be a decimal mark. Write {text.replace(',', '.')} for one number.{two_channels}"
-        )
+        message = f"The comma in {text!r} may be a decimal mark. Write {text.replace(',', '.')} for one number."
+        if channels is None:
+            message += f" For two channels, put a space after the comma: '{text.replace(',', ', ')}'."
+        raise UserError(message)
     return text.split(",")
 
 
@@ -84,30 +81,25 @@ def class_numbers(data: Array, classes: list[str]) -> tuple[Array, Refusals]:
     if data.shape[1] != 1:
         return data, [(ValueRefusal.SHAPE, np.ones(len(data), bool))]
     distinct, first, rows = np.unique(data[:, 0], return_index=True, return_inverse=True)
-    by_place = dict(_number_classes(distinct.tolist(), first.argsort(), classes))
+    # New classes are numbered in the order in which they came.
+    by_place = {place: _class_number(distinct.item(place), classes) for place in first.argsort().tolist()}
     outcomes = [by_place[place] for place in range(len(distinct))]
     numbers = np.array([np.nan if isinstance(outcome, ValueRefusal) else outcome for outcome in outcomes])
     reasons = np.array([str(outcome) for outcome in outcomes])[rows]
     return numbers[rows, None].astype(float), [(reason, reasons == reason) for reason in ValueRefusal]
 
 
-def _number_classes(
-    values: list[str | float], order: Array, classes: list[str]
-) -> Iterator[tuple[int, int | ValueRefusal]]:
-    for index in order.tolist():
-        value = values[index]
-        name = value.strip() if isinstance(value, str) else str(value).removesuffix(".0")
-        if not (isinstance(value, str) or math.isfinite(value)):
-            yield index, ValueRefusal.NOT_FINITE
-        elif not (0 < len(name) <= MAX_CLASS_LENGTH and name.isprintable()):
-            yield index, ValueRefusal.BAD_CLASS
-        elif name in classes:
-            yield index, classes.index(name)
-        elif "" in classes:
-            classes[classes.index("")] = name
-            yield index, classes.index(name)
-        else:
-            yield index, ValueRefusal.TOO_MANY_CLASSES
+def _class_number(value: str | float, classes: list[str]) -> int | ValueRefusal:
+    if not (isinstance(value, str) or math.isfinite(value)):
+        return ValueRefusal.NOT_FINITE
+    name = value.strip() if isinstance(value, str) else str(value).removesuffix(".0")
+    if not (0 < len(name) <= MAX_CLASS_LENGTH and name.isprintable()):
+        return ValueRefusal.BAD_CLASS
+    if name not in classes:
+        if "" not in classes:
+            return ValueRefusal.TOO_MANY_CLASSES
+        classes[classes.index("")] = name
+    return classes.index(name)
 
 
 def _number(word: str) -> float | None:
@@ -120,8 +112,6 @@ def _number(word: str) -> float | None:
 def known_times(data: Array) -> tuple[Array, Array]:
     """The last channel, from seconds to stamps, and which rows have such a time after at least one other channel."""
     last = data[:, -1]
-    seconds = (
-        np.array([_number(word) for word in last.tolist()], float) if data.dtype.kind == "U" else last.astype(float)
-    )
+    seconds = np.array([_number(word) for word in last.tolist()] if data.dtype.kind == "U" else last, float)
     has_time = (np.abs(seconds) < _MAX_SECONDS) & (data.shape[1] > 1)
     return (np.where(has_time, seconds, 0) * NS_PER_S).astype(np.int64), has_time

@@ -16,7 +16,7 @@ SUSPECT_HALF_WIDTH = 1.0
 class QuantityColumns(NamedTuple):
     name: str
     sensor: SoftSensor | None
-    calibration: TrackRecord
+    record: TrackRecord
     lower_limit: float | None
     upper_limit: float | None
     possible: tuple[float, float]
@@ -27,10 +27,10 @@ class QuantityColumns(NamedTuple):
         return self.sensor.state.scaling.signals.channels if self.sensor else None
 
     def columns(self, inputs: Inputs | None, count: int, suspicion: float) -> dict[str, Array]:
-        guess = low = high = np.full((count, len(self.calibration.factor)), np.nan)
+        guess = low = high = np.full((count, len(self.record.factor)), np.nan)
         floor = np.array(-np.inf)
         if self.sensor and inputs:
-            prediction = self.sensor.predict(inputs, self.calibration)
+            prediction = self.sensor.predict(inputs, self.record)
             guess, below, above = prediction.estimate
             extra = np.sqrt(suspicion) * SUSPECT_HALF_WIDTH * self.sensor.state.deviation
             low = guess - np.hypot(prediction.factor * below, extra)

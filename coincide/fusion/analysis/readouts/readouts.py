@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from coincide.config import RigConfig
 from coincide.fusion.analysis.conditions import Conditions
 from coincide.fusion.analysis.kinds import ChannelKinds
+from coincide.fusion.analysis.readouts.feature_history import FeatureHistory
 from coincide.fusion.analysis.readouts.marks import Marks
-from coincide.fusion.analysis.readouts.past import Past
 from coincide.fusion.analysis.readouts.references import References
 from coincide.fusion.events import Event
 from coincide.fusion.rig.change import RigChange
@@ -22,7 +22,7 @@ class ReadOuts:
         self, config: RigConfig, schema: Schema, saved: ReadOutsState, *, seed: int, again: bool, is_live: bool
     ) -> None:
         has_values = len(config.inputs) < len(config.sensors) or bool(saved.references.moments)
-        self._past = Past(config, schema, saved.past, has_values=has_values)
+        self._past = FeatureHistory(config, schema, saved.past, has_values=has_values)
         self.marks = Marks(saved.marks, self._past, seed=seed)
         self.references = References(config, saved.references, self._past, again=again, is_live=is_live)
 

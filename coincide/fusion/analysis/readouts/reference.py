@@ -19,7 +19,6 @@ from coincide.fusion.analysis.readouts import calibration, outliers, warps
 from coincide.fusion.analysis.readouts.drivers import drivers_of_quantity
 from coincide.fusion.analysis.readouts.examples import Examples
 from coincide.fusion.analysis.readouts.gaussian_process import recent_and_spread
-from coincide.fusion.analysis.readouts.lag_expert import MAX_TUNING_VALUES
 from coincide.fusion.analysis.readouts.quantity_columns import QuantityColumns
 from coincide.fusion.analysis.readouts.soft_sensor import (
     LAG_EXPERTS,
@@ -32,6 +31,7 @@ from coincide.fusion.analysis.readouts.soft_sensor_fit import Fit, fit_soft_sens
 from coincide.fusion.analysis.readouts.status import MIN_VALUES, Driver
 from coincide.fusion.analysis.readouts.target import MAX_FITTED_VALUES, SHIFT_VALUES, Target
 from coincide.fusion.analysis.readouts.training_data import TrainingData
+from coincide.fusion.analysis.readouts.tuning import MAX_TUNING_VALUES
 from coincide.fusion.analysis.readouts.warps import residuals
 from coincide.fusion.events import Event, EventKind
 from coincide.fusion.stored.readouts import Shift, Surprise, TargetState
@@ -48,6 +48,7 @@ MAX_HIDDEN_VALUES = 8
 MAX_UNEXPLAINED_SHARE = 0.4
 """Of a surprise. If a new fit that has not been shown the value misses it by less, the inputs explain it."""
 MAX_ERROR_SHARE_WITHOUT_SHIFT = 0.9
+"""The shifts are taken back if that cuts the held-out error to this share."""
 MIN_VALUES_TO_BE_SURPRISED = 8
 
 
@@ -66,6 +67,10 @@ class Reference(Target):
         sensor = self._sensor.state if self._sensor else None
         return replace(super().state(), sensor=sensor, surprises=list(self._surprises), shifts=list(self._shifts))
 
+    @property
+    def _surprises_ns(self) -> list[int]:
+        return [each.t_ns for each in self._surprises]
+
     def _has_model(self) -> bool:
         return self._sensor is not None
 
@@ -80,7 +85,7 @@ class Reference(Target):
         return bool(self._sensor and self._sensor.circle)
 
     def _fit_model(self, places: Array) -> list[Event]:
-        examples = self._examples(self.values.spread(places, MAX_FITTED_VALUES))
+        examples = self._examples(self.values.subsample(places, MAX_FITTED_VALUES))
         if examples.sides.all():
             # Bounds alone give no scale, so the estimate would be the limit itself, with no doubt at all.
             return []
@@ -92,22 +97,25 @@ class Reference(Target):
         if fit and self._shifts and self._is_better_unshifted(examples.part(~is_wild), fit):
             self._shifts = []
             return self._fit_model(places)
-        if fit and outliers.can_judge(examples.values) and outliers.dominating(fit.misses).any():
-            is_wild[np.flatnonzero(~is_wild)[fit.kept[outliers.dominating(fit.misses)]]] = True
-            fit = self._fit_to(examples.part(~is_wild))
+        if fit and outliers.can_judge(examples.values):
+            fitted = np.flatnonzero(~is_wild)[fit.kept]
+            dominating = fitted[outliers.dominating(fit.misses)]
+            if len(dominating):
+                is_wild[dominating] = True
+                fit = self._fit_to(examples.part(~is_wild))
         if fit is None:
             return []
 
-        # A value that an earlier model could not explain gets another hearing.
+        # A value that an earlier model could not explain is tried again with this one.
         sensor = fit.sensor
         events = []
         for place in np.flatnonzero(is_wild).tolist():
             example = examples.part(slice(place, place + 1))
-            if _is_wild(sensor, example, sensor.predict(example.inputs, self._calibration())):
+            if _is_wild(sensor, example, sensor.predict(example.inputs, self._track_record())):
                 events += self._leave_out(example)
             else:
                 sensor = sensor.added(example.inputs, example.values, example.sides.item(), self._max_size)
-                self._wild_ns = [stamp for stamp in self._wild_ns if stamp != t_ns[place]]
+                self._unmark_wild([t_ns[place]])
         self._sensor = sensor
         return events
 
@@ -128,8 +136,9 @@ class Reference(Target):
     def _explain_surprises(self, place: int) -> bool:
         """Whether the inputs predict them after all. If that takes undoing the earlier shifts, it is done."""
         rows = self.values.entered.rows
-        is_wild = np.isin(rows["t_ns"], list(set(self._wild_ns) - {each.t_ns for each in self._surprises}))
-        places = np.flatnonzero((self._data.holds(rows["number"]) & ~is_wild)[: place + 1])
+        is_wild = np.isin(rows["t_ns"], self._wild_ns) & ~np.isin(rows["t_ns"], self._surprises_ns)
+        is_usable = self._data.holds(rows["number"]) & ~is_wild
+        places = np.flatnonzero(is_usable[: place + 1])
         examples = self._examples(places[recent_and_spread(len(places), MAX_TUNING_VALUES)])
         examples = examples.part(examples.numbers.argsort())
         if self._shifts and self._predicts_surprises(self._unshifted(examples)):
@@ -141,7 +150,7 @@ class Reference(Target):
         fit = None if outliers.beyond_fence(examples).any() else self._fit_to(examples)
         if fit is None:
             return False
-        left = fit.residuals[np.isin(examples.inputs.t_ns[fit.kept], [each.t_ns for each in self._surprises])]
+        left = fit.residuals[np.isin(examples.inputs.t_ns[fit.kept], self._surprises_ns)]
         before = np.abs([each.residual for each in self._surprises]).mean()
         return bool(left.size and np.abs(left).mean() < MAX_UNEXPLAINED_SHARE * before)
 
@@ -160,7 +169,7 @@ class Reference(Target):
         is_late = rows["known_ns"][:place] > rows["t_ns"][place]
         earlier, hidden = self._without_latest(is_late)
         known = self._values_at(earlier)
-        prediction = sensor.predict(example.inputs, self._calibration(), hidden)
+        prediction = sensor.predict(example.inputs, self._track_record(), hidden)
         if self._may_wrap(known, example):
             return True, []
 
@@ -168,7 +177,7 @@ class Reference(Target):
         independent, more_hidden = self._without_latest(is_late | self.values.on_run_of(place))
         tested = prediction
         if more_hidden > hidden:
-            blind = sensor.predict(example.inputs, self._calibration(), more_hidden)
+            blind = sensor.predict(example.inputs, self._track_record(), more_hidden)
             # The doubt stays the published one, so that the interval is scaled up to cover these errors.
             tested = blind._replace(estimate=prediction.estimate._replace(guess=blind.estimate.guess))
         self._test(sensor, example, tested, independent)
@@ -190,6 +199,7 @@ class Reference(Target):
         if is_wild:
             return False, self._leave_out(example)
         self._sensor = sensor.added(example.inputs, example.values, example.sides.item(), self._max_size)
+        # While the values are too few to judge a surprise, it is the model that must be wrong.
         return surprise is not None and not is_judged, []
 
     def _without_latest(self, is_hidden: Array) -> tuple[Array, int]:
@@ -205,9 +215,9 @@ class Reference(Target):
     def _surprise(self, sensor: SoftSensor, example: Examples, prediction: Prediction) -> Surprise | None:
         """The surprises before it have drawn the estimate after them and widened its interval, so they are left out."""
         if self._surprises:
-            stamps = [each.t_ns for each in self._surprises]
+            stamps = self._surprises_ns
             added = len(set(stamps) - set(self._wild_ns))
-            prediction = sensor.predict(example.inputs, self._calibration([*stamps, *example.inputs.t_ns]), added)
+            prediction = sensor.predict(example.inputs, self._track_record([*stamps, *example.inputs.t_ns]), added)
         guess, below, above = prediction.estimate
         residual = residuals(example.values, example.sides, guess, sensor.circle)
         half_widths = prediction.factor * np.where(residual > 0, above, below)
@@ -231,6 +241,7 @@ class Reference(Target):
 
         known = self._values_at(earlier)
         ages_ns = example.inputs.t_ns - self.values.entered.rows["t_ns"][earlier]
+        # The last value is the youngest before this one or, if there is none, the first after it.
         last = np.where(ages_ns >= 0, ages_ns, np.iinfo(np.int64).max // 2 - ages_ns).argmin()
         expert_errors = np.full((1, LAG_EXPERTS + 1), np.nan)
         relative_errors = error_of(prediction.guesses) / sensor.state.deviation
@@ -262,9 +273,9 @@ class Reference(Target):
 
     def _take_surprises(self) -> list[int]:
         """They have been accounted for, so none is wild or widens the interval. Returns their stamps."""
-        stamps = [each.t_ns for each in self._surprises]
+        stamps = self._surprises_ns
         self._surprises = []
-        self._wild_ns = [stamp for stamp in self._wild_ns if stamp not in stamps]
+        self._unmark_wild(stamps)
         self._tests = self._tests and calibration.without_calibrating(self._tests, stamps)
         return stamps
 
@@ -286,9 +297,9 @@ class Reference(Target):
         ]
         return super()._forget(t_ns)
 
-    def _acquit(self, stamps: Array) -> None:
+    def _clear_suspicion(self, stamps: Stamps) -> None:
         self._shifts = [shift for shift in self._shifts if shift.until_ns not in stamps]
-        super()._acquit(stamps)
+        super()._clear_suspicion(stamps)
 
     def _rebuild(self) -> list[Event]:
         self._surprises = []
@@ -298,7 +309,7 @@ class Reference(Target):
         """As they would be measured now."""
         return super()._values_at(places) + _moves(self._shifts, self.values.entered.rows["t_ns"][places])
 
-    def _calibration(self, left_out: Sequence[int] = ()) -> TrackRecord:
+    def _track_record(self, left_out: Sequence[int] = ()) -> TrackRecord:
         tests = self._counted_tests(left_out)
         if tests is None:
             factor = np.full(self.values.channels or 1, calibration.UNTESTED_FACTOR)
@@ -308,7 +319,7 @@ class Reference(Target):
 
     def _make_columns(self) -> QuantityColumns:
         limits = self.settings.lower_limit, self.settings.upper_limit
-        return QuantityColumns(self.name, self._sensor, self._calibration(), *limits, self._possible())
+        return QuantityColumns(self.name, self._sensor, self._track_record(), *limits, self._possible())
 
     def _possible(self) -> tuple[float, float]:
         """An angle's range gives only its turn."""
@@ -337,7 +348,7 @@ class Reference(Target):
         if self._sensor is None:
             return []
         held_out = held_out_log_weights(self._sensor.state.held_out_errors)
-        log_weights = (self._calibration().log_weights[: len(held_out)] + held_out) / 2
+        log_weights = (self._track_record().log_weights[: len(held_out)] + held_out) / 2
         return drivers_of_quantity(self._sensor, log_weights, self._data.schema, self._data.past.period_ns, absent)
 
     def _ensemble(self) -> Ensemble | None:

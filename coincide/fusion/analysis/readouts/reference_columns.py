@@ -6,13 +6,13 @@ import numpy as np
 
 from coincide.fusion.analysis.kinds import ChannelKinds
 from coincide.fusion.analysis.readouts import lags, signals
-from coincide.fusion.analysis.readouts.examples import Inputs
+from coincide.fusion.analysis.readouts.examples import Inputs, inputs_without
 from coincide.fusion.analysis.readouts.feature_rows import flattened
 from coincide.fusion.analysis.readouts.target import TargetColumns
-from coincide.fusion.analysis.readouts.training_data import inputs_without
 from coincide.fusion.rig.schema import Schema
 from coincide.fusion.scoring.frames import Frames
 from coincide.fusion.scoring.withheld import Withheld
+from coincide.fusion.stats.blocks import block_of_each
 from coincide.fusion.values import Array
 
 _ROWS_AT_ONCE = 512
@@ -52,7 +52,7 @@ class ReferenceColumns(NamedTuple):
         assert recent
         stop = len(recent.t_ns) - features.length + rows[-1] + 1
         span = slice(stop - len(rows) - lags.DEPTH + 1, stop)
-        owners = np.repeat(np.arange(len(features.layout.sensors)), features.layout.channels)[channels]
+        owners = block_of_each(features.layout.channels)[channels]
         levels = np.where(recent.present[span][:, owners], recent.levels[span][:, channels], np.nan)
         ends = lags.DEPTH - 1 + np.arange(len(rows))
         kinds = self.kinds.part(channels)

@@ -17,9 +17,9 @@ from coincide.config.rig import MAX_SENSORS
 from coincide.errors import UserError
 from coincide.fusion.analysis.readouts import budget, lags, moments
 from coincide.fusion.analysis.readouts.entered_values import OfferedValues
+from coincide.fusion.analysis.readouts.feature_history import FeatureHistory
 from coincide.fusion.analysis.readouts.label import Label
 from coincide.fusion.analysis.readouts.parsing import ValueRefusal, known_times, typed_channels
-from coincide.fusion.analysis.readouts.past import Past
 from coincide.fusion.analysis.readouts.reference import Reference
 from coincide.fusion.analysis.readouts.reference_columns import ReferenceColumns
 from coincide.fusion.analysis.readouts.status import Entry, ReferencesStatus
@@ -30,24 +30,28 @@ from coincide.fusion.rig.change import RigChange
 from coincide.fusion.scoring.snapshot import Embedding
 from coincide.fusion.scoring.withheld import NOTHING, Withheld
 from coincide.fusion.stored.readouts import ReferencesState, TargetState, ValueChange
-from coincide.fusion.values import Block, Tuples, to_ns
+from coincide.fusion.values import Array, Block, Tuples, to_ns
 
 MOMENTS_BETWEEN_RECKONINGS = 16
 """Adding up the models' memory takes milliseconds, so it is not done for every value."""
 MAX_UNTOLD_CHANGES = 1 << 14
+"""So many changes of the values may wait for `take_changes`."""
 _KINDS: dict[str, type[Target]] = {"reference": Reference, "label": Label}
 
 
 class References:
     """`past` is fed and remapped by its owner."""
 
-    def __init__(self, config: RigConfig, saved: ReferencesState, past: Past, *, again: bool, is_live: bool) -> None:
+    def __init__(
+        self, config: RigConfig, saved: ReferencesState, past: FeatureHistory, *, again: bool, is_live: bool
+    ) -> None:
         """With `again`, the sources only repeat the values that `saved` holds. Live values are known when they come."""
         self._past = past
         self._again = again
         self._is_live = is_live
         self._must_refit = again
         self._special_channels = set(saved.special_channels)
+        """The angles and totals that the kept moments allow for."""
         self._changes: deque[ValueChange] = deque(maxlen=MAX_UNTOLD_CHANGES)
         self._share_bytes = config.memory.bytes_for("references")
         self._data = TrainingData(saved, past)
@@ -134,8 +138,9 @@ class References:
 
     def note_losses(self, change: RigChange) -> None:
         """To be called before `past` is remapped."""
-        for target in self._targets.values() if change.has_other_inputs else ():
-            target.note_losses(change)
+        if change.has_other_inputs:
+            for target in self._targets.values():
+                target.note_losses(change)
 
     def remap(self, change: RigChange) -> None:
         self._data.remap(change)
@@ -258,11 +263,13 @@ class References:
         if count < room:
             return
         most = room * 3 // 4
-        while True:
-            needed = np.unique(
-                np.concatenate([t.needed_moments(most) for t in (*self._targets.values(), *self._dormant)])
-            )
-            if len(needed) <= room * 3 // 4 or most <= 1:
-                break
+        needed = self._needed_moments(most)
+        while len(needed) > room * 3 // 4 and most > 1:
             most = most * 3 // 4
+            needed = self._needed_moments(most)
         self._data.keep(needed)
+
+    def _needed_moments(self, most: int) -> Array:
+        """The numbers of the tuples whose moments are kept, if each read-out may have so many."""
+        targets = (*self._targets.values(), *self._dormant)
+        return np.unique(np.concatenate([target.needed_moments(most) for target in targets]))

@@ -4,6 +4,7 @@ A line extrapolates, a kernel bends, and neighbours stay right when all of the r
 person. Each is given the points and their distances to the anchors: some of the labelled points, evenly spread in time.
 """
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -65,9 +66,11 @@ def fit_ridge(problem: Problem) -> tuple[Regressor, Array]:
 
 
 def fit_kernel_ridge(problem: Problem) -> tuple[Regressor, Array]:
-    stride = -(-len(problem.anchors) // _MAX_CENTRES)
+    stride = math.ceil(len(problem.anchors) / _MAX_CENTRES)
     similarities = _laplace(problem.distances[:, ::stride])
-    white = whiten(similarities[problem.anchors[::stride]].astype(float), 1e-4).matrix.astype(np.float32)
+    # This is Nyström's approximation: the kernel among the centres whitens the similarities to them.
+    among_centres = similarities[problem.anchors[::stride]].astype(float)
+    white = whiten(among_centres, 1e-4).matrix.astype(np.float32)
     weights, intercept, guesses = _ridge(similarities @ white, problem)
     return KernelRidge(stride, white @ weights, intercept), guesses
 

@@ -6,12 +6,13 @@ from coincide.fusion.stored.readouts import SieveState
 from coincide.fusion.values import NS_PER_S
 
 MAX_VALUES_PER_S = 4
-"""Each value costs milliseconds. So past the first `UNHURRIED_VALUES`, a faster source is thinned."""
-UNHURRIED_VALUES = 256
+"""Each value costs milliseconds. So past the first `UNTHINNED_VALUES`, a faster source is thinned."""
+UNTHINNED_VALUES = 256
 JUDGED_RUNS = 16
 MIN_SPARSE_RUN = 4
 """Values that are rows apart often agree by chance, so their runs must be this long to be taken for filling."""
 MAX_FILLED_PERIODS = 2
+"""Values that come no further apart than so many periods of the tuples count as one in every row."""
 MAX_COUNT = 9
 """A whole number up to this is taken for a count or a state, which truly stays the same. No lab reports so coarsely."""
 
@@ -46,8 +47,8 @@ class Sieve:
             if usual_run >= (2 if is_next_row else MIN_SPARSE_RUN):
                 self.repeated += 1
                 return False
-        is_hurried = self._passed >= UNHURRIED_VALUES and 0 < t_ns - self._passed_ns < NS_PER_S / MAX_VALUES_PER_S
-        if is_hurried:
+        is_too_soon = self._passed >= UNTHINNED_VALUES and 0 < t_ns - self._passed_ns < NS_PER_S / MAX_VALUES_PER_S
+        if is_too_soon:
             self.thinned += 1
             return False
         self._passed += 1

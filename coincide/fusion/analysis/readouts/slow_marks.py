@@ -1,5 +1,6 @@
 """Reads marks in a slow view where that tells their states apart better than `z`, which sees one moment at a time."""
 
+from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -8,9 +9,9 @@ from msgspec.structs import astuple
 from coincide.fusion.analysis.readouts import moments
 from coincide.fusion.analysis.readouts.constraints import Constraints
 from coincide.fusion.analysis.readouts.detector import Detector
+from coincide.fusion.analysis.readouts.feature_history import FeatureHistory
 from coincide.fusion.analysis.readouts.feature_rows import FeatureColumns
 from coincide.fusion.analysis.readouts.moments import Moments
-from coincide.fusion.analysis.readouts.past import Past
 from coincide.fusion.analysis.readouts.views import learn_views, project
 from coincide.fusion.rig.change import RigChange
 from coincide.fusion.stats.columns import GrowingTable
@@ -31,8 +32,15 @@ class Marked(NamedTuple):
     members: Array
 
 
+class _Separation(NamedTuple):
+    in_order: float
+    """How often an alike pair is closer than an unlike one: the area under the ROC curve."""
+    distance_ratio: float
+    """Of the unlike pairs to the alike ones. It breaks ties."""
+
+
 class SlowMarks:
-    def __init__(self, state: SlowMarksState, past: Past, seed: int) -> None:
+    def __init__(self, state: SlowMarksState, past: FeatureHistory, seed: int) -> None:
         self._past = past
         self._seed = seed
         self._table = GrowingTable(state.moments)
@@ -62,9 +70,8 @@ class SlowMarks:
         stored = moments.take(self._table.rows, rows)
         stored["features"][rows < 0] = np.nan
         if must_choose:
-            self.views = _choose(
-                marked, stored, self._past.background.rows, FeatureColumns.of(self._past.schema.features)
-            )
+            columns = FeatureColumns.of(self._past.schema.features)
+            self.views = _choose(marked, stored, self._past.unlabelled.rows, columns)
         self.detector = None
         if self.views:
             rng = np.random.default_rng(self._seed)
@@ -89,36 +96,34 @@ class SlowMarks:
         self._chosen_at = 0
 
 
-def _choose(marked: Marked, stored: Moments, background: Moments, columns: FeatureColumns) -> list[View]:
+def _choose(marked: Marked, stored: Moments, unlabelled: Moments, columns: FeatureColumns) -> list[View]:
     """None, unless some pairs are alike and some unlike: otherwise nothing tells one scale from another."""
     pairs, alike = marked.constraints
     rows_apart = np.abs(np.subtract(*stored["number"][pairs.T]))
-    if alike.all() or not alike.any() or not background:
+    if alike.all() or not alike.any() or not unlabelled:
         return []
-    to_beat, _ = _separation(marked.z, marked.constraints, np.ones(len(pairs), bool))
+    to_beat = _separation(marked.z, marked.constraints, np.ones(len(pairs), bool)).in_order
     if to_beat >= _GOOD_ENOUGH:
         return []
-    # Alike moments whose spans overlap prove nothing.
-    tried = [
-        (_separation(project(view, stored["features"]), marked.constraints, rows_apart >= view.span), view)
-        for view in learn_views(background, columns)
-    ]
-    better = sorted((trial for trial in tried if trial[0][0] > to_beat), key=lambda trial: trial[0], reverse=True)
+    better = []
+    for view in learn_views(unlabelled, columns):
+        # Alike moments whose spans overlap prove nothing.
+        separation = _separation(project(view, stored["features"]), marked.constraints, rows_apart >= view.span)
+        if separation.in_order > to_beat:
+            better.append((separation, view))
+    better.sort(key=itemgetter(0), reverse=True)
     return [view for _, view in better[:_MAX_VIEWS]]
 
 
-def _separation(points: Array, constraints: Constraints, counted: Array) -> tuple[float, float]:
-    """How often an alike pair is closer than an unlike one, and the ratio of their distances, to break ties.
-
-    Pairs that cannot be judged count as chance.
-    """
+def _separation(points: Array, constraints: Constraints, counted: Array) -> _Separation:
+    """Pairs that cannot be judged count as chance."""
     apart = np.linalg.norm(np.subtract(*points[constraints.pairs.T]), axis=1)
     alike = np.where(counted, apart, np.nan)[constraints.alike]
     unlike = apart[~constraints.alike]
     if np.isnan(alike).all() or np.isnan(unlike).all():
-        return 0.5, 0.0
+        return _Separation(0.5, 0.0)
     in_order = 0.5 + np.nan_to_num(np.sign(unlike - alike[:, None])).mean() / 2
-    return float(in_order), float(np.nanmean(unlike) / (np.nanmean(alike) + 1e-9))
+    return _Separation(float(in_order), float(np.nanmean(unlike) / (np.nanmean(alike) + 1e-9)))
 
 
 def points_in(views: list[View], features: Array) -> Array:

@@ -6,6 +6,8 @@ plant, and a few dozen values cannot pick the best, so all are kept:
 - Gaussian processes on each input's past, with different filters, warps and numbers of inputs (`lag_expert.py`);
 - the ensemble of views, which draws on the unlabelled rows and on the towers (`view_expert.py`).
 
+An expert's *doubt* is the standard deviation that it gives its own guess. The interval is a multiple of the blend's.
+
 The tests of new values say how well an expert does one interval after the last value. Long after it, the drift terms
 have faded, so the weights and the width go over to those that held-out blocks of time suggest. Neither says how
 an expert does without an input that it leans on. As far as such a loss makes up the doubt, the experts count alike, and
@@ -66,7 +68,7 @@ class SoftSensor:
         self.experts: list[LagExpert | ViewExpert] = [*self.lag_experts, *filter(None, [self.view_expert])]
         self.circle = warps.circle_of(self.lag_experts[0].warp)
 
-    def predict(self, inputs: Inputs, calibration: TrackRecord, hidden: int = 0) -> Prediction:
+    def predict(self, inputs: Inputs, record: TrackRecord, hidden: int = 0) -> Prediction:
         """As if the last `hidden` values had not come yet."""
         windows = windows_of(inputs, self.state.scaling)
         answers = [expert.believe(inputs.t_ns, windows, hidden) for expert in self.lag_experts]
@@ -76,10 +78,10 @@ class SoftSensor:
         estimates = self.estimates(beliefs)
 
         faded = self._faded(inputs.t_ns)
-        near = calibration.log_weights[: len(beliefs), None]
+        near = record.log_weights[: len(beliefs), None]
         far = held_out_log_weights(self.state.held_out_errors)[:, None]
         log_weights = (1 - faded) * near + faded * far
-        factor = calibration.factor + faded[:, None] * np.maximum(self.state.held_out_factor - calibration.factor, 0)
+        factor = record.factor + faded[:, None] * np.maximum(self.state.held_out_factor - record.factor, 0)
         if windows.guessed.any():
             lost_share = np.mean([share for _, share in answers], axis=0)
             factor, trust = _allowing_for_loss(factor, lost_share)
@@ -103,16 +105,15 @@ class SoftSensor:
 
     def estimates(self, beliefs: list[Belief]) -> Estimate:
         """Each expert's, stacked."""
-        parts = [
-            warps.to_estimate(e.warp, belief, self._seen(e)) for e, belief in zip(self.experts, beliefs, strict=True)
-        ]
+        pairs = zip(self.experts, beliefs, strict=True)
+        parts = [warps.to_estimate(expert.warp, belief, self._seen(expert)) for expert, belief in pairs]
         return Estimate(*map(np.array, zip(*parts, strict=True)))
 
     def misses(self, values: Array, sides: Array, beliefs: list[Belief]) -> Array:
         """How far each value lies from each expert's belief, in standardised targets, of shape (experts, n)."""
-        pairs = zip(self.experts, beliefs, strict=True)
         parts = [
-            warps.residuals(warps.to_targets(each.warp, values), sides, belief.mean, None) for each, belief in pairs
+            warps.residuals(warps.to_targets(expert.warp, values), sides, belief.mean, None)
+            for expert, belief in zip(self.experts, beliefs, strict=True)
         ]
         return np.abs(parts).max(2)
 
@@ -141,7 +142,8 @@ def _allowing_for_loss(factor: Array, lost_share: Array) -> tuple[Array, Array]:
     """The half-width per doubt, and for each row the share of the squared width that the tests still account for."""
     tested = (1 - lost_share[:, None]) * np.square(factor)
     untested = lost_share[:, None] * np.square(np.maximum(factor, warps.NORMAL_HALF_WIDTH))
-    return np.sqrt(tested + untested), 1 - (untested / (tested + untested + 1e-300)).mean(1)
+    untested_share = (untested / (tested + untested + 1e-300)).mean(1)
+    return np.sqrt(tested + untested), 1 - untested_share
 
 
 def held_out_log_weights(errors: Array) -> Array:

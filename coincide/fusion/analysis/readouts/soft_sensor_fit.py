@@ -10,7 +10,8 @@ from coincide.fusion.analysis.readouts import lags, signals, warps
 from coincide.fusion.analysis.readouts.calibration import conformal_factor
 from coincide.fusion.analysis.readouts.examples import Examples, blocks_of_time
 from coincide.fusion.analysis.readouts.gaussian_process import Belief, recent_and_spread
-from coincide.fusion.analysis.readouts.lag_expert import LagExpert, correlated_channels, telling_channels
+from coincide.fusion.analysis.readouts.lag_expert import LagExpert
+from coincide.fusion.analysis.readouts.screening import correlated_channels, telling_channels
 from coincide.fusion.analysis.readouts.soft_sensor import SoftSensor, blend, held_out_log_weights, windows_of
 from coincide.fusion.analysis.readouts.view_expert import ViewExpert
 from coincide.fusion.analysis.readouts.warps import residuals
@@ -19,9 +20,9 @@ from coincide.fusion.stored.views import View
 from coincide.fusion.values import NS_PER_S, Array
 
 MAX_CHANNELS = 32
-"""That the lag experts read. Of a wider rig they take the most telling."""
+"""The lag experts read at most so many. Of a wider rig they take the most telling."""
 SPARSE_CHANNELS = 4
-"""That one of them reads. It wins where most tags are irrelevant."""
+"""One expert reads only so many. It wins where most tags are irrelevant."""
 _MAX_ANGLE_ERROR_SHARE = 0.7
 """Values are taken for angles if that cuts the held-out error to this share."""
 
@@ -55,7 +56,8 @@ def fit_soft_sensor(examples: Examples, unlabelled: Unlabelled, max_size: int, d
     if scaling is None:
         return None
     windows = windows_of(few.inputs, scaling)
-    interval_s = max(float(np.median(np.diff(np.sort(few.inputs.t_ns)).astype(float))), 1.0) / NS_PER_S
+    intervals_ns = np.diff(np.sort(few.inputs.t_ns)).astype(float)
+    interval_s = max(float(np.median(intervals_ns)), 1.0) / NS_PER_S
 
     circle = declared or warps.possible_circle(few.values)
     if circle and (declared or _wraps(few, windows, circle, interval_s)):
@@ -105,10 +107,11 @@ def _validated(sensor: SoftSensor, few: Examples, kept: Array, beliefs: list[Bel
     held_out_errors = (errors / sensor.state.deviation).mean((1, 2))
     estimate = blend(estimates, held_out_log_weights(held_out_errors)[:, None], sensor.circle)
     misses = residuals(few.values, few.sides, estimate.guess, sensor.circle)
+    doubts = np.where(misses > 0, estimate.above, estimate.below)
     state = replace(
         sensor.state,
         held_out_errors=held_out_errors,
-        held_out_factor=conformal_factor(np.abs(misses) / np.where(misses > 0, estimate.above, estimate.below), 1.0),
+        held_out_factor=conformal_factor(np.abs(misses) / doubts, memory=1.0),
         validation_error=float(np.abs(misses).mean()),
     )
     least_misses = sensor.misses(few.values, few.sides, beliefs).min(0)
@@ -132,17 +135,17 @@ def _scaling(examples: Examples, unlabelled: Unlabelled, warp: WarpState) -> Lag
         windows = np.arcsinh(np.nan_to_num(scores))
         targets = warps.to_targets(warp, examples.values)
         ranked = [*telling_channels(windows, targets, MAX_CHANNELS // 4), *correlated_channels(windows, targets)]
-        chosen = np.sort(chosen[list(dict.fromkeys(ranked))[:MAX_CHANNELS]])
+        best = list(dict.fromkeys(ranked))[:MAX_CHANNELS]
+        chosen = np.sort(chosen[best])
     return lags.scaling_of(levels[:, chosen], signals.selected(every, chosen))
 
 
 def _wraps(examples: Examples, windows: lags.Windows, circle: Circle, interval_s: float) -> bool:
     """Whether the values are predicted much better as angles than along a line."""
+    every = np.arange(windows.scores.shape[1])
     errors = []
     for warp in (warps.fit_angle(circle, examples.values), warps.fit_warp("linear", examples.values)):
-        process = LagExpert.fit(
-            examples, windows, np.arange(windows.scores.shape[1]), "delays", warp, interval_s
-        ).process
+        process = LagExpert.fit(examples, windows, every, "delays", warp, interval_s).process
         belief = process.held_out(blocks_of_time(len(process)))
         guess = warps.to_estimate(warp, belief, process.observations.targets).guess
         errors.append(np.abs(residuals(examples.values, examples.sides, guess, warps.circle_of(warp))).mean())

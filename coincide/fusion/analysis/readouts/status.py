@@ -1,15 +1,13 @@
-"""What is told of the read-outs of references and labels."""
+"""What the status says of the read-outs of references and labels."""
 
 from typing import Literal
 
 from msgspec import Struct
 
 from coincide.fusion.analysis.readouts.parsing import ValueRefusal
-from coincide.fusion.values import Term, Tree
+from coincide.fusion.values import Term
 
 MIN_VALUES = 3
-_TOLD_DRIVERS = 3
-_DURATION_UNITS = (("days", 86_400), ("h", 3600), ("min", 60))
 
 
 class Quality(Term):
@@ -84,42 +82,3 @@ class Entry(Struct, frozen=True):
     value: float | str | list[float]
     use: str
     """`used`, `below` or `above` for a bound, `wild`, `waiting`, or `stored` if there was no room for its moment."""
-
-
-def describe(name: str, status: Tree) -> list[str]:
-    """A read-out's published status in words."""
-    quality = Quality(status["quality"])  # type: ignore[call-arg]  # a lookup takes no meaning
-    lines = [f"Read-out {name}, from {status['values']:,} values: {quality}. {_verdict(quality, status)}"]
-    if status["drivers"] and quality != Quality.NO_BETTER:
-        lines.append(f"{name} rests on {', '.join(map(_driver, status['drivers'][:_TOLD_DRIVERS]))}.")
-    if status["lost_drivers"]:
-        lines.append(f"{name} has lost the use of {', '.join(status['lost_drivers'])}, on which it rested.")
-    if status["repeated"]:
-        lines.append(f"{status['repeated']:,} values of {name} only repeated the one before, which was used once.")
-    if status["interpolated"]:
-        lines.append(f"{status['interpolated']:,} values of {name} were interpolated, so only the corners were used.")
-    return [*lines, *filter(None, [status["last_problem"]])]
-
-
-def _verdict(quality: Quality, status: Tree) -> str:
-    if quality == Quality.NO_READER and status["role"] == "reference" and status["values"] >= MIN_VALUES:
-        return "There is no estimate yet."
-    if quality not in (Quality.USEFUL, Quality.NO_BETTER):
-        return quality.meaning
-    errors = [status[key] for key in ("error", "hold_error", "baseline_error")]
-    if status["role"] == "label":
-        words = "{:.0%} were misread, against {:.0%} by the label nearest in time and {:.0%} by the commonest class."
-        return f"Of {status['tested']} new labels, {words.format(*errors)}"
-    own, hold, mean = (f"{error:.3g} {status['unit'] or ''}".strip() for error in errors)
-    rivals = f"{hold} for the last value and {mean} for the mean"
-    return f"On {status['tested']} new values its error was {own}, against {rivals}."
-
-
-def _driver(driver: Tree) -> str:
-    notes = [f"{driver['share']:.0%}"]
-    if driver["sign"]:
-        notes.append("raises it" if driver["sign"] > 0 else "lowers it")
-    if driver["delay_s"]:
-        unit, size_s = next((each for each in _DURATION_UNITS if driver["delay_s"] >= 2 * each[1]), ("s", 1))
-        notes.append(f"{driver['delay_s'] / size_s:.3g} {unit} later")
-    return f"{driver['sensor']} ({', '.join(notes)})"

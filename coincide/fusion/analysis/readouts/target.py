@@ -38,9 +38,13 @@ RETESTED_VALUES = 24
 """A model that is made anew is fitted without the latest so many values, and then tested on them in turn."""
 MAX_SHARE_OF_MEAN_ERROR = 0.9
 MAX_SHARE_OF_HOLD_ERROR = 0.95
+"""A read-out is useful if its error is under these shares of those of guessing the mean and holding the last value."""
 MIN_MAIN_SHARE = 0.1
+"""A model leans on the drivers that have at least this share."""
 SHIFT_VALUES = 3
 """So many values show that the lab or a sensor has moved, and correct the estimate."""
+_NO_SPACE = "none that is served"
+"""It differs from every space, and so makes a fit due."""
 _USES = {-1: "below", 0: "used", 1: "above"}
 
 
@@ -89,7 +93,7 @@ class Target(ABC):
             else:
                 events += self._take(len(self.values.entered) - 1)
         events += self._withdraw_before(until_ns, np.iinfo(np.int64).max, before_each)
-        return events + self._tell_verdict()
+        return events + self._tell_if_no_better()
 
     def catch_up(self, *, is_learning: bool = False, is_forced: bool = False) -> list[Event]:
         """Fits again if the rig, the config or the towers' space has changed, or if much more has been seen."""
@@ -98,7 +102,7 @@ class Target(ABC):
             return []
         if progress.settings != self._fit_settings:
             self._tests = None
-            return self._rebuild() + self._tell_verdict()
+            return self._rebuild() + self._tell_if_no_better()
         new_tuples = self._data.past.tuples - progress.tuples
         is_stale = is_learning and new_tuples >= min(progress.tuples, MAX_TUPLES_BETWEEN_FITS)
         if is_forced or is_stale or progress.space != self._data.space:
@@ -125,7 +129,7 @@ class Target(ABC):
         stamps = rows["t_ns"][np.isin(rows["number"], numbers)]
         if not len(stamps) or sensors.isdisjoint(self._main_drivers()):
             return []
-        self._acquit(stamps)
+        self._clear_suspicion(stamps)
         return self._rebuild()
 
     def note_losses(self, change: RigChange) -> None:
@@ -139,7 +143,7 @@ class Target(ABC):
         if change.has_other_inputs:
             self._progress = replace(self._progress, settings=None)
         elif change.has_other_features or change.has_other_towers:
-            self._progress = replace(self._progress, space="none that is served")
+            self._progress = replace(self._progress, space=_NO_SPACE)
         else:
             return
         self._drop_model()
@@ -164,7 +168,7 @@ class Target(ABC):
         if not len(self.values.entered):
             return np.zeros(0, int)
         numbers = self.values.entered.rows["number"]
-        return numbers[self.values.spread(np.flatnonzero(self._data.holds(numbers)), most)]
+        return numbers[self.values.subsample(np.flatnonzero(self._data.holds(numbers)), most)]
 
     def entries(self) -> list[Entry]:
         """In order of time."""
@@ -267,8 +271,11 @@ class Target(ABC):
     def _main_drivers(self) -> list[str]:
         return [driver.sensor for driver in self._drivers() if driver.share >= MIN_MAIN_SHARE]
 
-    def _acquit(self, stamps: Array) -> None:
+    def _clear_suspicion(self, stamps: Stamps) -> None:
         """If those values looked wrong, that was a sensor's fault."""
+        self._unmark_wild(stamps.tolist())
+
+    def _unmark_wild(self, stamps: Sequence[int]) -> None:
         self._wild_ns = [stamp for stamp in self._wild_ns if stamp not in stamps]
 
     @property
@@ -284,12 +291,15 @@ class Target(ABC):
     def _take(self, place: int) -> list[Event]:
         """One entered value. The model knows those before it."""
         self._columns = None
-        progress = self._progress = replace(self._progress, new_values=self._progress.new_values + 1)
+        progress = replace(self._progress, new_values=self._progress.new_values + 1)
+        self._progress = progress
         if not self._has_model():
             return self._fit(place + 1)
         must_fit, events = self._update_model(place, self._examples(np.array([place])))
         is_due = progress.new_values >= np.clip(int(REFIT_GROWTH * progress.values), *VALUES_BETWEEN_FITS)
-        return events + (self._fit(place + 1) if must_fit or (is_due and self._may_refit()) else [])
+        if must_fit or (is_due and self._may_refit()):
+            return events + self._fit(place + 1)
+        return events
 
     def _fit(self, count: int) -> list[Event]:
         """To the first so many of the entered values."""
@@ -299,10 +309,13 @@ class Target(ABC):
         self._drop_model()
         entered_ns = self.values.entered.rows.get("t_ns", ())
         self._wild_ns = [stamp for stamp in self._wild_ns if stamp in entered_ns]
-        places = np.flatnonzero(data.holds(self.values.entered.rows["number"][:count])) if count else np.zeros(0, int)
+        if not count:
+            return []
+        places = np.flatnonzero(data.holds(self.values.entered.rows["number"][:count]))
         return self._fit_model(places) if len(places) >= MIN_VALUES else []
 
     def _rebuild(self) -> list[Event]:
+        """Fits a model without the latest values, and then tests it on those in turn."""
         count = len(self.values.entered)
         first = max(count - RETESTED_VALUES, min(count, 2 * MIN_VALUES))
         rows = self.values.entered.rows
@@ -316,7 +329,7 @@ class Target(ABC):
 
     def _forget(self, t_ns: int | None) -> list[Event]:
         """The value with that stamp, or every value, was wrong. So were the predictions that came after it."""
-        self._wild_ns = [stamp for stamp in self._wild_ns if t_ns not in (None, stamp)]
+        self._unmark_wild(self._wild_ns if t_ns is None else [t_ns])
         if self._tests and t_ns is not None and len(self.values.entered):
             self._tests = calibration.selected(self._tests, self._tests.t_ns < t_ns)
         else:
@@ -348,7 +361,7 @@ class Target(ABC):
         )
         return Quality.USEFUL if (tests.error.mean(0) < to_beat).any() else Quality.NO_BETTER
 
-    def _tell_verdict(self) -> list[Event]:
+    def _tell_if_no_better(self) -> list[Event]:
         if self._is_told_no_better or self._quality() != Quality.NO_BETTER:
             return []
         self._is_told_no_better = True

@@ -10,10 +10,10 @@ from fnmatch import fnmatchcase
 import numpy as np
 
 from coincide.fusion.analysis.readouts import moments
-from coincide.fusion.analysis.readouts.examples import Inputs, evenly
+from coincide.fusion.analysis.readouts.examples import Inputs, evenly, inputs_without
+from coincide.fusion.analysis.readouts.feature_history import FeatureHistory
 from coincide.fusion.analysis.readouts.feature_rows import FeatureColumns, columns_of
 from coincide.fusion.analysis.readouts.moments import Moments
-from coincide.fusion.analysis.readouts.past import Past
 from coincide.fusion.analysis.readouts.soft_sensor_fit import Unlabelled
 from coincide.fusion.analysis.readouts.views import learn_views, tower_view
 from coincide.fusion.rig.change import RigChange
@@ -30,7 +30,6 @@ MAX_PROBES_BYTES = 1 << 18
 VIEW_GROWTH = 1.5
 """The views are learned again when the rig has seen so many times more tuples, or `MAX_VIEW_AGE_TUPLES` more."""
 MAX_VIEW_AGE_TUPLES = 1 << 16
-_MAX_FLOAT32 = float(np.finfo(np.float32).max)
 
 
 class TrainingData:
@@ -38,7 +37,7 @@ class TrainingData:
 
     embedding: Embedding
 
-    def __init__(self, saved: ReferencesState, past: Past) -> None:
+    def __init__(self, saved: ReferencesState, past: FeatureHistory) -> None:
         self.past = past
         self.space = ""
         self.views = dict(saved.views)
@@ -96,21 +95,23 @@ class TrainingData:
 
     def unlabelled(self, labelled: Inputs, unusable: frozenset[str]) -> Unlabelled:
         layout = self.schema.features
-        background = self.past.background.rows
+        unlabelled = self.past.unlabelled.rows
         columns = FeatureColumns.of(layout)
-        features = background.get("features", np.zeros((0, len(columns.span))))
+        features = unlabelled.get("features", np.zeros((0, len(columns.span))))
         features = np.where(columns_of(layout, Withheld.whole(self.schema, unusable).channels), np.nan, features)
 
         key = " ".join(sorted(unusable))
         learned = self.views.get(key)
         if not learned or self.past.tuples >= min(VIEW_GROWTH * learned.tuples, learned.tuples + MAX_VIEW_AGE_TUPLES):
-            views = learn_views(background | {"features": features}, columns) if len(features) else []
+            views = learn_views(unlabelled | {"features": features}, columns) if len(features) else []
             learned = self.views[key] = LearnedViews(views, self.past.tuples)
         towers = tower_view(labelled.rows, len(columns.span), self.schema.dims)
 
+        # The probes are labelled rows that are spread over time, and lack the fewest features.
         count = max(MIN_PROBES, min(MAX_PROBES, MAX_PROBES_BYTES // labelled.rows[0].nbytes))
         probes = labelled.rows[evenly(len(labelled.rows), 4 * count)]
-        probes = probes[np.sort(np.isnan(probes).sum(1).argsort(kind="stable")[:count])]
+        fullest = np.isnan(probes).sum(1).argsort(kind="stable")[:count]
+        probes = probes[np.sort(fullest)]
         views = [*learned.views, *filter(None, [towers])]
         return Unlabelled(features[:, : sum(layout.channels)], self.past.kinds, views, probes)
 
@@ -120,30 +121,12 @@ class TrainingData:
             self.views.clear()
 
 
-def inputs_without(absent: Withheld, schema: Schema, inputs: Inputs, estimates: Array) -> Inputs:
-    """Appends the towers' estimates to rows of features. What is `absent` becomes unknown."""
-    rows = np.concatenate([inputs.rows, estimates.swapaxes(0, 1).reshape(len(inputs.rows), -1)], axis=1)
-    if absent.sensors:
-        rows[:, row_columns_of(schema, absent)] = np.nan
-        inputs.lags[:, np.isin(inputs.channels, [*absent.channels])] = np.nan
-    return inputs._replace(rows=rows)
-
-
-def row_columns_of(schema: Schema, part: Withheld) -> Array:
-    """Marks the features of its channels, and the estimates of the towers that read any of its sensors."""
-    towers = np.array([not part.sensors.isdisjoint(members) for members in schema.towers.values()], bool)
-    return np.concatenate([columns_of(schema.features, part.channels), towers.repeat(schema.dims)])
-
-
 def packed(moment: Moments, schema: Schema) -> Moments:
     """Half the size. Levels become differences from the present one, so a huge mean costs them no precision."""
     level = np.nan_to_num(moment["lags"][..., 0])
     features = moment["features"] - _origins(level, schema)
     lags = moment["lags"] - level[..., None]
-    small = {
-        name: x.clip(-_MAX_FLOAT32, _MAX_FLOAT32).astype("f") for name, x in (("features", features), ("lags", lags))
-    }
-    return moment | small | {"level": level}
+    return moment | {"features": moments.in_float32(features), "lags": moments.in_float32(lags), "level": level}
 
 
 def unpacked(stored: Moments, schema: Schema) -> Moments:

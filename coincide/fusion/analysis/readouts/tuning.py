@@ -10,10 +10,19 @@ from typing import NamedTuple
 import numpy as np
 from scipy.optimize import minimize
 
-from coincide.fusion.analysis.readouts.gaussian_process import JITTER, KernelTerms, Lapses, whitener_of
+from coincide.fusion.analysis.readouts.gaussian_process import (
+    JITTER,
+    KernelTerms,
+    Lapses,
+    observations_at,
+    recent_and_spread,
+    whitener_of,
+)
 from coincide.fusion.stored.soft_sensors import Kernel, Observations
 from coincide.fusion.values import Array
 
+MAX_TUNING_VALUES = 200
+"""Tuning costs the cube of their number, and more than these hardly move it."""
 MAX_STEPS = 12
 """Stopping early keeps the settings nearer to their priors. More steps predicted no better."""
 MAX_DEVIATIONS = 4
@@ -52,7 +61,8 @@ def tune(
 
     `guessed` has the shape of the points, and holds the variance of each feature that was not read but filled in.
     """
-    posterior = _Posterior(observations, guessed, prior, interval_s)
+    some = recent_and_spread(len(guessed), MAX_TUNING_VALUES)
+    posterior = _Posterior(observations_at(observations, some), guessed[some], prior, interval_s)
     scores = np.zeros(len(PRIORS) + prior.effects.shape[1])
     if steps:
         bounds = [(-MAX_DEVIATIONS, MAX_DEVIATIONS)] * len(scores)

@@ -7,14 +7,13 @@ from collections.abc import Sequence
 from typing import Self
 
 import numpy as np
-from msgspec.structs import astuple, replace
+from msgspec.structs import replace
 
 from coincide.fusion.analysis.readouts import warps
 from coincide.fusion.analysis.readouts.absence import Absence
 from coincide.fusion.analysis.readouts.ensemble import Blend, consult, fit_ensemble
 from coincide.fusion.analysis.readouts.examples import Examples, Inputs, blocks_of_time
-from coincide.fusion.analysis.readouts.gaussian_process import Belief, GaussianProcess, recent_and_spread
-from coincide.fusion.analysis.readouts.lag_expert import MAX_TUNING_VALUES
+from coincide.fusion.analysis.readouts.gaussian_process import Belief, GaussianProcess
 from coincide.fusion.analysis.readouts.tuning import NO_FEATURES, tune
 from coincide.fusion.stored.soft_sensors import Observations, ViewExpertState, WarpState
 from coincide.fusion.stored.views import View
@@ -50,10 +49,7 @@ class ViewExpert:
         # final ensemble, which has already taken up a part of each.
         size = np.sqrt(np.square(misses).mean()) + 1e-3
         seen = Observations(examples.inputs.t_ns[kept], np.zeros((len(kept), 0)), misses / size, np.zeros(len(kept)))
-        some = recent_and_spread(len(kept), MAX_TUNING_VALUES)
-        kernel, _ = tune(
-            Observations(*(column[some] for column in astuple(seen))), seen.points[some], NO_FEATURES, interval_s
-        )
+        kernel, _ = tune(seen, seen.points, NO_FEATURES, interval_s)
         variances = {name: getattr(kernel, name) * size**2 for name in ("slow", "smooth", "quick", "daily", "noise")}
         kernel = replace(kernel, bend=0.0, **variances)
         residuals = targets[kept] - np.nan_to_num(consult(ensemble, rows[kept]).guess).astype(float)

@@ -44,7 +44,10 @@ def name_of(view: View) -> str:
 
 
 def project(view: View, rows: Array) -> Array:
-    """The points of those rows, NaN where none of the view's columns is known."""
+    """The points of those rows, NaN where none of the view's columns is known.
+
+    Columns that are unknown get their conditional mean under probabilistic PCA.
+    """
     scores = _standardised(view, rows)
     for unknown, alike in patterns(np.isnan(scores)):
         seen = view.loadings[~unknown]
@@ -54,9 +57,9 @@ def project(view: View, rows: Array) -> Array:
     return scores @ view.weights
 
 
-def learn_views(background: Moments, columns: FeatureColumns) -> list[View]:
+def learn_views(unlabelled: Moments, columns: FeatureColumns) -> list[View]:
     """The first is the finest."""
-    rows = background["features"]
+    rows = unlabelled["features"]
     views = []
     is_level = columns.high == 0
     is_band = columns.low > 0
@@ -73,7 +76,7 @@ def learn_views(background: Moments, columns: FeatureColumns) -> list[View]:
         # Trends are left out: they say where in a rhythm the span happens to end.
         view = _principal(rows, np.flatnonzero(own & (is_level | is_band)), span) if (own & is_band).any() else None
         if view:
-            views += _spectral_views(view, background, columns)
+            views += _spectral_views(view, unlabelled, columns)
     return views
 
 
@@ -107,8 +110,8 @@ def _principal(rows: Array, columns: Array, span: int) -> View | None:
     return replace(view, loadings=loadings, noise=noise, weights=axes[:, :_MAX_PRINCIPAL])
 
 
-def _spectral_views(view: View, background: Moments, columns: FeatureColumns) -> Iterator[View]:
-    rows = background["features"]
+def _spectral_views(view: View, unlabelled: Moments, columns: FeatureColumns) -> Iterator[View]:
+    rows = unlabelled["features"]
     covariance = RunningCovariance.of(_sample(view, rows)).covariance
     is_level = columns.high[view.columns] == 0
     balance = np.where(is_level, is_level.sum(), (~is_level).sum()) ** -0.5  # Or the many bands drown the levels.
@@ -120,7 +123,7 @@ def _spectral_views(view: View, background: Moments, columns: FeatureColumns) ->
         correlations, weights = cca(covariance, sizes.tolist(), _SHARED_RIDGE)
         yield _scaled(view, "shared", (np.vstack(weights) * correlations)[:, :_MAX_SHARED], rows)
 
-    changes = (background["changes"][:, view.columns] * view.gain).clip(-_MAX_SCORE, _MAX_SCORE)
+    changes = (unlabelled["changes"][:, view.columns] * view.gain).clip(-_MAX_SCORE, _MAX_SCORE)
     changes = np.nan_to_num(changes[~np.isnan(changes).all(1)])
     squares = np.square(changes).mean(1)
     if len(changes) >= _MIN_ROWS and squares.any():
@@ -128,7 +131,8 @@ def _spectral_views(view: View, background: Moments, columns: FeatureColumns) ->
         changes /= np.sqrt(np.maximum(squares / np.median(squares[squares > 0]), 1))[:, None]
         within = RunningCovariance.of(changes).covariance / 2
         white = whiten(within + _SLOW_RIDGE * np.eye(len(within)), 0).matrix
-        yield _scaled(view, "slow", white @ whiten(white.T @ covariance @ white, 0, _MAX_SLOW).axes, rows)
+        slowest = whiten(white.T @ covariance @ white, 0, _MAX_SLOW).axes
+        yield _scaled(view, "slow", white @ slowest, rows)
 
 
 def _standardised(view: View, rows: Array) -> Array:

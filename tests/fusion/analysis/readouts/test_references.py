@@ -8,7 +8,7 @@ import pytest
 from msgspec import to_builtins
 from scipy.signal import lfilter
 
-from coincide.fusion.analysis.readouts.status import describe
+from coincide.fusion.analysis.readouts.words import describe
 from coincide.fusion.values import NS_PER_S
 from tests.fusion.analysis.readouts.feed import HIDDEN, LAB, ROWS, SIGNALS, Feed
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from coincide.fusion.analysis.readouts.feature_rows import flattened, side_by_side
-from coincide.fusion.analysis.readouts.moments import Moments, row_bytes
+from coincide.fusion.analysis.readouts.moments import Moments, in_float32, row_bytes
 from coincide.fusion.scoring.features import UPDATES_PER_SPAN, Features, Scale
 from coincide.fusion.stats.columns import GrowingTable
 from coincide.fusion.values import Array
@@ -12,11 +12,10 @@ MAX_ROWS = 2048
 MAX_STRIDE = 256
 """Once the sample is this sparse, it forgets its oldest rows instead."""
 _MIN_ROWS = 128
-_MAX_CHANGE = np.finfo(np.float32).max
 _LAG_UPDATES = UPDATES_PER_SPAN // 2
 
 
-class Background:
+class UnlabelledSample:
     """Its columns are `number`, `features`, and `changes`: of each feature over half its span."""
 
     def __init__(self, rows: Moments, tails: list[tuple[Array, Array]], limit_bytes: int) -> None:
@@ -43,7 +42,7 @@ class Background:
             rows = np.arange(row, features.length, self._stride)[:_MIN_ROWS]
             now = flattened(features, rows)
             now[:, withheld] = np.nan
-            changes = (now - self._earlier(features, rows)).clip(-_MAX_CHANGE, _MAX_CHANGE).astype(np.float32)
+            changes = in_float32(now - self._earlier(features, rows))
             self._table.add({"number": first_number + rows, "features": now, "changes": changes})
             self._thin()
             row = int(rows[-1]) + 1
@@ -57,9 +56,8 @@ class Background:
         if len(self._table):
             rows = self.rows
             is_faulty = np.isin(rows["number"], numbers)[:, None] & columns
-            self._table = GrowingTable(
-                rows | {key: np.where(is_faulty, np.nan, rows[key]) for key in ("features", "changes")}
-            )
+            blanked = {key: np.where(is_faulty, np.nan, rows[key]) for key in ("features", "changes")}
+            self._table = GrowingTable(rows | blanked)
 
     def _thin(self) -> None:
         size = len(self._table)

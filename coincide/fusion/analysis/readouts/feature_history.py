@@ -7,11 +7,11 @@ import numpy as np
 from coincide.config import RigConfig
 from coincide.fusion.analysis.kinds import ChannelKinds
 from coincide.fusion.analysis.readouts import lags, moments, signals
-from coincide.fusion.analysis.readouts.background import Background
 from coincide.fusion.analysis.readouts.feature_rows import columns_of, described, levels_of
 from coincide.fusion.analysis.readouts.input_history import InputHistory
-from coincide.fusion.analysis.readouts.level_history import LevelHistory
+from coincide.fusion.analysis.readouts.level_history import LevelHistory, variance_of
 from coincide.fusion.analysis.readouts.moments import Moments
+from coincide.fusion.analysis.readouts.unlabelled_sample import UnlabelledSample
 from coincide.fusion.rig.change import RigChange
 from coincide.fusion.rig.schema import Schema
 from coincide.fusion.scoring.frames import Frames
@@ -20,14 +20,14 @@ from coincide.fusion.stored.readouts import PastState
 from coincide.fusion.values import Array
 
 LEVELS_PERCENT = 45
-"""Of the history's share of the memory."""
 INPUTS_PERCENT = 15
-BACKGROUND_PERCENT = 40
+UNLABELLED_PERCENT = 40
+"""These three divide the history's share of the memory."""
 MAX_STAND_IN_DISTANCE = 0.3
 """A nearby moment's pictures may stand in for a value's own if the levels differ by so many standard deviations."""
 
 
-class Past:
+class FeatureHistory:
     def __init__(self, config: RigConfig, schema: Schema, saved: PastState, *, has_values: bool) -> None:
         """Only a rig that `has_values`, or may get some, keeps its towers' inputs."""
         self.schema = schema
@@ -37,7 +37,9 @@ class Past:
         self._percent_bytes = config.memory.bytes_for("history") // 100
         self.levels = LevelHistory(saved.levels, LEVELS_PERCENT * self._percent_bytes)
         self._inputs = InputHistory(saved.tower_inputs, INPUTS_PERCENT * self._percent_bytes)
-        self.background = Background(saved.background, saved.background_tails, BACKGROUND_PERCENT * self._percent_bytes)
+        self.unlabelled = UnlabelledSample(
+            saved.background, saved.background_tails, UNLABELLED_PERCENT * self._percent_bytes
+        )
         self.withheld = Withheld(frozenset(saved.withheld), dict(saved.withheld_channels))
         self.doubted = dict(saved.doubted)
         """Since when each sensor has been read again, though its fault was never seen to end."""
@@ -60,10 +62,11 @@ class Past:
         if self._has_values:
             rows = self._inputs.wanted(numbers)
             inputs = moments.inputs_of(tuples, rows, self.schema.tower_specs)
+            # A bundle is kept, since it is given the expected value of a tag that is at fault.
             for tower in self.withheld.sensors & self.schema.tower_specs.keys():
                 inputs[f"present.{tower}"] = np.zeros(len(rows), bool)
             self._inputs.add({"number": numbers[rows]} | inputs)
-        self.background.add(frames.features, self.tuples, columns_of(layout, self.withheld.channels))
+        self.unlabelled.add(frames.features, self.tuples, columns_of(layout, self.withheld.channels))
         self.tuples += len(numbers)
         self.period_ns = tuples.period_ns
 
@@ -73,7 +76,7 @@ class Past:
         for since_ns in set(new.values()):
             channels = [place for place in new if new[place] == since_ns]
             self.levels.withdraw(channels, since_ns)
-            self.background.withdraw(columns_of(self.schema.features, channels), self.levels.numbers_since(since_ns))
+            self.unlabelled.withdraw(columns_of(self.schema.features, channels), self.levels.numbers_since(since_ns))
         self.withheld = withheld
         places = self.schema.feature_places
         return Withheld(frozenset(name for name in withheld.sensors if new.keys() & places.get(name, ())), new)
@@ -99,7 +102,8 @@ class Past:
         recent = slice(-lags.DEPTH, None)
         last = np.array([len(t_ns[recent]) - 1])
         means = signals.window_means(levels[recent], self.kinds, t_ns[recent], last, self.period_ns)
-        return {"number": np.array([number]), "features": features, "lags": means} | self._inputs_at(number, levels[-1])
+        moment = {"number": np.array([number]), "features": features, "lags": means}
+        return moment | self._inputs_at(number, levels[-1])
 
     def remap(self, change: RigChange) -> None:
         self.schema = change.new
@@ -113,19 +117,19 @@ class Past:
         self._kinds_of_readings = None
         inputs = moments.remapped(self._inputs.rows, change, change.new.tower_specs)
         self._inputs = InputHistory(inputs, INPUTS_PERCENT * self._percent_bytes)
-        background = moments.remapped(self.background.rows, change, {})
-        tails = [] if change.has_other_features else self.background.tails
-        self.background = Background(background, tails, BACKGROUND_PERCENT * self._percent_bytes)
+        unlabelled = moments.remapped(self.unlabelled.rows, change, {})
+        tails = [] if change.has_other_features else self.unlabelled.tails
+        self.unlabelled = UnlabelledSample(unlabelled, tails, UNLABELLED_PERCENT * self._percent_bytes)
 
     def state(self, *, has_marks: bool) -> PastState:
-        """Most rigs have no use for it, and are spared its size."""
+        """A rig without values or marks has no use for the history, so its checkpoints leave that out."""
         if not (self._has_values or has_marks):
             return PastState(tuples=self.tuples)
         return PastState(
             levels=self.levels.rows,
             tower_inputs=self._inputs.rows,
-            background=self.background.rows,
-            background_tails=list(self.background.tails),
+            background=self.unlabelled.rows,
+            background_tails=list(self.unlabelled.tails),
             withheld=sorted(self.withheld.sensors),
             withheld_channels=sorted(self.withheld.channels.items()),
             doubted=self.doubted,
@@ -146,9 +150,7 @@ class Past:
             return True
         if other < self.levels.rows["number"][0]:
             return False
-        sample = self.background.rows["features"][:, : len(levels)]
-        # Half the mean square of the differences between distant rows is the variance.
-        differences = sample - np.roll(sample, len(sample) // 3, 0)
-        variance = np.nansum(np.square(differences), 0) / (2 * len(sample)) + 1e-300
-        squares = np.square(self.levels.window(other)[1][-1] - levels) / variance
+        variance = variance_of(self.unlabelled.rows["features"][:, : len(levels)])
+        _, others_window, _ = self.levels.window(other)
+        squares = np.square(others_window[-1] - levels) / variance
         return bool(np.nansum(squares) <= MAX_STAND_IN_DISTANCE**2 * np.isfinite(squares).sum())
