@@ -5,6 +5,7 @@ from pathlib import Path
 import click
 import numpy as np
 import pandas as pd
+from scipy.signal import lfilter
 from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.linear_model import RidgeCV
 from sklearn.neighbors import KNeighborsRegressor
@@ -28,6 +29,8 @@ RUN_ROWS = 200
 HOUR_S = 3600
 DAY_S = 86_400
 BEDSIDE_HZ = 125
+PUMP_ROWS = 1000
+PUMP_MEMORY_ROWS = 20
 
 
 def wander(rng, memory_rows, motion="smooth"):
@@ -82,24 +85,24 @@ def tuples_of(period_ns, **sensors):
 
 
 def without_towers(tuples):
-    """Whether the stream was ever called shared, and whether the whole recording was."""
+    """Yields the variables after each run of the stream, and then after the test of the whole recording."""
     config = RigConfig(sensors={name: {} for name in tuples.sensors}, learning={"dims": 1})
     schema = first_schema(config, {name: batch.spec for name, batch in tuples.sensors.items()})
     bank = FeatureBank(schema.features)
     variables = Variables(schema)
     seen = []
-    verdicts = set()
     for start in range(0, len(tuples.t_ns), RUN_ROWS):
         run = runs.select(tuples, slice(start, start + RUN_ROWS))
         nothing = np.full((2, len(run.t_ns), 1), np.nan, np.float32)
         seen.append(Frames(run, nothing, nothing[0], bank.add(run)))
         variables.learn(seen[-1], Conditions(None))
-        verdicts.add(variables.sharing.verdict)
+        variables.note_scored()
+        yield variables
     survey = variables.survey(len(tuples.t_ns))
     for frames in seen:
         survey.add(frames)
     variables.adopt(survey, Conditions(None))
-    return "shared" in verdicts, variables.sharing.verdict == "shared"
+    yield variables
 
 
 def read(rng, hidden):
@@ -123,8 +126,34 @@ def unrelated(seeds, first_seed):
         for seed in range(first_seed, first_seed + seeds):
             rng = np.random.default_rng([number, seed])
             sensors = {name: read(rng, hidden(rng, np.arange(ROWS) * period_s)) for name in "ab"}
-            fooled.append(without_towers(tuples_of(period_s * NS_PER_S, **sensors)))
+            *live, final = (each.sharing.verdict for each in without_towers(tuples_of(period_s * NS_PER_S, **sensors)))
+            fooled.append(["shared" in live, final == "shared"])
         print(f"| {kind} | {' | '.join(f'{count} of {seeds}' for count in np.sum(fooled, 0))} |", flush=True)
+
+
+def pump(rng, second):
+    """Two sensors of one load and of their own disturbances, which agree by `second` on one more thing."""
+    keep = np.exp(-1 / PUMP_MEMORY_ROWS)
+    hidden = lfilter([np.sqrt(1 - keep**2)], [1, -keep], rng.normal(size=(PUMP_ROWS, 6)), axis=0)
+    other = second * hidden[:, 1] + np.sqrt(1 - second**2) * hidden[:, 5]
+    vibration = np.tanh(0.3 * hidden[:, :4] @ rng.normal(size=(4, 4)))
+    power = np.column_stack([hidden[:, [0, 4]], other]) @ rng.normal(size=(3, 3))
+    return tuples_of(NS_PER_S, a=vibration, b=power)
+
+
+@main.command()
+@click.option("--seeds", default=200, help="Rigs of each kind.")
+@click.option("--first-seed", default=1000)
+def second(seeds, first_seed):
+    """How often a brief recording lists a second quantity, by the scales that need no towers."""
+    print("| Agreement on a second | At the end of a stream | With --final |")
+    for agreement in (0.0, 0.5):
+        listed = []
+        for seed in range(first_seed, first_seed + seeds):
+            stages = without_towers(pump(np.random.default_rng(seed), agreement))
+            counts = [len(each.status(lambda _: [], "shared").quantities) for each in stages]
+            listed.append([count > 1 for count in counts[-2:]])
+        print(f"| {agreement} | {' | '.join(f'{count} of {seeds}' for count in np.sum(listed, 0))} |", flush=True)
 
 
 @main.command()

@@ -1,8 +1,12 @@
 import numpy as np
 import pytest
+from scipy.signal import lfilter
 
+import coincide
 from coincide.fusion.analysis.sharing.variables.catalogue import Catalogue
+from coincide.fusion.analysis.sharing.variables.evidence import weigh
 from coincide.fusion.analysis.sharing.variables.quantities import CandidateVariable, correlation_time, distinct
+from coincide.fusion.analysis.sharing.variables.rank import beyond_others
 from coincide.fusion.stored.variables import QuantitiesState
 from tests.fusion.analysis.sharing.towerless import Rig, slow
 
@@ -58,17 +62,51 @@ def test_two_weak_quick_pairs_are_named_beside_tags_that_drift(judge):
     assert sorted("".join(quantity.sensors) for quantity in status.quantities) == ["ab", "cd"]
 
 
+def pump(seed, second=0.0):
+    """Both sensors see a load, and agree by `second` on one more thing. Each has some 25 independent values."""
+    rng = np.random.default_rng(seed)
+    hidden = slow(rng, 1000, 20, 7)
+    vibration = np.tanh(0.3 * hidden[:, :4] @ rng.normal(size=(4, 4)))
+    other = second * hidden[:, 1] + np.sqrt(1 - second**2) * hidden[:, 5]
+    power = np.column_stack([hidden[:, [0, 4]], other]) @ rng.normal(size=(3, 3))
+    return {"a": vibration, "b": power}
+
+
 @pytest.mark.slow
 def test_what_each_sensor_sees_alone_seldom_passes_for_a_second_quantity():
-    """Each recording holds only some 25 independent values of the load and of each disturbance."""
-    counts = []
-    for seed in range(100, 140):
-        rng = np.random.default_rng(seed)
-        hidden = slow(rng, 1000, 20, 7)
-        vibration = np.tanh(0.3 * hidden[:, :4] @ rng.normal(size=(4, 4)))
-        power = hidden[:, [0, 4, 5]] @ rng.normal(size=(3, 3))
-        counts.append(len(listed(Rig.survey, {"a": vibration, "b": power}).quantities))
+    counts = [len(listed(Rig.survey, pump(seed)).quantities) for seed in range(100, 140)]
     assert counts.count(1) >= 38
+    assert max(counts) == 1
+
+
+@pytest.mark.slow
+def test_a_weak_second_quantity_is_mostly_found_in_a_brief_recording():
+    counts = [len(listed(Rig.survey, pump(seed, second=0.5)).quantities) for seed in range(100, 120)]
+    assert counts.count(2) >= 16
+
+
+@pytest.mark.slow
+def test_what_the_towers_have_learned_by_heart_is_no_second_quantity():
+    rng = np.random.default_rng(0)
+    to_vibration = rng.normal(size=(4, 4))
+    to_power = rng.normal(size=(3, 3))
+    hidden = lfilter([0.3], [1, -0.95], np.random.default_rng(4).normal(size=(1500, 6)), axis=0)
+    t_s = np.arange(len(hidden)) / 50
+    vibration = 9.81 + np.tanh(0.3 * hidden[:, :4] @ to_vibration.T)
+    power = 230 + 5 * hidden[:, [0, 4, 5]] @ to_power.T
+    result = coincide.replay({"vibration": (t_s, vibration), "power": (t_s, power)}, final=True, random_state=0)
+    assert len(result.status["quantities"]) == 1
+
+
+def test_a_trace_of_a_noisy_quantity_is_not_taken_for_another():
+    """Least squares would leave some of the trace, since the noise hides a part of what it must take out."""
+    rng = np.random.default_rng(6)
+    load, other = rng.normal(size=(2, 4000, 1))
+    noise = rng.normal(size=(4000, 2, 3))
+    series = np.stack([load, load, load + other], axis=2) + noise
+    trace, real = (weigh(beyond_others(series, pair, np.array([0]))).score.item() for pair in (1, 2))
+    assert abs(trace) < 3
+    assert real > 10
 
 
 def test_a_quantity_that_is_refuted_leaves_the_list():

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from coincide.fusion.analysis.sharing.variables.evidence import correlations, partial_score
 from coincide.fusion.analysis.sharing.variables.quantities import (
     MIN_MOMENTS,
     CandidateVariable,
     correlation_time,
     distinct,
 )
+from coincide.fusion.analysis.sharing.variables.rank import further_score
 from coincide.fusion.analysis.sharing.variables.scale import VariableScale, least_spacing_rows
 from coincide.fusion.scoring.frames import Frames
 from coincide.fusion.stats.decimation import Decimator
@@ -23,6 +23,9 @@ MIN_FINAL_SPACING = 4
 MIN_SCORE = 3.0
 MIN_HELD_SCORE = 2.0
 """In standard deviations of chance. It takes less to stay in the list than to enter it, so the list does not flap."""
+MIN_FURTHER_SCORE = 3.3
+MIN_HELD_FURTHER_SCORE = 2.3
+"""The same for a quantity beside others. By chance one of its two tests reaches 3.3 at one review in a thousand."""
 
 
 class Catalogue:
@@ -96,22 +99,24 @@ class Catalogue:
     def _candidates(self, place: int, scale: VariableScale, period_ns: int) -> list[CandidateVariable]:
         kinds = scale.layout.terms(scale.span).kinds
         directions = dict(zip(scale.names, scale.named, strict=True))
+        levels = scale.model.unseen_levels
         candidates = []
         for name in scale.fundamental():
             direction = directions[name]
             closest = int(np.abs(scale.state.loadings[:, direction]).argmax())
-            least_score = MIN_HELD_SCORE if name in self.paces_rows else MIN_SCORE
-            halves = scale.model.unseen_levels[..., direction]
+            is_listed = name in self.paces_rows
+            halves = levels[..., direction]
+            further = further_score(levels, scale.model.unseen_steps, direction, scale.clearer_than(direction))
             candidate = CandidateVariable(
                 name=name,
                 scale=place,
                 span_rows=scale.rows,
                 pace_rows=self._pace_rows(name, halves, scale.spacing_rows(period_ns)),
                 strength=float(scale.proof.strengths[direction]),
-                holds=bool(scale.proof.scores[direction] >= least_score),
+                holds=bool(scale.proof.scores[direction] >= (MIN_HELD_SCORE if is_listed else MIN_SCORE)),
                 feature=kinds[closest % len(kinds)],
                 sensors=frozenset(scale.seen_by(direction)),
-                may_be_chance=_may_be_chance(scale, direction, least_score),
+                may_be_chance=further < (MIN_HELD_FURTHER_SCORE if is_listed else MIN_FURTHER_SCORE),
             )
             candidates.append(candidate)
         return candidates
@@ -126,17 +131,6 @@ class Catalogue:
         if not (is_resolved and reaches_further):
             return pace_rows
         return max(pace_rows, correlation_time(np.column_stack([values, values])) * self._spacing_rows)
-
-
-def _may_be_chance(scale: VariableScale, direction: int, least_score: float) -> bool:
-    """Whether a direction's strength is no more than series that are as slow can have by luck.
-
-    A lower bar will do if its steps also agree, beyond the traces that the scale's stronger directions leave in them.
-    """
-    stronger = scale.proof.strengths > scale.proof.strengths[direction]
-    has_own_steps = partial_score(scale.model.unseen_steps, direction, stronger) >= least_score
-    correlation, variance = correlations(scale.model.unseen_levels[..., direction])
-    return bool(correlation < (MIN_HELD_SCORE if has_own_steps else least_score) * np.sqrt(variance))
 
 
 def values_of(scales: Sequence[VariableScale], samples: Sequence[list[Array]]) -> dict[str, Array]:

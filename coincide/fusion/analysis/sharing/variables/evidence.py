@@ -85,20 +85,12 @@ def threshold(risk: float, look: int) -> float:
 
 
 def correlations(series: Array) -> tuple[Array, Array]:
-    """Each pair's rank correlation, and its variance by Bartlett (1935), which is large if the series are slow."""
+    """Each pair's rank correlation, and its variance if they were unrelated (Bartlett, 1935). Slow series have more."""
     ranks = centred_ranks(series)
     ranks /= np.linalg.norm(ranks, axis=0) + 1e-9
     measured = (ranks[:, 0] * ranks[:, 1]).sum(0)
     powers = np.abs(fft.fft(ranks, axis=0)) ** 2
-    variance_if_unrelated = (powers[:, 0] * powers[:, 1]).mean(0) / len(series)
-    return measured, variance_if_unrelated * (1 - measured**2) ** 2
-
-
-def partial_score(series: Array, pair: int, others: Array) -> float:
-    """The score of what is left of one pair, once all that the `others` predict in a straight line is taken away."""
-    predictors = np.column_stack([series[..., others].sum(1), np.ones(len(series))])
-    residuals = series[..., pair] - predictors @ np.linalg.lstsq(predictors, series[..., pair])[0]
-    return float(weigh(residuals[..., None]).score[0])
+    return measured, (powers[:, 0] * powers[:, 1]).mean(0) / len(series)
 
 
 def strengths(series: Array, expected: Array) -> Array:
@@ -107,7 +99,8 @@ def strengths(series: Array, expected: Array) -> Array:
     From few independent points it is mostly noise. So it is drawn towards a common multiple of what is `expected`, by
     as much as its variance calls for.
     """
-    measured, variance = correlations(series)
+    measured, variance_if_unrelated = correlations(series)
+    variance = variance_if_unrelated * (1 - measured**2) ** 2
     prior = expected * (measured @ expected) / (expected @ expected + 1e-9)
     shrinkage = variance / (variance + _PRIOR_DEVIATION**2)
     return (measured + shrinkage * (prior - measured)).clip(0, 1)

@@ -57,11 +57,7 @@ class CandidateVariable(NamedTuple):
     """What follows it most closely: a `level`, a `trend` or a `band`."""
     sensors: frozenset[str]
     may_be_chance: bool = False
-    """Whether nothing shows that it is more than a trace of stronger variables, and chance.
-
-    A direction passes its test if it holds a mere trace of another quantity. What is left of it is then each sensor's
-    own, which no other quantity predicts, and in a brief recording that may agree by luck.
-    """
+    """Whether it fails the test of `rank.py`: nothing shows it to be more than traces of clearer ones, and chance."""
 
     @property
     def reliability(self) -> float:

@@ -111,6 +111,10 @@ class VariableScale(ABC):
         """The names of the variables that are not known to be functions of those before them."""
         return self.names
 
+    def clearer_than(self, direction: int) -> Array:
+        """The directions of which that one may hold traces."""
+        return np.flatnonzero(self.proof.strengths > self.proof.strengths[direction])
+
     def observe(self, frames: Frames) -> bool:
         """It is shown every run, even while nothing is learned. Says whether its projection is out of date."""
         return False

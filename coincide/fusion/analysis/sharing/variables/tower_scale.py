@@ -76,6 +76,11 @@ class TowerScale(VariableScale):
             self._fundamental = self.state, list(compress(self.names, is_new))
         return self._fundamental[1]
 
+    def clearer_than(self, direction: int) -> Array:
+        """Only those before it count, since later ones may be its own harmonics."""
+        order = self.model.order.tolist()
+        return np.intersect1d(super().clearer_than(direction), order[: order.index(direction)]).astype(int)
+
     def projection(self, left_out: frozenset[str]) -> TowerProjection:
         """`z` is already made without the sensors that are `left_out`."""
         weights, offsets = _linear_map(self.model)
@@ -95,7 +100,10 @@ class TowerScale(VariableScale):
         return self.projection(frozenset()).of(z.astype(np.float32))
 
     def fit_whole(self, sample: list[Array], spacing_rows: int, is_proven: bool, p_value: float) -> None:
-        """The towers have seen all of it, so it proves nothing. What was proven on the way is fitted again."""
+        """The towers have seen all of it, so it proves nothing. What was proven on the way is fitted again.
+
+        The evidence stays the stream's. Towers learn a brief recording by heart, which no held-out stretch would show.
+        """
         if self.names:
             means, counts = self._halves(sample[0])
             model = self.model.refitted(FeaturePoints(_expanded(means).reshape(len(means), -1), counts > 0))
