@@ -143,7 +143,7 @@ def pump(rng, second):
 
 @main.command()
 @click.option("--seeds", default=200, help="Rigs of each kind.")
-@click.option("--first-seed", default=1000)
+@click.option("--first-seed", default=2000)
 def second(seeds, first_seed):
     """How often a brief recording lists a second quantity, by the scales that need no towers."""
     print("| Agreement on a second | At the end of a stream | With --final |")

@@ -79,6 +79,11 @@ def test_what_each_sensor_sees_alone_seldom_passes_for_a_second_quantity():
     assert max(counts) == 1
 
 
+@pytest.mark.parametrize("seed", [556, 566])
+def test_a_trace_of_the_loads_trend_makes_no_second_quantity(seed):
+    assert len(listed(Rig.survey, pump(seed)).quantities) == 1
+
+
 @pytest.mark.slow
 def test_a_weak_second_quantity_is_mostly_found_in_a_brief_recording():
     counts = [len(listed(Rig.survey, pump(seed, second=0.5)).quantities) for seed in range(100, 120)]

@@ -25,7 +25,7 @@ MIN_HELD_SCORE = 2.0
 """In standard deviations of chance. It takes less to stay in the list than to enter it, so the list does not flap."""
 MIN_FURTHER_SCORE = 3.3
 MIN_HELD_FURTHER_SCORE = 2.3
-"""The same for a quantity beside others. By chance one of its two tests reaches 3.3 at one review in a thousand."""
+"""The same for a quantity beside others. Either of two normal scores reaches 3.3 once in a thousand times."""
 
 
 class Catalogue:
@@ -99,24 +99,24 @@ class Catalogue:
     def _candidates(self, place: int, scale: VariableScale, period_ns: int) -> list[CandidateVariable]:
         kinds = scale.layout.terms(scale.span).kinds
         directions = dict(zip(scale.names, scale.named, strict=True))
-        levels = scale.model.unseen_levels
         candidates = []
         for name in scale.fundamental():
             direction = directions[name]
             closest = int(np.abs(scale.state.loadings[:, direction]).argmax())
             is_listed = name in self.paces_rows
-            halves = levels[..., direction]
-            further = further_score(levels, scale.model.unseen_steps, direction, scale.clearer_than(direction))
+            least_score = MIN_HELD_SCORE if is_listed else MIN_SCORE
+            least_further_score = MIN_HELD_FURTHER_SCORE if is_listed else MIN_FURTHER_SCORE
+            halves = scale.model.unseen_levels[..., direction]
             candidate = CandidateVariable(
                 name=name,
                 scale=place,
                 span_rows=scale.rows,
                 pace_rows=self._pace_rows(name, halves, scale.spacing_rows(period_ns)),
                 strength=float(scale.proof.strengths[direction]),
-                holds=bool(scale.proof.scores[direction] >= (MIN_HELD_SCORE if is_listed else MIN_SCORE)),
+                holds=bool(scale.proof.scores[direction] >= least_score),
                 feature=kinds[closest % len(kinds)],
                 sensors=frozenset(scale.seen_by(direction)),
-                may_be_chance=further < (MIN_HELD_FURTHER_SCORE if is_listed else MIN_FURTHER_SCORE),
+                may_be_chance=further_score(scale, direction) < least_further_score,
             )
             candidates.append(candidate)
         return candidates

@@ -1,16 +1,17 @@
 """Whether a direction adds to the rank of what is shared: a test of tetrad differences, by instrumental variables.
 
-Input: what two halves of the sensors made of unseen points, as (points, 2, directions). Output: a score.
+Input: what two halves of the sensors made of a scale's unseen points. Output: a score for one direction.
 
 A fitted direction always holds traces of the clearer ones, and so passes the test that names it. What is left of it is
 each sensor's own. No other quantity predicts that, and in a brief recording it may agree by luck. So the traces are
-taken out of each half, and the rest is tested twice: in its steps, which have many independent samples, and in its
-levels, which show a slow quantity under quick noise.
+taken out of each half, and the rest is tested: in its levels, which show a slow quantity under quick noise, and among
+single readings also in its steps, which have far more independent samples.
 """
 
 import numpy as np
 
 from coincide.fusion.analysis.sharing.variables.evidence import correlations, weigh
+from coincide.fusion.analysis.sharing.variables.scale import VariableScale
 from coincide.fusion.values import Array
 
 _MIN_SINGULAR_SHARE = 0.02
@@ -18,20 +19,24 @@ _MIN_SINGULAR_SHARE = 0.02
 _MAX_CORRELATION = 0.9999
 
 
-def further_score(levels: Array, steps: Array, direction: int, others: Array) -> float:
-    """The greater of both tests' scores. Each is standard normal if the `others` explain all that it shares."""
-    of_steps = weigh(beyond_others(steps, direction, others)).score
-    correlation, variance = correlations(beyond_others(levels, direction, others))
+def further_score(scale: VariableScale, direction: int) -> float:
+    """The greater of the tests' scores. Each is about standard normal if clearer directions explain what it shares."""
+    others = scale.clearer_than(direction)
+    correlation, variance = correlations(beyond_others(scale.model.unseen_levels, direction, others))
     fisher_z = np.arctanh(correlation.clip(-_MAX_CORRELATION, _MAX_CORRELATION))
-    of_levels = fisher_z / (np.sqrt(variance) + 1e-9)
-    return max(of_steps.item(), of_levels.item())
+    of_levels = (fisher_z / (np.sqrt(variance) + 1e-9)).item()
+    if scale.span > 1:
+        # Such a scale has trends. Steps magnify a trace of another quantity's trend, which no direction may take out.
+        return of_levels
+    of_steps = weigh(beyond_others(scale.model.unseen_steps, direction, others)).score.item()
+    return max(of_levels, of_steps)
 
 
 def beyond_others(series: Array, direction: int, others: Array) -> Array:
     """(points, 2, 1): each half of a direction, less its regression on the same half of the `others`.
 
-    Least squares would take out too little, since the others are noisy. Their opposite halves have other noise, and so
-    serve as instruments.
+    `series` is (points, 2, directions). Least squares would take out too little, since the others are noisy. Their
+    opposite halves have other noise, and so serve as instruments.
     """
     scores = (series - series.mean(0)) / (series.std(0) + 1e-12)
     first, second = scores.swapaxes(0, 1)
