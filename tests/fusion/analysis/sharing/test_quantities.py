@@ -91,11 +91,13 @@ def test_a_weak_second_quantity_is_mostly_found_in_a_brief_recording():
 
 
 @pytest.mark.slow
-def test_what_the_towers_have_learned_by_heart_is_no_second_quantity():
-    rng = np.random.default_rng(0)
+@pytest.mark.parametrize(("rig_seed", "motion_seed"), [(0, 4), (203, None)])
+def test_what_the_towers_have_learned_by_heart_is_no_second_quantity(rig_seed, motion_seed):
+    rng = np.random.default_rng(rig_seed)
     to_vibration = rng.normal(size=(4, 4))
     to_power = rng.normal(size=(3, 3))
-    hidden = lfilter([0.3], [1, -0.95], np.random.default_rng(4).normal(size=(1500, 6)), axis=0)
+    motion = np.random.default_rng(motion_seed or rng)
+    hidden = lfilter([0.3], [1, -0.95], motion.normal(size=(1500, 6)), axis=0)
     t_s = np.arange(len(hidden)) / 50
     vibration = 9.81 + np.tanh(0.3 * hidden[:, :4] @ to_vibration.T)
     power = 230 + 5 * hidden[:, [0, 4, 5]] @ to_power.T

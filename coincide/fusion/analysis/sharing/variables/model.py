@@ -89,6 +89,12 @@ class CcaModel(ModelState, frozen=True):
         products = old.T @ self.levels.covariance
         return np.linalg.lstsq(products @ old, products @ self.weights[:, directions], rcond=1e-4)[0]
 
+    def likeness_to(self, earlier: "CcaModel") -> Array:
+        """For each direction, the correlation of its variable with the one that the `earlier` weights give."""
+        products = self.levels.covariance @ earlier.weights
+        earlier_deviations = np.sqrt((earlier.weights * products).sum(0).clip(1e-12))
+        return (self.weights * products).sum(0) / earlier_deviations
+
     def advanced(self, points: FeaturePoints, memory_points: float) -> Self:
         """`points` begin with the last `EMBARGO_POINTS` + 1 of the batch before."""
         known = self._known_values(points)

@@ -37,6 +37,8 @@ _MAX_FADING = 0.5
 _POINTS_PER_STRIDE = 96
 """A longer stride gives fewer points, so it must wait until there are enough."""
 _MIN_LOADING = 0.3
+_MIN_LIKENESS = 0.6
+"""A refitted variable that correlates less with the one that the stream tested is another, and has no evidence."""
 _HARMONICS_POINTS = 384
 """So many points are kept, to tell the variables from their harmonics."""
 _MAX_ATTRIBUTED_ESTIMATES = 2048
@@ -109,7 +111,10 @@ class TowerScale(VariableScale):
             model = self.model.refitted(FeaturePoints(_expanded(means).reshape(len(means), -1), counts > 0))
             paired = means[counts.all(1)]
             spread_out = paired[:: 1 + len(paired) // _HARMONICS_POINTS]
-            self._adopt(replace(self.state, model=model, latest=spread_out))
+            is_same = model.likeness_to(self.model) >= _MIN_LIKENESS
+            is_same[model.order[0]] = True  # The first stands for whatever the scale was proven to share.
+            proof = replace(self.proof, scores=np.where(is_same, self.proof.scores, 0))
+            self._adopt(replace(self.state, model=model, proof=proof, latest=spread_out))
 
     def seen_by(self, direction: int) -> list[str]:
         """A tag that shares its tower with others must follow the variable itself."""
