@@ -4,13 +4,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from coincide.fusion.analysis.sharing.variables.evidence import correlations, partial_score
 from coincide.fusion.analysis.sharing.variables.quantities import (
     MIN_MOMENTS,
     CandidateVariable,
     correlation_time,
     distinct,
 )
+from coincide.fusion.analysis.sharing.variables.rank import further_score
 from coincide.fusion.analysis.sharing.variables.scale import VariableScale, least_spacing_rows
 from coincide.fusion.scoring.frames import Frames
 from coincide.fusion.stats.decimation import Decimator
@@ -23,6 +23,9 @@ MIN_FINAL_SPACING = 4
 MIN_SCORE = 3.0
 MIN_HELD_SCORE = 2.0
 """In standard deviations of chance. It takes less to stay in the list than to enter it, so the list does not flap."""
+MIN_FURTHER_SCORE = 3.3
+MIN_HELD_FURTHER_SCORE = 2.3
+"""The same for a quantity beside others. Either of two normal scores reaches 3.3 once in a thousand times."""
 
 
 class Catalogue:
@@ -72,8 +75,7 @@ class Catalogue:
 
     def turn(self, names: Sequence[str], turn: Array) -> None:
         """Young variables trade places as they are refitted, and their past values must follow."""
-        unnamed = np.full(self._length, np.nan, np.float32)
-        earlier = np.column_stack([self._history.get(name, unnamed) for name in names])
+        earlier = np.column_stack([self._past_of(name) for name in names])
         turned = np.where(np.isnan(earlier), np.nan, np.nan_to_num(earlier) @ turn).astype(np.float32)
         self._history = self._history | dict(zip(names, turned.T.copy(), strict=True))
 
@@ -86,9 +88,12 @@ class Catalogue:
     def _length(self) -> int:
         return len(next(iter(self._history.values()), ()))
 
+    def _past_of(self, name: str) -> Array:
+        """It is all NaN for a variable that has only just been named."""
+        return self._history.get(name, np.full(self._length, np.nan, np.float32))
+
     def _add(self, values: dict[str, Array], count: int) -> None:
-        unnamed = np.full(self._length, np.nan, np.float32)
-        self._history = {name: np.concatenate([self._history.get(name, unnamed), new]) for name, new in values.items()}
+        self._history = {name: np.concatenate([self._past_of(name), new]) for name, new in values.items()}
         self._unreviewed += count
 
     def _candidates(self, place: int, scale: VariableScale, period_ns: int) -> list[CandidateVariable]:
@@ -98,19 +103,20 @@ class Catalogue:
         for name in scale.fundamental():
             direction = directions[name]
             closest = int(np.abs(scale.state.loadings[:, direction]).argmax())
-            least_score = MIN_HELD_SCORE if name in self.paces_rows else MIN_SCORE
+            is_listed = name in self.paces_rows
+            least_score = MIN_HELD_SCORE if is_listed else MIN_SCORE
+            least_further_score = MIN_HELD_FURTHER_SCORE if is_listed else MIN_FURTHER_SCORE
+            halves = scale.model.unseen_levels[..., direction]
             candidate = CandidateVariable(
                 name=name,
                 scale=place,
                 span_rows=scale.rows,
-                pace_rows=self._pace_rows(
-                    name, scale.model.unseen_levels[..., direction], scale.spacing_rows(period_ns)
-                ),
+                pace_rows=self._pace_rows(name, halves, scale.spacing_rows(period_ns)),
                 strength=float(scale.proof.strengths[direction]),
                 holds=bool(scale.proof.scores[direction] >= least_score),
                 feature=kinds[closest % len(kinds)],
                 sensors=frozenset(scale.seen_by(direction)),
-                may_be_chance=_may_be_chance(scale, direction, least_score),
+                may_be_chance=further_score(scale, direction) < least_further_score,
             )
             candidates.append(candidate)
         return candidates
@@ -118,22 +124,13 @@ class Catalogue:
     def _pace_rows(self, name: str, halves: Array, spacing_rows: int) -> float:
         """The scale's own points resolve what is quick, and the moments reach further back."""
         pace_rows = max(correlation_time(halves), 0.5) * spacing_rows
-        values = self._history.get(name, np.zeros(0))
+        values = self._past_of(name)
         values = values[np.isfinite(values)]
-        if pace_rows < 2 * self._spacing_rows or len(values) * self._spacing_rows <= len(halves) * spacing_rows:
+        is_resolved = pace_rows >= 2 * self._spacing_rows
+        reaches_further = len(values) * self._spacing_rows > len(halves) * spacing_rows
+        if not (is_resolved and reaches_further):
             return pace_rows
         return max(pace_rows, correlation_time(np.column_stack([values, values])) * self._spacing_rows)
-
-
-def _may_be_chance(scale: VariableScale, direction: int, least_score: float) -> bool:
-    """Whether a direction's strength is no more than series that are as slow can have by luck.
-
-    A lower bar will do if its steps also agree, beyond the traces that the scale's stronger directions leave in them.
-    """
-    stronger = scale.proof.strengths > scale.proof.strengths[direction]
-    has_own_steps = partial_score(scale.model.unseen_steps, direction, stronger) >= least_score
-    correlation, variance = correlations(scale.model.unseen_levels[..., direction])
-    return bool(correlation < (MIN_HELD_SCORE if has_own_steps else least_score) * np.sqrt(variance))
 
 
 def values_of(scales: Sequence[VariableScale], samples: Sequence[list[Array]]) -> dict[str, Array]:
