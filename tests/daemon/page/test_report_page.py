@@ -77,6 +77,12 @@ async def test_the_headline_carries_every_doubt(tab, show, findings):
     assert re.match(f"This is a trial.*--inject b={re.escape(SCRIPT)}", await tab.inner_text("main"))
 
 
+async def test_the_page_says_when_slow_drift_is_not_watched_yet(tab, show):
+    for is_deferred in True, False:
+        await show({"drift_deferred": is_deferred})
+        assert ("Not watched for slow drift" in await tab.inner_text("body")) == is_deferred
+
+
 async def test_clocks_that_are_apart_are_not_called_too_short(tab, show):
     clocks = [{"sensor": "b", "reference": "a", "offset_s": -42.5, "is_measured": True}]
     empty = {"rows": None, "tags": [], "lag_scans": [], "control": None, "test": {"why_not": "No tuples were formed."}}

@@ -13,7 +13,9 @@ const ALARM_STATES = {
 function whenOf({ start_ns, end_ns, cleared_ns }) {
   const start = datedMoment(start_ns / 1e9);
   if (cleared_ns === null) return `Since ${start}.`;
-  return end_ns === null ? `From ${start}. Its end was not seen.` : `From ${start}, for ${duration((end_ns - start_ns) / 1e9)}.`;
+  return end_ns === null
+    ? `From ${start}. Its end was not seen.`
+    : `From ${start}, for ${duration((end_ns - start_ns) / 1e9)}.`;
 }
 
 const deedOf = ({ who, command, text }) => `${who}: ${command}. ${text}`;

@@ -40,7 +40,12 @@ class Chart {
     this.options = {
       legend: { show: false },
       padding: xAxis.show === false && yAxis.show === false ? [0, 0, 0, 0] : [8, 22, 0, 0],
-      cursor: { show: hover, y: false, points: { show: false }, drag: { x: Boolean(onSelect), y: false, dist: 8, setScale: false } },
+      cursor: {
+        show: hover,
+        y: false,
+        points: { show: false },
+        drag: { x: Boolean(onSelect), y: false, dist: 8, setScale: false },
+      },
       scales: { x: { time: false, ...x }, y },
       axes: [
         axis({ size: 22, space: 72, values, ...xAxis }),
@@ -141,7 +146,12 @@ const tipTime = (timeS, stepS) => (stepS < 1 ? moment(timeS, stepS) : datedMomen
  */
 class TimeChart extends Chart {
   constructor(host, { xAxis, ...more }) {
-    super(host, { formatX: moment, formatTip: tipTime, xAxis: { incrs: TICKS_S, splits: timeTicks, ...xAxis }, ...more });
+    super(host, {
+      formatX: moment,
+      formatTip: tipTime,
+      xAxis: { incrs: TICKS_S, splits: timeTicks, ...xAxis },
+      ...more,
+    });
   }
 
   draw(times, lines, { alarm, widths, marks = { times: [], lines: [] }, ...more } = {}) {

@@ -40,13 +40,16 @@ function faultVerdict(status, faults) {
   const longest = faults.reduce((one, other) => (lengthOf(other) > lengthOf(one) ? other : one));
   const { sensor, channel, start_s, stop_s, lapsed_s } = longest;
   const isKnown = Object.hasOwn(status.sensors, sensor);
-  const name = isKnown && channel !== null ? channelName(status, sensor, channel) : sensor && sensorName(status, sensor);
+  const name =
+    isKnown && channel !== null ? channelName(status, sensor, channel) : sensor && sensorName(status, sensor);
   const unended = Number.isFinite(lapsed_s) ? "and may still be off" : "up to the end";
   const howLong = stop_s === null ? unended : `for ${duration(stop_s - start_s)}`;
   const headline = name ? `${name} disagreed with the others ${howLong}` : `The sensors disagreed ${howLong}`;
   const check = name ? "check that sensor against a reference" : "check the sensors and their clocks";
   const others = faults.length > 1 ? ` That is one of ${count(faults.length)} alarms.` : "";
-  return ["bad", headline, `Do not rely on those readings from ${datedMoment(start_s)}${stop_s === null ? " on" : ` to ${datedMoment(stop_s)}`}, and ${check}.${others}`];
+  const until = stop_s === null ? "on" : `to ${datedMoment(stop_s)}`;
+  const advice = `Do not rely on those readings from ${datedMoment(start_s)} ${until}, and ${check}.`;
+  return ["bad", headline, advice + others];
 }
 
 /** A few sentences, each with the command that acts on it, if there is one. */
@@ -99,12 +102,13 @@ function sharingSentences({ status, test, control, is_control }) {
     );
   if (is_control || !status.tuples) return [];
   if (status.verdict === "nothing-shared") {
-    return [
-      `Nothing links ${names(inputs)}. If something should, check the channels, and give a vibration or a sound a --window.`,
-    ];
+    const advice = "If something should, check the channels, and give a vibration or a sound a --window.";
+    return [`Nothing links ${names(inputs)}. ${advice}`];
   }
   if (status.verdict !== "shared")
-    return [`That cannot be settled with ${counted(status.tuples, "tuple")}. Record for longer, while the rig changes.`];
+    return [
+      `That cannot be settled with ${counted(status.tuples, "tuple")}. Record for longer, while the rig changes.`,
+    ];
   const sentences = control?.fails ? [] : quantitySentences(status);
   if (test.ours && !test.is_telling) {
     sentences.push("The neural networks have learned little of it, so use the variables and not z.");
@@ -112,9 +116,8 @@ function sharingSentences({ status, test, control, is_control }) {
     const shifted = Number.isFinite(control?.auc)
       ? `, against ${percent(control.auc)} with the sensors shifted apart`
       : "";
-    sentences.push(
-      `In the last ${duration(test.span_s)}, the model tells a true moment from a false one ${(100 * test.ours.auc).toFixed(1)}% of the time${shifted}. Chance is 50%.`,
-    );
+    const skill = `tells a true moment from a false one ${(100 * test.ours.auc).toFixed(1)}% of the time`;
+    sentences.push(`In the last ${duration(test.span_s)}, the model ${skill}${shifted}. Chance is 50%.`);
   }
   const grouped = new Set(status.groups.flat());
   const alone = inputs.filter((name) => !grouped.has(name) && !status.sensors[name].shares);
@@ -129,8 +132,9 @@ function alarmSentences({ status, episodes }) {
   const told = episodes
     .toSorted((one, other) => weight(other) - weight(one))
     .map(({ message, start_s, stop_s, lapsed_s }) => {
-      if (Number.isFinite(lapsed_s)) return `From ${datedMoment(start_s)}, and not seen to end: ${inOwnNames(status, message)}`;
-      return `From ${datedMoment(start_s)} to ${stop_s === null ? "the end" : datedMoment(stop_s)}: ${inOwnNames(status, message)}`;
+      const end = stop_s === null ? "the end" : datedMoment(stop_s);
+      const until = Number.isFinite(lapsed_s) ? ", and not seen to end" : ` to ${end}`;
+      return `From ${datedMoment(start_s)}${until}: ${inOwnNames(status, message)}`;
     });
   return someOf(told, "alarm", "among the events");
 }
@@ -143,7 +147,8 @@ function offsetSentences(status) {
     .filter((name) => isOff(status.sensors[name]))
     .map((name) => {
       const offset = signed(status.sensors[name].offset_estimate_s, duration);
-      return `${sensorName(status, name)} fits best at an offset of ${offset}. That is a physical delay, or a clock error that coincide sync can remove.`;
+      const cause = "That is a physical delay, or a clock error that coincide sync can remove.";
+      return `${sensorName(status, name)} fits best at an offset of ${offset}. ${cause}`;
     });
   return someOf(sentences, "offset");
 }

@@ -71,7 +71,11 @@ function showHistory(status, history) {
   fill(byId("history-caption"), [notes.filter(Boolean).join(" ")]);
   fill(byId("history-episodes"), episodes.map((episode) => episodeItem(status, episode)).reverse());
   const entries = [
-    ...history.events.map((event) => [event.t_ns, EVENT_TONES[event.kind] ?? "calm", inOwnNames(status, eventOf(event))]),
+    ...history.events.map((event) => [
+      event.t_ns,
+      EVENT_TONES[event.kind] ?? "calm",
+      inOwnNames(status, eventOf(event)),
+    ]),
     ...history.actions.map((action) => [action.t_ns, "calm", deedOf(action)]),
   ];
   const item = ([t_ns, tone, text]) =>
@@ -99,7 +103,10 @@ function drawHistory({ name, unit, channel }, { t_s, width_s, traces, values, sh
   byId("history-difference").hidden = !difference?.[0].some(Number.isFinite);
   byId("history-chart").hidden = !Object.keys(traces).length;
   if (reading) {
-    const lines = [line("Expected from the others", colourOf(0), expected), line(named("Measured"), colourOf(1), reading)];
+    const lines = [
+      line("Expected from the others", colourOf(0), expected),
+      line(named("Measured"), colourOf(1), reading),
+    ];
     draw(historyChart, reading.slice(1), lines);
     draw(differenceChart, difference.slice(1), [line(named("Measured less expected"), "--ink", difference)]);
   } else if (readout) {
@@ -115,7 +122,9 @@ seriesChoice.addEventListener("change", () => {
   chosenSeries = seriesChoice.value;
   refreshHistory();
 });
-spanChoice.addEventListener("change", () => (spanChoice.value === "chosen" ? chooseSpan(...shownSpan) : refreshHistory()));
+spanChoice.addEventListener("change", () =>
+  spanChoice.value === "chosen" ? chooseSpan(...shownSpan) : refreshHistory(),
+);
 for (const field of spanFields) field.addEventListener("change", () => chooseSpan(...spanFields.map(secondsIn)));
 document.addEventListener("click", ({ target }) => {
   if (!target.dataset.episode) return;

@@ -143,13 +143,17 @@ function showEntry() {
   fill(byId("entry-unit"), [isLabel ? "Class" : unit ? `Value, in ${unit}` : "Value"]);
   byId("entry-button").hidden = !takesOrders();
   const isWhole = order.value && order.at;
-  const offer = isWhole ? ["To enter it, run: ", command(commandOf(order))] : ["Fill this in to get a command to copy."];
+  const offer = isWhole
+    ? ["To enter it, run: ", command(commandOf(order))]
+    : ["Fill this in to get a command to copy."];
   fill(byId("entry-command"), takesOrders() ? [] : offer);
 }
 
 byId("entry-now").addEventListener("click", () => {
   const { at, at_s } = entryForm.elements;
-  at.value = wallClock(Date.now() / 1000).toISOString().slice(0, 19);
+  at.value = wallClock(Date.now() / 1000)
+    .toISOString()
+    .slice(0, 19);
   at_s.value = latestS(latest).toFixed(3);
   showEntry();
 });

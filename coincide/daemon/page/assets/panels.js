@@ -115,12 +115,7 @@ function showEvents(status, toldS) {
     const time = element("time", "", datedMoment(toldS?.[index] ?? stampS));
     if (toldS && Math.abs(toldS[index] - stampS) > 5)
       time.append(element("small", "", `data up to ${datedMoment(stampS)}`));
-    return element(
-      "li",
-      "",
-      time,
-      element("span", `dot ${toneOf(event)}`, inOwnNames(status, eventOf(event))),
-    );
+    return element("li", "", time, element("span", `dot ${toneOf(event)}`, inOwnNames(status, eventOf(event))));
   };
   byId("log").hidden = !events.length;
   fill(byId("events"), events.map(line).reverse());

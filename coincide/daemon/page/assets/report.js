@@ -1,7 +1,8 @@
 // The report's own panels, drawn once from the data inside the file.
 
 const report = JSON.parse(byId("data").textContent);
-zoneOffsetS = (timeS) => (report.utc_offsets.findLast(([since_s]) => since_s <= timeS) ?? report.utc_offsets[0])?.[1] ?? 0;
+zoneOffsetS = (timeS) =>
+  (report.utc_offsets.findLast(([since_s]) => since_s <= timeS) ?? report.utc_offsets[0])?.[1] ?? 0;
 const fromZero = { range: (plot, low, high) => [0, 1.05 * high || 1] };
 const inPercent = { values: (plot, ticks) => ticks.map((tick) => `${figure(100 * tick, 3)}%`) };
 const inSeconds = (seconds, stepS) => (Math.abs(seconds) < 60 ? `${figure(seconds, 6)} s` : moment(seconds, stepS));

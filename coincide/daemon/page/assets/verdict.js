@@ -44,8 +44,10 @@ function silenceVerdict(status, words) {
   const present = new Set(presentInputs(status));
   const silent = inputs.filter((name) => !present.has(name)).map((name) => sensorName(status, name));
   if (!silent.length) return null;
-  const [who, is] = silent.length > 1 ? [`${count(silent.length)} of ${count(inputs.length)} sensors`, "are"] : [silent[0], "is"];
-  const advice = `Nothing usable comes from ${listed(silent, 6)}. Check the links. What the others expect stands in, where they can tell.`;
+  const [who, is] =
+    silent.length > 1 ? [`${count(silent.length)} of ${count(inputs.length)} sensors`, "are"] : [silent[0], "is"];
+  const standIn = "What the others expect stands in, where they can tell.";
+  const advice = `Nothing usable comes from ${listed(silent, 6)}. Check the links. ${standIn}`;
   return ["doubt", `${who} ${words ?? `${is} silent`}`, advice];
 }
 
@@ -62,7 +64,8 @@ function alarmVerdict(status) {
   if (culprits.length > 1) return ["bad", `${names} disagree with the others`, since];
   const { deviation, faulty_channels, is_offset, finding } = status.sensors[culprits[0]];
   const [channel] = faulty_channels;
-  const headline = `${faulty_channels.length === 1 ? channelName(status, culprits[0], channel) : names} disagrees with the others`;
+  const subject = faulty_channels.length === 1 ? channelName(status, culprits[0], channel) : names;
+  const headline = `${subject} disagrees with the others`;
   if (finding && !is_offset) return ["bad", headline, `${inOwnNames(status, finding)} ${since}`];
   if (deviation === null) return ["bad", headline, `${since} The embedding leaves it out.`];
   const size = withUnit(figure(Math.abs(deviation), 3), unitOf(status, culprits[0], channel));
@@ -102,15 +105,23 @@ function unwatchedSentence(status) {
 /** Each is a text, and perhaps a command that deals with it. */
 function noticesOf(status, live) {
   const hum = status.hum_hz && `What the sensors share may be mains hum, at ${status.hum_hz} Hz.`;
-  const drift = status.drift_deferred && "Not watched for slow drift: it takes a whole day to tell one from the day's cycle.";
+  const drift =
+    status.drift_deferred && "Not watched for slow drift: it takes a whole day to tell one from the day's cycle.";
   const changed = inputsOf(status)
     .filter((name) => status.sensors[name].changed || (live && status.sensors[name].disagrees))
     .map((name) => {
       const text = status.sensors[name].changed ? `${sensorName(status, name)} has changed for good.` : "";
-      const step = `Check ${text ? "it" : sensorName(status, name)} against a reference, and mend it. If it reads true, take this as its new normal:`;
+      const check = `Check ${text ? "it" : sensorName(status, name)} against a reference, and mend it.`;
+      const step = `${check} If it reads true, take this as its new normal:`;
       return live ? [`${text} ${step}`.trim(), ctl("accept", name)] : [text];
     });
   const problems = ["checkpoints", "journal", "notices"].map((part) => status.service?.[part].problem);
-  const others = [hum, unwatchedSentence(status), drift, ...problems, ...status.diagnosis.map(({ message }) => message)];
+  const others = [
+    hum,
+    unwatchedSentence(status),
+    drift,
+    ...problems,
+    ...status.diagnosis.map(({ message }) => message),
+  ];
   return [...changed, ...others.filter(Boolean).map((text) => [text])];
 }

@@ -23,7 +23,7 @@ function duration(seconds) {
   return `${figure(seconds / size, 3)} ${unit}`;
 }
 
-/** How many seconds the clocks that the page shows are ahead of UTC. A report puts its file's in place of the browser's. */
+/** How many seconds the page's clocks are ahead of UTC. A report puts its file's in place of the browser's. */
 let zoneOffsetS = (timeS) => -60 * new Date(1000 * timeS).getTimezoneOffset();
 
 /** A date whose UTC fields are what those clocks showed. */
@@ -162,7 +162,8 @@ function clockOf(sensor) {
 }
 
 function eventOf(event) {
-  const words = event.message ?? [event.kind, event.sensor, event.value].filter((part) => (part ?? "") !== "").join(" ");
+  const words =
+    event.message ?? [event.kind, event.sensor, event.value].filter((part) => (part ?? "") !== "").join(" ");
   // An event is stamped when the alarm changed, which is after the fault did.
   if (event.until_ns) return `${words} The fault ended at ${datedMoment(event.until_ns / 1e9)}.`;
   return event.since_ns ? `${words} It began at ${datedMoment(event.since_ns / 1e9)}.` : words;

@@ -23,8 +23,6 @@ DETECTABLE_SHARE = 0.85
 """A bias is called detectable if it would have been named at this share of the recent points."""
 MAX_DETECTABLE_SPREADS = 3
 """A channel in which only a larger bias would show is not watched for bias."""
-MOVEMENT_PARTS = 4
-"""A suspect's own movement is judged by means over this part of the time since its onset."""
 
 
 class Scan(NamedTuple):
@@ -246,11 +244,8 @@ class Detectors(NamedTuple):
 
 def _has_hardly_moved(past: Array, suspicion: Suspicion) -> bool:
     """Then its expected value has run away from the reading, as where their relation is not a straight one."""
-    # Over many points, noise alone would give the readings a wide range. So they are averaged first.
-    width = max((len(past) - suspicion.onset) // MOVEMENT_PARTS, 1)
-    since_onset = past[max(suspicion.onset - width, 0) :, suspicion.channel]
-    means = np.convolve(since_onset, np.full(width, 1 / width), "valid")
-    return bool(np.ptp(means) < abs(suspicion.size) / 2)
+    since_onset = past[max(suspicion.onset - 1, 0) :, suspicion.channel]
+    return bool(np.ptp(since_onset) < abs(suspicion.size) / 2)
 
 
 def _is_most_of_rig(past: Array, stepped: list[Suspicion]) -> bool:
