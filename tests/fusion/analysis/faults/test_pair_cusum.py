@@ -11,6 +11,7 @@ def test_a_close_pair_breaks_soon_when_one_estimate_shrinks_to_noise_about_the_c
     rng = np.random.default_rng(0)
     cusum = PairCusum(2, sensitivity=1)
     pair = ~np.eye(2, dtype=bool)
+    none = np.zeros((2, 2), bool)
 
     def play(lags, gain, noise):
         for _ in range(4 * lags):
@@ -18,7 +19,7 @@ def test_a_close_pair_breaks_soon_when_one_estimate_shrinks_to_noise_about_the_c
             estimates = np.stack([hidden, gain * hidden + noise * rng.standard_normal((8, 8))])
             lagged = PairDistances.of(np.stack([hidden, other]))
             points = EstimatePoints(np.arange(8), 1 / POINTS_PER_LAG, estimates, PairDistances.of(estimates), lagged)
-            cusum.add(points, window_lags=1, valued=pair, resting=np.zeros((2, 2), bool))
+            cusum.add(points, window_lags=1, valued=pair, resting=none, excused=none)
 
     play(50, gain=1, noise=0.08)
     assert not cusum.broken.any()

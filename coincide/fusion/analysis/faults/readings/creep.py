@@ -1,9 +1,10 @@
 """Tells a channel that creeps for a reason from one that is at fault.
 
 The tests for a step and for a level fire on any departure that outruns the fits, however smooth it is. But the process
-has two ways to move one tag smoothly: the sun rises on it, or it settles after a change-over. So a suspect's residuals
-are matched against a step and against first-order lags, by least squares. If they show no step, and one of those causes
-is at hand, the suspicion is dropped. The fits then learn the creep, and the tests for drift still judge it.
+can move one channel smoothly: the sun rises on it, it settles after a change-over, or a machine runs down. So a
+suspect's residuals are matched against a step and against first-order lags, by least squares. If they show no step, and
+one of those causes is at hand, the suspicion is dropped. The fits then learn the creep, and the tests for drift still
+judge it.
 """
 
 from typing import NamedTuple
@@ -16,7 +17,7 @@ from coincide.fusion.analysis.faults.readings.change_over import lately_switched
 from coincide.fusion.analysis.faults.readings.channels import Coding
 from coincide.fusion.analysis.faults.readings.columns import interpolated, robust_deviations
 from coincide.fusion.analysis.faults.readings.daily_cycle import HourlyMeans
-from coincide.fusion.analysis.faults.readings.findings import Suspicion
+from coincide.fusion.analysis.faults.readings.findings import Suspicion, Symptom
 from coincide.fusion.analysis.faults.readings.history import ReadingHistory
 from coincide.fusion.analysis.faults.readings.levels import SUDDEN_SHARE
 from coincide.fusion.values import Array
@@ -51,7 +52,9 @@ class SlowCauses(NamedTuple):
         departures = np.sign(suspicion.size) * residuals
         if _has_stepped(departures, abs(suspicion.size)):
             return False
-        if switched.any():
+        # A machine's load moves a fast sensor within seconds, through states that the fits have not seen.
+        may_be_load = suspicion.symptom == Symptom.JUMP and self.baseline.needs_witness[channel]
+        if switched.any() or may_be_load:
             return True
         max_rise = self.hourly.max_rise_spreads(len(past)) * self.baseline.habits.spread[channel]
         is_slow = _least_rise(departures) < max_rise
