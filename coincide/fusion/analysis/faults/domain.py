@@ -6,16 +6,17 @@ multivariate EWMA chart of a few raw values says when a sensor is outside (Lowry
 distance of their recent level from their usual one.
 
 A fault takes one sensor out of its domain, but it takes the machine to move two at once. A pair of which both are
-outside is *excused* in two cases:
+outside is *excused* if its estimates have parted only by a steady offset. A frozen, noisy or late sensor also spoils
+their movements.
 
-- Both levels are still on their way. If they settle where the towers disagree, the rig must be relearned.
-- The estimates have parted only by a steady offset. A frozen, noisy or late sensor also spoils their movements.
+Readings that are far beyond a tower's range are never excused, even on their way to a standstill. What is excused is
+learned, and towers that have learned from such readings cannot be relearned if the rig then stays there.
 """
 
 import numpy as np
 
 from coincide.fusion.analysis.sharing.history import EstimateHistory
-from coincide.fusion.analysis.sharing.levels import VALUES
+from coincide.fusion.analysis.sharing.levels import VALUES, Levels
 from coincide.fusion.stats.average import Average, mean_and_count
 from coincide.fusion.values import Array
 
@@ -29,8 +30,6 @@ MAX_DISTANCE_RATIO = 3
 """A sensor is outside its domain when its squared distance is over this many times its usual one."""
 OUTSIDE_WEIGHT = 0.02
 """States outside the domain are learned this slowly, so that a new operating point joins it and a run-down does not."""
-MIN_TRANSIT_SPREADS = 1.5
-"""A sensor is on its way while its latest values lie so far from both its recent and its usual level."""
 MOTION_POINTS = 16
 """Motion is an estimate's variance over so many points."""
 MAX_GAP_MOTION = 0.25
@@ -48,13 +47,11 @@ class Domains:
         self._usual_distance = Average((sensors,), MEMORY_LAGS, youth=1)
         self._usual_motion = Average((sensors,), MEMORY_LAGS)
         self._outside = np.zeros(sensors, bool)
-        self._in_transit = np.zeros(sensors, bool)
 
     def add(self, values: Array, history: EstimateHistory, lags_each: float, *, learning: bool) -> None:
         """`values` are raw, of shape (sensors, points, VALUES), and NaN where a sensor is absent."""
         level, count = mean_and_count(values, axis=1)
         lags = lags_each * count.min(1)
-        self._in_transit = self._lies_far(level, self._level.mean) & self._lies_far(level, self._mean.mean)
         self._level.add(level, lags[:, None])
         distance = self._distance()
         limit = MAX_DISTANCE_RATIO * self._usual_distance.mean
@@ -72,15 +69,16 @@ class Domains:
         motion = _motion(history.latest(MOTION_POINTS))
         self._usual_motion.add(np.minimum(motion, self._usual_motion.ceiling), lags)
 
-    def excused(self, history: EstimateHistory) -> Array:
+    def excused(self, history: EstimateHistory, levels: Levels) -> Array:
         """Marks the pairs whose distance now says nothing of their sensors."""
-        are_outside = np.outer(self._outside, self._outside)
-        if self._outside.sum() < 2:
-            return are_outside
+        # A tower that sees only its limits is steady too, however its sensor moves.
+        is_excusable = self._outside & ~(levels.far & levels.lively)
+        pairs = np.outer(is_excusable, is_excusable)
+        if is_excusable.sum() < 2:
+            return pairs
         estimates = history.latest(MOTION_POINTS)
         unrelated_motion = np.add.outer(self._usual_motion.mean, self._usual_motion.mean)
-        is_steady = _motion(estimates[:, None] - estimates) < MAX_GAP_MOTION * unrelated_motion
-        return are_outside & (is_steady | np.outer(self._in_transit, self._in_transit))
+        return pairs & (_motion(estimates[:, None] - estimates) < MAX_GAP_MOTION * unrelated_motion)
 
     def tables(self) -> dict[str, Array]:
         return {
@@ -91,16 +89,8 @@ class Domains:
             **self._usual_motion.tables("domain_motion"),
         }
 
-    @property
-    def _spreads(self) -> Array:
-        return np.sqrt(self._covariance.mean.diagonal(axis1=1, axis2=2)) + 1e-30
-
-    def _lies_far(self, values: Array, level: Array) -> Array:
-        scores = (values - level) / self._spreads
-        return (scores**2).mean(1) > MIN_TRANSIT_SPREADS**2
-
     def _distance(self) -> Array:
-        spreads = self._spreads
+        spreads = np.sqrt(self._covariance.mean.diagonal(axis1=1, axis2=2)) + 1e-30
         correlation = self._covariance.mean / spreads[:, :, None] / spreads[:, None]
         scores = (self._level.mean - self._mean.mean) / spreads
         return np.vecdot(scores, np.linalg.solve(correlation + RIDGE * np.eye(VALUES), scores[..., None])[..., 0])

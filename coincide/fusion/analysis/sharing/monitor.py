@@ -149,7 +149,7 @@ class Monitor:
             if self.idle:
                 self._cusum.come_to_rest(np.outer(self._idle.quiet, self._idle.quiet))
             else:
-                excused = self._domains.excused(self._history)
+                excused = self._domains.excused(self._history, self._idle.levels)
                 judgement.events.extend(self._judge(tuples, points, excused, time_scale))
             judgement.suspects.extend(self._review_suspects(points.t_ns.item(-1), time_scale))
         proving = rows[~np.broadcast_to(standing.is_ruled_out, len(tuples.t_ns))[rows]]

@@ -6,7 +6,7 @@ import pytest
 from benchmarks.run_downs import faded, slowing_machine
 from benchmarks.trust import Run
 from coincide.simulation import Fault
-from tests.fusion.analysis.sharing.bench import linear_rig, watch
+from tests.fusion.analysis.sharing.bench import as_tuples, linear_rig, start, watch
 
 pytestmark = pytest.mark.slow
 
@@ -46,3 +46,15 @@ def test_a_sensor_that_fails_in_an_unknown_state_is_named(kind):
 def test_one_sensor_that_drifts_out_of_its_known_states_is_named():
     simulation = linear_rig(0, 130, sensors=3, noise=0.03).with_fault("b", Fault("drift", 80, 110))
     assert accused(watch(simulation)) == ["b"]
+
+
+def test_towers_that_see_only_their_limits_at_a_new_operating_point_are_not_excused():
+    """Their estimates stand still, so the gap between them is steady. Only an alarm gets them relearned."""
+    simulation = linear_rig(0, 110, noise=0.03)
+    tuples, session = as_tuples(simulation), start(simulation)
+    session.play(tuples, stop_s=80)
+    for batch in tuples.sensors.values():
+        batch.samples[1280:] += 15 * batch.samples.std(0)
+    clamped = session.model.embed(tuples)[:, 1281:1282]
+    session.model.embed = lambda run: clamped.repeat(len(run.t_ns), axis=1)
+    assert accused(session.play(tuples, start_s=80)) == [None]
