@@ -8,7 +8,7 @@ import numpy as np
 from msgspec import Struct
 
 from coincide.fusion import runs
-from coincide.fusion.stats.places import slices_of
+from coincide.fusion.stats.blocks import block_slices
 from coincide.fusion.values import Array, Tuples
 
 MAX_CHANNELS = 1024
@@ -26,7 +26,7 @@ class ChannelLayout(Struct, frozen=True, dict=True):
 
     @cached_property
     def columns(self) -> dict[str, slice]:
-        columns = zip(self.widths, slices_of(self.widths.values()), strict=True)
+        columns = zip(self.widths, block_slices(self.widths.values()), strict=True)
         return {name: each for name, each in columns if self.widths[name]}
 
     @cached_property

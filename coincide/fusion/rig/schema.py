@@ -11,7 +11,7 @@ import numpy as np
 
 from coincide.fusion.rig.layout import ChannelLayout
 from coincide.fusion.scoring.features import Layout
-from coincide.fusion.stats.places import slices_of
+from coincide.fusion.stats.blocks import block_slices
 from coincide.fusion.stored.rig import SchemaState, SensorRecord, TowerRecord
 from coincide.fusion.values import Array, InputSpec, Tuples
 
@@ -55,7 +55,7 @@ class Schema:
     @cached_property
     def feature_places(self) -> dict[str, range]:
         """Where each sensor's channels stand among those of the features."""
-        columns = zip(self.features.sensors, slices_of(self.features.channels), strict=True)
+        columns = zip(self.features.sensors, block_slices(self.features.channels), strict=True)
         return {key: range(each.start, each.stop) for key, each in columns}
 
     @cached_property

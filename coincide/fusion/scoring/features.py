@@ -15,10 +15,11 @@ from msgspec import Struct
 from coincide.fusion import runs
 from coincide.fusion.scoring.feature_channels import channels
 from coincide.fusion.scoring.feature_terms import Terms
+from coincide.fusion.stats.blocks import block_slices
 from coincide.fusion.stats.columns import ColumnBuffer
 from coincide.fusion.stats.decimation import NO_ROWS, Decimator
 from coincide.fusion.stats.holding import held_forward
-from coincide.fusion.stats.places import rearranged, slices_of
+from coincide.fusion.stats.places import rearranged
 from coincide.fusion.stored.scoring import FeatureHistory
 from coincide.fusion.values import NS_PER_S, Array, InputSpec, SensorBatch, Stamps, Tuples
 
@@ -106,7 +107,7 @@ class FeatureBank:
         self._present = ColumnBuffer(history.present)
         self._count = history.count
         self._paces = [_Pace(span, self.layout) for span in SPANS[1:]]
-        self._columns = slices_of(self.layout.channels)
+        self._columns = block_slices(self.layout.channels)
 
     def add(self, tuples: Tuples, withheld: frozenset[int] = frozenset()) -> Features:
         """The `withheld` channels hold their last readings. A sensor that has no others counts as absent."""

@@ -1,6 +1,6 @@
 """Columns that lie side by side in blocks, as the features of several sensors do. `sizes` gives each block's width."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import accumulate, pairwise
 
 import numpy as np
@@ -18,5 +18,5 @@ def block_starts(sizes: Sequence[int]) -> Array:
     return np.cumsum([0, *sizes[:-1]])
 
 
-def block_slices(sizes: Sequence[int]) -> list[slice]:
+def block_slices(sizes: Iterable[int]) -> list[slice]:
     return [slice(start, stop) for start, stop in pairwise(accumulate(sizes, initial=0))]

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from coincide.fusion.stats.places import slices_of
+from coincide.fusion.stats.blocks import block_slices
 from coincide.fusion.values import Array
 
 _SILENT = 1e-30
@@ -48,7 +48,7 @@ def cca(covariance: Array, sizes: Sequence[int], ridge: float, most: int | None 
 
     The principal components of the whitened sets are their canonical directions (Kettenring's MAXVAR, 1971).
     """
-    parts = slices_of(sizes)
+    parts = block_slices(sizes)
     sets = [(part, whiten(covariance[part, part], ridge, most).matrix) for part in parts]
     between = np.block([[(i != j) * left.T @ covariance[i, j] @ right for j, right in sets] for i, left in sets])
     widths = [matrix.shape[1] for _, matrix in sets]

@@ -1,19 +1,13 @@
-"""Where channels stand in an array, and how an array is carried over to a new set of channels.
+"""Carries arrays over to a new set of channels.
 
 `places` has an entry for each new channel: the index that it had before, or -1 if it is new.
 """
 
-from collections.abc import Hashable, Iterable, Sequence
-from itertools import accumulate, pairwise
+from collections.abc import Hashable, Sequence
 
 import numpy as np
 
 from coincide.fusion.values import Array
-
-
-def slices_of(widths: Iterable[int]) -> list[slice]:
-    """The columns of parts of those widths, which lie side by side."""
-    return [slice(start, stop) for start, stop in pairwise(accumulate(widths, initial=0))]
 
 
 def places_of(new: Sequence[Hashable], old: Sequence[Hashable]) -> Array:

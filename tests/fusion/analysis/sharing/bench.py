@@ -152,3 +152,16 @@ def start(simulation, tuples=None, **tables):
 
 def watch(simulation, refit_on_s=None, **tables):
     return start(simulation, **tables).play(as_tuples(simulation), refit_on_s=refit_on_s)
+
+
+def watch_move_out_of_range(move_s, duration_s):
+    """Every reading moves by 15 spreads at `move_s`, and from then on the towers see only their limits."""
+    simulation = linear_rig(0, duration_s, noise=0.03)
+    tuples, session = as_tuples(simulation), start(simulation)
+    session.play(tuples, stop_s=move_s)
+    row = move_s * RATE_HZ
+    for batch in tuples.sensors.values():
+        batch.samples[row:] += 15 * batch.samples.std(0)
+    clamped = session.model.embed(tuples)[:, row + 1 : row + 2]
+    session.model.embed = lambda run: clamped.repeat(len(run.t_ns), axis=1)
+    return session.play(tuples, start_s=move_s)

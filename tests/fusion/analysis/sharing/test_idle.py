@@ -6,7 +6,15 @@ from coincide.fusion.analysis.faults.episodes import episodes_of
 from coincide.fusion.analysis.sharing.idle import fading
 from coincide.fusion.values import NS_PER_S, InputSpec, SensorBatch
 from coincide.simulation import Fault
-from tests.fusion.analysis.sharing.bench import Judge, as_tuples, config_of, linear_rig, start, watch
+from tests.fusion.analysis.sharing.bench import (
+    Judge,
+    as_tuples,
+    config_of,
+    linear_rig,
+    start,
+    watch,
+    watch_move_out_of_range,
+)
 
 KINDS = ("idle", "active", "disagrees", "verdict")
 
@@ -94,14 +102,7 @@ def test_a_meter_that_reads_zero_when_the_machine_stops_is_sound():
 
 
 def test_a_new_operating_point_beyond_the_towers_range_is_not_idle():
-    simulation = linear_rig(0, 100, noise=0.03)
-    tuples, session = as_tuples(simulation), start(simulation)
-    session.play(tuples, stop_s=60)
-    for batch in tuples.sensors.values():
-        batch.samples[960:] += 15 * batch.samples.std(0)
-    clamped = session.model.embed(tuples)[:, 961:962]
-    session.model.embed = lambda run: clamped.repeat(len(run.t_ns), axis=1)
-    assert not session.play(tuples, start_s=60).said("idle")
+    assert not watch_move_out_of_range(60, 100).said("idle")
 
 
 @pytest.mark.slow

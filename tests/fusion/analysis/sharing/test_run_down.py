@@ -6,7 +6,7 @@ import pytest
 from benchmarks.run_downs import faded, slowing_machine
 from benchmarks.trust import Run
 from coincide.simulation import Fault
-from tests.fusion.analysis.sharing.bench import as_tuples, linear_rig, start, watch
+from tests.fusion.analysis.sharing.bench import linear_rig, watch, watch_move_out_of_range
 
 pytestmark = pytest.mark.slow
 
@@ -50,11 +50,4 @@ def test_one_sensor_that_drifts_out_of_its_known_states_is_named():
 
 def test_towers_that_see_only_their_limits_at_a_new_operating_point_are_not_excused():
     """Their estimates stand still, so the gap between them is steady. Only an alarm gets them relearned."""
-    simulation = linear_rig(0, 110, noise=0.03)
-    tuples, session = as_tuples(simulation), start(simulation)
-    session.play(tuples, stop_s=80)
-    for batch in tuples.sensors.values():
-        batch.samples[1280:] += 15 * batch.samples.std(0)
-    clamped = session.model.embed(tuples)[:, 1281:1282]
-    session.model.embed = lambda run: clamped.repeat(len(run.t_ns), axis=1)
-    assert accused(session.play(tuples, start_s=80)) == [None]
+    assert accused(watch_move_out_of_range(80, 110)) == [None]
