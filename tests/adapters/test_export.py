@@ -63,6 +63,7 @@ def test_what_must_be_done_before_a_tower_is_stated(exported):
     assert 'samples (n, 100, 2) -> z (n, 4); windows at 50 Hz; apply {"band_hz": [1.0, 10.0]} first' in words
 
 
+@pytest.mark.slow
 def test_a_checkpoint_without_a_model_is_refused(tmp_path):
     write_checkpoint(tmp_path / "early", Core(CONFIG).checkpoint())
     result = CliRunner().invoke(main, ["export", str(tmp_path / "early"), "--out", str(tmp_path)])

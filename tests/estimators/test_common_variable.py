@@ -141,6 +141,7 @@ def test_partial_fit_gathers_what_no_one_part_shows():
         fitted.set_params(dims=3).partial_fit(TRAIN)
 
 
+@pytest.mark.slow
 def test_partial_fit_does_not_spoil_linear_towers():
     common, one, other = np.random.default_rng(0).normal(size=(3, 1100, 2))
     x = [np.hstack([common + 10 * one, one]), np.hstack([other, common - 10 * other])]

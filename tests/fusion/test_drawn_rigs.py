@@ -29,6 +29,7 @@ def played(seed):
     return drawn, rig, true
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", SEEDS)
 def test_every_sample_has_one_true_outcome(seed):
     drawn, rig, true = played(seed)
@@ -44,6 +45,7 @@ def test_every_sample_has_one_true_outcome(seed):
             assert rig.dropped(name) == {"repeated": 20}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", SEEDS)
 def test_no_tuple_is_false(seed):
     drawn, rig, true = played(seed)
@@ -60,6 +62,7 @@ def test_no_tuple_is_false(seed):
         np.testing.assert_array_equal(tag[known], changes[changes.searchsorted(now[known].data) - 1])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", SEEDS)
 def test_every_loss_of_trust_has_an_event_and_nothing_else_is_lost(seed):
     drawn, rig, true = played(seed)

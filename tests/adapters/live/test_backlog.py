@@ -37,6 +37,7 @@ def steady(rate_hz, from_s, to_s):
     return np.arange(from_s, to_s, 1 / rate_hz)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rate_hz", [0.5, 10, 250, 1000, 5000])
 @pytest.mark.parametrize("jitter_s", [0, 0.01])
 def test_a_steady_topic_loses_nothing_at_its_start_or_after_a_pause(rate_hz, jitter_s):

@@ -165,6 +165,7 @@ async def test_a_sparkplug_node_that_was_there_first_is_asked_for_its_birth(port
     assert kept.data("a").tolist() == [1.5, 2.5]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("role", ["reference", "input"])
 async def test_a_flood_holds_up_no_other_topic(port, role):
     sensors = {"a": {"connect": f"mqtt://127.0.0.1:{port}"}}

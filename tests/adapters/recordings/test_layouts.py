@@ -94,6 +94,7 @@ CLOCKS = {
 ALSO_NEWEST_FIRST = ("calendar", "seconds and ns, unnamed", "minutes that wrap", "16 bits", "a spreadsheet's days")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("way", "order"), [*((way, 1) for way in CLOCKS), *((way, -1) for way in ALSO_NEWEST_FIRST)])
 def test_time_is_found_and_is_no_channel(tmp_path, way, order):
     header, row, step_s, start_s = CLOCKS[way]

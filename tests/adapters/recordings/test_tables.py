@@ -67,6 +67,7 @@ def timed(folder, header, stamps):
     return saved(folder, f"{header};x\n" + "".join(f"{stamp};{i}.5\n" for i, stamp in enumerate(stamps)))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("way", SAVED)
 def test_every_way_of_saving_gives_the_clean_result(tmp_path, way):
     for parts in (("flow rate", "speed"), ()):

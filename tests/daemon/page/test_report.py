@@ -34,6 +34,7 @@ def as_csv(path, block, header, shift_s=0):
     return path
 
 
+@pytest.mark.slow
 def test_on_a_linear_rig_cca_does_as_well_and_the_control_is_at_chance(findings):
     test, control = findings["test"], findings["control"]
     assert min(test["ours"]["auc"], test["linear"]["auc"]) > 0.9
@@ -43,11 +44,13 @@ def test_on_a_linear_rig_cca_does_as_well_and_the_control_is_at_chance(findings)
     assert np.dot(centres, true) < 0.4 * np.dot(centres, lagged)
 
 
+@pytest.mark.slow
 def test_loud_channels_that_one_sensor_has_alone_carry_nothing(findings):
     _, b = findings["test"]["attribution"]
     assert sum(b["shares"][:6]) > 0.97
 
 
+@pytest.mark.slow
 def test_the_alarm_and_the_lag_scan_lie_where_they_should(findings):
     whole, [scan] = findings["whole"], findings["lag_scans"]
     alarmed_s = findings["origin_s"] + np.array(whole["t_s"])[np.nonzero(whole["alarm"])]

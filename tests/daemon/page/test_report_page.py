@@ -11,7 +11,7 @@ from coincide.simulation.tags import plant_readings
 from tests.adapters.live.servers import run
 from tests.daemon.page.looking import IMAGE, SCRIPT, headline, ink, with_markup
 
-pytestmark = pytest.mark.asyncio(loop_scope="module")
+pytestmark = [pytest.mark.slow, pytest.mark.asyncio(loop_scope="module")]
 
 
 @pytest.fixture

@@ -33,6 +33,7 @@ def true_pairs(rig, start_s, stop_s=59):
     return np.isin(wanted, a[a == b]).mean()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sensor", "ab")
 @pytest.mark.parametrize("step_ms", [-200, -730, 5000])
 def test_a_step_away_from_the_others_is_undone(sensor, step_ms):
@@ -44,6 +45,7 @@ def test_a_step_away_from_the_others_is_undone(sensor, step_ms):
     rig.finish()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sensor", "ab")
 @pytest.mark.parametrize("step_ms", [-200, 200, -730])
 def test_when_the_clock_is_mended_the_correction_ends(sensor, step_ms):
@@ -61,6 +63,7 @@ def test_a_step_that_puts_the_clock_right_is_left_alone(error_ms):
     assert (rig.sensor("b")["offset_s"], rig.causes()) == (0, {})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("later_s", [0, 15])
 @pytest.mark.parametrize("step_ms", [-200, 200])
 def test_a_step_of_all_clocks_leaves_no_doubt(step_ms, later_s):
@@ -134,6 +137,7 @@ def after_an_outage(errors_ms, delays_ms=0, silent="b"):
     return Rig().play(*streams)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("silent", ["b", "ab"])
 @pytest.mark.parametrize("step_ms", [-200, 200, 730])
 def test_a_step_inside_a_gap_is_put_in_doubt_but_not_undone(step_ms, silent):
@@ -157,6 +161,7 @@ def test_a_gap_or_a_brief_backlog_after_it_is_no_step(delays_ms):
     assert true_pairs(rig, 42) == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("step_ms", [-730, 5000])
 @pytest.mark.parametrize("is_mended", [False, True])
 def test_after_a_restart_a_step_is_undone_again_unless_the_clock_has_been_mended(step_ms, is_mended):

@@ -40,6 +40,7 @@ def test_a_drift_is_reported_only_beyond_chance(tmp_path, drift_ppm):
     assert summary["sensors"]["b"]["drift_ppm"] == pytest.approx(drift_ppm, rel=0.1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("ahead_s", [3.5, 3 * 86_400])
 def test_a_search_that_fails_says_so(tmp_path, ahead_s):
     first, (t, x) = cases.pulses(np.random.default_rng(0), 40)

@@ -72,6 +72,7 @@ def test_a_drift_that_is_slow_enough_to_be_learned_is_named_all_the_same():
     assert [event[:2] for event in Plant(tags(6)).play(readings).alarms] == [("disagrees", "t00")]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("change", ["shift", "shutdown", "spikes"])
 def test_what_all_tags_share_is_no_fault_and_does_not_dull_the_alarm(change):
     readings = plant_readings(6, 920, 8)

@@ -236,6 +236,7 @@ def test_a_slow_drift_is_named_in_a_young_rig():
     assert plant.alarms == [("disagrees", "t04", pytest.approx(650, abs=100))]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(2))
 def test_a_slow_drift_is_named_in_a_plant_that_has_left_the_states_it_was_learned_in(seed):
     readings = one_load(seed, 2000) + np.random.default_rng(seed + 20).normal(0, 0.15, (2000, 5))
@@ -245,6 +246,7 @@ def test_a_slow_drift_is_named_in_a_plant_that_has_left_the_states_it_was_learne
     assert episodes(played(readings)) == [("t02", "drift", pytest.approx(1280, abs=60), None)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(3))
 def test_a_ramp_that_every_tag_feels_is_no_drift(seed):
     ramp = np.maximum(np.arange(2000) - 600, 0) / 100
@@ -272,6 +274,7 @@ def with_daily_cycle(period_s, days, amplitude):
     return readings
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("period_s", "days", "amplitude"), [(1, 0.04, 3), (4, 0.1, 2), (10, 1.5, 1), (30, 2, 3), (60, 3, 1)]
 )
@@ -290,6 +293,7 @@ def test_a_drift_that_is_too_fast_for_the_days_cycle_is_named_on_the_first_day()
     assert [alarm[:2] for alarm in played(readings, period_ns=10**9).alarms] == [("disagrees", "t04")]
 
 
+@pytest.mark.slow
 def test_a_slow_drift_of_the_first_day_is_doubted_at_once_and_named_when_the_day_is_over():
     hours = np.arange(9000) / 360
     readings = one_load(14, 9000)
@@ -311,11 +315,13 @@ def with_sunshine(period_s, days, sunrise_hour=8):
     return readings
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("period_s", "sunrise_hour"), [(20, 8), (60, 8), (30, 15)])
 def test_sunrise_on_one_tag_is_no_fault(period_s, sunrise_hour):
     assert not played(with_sunshine(period_s, 1.5, sunrise_hour), period_ns=period_s * 10**9).alarms
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("hour", "size", "rising_rows"), [(6, 0.5, 1), (8, 0.5, 1), (32, 0.5, 1), (6, 2, 40), (8, 2, 40)]
 )
@@ -326,6 +332,7 @@ def test_a_step_or_a_fast_ramp_is_named_in_a_tag_that_feels_the_sun(hour, size, 
     assert [alarm[:2] for alarm in played(readings, period_ns=60 * 10**9).alarms] == [("disagrees", "t04")]
 
 
+@pytest.mark.slow
 def test_the_days_cycle_is_known_after_a_restart():
     readings = with_daily_cycle(30, 2, 3)
     first = played(readings[:3000], period_ns=30 * 10**9)
@@ -334,6 +341,7 @@ def test_the_days_cycle_is_known_after_a_restart():
     assert len(second.detector.state().watch.hourly.hours) == 47
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("amplitude", [0, 1])
 def test_a_drift_is_named_each_time_though_it_was_mended_before_and_another_tag_has_a_cycle(amplitude):
     readings = with_daily_cycle(60, 5, amplitude)
@@ -411,6 +419,7 @@ def with_two_pumps(seed, rows, spans, noise=0.0):
     return readings
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("noise", [0, 0.02])
 @pytest.mark.parametrize("seed", range(3))
 def test_a_change_over_to_a_standby_pump_accuses_nobody(seed, noise):
@@ -440,6 +449,7 @@ def test_a_tag_that_dies_well_after_a_change_over_is_named_before_the_new_mode_i
     assert episodes(played(readings)) == [("t01", "bias", 315, None)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("start", "size"), [(399, 10), (402, 1), (415, -0.5)])
 @pytest.mark.parametrize("stop", [500, 1700])
 def test_a_fault_that_begins_with_a_change_over_is_named_when_it_outlasts_that(start, size, stop):
@@ -451,6 +461,7 @@ def test_a_fault_that_begins_with_a_change_over_is_named_when_it_outlasts_that(s
     assert episodes(restarted) == [("t01", "bias", start, None)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("stop", "settling_rows"), [(500, 1), (1700, 1), (1700, 40)])
 def test_a_tag_that_the_standby_pump_moves_is_neither_accused_nor_doubted_afterwards(stop, settling_rows):
     readings = with_two_pumps(1, stop + 200, [(400, stop)], noise=0.02)
@@ -461,6 +472,7 @@ def test_a_tag_that_the_standby_pump_moves_is_neither_accused_nor_doubted_afterw
     assert 1 not in [finding.channel for finding in plant.detector.state().watch.lapsed]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("seed", "start", "stop"), [(2, 467, 547), (7, 488, 788), (11, 326, 406), (18, 478, 778)])
 @pytest.mark.parametrize("settling_rows", [10, 40])
 def test_a_tag_that_settles_slowly_after_a_change_over_accuses_nobody(seed, start, stop, settling_rows):

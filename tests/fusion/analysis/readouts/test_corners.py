@@ -84,6 +84,7 @@ def test_typed_values_stay_and_the_record_of_changes_gives_the_same_values_back(
     assert restored.read_out.entries("lab") == feed.read_out.entries("lab")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("rows_apart", "decimals"), [(4, 3), (12, 2), (12, 12), (300, 4)])
 def test_an_analysis_between_two_rows_counts_once(rows_apart, decimals):
     times = rows_apart * np.arange(24) + np.random.default_rng(0).uniform(0.1, 0.9, 24)
@@ -92,6 +93,7 @@ def test_an_analysis_between_two_rows_counts_once(rows_apart, decimals):
     assert late == pytest.approx(times[12:23], abs=2)
 
 
+@pytest.mark.slow
 def test_corners_are_found_although_the_line_moves_by_less_than_its_rounding_in_a_row():
     times = 720 * np.arange(12)
     values = np.interp(np.arange(times[-1]), times, 50 + _NOISE[:12]).round(2)
@@ -145,6 +147,7 @@ def test_values_that_were_stored_without_their_runs_are_still_used():
     assert listed(feed) == ANALYSES[:4].tolist()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "values",
     [

@@ -188,6 +188,7 @@ def test_a_driver_whose_alarm_has_lapsed_is_doubted_until_values_have_been_compa
     assert width(feed.play(1100, 1200, changed="a")) < 1.5 * usual_width
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(3))
 def test_the_interval_covers_the_loss_of_a_driver_that_switches(seed):
     """Such a driver has no slope where it rests, and the tests of an exact quantity have made the interval tiny."""

@@ -114,6 +114,7 @@ def test_a_common_daily_cycle_is_not_shared_in_a_recording():
     assert Rig().survey(**{name: days + 0.2 * slow(rng, 960, 5, 2) for name in "ab"}).verdict == "cannot-tell"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("period_s", "days"), [(120, 6), (300, 10), (3600, 70)])
 @pytest.mark.parametrize("seed", range(3))
 def test_common_working_hours_are_not_shared(period_s, days, seed):

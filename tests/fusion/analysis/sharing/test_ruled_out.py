@@ -37,6 +37,7 @@ def test_machines_are_judged_by_what_they_do_between_the_spans(load, is_shared):
     assert (Rig(rate_hz=1 / 3600, do_not_learn=spans).survey(**machines).verdict == "shared") == is_shared
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("restarts", [False, True])
 def test_what_was_read_in_a_span_changes_no_variable_at_any_scale(restarts, tmp_path):
     def columns(error):
