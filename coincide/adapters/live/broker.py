@@ -3,12 +3,13 @@
 import asyncio
 import secrets
 import ssl
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from typing import Any
 from urllib.parse import urlsplit
 
 from coincide.adapters.live.login import check_password, password_of, refusal
+from coincide.adapters.live.mqtt_packets import OnMessage, read_in_bulk
 from coincide.config.live import LoginSettings
 from coincide.config.wire import SecuritySettings
 from coincide.errors import UserError, import_extra
@@ -34,7 +35,7 @@ class Broker:
 
     @asynccontextmanager
     async def connection(
-        self, on_message: Callable[[Any], None] | None = None, will: tuple[str, bytes] | None = None
+        self, on_message: OnMessage | None = None, will: tuple[str, bytes] | None = None
     ) -> AsyncIterator[Any]:
         """Gives aiomqtt's client. The session is clean, so the broker saves up no backlog while we are away."""
 
@@ -43,7 +44,7 @@ class Broker:
 
             def put_nowait(self, item: Any) -> None:
                 if on_message:
-                    on_message(item)
+                    on_message(item.topic.value, item.payload, item.retain)
 
         client = aiomqtt.Client(
             self._address.hostname,
@@ -57,6 +58,8 @@ class Broker:
             keepalive=KEEPALIVE_S,
             tls_context=self._tls(),
         )
+        if on_message:
+            read_in_bulk(client._client, on_message)
         try:
             async with client:
                 yield client

@@ -64,6 +64,14 @@ class Inbox:
         """Why the first sensor that has no link has none."""
         return next(filter(None, list(self._problems.values())), None)
 
+    def has_room(self, names: Iterable[str]) -> bool:
+        """Whether the queues of those sensors are far from their limits. A client that can wait then puts more."""
+        for name in names:
+            queue = self._queues.get(self._addresses[name])
+            if queue and (2 * queue.size_bytes > self._share_bytes or 8 * len(queue.messages) > MAX_DEPTH):
+                return False
+        return True
+
     def put(self, message: Message) -> None:
         size = OVERHEAD_BYTES + sum(map(len, message))
         with self._lock:

@@ -1,8 +1,9 @@
 """MQTT: a topic for each sensor, or the metrics of Sparkplug B. Plain payloads are passed on unread.
 
-A broker has one queue for each connection, so a flood on one topic delays all others on its connection, or makes the
-broker drop them. So each topic has a connection of its own, as far as there are enough. A topic stays on its
-connection even while it floods, because messages have no numbers by which a move could avoid losing or repeating some.
+A broker has one queue for each connection. If a flood fills it, all topics on that connection come late or are dropped.
+So that queue is kept empty: `mqtt_packets` reads far faster than the daemon decodes, each message gets its time of
+receipt at once, and what must wait does so in `mqtt_queue`, where a flood holds up and costs only itself. Topics are
+also spread over a few connections, which shields most of them from a flood that outruns even the reading.
 
 Requests for a Sparkplug birth have their own connection, because a broker may close one that publishes what it may not.
 """
@@ -18,13 +19,15 @@ from typing import Any
 from coincide.adapters import event_loop
 from coincide.adapters.live.backlog import BacklogMarker
 from coincide.adapters.live.broker import Broker, pause, was_kept_open
-from coincide.adapters.live.clock import HOST, unix_ns, wall_ns
+from coincide.adapters.live.clock import unix_ns, wall_ns
 from coincide.adapters.live.inbox import Inbox
+from coincide.adapters.live.mqtt_packets import OnMessage
+from coincide.adapters.live.mqtt_queue import FairQueue, Lane
 from coincide.adapters.live.offers import MAX_OFFERS, Offer, offers_of_message
 from coincide.adapters.live.sparkplug import MetricAddress, SparkplugHost, Topic
 from coincide.adapters.live.sparkplug_payloads import rebirth_request
 from coincide.adapters.live.sparkplug_survey import SparkplugSurvey
-from coincide.adapters.wire.limits import Rejected
+from coincide.adapters.wire.limits import Message, Rejected
 from coincide.adapters.wire.mqtt_payloads import MqttReader, parse_text
 from coincide.config.live import SPARKPLUG_NAMESPACE
 from coincide.config.memory import MIB
@@ -45,8 +48,6 @@ CANCEL_AGAIN_S = 0.1
 
 _FILTER = re.compile(r"((\+|[^/+#]*)/)*(\+|#|[^/+#]*)")
 
-OnMessage = Callable[[Any], None]
-
 
 class Client:
     def __init__(self, endpoint: str, sensors: Mapping[str, SensorConfig], security: SecuritySettings) -> None:
@@ -64,20 +65,29 @@ class Client:
 
     async def receive(self, inbox: Inbox) -> None:
         host = SparkplugHost(self._tags, inbox)
-        markers = {topic: self._marker(topic, inbox) for topic in self._topics}
+        waiting = FairQueue(inbox)
+        markers = {topic: self._marker(topic, inbox, waiting) for topic in self._topics}
         takers = self._topics | host.subscriptions
         own_topics, *others = self._topics_by_connection(takers)
         subscribed = asyncio.Barrier(1 + len(others))
 
-        def on_message(message: Any) -> None:
-            topic = message.topic.value
+        def hear_node(message: tuple[str, bytes, bool, int]) -> None:
+            topic, payload, is_retained, received_ns = message
+            now_ns = unix_ns()
+            host.hear(topic, payload, now_ns, is_retained=is_retained, lead_ns=now_ns - received_ns)
+
+        nodes = {subscription: Lane(names, hear_node) for subscription, names in host.subscriptions.items()}
+
+        def on_message(topic: str, payload: bytes, is_retained: bool) -> None:
             if topic not in markers:
-                host.hear(topic, message.payload, unix_ns(), is_retained=message.retain, lead_ns=HOST.lead_ns())
-            elif len(message.payload) > self._max_bytes:
-                problem = f"a payload of {len(message.payload)} bytes passes max_message_mib. Raise it, or send less"
+                lane = nodes.get(_subscription_of_node(topic))
+                if lane:
+                    waiting.add(lane, (topic, payload, is_retained, wall_ns()), len(payload))
+            elif len(payload) > self._max_bytes:
+                problem = f"a payload of {len(payload)} bytes passes max_message_mib. Raise it, or send less"
                 inbox.reject(self._topics[topic], Rejected(problem, "too-large"))
             else:
-                markers[topic].add(message.payload, wall_ns(), is_retained=message.retain)
+                markers[topic].add(payload, wall_ns(), is_retained=is_retained)
 
         async def subscribe(client: Any, topics: list[str]) -> None:
             inbox.link([name for topic in topics for name in self._topics.get(topic, ())], None)
@@ -94,25 +104,28 @@ class Client:
             await subscribed.wait()  # A birth that came sooner would be missed.
             await self._ask_for_births(first, host.review, host.note_denial)
 
-        try:
+        async def listen() -> None:
             async with self._first_connection(on_message) as client:
                 inbox.connected = True
                 await subscribe(client, own_topics)
                 await _until_one_fails(pause(client, None), ask_for_births(client), *map(listen_apart, others))
+
+        try:
+            await _until_one_fails(listen(), waiting.serve())
         finally:
             for marker in markers.values():
                 marker.release()
+            waiting.release()
 
     async def browse(self, topic: str | None, listen_s: float, *, each: bool) -> list[Offer]:
         survey = SparkplugSurvey()
         offers: dict[str, list[Offer]] = {}
 
-        def on_message(message: Any) -> None:
-            name = message.topic.value
+        def on_message(name: str, payload: bytes, is_retained: bool) -> None:
             if name.startswith(f"{SPARKPLUG_NAMESPACE}/"):
-                survey.hear(name, message.payload)
+                survey.hear(name, payload)
             elif len(offers) < MAX_OFFERS and not any(offer.is_usable for offer in offers.get(name, ())):
-                offers[name] = _offers(name, message.payload, is_retained=message.retain, each=each)
+                offers[name] = _offers(name, payload, is_retained=is_retained, each=each)
 
         def on_denial(request: Topic) -> None:
             about = "this user may not ask it for its birth, which lists its metrics. Restart it while we listen"
@@ -145,15 +158,19 @@ class Client:
     def _has_one_connection(self) -> bool:
         return self._crowdings >= MAX_CROWDINGS
 
-    def _marker(self, topic: str, inbox: Inbox) -> BacklogMarker:
+    def _marker(self, topic: str, inbox: Inbox, waiting: FairQueue) -> BacklogMarker:
         sensors = [self._sensors[name] for name in self._topics[topic]]
         by_clock = {(sensor.sender, sensor.time_source, sensor.time_field): sensor for sensor in sensors}
         readers = [MqttReader(sensor, {}, None) for sensor in by_clock.values()]
+        lane = Lane(self._topics[topic], inbox.put)
+
+        def put(message: Message) -> None:
+            waiting.add(lane, message, len(message[-1]))
 
         def has_stamp(payload: bytes) -> bool:
             return all(reader.has_stamp(payload) for reader in readers)
 
-        return BacklogMarker(topic.encode(), inbox.put, has_stamp, asyncio.get_running_loop().call_later)
+        return BacklogMarker(topic.encode(), put, has_stamp, asyncio.get_running_loop().call_later)
 
     def _topics_by_connection(self, takers: Mapping[str, list[str]]) -> list[list[str]]:
         """The topics of each connection. A Sparkplug node numbers all of its messages together, so it is not split."""
@@ -214,9 +231,19 @@ class Client:
                     return
 
 
+def _subscription_of_node(text: str) -> str:
+    """That of the Sparkplug node which a topic belongs to. It is empty for any other topic."""
+    topic = Topic.parse(text)
+    return str(Topic(topic.group, "+", topic.node, "#")) if topic else ""
+
+
 async def _subscribe(client: Any, topics: Iterable[str]) -> list[str]:
-    """Returns those that are refused. One at a time, since brokers limit how many a request may hold."""
-    return [topic for topic in topics if (await client.subscribe(topic, qos=1))[0].is_failure]
+    """Returns those that are refused. One at a time, since brokers limit how many a request may hold.
+
+    In a clean session QoS 1 would bring nothing again. It would only make the broker wait for our answers, and drop
+    what piles up meanwhile.
+    """
+    return [topic for topic in topics if (await client.subscribe(topic, qos=0))[0].is_failure]
 
 
 async def _until_one_fails(*jobs: Coroutine[Any, Any, None]) -> None:

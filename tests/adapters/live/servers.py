@@ -108,12 +108,14 @@ def mqtt_client(port, subscribe=None, prepare=lambda client: None):
         client.loop_stop()
 
 
-def flood(port, topic, payloads):
+def flood(port, topic, payloads, qos=0):
     """Publishes them all at once, which no client library is quick enough for. Each packet must be under 128 bytes."""
-    bodies = (len(topic).to_bytes(2) + topic.encode() + payload for payload in payloads)
-    connect = b"\x10\x0c\x00\x04MQTT\x04\x02\x00\x3c\x00\x00"
+    packets = [b"\x10\x0c\x00\x04MQTT\x04\x02\x00\x3c\x00\x00"]
+    for number, payload in enumerate(payloads, 1):
+        body = len(topic).to_bytes(2) + topic.encode() + (number.to_bytes(2) if qos else b"") + payload
+        packets.append(bytes([0x30 | qos << 1, len(body)]) + body)
     with socket.create_connection(("127.0.0.1", port)) as link:
-        link.sendall(connect + b"".join(b"\x30" + bytes([len(body)]) + body for body in bodies) + b"\xe0\x00")
+        link.sendall(b"".join(packets) + b"\xe0\x00")
         while link.recv(4096):
             pass
 

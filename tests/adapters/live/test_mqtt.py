@@ -15,7 +15,7 @@ from coincide.adapters.capture.reader import Capture
 from coincide.adapters.live import reconnecting
 from coincide.adapters.live.broker import Broker, aiomqtt, pause
 from coincide.adapters.live.clock import unix_ns
-from coincide.adapters.live.mqtt import _until_one_fails
+from coincide.adapters.live.mqtt import MAX_INPUT_CONNECTIONS, _until_one_fails
 from coincide.config import RigConfig, load_config
 from coincide.config.live import LoginSettings
 from coincide.config.wire import SecuritySettings
@@ -180,6 +180,66 @@ async def test_a_flood_holds_up_no_other_topic(port, role):
             flood(port, "a", [b'{"t": %.2f, "data": 1}' % (count / 100) for count in range(100)])
             await until(lambda: kept.count("a") == 100 and kept.count("lab"))
             assert kept.count("lab") < 15_000
+
+
+def crowded_rig(port, count):
+    """The first topic shares its connection with the seventeenth. `t0` and `t16` have retained values."""
+    sensors = {f"t{number}": {"connect": f"mqtt://127.0.0.1:{port}"} for number in range(count)}
+    with mqtt_client(port) as client:
+        for topic in ("t0", f"t{MAX_INPUT_CONNECTIONS}"):
+            client.publish(topic, 0, qos=1, retain=True).wait_for_publish()
+    return sensors
+
+
+def stamped(number):
+    return b'{"t": %d, "data": %d}' % (number + 1, number)
+
+
+@pytest.mark.slow
+async def test_a_steady_flood_costs_its_neighbour_on_the_connection_nothing(port):
+    rounds = 10
+    per_round = 5000
+    with listening(crowded_rig(port, 20)) as kept:
+        await retained_is_heard(kept, "t0")
+        await retained_is_heard(kept, "t16")
+        # Each round waits only for the neighbour, so the flood comes as fast as the connection is read.
+        for number in range(rounds):
+            flood(port, "t0", map(stamped, range(number * per_round, (number + 1) * per_round)))
+            flood(port, "t16", [stamped(number)])
+            await until(lambda sent=number + 1: kept.count("t16") == sent)
+        overtaken = rounds * per_round - kept.count("t0")
+        rejected = kept.reception["t0"].rejected
+        await until(lambda: kept.count("t0") + rejected.get("overload", 0) == rounds * per_round)
+    assert kept.data("t16").tolist() == list(range(rounds))
+    assert kept.reception["t16"].rejected == {"old": 1}
+    assert overtaken > per_round
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("qos", [0, 1])
+async def test_a_burst_is_kept_whole_though_its_topic_has_a_small_share_of_the_memory(port, qos):
+    with listening(crowded_rig(port, 300)) as kept:
+        await retained_is_heard(kept, "t0")
+        flood(port, "t0", map(stamped, range(16_000)), qos)
+        await until(lambda: kept.count("t0") == 16_000)
+    assert kept.data("t0").tolist() == list(range(16_000))
+
+
+@pytest.mark.slow
+async def test_a_sparkplug_nodes_burst_stays_in_order_and_its_neighbour_overtakes_it(port):
+    count = 10_000
+    sensors = crowded_rig(port, MAX_INPUT_CONNECTIONS)
+    sensors["flow"] = sensors["t0"] | {"topic": "spBv1.0/plant/NDATA/edge", "metric": "Flow"}
+    with mqtt_client(port, "spBv1.0/plant/NCMD/edge") as node, listening(sensors) as kept:
+        await until(lambda: node.heard)
+        flood(port, "spBv1.0/plant/NBIRTH/edge", [birth(0, {"name": "Flow", "alias": 7, "double_value": 0})])
+        payloads = [data(number % 256, {"alias": 7, "double_value": number}) for number in range(1, count)]
+        flood(port, "spBv1.0/plant/NDATA/edge", payloads)
+        flood(port, "t0", [stamped(0)])
+        await until(lambda: kept.count("t0"))
+        assert kept.count("flow") < count
+        await until(lambda: kept.count("flow") == count)
+    assert kept.data("flow").tolist() == list(range(count))
 
 
 async def test_a_broker_that_allows_one_connection_gets_only_one(tmp_path):
