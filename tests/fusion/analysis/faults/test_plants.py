@@ -488,6 +488,23 @@ def test_a_step_soon_after_a_change_over_is_named_and_so_is_a_ramp_long_after(st
     assert [alarm[:2] for alarm in played(readings).alarms] == [("disagrees", "t01")]
 
 
+@pytest.mark.parametrize(("seed", "start", "delay"), [(2, 414, 50), (5, 435, 25), (9, 463, 25), (3, 421, 75)])
+def test_a_ramp_that_begins_well_after_a_change_over_is_named_while_the_standby_pump_runs(seed, start, delay):
+    onset = start + delay
+    readings = with_two_pumps(seed, onset + 200, [(start, onset + 200)])
+    readings[onset : onset + 80, 1] += np.arange(80) / 40
+    assert episodes(played(readings)) == [("t01", "bias", pytest.approx(onset, abs=10), onset + 80)]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(3))
+def test_a_tag_that_is_slow_to_begin_settling_after_a_change_over_accuses_nobody(seed):
+    readings = with_two_pumps(seed, 700, [(400 + 20 * seed, 700)])
+    lag = [1 / 20], [1, 1 / 20 - 1]
+    readings[:, 1] += lfilter(*lag, lfilter(*lag, readings[:, 6] > 10))
+    assert not played(readings).alarms
+
+
 def test_a_new_fault_in_a_tag_whose_step_was_excused_has_its_own_onset():
     readings = with_two_pumps(0, 720, [(400, 720)], noise=0.02)
     readings[400:, 1] += 0.5

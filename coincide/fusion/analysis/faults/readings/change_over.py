@@ -42,6 +42,12 @@ def lately_switched(history: Array, past: Array) -> Array:
     return _switches(latest).any(0) & (counts <= MAX_RARE_SWITCHES)
 
 
+def last_switch(levels: Array) -> int:
+    """The point at which one of these channels last started or stopped. It is 0 if that was before the first."""
+    stretches = np.flatnonzero(_switches(levels).any(1))
+    return int(stretches[-1]) + LASTING_POINTS if len(stretches) else 0
+
+
 def _switches(levels: Array) -> Array:
     """For each stretch of points, 1 where a channel starts from zero within it, and -1 where it stops."""
     sizes = sliding_window_view(np.abs(levels), LASTING_POINTS, axis=0)

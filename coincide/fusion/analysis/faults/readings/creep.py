@@ -4,7 +4,7 @@ The tests for a step and for a level fire on any departure that outruns the fits
 can move one channel smoothly: the sun rises on it, it settles after a change-over, or a machine runs down. So a
 suspect's residuals are matched against a step and against first-order lags, by least squares. If they show no step, and
 one of those causes is at hand, the suspicion is dropped. The fits then learn the creep, and the tests for drift still
-judge it.
+judge it. An effect follows its cause closely, so a change-over explains no creep that begins well after it.
 """
 
 from typing import NamedTuple
@@ -13,19 +13,24 @@ import numpy as np
 
 from coincide.fusion.analysis.faults.readings.alone import LASTING_POINTS
 from coincide.fusion.analysis.faults.readings.baseline import Baseline
-from coincide.fusion.analysis.faults.readings.change_over import lately_switched
+from coincide.fusion.analysis.faults.readings.change_over import last_switch, lately_switched
 from coincide.fusion.analysis.faults.readings.channels import Coding
 from coincide.fusion.analysis.faults.readings.columns import interpolated, robust_deviations
 from coincide.fusion.analysis.faults.readings.daily_cycle import HourlyMeans
 from coincide.fusion.analysis.faults.readings.findings import Suspicion, Symptom
 from coincide.fusion.analysis.faults.readings.history import ReadingHistory
-from coincide.fusion.analysis.faults.readings.levels import SUDDEN_SHARE
+from coincide.fusion.analysis.faults.readings.levels import SUDDEN_SHARE, LevelTest
+from coincide.fusion.analysis.faults.readings.regression import Relation
 from coincide.fusion.values import Array
 
 LAG_POINTS = (8, 64)
 """The time constants of the smooth shapes. Within the points that are judged, the second is nearly a ramp."""
+MAX_DEAD_POINTS = 12
+"""A channel may take so long to begin to follow a change-over."""
 JUMP_DEVIATIONS = 4
 """Noise alone makes so large a jump, in the right direction, at one point in 30,000."""
+LATE_DEVIATIONS = 4
+"""A later onset must fit better by the square of this, in variances of the noise: a likelihood-ratio test."""
 RISE_DEVIATIONS = 2
 """What noise may add to a rise over the points that are judged, in its standard deviations."""
 
@@ -43,23 +48,46 @@ class SlowCauses(NamedTuple):
         # The residuals of a channel that the others do not predict may wander so far that they hide a true step.
         if not (suspicion.symptom.is_step and self.baseline.predicted[channel]):
             return False
-        switched = lately_switched(self.coding.levels(self.fitted.sound), past)
+        switched = self.switched(past)
         if switched[channel]:
             return False
-        # A witness that has switched would put its own step into the residuals of a channel that follows it slowly.
-        relation, _ = self.baseline.relation_of(channel, switched | ~self.baseline.armed)
-        residuals = interpolated(past[:, channel] - relation.predict(past).expected)
-        departures = np.sign(suspicion.size) * residuals
+        relation, departures = self._departures(suspicion, past, switched)
         if _has_stepped(departures, abs(suspicion.size)):
             return False
         # A machine's load moves a fast sensor within seconds, through states that the fits have not seen.
         may_be_load = suspicion.symptom == Symptom.JUMP and self.baseline.needs_witness[channel]
-        if switched.any() or may_be_load:
+        may_be_settling = switched.any() and not _begins_late(departures, past[:, switched])
+        if may_be_settling or may_be_load:
             return True
         max_rise = self.hourly.max_rise_spreads(len(past)) * self.baseline.habits.spread[channel]
         is_slow = _least_rise(departures) < max_rise
         is_daily = self.hourly.may_mislead(len(self.fitted.t_ns)) or self.hourly.has_seen(relation, suspicion.size)
         return bool(is_slow and is_daily)
+
+    def late_creeps(self, past: Array, level_test: LevelTest) -> list[Suspicion]:
+        """Those that began well after a change-over. A fit asks, since a point's own past is too short to show that."""
+        switched = self.switched(past)
+        if not switched.any():
+            return []
+        found = []
+        for suspicion in level_test.suspicions(np.where(switched | ~self.baseline.known, np.nan, past)):
+            _, departures = self._departures(suspicion, past, switched)
+            is_creep = suspicion.symptom == Symptom.BIAS and not _has_stepped(departures, abs(suspicion.size))
+            if is_creep and not self.explain(suspicion, past):
+                found.append(suspicion)
+        return found
+
+    def switched(self, past: Array) -> Array:
+        """Marks the channels that have had a part in a change-over of late."""
+        return lately_switched(self.coding.levels(self.fitted.sound), past)
+
+    def _departures(self, suspicion: Suspicion, past: Array, switched: Array) -> tuple[Relation, Array]:
+        """The suspect's relation to the others, and its residuals in the direction of the suspicion."""
+        channel = suspicion.channel
+        # A witness that has switched would put its own step into the residuals of a channel that follows it slowly.
+        relation, _ = self.baseline.relation_of(channel, switched | ~self.baseline.armed)
+        residuals = interpolated(past[:, channel] - relation.predict(past).expected)
+        return relation, np.sign(suspicion.size) * residuals
 
 
 def _noise(series: Array) -> float:
@@ -87,12 +115,24 @@ def _has_jump(series: Array, size: float) -> bool:
 
 def _fitted_step(series: Array) -> float:
     """The size of the step that fits the series best, with any onset. It is 0 if a first-order lag fits better."""
+    sizes, explained = _fitted_shapes(series)
+    steps, lags = explained[0], explained[1:]
+    return float(sizes[0, steps.argmax()]) if steps.max() >= lags.max() else 0.0
+
+
+def _begins_late(series: Array, switching: Array) -> bool:
+    """Whether its rise surely began too long after those channels last switched to be their doing."""
+    by_onset = _fitted_shapes(series)[1].max(0)
+    in_time = by_onset[: last_switch(switching) + MAX_DEAD_POINTS + 1]
+    return bool(by_onset.max() - in_time.max() > (LATE_DEVIATIONS * _noise(series)) ** 2)
+
+
+def _fitted_shapes(series: Array) -> tuple[Array, Array]:
+    """The size of each shape, and the sum of squares that it explains. Both are (shapes, onsets), the step first."""
     points = np.arange(len(series))
     ages = np.maximum(points - points[:-1, None], 0)
-    steps = 1.0 * (ages > 0)
-    shapes = np.vstack([steps, *(1 - np.exp(-ages / lag) for lag in LAG_POINTS)])
-    shapes -= shapes.mean(1, keepdims=True)
+    shapes = np.stack([1.0 * (ages > 0), *(1 - np.exp(-ages / lag) for lag in LAG_POINTS)])
+    shapes -= shapes.mean(-1, keepdims=True)
     projections = shapes @ series
     sizes = projections / np.vecdot(shapes, shapes)
-    best = (sizes * projections).argmax()
-    return float(sizes[best]) if best < len(steps) else 0.0
+    return sizes, sizes * projections

@@ -7,9 +7,10 @@ The rules:
 - Fits come at fixed counts of points, so nothing depends on how the points are cut into calls.
 
 `judging.py` looks at the coming points, `opening.py` makes findings of its suspicions, and `casebook.py` keeps those.
-At each fit, `excused_steps.py` and `drift_search.py` look for what no single point shows.
+At each fit, `creep.py`, `excused_steps.py` and `drift_search.py` look for what no single point shows.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +18,7 @@ import numpy as np
 from coincide.fusion.analysis.faults.readings import excused_steps
 from coincide.fusion.analysis.faults.readings.baseline import MIN_FITTED_POINTS, Baseline
 from coincide.fusion.analysis.faults.readings.casebook import Casebook
+from coincide.fusion.analysis.faults.readings.change_over import SETTLING_POINTS
 from coincide.fusion.analysis.faults.readings.channels import Coding, Declared
 from coincide.fusion.analysis.faults.readings.creep import SlowCauses
 from coincide.fusion.analysis.faults.readings.detectors import Detectors, Scan
@@ -143,6 +145,7 @@ class Watch:
         if outlook.new_angle is not None:
             self.coding = self.coding.with_angle(outlook.new_angle, self.history.joined(taken).readings, self.declared)
         if self.until_fit <= 0:
+            opened += self._open_late_creeps()
             opened += self._review_excuses()
             opened += self._review_deferred()
             opened += self._open_drift()
@@ -286,14 +289,27 @@ class Watch:
         for channel in np.flatnonzero(is_spoiled).tolist():
             self._measure_anew(channel)
 
-    def _open(self, suspicions: list[Suspicion], t_ns: Array) -> list[Finding]:
-        suspects = [suspicion.channel for suspicion in suspicions]
+    def _open(self, suspicions: list[Suspicion], t_ns: Array, no_witnesses: Sequence[int] = ()) -> list[Finding]:
+        left_out = [*no_witnesses, *(suspicion.channel for suspicion in suspicions)]
         opened = []
         for suspicion in suspicions:
             since_ns = int(t_ns[suspicion.onset])
-            finding = self.cases.confirm(suspicion) or self._opener.finding_of(suspicion, since_ns, suspects)
+            finding = self.cases.confirm(suspicion) or self._opener.finding_of(suspicion, since_ns, left_out)
             opened.append(self._record(finding))
         return opened
+
+    def _open_late_creeps(self) -> list[Finding]:
+        """Before a fit learns them as the effects of a change-over."""
+        detectors = self.detectors
+        if not detectors:
+            return []
+        latest = self.history.rows(slice(-SETTLING_POINTS, None))
+        levels = np.where(self.accused, np.nan, self.coding.levels(latest.sound))
+        creeps = detectors.slow_causes.late_creeps(levels, detectors.level_test)
+        if not creeps:
+            return []
+        switched = np.flatnonzero(detectors.slow_causes.switched(levels))
+        return self._open(creeps, latest.t_ns, switched.tolist())
 
     def _review_excuses(self) -> list[Finding]:
         """Keeps the steps that have come with a start since the last fit. Opens those that have outlasted theirs."""
