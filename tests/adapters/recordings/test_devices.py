@@ -14,6 +14,7 @@ COUNT = 300
 ROWS = np.arange(COUNT)
 NOISE = np.random.default_rng(0).normal(0, 0.05, (2, COUNT))
 AT_RANDOM = np.random.default_rng(1).integers(0, 3, COUNT)
+SPARE = np.random.default_rng(3).normal(size=COUNT)
 TURNS = {"in a rota": ROWS % 3, "at random": AT_RANDOM, "one of them seldom": (ROWS % 12 == 5).astype(int)}
 
 
@@ -89,3 +90,59 @@ def test_a_switch_that_moves_a_reading_is_no_device(tmp_path, name, setting, has
 def test_a_coarse_reading_and_its_conversion_are_no_device(tmp_path):
     celsius = 20 + AT_RANDOM
     assert read(logged(tmp_path, celsius=celsius, fahrenheit=1.8 * celsius + 32))[1][:, 0].tolist() == celsius.tolist()
+
+
+def alike(device, noises_apart):
+    """The devices read one course, each with an offset of its own."""
+    return (20 + 0.3 * np.sin(ROWS / 40) + 0.05 * noises_apart * device + NOISE[0]).round(3)
+
+
+@pytest.mark.parametrize("labels", [("A", "B", "C"), ("north", "south"), (17, 42, 103)], ids=str)
+def test_labels_that_go_round_are_a_doubt_however_alike_the_readings(tmp_path, labels):
+    device = ROWS % len(labels)
+    path = logged(tmp_path, loc=np.array(labels)[device], temp=alike(device, 0))
+    with pytest.raises(UserError, match="tag_column=loc"):
+        read(path)
+    assert len(sensors_of(path, "sensors.*.tag_column=loc")) == len(labels)
+    assert len(sensors_of(path, "sensors.*.tag_column=")) == 1
+
+
+@pytest.mark.parametrize("turns", ["in a rota", "at random"])
+@pytest.mark.parametrize("labels", [("A", "B", "C"), (0, 1, 2), (17, 42, 103)], ids=str)
+@pytest.mark.parametrize("noises_apart", [0.5, 1])
+def test_labels_whose_levels_differ_within_the_noise_are_a_doubt(tmp_path, turns, labels, noises_apart):
+    device = TURNS[turns]
+    path = logged(tmp_path, x=np.array(labels)[device], temp=alike(device, noises_apart), shake=NOISE[1].round(3))
+    with pytest.raises(UserError, match="tag_column=x"):
+        read(path)
+
+
+@pytest.mark.parametrize(
+    ("name", "labels", "places", "noises_apart"),
+    [
+        ("x", ("A", "B", "C"), AT_RANDOM, 0),
+        ("x", (0, 1, 2), ROWS % 3, 0),
+        ("x", ("N", "E", "S", "W"), ROWS // 4 % 4, 1),
+        ("wind_dir", ("N", "E", "S", "W"), ROWS % 4, 1),
+        ("pump", ("ON", "OFF"), ROWS % 2, 1),
+        ("x", ("A", "E"), (SPARE > 1).astype(int), 1),
+        ("x", (0, 1), AT_RANDOM % 2, 1),
+        ("x", range(500, 520), (10 + SPARE).round().astype(int), 0.5),
+        ("count", range(8), ROWS % 8, 0.3),
+    ],
+    ids=["chance", "a ramp", "holds", "named", "states", "a flag", "a switch", "coarse noise", "a counter"],
+)
+def test_an_ordinary_column_of_few_values_is_no_doubt(tmp_path, name, labels, places, noises_apart):
+    temp = alike(places, noises_apart)
+    path = logged(tmp_path, **{name: np.array(labels)[places]}, temp=temp, shake=NOISE[1].round(3))
+    assert read(path)[1][:, -2].tolist() == temp.tolist()
+
+
+@pytest.mark.parametrize("is_dated", [True, False])
+def test_the_days_of_the_week_are_no_devices_in_any_language(tmp_path, is_dated):
+    names = ("ma", "ti", "ke", "to", "pe", "la", "su")
+    temp = alike(ROWS % 7 > 4, 1)
+    days = [START + timedelta(days=row) for row in range(COUNT)]
+    stamps = [f"{day:%F}" if is_dated else 1_900_000_000 + 86_400 * row for row, day in enumerate(days)]
+    lines = [f"{stamps[row]},{names[row % 7]},{temp[row]},{NOISE[1, row]:.3f}\n" for row in ROWS]
+    assert read(saved(tmp_path, "time,vp,temp,shake\n" + "".join(lines)))[1][:, 0].tolist() == temp.tolist()

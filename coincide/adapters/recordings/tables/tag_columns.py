@@ -1,14 +1,17 @@
 """Finds the columns of a long table that say which sensor a row is from.
 
 A column is a tag if it is named like one, or if it tells apart the rows of each stamp. One that `interleaves` smooth
-series, or a number that takes turns, could as well be a setting or a reading. Then the name decides, or the user.
+series, or whose values take turns, could as well be a setting or a reading. Then the name decides, or the user.
 """
 
 import re
 from itertools import pairwise
 
+import numpy as np
+
+from coincide.adapters import moments
 from coincide.adapters.recordings.names import closest_matches
-from coincide.adapters.recordings.tables.interleaving import BRISK_SHARE, interleaves
+from coincide.adapters.recordings.tables.interleaving import BRISK_SHARE, interleaves, is_dealt_out, levels_differ
 from coincide.adapters.recordings.tables.survey import ColumnSurvey
 from coincide.adapters.recordings.tables.table import MIN_REGULAR_SHARE, MIN_TURNS, Column, Table
 from coincide.config.text import suggestion
@@ -16,6 +19,8 @@ from coincide.errors import UserError
 
 MAX_SUSPECTS = 16
 """So many columns are tested against the readings, which bounds the work for a wide table of whole numbers."""
+MAX_NUMBERED_DEVICES = 16
+"""A column with more numbers than this, and no other hint, is taken for a counter or a coarse reading."""
 
 _TAG = re.compile(
     r"(tag|entity|sensor|channel|variable|var|param|parameter|metric|signal|point|item|node|device|series|topic|key|"
@@ -27,6 +32,9 @@ _CYCLE = re.compile(f"{_COUNTS}|{_PERIODS}")
 """These come round by themselves, in the rows of a single source."""
 _SETTING = re.compile(rf"(.* )?({_PERIODS}|weekday|valve|switch|relay|mode|status|on|open|gear|batch|condition)")
 """Fits the words of a name whose column may move the readings of a single source."""
+_BEARING = re.compile(r"wind|dir(ection)?|heading|flag")
+"""Fits a word in the name of a column that describes each row of a single source."""
+_STATE = re.compile(r"(?i)on|off|open|closed?|true|false|yes|no|high|low|up|down|ok|run(ning)?|stop(ped)?|idle|[ap]m")
 _DEVICE = re.compile(
     r"(.* )?id|(sensor|tag)(id| n[or]| number)|(node|device|channel|address|station|probe|logger)(id| n[or]| number)?"
 )
@@ -50,7 +58,7 @@ def tag_columns(table: Table, survey: ColumnSurvey, wanted: str | None) -> list[
     if splitters:
         raise _doubt(table, splitters[0], tags)
     if not tags:
-        _refuse_unclear_numbers(table, survey, keys)
+        _refuse_unclear(table, survey, keys, suspects[:MAX_SUSPECTS])
     return tags
 
 
@@ -106,15 +114,56 @@ def _splits(column: Column, tags: list[Column], survey: ColumnSurvey) -> bool:
     return not _SETTING.fullmatch(" ".join(column.words)) and interleaves(column, tags, others)
 
 
-def _refuse_unclear_numbers(table: Table, survey: ColumnSurvey, keys: list[Column]) -> None:
-    """Devices whose readings are alike show only by their numbers. `keys` tell apart the rows of a stamp."""
+def _refuse_unclear(table: Table, survey: ColumnSurvey, keys: list[Column], suspects: list[Column]) -> None:
+    """Devices whose readings are alike show mainly by their turns. `keys` tell apart the rows of a stamp."""
     unclear = [
         *(column for column in survey.wholes if _is_device(column, survey)),
         *(column for column in keys if not _counts_samples(column)),
         *(column for column in survey.wholes if column is not survey.numeric[-1] and _is_rota_of_sources(column)),
+        *(column for column in suspects if _labels_alike_devices(column, survey)),
     ]
     if unclear:
         raise _doubt(table, unclear[0], [])
+
+
+def _labels_alike_devices(column: Column, survey: ColumnSurvey) -> bool:
+    """Words or arbitrary numbers in a rota are a hint by themselves. Other turns must go with differing levels."""
+    others = [reading for reading in survey.readings if reading is not column]
+    if not others or not is_dealt_out(column) or _describes_rows(column, survey):
+        return False
+    if column.is_rota and _follows_calendar(column, survey):
+        return False
+    if column in survey.words:
+        return column.is_rota or levels_differ(column, others)
+    numbers = np.unique(column.values)
+    is_switch = len(numbers) == 2 and numbers[0] != 1 and (numbers[0] <= 0 or numbers[1] == numbers[0] + 1)
+    if is_switch or not 1 < len(numbers) <= MAX_NUMBERED_DEVICES:
+        return False
+    is_arbitrary = numbers[0] > 0 and np.ptp(np.diff(numbers)) > 1 and column is not survey.numeric[-1]
+    return bool(is_arbitrary and column.is_rota) or levels_differ(column, others)
+
+
+def _describes_rows(column: Column, survey: ColumnSurvey) -> bool:
+    """Whether its name or its words make it a counter, a setting or a state of a single source."""
+    return bool(
+        column in survey.echoes
+        or _CYCLE.search(column.loose_name)
+        or _SETTING.fullmatch(" ".join(column.words))
+        or any(map(_BEARING.fullmatch, column.words))
+        or any(map(_STATE.fullmatch, set(column.cells)))
+    )
+
+
+def _follows_calendar(rota: Column, survey: ColumnSurvey) -> bool:
+    """Whether a round takes a day or longer. Without dates, seven values pass for weekdays, and twelve for months."""
+    count = len(set(rota.cells))
+    for column in survey.time:
+        written = map(moments.read, column.cells)
+        days = [each.days for each in written if each and each.is_dated]
+        if len(days) >= MIN_REGULAR_SHARE * len(column.cells):
+            is_later = [earlier != later for earlier, later in zip(days, days[count:], strict=False)]
+            return bool(np.mean(is_later) >= MIN_REGULAR_SHARE)
+    return count in (7, 12)
 
 
 def _doubt(table: Table, column: Column, tags: list[Column]) -> UserError:
