@@ -62,10 +62,10 @@ def test_two_weak_quick_pairs_are_named_beside_tags_that_drift(judge):
     assert sorted("".join(quantity.sensors) for quantity in status.quantities) == ["ab", "cd"]
 
 
-def pump(seed, second=0.0):
+def pump(seed, second=0.0, causes=7):
     """Both sensors see a load, and agree by `second` on one more thing. Each has some 25 independent values."""
     rng = np.random.default_rng(seed)
-    hidden = slow(rng, 1000, 20, 7)
+    hidden = slow(rng, 1000, 20, causes)
     vibration = np.tanh(0.3 * hidden[:, :4] @ rng.normal(size=(4, 4)))
     other = second * hidden[:, 1] + np.sqrt(1 - second**2) * hidden[:, 5]
     power = np.column_stack([hidden[:, [0, 4]], other]) @ rng.normal(size=(3, 3))
@@ -82,6 +82,11 @@ def test_what_each_sensor_sees_alone_seldom_passes_for_a_second_quantity():
 @pytest.mark.parametrize("seed", [556, 566])
 def test_a_trace_of_the_loads_trend_makes_no_second_quantity(seed):
     assert len(listed(Rig.survey, pump(seed)).quantities) == 1
+
+
+@pytest.mark.parametrize("seed", [2020, 2022, 2127, 2151])
+def test_a_chance_agreement_that_every_fold_has_learned_makes_no_second_quantity(seed):
+    assert len(listed(Rig.survey, pump(seed, causes=6)).quantities) == 1
 
 
 @pytest.mark.slow

@@ -100,6 +100,7 @@ class FeatureScale(VariableScale):
         points = FeaturePoints(*sample)
         model = self.model.refitted(points).cross_validated(points)
         proof = Proof.empty(model).revised(model, is_proven, p_value)
+        self.cross_validated = model
         latest = slice(-TESTED_POINTS, None)
         model = replace(model, unseen_levels=model.unseen_levels[latest], unseen_steps=model.unseen_steps[latest])
         self._adopt(ScaleState(model, proof, model.loadings, model.common_shares))

@@ -75,6 +75,8 @@ class VariableScale(ABC):
         self._spacing_ns = 0
         self._period_ns = 0
         self._whole_spacing_rows: int | None = None
+        self.cross_validated: CcaModel | None = None
+        """The model of a whole recording with all its unseen points, of which the state keeps only the latest."""
         self._adopt(replace(state, pending=[], pending_ns=None))
 
     @abstractmethod
@@ -123,6 +125,7 @@ class VariableScale(ABC):
         """Keeps the points that are due in a run."""
         self._period_ns = frames.tuples.period_ns
         self._whole_spacing_rows = None
+        self.cross_validated = None
         spacing_rows = self.spacing_rows(self._period_ns)
         self._spacing_ns = spacing_rows * self._period_ns
         rows = self.updates(frames)
