@@ -32,8 +32,11 @@ OUTSIDE_WEIGHT = 0.02
 """States outside the domain are learned this slowly, so that a new operating point joins it and a run-down does not."""
 MOTION_POINTS = 16
 """Motion is an estimate's variance over so many points."""
-MAX_GAP_MOTION = 0.25
-"""Of the gap between two estimates, as a share of what it would be if they were unrelated and moved as usual."""
+MAX_GAP_MOTION = 0.35
+"""Of the gap between two estimates, as a share of what it would be if they were unrelated and moved as usual.
+
+A frozen sensor gives 0.5, and a sound pair of nonlinear towers up to about 0.3.
+"""
 
 
 class Domains:
@@ -70,7 +73,7 @@ class Domains:
         self._usual_motion.add(np.minimum(motion, self._usual_motion.ceiling), lags)
 
     def excused(self, history: EstimateHistory, levels: Levels) -> Array:
-        """Marks the pairs whose distance now says nothing of their sensors."""
+        """Marks the pairs whose distance now says nothing of their sensors, and whose movements speak for them."""
         # A tower that sees only its limits is steady too, however its sensor moves.
         is_excusable = self._outside & ~(levels.far & levels.lively)
         pairs = np.outer(is_excusable, is_excusable)
@@ -78,7 +81,8 @@ class Domains:
             return pairs
         estimates = history.latest(MOTION_POINTS)
         unrelated_motion = np.add.outer(self._usual_motion.mean, self._usual_motion.mean)
-        return pairs & (_motion(estimates[:, None] - estimates) < MAX_GAP_MOTION * unrelated_motion)
+        gaps = _without_largest_step(estimates[:, None] - estimates)
+        return pairs & (_motion(gaps) < MAX_GAP_MOTION * unrelated_motion)
 
     def tables(self) -> dict[str, Array]:
         return {
@@ -94,6 +98,14 @@ class Domains:
         correlation = self._covariance.mean / spreads[:, :, None] / spreads[:, None]
         scores = (self._level.mean - self._mean.mean) / spreads
         return np.vecdot(scores, np.linalg.solve(correlation + RIDGE * np.eye(VALUES), scores[..., None])[..., 0])
+
+
+def _without_largest_step(series: Array) -> Array:
+    """Each new model extrapolates in its own way, so outside the domain it makes a step that is no movement."""
+    steps = np.nan_to_num(np.diff(series, axis=-2, prepend=series[..., :1, :]))
+    sizes = np.vecdot(steps, steps)
+    steps[sizes == sizes.max(-1, keepdims=True)] = 0
+    return steps.cumsum(-2)
 
 
 def _motion(series: Array) -> Array:

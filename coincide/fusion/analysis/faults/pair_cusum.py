@@ -89,7 +89,11 @@ class PairCusum:
         least_depth, most_depth = np.multiply.outer(DEPTH_SHARES, contrast)
         line = self._lagged.mean - np.maximum(self._depth.mean, MIN_DEPTH).clip(least_depth, most_depth)
         against, count = mean_and_count(np.sign(true - line[..., None]))
-        paused = resting | (excused & (against > 0))
+        is_overruled = excused & (against > 0)
+        # Were the sum only held, each passing doubt would add to it, and any long run-down would break the pair.
+        against = np.where(is_overruled, -against, against)
+        # An excuse is no proof that a fault is over, since a bias is excused too.
+        paused = resting | (is_overruled & in_doubt)
         lags = points.lags_each * count * ~paused
         self._absent_lags = (self._absent_lags + points.lags_each * len(points.t_ns)) * (count == 0)
 
@@ -113,7 +117,8 @@ class PairCusum:
         # A lasting fault is no precedent.
         self._peaks[self.broken & (self._cusum >= ceiling), 0] = 0
         self._note_peaks(lags * (watched & ~self.broken))
-        self._learn(points, true, points.lags_each * ((self.calm | ~self.armed) & ~paused))
+        is_normal = (self.calm | ~self.armed) & ~resting & ~is_overruled
+        self._learn(points, true, points.lags_each * is_normal)
 
     @property
     def comparable(self) -> Array:

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from benchmarks.run_downs import faded, slowing_machine
-from benchmarks.trust import Run
-from coincide.simulation import Fault
+from benchmarks.trust import SMALL_RIG, Run
+from coincide.simulation import Fault, vector_rig
 from tests.fusion.analysis.sharing.bench import linear_rig, watch, watch_move_out_of_range
 
 pytestmark = pytest.mark.slow
@@ -31,6 +31,13 @@ def test_the_whole_core_names_no_sound_sensor_in_a_run_down(seed, length_s):
     """In the first, one tower leaves its range early. In the second, a steady channel is not where its past puts it."""
     turns_s = 150 + np.cumsum([0, length_s, 40, length_s / 2])
     run = Run.simulated(slowing_machine(seed, turns_s[-1] + 40, 3, turns_s), seed, block_s=1.0)
+    assert len(run.times("idle")) == 1
+    assert not len(run.times("disagrees"))
+
+
+def test_new_models_that_shift_the_estimates_of_unknown_states_do_not_add_up_to_an_alarm():
+    at_work = vector_rig(302, 275, sensors=4, linear=True, **SMALL_RIG)
+    run = Run.simulated(faded(at_work, [150, 180, 220, 235]), 302, block_s=1.0)
     assert len(run.times("idle")) == 1
     assert not len(run.times("disagrees"))
 
