@@ -1,20 +1,54 @@
-"""How much of the machine training takes."""
+"""How much of the machine training and analysis take."""
 
 import math
 import os
 import sys
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
+
+from threadpoolctl import ThreadpoolController
 
 MAX_THREADS = 8
 
 
 def training_threads() -> dict[str, str]:
-    """The environment for torch and NumPy, unless the user has set it.
+    """The environment for torch and NumPy, unless the user has set it."""
+    return {"OMP_NUM_THREADS": os.environ.get("OMP_NUM_THREADS") or str(spare_cores())}
 
-    A core is left free. Their threads spin while they wait for each other, so one that loses its core stalls them all.
+
+@contextmanager
+def limited_threads() -> Iterator[None]:
+    """Runs the core with as many threads as the daemon gives it, and then hands the caller's settings back.
+
+    NumPy, SciPy and torch each start a thread for every core. The core goes back and forth between them with small
+    matrices, so those threads would mostly wait for each other.
     """
-    return {"OMP_NUM_THREADS": os.environ.get("OMP_NUM_THREADS") or str(max(1, min(usable_cores() - 1, MAX_THREADS)))}
+    import torch  # The commands import this module to set the environment that torch reads when it is imported.
+
+    callers_threads = torch.get_num_threads()
+    if not os.environ.get("OMP_NUM_THREADS"):
+        torch.set_num_threads(min(callers_threads, spare_cores()))
+    try:
+        with _linear_algebra().limit(limits=1):
+            yield
+    finally:
+        torch.set_num_threads(callers_threads)
+
+
+@cache
+def _linear_algebra() -> ThreadpoolController:
+    """Finding the libraries takes longer than a brief feed, so it is done once, when both have been loaded."""
+    import scipy.linalg  # noqa: F401
+
+    return ThreadpoolController().select(user_api="blas")
+
+
+@cache
+def spare_cores() -> int:
+    """One is left free. Threads spin while they wait for each other, so one that loses its core stalls them all."""
+    return max(1, min(usable_cores() - 1, MAX_THREADS))
 
 
 def usable_cores() -> int:

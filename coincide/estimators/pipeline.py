@@ -24,6 +24,7 @@ from coincide.fusion.rig.schema import Schema
 from coincide.fusion.stored.checkpoint import Checkpoint
 from coincide.fusion.stored.pending import PendingInput
 from coincide.fusion.values import Array, Block, Rows, Tree
+from coincide.threads import limited_threads
 
 LATEST_EVENTS = 10_000
 
@@ -49,6 +50,7 @@ class Pipeline:
         self._running: tuple[Lockstep, FedSamples] | None = None
         self._events: deque[Event] = deque(maxlen=LATEST_EVENTS)
 
+    @limited_threads()
     def feed(self, samples: Mapping[str, Any]) -> dict[str, Array]:
         """Takes `(seconds, samples)` or a DataFrame indexed by time for each sensor. Returns the rows now complete.
 
@@ -73,6 +75,7 @@ class Pipeline:
         fed.forget_spent(lockstep.core.timeline.needed)
         return self._table(rows)
 
+    @limited_threads()
     def finish(self) -> dict[str, Array]:
         """The rows that still wait for later samples, at the end of the input."""
         lockstep = self._started[0]

@@ -17,6 +17,7 @@ from coincide.fusion.stored.timeline import TimelineState
 from coincide.fusion.values import Rows, Tree, Tuples
 from coincide.offline.marks import Marker
 from coincide.offline.sync.automatic import MeasuredRecording
+from coincide.threads import limited_threads
 
 if TYPE_CHECKING:
     from coincide.fusion.core import Core
@@ -35,6 +36,7 @@ class Replayed(NamedTuple):
     core: "Core"
 
 
+@limited_threads()
 def replay(
     recording: Recording,
     observers: Sequence[Callable[[Rows], object]] = (),
