@@ -54,32 +54,35 @@ class SlowCauses(NamedTuple):
         relation, departures = self._departures(suspicion, past, switched)
         if _has_stepped(departures, abs(suspicion.size)):
             return False
-        # A machine's load moves a fast sensor within seconds, through states that the fits have not seen.
-        may_be_load = suspicion.symptom == Symptom.JUMP and self.baseline.needs_witness[channel]
-        may_be_settling = switched.any() and not _begins_late(departures, past[:, switched])
-        if may_be_settling or may_be_load:
-            return True
-        max_rise = self.hourly.max_rise_spreads(len(past)) * self.baseline.habits.spread[channel]
-        is_slow = _least_rise(departures) < max_rise
-        is_daily = self.hourly.may_mislead(len(self.fitted.t_ns)) or self.hourly.has_seen(relation, suspicion.size)
-        return bool(is_slow and is_daily)
+        return self._has_cause(suspicion, relation, departures, past[:, switched])
 
-    def late_creeps(self, past: Array, level_test: LevelTest) -> list[Suspicion]:
+    def late_creeps(self, past: Array, switched: Array, level_test: LevelTest) -> list[Suspicion]:
         """Those that began well after a change-over. A fit asks, since a point's own past is too short to show that."""
-        switched = self.switched(past)
-        if not switched.any():
-            return []
         found = []
         for suspicion in level_test.suspicions(np.where(switched | ~self.baseline.known, np.nan, past)):
-            _, departures = self._departures(suspicion, past, switched)
-            is_creep = suspicion.symptom == Symptom.BIAS and not _has_stepped(departures, abs(suspicion.size))
-            if is_creep and not self.explain(suspicion, past):
+            relation, departures = self._departures(suspicion, past, switched)
+            if suspicion.symptom != Symptom.BIAS or _has_stepped(departures, abs(suspicion.size)):
+                continue
+            is_predicted = self.baseline.predicted[suspicion.channel]
+            if not (is_predicted and self._has_cause(suspicion, relation, departures, past[:, switched])):
                 found.append(suspicion)
         return found
 
     def switched(self, past: Array) -> Array:
         """Marks the channels that have had a part in a change-over of late."""
         return lately_switched(self.coding.levels(self.fitted.sound), past)
+
+    def _has_cause(self, creep: Suspicion, relation: Relation, departures: Array, switching: Array) -> bool:
+        """Whether a change-over, a load or the daily cycle may explain it. `switching` has the switched channels."""
+        # A machine's load moves a fast sensor within seconds, through states that the fits have not seen.
+        may_be_load = creep.symptom == Symptom.JUMP and self.baseline.needs_witness[creep.channel]
+        may_be_settling = switching.size > 0 and not _begins_late(departures, switching)
+        if may_be_settling or may_be_load:
+            return True
+        max_rise = self.hourly.max_rise_spreads(len(departures)) * self.baseline.habits.spread[creep.channel]
+        is_slow = _least_rise(departures) < max_rise
+        is_daily = self.hourly.may_mislead(len(self.fitted.t_ns)) or self.hourly.has_seen(relation, creep.size)
+        return bool(is_slow and is_daily)
 
     def _departures(self, suspicion: Suspicion, past: Array, switched: Array) -> tuple[Relation, Array]:
         """The suspect's relation to the others, and its residuals in the direction of the suspicion."""

@@ -305,11 +305,11 @@ class Watch:
             return []
         latest = self.history.rows(slice(-SETTLING_POINTS, None))
         levels = np.where(self.accused, np.nan, self.coding.levels(latest.sound))
-        creeps = detectors.slow_causes.late_creeps(levels, detectors.level_test)
-        if not creeps:
+        switched = detectors.slow_causes.switched(levels)
+        if not switched.any():
             return []
-        switched = np.flatnonzero(detectors.slow_causes.switched(levels))
-        return self._open(creeps, latest.t_ns, switched.tolist())
+        creeps = detectors.slow_causes.late_creeps(levels, switched, detectors.level_test)
+        return self._open(creeps, latest.t_ns, np.flatnonzero(switched).tolist())
 
     def _review_excuses(self) -> list[Finding]:
         """Keeps the steps that have come with a start since the last fit. Opens those that have outlasted theirs."""
