@@ -27,6 +27,7 @@ from coincide.estimators.views import Reader, Views, given, paired
 from coincide.fusion.stored.towers import TowerState
 from coincide.fusion.towers.towers import Tower, Towers
 from coincide.fusion.values import Array
+from coincide.threads import limited_threads
 
 PAPER_THRESHOLD = math.log(3)
 """The squared distance whose sigmoid is 0.75."""
@@ -87,6 +88,7 @@ class CommonVariable(Estimator):
 
     _FORMAT = Format("CommonVariable", CommonVariableState, "Use a file from CommonVariable.save.")
 
+    @limited_threads()
     def fit(self, X: Views, y: None = None, *, negatives: Views | None = None) -> Self:
         """Learns from one array a sensor, whose rows are coincident. The last tenth is held out to pick the towers.
 
@@ -111,6 +113,7 @@ class CommonVariable(Estimator):
         self.n_samples_seen_ = len(true[0])
         return self
 
+    @limited_threads()
     def partial_fit(self, X: Views, y: None = None, *, negatives: Views | None = None) -> Self:
         """Trains the towers further on more rows, the more gently the fewer they are beside the earlier ones."""
         if not self.__sklearn_is_fitted__():

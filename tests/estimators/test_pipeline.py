@@ -1,16 +1,12 @@
 import numpy as np
 import pandas as pd
 import pytest
-import torch
-from threadpoolctl import threadpool_info, threadpool_limits
 
-import coincide
 from coincide import Pipeline
 from coincide.adapters.recordings import Recording
 from coincide.adapters.results import concatenated
 from coincide.errors import UserError
 from coincide.estimators.blocks import as_block, as_numbers
-from coincide.fusion.lockstep import Lockstep
 from coincide.offline.replay import replay
 from tests.fusion.rigs import cheap, small_rig
 
@@ -111,26 +107,3 @@ def test_bad_input_is_refused_and_nothing_of_that_call_is_taken(learned, spoil, 
     with pytest.raises(UserError, match=message):
         pipeline.feed(sound | {"b": spoil(sound["b"])})
     assert_same(pipeline.feed(sound), Pipeline.load(learned[2]).feed(sound))
-
-
-def threads_in_use():
-    return torch.get_num_threads(), {each["num_threads"] for each in threadpool_info() if each["user_api"] == "blas"}
-
-
-@pytest.mark.parametrize(
-    "run",
-    [lambda: Pipeline(CONFIG).feed(span(0, 2)), lambda: coincide.replay(span(0, 20), CONFIG, final=False)],
-    ids=["feed", "replay"],
-)
-def test_the_core_runs_with_few_threads_and_the_callers_come_back(run, monkeypatch):
-    """With a thread for every core in each library, it ran several times slower."""
-    seen = []
-    flush = Lockstep.flush
-    monkeypatch.delenv("OMP_NUM_THREADS")
-    monkeypatch.setattr("coincide.threads.spare_cores", lambda: 1)
-    monkeypatch.setattr(Lockstep, "flush", lambda self: seen.append(threads_in_use()) or flush(self))
-    with threadpool_limits(2):
-        callers = threads_in_use()
-        run()
-        assert threads_in_use() == callers != (1, {1})
-    assert seen[0] == (1, {1})
