@@ -15,13 +15,14 @@ ROWS = np.arange(COUNT)
 NOISE = np.random.default_rng(0).normal(0, 0.05, (2, COUNT))
 AT_RANDOM = np.random.default_rng(1).integers(0, 3, COUNT)
 SPARE = np.random.default_rng(3).normal(size=COUNT)
+UNEVENLY = np.random.default_rng(4).choice(3, COUNT, p=[0.7, 0.2, 0.1])
+UNSTEADY_S = np.random.default_rng(2).integers(1, 30, COUNT).cumsum()
 TURNS = {"in a rota": ROWS % 3, "at random": AT_RANDOM, "one of them seldom": (ROWS % 12 == 5).astype(int)}
 
 
-def logged(folder, **columns):
+def logged(folder, seconds=UNSTEADY_S, **columns):
     """No two rows share a stamp."""
-    seconds = np.random.default_rng(2).integers(1, 30, COUNT).cumsum().tolist()
-    stamps = [f"{START + timedelta(seconds=each):%F %T}" for each in seconds]
+    stamps = [f"{START + timedelta(seconds=each):%F %T}" for each in seconds.tolist()]
     rows = [["time", *columns], *zip(stamps, *columns.values(), strict=True)]
     return saved(folder, "".join(",".join(map(str, row)) + "\n" for row in rows))
 
@@ -118,6 +119,53 @@ def test_labels_whose_levels_differ_within_the_noise_are_a_doubt(tmp_path, turns
 
 
 @pytest.mark.parametrize(
+    ("labels", "device", "offsets", "seconds"),
+    [
+        (("A", "B", "C"), UNEVENLY, (0, 1, -1), 10 * ROWS),
+        ((0, 1, 2), UNEVENLY, (0, 1.5, -1), 10 * ROWS),
+        ((0, 1), ROWS % 2, (0, 1), 10 * ROWS),
+        ((0, 1), AT_RANDOM % 2, (0, 1), UNSTEADY_S),
+        (range(25), ROWS % 25, SPARE[:25], 10 * ROWS),
+        (range(100, 125), np.random.default_rng(5).integers(0, 25, COUNT), SPARE[:25], UNSTEADY_S),
+        (("A", "B", "C"), ROWS % 3, (0, 0, 0), 86_400 * (ROWS // 3) + 300 * (ROWS % 3)),
+        ((0, 1, 2), ROWS % 3, (0, 1, 2), 86_400 * (ROWS // 3) + 300 * (ROWS % 3)),
+        (("A", "B", "C"), ROWS % 3, (0, 0, 0), 86_400 * ROWS),
+    ],
+    ids=["uneven words", "uneven", "two", "two by lot", "many", "many by lot", "daily words", "daily", "one a day"],
+)
+def test_alike_devices_are_a_doubt_however_they_are_numbered_and_report(tmp_path, labels, device, offsets, seconds):
+    temp = alike(np.array(offsets)[device], 1)
+    path = logged(tmp_path, seconds, x=np.array(labels)[device], temp=temp, shake=NOISE[1].round(3))
+    with pytest.raises(UserError, match="tag_column=x"):
+        read(path)
+
+
+@pytest.mark.parametrize("labels", [("A", "B", "C"), (0, 1, 2), (0, 1)], ids=str)
+def test_devices_that_each_keep_a_beat_of_their_own_are_a_doubt_though_they_read_the_same(tmp_path, labels):
+    periods_s = (30, 102, 201)[: len(labels)]
+    reports = sorted((period * count + device, device) for device, period in enumerate(periods_s) for count in ROWS)
+    seconds, device = np.array(reports[:COUNT]).T
+    path = logged(tmp_path, seconds, x=np.array(labels)[device], temp=alike(device, 0), shake=NOISE[1].round(3))
+    with pytest.raises(UserError, match="tag_column=x"):
+        read(path)
+
+
+@pytest.mark.parametrize("jitter_s", [0, 4])
+@pytest.mark.parametrize("setting", [AT_RANDOM % 2, (ROWS % 10 == 0).astype(int)], ids=["at random", "a pulse"])
+def test_a_quick_switch_among_rows_on_one_beat_is_no_doubt(tmp_path, setting, jitter_s):
+    seconds = 60 * ROWS + np.random.default_rng(6).integers(0, jitter_s + 1, COUNT)
+    temp = alike(setting, 1)
+    assert read(logged(tmp_path, seconds, x=setting, temp=temp, shake=NOISE[1]))[1][:, 1].tolist() == temp.tolist()
+
+
+def test_the_parts_of_a_day_are_no_devices_in_any_language(tmp_path):
+    seconds = 86_400 * (ROWS // 3) + 7 * 3_600 * (ROWS % 3)
+    names = np.array(["aamu", "paiva", "ilta"])[ROWS % 3]
+    temp = alike(ROWS % 3, 1)
+    assert read(logged(tmp_path, seconds, osa=names, temp=temp, shake=NOISE[1]))[1][:, 0].tolist() == temp.tolist()
+
+
+@pytest.mark.parametrize(
     ("name", "labels", "places", "noises_apart"),
     [
         ("x", ("A", "B", "C"), AT_RANDOM, 0),
@@ -125,12 +173,13 @@ def test_labels_whose_levels_differ_within_the_noise_are_a_doubt(tmp_path, turns
         ("x", ("N", "E", "S", "W"), ROWS // 4 % 4, 1),
         ("wind_dir", ("N", "E", "S", "W"), ROWS % 4, 1),
         ("pump", ("ON", "OFF"), ROWS % 2, 1),
-        ("x", ("A", "E"), (SPARE > 1).astype(int), 1),
-        ("x", (0, 1), AT_RANDOM % 2, 1),
+        ("flag", ("A", "E"), (SPARE > 1).astype(int), 1),
+        ("x", range(40), (5 * SPARE + 20).round().astype(int), 0.2),
+        ("x", range(25), ROWS % 25, 0.2),
         ("x", range(500, 520), (10 + SPARE).round().astype(int), 0.5),
         ("count", range(8), ROWS % 8, 0.3),
     ],
-    ids=["chance", "a ramp", "holds", "named", "states", "a flag", "a switch", "coarse noise", "a counter"],
+    ids=["chance", "a ramp", "holds", "named", "states", "a flag", "fine", "a long ramp", "coarse", "a counter"],
 )
 def test_an_ordinary_column_of_few_values_is_no_doubt(tmp_path, name, labels, places, noises_apart):
     temp = alike(places, noises_apart)

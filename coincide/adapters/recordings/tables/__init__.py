@@ -8,7 +8,8 @@ The steps, each in its own module:
 1. A `table` is made of text (`lines`, `sections`, `layout`, `header`), or of columns that have types (`typed`).
    `quantities` takes units out of its cells.
 2. `time_columns` proposes which columns make the time `axis`, `time_choice` checks that, and `clock` reads it.
-3. `survey` finds what the other columns are. `tag_columns`, `interleaving` and `tags` recognise a long table.
+3. `survey` finds what the other columns are. `tag_columns` and `tags` recognise a long table, with the hints of
+   `interleaving` and `alike_devices`.
 4. The `reader` serves the sensors: `batches` parses the cells once, and `reading` draws each one's samples from that.
 """
 

@@ -7,11 +7,10 @@ series, or whose values take turns, could as well be a setting or a reading. The
 import re
 from itertools import pairwise
 
-import numpy as np
-
-from coincide.adapters import moments
 from coincide.adapters.recordings.names import closest_matches
-from coincide.adapters.recordings.tables.interleaving import BRISK_SHARE, interleaves, is_dealt_out, levels_differ
+from coincide.adapters.recordings.tables.alike_devices import CYCLE, SETTING, labels_alike_devices
+from coincide.adapters.recordings.tables.interleaving import BRISK_SHARE, interleaves
+from coincide.adapters.recordings.tables.pace import Pace
 from coincide.adapters.recordings.tables.survey import ColumnSurvey
 from coincide.adapters.recordings.tables.table import MIN_REGULAR_SHARE, MIN_TURNS, Column, Table
 from coincide.config.text import suggestion
@@ -19,22 +18,11 @@ from coincide.errors import UserError
 
 MAX_SUSPECTS = 16
 """So many columns are tested against the readings, which bounds the work for a wide table of whole numbers."""
-MAX_NUMBERED_DEVICES = 16
-"""A column with more numbers than this, and no other hint, is taken for a counter or a coarse reading."""
 
 _TAG = re.compile(
     r"(tag|entity|sensor|channel|variable|var|param|parameter|metric|signal|point|item|node|device|series|topic|key|"
     r"field|measurement|type|source)(name|id|path|key|index|type)?|name|id"
 )
-_COUNTS = "sample|packet|frame|seq|count|cnt|index|idx|slot"
-_PERIODS = "step|phase|state|trial|event|class|label|stim|hour|day|dow|week|month|quarter|season|period|shift"
-_CYCLE = re.compile(f"{_COUNTS}|{_PERIODS}")
-"""These come round by themselves, in the rows of a single source."""
-_SETTING = re.compile(rf"(.* )?({_PERIODS}|weekday|valve|switch|relay|mode|status|on|open|gear|batch|condition)")
-"""Fits the words of a name whose column may move the readings of a single source."""
-_BEARING = re.compile(r"wind|dir(ection)?|heading|flag")
-"""Fits a word in the name of a column that describes each row of a single source."""
-_STATE = re.compile(r"(?i)on|off|open|closed?|true|false|yes|no|high|low|up|down|ok|run(ning)?|stop(ped)?|idle|[ap]m")
 _DEVICE = re.compile(
     r"(.* )?id|(sensor|tag)(id| n[or]| number)|(node|device|channel|address|station|probe|logger)(id| n[or]| number)?"
 )
@@ -111,59 +99,20 @@ def _keys_of_stamps(table: Table, survey: ColumnSurvey, tags: list[Column], susp
 def _splits(column: Column, tags: list[Column], survey: ColumnSurvey) -> bool:
     """Whether it splits the rows of each tag into series that are far smoother than their mixture."""
     others = [reading for reading in survey.readings if reading is not column]
-    return not _SETTING.fullmatch(" ".join(column.words)) and interleaves(column, tags, others)
+    return not SETTING.fullmatch(" ".join(column.words)) and interleaves(column, tags, others)
 
 
 def _refuse_unclear(table: Table, survey: ColumnSurvey, keys: list[Column], suspects: list[Column]) -> None:
     """Devices whose readings are alike show mainly by their turns. `keys` tell apart the rows of a stamp."""
+    pace = Pace(survey.time, len(table.lines))
     unclear = [
         *(column for column in survey.wholes if _is_device(column, survey)),
         *(column for column in keys if not _counts_samples(column)),
         *(column for column in survey.wholes if column is not survey.numeric[-1] and _is_rota_of_sources(column)),
-        *(column for column in suspects if _labels_alike_devices(column, survey)),
+        *(column for column in suspects if labels_alike_devices(column, survey, pace)),
     ]
     if unclear:
         raise _doubt(table, unclear[0], [])
-
-
-def _labels_alike_devices(column: Column, survey: ColumnSurvey) -> bool:
-    """Words or arbitrary numbers in a rota are a hint by themselves. Other turns must go with differing levels."""
-    others = [reading for reading in survey.readings if reading is not column]
-    if not others or not is_dealt_out(column) or _describes_rows(column, survey):
-        return False
-    if column.is_rota and _follows_calendar(column, survey):
-        return False
-    if column in survey.words:
-        return column.is_rota or levels_differ(column, others)
-    numbers = np.unique(column.values)
-    is_switch = len(numbers) == 2 and numbers[0] != 1 and (numbers[0] <= 0 or numbers[1] == numbers[0] + 1)
-    if is_switch or not 1 < len(numbers) <= MAX_NUMBERED_DEVICES:
-        return False
-    is_arbitrary = numbers[0] > 0 and np.ptp(np.diff(numbers)) > 1 and column is not survey.numeric[-1]
-    return bool(is_arbitrary and column.is_rota) or levels_differ(column, others)
-
-
-def _describes_rows(column: Column, survey: ColumnSurvey) -> bool:
-    """Whether its name or its words make it a counter, a setting or a state of a single source."""
-    return bool(
-        column in survey.echoes
-        or _CYCLE.search(column.loose_name)
-        or _SETTING.fullmatch(" ".join(column.words))
-        or any(map(_BEARING.fullmatch, column.words))
-        or any(map(_STATE.fullmatch, set(column.cells)))
-    )
-
-
-def _follows_calendar(rota: Column, survey: ColumnSurvey) -> bool:
-    """Whether a round takes a day or longer. Without dates, seven values pass for weekdays, and twelve for months."""
-    count = len(set(rota.cells))
-    for column in survey.time:
-        written = map(moments.read, column.cells)
-        days = [each.days for each in written if each and each.is_dated]
-        if len(days) >= MIN_REGULAR_SHARE * len(column.cells):
-            is_later = [earlier != later for earlier, later in zip(days, days[count:], strict=False)]
-            return bool(np.mean(is_later) >= MIN_REGULAR_SHARE)
-    return count in (7, 12)
 
 
 def _doubt(table: Table, column: Column, tags: list[Column]) -> UserError:
@@ -176,7 +125,7 @@ def _doubt(table: Table, column: Column, tags: list[Column]) -> UserError:
 
 def _is_called_source(column: Column) -> bool:
     if column.holds_values:
-        return bool(_DEVICE.fullmatch(" ".join(column.words))) and not _CYCLE.search(column.loose_name)
+        return bool(_DEVICE.fullmatch(" ".join(column.words))) and not CYCLE.search(column.loose_name)
     return bool(_TAG.fullmatch(column.loose_name))
 
 
@@ -190,12 +139,12 @@ def _is_bare_id_from_zero(number: Column) -> bool:
 
 def _counts_samples(number: Column) -> bool:
     """A laboratory numbers its specimens under such names too, but from 1."""
-    return bool(_CYCLE.search(number.loose_name)) and 0 in number.values
+    return bool(CYCLE.search(number.loose_name)) and 0 in number.values
 
 
 def _is_rota_of_sources(number: Column) -> bool:
     """A test signal may go round as regularly, so the name or a numbering from 1 must hint at it too."""
-    is_from_one = number.values.min(initial=2) == 1 and not _CYCLE.search(number.loose_name)
+    is_from_one = number.values.min(initial=2) == 1 and not CYCLE.search(number.loose_name)
     return (is_from_one or number.words == ["index"] or bool(_TAG.fullmatch(number.loose_name))) and number.is_rota
 
 
