@@ -3,12 +3,11 @@
 import asyncio
 import secrets
 import ssl
-from collections.abc import AsyncIterator, Callable, Coroutine
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
-from typing import Any, TypeVar
+from typing import Any
 from urllib.parse import urlsplit
 
-from coincide.adapters import event_loop
 from coincide.adapters.live.login import check_password, password_of, refusal
 from coincide.adapters.live.mqtt_packets import OnMessage, read_in_bulk
 from coincide.config.live import LoginSettings
@@ -22,10 +21,7 @@ KEEPALIVE_S = 10
 TIMEOUT_S = 5.0
 DENIAL_S = 0.05
 """A broker may look up a user's rights while it answers the next request, so its verdict can take this much longer."""
-CANCEL_AGAIN_S = 0.1
 _LOGIN_CODES = (0x86, 0x87)  # bad user name or password; not authorized
-
-Answer = TypeVar("Answer")
 
 
 class Broker:
@@ -68,7 +64,6 @@ class Broker:
             async with client:
                 yield client
         except aiomqtt.MqttError as error:
-            client._client.disconnect()  # After a login that timed out, aiomqtt leaves the socket open.
             raise self._explained(error) from error
 
     def _tls(self) -> ssl.SSLContext | None:
@@ -101,46 +96,6 @@ async def pause(client: Any, seconds: float | None) -> None:
     with suppress(TimeoutError):
         async with asyncio.timeout(seconds):
             await anext(client.messages)
-
-
-async def subscribe(client: Any, topic: str, timeout_s: float = TIMEOUT_S) -> bool:
-    """Says whether the broker agrees. One topic at a time, since brokers limit how many a request may hold.
-
-    In a clean session QoS 1 would bring nothing again. It would only make the broker wait for our answers, and drop
-    what piles up meanwhile.
-    """
-    (answer,) = await client.subscribe(topic, qos=0, timeout=timeout_s)
-    return not answer.is_failure
-
-
-async def until_answered(request: Callable[[], Coroutine[Any, Any, Answer]], wait_s: float) -> Answer:
-    """Asks again and waits twice as long, because a flood may hold up an answer or make the broker drop it.
-
-    Answers come in order, so only the latest request is waited for. The earlier ones are kept until then, because
-    aiomqtt logs an error for an answer that nobody expects.
-    """
-    requests: list[asyncio.Task[Answer]] = []
-    try:
-        while True:
-            requests.append(asyncio.create_task(request()))
-            await asyncio.wait(requests[-1:], timeout=wait_s)
-            if requests[-1].done():
-                return requests[-1].result()
-            wait_s *= 2
-    finally:
-        await event_loop.cancel(requests, again_s=CANCEL_AGAIN_S)
-
-
-async def until_one_fails(*jobs: Coroutine[Any, Any, None]) -> None:
-    """Runs the jobs until one fails, then ends the others and raises its error.
-
-    A `TaskGroup` cancels only once, and a job that missed it would keep the lost connection from being opened again.
-    """
-    tasks = [asyncio.create_task(job) for job in jobs]
-    try:
-        await asyncio.gather(*tasks)
-    finally:
-        await event_loop.cancel(tasks, again_s=CANCEL_AGAIN_S)
 
 
 async def was_kept_open(client: Any) -> bool:

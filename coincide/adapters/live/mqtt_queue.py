@@ -2,7 +2,7 @@
 
 Each topic or Sparkplug node has a lane. The lanes are served in turn, each in its own order, and only while the inbox
 has room for their sensors. They share one limit, so a burst may use all that the quiet topics leave. At that limit the
-largest lane loses its oldest messages, and they are counted. A lane that loses any has a flood.
+largest lane loses its oldest messages, and they are counted.
 """
 
 import asyncio
@@ -32,8 +32,6 @@ _OVERLOAD = "more arrives on this topic than the daemon can take. Send fewer mes
 class Lane:
     sensors: Sequence[str]
     pass_on: Callable[[Any], None]
-    on_flood: Callable[[], None] = lambda: None
-    """Called each time that it sheds."""
     messages: deque[tuple[Any, int]] = field(default_factory=deque)
     size_bytes: int = 0
     busy_since_s: float = 0.0
@@ -79,9 +77,6 @@ class FairQueue:
             while lane.messages:
                 lane.pass_on(self._pop(lane))
 
-    def count_lost(self, lane: Lane, count: int) -> None:
-        self._inbox.reject(lane.sensors, Rejected(_OVERLOAD, "overload"), count)
-
     def _take_turn(self, lane: Lane) -> int:
         passed = 0
         while passed < MESSAGES_A_TURN and lane.messages and self._inbox.has_room(lane.sensors):
@@ -93,8 +88,7 @@ class FairQueue:
         count = 1 + int(SHED_FRACTION * len(lane.messages))
         for _ in range(count):
             self._pop(lane)
-        self.count_lost(lane, count)
-        lane.on_flood()
+        self._inbox.reject(lane.sensors, Rejected(_OVERLOAD, "overload"), count)
 
     def _pop(self, lane: Lane) -> object:
         message, size = lane.messages.popleft()

@@ -99,10 +99,6 @@ class SparkplugHost:
     def note_denial(self, request: Topic) -> None:
         self._nodes[request.group, request.node].note_denial()
 
-    def note_gap(self, subscription: str, now_ns: int) -> None:
-        _, group, _, name, _ = subscription.split("/")
-        self._nodes[group, name].note_gap(now_ns)
-
 
 @dataclass
 class Device:
@@ -172,12 +168,6 @@ class EdgeNode:
         self.obstacle = DENIED
         self._patience_ns = LAST_REBIRTH_NS
         self._report_unborn()
-
-    def note_gap(self, now_ns: int) -> None:
-        """Any number of messages may be missing here, which numbers that wrap at 256 could hide. So they begin anew."""
-        self._take_due(now_ns + REORDER_TIMEOUT_NS)
-        self._order = Reorderer()
-        self._take_gap(SequenceGap(0, may_hide_birth=True))
 
     def _report_unborn(self) -> None:
         for name, device in self.devices.items():

@@ -13,9 +13,9 @@ import zmq
 
 from coincide.adapters.capture.reader import Capture
 from coincide.adapters.live import reconnecting
-from coincide.adapters.live.broker import Broker, aiomqtt, pause, until_one_fails
+from coincide.adapters.live.broker import Broker, aiomqtt, pause
 from coincide.adapters.live.clock import unix_ns
-from coincide.adapters.live.mqtt_connections import MAX_INPUT_CONNECTIONS
+from coincide.adapters.live.mqtt import MAX_INPUT_CONNECTIONS, _until_one_fails
 from coincide.config import RigConfig, load_config
 from coincide.config.live import LoginSettings
 from coincide.config.wire import SecuritySettings
@@ -209,8 +209,7 @@ async def test_a_steady_flood_costs_its_neighbour_on_the_connection_nothing(port
             await until(lambda sent=number + 1: kept.count("t16") == sent)
         overtaken = rounds * per_round - kept.count("t0")
         rejected = kept.reception["t0"].rejected
-        # If the flood is moved, a few of its messages may be both kept and counted.
-        await until(lambda: kept.count("t0") + rejected.get("overload", 0) >= rounds * per_round)
+        await until(lambda: kept.count("t0") + rejected.get("overload", 0) == rounds * per_round)
     assert kept.data("t16").tolist() == list(range(rounds))
     assert kept.reception["t16"].rejected == {"old": 1}
     assert overtaken > per_round
@@ -281,7 +280,7 @@ async def test_a_connection_that_is_answered_just_as_another_fails_is_ended_too(
         asyncio.get_running_loop().call_soon(answer.set_result, None)
         raise UserError("It was closed.")
 
-    both = asyncio.create_task(until_one_fails(answered(), failing()))
+    both = asyncio.create_task(_until_one_fails(answered(), failing()))
     await until(both.done, 5)
     assert str(both.exception()) == "It was closed."
 
