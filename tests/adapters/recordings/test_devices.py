@@ -158,6 +158,14 @@ def test_a_quick_switch_among_rows_on_one_beat_is_no_doubt(tmp_path, setting, ji
     assert read(logged(tmp_path, seconds, x=setting, temp=temp, shake=NOISE[1]))[1][:, 1].tolist() == temp.tolist()
 
 
+def test_a_steady_reading_that_has_rows_of_its_own_is_no_device(tmp_path):
+    reports = sorted((period * count + sensor, sensor) for sensor, period in enumerate((30, 42)) for count in ROWS)
+    seconds, is_speed = np.array(reports[:COUNT]).T
+    temp = alike(0, 0)
+    path = logged(tmp_path, seconds, rpm=np.where(is_speed, "1500", ""), temp=np.where(is_speed, "", temp.astype(str)))
+    assert np.array_equal(read(path)[1][:, 1], np.where(is_speed, np.nan, temp), equal_nan=True)
+
+
 def test_the_parts_of_a_day_are_no_devices_in_any_language(tmp_path):
     seconds = 86_400 * (ROWS // 3) + 7 * 3_600 * (ROWS % 3)
     names = np.array(["aamu", "paiva", "ilta"])[ROWS % 3]

@@ -13,7 +13,7 @@ from coincide.adapters.recordings.tables.interleaving import count_responses
 from coincide.adapters.recordings.tables.levels import levels_are_in_no_order, levels_differ
 from coincide.adapters.recordings.tables.pace import Pace
 from coincide.adapters.recordings.tables.survey import ColumnSurvey
-from coincide.adapters.recordings.tables.table import Column
+from coincide.adapters.recordings.tables.table import MIN_REGULAR_SHARE, Column, present
 from coincide.fusion.values import Array
 
 MAX_HOLDING_ERRORS = 3.0
@@ -38,7 +38,9 @@ _STATE = re.compile(r"(?i)on|off|open|closed?|true|false|yes|no|high|low|up|down
 
 def labels_alike_devices(column: Column, survey: ColumnSurvey, pace: Pace) -> bool:
     others = [reading for reading in survey.readings if reading is not column]
-    if not others or _holds(column) or _describes_rows(column, survey):
+    # In a table of several rates, a reading's empty cells take turns with its values. A device signs every row.
+    is_on_every_row = len(present(column.cells)) >= MIN_REGULAR_SHARE * len(column.cells)
+    if not others or not is_on_every_row or _holds(column) or _describes_rows(column, survey):
         return False
     if column.is_rota and pace.is_calendar(column):
         return False
@@ -46,20 +48,34 @@ def labels_alike_devices(column: Column, survey: ColumnSurvey, pace: Pace) -> bo
         return True
     if column in survey.words:
         return column.is_rota or levels_differ(column, others)
+    return _numbers_devices(column, others, pace, is_last=column is survey.numeric[-1])
+
+
+def _numbers_devices(column: Column, others: Sequence[Column], pace: Pace, *, is_last: bool) -> bool:
+    """Numbers need more proof than words, because they may be readings. Those in the last column mostly are."""
     numbers = np.unique(column.values)
-    if len(numbers) == 2 and (numbers[0] <= 0 or numbers[1] == numbers[0] + 1) and numbers[0] != 1:
+    if len(numbers) < 2:
+        return False
+    if _are_off_and_on(numbers):
         return not _is_switch(column, others, pace) and levels_differ(column, others)
     if len(numbers) > MAX_EVEN_NUMBERS or not _is_even(column):
         counts_rare_events = _shares(column).max() > MAX_COMMONEST_SHARE
         return not counts_rare_events and levels_are_in_no_order(column, others)
-    is_arbitrary = len(numbers) > 1 and numbers[0] > 0 and np.ptp(np.diff(numbers)) > 1
-    return bool(is_arbitrary and column.is_rota and column is not survey.numeric[-1]) or levels_differ(column, others)
+    is_arbitrary = numbers[0] > 0 and np.ptp(np.diff(numbers)) > 1
+    return bool(is_arbitrary and column.is_rota and not is_last) or levels_differ(column, others)
+
+
+def _are_off_and_on(numbers: Array) -> bool:
+    """Or the two steps between which a coarse reading flickers. `1` and `2` are neither."""
+    return len(numbers) == 2 and numbers[0] != 1 and (numbers[0] <= 0 or numbers[1] == numbers[0] + 1)
 
 
 def _is_switch(pair: Column, others: Sequence[Column], pace: Pace) -> bool:
-    """Two devices share one beat only by taking strict turns. A switch may also make one reading jump, and not all."""
+    """A reading that jumps here is the switch's own, since `interleaves` has found that as many carry on."""
     jumping, _ = count_responses(pair, [], others)
-    return jumping > 0 or (not pair.is_rota and (pace.has_one_beat or not _is_even(pair)))
+    # Two devices share one beat only by taking strict turns, and a value that comes seldom is a flag.
+    takes_turns = pair.is_rota or (_is_even(pair) and not pace.has_one_beat)
+    return jumping > 0 or not takes_turns
 
 
 def _describes_rows(column: Column, survey: ColumnSurvey) -> bool:
