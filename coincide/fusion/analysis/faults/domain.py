@@ -9,9 +9,14 @@ A fault takes one sensor out of its domain, but it takes the machine to move two
 outside is *excused* if its estimates have parted only by a steady offset. A frozen, noisy or late sensor also spoils
 their movements.
 
+Two sensors seldom leave at the same moment, and nonlinear towers distort their movements out there. So a pair that
+comes near to an excuse is *deferred*: nothing counts against it until it is clear which way it goes.
+
 Readings that are far beyond a tower's range are never excused, even on their way to a standstill. What is excused is
 learned, and towers that have learned from such readings cannot be relearned if the rig then stays there.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
@@ -28,6 +33,10 @@ RIDGE = 0.003
 """Of each value's variance. It keeps a direction in which nothing has moved from weighing without limit."""
 MAX_DISTANCE_RATIO = 3
 """A sensor is outside its domain when its squared distance is over this many times its usual one."""
+LEAVING_DISTANCE_RATIO = 1.5
+"""Past this it may be on its way out. A sound sensor is there now and then, which delays an alarm for another."""
+MAX_LEAD = 8
+"""The machine takes two sensors out at a like pace. One whose ratio is so many times the other's has gone alone."""
 OUTSIDE_WEIGHT = 0.02
 """States outside the domain are learned this slowly, so that a new operating point joins it and a run-down does not."""
 MOTION_POINTS = 16
@@ -37,6 +46,17 @@ MAX_GAP_MOTION = 0.35
 
 A frozen sensor gives 0.5, and a sound pair of nonlinear towers up to about 0.3.
 """
+MAX_DEFERRED_GAP_MOTION = 0.5
+"""This needs no margin under a frozen sensor's, because the readings of both must still move."""
+
+
+class Excuses(NamedTuple):
+    """Each marks pairs."""
+
+    excused: Array
+    """Their distance now says nothing of their sensors, and their movements speak for them."""
+    deferred: Array
+    """One sensor is outside and the other at least on its way, and they move roughly together."""
 
 
 class Domains:
@@ -49,7 +69,8 @@ class Domains:
         self._covariance = Average((sensors, VALUES, VALUES), MEMORY_LAGS, youth=1)
         self._usual_distance = Average((sensors,), MEMORY_LAGS, youth=1)
         self._usual_motion = Average((sensors,), MEMORY_LAGS)
-        self._outside = np.zeros(sensors, bool)
+        self._ratios = np.zeros(sensors)
+        """Of each sensor's distance to its usual one, or 0 while that is unknown."""
 
     def add(self, values: Array, history: EstimateHistory, lags_each: float, *, learning: bool) -> None:
         """`values` are raw, of shape (sensors, points, VALUES), and NaN where a sensor is absent."""
@@ -57,8 +78,8 @@ class Domains:
         lags = lags_each * count.min(1)
         self._level.add(level, lags[:, None])
         distance = self._distance()
-        limit = MAX_DISTANCE_RATIO * self._usual_distance.mean
-        self._outside = (self._usual_distance.age_lags > WARM_UP_LAGS) & (distance > limit)
+        is_known = self._usual_distance.age_lags > WARM_UP_LAGS
+        self._ratios = np.where(is_known, distance / (self._usual_distance.mean + 1e-30), 0)
         if not learning:
             return
 
@@ -68,21 +89,27 @@ class Domains:
         covariance = offsets.mT @ offsets / np.maximum(count, 1)[:, None]
         self._covariance.add(covariance, lags[:, None, None])
         is_warm = self._mean.age_lags[:, 0] > WARM_UP_LAGS
+        limit = MAX_DISTANCE_RATIO * self._usual_distance.mean
         self._usual_distance.add(np.where(self._outside, limit, distance), lags * is_warm)
         motion = _motion(history.latest(MOTION_POINTS))
         self._usual_motion.add(np.minimum(motion, self._usual_motion.ceiling), lags)
 
-    def excused(self, history: EstimateHistory, levels: Levels) -> Array:
-        """Marks the pairs whose distance now says nothing of their sensors, and whose movements speak for them."""
+    def excuses(self, history: EstimateHistory, levels: Levels) -> Excuses:
+        if not self._outside.any():
+            none = np.zeros((len(self._ratios), len(self._ratios)), bool)
+            return Excuses(none, none)
         # A tower that sees only its limits is steady too, however its sensor moves.
         is_excusable = self._outside & ~(levels.far & levels.lively)
-        pairs = np.outer(is_excusable, is_excusable)
-        if is_excusable.sum() < 2:
-            return pairs
+        is_deferrable = levels.lively & ~levels.far
+        excusable = np.outer(is_excusable, is_excusable)
+        deferrable = np.outer(is_deferrable, is_deferrable) & self._leave_together()
         estimates = history.latest(MOTION_POINTS)
         unrelated_motion = np.add.outer(self._usual_motion.mean, self._usual_motion.mean)
-        gaps = _without_largest_step(estimates[:, None] - estimates)
-        return pairs & (_motion(gaps) < MAX_GAP_MOTION * unrelated_motion)
+        gap_motion = _motion(_without_largest_step(estimates[:, None] - estimates))
+        return Excuses(
+            excused=excusable & (gap_motion < MAX_GAP_MOTION * unrelated_motion),
+            deferred=deferrable & (gap_motion < MAX_DEFERRED_GAP_MOTION * unrelated_motion),
+        )
 
     def tables(self) -> dict[str, Array]:
         return {
@@ -92,6 +119,16 @@ class Domains:
             **self._usual_distance.tables("domain_distance"),
             **self._usual_motion.tables("domain_motion"),
         }
+
+    @property
+    def _outside(self) -> Array:
+        return self._ratios > MAX_DISTANCE_RATIO
+
+    def _leave_together(self) -> Array:
+        """Marks the pairs of which one is outside, and the other follows."""
+        further = np.maximum.outer(self._ratios, self._ratios)
+        nearer = np.minimum.outer(self._ratios, self._ratios)
+        return (further > MAX_DISTANCE_RATIO) & (nearer > LEAVING_DISTANCE_RATIO) & (further < MAX_LEAD * nearer)
 
     def _distance(self) -> Array:
         spreads = np.sqrt(self._covariance.mean.diagonal(axis1=1, axis2=2)) + 1e-30

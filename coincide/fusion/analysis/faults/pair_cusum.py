@@ -16,6 +16,7 @@ and compared on a log scale.
 
 import numpy as np
 
+from coincide.fusion.analysis.faults.domain import Excuses
 from coincide.fusion.analysis.sharing.history import EstimatePoints, PairDistances
 from coincide.fusion.stats.average import Average, mean_and_count
 from coincide.fusion.values import Array
@@ -80,8 +81,8 @@ class PairCusum:
         self.falling_lags = np.zeros(shape)
         """Of a pair that is broken or has just mended: how long ago its sum was highest. The fault ended about then."""
 
-    def add(self, points: EstimatePoints, window_lags: float, valued: Array, resting: Array, excused: Array) -> None:
-        """Only pairs that are `valued` are armed. Nothing counts for `resting` pairs, nor against `excused` ones."""
+    def add(self, points: EstimatePoints, window_lags: float, valued: Array, resting: Array, excuses: Excuses) -> None:
+        """Only pairs that are `valued` are armed. Nothing counts for `resting` pairs, nor against excused ones."""
         true = self._measured(points.true)
         contrast = self._lagged.mean - self._healthy.mean
         in_doubt = self.broken | self.suspended
@@ -89,11 +90,12 @@ class PairCusum:
         least_depth, most_depth = np.multiply.outer(DEPTH_SHARES, contrast)
         line = self._lagged.mean - np.maximum(self._depth.mean, MIN_DEPTH).clip(least_depth, most_depth)
         against, count = mean_and_count(np.sign(true - line[..., None]))
-        is_overruled = excused & (against > 0)
+        is_overruled = excuses.excused & (against > 0)
+        is_deferred = excuses.deferred & (against > 0) & ~is_overruled & ~in_doubt
         # Were the sum only held, each passing doubt would add to it, and any long run-down would break the pair.
         against = np.where(is_overruled, -against, against)
         # An excuse is no proof that a fault is over, since a bias is excused too.
-        paused = resting | (is_overruled & in_doubt)
+        paused = resting | is_deferred | (is_overruled & in_doubt)
         lags = points.lags_each * count * ~paused
         self._absent_lags = (self._absent_lags + points.lags_each * len(points.t_ns)) * (count == 0)
 
@@ -117,7 +119,7 @@ class PairCusum:
         # A lasting fault is no precedent.
         self._peaks[self.broken & (self._cusum >= ceiling), 0] = 0
         self._note_peaks(lags * (watched & ~self.broken))
-        is_normal = (self.calm | ~self.armed) & ~resting & ~is_overruled
+        is_normal = (self.calm | ~self.armed) & ~resting & ~is_overruled & ~is_deferred
         self._learn(points, true, points.lags_each * is_normal)
 
     @property

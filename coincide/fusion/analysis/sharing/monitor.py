@@ -11,7 +11,7 @@ import numpy as np
 
 from coincide.config import RigConfig
 from coincide.fusion.analysis.faults.alarm import Suspects
-from coincide.fusion.analysis.faults.domain import Domains
+from coincide.fusion.analysis.faults.domain import Domains, Excuses
 from coincide.fusion.analysis.faults.findings import Coverage, Release
 from coincide.fusion.analysis.faults.pair_cusum import PairCusum
 from coincide.fusion.analysis.faults.suspects import suspects_of, undecided_of
@@ -149,8 +149,8 @@ class Monitor:
             if self.idle:
                 self._cusum.come_to_rest(np.outer(self._idle.quiet, self._idle.quiet))
             else:
-                excused = self._domains.excused(self._history, self._idle.levels)
-                judgement.events.extend(self._judge(tuples, points, excused, time_scale))
+                excuses = self._domains.excuses(self._history, self._idle.levels)
+                judgement.events.extend(self._judge(tuples, points, excuses, time_scale))
             judgement.suspects.extend(self._review_suspects(points.t_ns.item(-1), time_scale))
         proving = rows[~np.broadcast_to(standing.is_ruled_out, len(tuples.t_ns))[rows]]
         if len(proving) and not self.idle:
@@ -304,14 +304,14 @@ class Monitor:
             now_ns, EventKind.IDLE, message="The signals have all gone quiet, so the towers neither learn nor judge."
         )
 
-    def _judge(self, tuples: Tuples, points: EstimatePoints, excused: Array, time_scale: TimeScale) -> list[Event]:
+    def _judge(self, tuples: Tuples, points: EstimatePoints, excuses: Excuses, time_scale: TimeScale) -> list[Event]:
         quiet = self._idle.quiet
         related = self._related
         if not self._cusum.calm.all():
             quiet = quiet | [fading(tuples.sensors.get(name)) for name in self._towers]
         resting = quiet[:, None] & quiet & related
         valued = self._verdicts.valued & ~self._vetoed
-        self._cusum.add(points, self._window_ns / time_scale.least_ns, valued, resting, excused)
+        self._cusum.add(points, self._window_ns / time_scale.least_ns, valued, resting, excuses)
         if related.any() and resting[related].all():
             return []
         self._agreement.add(points)

@@ -1,5 +1,6 @@
 import numpy as np
 
+from coincide.fusion.analysis.faults.domain import Excuses
 from coincide.fusion.analysis.faults.pair_cusum import PairCusum
 from coincide.fusion.analysis.sharing.history import EstimatePoints, PairDistances
 
@@ -19,7 +20,7 @@ def test_a_close_pair_breaks_soon_when_one_estimate_shrinks_to_noise_about_the_c
             estimates = np.stack([hidden, gain * hidden + noise * rng.standard_normal((8, 8))])
             lagged = PairDistances.of(np.stack([hidden, other]))
             points = EstimatePoints(np.arange(8), 1 / POINTS_PER_LAG, estimates, PairDistances.of(estimates), lagged)
-            cusum.add(points, window_lags=1, valued=pair, resting=none, excused=none)
+            cusum.add(points, window_lags=1, valued=pair, resting=none, excuses=Excuses(none, none))
 
     play(50, gain=1, noise=0.08)
     assert not cusum.broken.any()

@@ -42,6 +42,15 @@ def test_new_models_that_shift_the_estimates_of_unknown_states_do_not_add_up_to_
     assert not len(run.times("disagrees"))
 
 
+@pytest.mark.parametrize(("seed", "sensors", "length_s"), [(312, 4, 30), (313, 2, 120)])
+def test_nonlinear_sensors_that_leave_their_usual_states_one_after_another_raise_no_alarm(seed, sensors, length_s):
+    turns_s = 150 + np.cumsum([0, length_s, 40, length_s / 2])
+    at_work = vector_rig(seed, turns_s[-1] + 40, sensors=sensors, linear=False, **SMALL_RIG)
+    run = Run.simulated(faded(at_work, turns_s), seed, block_s=1.0)
+    assert len(run.times("idle")) == 1
+    assert not len(run.times("disagrees"))
+
+
 @pytest.mark.parametrize("kind", ["freeze", "noise", "unrelated"])
 def test_a_sensor_that_fails_in_an_unknown_state_is_named(kind):
     """The machine has been running down very slowly for 40 s."""
